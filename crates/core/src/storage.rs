@@ -1,0 +1,104 @@
+//! Aligned host memory that is allocated on first use.
+#![allow(unsafe_code)]
+
+use std::alloc;
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+
+use crate::ShapeError;
+
+/// A cache line, and the widest vector: aligned rows never split a load.
+const ALIGNMENT: usize = 64;
+
+/// Memory that could not be had.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AllocationError {
+    /// The system refused this many bytes.
+    #[error("out of memory: cannot allocate {0} bytes")]
+    OutOfMemory(usize),
+    /// No array of the shape can exist.
+    #[error(transparent)]
+    Shape(#[from] ShapeError),
+}
+
+/// A run of bytes, aligned to a cache line. It starts as zeros, and takes no memory until it is used.
+#[derive(Debug)]
+pub struct Storage {
+    len: usize,
+    block: OnceLock<Block>,
+}
+
+impl Storage {
+    /// `len` zero bytes, not yet allocated.
+    pub fn zeros(len: usize) -> Storage {
+        Storage { len, block: OnceLock::new() }
+    }
+
+    /// The size in bytes.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether the size is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The bytes, if they have been allocated.
+    pub fn allocated(&self) -> Option<&[u8]> {
+        // SAFETY: a block has `len` initialised bytes from `start`, and only `&mut self` can write them.
+        self.block.get().map(|block| unsafe { std::slice::from_raw_parts(block.start(), self.len) })
+    }
+
+    /// The bytes, allocating them if need be.
+    pub fn bytes(&self) -> Result<&[u8], AllocationError> {
+        if self.block.get().is_none() {
+            let block = Block::zeroed(self.len)?;
+            self.block.get_or_init(|| block);
+        }
+        Ok(self.allocated().expect("the block was just allocated"))
+    }
+
+    /// The bytes for writing, allocating them if need be.
+    pub fn bytes_mut(&mut self) -> Result<&mut [u8], AllocationError> {
+        self.bytes()?;
+        let block = self.block.get().expect("the block was just allocated");
+        // SAFETY: as in `allocated`, and `&mut self` makes this the only reference.
+        Ok(unsafe { std::slice::from_raw_parts_mut(block.start(), self.len) })
+    }
+}
+
+/// An allocation with room to align its start. Asking the allocator for the alignment would make it write the zeros,
+/// where otherwise it maps fresh pages.
+#[derive(Debug)]
+struct Block {
+    base: NonNull<u8>,
+    layout: alloc::Layout,
+}
+
+// SAFETY: a block owns its memory, like a `Box<[u8]>`.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Block {
+    fn zeroed(len: usize) -> Result<Block, AllocationError> {
+        let refused = || AllocationError::OutOfMemory(len);
+        let layout = alloc::Layout::array::<u8>(len.saturating_add(ALIGNMENT)).map_err(|_| refused())?;
+        // SAFETY: the layout's size is at least `ALIGNMENT`, so not zero.
+        let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refused)?;
+        Ok(Block { base, layout })
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.base.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: `base` came from the global allocator with this layout.
+        unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) }
+    }
+}

@@ -1,0 +1,15 @@
+//! Programs over array primitives: their shape rules, rewrites and derivatives, and the reference interpreter.
+//!
+//! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
+#![forbid(unsafe_code)]
+
+pub mod autodiff;
+mod builder;
+mod op;
+mod program;
+mod typing;
+
+pub use builder::Builder;
+pub use op::{Binary, Comparison, CustomOp, CustomRoutine, Direction, Dot, Fft, Op, Triangle, Unary, WindowAxis};
+pub use program::{Instruction, Program, Region, ValueId, Values};
+pub use typing::TypeError;

@@ -1,0 +1,96 @@
+//! The static attributes of the structured primitives.
+
+use einloom_core::Axes;
+
+/// How a window slides along one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct WindowAxis {
+    /// The number of cells that it reads.
+    pub size: usize,
+    /// The step from one window to the next.
+    pub stride: usize,
+    /// Padding before the first element; a negative amount cuts.
+    pub low: isize,
+    /// Padding after the last element; a negative amount cuts.
+    pub high: isize,
+    /// The step between the cells that it reads.
+    pub dilation: usize,
+    /// The step between the operand's elements, with holes in between, before it is padded.
+    pub base_dilation: usize,
+}
+
+impl WindowAxis {
+    /// The window that takes each element alone.
+    pub const UNIT: WindowAxis = WindowAxis { size: 1, stride: 1, low: 0, high: 0, dilation: 1, base_dilation: 1 };
+
+    /// How many windows fit along an axis of this extent, or `None` if a step is zero or the count overflows.
+    pub fn positions(&self, extent: usize) -> Option<usize> {
+        if self.stride == 0 || self.dilation == 0 || self.base_dilation == 0 {
+            return None;
+        }
+        let span = |count: usize, step: usize| match count {
+            0 => Some(0),
+            _ => isize::try_from((count - 1).checked_mul(step)?).ok()?.checked_add(1),
+        };
+        let padded = span(extent, self.base_dilation)?.checked_add(self.low)?.checked_add(self.high)?;
+        let slack = padded.checked_sub(span(self.size, self.dilation)?)?;
+        Some(if padded <= 0 || slack < 0 { 0 } else { slack as usize / self.stride + 1 })
+    }
+}
+
+/// Which axes of a product's two operands pair up. Each list holds `(left axis, right axis)`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Dot {
+    /// Axes that both operands and the result share.
+    pub batch: Axes<(usize, usize)>,
+    /// Axes that are summed over.
+    pub contracted: Axes<(usize, usize)>,
+}
+
+impl Dot {
+    /// The axes of a left operand of this rank that pair with none.
+    pub fn left_free(&self, rank: usize) -> Axes {
+        (0..rank).filter(|&axis| self.pairs().all(|(left, _)| left != axis)).collect()
+    }
+
+    /// The axes of a right operand of this rank that pair with none.
+    pub fn right_free(&self, rank: usize) -> Axes {
+        (0..rank).filter(|&axis| self.pairs().all(|(_, right)| right != axis)).collect()
+    }
+
+    /// The batch pairs, then the contracted ones.
+    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.batch.iter().chain(&self.contracted).copied()
+    }
+}
+
+/// The order in which an axis is walked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// From the first index to the last.
+    Forward,
+    /// From the last index to the first.
+    Backward,
+}
+
+/// One half of a square matrix, with the diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Triangle {
+    /// On and below the diagonal.
+    Lower,
+    /// On and above the diagonal.
+    Upper,
+}
+
+/// A kind of Fourier transform. The inverse ones divide by the number of points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fft {
+    /// Complex to complex.
+    Forward,
+    /// The inverse of `Forward`.
+    Inverse,
+    /// Real to the first `n / 2 + 1` frequencies of the last axis.
+    Real,
+    /// The inverse of `Real`.
+    InverseReal,
+}

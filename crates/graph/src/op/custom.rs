@@ -1,0 +1,53 @@
+//! Users' own routines as primitives.
+
+use std::error::Error;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use einloom_core::{Array, ArrayType};
+
+/// A pure routine that the compiler calls but cannot see into.
+pub trait CustomOp: Send + Sync {
+    /// The name in messages and printed programs.
+    fn name(&self) -> &str;
+
+    /// The results' types for operands of these types, or the rule that they break.
+    fn result_types(&self, operands: &[&ArrayType]) -> Result<Vec<ArrayType>, String>;
+
+    /// Computes results of the promised types.
+    fn run(&self, operands: &[Array]) -> Result<Vec<Array>, Box<dyn Error + Send + Sync>>;
+}
+
+/// A shared [`CustomOp`], equal only to its own clones.
+#[derive(Clone)]
+pub struct CustomRoutine(pub Arc<dyn CustomOp>);
+
+impl Deref for CustomRoutine {
+    type Target = dyn CustomOp;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl PartialEq for CustomRoutine {
+    fn eq(&self, other: &CustomRoutine) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for CustomRoutine {}
+
+impl Hash for CustomRoutine {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name().hash(state);
+    }
+}
+
+impl fmt::Debug for CustomRoutine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
