@@ -5,11 +5,17 @@
 
 pub mod autodiff;
 mod builder;
+mod interpreter;
 mod op;
+mod printer;
 mod program;
+mod routines;
+pub mod scalar;
 mod typing;
+mod verifier;
 
 pub use builder::Builder;
+pub use interpreter::{EvalError, evaluate, interpret};
 pub use op::{Binary, Comparison, CustomOp, CustomRoutine, Direction, Dot, Fft, Op, Triangle, Unary, WindowAxis};
 pub use program::{Instruction, Program, Region, ValueId, Values};
 pub use typing::TypeError;

@@ -36,6 +36,12 @@ impl WindowAxis {
         let slack = padded.checked_sub(span(self.size, self.dilation)?)?;
         Some(if padded <= 0 || slack < 0 { 0 } else { slack as usize / self.stride + 1 })
     }
+
+    /// The element of an axis of this extent that a cell of the window at `position` reads: `None` in padding or a hole.
+    pub fn source(&self, position: usize, cell: usize, extent: usize) -> Option<usize> {
+        let dilated = (position * self.stride + cell * self.dilation).checked_add_signed(self.low.checked_neg()?)?;
+        Some(dilated / self.base_dilation).filter(|&index| dilated.is_multiple_of(self.base_dilation) && index < extent)
+    }
 }
 
 /// Which axes of a product's two operands pair up. Each list holds `(left axis, right axis)`.

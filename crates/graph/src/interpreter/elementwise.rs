@@ -1,0 +1,76 @@
+//! Elementwise ops on arrays, and regions of them on scalars.
+
+use einloom_core::{Array, ArrayType, DType, Scalar};
+
+use super::Allocated;
+use super::elements::{collect, walk};
+use crate::{Op, Program, scalar};
+
+/// Applies an elementwise op at each index.
+pub(super) fn map(op: &Op, operands: &[Array], ty: &ArrayType) -> Allocated {
+    let mut walks: Vec<_> = operands.iter().map(walk).collect();
+    let mut elements = [Scalar::zero(ty.dtype); 3];
+    let results = std::iter::from_fn(|| {
+        for (element, walk) in elements.iter_mut().zip(&mut walks) {
+            *element = walk.next()?;
+        }
+        Some(apply(op, |operand| elements[operand]))
+    });
+    collect(ty, results)
+}
+
+fn apply(op: &Op, operand: impl Fn(usize) -> Scalar) -> Scalar {
+    match op {
+        Op::Unary(function) => scalar::unary(*function, operand(0)),
+        Op::Binary(function) => scalar::binary(*function, operand(0), operand(1)),
+        Op::Compare(comparison) => {
+            Scalar::from_bits(DType::Bool, scalar::compare(*comparison, operand(0), operand(1)).into())
+        }
+        Op::Select => operand(if operand(0).bits() == 1 { 1 } else { 2 }),
+        Op::Convert(dtype) => operand(0).convert(*dtype),
+        Op::Bitcast(dtype) => Scalar::from_bits(*dtype, operand(0).bits()),
+        Op::StopGradient => operand(0),
+        _ => unreachable!("{} is not elementwise", op.name()),
+    }
+}
+
+/// A combiner, selector or comparator, ready to be called many times without allocating.
+pub(crate) struct ScalarRegion<'a> {
+    program: &'a Program,
+    values: Vec<Scalar>,
+}
+
+impl<'a> ScalarRegion<'a> {
+    pub fn new(program: &'a Program) -> ScalarRegion<'a> {
+        let mut values = vec![Scalar::zero(DType::Bool); program.value_count()];
+        for instruction in program.instructions() {
+            if let Op::Constant(array) = &instruction.op {
+                values[instruction.results[0].index()] = array.get(&[]);
+            }
+        }
+        ScalarRegion { program, values }
+    }
+
+    /// Runs the region, whose results [`output`](Self::output) then gives.
+    pub fn call(&mut self, arguments: impl IntoIterator<Item = Scalar>) -> &Self {
+        for (input, argument) in self.program.inputs().iter().zip(arguments) {
+            self.values[input.index()] = argument;
+        }
+        for instruction in self.program.instructions() {
+            if !instruction.operands.is_empty() {
+                let result = apply(&instruction.op, |operand| self.values[instruction.operands[operand].index()]);
+                self.values[instruction.results[0].index()] = result;
+            }
+        }
+        self
+    }
+
+    pub fn output(&self, position: usize) -> Scalar {
+        self.values[self.program.outputs()[position].index()]
+    }
+
+    /// Runs a region that gives one bool.
+    pub fn holds(&mut self, arguments: impl IntoIterator<Item = Scalar>) -> bool {
+        self.call(arguments).output(0).bits() == 1
+    }
+}
