@@ -3,19 +3,28 @@
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 
 mod array;
+mod division;
 mod dtype;
 mod layout;
+mod quiet;
 mod scalar;
+pub mod settings;
 mod shape;
 mod storage;
 mod types;
+mod value_type;
+mod window;
 
 pub use array::Array;
+pub use division::{CeilingDivision, cdiv};
 pub use dtype::{DType, Element, Kind};
 pub use half::{bf16, f16};
 pub use layout::Layout;
 pub use num_complex::{Complex32, Complex64};
+pub use quiet::{Quiet, Streams, quiet};
 pub use scalar::Scalar;
 pub use shape::{Axes, MAX_RANK, Shape, ShapeError};
 pub use storage::{AllocationError, Storage};
-pub use types::ArrayType;
+pub use types::{ArrayLike, ArrayType};
+pub use value_type::{MAX_TUPLE_DEPTH, ParseTypeError, ValueType};
+pub use window::{Padding, PerAxis, Sliding, Window, WindowError};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{DType, MAX_RANK, Shape, ShapeError};
+use crate::{Array, DType, MAX_RANK, Shape, ShapeError};
 
 /// A dtype and a shape: all that the compiler knows of an array.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -53,6 +53,34 @@ impl ArrayType {
             Ok(bytes) => bytes,
             Err(error) => panic!("{error}"),
         }
+    }
+}
+
+/// Anything with a dtype and a shape, whether or not it has data.
+pub trait ArrayLike {
+    /// The dtype and the shape.
+    fn ty(&self) -> &ArrayType;
+
+    /// The type of each element.
+    fn dtype(&self) -> DType {
+        self.ty().dtype
+    }
+
+    /// The extents.
+    fn shape(&self) -> &Shape {
+        &self.ty().shape
+    }
+}
+
+impl ArrayLike for ArrayType {
+    fn ty(&self) -> &ArrayType {
+        self
+    }
+}
+
+impl ArrayLike for Array {
+    fn ty(&self) -> &ArrayType {
+        Array::ty(self)
     }
 }
 
