@@ -1,0 +1,136 @@
+//! Forward mode: carries a tangent beside each value.
+
+use einloom_core::{ArrayType, DType};
+
+use super::expression::{Emitter, Expr, Operand, Tangent, plus};
+use super::{DerivativeError, Rule, elementwise, folds, indexing};
+use crate::{Binary, Comparison, Instruction, Op, Program};
+
+/// Forward mode: from `(inputs..., tangents of the active inputs...)` to
+/// `(outputs..., tangents of the wanted outputs...)`.
+///
+/// There is a flag for each input and each output. Only real floats may be flagged.
+pub fn jvp(program: &Program, active: &[bool], wanted: &[bool]) -> Result<Program, DerivativeError> {
+    assert_eq!((active.len(), wanted.len()), (program.inputs().len(), program.outputs().len()));
+    let mut flagged = program.input_types().zip(active).chain(program.output_types().zip(wanted));
+    if let Some((ty, _)) = flagged.find(|&(ty, &flag)| flag && !ty.dtype.is_float()) {
+        return Err(DerivativeError { op: ty.to_string(), reason: "only real floats have derivatives".into() });
+    }
+    let emitter = Emitter::default();
+    let inputs: Vec<Expr> = program.input_types().map(|ty| emitter.input(ty)).collect();
+    let tangent = |(ty, &active): (&ArrayType, &bool)| active.then(|| emitter.input(ty));
+    let tangents: Vec<Tangent> = program.input_types().zip(active).map(tangent).collect();
+    let (mut outputs, tangents) = push_forward(&emitter, program, &inputs, &tangents, wanted)?;
+    for (position, tangent) in tangents.into_iter().enumerate().filter(|&(position, _)| wanted[position]) {
+        outputs.push(tangent.like(outputs[position]));
+    }
+    Ok(emitter.finish(&outputs))
+}
+
+/// Emits `program` on `inputs`, and gives its outputs and the tangents of those that are wanted.
+pub(super) fn push_forward<'e>(
+    emitter: &'e Emitter,
+    program: &Program,
+    inputs: &[Expr<'e>],
+    input_tangents: &[Tangent<'e>],
+    wanted: &[bool],
+) -> Result<(Vec<Expr<'e>>, Vec<Tangent<'e>>), DerivativeError> {
+    let useful = useful_values(program, wanted);
+    let mut duals: Vec<Option<(Expr, Tangent)>> = vec![None; program.value_count()];
+    for (input, (&primal, &tangent)) in program.inputs().iter().zip(inputs.iter().zip(input_tangents)) {
+        duals[input.index()] = Some((primal, tangent));
+    }
+    for Instruction { op, operands, results } in program.instructions() {
+        let (x, dx): (Vec<_>, Vec<_>) = operands.iter().filter_map(|value| duals[value.index()]).unzip();
+        let y = emitter.apply_many(op.clone(), &x);
+        let dy = if dx.iter().any(Option::is_some) && results.iter().any(|value| useful[value.index()]) {
+            tangents(op, &x, &dx, &y).map_err(|reason| DerivativeError::new(op, reason))?
+        } else {
+            vec![None; y.len()]
+        };
+        for (result, dual) in results.iter().zip(y.into_iter().zip(dy)) {
+            duals[result.index()] = Some(dual);
+        }
+    }
+    Ok(program.outputs().iter().filter_map(|value| duals[value.index()]).unzip())
+}
+
+/// Which values' tangents can reach a wanted output. The others need no rule, so a missing one is no error.
+fn useful_values(program: &Program, wanted: &[bool]) -> Vec<bool> {
+    let continuous = |dtype: DType| dtype.real().is_float();
+    let mut useful = vec![false; program.value_count()];
+    for (&output, &wanted) in program.outputs().iter().zip(wanted) {
+        useful[output.index()] |= wanted && continuous(program.ty(output).dtype);
+    }
+    for Instruction { op, operands, results } in program.instructions().iter().rev() {
+        if *op != Op::StopGradient && results.iter().any(|value| useful[value.index()]) {
+            operands.iter().for_each(|&value| useful[value.index()] |= continuous(program.ty(value).dtype));
+        }
+    }
+    useful
+}
+
+/// The tangents of `y = op(x)`.
+fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> Rule<Vec<Tangent<'e>>> {
+    if x.iter().chain(y).any(|value| value.dtype().is_complex()) {
+        return Err("complex numbers have no derivative rules");
+    }
+    let emitter = y[0].emitter;
+    let tangent = match op {
+        Op::Constant(_) | Op::Iota { .. } | Op::Compare(_) | Op::StopGradient => None,
+        Op::Unary(function) => dx[0].map_or(Ok(None), |dx| elementwise::unary(*function, x[0], dx, y[0]))?,
+        Op::Binary(function) => elementwise::binary(*function, [x[0], x[1]], [dx[0], dx[1]], y[0])?,
+        Op::Select => Some(x[0].select(dx[1].like(x[1]), dx[2])),
+        Op::Bitcast(dtype) if *dtype == x[0].dtype() => dx[0],
+        Op::Bitcast(_) => return Err("its result is not a smooth function of its operand"),
+
+        // These are linear in their first operand, and any others are indices.
+        Op::Convert(_)
+        | Op::Broadcast { .. }
+        | Op::Reshape(_)
+        | Op::Transpose(_)
+        | Op::Reverse(_)
+        | Op::Slice { .. }
+        | Op::Gather { .. } => dx[0].map(|dx| dx.apply(op.clone(), &x[1..])),
+        Op::SelectAndGather { .. } => dx[1].map(|dx| x[0].apply(op.clone(), &[dx])),
+        Op::Concatenate(_) => {
+            Some(emitter.apply(op.clone(), &Vec::from_iter(dx.iter().zip(x).map(|(dx, &x)| dx.like(x)))))
+        }
+        Op::Pad { .. } => affine(x[0], [dx[0], dx[1]], |array, scalar| array.apply(op.clone(), &[scalar])),
+        Op::Dot(_) | Op::Convolution { .. } => {
+            plus(dx[0].map(|dx| dx.apply(op.clone(), &[x[1]])), dx[1].map(|dx| x[0].apply(op.clone(), &[dx])))
+        }
+
+        Op::Scatter { axes, combiner } => indexing::scatter_tangent(axes, combiner, x, dx, y[0])?,
+        Op::SelectAndScatter { combiner, .. } if combiner.as_binary() == Some(Binary::Add) => {
+            affine(x[1], [dx[1], dx[2]], |source, scalar| x[0].apply(op.clone(), &[source, scalar]))
+        }
+        Op::SelectAndScatter { .. } => return Err("there is a rule only for adding"),
+        Op::Reduce { combiner, .. } | Op::ReduceWindow { combiner, .. } | Op::Cumulative { combiner, .. } => {
+            return folds::tangents(op, combiner, x, dx, y);
+        }
+        Op::Sort { .. }
+        | Op::Fft { .. }
+        | Op::Cholesky(_)
+        | Op::TriangularSolve { .. }
+        | Op::Custom(_)
+        | Op::While { .. }
+        | Op::Case(_)
+        | Op::Scan { .. } => return Err("it has no derivative rule"),
+    };
+    Ok(vec![tangent])
+}
+
+/// The tangent of a function that is linear in an array and a scalar together. The scalar's share is a product, so
+/// that transposition only ever meets such a function with a scalar of zero.
+pub(super) fn affine<'e>(
+    array: Expr<'e>,
+    [d_array, d_scalar]: [Tangent<'e>; 2],
+    function: impl Fn(Expr<'e>, Expr<'e>) -> Expr<'e>,
+) -> Tangent<'e> {
+    let from_scalar = d_scalar.map(|d_scalar| {
+        let uses = function(0.0.like(array), array.scalar(1.0));
+        (d_scalar.spread(&uses.shape(), &[]) * uses).unless(uses.is(Comparison::Eq, 0.0), 0.0)
+    });
+    plus(d_array.map(|d_array| function(d_array, array.scalar(0.0))), from_scalar)
+}
