@@ -9,6 +9,9 @@ mod interpreter;
 mod op;
 mod printer;
 mod program;
+#[cfg(feature = "random-programs")]
+pub mod random;
+pub mod rewrite;
 mod routines;
 pub mod scalar;
 mod typing;

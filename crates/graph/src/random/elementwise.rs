@@ -1,0 +1,152 @@
+//! Random elementwise steps, and the guards that keep results independent of a back end's freedoms.
+
+use einloom_core::DType;
+
+use super::generator::Generator;
+use crate::interpreter::elements::walk;
+use crate::{Binary, Comparison, Op, Unary, ValueId};
+
+/// Whether every back end must round an elementwise op as the interpreter does.
+fn is_exact(op: &Op, dtype: DType) -> bool {
+    use {Binary::*, Unary::*};
+    match op {
+        _ if !dtype.real().is_float() => true,
+        Op::Unary(Abs | Sign | Sqrt) | Op::Binary(Div) => dtype.is_float(),
+        Op::Unary(function) => matches!(function, Neg | Floor | Ceil | RoundEven | RoundAway | Real | Imag),
+        _ => !matches!(op, Op::Binary(Pow | Atan2 | Zeta | Polygamma)),
+    }
+}
+
+impl Generator<'_> {
+    pub(super) fn elementwise(&mut self, x: ValueId) -> Option<ValueId> {
+        let ty = self.ty(x);
+        match self.dice.below(20) {
+            0..=6 => Some(self.arithmetic(x)),
+            7..=12 => self.function(x, true),
+            13 | 14 => Some(self.comparison(x)),
+            15 | 16 => {
+                let condition = match self.dice.one_in(2) {
+                    true => self.comparison(x),
+                    false => self.operand_like(&ty.with_dtype(DType::Bool)),
+                };
+                let other = self.operand_like(&ty);
+                Some(self.emit(Op::Select, &[condition, x, other]))
+            }
+            17 | 18 => {
+                let op = if self.dice.one_in(10) { Op::StopGradient } else { Op::Convert(self.dtype()) };
+                Some(self.emit(op, &[x]))
+            }
+            _ => {
+                let op = Op::Bitcast(self.dtype());
+                op.result_types(&[&ty]).ok()?;
+                let x = self.with_fixed_bits(x);
+                self.try_one(op, &[x])
+            }
+        }
+    }
+
+    pub(super) fn transcendental(&mut self, x: ValueId) -> Option<()> {
+        if self.depth > 0 {
+            return None;
+        }
+        let mut result = self.function(x, false)?;
+        while self.dice.one_in(3) {
+            result = self.view(result).unwrap_or(result);
+        }
+        self.inexact.push(result);
+        Some(())
+    }
+
+    /// One of the commonest binary functions, with `x` on either side.
+    pub(super) fn arithmetic(&mut self, x: ValueId) -> ValueId {
+        use Binary::*;
+        let ty = self.ty(x);
+        let choices =
+            if ty.dtype == DType::Bool { [Xor, Xor, Add, Mul, Max, Min] } else { [Add, Add, Sub, Mul, Max, Min] };
+        let (function, y) = (self.dice.pick(&choices), self.operand_like(&ty));
+        let operands = self.dice.pick(&[[x, y], [y, x]]);
+        self.emit(Op::Binary(function), &operands)
+    }
+
+    /// Any unary or binary function that takes `x`, among the exact ones or the others.
+    fn function(&mut self, x: ValueId, exact: bool) -> Option<ValueId> {
+        let ty = self.ty(x);
+        let allowed = |result: Option<DType>| {
+            result.is_some_and(|dtype| !dtype.is_complex() || self.options.dtypes.contains(&dtype))
+        };
+        let unary = Unary::ALL.iter().filter(|function| allowed(function.result(ty.dtype))).map(|&f| Op::Unary(f));
+        let binary = Binary::ALL.iter().filter(|function| allowed(function.result(ty.dtype))).map(|&f| Op::Binary(f));
+        // These can magnify the errors of the real functions under them without bound, and c128 has no digits to spare.
+        let unstable = [Op::Unary(Unary::Logistic), Op::Binary(Binary::Pow), Op::Binary(Binary::Atan2)];
+        let ops = unary.chain(binary).filter(|op| ty.dtype != DType::C128 || !unstable.contains(op));
+        let ops: Vec<_> = ops.filter(|op| is_exact(op, ty.dtype) == exact).collect();
+        let op = (!ops.is_empty()).then(|| self.dice.pick(&ops))?;
+
+        let mut operands = vec![x];
+        if let Op::Binary(_) = op {
+            operands.insert(self.dice.below(2), self.operand_like(&ty));
+        }
+        if !exact || matches!(op, Op::Binary(Binary::Div | Binary::NextAfter)) {
+            operands = operands.into_iter().map(|operand| self.with_fixed_zeros(operand)).collect();
+        }
+        Some(self.emit(op, &operands))
+    }
+
+    fn comparison(&mut self, x: ValueId) -> ValueId {
+        let (comparison, y) = (self.dice.pick(Comparison::ALL), self.operand_like(&self.ty(x)));
+        self.emit(Op::Compare(comparison), &[x, y])
+    }
+
+    /// `x`, with the sign of its zeros the same on every back end.
+    fn with_fixed_zeros(&mut self, x: ValueId) -> ValueId {
+        if self.scope.leaves.contains(&x) || !self.ty(x).dtype.real().is_float() {
+            return x;
+        }
+        self.with_constant(Binary::Add, x, 0.0)
+    }
+
+    /// `x`, with no NaN's payload or zero's sign left open.
+    fn with_fixed_bits(&mut self, x: ValueId) -> ValueId {
+        let x = if self.ty(x).dtype.real().is_float() { self.without_nans(x) } else { x };
+        self.with_fixed_zeros(x)
+    }
+
+    /// `x` if it holds only integers up to `limit` in magnitude, or else such a function of it.
+    pub(super) fn small_integers(&mut self, x: ValueId, limit: f64) -> ValueId {
+        let (dtype, limit) = (self.ty(x).dtype, limit.floor());
+        let small = |part: f64| part.abs() <= limit && part.fract() == 0.0;
+        let holds = |array| walk(array).map(|element| element.to_complex()).all(|z| small(z.re) && small(z.im));
+        if !dtype.real().is_float() || self.scope.known.get(&x).is_some_and(holds) {
+            return x;
+        }
+        if dtype.is_complex() {
+            let parts = [Unary::Real, Unary::Imag].map(|part| {
+                let part = self.emit(Op::Unary(part), &[x]);
+                self.small_integers(part, limit)
+            });
+            return self.emit(Op::Binary(Binary::Complex), &parts);
+        }
+        // Every float dtype holds this bound exactly.
+        let (numbers, limit) = (self.without_nans(x), limit.min(128.0));
+        let above = self.with_constant(Binary::Max, numbers, -limit);
+        let clamped = self.with_constant(Binary::Min, above, limit);
+        self.emit(Op::Unary(Unary::Floor), &[clamped])
+    }
+
+    /// One where `x` is positive, and minus one elsewhere.
+    pub(super) fn signs(&mut self, x: ValueId) -> ValueId {
+        let [zero, plus, minus] = [0.0, 1.0, -1.0].map(|value| self.full_like(x, value));
+        let positive = self.emit(Op::Compare(Comparison::Gt), &[x, zero]);
+        self.emit(Op::Select, &[positive, plus, minus])
+    }
+
+    fn without_nans(&mut self, x: ValueId) -> ValueId {
+        let (is_number, one) = (self.emit(Op::Compare(Comparison::Eq), &[x, x]), self.full_like(x, 1.0));
+        self.emit(Op::Select, &[is_number, x, one])
+    }
+
+    pub(super) fn with_constant(&mut self, function: Binary, x: ValueId, constant: f64) -> ValueId {
+        let constant = self.full_like(x, constant);
+        self.emit(Op::Binary(function), &[x, constant])
+    }
+}

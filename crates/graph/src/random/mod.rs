@@ -1,0 +1,100 @@
+//! Seeded random programs, for holding rewrites and back ends against the interpreter.
+//!
+//! A back end may reorder sums, give either zero from `max`, and be a few ULP off in transcendental functions. The
+//! programs hide those freedoms, so that the comparison is sharp and yet never flaky: only small integers are summed or
+//! multiplied out, zeros lose their sign before it could matter, and inexact results pass through views alone.
+
+mod check;
+mod control;
+mod dice;
+mod elementwise;
+mod folds;
+mod generator;
+mod movement;
+
+use einloom_core::{Array, DType};
+
+use crate::Program;
+
+/// A program and arguments for it.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// The program.
+    pub program: Program,
+    /// Its arguments, some of them strided views.
+    pub arguments: Vec<Array>,
+    seed: u64,
+    /// How many ULP each output may be off.
+    tolerances: Vec<u32>,
+}
+
+/// A group of primitives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// Exactly rounded functions, comparisons, selects, converts and bitcasts.
+    Elementwise,
+    /// Functions that may be a few ULP off.
+    Transcendental,
+    /// Broadcast, reshape, transpose, reverse and slice.
+    View,
+    /// Pad and concatenate.
+    Assembly,
+    /// Gather and scatter.
+    Indexing,
+    /// Reduce.
+    Reduction,
+    /// Cumulative.
+    Cumulative,
+    /// Reduce-window, select-and-gather and select-and-scatter.
+    Window,
+    /// Dot.
+    Dot,
+    /// Convolution.
+    Convolution,
+    /// While, case and scan.
+    Control,
+    /// Sort.
+    Sort,
+}
+
+/// What programs are drawn from. An entry that a list repeats is drawn more often.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The kinds of step. A few elementwise ops and views, which prepare operands, appear whatever these are.
+    pub families: Vec<Family>,
+    /// The dtypes of the data. Conditions are bools and indices are integers, whatever these are.
+    pub dtypes: Vec<DType>,
+    /// The most steps in a program. A step is one primitive and those that prepare its operands.
+    pub max_steps: usize,
+    /// The most elements in a value.
+    pub max_elements: usize,
+    /// How many ULP a transcendental function may be off.
+    pub ulps: u32,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        use Family::*;
+        let once = [Transcendental, Cumulative, Convolution, Control];
+        let twice = [Assembly, Indexing, Reduction, Window, Dot];
+        Options {
+            families: [&[Elementwise; 7][..], &[View; 6], &twice, &twice, &once, &[Sort]].concat(),
+            dtypes: [DType::ALL, &[DType::F32; 20], &[DType::I32; 2]].concat(),
+            max_steps: 16,
+            max_elements: 1500,
+            ulps: 4,
+        }
+    }
+}
+
+impl Options {
+    /// The case with this seed.
+    pub fn case(&self, seed: u64) -> Case {
+        generator::generate(self, seed)
+    }
+}
+
+/// The case with this seed, under the default options.
+pub fn case(seed: u64) -> Case {
+    Options::default().case(seed)
+}

@@ -1,0 +1,11 @@
+//! Passes from a program to an equivalent one. Each takes linear time, and applies inside regions too.
+
+mod algebra;
+mod dead_code;
+mod driver;
+mod prefix;
+mod scan;
+mod simplify;
+
+pub use scan::scan_to_while;
+pub use simplify::simplify;

@@ -1,0 +1,106 @@
+//! Rebuilds a program without what it repeats or does not need.
+
+use std::sync::Arc;
+
+use einloom_core::{Array, ArrayType, Scalar};
+use rustc_hash::FxHashMap;
+
+use super::dead_code;
+use super::driver::replay;
+use crate::{Builder, Op, Program, ValueId, Values};
+
+/// Longer constants are merged only if they are splats: a hash sees just this many elements, so they could all collide.
+const SHORT_CONSTANT: usize = 16;
+
+/// Removes dead code, common subexpressions, identities and values without elements, and finds prefix folds.
+///
+/// IEEE special values are kept, and no arithmetic is done on constants. Stop-gradients are dropped, so differentiate first.
+pub fn simplify(program: &Program) -> Program {
+    let mut simplifier = Simplifier::default();
+    let inputs = simplifier.builder.inputs(program.input_types());
+    let outputs = simplifier.inline(program, &inputs);
+    dead_code::remove(&simplifier.builder.finish(&outputs))
+}
+
+/// A builder that simplifies each instruction as it is added.
+#[derive(Default)]
+pub(super) struct Simplifier {
+    pub builder: Builder,
+    computed: FxHashMap<(Op, Values), Values>,
+    splats: FxHashMap<ValueId, Scalar>,
+    /// The op and the operand of the values that a later op may undo.
+    sources: FxHashMap<ValueId, (Op, ValueId)>,
+}
+
+impl Simplifier {
+    pub fn inline(&mut self, program: &Program, arguments: &[ValueId]) -> Vec<ValueId> {
+        let arguments: Vec<_> = arguments.iter().map(|&argument| self.constant_if_empty(argument)).collect();
+        replay(program, &arguments, |instruction, operands| {
+            let types: Vec<_> = instruction.results.iter().map(|&result| program.ty(result)).collect();
+            if types.iter().all(|ty| ty.shape.contains(&0)) {
+                return types.into_iter().map(|ty| self.zeros(ty)).collect();
+            }
+            let op = instruction.op.map_regions(|region| Arc::new(simplify(region)));
+            let results = self.simpler(&op, operands, &types).unwrap_or_else(|| self.share(op, operands));
+            results.into_iter().map(|result| self.constant_if_empty(result)).collect()
+        })
+    }
+
+    /// Adds an instruction, unless an equal one is there.
+    pub fn share(&mut self, op: Op, operands: &[ValueId]) -> Values {
+        let mut key = Values::from(operands);
+        let splat = match &op {
+            Op::Constant(array) if array.as_splat().is_none() && array.shape().numel() > SHORT_CONSTANT => {
+                return self.builder.emit_many(op, operands);
+            }
+            Op::Constant(array) => array.as_splat(),
+            Op::Broadcast { .. } | Op::Reshape(_) | Op::Transpose(_) | Op::Reverse(_) | Op::Slice { .. } => {
+                self.splat(operands[0])
+            }
+            Op::Convert(dtype) => self.splat(operands[0]).map(|value| value.convert(*dtype)),
+            Op::Binary(function) if function.neutral(self.ty(operands[0]).dtype).is_some() => {
+                key.sort_unstable();
+                None
+            }
+            _ => None,
+        };
+        let emit = |(op, _): &(Op, Values)| {
+            let results = self.builder.emit_many(op.clone(), operands);
+            self.splats.extend(splat.map(|value| (results[0], value)));
+            if let Op::Unary(_) | Op::Bitcast(_) | Op::Reshape(_) | Op::Transpose(_) = op {
+                self.sources.insert(results[0], (op.clone(), operands[0]));
+            }
+            results
+        };
+        self.computed.entry((op, key)).or_insert_with_key(emit).clone()
+    }
+
+    pub fn emit(&mut self, op: Op, operands: &[ValueId]) -> ValueId {
+        self.share(op, operands)[0]
+    }
+
+    pub fn zeros(&mut self, ty: &ArrayType) -> ValueId {
+        self.emit(Op::Constant(Array::zeros(ty.clone())), &[])
+    }
+
+    pub fn ty(&self, value: ValueId) -> &ArrayType {
+        self.builder.ty(value)
+    }
+
+    /// The one value of all elements, if it is known.
+    pub fn splat(&self, value: ValueId) -> Option<Scalar> {
+        self.splats.get(&value).copied()
+    }
+
+    pub fn source(&self, value: ValueId) -> Option<(&Op, ValueId)> {
+        self.sources.get(&value).map(|(op, operand)| (op, *operand))
+    }
+
+    pub fn is_empty(&self, value: ValueId) -> bool {
+        self.ty(value).shape.contains(&0)
+    }
+
+    fn constant_if_empty(&mut self, value: ValueId) -> ValueId {
+        if self.is_empty(value) { self.zeros(&self.ty(value).clone()) } else { value }
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests of the primitives, the interpreter and the rewrites.
+
+mod random;
