@@ -5,6 +5,7 @@
 
 pub mod autodiff;
 mod builder;
+mod complex;
 mod interpreter;
 mod op;
 mod printer;

@@ -19,7 +19,8 @@ pub(super) fn map(op: &Op, operands: &[Array], ty: &ArrayType) -> Allocated {
     collect(ty, results)
 }
 
-fn apply(op: &Op, operand: impl Fn(usize) -> Scalar) -> Scalar {
+/// Applies an elementwise op to scalars, which it asks for by their position.
+pub(crate) fn apply(op: &Op, operand: impl Fn(usize) -> Scalar) -> Scalar {
     match op {
         Op::Unary(function) => scalar::unary(*function, operand(0)),
         Op::Binary(function) => scalar::binary(*function, operand(0), operand(1)),

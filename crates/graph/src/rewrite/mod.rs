@@ -3,9 +3,12 @@
 mod algebra;
 mod dead_code;
 mod driver;
+mod pairs;
 mod prefix;
 mod scan;
+mod selection;
 mod simplify;
 
+pub use pairs::split_complex;
 pub use scan::scan_to_while;
 pub use simplify::simplify;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use einloom_core::{Array, DType, Scalar};
 use einloom_graph::random::{Case, Family, Options, case};
-use einloom_graph::{Op, Program, interpret, rewrite};
+use einloom_graph::{Instruction, Op, Program, interpret, rewrite};
 
 /// Enough seeds to meet every primitive, on values small enough for a debug build.
 const SEEDS: u64 = 400;
@@ -84,5 +84,26 @@ fn scan_to_while_keeps_results_and_leaves_no_scan() {
         Options { families: vec![Family::Control, Family::Elementwise, Family::View], max_steps: 3, ..small() };
     for program in rewritten(&options, |program| rewrite::simplify(&rewrite::scan_to_while(program))) {
         assert!(ops(&program).iter().all(|op| !matches!(op, Op::Scan { .. })), "{program}");
+    }
+}
+
+#[test]
+fn split_complex_keeps_results_and_leaves_complex_values_only_at_the_edges() {
+    let dtypes = vec![DType::C64, DType::C64, DType::C128, DType::F32, DType::U16];
+    let options = Options { dtypes, max_steps: 8, max_elements: 40, ..Options::default() };
+    for program in rewritten(&options, rewrite::split_complex) {
+        assert_real_inside(&program);
+    }
+}
+
+fn assert_real_inside(program: &Program) {
+    for Instruction { op, operands, results } in program.instructions() {
+        let dtypes: Vec<_> = operands.iter().chain(results).map(|&value| program.ty(value).dtype).collect();
+        match op {
+            Op::Sort { .. } => continue,
+            Op::Bitcast(_) if dtypes[0] != dtypes[1] && dtypes[0].real() == dtypes[1].real() => {}
+            _ => assert!(!dtypes.iter().any(|dtype| dtype.is_complex()), "{} in {program}", op.name()),
+        }
+        op.regions().into_iter().for_each(|region| assert_real_inside(region));
     }
 }
