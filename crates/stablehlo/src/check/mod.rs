@@ -1,0 +1,101 @@
+//! StableHLO's self-checking programs. Both sides of each check become outputs, and are compared out here.
+
+mod tolerance;
+
+use std::ops::Range;
+
+use einloom_core::Array;
+use einloom_graph::{Builder, Op, Program, ValueId};
+use smallvec::smallvec;
+pub(crate) use tolerance::Tolerance;
+
+use crate::ImportError;
+use crate::compose::Emit;
+use crate::error::{Fault, Result, fault};
+use crate::import::import_assertions;
+use crate::syntax;
+
+/// What a line holds when it separates two programs in one file.
+const SEPARATOR: &str = "// -----";
+
+/// What came of one program of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It ran, and every check held.
+    Passed,
+    /// It could not be read or run, or a check did not hold.
+    Failed(ImportError),
+    /// It needs an element type that has no dtype, and so was not run.
+    LacksDType(ImportError),
+}
+
+/// One check in a program.
+pub(crate) struct Assertion {
+    /// The actual value and the expected one.
+    pub sides: [ValueId; 2],
+    pub tolerance: Tolerance,
+    pub offset: usize,
+}
+
+/// Runs a program on arguments, or says why it cannot.
+type Runner<'r> = dyn FnMut(&Program, &[Array]) -> std::result::Result<Vec<Array>, String> + 'r;
+
+/// Runs each program in a file with `run`, whose outputs are the actual and the expected side of each check in turn.
+///
+/// The inputs of these programs are constants, which a compiler may fold. So each is run as it is written, and again
+/// with its constants as arguments.
+pub fn check(file: &str, source: &[u8], run: &mut Runner) -> Vec<Outcome> {
+    let outcome = |result: Result<()>| match result {
+        Ok(()) => Outcome::Passed,
+        Err(fault) if fault.lacks_dtype => Outcome::LacksDType(fault.locate(file, source)),
+        Err(fault) => Outcome::Failed(fault.locate(file, source)),
+    };
+    let mut check = |text: &str, part: Range<usize>| {
+        check_part(&text[..part.end], part.start, run).map_err(|fault| fault.at(part.start))
+    };
+    match syntax::decode(source) {
+        Ok(text) => parts(text).into_iter().map(|part| outcome(check(text, part))).collect(),
+        Err(fault) => vec![outcome(Err(fault))],
+    }
+}
+
+fn parts(text: &str) -> Vec<Range<usize>> {
+    let (mut parts, mut start, mut end) = (Vec::new(), 0, 0);
+    for line in text.split_inclusive('\n') {
+        if line.contains(SEPARATOR) {
+            parts.push(start..end);
+            start = end + line.len();
+        }
+        end += line.len();
+    }
+    parts.push(start..end);
+    parts
+}
+
+fn check_part(text: &str, start: usize, run: &mut Runner) -> Result<()> {
+    let (written, assertions) = import_assertions(&syntax::parse(text, start)?)?;
+    let (opaque, constants) = constants_as_arguments(&written)?;
+    for (program, arguments) in [(&opaque, &constants[..]), (&written, &[])] {
+        let outputs = run(program, arguments).map_err(Fault::from)?;
+        if !outputs.iter().map(Array::ty).eq(program.output_types()) {
+            return Err(fault!("the results do not have the program's types"));
+        }
+        for (assertion, sides) in assertions.iter().zip(outputs.chunks_exact(2)) {
+            assertion.tolerance.check(&sides[0], &sides[1]).map_err(|fault| fault.at(assertion.offset))?;
+        }
+    }
+    Ok(())
+}
+
+/// The program with an input for each constant outside its regions, and those constants.
+fn constants_as_arguments(program: &Program) -> Result<(Program, Vec<Array>)> {
+    let (mut builder, mut constants) = (Builder::new(), Vec::new());
+    let outputs = builder.replay(program, &[], |builder, op, operands| match op {
+        Op::Constant(array) => {
+            constants.push(array.clone());
+            Ok(smallvec![builder.input(array.ty().clone())])
+        }
+        _ => Ok(builder.apply_many(op.clone(), operands)?),
+    })?;
+    Ok((builder.finish(&outputs), constants))
+}

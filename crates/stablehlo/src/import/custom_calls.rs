@@ -1,0 +1,94 @@
+//! The custom calls whose meaning is known, and the assertions of self-checking programs.
+
+use einloom_core::DType;
+use einloom_graph::{Binary, Comparison, Op, Unary, Values};
+use smallvec::smallvec;
+
+use super::linear_algebra::{System, triangle};
+use super::site::Site;
+use super::{folds, limits};
+use crate::check::{Assertion, Tolerance};
+use crate::compose::Emit;
+use crate::error::{Result, fault, require};
+
+pub(super) fn custom_call(site: &mut Site) -> Result<Values> {
+    let target = site.attributes().name("call_target_name")?;
+    // The routines' names have a letter for the dtype, as in `lapack_spotrf_ffi`.
+    let routine = target.strip_prefix("lapack_").and_then(|routine| routine.get(1..));
+    match routine.unwrap_or(target) {
+        "Sharding" | "LayoutConstraint" | "annotate_device_placement" => Ok(site.operands.clone()),
+        "mhlo.erf" => site.apply_many(Op::Unary(Unary::Erf), &site.operands::<1>()?),
+        "mhlo.tan" => site.apply_many(Op::Unary(Unary::Tan), &site.operands::<1>()?),
+        "mhlo.topk" => folds::top_k(site),
+        "ApproxTopK" => approximate_top_k(site),
+        "potrf_ffi" => cholesky(site),
+        "trsm_ffi" => triangular_solve(site),
+        "check.expect_eq" => assert(site, Tolerance::Exact),
+        "check.expect_close" => assert(site, Tolerance::Ulps(0..=3)),
+        "check.expect_almost_eq" => assert(site, Tolerance::Absolute(0.001)),
+        _ if target.contains("python") => Err(fault!("`@{target:.80}` is a Python callback, which only JAX can run")),
+        _ => Err(fault!("the target `@{target:.80}` is not supported")),
+    }
+}
+
+/// An operation of the `check` dialect.
+pub(super) fn check(site: &mut Site) -> Result<Values> {
+    let attributes = site.attributes();
+    let ulps = |name, default| attributes.or(name, default, |all, name| all.number(name));
+    let tolerance = match site.operation.name.trim_end_matches("_const") {
+        "check.expect_eq" => Tolerance::Exact,
+        "check.expect_close" => Tolerance::Ulps(ulps("min_ulp_difference", 0)?..=ulps("max_ulp_difference", 1)?),
+        "check.expect_almost_eq" => {
+            Tolerance::Absolute(attributes.or("tolerance", 0.0001, |all, name| all.number(name))?)
+        }
+        _ => return Err("this check is not supported".into()),
+    };
+    if site.operation.name.ends_with("_const") {
+        let expected = site.apply(Op::Constant(attributes.dense("value")?), &[])?;
+        site.operands.push(expected);
+    }
+    assert(site, tolerance)
+}
+
+fn assert(site: &mut Site, tolerance: Tolerance) -> Result<Values> {
+    let sides @ [actual, expected] = site.operands()?;
+    require!(site.ty(actual) == site.ty(expected), "cannot compare {} with {}", site.ty(actual), site.ty(expected));
+    require!(!site.importer.is_inside_region(), "a check cannot stand inside a loop or a branch");
+    site.importer.assertions.push(Assertion { sides, tolerance, offset: site.operation.offset });
+    Ok(Values::new())
+}
+
+/// The exact answer is the best approximation.
+fn approximate_top_k(site: &mut Site) -> Result<Values> {
+    let [values, indices, _, _] = site.operands()?;
+    let axis: usize = site.attributes().number("reduction_dim")?;
+    let count = *site.declared(0)?.fixed()?.shape.get(axis).ok_or_else(|| fault!("there is no axis {axis}"))?;
+    let comparator = *limits::callees(site.operation).first().ok_or("there is no comparator")?;
+    let (less, _) = site.scalar_region(&site.importer.module.function(comparator)?.body)?;
+    let sorted = site.apply_many(Op::Sort { axis, less }, &[values, indices])?;
+    site.each(&sorted, |site, array| site.narrow(array, axis, 0, count))
+}
+
+/// Whether one of LAPACK's options, which are letters, is this one.
+fn option_is(site: &Site, name: &str, letter: u8) -> Result<bool> {
+    Ok(site.attributes().number::<u8>(name)? == letter)
+}
+
+/// The factor, and for each matrix a status that is nonzero if it is not positive definite.
+fn cholesky(site: &mut Site) -> Result<Values> {
+    let factor = site.apply(Op::Cholesky(triangle(option_is(site, "uplo", b'L')?)), &site.operands::<1>()?)?;
+    let (is_nan, rank) = (site.compare(Comparison::Ne, factor, factor)?, site.rank(factor));
+    let failed = site.reduce(Binary::Or, is_nan, &[rank - 2, rank - 1])?;
+    Ok(smallvec![factor, site.convert(failed, DType::I32)?])
+}
+
+fn triangular_solve(site: &mut Site) -> Result<Values> {
+    let system = System {
+        left_side: option_is(site, "side", b'L')?,
+        lower: option_is(site, "uplo", b'L')?,
+        unit_diagonal: option_is(site, "diag", b'U')?,
+        transposed: !option_is(site, "trans_x", b'N')?,
+        conjugated: option_is(site, "trans_x", b'C')?,
+    };
+    Ok(smallvec![system.solve(site)?])
+}

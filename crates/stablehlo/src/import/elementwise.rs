@@ -1,0 +1,187 @@
+//! The elementwise operations that are not simply a primitive by another name.
+
+use einloom_core::{DType, Kind};
+use einloom_graph::Binary::{
+    Add, And, Max, Min, Mul, Or, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical, Sub, Xor,
+};
+use einloom_graph::{Comparison, Unary, ValueId};
+
+use super::site::Site;
+use crate::compose::{Emit, integer};
+use crate::error::{Result, require};
+use crate::names;
+
+pub(super) fn convert(site: &mut Site) -> Result<ValueId> {
+    let [x] = site.operands()?;
+    site.convert(x, site.declared(0)?.dtype)
+}
+
+/// To StableHLO, a bool is one bit wide.
+pub(super) fn bitcast(site: &mut Site) -> Result<ValueId> {
+    let [x] = site.operands()?;
+    let (from, to, shape) = (site.dtype(x), site.declared(0)?.dtype, site.shape(x));
+    let wide = from.max(to);
+    if from.min(to) != DType::Bool || wide == DType::Bool || wide.is_complex() {
+        return site.bitcast(x, to);
+    }
+    let (word, width) = (integer(Kind::Unsigned, wide.size()), 8 * wide.size());
+    if from == DType::Bool {
+        require!(shape.last() == Some(&width), "to be read as {to}, bools need a last extent of {width}");
+        let last = shape.rank() - 1;
+        let (bits, places) = (site.convert(x, word)?, site.iota(word, shape, last)?);
+        let placed = site.binary(ShiftLeft, bits, places)?;
+        let words = site.reduce(Or, placed, &[last])?;
+        site.bitcast(words, to)
+    } else {
+        let (words, expanded) = (site.bitcast(x, word)?, [&shape[..], &[width]].concat());
+        let copies = site.broadcast(words, &expanded[..], &Vec::from_iter(0..shape.rank()))?;
+        let places = site.iota(word, expanded, shape.rank())?;
+        let shifted = site.binary(ShiftRightLogical, copies, places)?;
+        let bits = site.with(And, shifted, 1)?;
+        site.convert(bits, DType::Bool)
+    }
+}
+
+pub(super) fn select(site: &mut Site) -> Result<ValueId> {
+    let [condition, on_true, on_false] = site.operands()?;
+    let condition = site.spread(condition, on_true)?;
+    site.select(condition, on_true, on_false)
+}
+
+pub(super) fn clamp(site: &mut Site) -> Result<ValueId> {
+    let [low, x, high] = site.operands()?;
+    let (low, high) = (site.spread(low, x)?, site.spread(high, x)?);
+    let raised = site.binary(Max, x, low)?;
+    site.binary(Min, raised, high)
+}
+
+pub(super) fn compare(site: &mut Site) -> Result<ValueId> {
+    let [mut x, mut y] = site.operands()?;
+    let comparison = site.attributes().case("comparison_direction", Comparison::ALL, names::comparison)?;
+    if site.attributes().or("compare_type", "", |all, name| all.name(name))? == "TOTALORDER" {
+        require!(site.dtype(x) == site.dtype(y), "cannot compare {} with {}", site.ty(x), site.ty(y));
+        (x, y) = (total_order_key(site, x)?, total_order_key(site, y)?);
+    }
+    site.compare(comparison, x, y)
+}
+
+/// Integers that are ordered as floats are by IEEE 754's total order; other dtypes are their own keys.
+pub(super) fn total_order_key(site: &mut Site, x: ValueId) -> Result<ValueId> {
+    let dtype = site.dtype(x);
+    if !dtype.is_float() {
+        return Ok(x);
+    }
+    // A negative float grows as its magnitude shrinks, so flip all of its bits but the sign.
+    let bits = site.bitcast(x, integer(Kind::Signed, dtype.size()))?;
+    let sign = site.with(ShiftRightArithmetic, bits, 8 * dtype.size() as i128 - 1)?;
+    let flips = site.with(ShiftRightLogical, sign, 1)?;
+    site.binary(Xor, bits, flips)
+}
+
+pub(super) fn is_finite(site: &mut Site) -> Result<ValueId> {
+    let x = float_operand(site)?;
+    let (magnitude, infinity) = (site.unary(Unary::Abs, x)?, site.real_like(x, f64::INFINITY)?);
+    site.compare(Comparison::Lt, magnitude, infinity)
+}
+
+pub(super) fn is_infinite(site: &mut Site) -> Result<ValueId> {
+    let x = float_operand(site)?;
+    let oriented = match site.operation.name {
+        "chlo.is_inf" => site.unary(Unary::Abs, x)?,
+        "chlo.is_neg_inf" => site.unary(Unary::Neg, x)?,
+        _ => x,
+    };
+    let infinity = site.real_like(x, f64::INFINITY)?;
+    site.compare(Comparison::Eq, oriented, infinity)
+}
+
+fn float_operand(site: &Site) -> Result<ValueId> {
+    let [x] = site.operands()?;
+    require!(site.dtype(x).is_float(), "is not defined on {}", site.ty(x));
+    Ok(x)
+}
+
+pub(super) fn conjugate(site: &mut Site) -> Result<ValueId> {
+    let [z] = site.operands()?;
+    site.conjugate(z)
+}
+
+pub(super) fn square(site: &mut Site) -> Result<ValueId> {
+    let [z] = site.operands()?;
+    if !site.dtype(z).is_complex() {
+        return site.binary(Mul, z, z);
+    }
+    // (x - y)(x + y) does not cancel as x² - y² does.
+    let [x, y] = site.parts(z)?;
+    let (difference, sum, product) = (site.binary(Sub, x, y)?, site.binary(Add, x, y)?, site.binary(Mul, x, y)?);
+    let (real, imaginary) = (site.binary(Mul, difference, sum)?, site.binary(Add, product, product)?);
+    site.binary(einloom_graph::Binary::Complex, real, imaginary)
+}
+
+/// The upper half of the full product of two integers.
+pub(super) fn high_product(site: &mut Site) -> Result<ValueId> {
+    let [x, y] = site.operands()?;
+    let dtype = site.dtype(x);
+    require!(dtype.is_integer(), "is not defined on {}", site.ty(x));
+    // Long multiplication of half words, whose partial sums all fit. Only upper halves carry a sign.
+    let half = 4 * dtype.size() as i128;
+    let shift = if dtype.kind() == Kind::Signed { ShiftRightArithmetic } else { ShiftRightLogical };
+    let split = |site: &mut Site, word| -> Result<_> {
+        Ok((site.with(shift, word, half)?, site.with(And, word, (1 << half) - 1)?))
+    };
+    let multiply_add = |site: &mut Site, a, b, c| site.binary(Mul, a, b).and_then(|ab| site.binary(Add, ab, c));
+    let ((x_high, x_low), (y_high, y_low)) = (split(site, x)?, split(site, y)?);
+    let lowest = site.binary(Mul, x_low, y_low)?;
+    let carry = site.with(ShiftRightLogical, lowest, half)?;
+    let first = multiply_add(site, x_high, y_low, carry)?;
+    let (first_high, first_low) = split(site, first)?;
+    let second = multiply_add(site, x_low, y_high, first_low)?;
+    let second_high = site.with(shift, second, half)?;
+    let highest = multiply_add(site, x_high, y_high, first_high)?;
+    site.binary(Add, highest, second_high)
+}
+
+/// Rounds to a float with fewer bits and no subnormals, and back.
+pub(super) fn reduce_precision(site: &mut Site) -> Result<ValueId> {
+    let x = float_operand(site)?;
+    let (exponent, mantissa): (u32, u32) =
+        (site.attributes().number("exponent_bits")?, site.attributes().number("mantissa_bits")?);
+    require!(exponent > 0, "there must be at least one exponent bit");
+    let dtype = site.dtype(x);
+    let (own_exponent, own_mantissa) = match dtype {
+        DType::F16 => (5, 10),
+        DType::BF16 => (8, 7),
+        DType::F32 => (8, 23),
+        _ => (11, 52),
+    };
+    if exponent >= own_exponent && mantissa >= own_mantissa {
+        return Ok(x);
+    }
+    let mut bits = site.bitcast(x, integer(Kind::Unsigned, dtype.size()))?;
+    if mantissa < own_mantissa {
+        bits = round_off(site, bits, own_mantissa - mantissa)?;
+    }
+    if exponent < own_exponent {
+        let (field, bias) = (((1 << own_exponent) - 1) << own_mantissa, |width: u32| (1 << (width - 1)) - 1);
+        let scale = site.with(And, bits, field)?;
+        let over = site.compare_with(Comparison::Gt, scale, (bias(own_exponent) + bias(exponent)) << own_mantissa)?;
+        let under = site.compare_with(Comparison::Le, scale, (bias(own_exponent) - bias(exponent)) << own_mantissa)?;
+        let zero = site.with(And, bits, 1 << (own_exponent + own_mantissa))?;
+        let infinity = site.with(Or, zero, field)?;
+        bits = site.select(over, infinity, bits)?;
+        bits = site.select(under, zero, bits)?;
+    }
+    let (rounded, is_nan) = (site.bitcast(bits, dtype)?, site.compare(Comparison::Ne, x, x)?);
+    // Without a mantissa there is no NaN.
+    let nan = if mantissa > 0 { x } else { site.real_like(x, f64::INFINITY)? };
+    site.select(is_nan, nan, rounded)
+}
+
+/// Clears the lowest `count` bits, rounding to the nearest and ties to even.
+fn round_off(site: &mut Site, bits: ValueId, count: u32) -> Result<ValueId> {
+    let kept = site.with(ShiftRightLogical, bits, count.into())?;
+    let odd = site.with(And, kept, 1)?;
+    let bias = site.with(Add, odd, (1 << (count - 1)) - 1)?;
+    let biased = site.binary(Add, bits, bias)?;
+    site.with(And, biased, -1 << count)
+}

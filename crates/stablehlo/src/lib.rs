@@ -1,0 +1,18 @@
+//! StableHLO text to [`Program`](einloom_graph::Program) and back, and the format's self-checking programs.
+//!
+//! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
+#![forbid(unsafe_code)]
+
+mod check;
+mod compose;
+mod error;
+mod export;
+mod import;
+mod names;
+mod syntax;
+
+pub use check::{Outcome, check};
+pub use error::{ExportError, ImportError};
+pub use export::export;
+pub use import::{Imported, MAX_INLINED_SIZE, import};
+pub use syntax::MAX_NESTING;

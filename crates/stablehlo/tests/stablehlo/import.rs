@@ -1,0 +1,88 @@
+//! What the import makes of signatures, constants and loops.
+
+use einloom_core::{Array, Scalar};
+use einloom_graph::{Op, interpret};
+
+use crate::read;
+
+fn constant(literal: &str, ty: &str) -> Array {
+    let ty = format!("tensor<{ty}>");
+    let text = format!("func.func @f() -> {ty} {{ %0 = stablehlo.constant dense<{literal}> : {ty} return %0 : {ty} }}");
+    interpret(&read(&text).program, &[]).unwrap().remove(0)
+}
+
+#[test]
+fn tuples_and_tokens_are_flattened_and_aliases_follow_them() {
+    let pair = "tuple<tensor<f32>, tuple<tensor<2xi8>>>";
+    let imported = read(&format!(
+        "func.func @main(%t: !stablehlo.token, %p: {pair}, %x: tensor<3xf64> {{tf.aliasing_output = 1 : i32}})
+             -> (!stablehlo.token, tensor<3xf64>, {pair}) {{
+           return %t, %x, %p : !stablehlo.token, tensor<3xf64>, {pair}
+         }}"
+    ));
+    let spelled: Vec<_> = imported.arguments.iter().map(|ty| ty.to_mlir()).collect();
+    assert_eq!(spelled, ["!stablehlo.token", pair, "tensor<3xf64>"]);
+    assert_eq!(imported.results[2], imported.arguments[1]);
+    assert_eq!(imported.program.inputs().len(), 3);
+    assert_eq!(imported.aliases, [(2, 0)]);
+}
+
+#[test]
+fn constants_are_read_in_every_spelling() {
+    assert_eq!(constant("[[1, -2], [255, 0x7F]]", "2x2xi8").to_vec::<i8>(), [1, -2, -1, 127]);
+    assert_eq!(constant("\"0x0000803F000000c0\"", "2xf32").to_vec::<f32>(), [1.0, -2.0]);
+    assert_eq!(constant("\"0x0100\"", "3xui16").to_vec::<u16>(), [1, 1, 1]);
+    assert_eq!(constant("\"0x010001\"", "3xi1"), constant("\"0x05\"", "3xi1"));
+    assert_eq!(constant("[true, // or > 0\n 0]", "2xi1").to_vec::<bool>(), [true, false]);
+    assert_eq!(constant("0.142857149", "f32").get(&[]).bits(), 0x3e12_4925);
+    assert_eq!(constant("-1.5E+2", "f16").to_vec::<f32>(), [-150.0]);
+    assert_eq!(constant("[[], []]", "2x0xf32"), constant("", "2x0xf32"));
+}
+
+#[test]
+fn a_splat_stores_one_element() {
+    let huge = constant("2.5", "1000000x1000000xf64");
+    assert_eq!((huge.as_splat(), huge.storage().len()), (Some(Scalar::new(2.5f64)), 8));
+}
+
+#[test]
+fn only_a_loop_that_counts_by_one_to_a_known_limit_becomes_a_scan() {
+    for (start, step, test, length, doubled) in [
+        (2, 1, "LT, %i, %limit", Some(3), 8.0),
+        (9, 1, "LT, %i, %limit", Some(0), 1.0),
+        (2, 2, "LT, %i, %limit", None, 4.0),
+        (2, 1, "LE, %i, %limit", None, 16.0),
+        (2, 1, "LT, %i, %n", None, 4.0),
+    ] {
+        let program = read(&format!(
+            "func.func @main(%x: tensor<f32>, %n: tensor<i32>) -> tensor<f32> {{
+               %start = stablehlo.constant dense<{start}> : tensor<i32>
+               %five = stablehlo.constant dense<5> : tensor<i32>
+               %r:3 = stablehlo.while(%y = %x, %limit = %five, %i = %start) : tensor<f32>, tensor<i32>, tensor<i32>
+               cond {{
+                 %more = stablehlo.compare {test} : (tensor<i32>, tensor<i32>) -> tensor<i1>
+                 stablehlo.return %more : tensor<i1>
+               }} do {{
+                 %step = stablehlo.constant dense<{step}> : tensor<i32>
+                 %next = stablehlo.add %i, %step : tensor<i32>
+                 %twice = stablehlo.add %y, %y : tensor<f32>
+                 stablehlo.return %twice, %limit, %next : tensor<f32>, tensor<i32>, tensor<i32>
+               }}
+               return %r#0 : tensor<f32>
+             }}"
+        ))
+        .program;
+        let scan = program.instructions().iter().find_map(|instruction| match instruction.op {
+            Op::Scan { length, .. } => Some(length),
+            _ => None,
+        });
+        let results = interpret(&program, &[Scalar::new(1f32).into(), Scalar::new(4).into()]).unwrap();
+        assert_eq!((scan, results[0].to_vec::<f32>()), (length, vec![doubled]));
+    }
+}
+
+#[test]
+fn a_byte_order_mark_and_carriage_returns_change_nothing() {
+    let text = crate::SAMPLES[2].split("// -----").next().unwrap();
+    assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).program, read(text).program);
+}

@@ -1,0 +1,39 @@
+// Operations that are built from the bits of their operands. The expected values are XLA's, but for the
+// comparison, which follows IEEE 754.
+
+func.func @random_bits() {
+  %state = stablehlo.constant dense<[5, 18446744073709551615]> : tensor<2xui64>
+  %next, %threefry = stablehlo.rng_bit_generator %state, algorithm = THREE_FRY
+    : (tensor<2xui64>) -> (tensor<2xui64>, tensor<1x3xui32>)
+  %long = stablehlo.constant dense<[5, 18446744073709551615, 8]> : tensor<3xui64>
+  %carried, %philox = stablehlo.rng_bit_generator %long, algorithm = PHILOX
+    : (tensor<3xui64>) -> (tensor<3xui64>, tensor<3xui64>)
+  check.expect_eq_const %next, dense<[5, 1]> : tensor<2xui64>
+  check.expect_eq_const %threefry, dense<[[3818595097, 1327100559, 1396233059]]> : tensor<1x3xui32>
+  check.expect_eq_const %carried, dense<[5, 1, 9]> : tensor<3xui64>
+  check.expect_eq_const %philox, dense<[438033889960745856, 7902740075862520035, 4331076089384137710]> : tensor<3xui64>
+  return
+}
+
+// -----
+
+func.func @the_total_order_tells_zeros_and_nans_apart() {
+  %x = stablehlo.constant dense<[0xFFC00000, -0.0, 0.0, 0x7FC00000, -2.0, 0x7F800000]> : tensor<6xf32>
+  %reversed = stablehlo.reverse %x, dims = [0] : tensor<6xf32>
+  %less = stablehlo.compare LT, %x, %reversed, TOTALORDER : (tensor<6xf32>, tensor<6xf32>) -> tensor<6xi1>
+  %values, %indices = chlo.top_k(%x, k = 4) : tensor<6xf32> -> (tensor<4xf32>, tensor<4xi32>)
+  %finite = stablehlo.is_finite %x : (tensor<6xf32>) -> tensor<6xi1>
+  check.expect_eq_const %less, dense<[true, false, true, false, true, false]> : tensor<6xi1>
+  check.expect_eq_const %indices, dense<[3, 5, 2, 1]> : tensor<4xi32>
+  check.expect_eq_const %finite, dense<[false, true, true, false, true, false]> : tensor<6xi1>
+  return
+}
+
+// -----
+
+func.func @reduced_precision_rounds_ties_to_even() {
+  %x = stablehlo.constant dense<[1.125, 1.375, -300.0, 0.001, 0x7FC00000]> : tensor<5xf32>
+  %y = stablehlo.reduce_precision %x, format = e4m2 : tensor<5xf32>
+  check.expect_almost_eq_const %y, dense<[1.0, 1.5, 0xFF800000, 0.0, 0x7FC00000]> : tensor<5xf32>
+  return
+}
