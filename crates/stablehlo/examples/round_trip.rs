@@ -10,6 +10,7 @@ use einloom_core::Array;
 use einloom_graph::{Program, interpret};
 use einloom_stablehlo::{Outcome, check, export, import};
 
+type Run = Option<Vec<Array>>;
 type Results = Result<Vec<Array>, Box<dyn Error>>;
 
 fn direct(program: &Program, arguments: &[Array]) -> Results {
@@ -21,10 +22,7 @@ fn through_text(program: &Program, arguments: &[Array]) -> Results {
 }
 
 /// The outcome of each part of a file, and the results of each run.
-fn record(
-    file: &str,
-    run: fn(&Program, &[Array]) -> Results,
-) -> std::io::Result<(Vec<Outcome>, Vec<Option<Vec<Array>>>)> {
+fn record(file: &str, run: fn(&Program, &[Array]) -> Results) -> std::io::Result<(Vec<Outcome>, Vec<Run>)> {
     let mut runs = Vec::new();
     let outcomes = check(file, &std::fs::read(file)?, &mut |program, arguments| {
         let results = run(program, arguments).map_err(|error| error.to_string());
