@@ -57,7 +57,7 @@ impl<'a> Complex<'a> {
         let divisor = 1.0 + secant_squared * sinh * sinh;
         let near = Complex::new(secant_squared * x.cosh() * sinh / divisor, tan / divisor);
         let far = Complex::new(x.sign_onto(1.0), product(4.0 * tan / secant_squared, (-2.0 * x.abs()).exp()));
-        let result = far.only_if(x.abs().gt(FLAT), near);
+        let result = far.only_if(x.abs().gt(FLAT) & !tan.is_nan() | x.is_infinite(), near);
         Complex::new(x.eq(0.0).select(x, result.re), y.eq(0.0).select(y, result.im))
     }
 
@@ -134,7 +134,7 @@ impl<'a> Complex<'a> {
         // Far out it is `1 / self`, a quarter turn away.
         let (z, root) = self.balanced();
         let reciprocal = self.is_infinite().select(0.0, z.re.abs() / z.norm() * root * root);
-        let far = Complex::new(reciprocal, y.is_nan().select(y, y.sign_onto(FRAC_PI_2)));
+        let far = Complex::new(reciprocal, (reciprocal + y).is_nan().select(f64::NAN, y.sign_onto(FRAC_PI_2)));
         let result = far.only_if(self.exceeds(HUGE), near);
         Complex::new(self.re.sign_onto(x.eq(0.0).select(0.0, result.re)), result.im)
     }

@@ -1,3 +1,12 @@
 //! Tests of the primitives, the interpreter and the rewrites.
 
+mod arrays;
+mod complex;
+mod interpreter;
+mod printer;
 mod random;
+mod routines;
+mod scalars;
+mod simplify;
+mod typing;
+mod views;
