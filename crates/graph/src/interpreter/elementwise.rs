@@ -4,7 +4,7 @@ use einloom_core::{Array, ArrayType, DType, Scalar};
 
 use super::Allocated;
 use super::elements::{collect, walk};
-use crate::{Op, Program, scalar};
+use crate::{Op, Program, ValueId, scalar};
 
 /// Applies an elementwise op at each index.
 pub(super) fn map(op: &Op, operands: &[Array], ty: &ArrayType) -> Allocated {
@@ -67,7 +67,12 @@ impl<'a> ScalarRegion<'a> {
     }
 
     pub fn output(&self, position: usize) -> Scalar {
-        self.values[self.program.outputs()[position].index()]
+        self.value(self.program.outputs()[position])
+    }
+
+    /// What any value held in the last call.
+    pub fn value(&self, value: ValueId) -> Scalar {
+        self.values[value.index()]
     }
 
     /// Runs a region that gives one bool.

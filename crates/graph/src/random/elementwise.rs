@@ -77,7 +77,7 @@ impl Generator<'_> {
         let unary = Unary::ALL.iter().filter(|function| allowed(function.result(ty.dtype))).map(|&f| Op::Unary(f));
         let binary = Binary::ALL.iter().filter(|function| allowed(function.result(ty.dtype))).map(|&f| Op::Binary(f));
         // These can magnify the errors of the real functions under them without bound, and c128 has no digits to spare.
-        let unstable = [Op::Unary(Unary::Logistic), Op::Binary(Binary::Pow), Op::Binary(Binary::Atan2)];
+        let unstable = [Op::Unary(Unary::Logistic), Op::Binary(Binary::Pow)];
         let ops = unary.chain(binary).filter(|op| ty.dtype != DType::C128 || !unstable.contains(op));
         let ops: Vec<_> = ops.filter(|op| is_exact(op, ty.dtype) == exact).collect();
         let op = (!ops.is_empty()).then(|| self.dice.pick(&ops))?;
@@ -85,6 +85,10 @@ impl Generator<'_> {
         let mut operands = vec![x];
         if let Op::Binary(_) = op {
             operands.insert(self.dice.below(2), self.operand_like(&ty));
+        }
+        if ty.dtype.is_complex() && op == Op::Binary(Binary::Pow) {
+            // A large exponent would leave no digit of the angle right.
+            operands = operands.into_iter().map(|operand| self.small_integers(operand, 4.0)).collect();
         }
         if !exact || matches!(op, Op::Binary(Binary::Div | Binary::NextAfter)) {
             operands = operands.into_iter().map(|operand| self.with_fixed_zeros(operand)).collect();

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Complex64, DType, Scalar};
-use einloom_graph::{Binary, Comparison, CustomOp, CustomRoutine, Fft, Op, Triangle, evaluate};
+use einloom_graph::{Binary, Comparison, CustomOp, CustomRoutine, Fft, Op, Triangle, Unary, evaluate};
 
 use crate::arrays::{apply, apply_many, array, comparator, f32s, floats, program, range, vector};
 
@@ -34,6 +34,25 @@ fn sorting_is_stable_and_can_put_nans_last() {
 fn sorting_takes_any_axis() {
     let descending = Op::Sort { axis: 0, less: comparator(Comparison::Gt, &[DType::F32; 2]) };
     assert_eq!(apply(descending, &[&floats([3, 2], &[1, 6, 5, 2, 3, 4])]), floats([3, 2], &[5, 6, 3, 4, 1, 2]));
+}
+
+#[test]
+fn sorting_by_keys_agrees_with_running_the_comparator_on_each_pair() {
+    let numbers = [2.0, -0.0, f64::INFINITY, 0.0, -3.5, f64::NAN, 200.0, -0.0, f64::NEG_INFINITY, 1.0, 2.0];
+    for &dtype in DType::ALL {
+        let x = apply(Op::Convert(dtype), &[&vector(&numbers)]);
+        for (comparison, sides) in [Comparison::Lt, Comparison::Gt].into_iter().flat_map(|c| [(c, [0, 1]), (c, [1, 0])])
+        {
+            let [keyed, opaque] = [0, 2].map(|negations| {
+                let less = program(&[dtype; 2].map(ArrayType::scalar), |p, inputs| {
+                    let holds = p.op(Op::Compare(comparison), &sides.map(|side| inputs[side]));
+                    vec![(0..negations).fold(holds, |holds, _| p.op(Op::Unary(Unary::Not), &[holds]))]
+                });
+                apply(Op::Sort { axis: 0, less }, &[&x])
+            });
+            assert_eq!(keyed, opaque);
+        }
+    }
 }
 
 #[test]
