@@ -123,7 +123,7 @@ impl Legalizer {
         Ok(smallvec![picked[1]])
     }
 
-    /// StableHLO's has no dilation and needs an element in each window. Otherwise, scatter to the picked positions.
+    /// StableHLO's has one dtype, no dilation, and an element in each window. Otherwise, scatter to the picked positions.
     pub fn select_and_scatter(
         &mut self,
         window: Vec<WindowAxis>,
@@ -135,7 +135,7 @@ impl Legalizer {
         let is_plain = |axis: &WindowAxis| {
             axis.dilation == 1 && [axis.low, axis.high].iter().all(|amount| (0..axis.size as isize).contains(amount))
         };
-        if window.iter().all(is_plain) && !self.shape(source).contains(&0) {
+        if window.iter().all(is_plain) && self.dtype(x) == self.dtype(source) && !self.shape(source).contains(&0) {
             return self.keep(Op::SelectAndScatter { window, select, combiner }, operands);
         }
         // Positions count from one, so that a window of padding picks -1, which the scatter skips.
