@@ -1,6 +1,6 @@
 //! Complex exponentials, logarithms and hyperbolic functions.
 //!
-//! `tanh` and the inverse functions use the formulas of Kahan's "Branch Cuts for Complex Elementary Functions".
+//! `tanh` and the inverse functions build on Kahan's "Branch Cuts for Complex Elementary Functions".
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
@@ -101,15 +101,13 @@ impl<'a> Complex<'a> {
     }
 
     pub(super) fn asin(self) -> Self {
-        let (below, above, height) = self.arc();
-        let run = self.exceeds(HUGE).select(self.im.abs(), below.re * above.re - below.im * above.im);
-        Complex::new(self.re.eq(0.0).select(self.re, self.re.atan2(run)), self.im.sign_onto(height))
+        let (run, height) = self.arc();
+        Complex::new(self.re.eq(0.0).select(self.re, self.re.atan2(run)), height)
     }
 
     pub(super) fn acos(self) -> Self {
-        let (below, above, height) = self.arc();
-        let angle = self.exceeds(HUGE).select(self.im.abs().atan2(self.re), 2.0 * below.re.atan2(above.re));
-        Complex::new(self.re.eq(0.0).select(FRAC_PI_2, angle), -self.im.sign_onto(height))
+        let (run, height) = self.arc();
+        Complex::new(self.re.eq(0.0).select(FRAC_PI_2, run.atan2(self.re)), -height)
     }
 
     pub(super) fn acosh(self) -> Self {
@@ -117,12 +115,13 @@ impl<'a> Complex<'a> {
         Complex::new(acos.im.abs(), self.im.sign_onto(acos.re))
     }
 
-    /// `sqrt(1 - self)`, `sqrt(1 + self)`, and the magnitude of the imaginary part of `asin`.
-    fn arc(self) -> (Self, Self, Term<'a>) {
+    /// The real part of `sqrt(1 - self²)`, and the imaginary part of `asin`.
+    fn arc(self) -> (Term<'a>, Term<'a>) {
         let (below, above) =
             (Complex::new(1.0 - self.re, -self.im).sqrt(), Complex::new(1.0 + self.re, self.im).sqrt());
-        let near = (below.re * above.im - below.im * above.re).abs().asinh();
-        (below, above, self.exceeds(HUGE).select(self.log_modulus() + LN_2, near))
+        let far = self.exceeds(HUGE);
+        let height = far.select(self.log_modulus() + LN_2, (below.conj() * above).im.abs().asinh());
+        (far.select(self.im.abs(), (below * above).re), self.im.sign_onto(height))
     }
 
     pub(super) fn atanh(self) -> Self {
