@@ -58,19 +58,13 @@ impl Legalizer {
             return self.each(initial, |this, value| this.broadcast(value, &shape, &[]));
         }
         let neutral = self.simple(combiner, operands).is_some_and(|(_, neutral)| self.holds(initial[0], neutral));
-        let unpadded = |axis: &WindowAxis| WindowAxis { low: 0, high: 0, base_dilation: 1, ..*axis };
-        let can_skip = |axis: &WindowAxis| *axis == unpadded(axis) || (neutral && axis.low >= 0 && axis.high >= 0);
-        if window.iter().all(can_skip) {
+        let (pad, rest) = separate_padding(&window);
+        if rest == window || (neutral && !window.iter().any(cuts)) {
             return self.fold(combiner, operands, |combiner| Op::ReduceWindow { window, combiner });
         }
-        let pad = Op::Pad {
-            low: window.iter().map(|axis| axis.low).collect(),
-            high: window.iter().map(|axis| axis.high).collect(),
-            interior: window.iter().map(|axis| axis.base_dilation - 1).collect(),
-        };
         let padded = arrays.iter().zip(initial).map(|(&x, &value)| self.apply(pad.clone(), &[x, value]));
         let operands = [&padded.collect::<Result<Values>>()?, initial].concat();
-        self.reduce_window(window.iter().map(unpadded).collect(), combiner, &operands)
+        self.reduce_window(rest, combiner, &operands)
     }
 
     /// A simple fold takes windows as long as the axis, as JAX's does; any other is a loop.
@@ -150,4 +144,19 @@ impl Legalizer {
         let flat = self.apply(Op::Scatter { axes: smallvec![0], combiner }, &operands)?;
         Ok(smallvec![self.reshape(flat, shape)?])
     }
+}
+
+/// Whether some of the padding is negative.
+pub(super) fn cuts(axis: &WindowAxis) -> bool {
+    axis.low < 0 || axis.high < 0
+}
+
+/// The op that makes a window's padding and holes, and the window that then needs none.
+pub(super) fn separate_padding(window: &[WindowAxis]) -> (Op, Vec<WindowAxis>) {
+    let pad = Op::Pad {
+        low: window.iter().map(|axis| axis.low).collect(),
+        high: window.iter().map(|axis| axis.high).collect(),
+        interior: window.iter().map(|axis| axis.base_dilation - 1).collect(),
+    };
+    (pad, window.iter().map(|axis| WindowAxis { low: 0, high: 0, base_dilation: 1, ..*axis }).collect())
 }

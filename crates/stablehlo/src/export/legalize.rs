@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Axes, DType, Kind, Scalar};
-use einloom_graph::{Binary, Builder, Comparison, Fft, Op, Program, Triangle, Unary, ValueId, Values};
+use einloom_graph::{Binary, Builder, Comparison, Fft, Op, Program, Triangle, Unary, ValueId, Values, WindowAxis};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::folds::{cuts, separate_padding};
 use crate::compose::Emit;
 use crate::error::{Result, fault};
 
@@ -90,6 +91,8 @@ impl Legalizer {
             }
             (Op::Binary(Binary::Add | Binary::Max), &[x, y], Some(Kind::Bool)) => self.binary(Binary::Or, x, y),
             (Op::Binary(Binary::Mul | Binary::Min), &[x, y], Some(Kind::Bool)) => self.binary(Binary::And, x, y),
+            (Op::Binary(Binary::Max), &[x, y], Some(Kind::Complex)) => self.extreme(Comparison::Ge, x, y),
+            (Op::Binary(Binary::Min), &[x, y], Some(Kind::Complex)) => self.extreme(Comparison::Le, x, y),
             (&Op::Compare(order), &[x, y], Some(Kind::Complex))
                 if !matches!(order, Comparison::Eq | Comparison::Ne) =>
             {
@@ -108,6 +111,13 @@ impl Legalizer {
                 let counts = self.each(operands, |this, x| this.convert(x, DType::F32))?;
                 self.apply(op.clone(), &counts).and_then(|sums| self.convert(sums, DType::Bool))
             }
+            (Op::Convolution { window, groups }, &[x, filter], _) if window.iter().any(cuts) => {
+                // XLA's CPU convolution can read what negative padding cuts away.
+                let (pad, rest) = separate_padding(&[&[WindowAxis::UNIT; 2], &window[..]].concat());
+                let padded =
+                    self.splat(Scalar::zero(self.dtype(x)), []).and_then(|zero| self.apply(pad, &[x, zero]))?;
+                self.apply(Op::Convolution { window: rest[2..].into(), groups: *groups }, &[padded, filter])
+            }
             (Op::Fft { kind, lengths }, &[x], _) if lengths.rank() > MAX_FFT_RANK => self.long_fft(*kind, lengths, x),
             (&Op::Cholesky(triangle), &[a], _) => self.cholesky(triangle, a),
             _ => return Ok(None),
@@ -120,6 +130,15 @@ impl Legalizer {
         let tied = self.compare(Comparison::Eq, x_real, y_real)?;
         let (first, second) = (self.compare(order, x_real, y_real)?, self.compare(order, x_imaginary, y_imaginary)?);
         self.select(tied, second, first)
+    }
+
+    /// `x` where it is in this order with `y`, but a NaN wherever there is one. XLA would look at real parts alone.
+    fn extreme(&mut self, order: Comparison, x: ValueId, y: ValueId) -> Result<ValueId> {
+        let mut chosen = self.compare(order, x, y).and_then(|first| self.select(first, x, y))?;
+        for z in [y, x] {
+            chosen = self.compare(Comparison::Ne, z, z).and_then(|is_nan| self.select(is_nan, z, chosen))?;
+        }
+        Ok(chosen)
     }
 
     /// StableHLO cannot read a complex number as real ones, nor the other way.

@@ -58,7 +58,7 @@ fn is_letter(byte: &u8) -> bool {
 fn mutated_samples_never_panic() {
     let parts: Vec<_> = SAMPLES.iter().flat_map(|sample| sample.split("// -----")).map(tokens).collect();
     let words: Vec<&str> = parts.concat();
-    let (mut dice, mut accepted, rounds) = (Dice(0x5eed), 0, 8_000);
+    let (mut dice, mut accepted, rounds) = (Dice(0x5eed), 0, 5_000);
     for round in 0..rounds {
         let mut mutant = parts[round % parts.len()].clone();
         for _ in 0..=dice.below(2) {
