@@ -3,12 +3,20 @@
 
 use std::alloc;
 use std::ptr::NonNull;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::ShapeError;
 
 /// A cache line, and the widest vector: aligned rows never split a load.
 const ALIGNMENT: usize = 64;
+
+/// The sizes of block worth keeping for reuse: the allocator recycles smaller ones by itself.
+const SPARE_SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=SPARE_BYTES;
+/// The most memory that is kept for reuse.
+const SPARE_BYTES: usize = 64 << 20;
+
+/// The blocks of dropped results, oldest first. Reusing one spares a page fault, and a clearing, for each page.
+static SPARE: Mutex<Vec<Block>> = Mutex::new(Vec::new());
 
 /// Memory that could not be had.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,12 +35,24 @@ pub enum AllocationError {
 pub struct Storage {
     len: usize,
     block: OnceLock<Block>,
+    recycles: bool,
 }
 
 impl Storage {
     /// `len` zero bytes, not yet allocated.
     pub fn zeros(len: usize) -> Storage {
-        Storage { len, block: OnceLock::new() }
+        Storage { len, block: OnceLock::new(), recycles: false }
+    }
+
+    /// `len` bytes that are about to be overwritten. Until then they may hold what other such storage did.
+    pub fn recycled(len: usize) -> Result<Storage, AllocationError> {
+        let recycles = SPARE_SIZES.contains(&len);
+        let reuse = || {
+            let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+            spare.iter().rposition(|block| block.len() == len).map(|position| spare.remove(position))
+        };
+        let block = recycles.then(reuse).flatten().map_or_else(|| Block::zeroed(len), Ok)?;
+        Ok(Storage { len, block: block.into(), recycles })
     }
 
     /// The size in bytes.
@@ -69,6 +89,18 @@ impl Storage {
     }
 }
 
+impl Drop for Storage {
+    fn drop(&mut self) {
+        let Some(block) = self.block.take().filter(|_| self.recycles) else { return };
+        let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+        spare.push(block);
+        let mut bytes: usize = spare.iter().map(Block::len).sum();
+        while bytes > SPARE_BYTES {
+            bytes -= spare.remove(0).len();
+        }
+    }
+}
+
 /// An allocation with room to align its start. Asking the allocator for the alignment would make it write the zeros,
 /// where otherwise it maps fresh pages.
 #[derive(Debug)]
@@ -89,6 +121,10 @@ impl Block {
         // SAFETY: the layout's size is at least `ALIGNMENT`, so not zero.
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refused)?;
         Ok(Block { base, layout })
+    }
+
+    fn len(&self) -> usize {
+        self.layout.size() - ALIGNMENT
     }
 
     fn start(&self) -> *mut u8 {

@@ -1,0 +1,213 @@
+//! Fusion into cache. Going from the last assignment to the first, a producer joins the group of its first reader if
+//! they can be cut into the same tiles: each task then computes just the region that its readers ask for.
+
+use super::projection::digits;
+use super::tile::{Tiling, required_tasks};
+use crate::arrays::{Arrays, Origin, Table};
+use crate::routine::{Effects, writer_counts};
+use crate::schedule::Contraction;
+use crate::{ArrayId, Assignment, Index, LoopId, LoopKind, Statement, Target};
+
+/// Longer chains gain nothing more, and the bound keeps compiling linear.
+const MAX_MEMBERS: usize = 32;
+
+/// How a member's loop follows a shared axis: a tile that spans `a..=b` of the axis runs the loop over
+/// `scale * a + low ..= scale * b + high`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Span {
+    pub along: LoopId,
+    pub scale: i64,
+    pub low: i64,
+    pub high: i64,
+}
+
+impl Span {
+    /// The iterations in a tile of this size.
+    pub fn extent(&self, tile: usize) -> usize {
+        (self.scale * (tile as i64 - 1) + self.high - self.low + 1) as usize
+    }
+}
+
+/// An axis along which a group can be tiled.
+#[derive(Clone, Debug)]
+pub(crate) struct SharedAxis {
+    pub extent: usize,
+    /// One for each member.
+    pub spans: Vec<Span>,
+}
+
+/// An assignment in a group.
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    pub assignment: Assignment,
+    /// The arrays that it writes and only the group reads. They never exist whole.
+    pub scratch: Vec<ArrayId>,
+    pub cycles: f64,
+    pub contraction: Option<Contraction>,
+}
+
+/// The assignments of one kernel.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    /// The last to run comes first.
+    pub members: Vec<Member>,
+    /// Outermost first.
+    pub axes: Vec<SharedAxis>,
+}
+
+/// Gathers scheduled assignments into groups.
+pub(crate) fn group<Body>(
+    statements: Vec<Statement<Assignment, Body>>,
+    arrays: &Arrays,
+    target: &Target,
+) -> Vec<Statement<Group, Body>> {
+    let writers = writer_counts(arrays, &statements);
+    // The positions in `placed` of the first and the last reader of each array.
+    let mut readers: Table<Option<(usize, usize)>> = arrays.table(None);
+    let mut placed: Vec<Statement<Group, Body>> = Vec::new();
+    for statement in statements.into_iter().rev() {
+        let (reads, writes) = (statement.reads(), statement.writes());
+        let first_reader = writes.iter().filter_map(|&array| Some(readers[array]?.0)).max();
+        let mut position = placed.len();
+        match (statement, first_reader.map(|reader| (reader, &mut placed[reader]))) {
+            (Statement::Compute(producer), Some((reader, Statement::Compute(group))))
+                if writes.iter().all(|&array| writers[array] == 1) =>
+            {
+                let private = |&array: &ArrayId| {
+                    arrays[array].origin == Origin::Temporary && readers[array] == Some((reader, reader))
+                };
+                match group.admit(Member::new(producer, writes.into_iter().filter(private).collect()), arrays, target) {
+                    None => position = reader,
+                    Some(refused) => placed.push(Statement::Compute(Group::new(refused.assignment))),
+                }
+            }
+            (statement, _) => placed.push(statement.map(Group::new, |body| body)),
+        }
+        for array in reads {
+            let (first, last) = readers[array].unwrap_or((position, position));
+            readers[array] = Some((first.max(position), last.min(position)));
+        }
+    }
+    placed.reverse();
+    placed
+}
+
+impl Member {
+    fn new(assignment: Assignment, scratch: Vec<ArrayId>) -> Member {
+        Member { cycles: assignment.cycles(), contraction: Contraction::of(&assignment), assignment, scratch }
+    }
+}
+
+impl Group {
+    fn new(assignment: Assignment) -> Group {
+        let axes = (assignment.loops_of(LoopKind::Independent).iter())
+            .map(|along| SharedAxis {
+                extent: assignment.extent(along),
+                spans: vec![Span { along, scale: 1, low: 0, high: 0 }],
+            })
+            .collect();
+        Group { members: vec![Member::new(assignment, Vec::new())], axes }
+    }
+
+    /// About how many cycles the whole takes on one core.
+    pub fn cycles(&self) -> f64 {
+        self.members.iter().map(|member| member.cycles).sum()
+    }
+
+    pub fn has_contraction(&self) -> bool {
+        self.members.iter().any(|member| member.contraction.is_some())
+    }
+
+    /// Takes `producer` in if that pays, and otherwise hands it back.
+    fn admit(&mut self, producer: Member, arrays: &Arrays, target: &Target) -> Option<Member> {
+        if self.members.len() == MAX_MEMBERS {
+            return Some(producer);
+        }
+        let mut axes: Vec<SharedAxis> = Vec::new();
+        let (mut dropped, mut dropped_outer) = (false, false);
+        for axis in &self.axes {
+            let free = |span: &Span| axes.iter().all(|other| other.spans[self.members.len()].along != span.along);
+            match self.span(axis, &producer, arrays).filter(free) {
+                Some(span) => {
+                    dropped_outer |= dropped;
+                    axes.push(SharedAxis { extent: axis.extent, spans: [&axis.spans[..], &[span]].concat() });
+                }
+                None => dropped = true,
+            }
+        }
+        let read = |array: &ArrayId| self.members.iter().any(|member| member.assignment.reads().contains(array));
+        let bytes: usize = producer
+            .assignment
+            .writes()
+            .iter()
+            .filter(|array| read(array))
+            .map(|&array| arrays[array].ty.bytes())
+            .sum();
+
+        let before = std::mem::replace(&mut self.axes, axes);
+        self.members.push(producer);
+        // A contraction, or a tile that is not a run of rows, gives up freedom: only a large array is worth that.
+        let constrains = dropped_outer || self.has_contraction();
+        let worthwhile = !constrains || bytes > target.l2_bytes / 2 || required_tasks(self.cycles()) == 1;
+        if worthwhile && Tiling::choose(self, target).is_sound(self, target) {
+            return None;
+        }
+        self.axes = before;
+        self.members.pop()
+    }
+
+    /// The part of `producer` that the members need for a tile of `axis`, if one of its loops follows that axis.
+    fn span(&self, axis: &SharedAxis, producer: &Member, arrays: &Arrays) -> Option<Span> {
+        let source = &producer.assignment;
+        let mut union: Option<Span> = None;
+        for (member, span) in self.members.iter().zip(&axis.spans) {
+            for (_, read) in member.assignment.loads() {
+                let Some(written) = source.targets().find(|written| written.array == read.array) else { continue };
+                let mut moving =
+                    (0..read.indices.len()).filter(|&each| read.indices[each].loops().contains(span.along));
+                let (Some(each), None) = (moving.next(), moving.next()) else { return None };
+                let extent = arrays[read.array].ty.shape[each];
+                let needed =
+                    follow(span, &member.assignment, &read.indices[each], source, &written.indices[each], extent)?;
+                let known = union.get_or_insert(needed);
+                if (known.along, known.scale) != (needed.along, needed.scale) {
+                    return None;
+                }
+                (known.low, known.high) = (known.low.min(needed.low), known.high.max(needed.high));
+            }
+        }
+        let span = union?;
+        let extent = source.extent(span.along) as i64;
+        // What outlives the kernel must be written once: by no two tasks, and by some task.
+        let partitions = (span.low, span.high) == (0, span.scale - 1) && span.scale * axis.extent as i64 >= extent;
+        let private = producer.scratch.len() == source.writes.len();
+        let narrow = 2 * (span.high - span.low + 1 - span.scale) < extent;
+        (source.loops[span.along.0].kind == LoopKind::Independent && (partitions || private && narrow)).then_some(span)
+    }
+}
+
+/// The span of the producer whose `written` index must cover what `read` reaches over the reader's `span`.
+fn follow(
+    span: &Span,
+    reader: &Assignment,
+    read: &Index,
+    producer: &Assignment,
+    written: &Index,
+    extent: usize,
+) -> Option<Span> {
+    let step = read.coefficient(span.along);
+    if read.loaded().next().is_some() || read.loop_terms().any(|(_, other)| other.abs() > step) {
+        return None;
+    }
+    let (low, high) = read.without(span.along.into()).range(&reader.loops).into_inner();
+    // A ragged split counts past the end of its axis, under a guard.
+    let along = *digits(written, producer.points(written.loops()).max(extent), &producer.loops)?.last()?;
+    let (weight, scale) = (written.coefficient(along), span.scale.checked_mul(step)?);
+    let end = |own: i64, rest: i64| Some(own.checked_mul(step)?.checked_add(rest)?.div_euclid(weight));
+    (scale % weight == 0).then_some(Span {
+        along,
+        scale: scale / weight,
+        low: end(span.low, low)?,
+        high: end(span.high, high)?,
+    })
+}

@@ -1,0 +1,244 @@
+//! Fusion into registers. Going from the last assignment to the first, each is computed inside its readers, or stored
+//! on the way by the first of them, or left on its own.
+
+use einloom_core::DType;
+
+use super::projection::{Obstacle, covers, solve};
+use crate::arrays::{Arrays, Origin, Table};
+use crate::assignment::Composer;
+use crate::routine::{Effects, writer_counts};
+use crate::schedule::{Contraction, SHORT_LOOP};
+use crate::{Access, ArrayId, Assignment, LoopKind, Node, Routine, Statement};
+
+/// Fusing more nodes than this saves next to no traffic, and the bound keeps compiling linear.
+const MAX_NODES: usize = 256;
+/// What it costs to read a stored element, in the units of [`Node::arithmetic`].
+const LOAD: f64 = 2.0;
+/// What it costs to store one.
+const STORE: f64 = 3.0;
+
+/// Fuses the assignments of a routine, and of those inside it, and drops what nothing reads.
+pub fn inline(mut routine: Routine) -> Routine {
+    let statements = std::mem::take(&mut routine.statements);
+    let mut fusion = Fusion {
+        arrays: &routine.arrays,
+        writers: writer_counts(&routine.arrays, &statements),
+        costs: cell_costs(&routine.arrays, &statements),
+        readers: routine.arrays.table(Vec::new()),
+        placed: Vec::new(),
+    };
+    for statement in statements.into_iter().rev() {
+        match statement {
+            Statement::Compute(assignment) => fusion.visit(assignment),
+            other => fusion.place(other.map(|same| same, inline)),
+        }
+    }
+    routine.statements = fusion.placed.into_iter().rev().collect();
+    routine
+}
+
+struct Fusion<'a> {
+    arrays: &'a Arrays,
+    writers: Table<usize>,
+    costs: Table<f64>,
+    /// The positions in `placed` of each array's readers.
+    readers: Table<Vec<usize>>,
+    /// The statements that stay, last first.
+    placed: Vec<Statement<Assignment, Routine>>,
+}
+
+impl Fusion<'_> {
+    fn visit(&mut self, mut producer: Assignment) {
+        let (arrays, stores) = (self.arrays, producer.writes.len());
+        let exposed = |array: ArrayId| arrays[array].origin != Origin::Temporary;
+        producer.writes.retain(|write| exposed(write.target.array) || !self.readers[write.target.array].is_empty());
+        if producer.writes.is_empty() {
+            return;
+        }
+        if producer.writes.len() < stores {
+            producer = producer.reindexed(producer.loops.clone(), &producer.counters());
+        }
+        let Some(array) = sole_product(&producer, arrays, &self.writers) else {
+            return self.place(Statement::Compute(producer));
+        };
+
+        let readers = self.readers[array].clone();
+        if is_free(&producer) {
+            for position in readers {
+                if let Some(fused) = self.fused(&producer, position, Storing::No) {
+                    self.replace(position, fused, array);
+                }
+            }
+        } else if !exposed(array) && self.recomputing_pays(&producer, array) {
+            let fused: Option<Vec<_>> =
+                readers.iter().map(|&position| self.fused(&producer, position, Storing::No)).collect();
+            for (position, fused) in readers.into_iter().zip(fused.unwrap_or_default()) {
+                self.replace(position, fused, array);
+            }
+        }
+        if !exposed(array) && self.readers[array].is_empty() {
+            return;
+        }
+        match self.host(array).and_then(|position| Some((position, self.fused(&producer, position, Storing::Yes)?))) {
+            Some((position, fused)) => self.replace(position, fused, array),
+            None => self.place(Statement::Compute(producer)),
+        }
+    }
+
+    fn place(&mut self, statement: Statement<Assignment, Routine>) {
+        self.placed.push(statement);
+        self.note_reads(self.placed.len() - 1);
+    }
+
+    fn replace(&mut self, position: usize, fused: Assignment, absorbed: ArrayId) {
+        self.placed[position] = Statement::Compute(fused);
+        self.readers[absorbed].retain(|&reader| reader != position);
+        self.note_reads(position);
+    }
+
+    fn note_reads(&mut self, position: usize) {
+        for array in self.placed[position].reads() {
+            if let Err(rank) = self.readers[array].binary_search(&position) {
+                self.readers[array].insert(rank, position);
+            }
+        }
+    }
+
+    fn assignment(&self, position: usize) -> Option<&Assignment> {
+        if let Statement::Compute(assignment) = &self.placed[position] { Some(assignment) } else { None }
+    }
+
+    /// The first reader of `array`, if it reads every cell exactly once, and so can store them all.
+    fn host(&self, array: ArrayId) -> Option<usize> {
+        let position = *self.readers[array].last()?;
+        let reader = self.assignment(position)?;
+        let [access] = reads_of(reader, array)[..] else { return None };
+        let (all, reduced) = (reader.all_loops(), reader.loops_of(LoopKind::Reduction));
+        let once = access.loops() == all || access.loops() == all - reduced;
+        let plain = reader.guards.is_empty() && reader.loops_of(LoopKind::Ordered).is_empty();
+        (once && plain && covers(access, &self.arrays[array].ty.shape, &reader.loops)).then_some(position)
+    }
+
+    /// Whether computing the cells wherever they are read costs less than storing them.
+    fn recomputing_pays(&self, producer: &Assignment, array: ArrayId) -> bool {
+        let (readers, hosted) = (&self.readers[array], self.host(array).is_some());
+        if !producer.accumulators.is_empty() {
+            return hosted && readers.len() == 1;
+        }
+        let mut reads = 0.0;
+        for reader in readers.iter().filter_map(|&position| self.assignment(position)) {
+            let factors = Contraction::of(reader).map(|contraction| contraction.loads(reader));
+            if factors.is_some_and(|loads| loads.iter().any(|access| access.array == array)) {
+                return false;
+            }
+            reads += reads_of(reader, array).into_iter().map(|access| self.evaluations(reader, access)).sum::<f64>();
+        }
+        let (cost, reads) = (self.costs[array], reads / self.arrays[array].len() as f64);
+        reads * cost < cost + STORE + (reads - f64::from(hosted)) * LOAD
+    }
+
+    /// How often a load is evaluated inside its array.
+    fn evaluations(&self, reader: &Assignment, access: &Access) -> f64 {
+        let (all, reduced) = (reader.all_loops(), reader.loops_of(LoopKind::Reduction));
+        let indirect = access.indices.iter().any(|index| index.loaded().next().is_some());
+        let varies = if indirect { all } else { access.loops() };
+        let around = if varies.meets(reduced) { all } else { all - reduced };
+        // Short loops are unrolled, and their iterations share what does not vary with them.
+        let shared = reader.loops_of(LoopKind::Independent) - varies;
+        let runs = if reader.points(shared) <= SHORT_LOOP { around - shared } else { around };
+        let inside = access.indices.iter().zip(self.arrays[access.array].ty.shape.iter()).map(|(index, &extent)| {
+            let (first, last) = index.range(&reader.loops).into_inner();
+            let (first, last) = (first as f64, last as f64);
+            (last.min(extent as f64 - 1.0) - first.max(0.0) + 1.0).max(0.0) / (last - first + 1.0)
+        });
+        reader.points(runs) as f64 * inside.product::<f64>()
+    }
+
+    /// The reader at `position`, with `producer` computed in place of each load of its array.
+    fn fused(&self, producer: &Assignment, position: usize, storing: Storing) -> Option<Assignment> {
+        let (write, mut reader) = (&producer.writes[0], self.assignment(position)?.clone());
+        let array = write.target.array;
+        let growth = reads_of(&reader, array).len() * producer.nodes.len();
+        let both_reduce = !producer.accumulators.is_empty() && !reader.accumulators.is_empty();
+        if both_reduce || (producer.nodes.len() > 1 && reader.nodes.len() + growth > MAX_NODES) {
+            return None;
+        }
+        let obstacle = |reader: &Assignment| {
+            reads_of(reader, array)
+                .into_iter()
+                .find_map(|read| solve(producer, &write.target, &read.indices, &reader.loops).err())
+        };
+        while let Some(obstacle) = obstacle(&reader) {
+            let Obstacle::Split(id, run) = obstacle else { return None };
+            reader = reader.split(id, run);
+        }
+
+        let mut composer = Composer::over(reader.loops.clone());
+        let reduced = producer.loops_of(LoopKind::Reduction).iter();
+        let reduced: Vec<_> =
+            reduced.map(|id| (id, composer.counter(producer.extent(id), LoopKind::Reduction))).collect();
+        let mut solvable = true;
+        composer.import_all(&reader, &reader.counters(), |composer, node, dtype: DType| {
+            let Node::Load(read) = &node else { return composer.add(node, dtype) };
+            if read.array != array {
+                return composer.add(node, dtype);
+            }
+            // A loaded index may have just become affine, and with that, unsolvable.
+            let Ok(mut counters) = solve(producer, &write.target, &read.indices, composer.loops()) else {
+                solvable = false;
+                return composer.add(node, dtype);
+            };
+            reduced.iter().for_each(|(id, counter)| counters[id.0] = counter.clone());
+            let value = composer.import_body(producer, &counters, Composer::add).node(write.value);
+            if storing == Storing::Yes {
+                composer.write(read.clone(), value);
+            }
+            value
+        });
+        solvable.then(|| composer.finish())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Storing {
+    Yes,
+    No,
+}
+
+fn reads_of(reader: &Assignment, array: ArrayId) -> Vec<&Access> {
+    reader.loads().map(|(_, access)| access).filter(|access| access.array == array).collect()
+}
+
+/// The one array that `producer` writes, if it alone writes each cell once, after any reduction.
+fn sole_product(producer: &Assignment, arrays: &Arrays, writers: &Table<usize>) -> Option<ArrayId> {
+    let [write] = &producer.writes[..] else { return None };
+    let array = write.target.array;
+    let whole = producer.guards.is_empty() && covers(&write.target, &arrays[array].ty.shape, &producer.loops);
+    (writers[array] == 1 && whole && !producer.is_inner(write)).then_some(array)
+}
+
+/// Whether `producer` is a view, a constant or a counter, which cost nothing to repeat.
+fn is_free(producer: &Assignment) -> bool {
+    matches!(producer.nodes[..], [(Node::Load(_) | Node::Constant(_) | Node::Position(_) | Node::Holds(_), _)])
+}
+
+/// What it costs to compute a cell of each array, along with the producers that are likely to be inlined into it.
+fn cell_costs(arrays: &Arrays, statements: &[Statement<Assignment, Routine>]) -> Table<f64> {
+    let mut reads = arrays.table(0);
+    statements.iter().flat_map(Effects::reads).for_each(|array| reads[array] += 1);
+    let (mut costs, mut cost_to_read) = (arrays.table(0.0), arrays.table(LOAD));
+    for statement in statements {
+        let Statement::Compute(assignment) = statement else { continue };
+        let cells = assignment.points(assignment.all_loops()) as f64;
+        // An operand that is broadcast stays in cache, and is not inlined.
+        let operand = |array: ArrayId| cost_to_read[array] * (arrays[array].len() as f64 / cells).min(1.0);
+        let cost = assignment.arithmetic() + assignment.reads().into_iter().map(operand).sum::<f64>();
+        for array in assignment.writes() {
+            costs[array] = cost;
+            if is_free(assignment) || (reads[array] == 1 && assignment.accumulators.is_empty()) {
+                cost_to_read[array] = cost;
+            }
+        }
+    }
+    costs
+}

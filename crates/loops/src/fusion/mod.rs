@@ -1,0 +1,8 @@
+//! Fusion, at two levels: into registers by inlining, and into cache by sharing tiles.
+
+pub(crate) mod group;
+mod inline;
+mod projection;
+pub(crate) mod tile;
+
+pub use inline::inline;

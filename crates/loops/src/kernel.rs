@@ -1,0 +1,127 @@
+//! What a back end compiles: loop nests that run once for each point of a grid.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::arrays::Arrays;
+use crate::fusion::group::Group;
+use crate::fusion::tile::{TASK_CYCLES, Tiling};
+use crate::plan::arena::{self, Lifetime};
+use crate::routine::{Effects, indented, list};
+use crate::schedule::nest::nest;
+use crate::{Access, ArrayId, Assignment, Target};
+
+/// Where one of a kernel's arrays starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// At the pointer that the kernel is given in this position.
+    Argument(usize),
+    /// This many bytes into the running thread's scratch memory.
+    Scratch(usize),
+}
+
+/// Loop nests that a task runs one after another. Tasks may run in any order, or at once.
+///
+/// A nest is an assignment whose accesses are flat positions, and whose loops come in this order: the grid's, the
+/// serial ones that do not reduce, those that do, the unrolled ones, and at most one vector. Kernels name nothing
+/// outside themselves, so equal ones share their code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    /// The extents of the grid. There is a task for each point.
+    pub grid: Vec<usize>,
+    /// Where each array of the nests is.
+    pub places: Vec<Place>,
+    /// The scratch memory that a task needs.
+    pub scratch_bytes: usize,
+    /// The nests, in order.
+    pub nests: Vec<Assignment>,
+}
+
+/// A kernel, applied to arrays of a routine.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// The kernel.
+    pub kernel: Kernel,
+    /// Its arguments.
+    pub arguments: Vec<ArrayId>,
+    /// The most threads that the work is worth.
+    pub useful_threads: usize,
+}
+
+impl Launch {
+    pub(crate) fn new(group: &Group, arrays: &mut Arrays, target: &Target) -> Launch {
+        let (grid, stages, scratch) = Tiling::choose(group, target).apply(group, arrays);
+        let mut nests: Vec<Assignment> = stages.into_iter().map(|stage| nest(stage, arrays, target)).collect();
+
+        let lifetimes: Vec<Lifetime> = (scratch.iter())
+            .map(|&array| {
+                let uses = |nest: &Assignment| nest.accesses().any(|access| access.array == array);
+                let first = nests.iter().position(uses).unwrap_or_default();
+                Lifetime {
+                    first,
+                    last: nests.iter().rposition(uses).unwrap_or_default(),
+                    bytes: arrays[array].ty.bytes(),
+                }
+            })
+            .collect();
+        let (offsets, scratch_bytes) = arena::allocate(&lifetimes);
+
+        let (mut known, mut places, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
+        for nest in &mut nests {
+            nest.map_accesses(|access| {
+                let local = known.iter().position(|&array| array == access.array).unwrap_or_else(|| {
+                    known.push(access.array);
+                    places.push(match scratch.iter().position(|&array| array == access.array) {
+                        Some(position) => Place::Scratch(offsets[position]),
+                        None => {
+                            arguments.push(access.array);
+                            Place::Argument(arguments.len() - 1)
+                        }
+                    });
+                    known.len() - 1
+                });
+                access.array = ArrayId(local);
+            });
+        }
+        let useful_threads = ((group.cycles() / TASK_CYCLES) as usize).max(1);
+        Launch { kernel: Kernel { grid, places, scratch_bytes, nests }, arguments, useful_threads }
+    }
+
+    /// Whether `written` may lie in the buffer of `read`: each cell of that is loaded only at the point that stores it.
+    pub(crate) fn can_overwrite(&self, read: ArrayId, written: ArrayId) -> bool {
+        self.kernel.nests.iter().all(|nest| {
+            let store = nest.targets().find(|target| self.argument(target) == Some(written));
+            let mut loads = nest.loads().filter(|(_, load)| self.argument(load) == Some(read));
+            loads.all(|(_, load)| store.is_some_and(|store| store.indices == load.indices))
+        })
+    }
+
+    fn argument(&self, access: &Access) -> Option<ArrayId> {
+        match self.kernel.places[access.array.0] {
+            Place::Argument(position) => Some(self.arguments[position]),
+            Place::Scratch(_) => None,
+        }
+    }
+}
+
+impl Effects for Launch {
+    fn reads(&self) -> Vec<ArrayId> {
+        self.kernel.nests.iter().flat_map(Assignment::loads).filter_map(|(_, load)| self.argument(load)).collect()
+    }
+
+    fn writes(&self) -> Vec<ArrayId> {
+        self.kernel.nests.iter().flat_map(Assignment::targets).filter_map(|target| self.argument(target)).collect()
+    }
+}
+
+impl Display for Launch {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Kernel { grid, scratch_bytes, nests, places } = &self.kernel;
+        writeln!(f, "kernel({}) over {grid:?}, with {scratch_bytes} bytes of scratch", list(&self.arguments))?;
+        let scratch = places.iter().enumerate().filter(|(_, place)| matches!(place, Place::Scratch(_)));
+        let scratch: Vec<ArrayId> = scratch.map(|(local, _)| ArrayId(local)).collect();
+        if !scratch.is_empty() {
+            writeln!(f, "  scratch: {}", list(&scratch))?;
+        }
+        nests.iter().try_for_each(|nest| indented(f, nest))
+    }
+}

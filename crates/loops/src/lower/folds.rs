@@ -1,0 +1,290 @@
+//! Reductions over axes and windows, prefix folds, and the two halves of max pooling's derivative.
+
+use einloom_core::{Axes, DType, Scalar, Shape};
+use einloom_graph::{Binary, Comparison, Direction, Program, Unary, WindowAxis};
+
+use super::Lowering;
+use crate::assignment::{Composer, linear};
+use crate::{Access, ArrayId, Index, LoopKind, Node, NodeId, Update};
+
+impl Lowering {
+    pub(super) fn reduce(&mut self, operands: &[ArrayId], axes: &[usize], combiner: &Program, results: &[ArrayId]) {
+        let (sources, initial) = operands.split_at(results.len());
+        let shape = self.ty(sources[0]).shape.clone();
+        let mut composer = Composer::default();
+        let kind = |axis| if axes.contains(&axis) { LoopKind::Reduction } else { LoopKind::Independent };
+        let point: Vec<Index> = (0..shape.rank()).map(|axis| composer.counter(shape[axis], kind(axis))).collect();
+        let cell = (0..shape.rank()).filter(|axis| !axes.contains(axis)).map(|axis| point[axis].clone()).collect();
+
+        let (initial, terms) = (self.loads(&mut composer, initial, &[]), self.loads(&mut composer, sources, &point));
+        let values = fold(&mut composer, combiner, &initial, &terms);
+        self.finish(composer, results, cell, values);
+    }
+
+    pub(super) fn reduce_window(
+        &mut self,
+        operands: &[ArrayId],
+        window: &[WindowAxis],
+        combiner: &Program,
+        results: &[ArrayId],
+    ) {
+        let (sources, initial) = operands.split_at(results.len());
+        let holes: Vec<_> = window.iter().map(|&axis| WindowAxis { low: 0, high: 0, ..axis }).collect();
+        let sources: Vec<ArrayId> =
+            sources.iter().zip(initial).map(|(&source, &filler)| self.padded(source, filler, &holes)).collect();
+        let mut composer = Composer::default();
+        let Sliding { positions, cell, .. } = Sliding::new(&mut composer, &self.ty(results[0]).shape, window);
+
+        let shape = &self.ty(sources[0]).shape;
+        let inside =
+            if shape.contains(&0) { composer.constant(Scalar::new(false)) } else { composer.inside(&cell, shape) };
+        let (initial, terms) = (self.loads(&mut composer, initial, &[]), self.loads(&mut composer, &sources, &cell));
+        let terms: Vec<NodeId> =
+            terms.iter().zip(&initial).map(|(&x, &filler)| composer.select(inside, x, filler)).collect();
+        let values = fold(&mut composer, combiner, &initial, &terms);
+        self.finish(composer, results, positions, values);
+    }
+
+    pub(super) fn cumulative(
+        &mut self,
+        operands: &[ArrayId],
+        axis: usize,
+        direction: Direction,
+        combiner: &Program,
+        results: &[ArrayId],
+    ) {
+        let (sources, initial) = operands.split_at(results.len());
+        let shape = self.ty(sources[0]).shape.clone();
+        let mut composer = Composer::default();
+        let kind = |each| if each == axis { LoopKind::Reduction } else { LoopKind::Independent };
+        let mut cell: Vec<Index> = (0..shape.rank()).map(|each| composer.counter(shape[each], kind(each))).collect();
+        if direction == Direction::Backward {
+            cell[axis] = -cell[axis].clone() + (shape[axis] as i64 - 1);
+        }
+
+        let (initial, terms) = (self.loads(&mut composer, initial, &[]), self.loads(&mut composer, sources, &cell));
+        let values = match (shape[axis], widening(combiner)) {
+            (1, _) => composer.call(combiner, &[initial, terms].concat()),
+            (_, Some((function, dtype))) => {
+                let [initial, term] = [initial[0], terms[0]].map(|value| composer.convert(value, dtype));
+                step(&mut composer, &[initial], |composer, running| vec![composer.binary(function, running[0], term)])
+                    .next
+            }
+            _ => {
+                step(&mut composer, &initial, |composer, running| composer.call(combiner, &[running, &terms].concat()))
+                    .next
+            }
+        };
+        self.finish(composer, results, cell, values);
+    }
+
+    pub(super) fn select_and_gather(
+        &mut self,
+        operands: &[ArrayId],
+        window: &[WindowAxis],
+        select: &Program,
+        result: ArrayId,
+    ) {
+        let mut composer = Composer::default();
+        let sliding = Sliding::new(&mut composer, &self.ty(result).shape, window);
+        let value = self.load(&mut composer, operands[1], &sliding.cell);
+        let nothing = Scalar::zero(self.ty(result).dtype);
+        let picked = self.pick(&mut composer, operands[0], &sliding, select, value, nothing);
+        self.finish(composer, &[result], sliding.positions, vec![picked]);
+    }
+
+    pub(super) fn select_and_scatter(
+        &mut self,
+        operands: &[ArrayId],
+        window: &[WindowAxis],
+        select: &Program,
+        combiner: &Program,
+        result: ArrayId,
+    ) {
+        let &[operand, source, initial] = operands else { unreachable!("the shape rule counts the operands") };
+        let (shape, positions) = (self.ty(operand).shape.clone(), self.ty(source).shape.clone());
+        let sizes: Shape = window.iter().map(|axis| axis.size).collect();
+
+        // First, which cell of each window is picked.
+        let mut composer = Composer::default();
+        let sliding = Sliding::new(&mut composer, &positions, window);
+        let place = composer.position(linear(&sliding.offsets, &sizes));
+        let dtype = composer.dtype(place);
+        let picks = self.temporary(self.ty(source).with_dtype(dtype));
+        let picked = self.pick(&mut composer, operand, &sliding, select, place, Scalar::from_integer(dtype, -1));
+        self.finish(composer, &[picks], sliding.positions, vec![picked]);
+
+        // Then every cell of every window asks whether it is the one, so that the projection stays affine.
+        let tiles = |(axis, each): (usize, &WindowAxis)| {
+            (each.stride, each.dilation, each.low) == (each.size, 1, 0) && each.size * positions[axis] == shape[axis]
+        };
+        let partitions = window.iter().enumerate().all(tiles);
+        if !partitions {
+            self.map(result, |this, composer, _| this.load(composer, initial, &[]));
+        }
+        let overlaps = |axis: &WindowAxis| axis.size.saturating_sub(1) * axis.dilation >= axis.stride;
+        let kind = |axis: &WindowAxis| if overlaps(axis) { LoopKind::Ordered } else { LoopKind::Independent };
+        let mut composer = Composer::default();
+        let sliding = Sliding::with_kinds(&mut composer, &positions, window, kind, kind);
+        let place = composer.add(Node::Position(linear(&sliding.offsets, &sizes)), dtype);
+        let picked = self.load(&mut composer, picks, &sliding.positions);
+        let chosen = composer.compare(Comparison::Eq, picked, place);
+        let old = if partitions {
+            self.load(&mut composer, initial, &[])
+        } else {
+            self.load(&mut composer, result, &sliding.cell)
+        };
+        let new = self.load(&mut composer, source, &sliding.positions);
+        let combined = composer.call(combiner, &[old, new])[0];
+        let value = composer.select(chosen, combined, old);
+        self.write_inside(&mut composer, result, sliding.cell, value);
+        self.push(composer);
+    }
+
+    /// The `value` at the cell that `select` picks in each window of `operand`, or `nothing` if there is no such cell.
+    fn pick(
+        &self,
+        composer: &mut Composer,
+        operand: ArrayId,
+        sliding: &Sliding,
+        select: &Program,
+        value: NodeId,
+        nothing: Scalar,
+    ) -> NodeId {
+        let ty = self.ty(operand);
+        if ty.shape.contains(&0) {
+            return composer.constant(nothing);
+        }
+        let (inside, candidate) =
+            (composer.inside(&sliding.cell, &ty.shape), self.load(composer, operand, &sliding.cell));
+        let initial = [nothing, Scalar::zero(ty.dtype), Scalar::new(true)].map(|value| composer.constant(value));
+        let state = step(composer, &initial, |composer, running| {
+            let &[picked, best, empty] = running else { unreachable!("there are three accumulators") };
+            let keeps = composer.call(select, &[best, candidate])[0];
+            let loses = composer.add(Node::Unary(Unary::Not, keeps), DType::Bool);
+            let yields = composer.binary(Binary::Or, empty, loses);
+            let takes = composer.binary(Binary::And, inside, yields);
+            let no = composer.constant(Scalar::new(false));
+            vec![
+                composer.select(takes, value, picked),
+                composer.select(takes, candidate, best),
+                composer.select(inside, no, empty),
+            ]
+        });
+        state.last[0]
+    }
+
+    /// `source` with the holes and padding of `window`, which covers its last axes.
+    pub(super) fn padded(&mut self, source: ArrayId, filler: ArrayId, window: &[WindowAxis]) -> ArrayId {
+        let shape = self.ty(source).shape.clone();
+        let window = [&vec![WindowAxis::UNIT; shape.rank() - window.len()], window].concat();
+        if window.iter().all(|axis| (axis.low, axis.high, axis.base_dilation) == (0, 0, 1)) {
+            return source;
+        }
+        let cells = |(axis, &extent): (&WindowAxis, &usize)| {
+            WindowAxis { size: 1, stride: 1, ..*axis }.positions(extent).expect("the shape rule checks the window")
+        };
+        let ty = self.ty(source).with_shape(window.iter().zip(shape.iter()).map(cells).collect::<Shape>());
+        if ty.checked_bytes().is_err() {
+            self.overflowed = true;
+            return source;
+        }
+        let result = self.temporary(ty);
+        let low: Axes<isize> = window.iter().map(|axis| axis.low).collect();
+        let interior: Axes = window.iter().map(|axis| axis.base_dilation - 1).collect();
+        self.pad(source, filler, &low, &interior, result);
+        result
+    }
+
+    fn loads(&self, composer: &mut Composer, arrays: &[ArrayId], indices: &[Index]) -> Vec<NodeId> {
+        arrays.iter().map(|&array| self.load(composer, array, indices)).collect()
+    }
+
+    /// Rounds each value to its result's dtype, and stores it.
+    pub(super) fn finish(
+        &mut self,
+        mut composer: Composer,
+        results: &[ArrayId],
+        cell: Vec<Index>,
+        values: Vec<NodeId>,
+    ) {
+        for (&result, value) in results.iter().zip(values) {
+            let value = composer.convert(value, self.ty(result).dtype);
+            composer.write(Access::new(result, cell.clone()), value);
+        }
+        self.push(composer);
+    }
+}
+
+/// The loops of a sliding window.
+struct Sliding {
+    /// Which window.
+    positions: Vec<Index>,
+    /// Which cell of the window.
+    offsets: Vec<Index>,
+    /// Where that is in the operand.
+    cell: Vec<Index>,
+}
+
+impl Sliding {
+    fn new(composer: &mut Composer, counts: &[usize], window: &[WindowAxis]) -> Sliding {
+        Sliding::with_kinds(composer, counts, window, |_| LoopKind::Independent, |_| LoopKind::Reduction)
+    }
+
+    fn with_kinds(
+        composer: &mut Composer,
+        counts: &[usize],
+        window: &[WindowAxis],
+        across: impl Fn(&WindowAxis) -> LoopKind,
+        within: impl Fn(&WindowAxis) -> LoopKind,
+    ) -> Sliding {
+        let positions: Vec<Index> =
+            window.iter().zip(counts).map(|(axis, &count)| composer.counter(count, across(axis))).collect();
+        let offsets: Vec<Index> = window.iter().map(|axis| composer.counter(axis.size, within(axis))).collect();
+        let cell = (window.iter().zip(positions.iter().zip(&offsets)))
+            .map(|(axis, (position, offset))| {
+                position.clone() * axis.stride as i64 + offset.clone() * axis.dilation as i64 - axis.low as i64
+            })
+            .collect();
+        Sliding { positions, offsets, cell }
+    }
+}
+
+/// The function and the accumulator's dtype, if `combiner` may be applied in any order.
+fn widening(combiner: &Program) -> Option<(Binary, DType)> {
+    let dtype = combiner.ty(combiner.outputs()[0]).dtype;
+    let function = combiner.as_binary().filter(|function| function.neutral(dtype).is_some())?;
+    Some((function, dtype.accumulator()))
+}
+
+/// Folds `terms` over the reduction loops, and gives the final values.
+fn fold(composer: &mut Composer, combiner: &Program, initial: &[NodeId], terms: &[NodeId]) -> Vec<NodeId> {
+    let Some((function, dtype)) = widening(combiner) else {
+        return step(composer, initial, |composer, running| composer.call(combiner, &[running, terms].concat())).last;
+    };
+    let [initial, term] = [initial[0], terms[0]].map(|value| composer.convert(value, dtype));
+    vec![composer.accumulate(initial, Update::Fold(function, term))]
+}
+
+/// The values of accumulators after this iteration, and after the last.
+struct Carried {
+    next: Vec<NodeId>,
+    last: Vec<NodeId>,
+}
+
+/// Carries values across the reduction loops, in order.
+fn step(
+    composer: &mut Composer,
+    initial: &[NodeId],
+    advance: impl FnOnce(&mut Composer, &[NodeId]) -> Vec<NodeId>,
+) -> Carried {
+    let running: Vec<NodeId> = initial
+        .iter()
+        .enumerate()
+        .map(|(each, &value)| composer.add(Node::Running(each), composer.dtype(value)))
+        .collect();
+    let next = advance(composer, &running);
+    let last =
+        initial.iter().zip(&next).map(|(&initial, &next)| composer.accumulate(initial, Update::Step(next))).collect();
+    Carried { next, last }
+}

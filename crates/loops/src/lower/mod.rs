@@ -1,0 +1,207 @@
+//! From a program to a routine: each primitive becomes an assignment or two, and fusion does the rest.
+
+mod contraction;
+mod control;
+mod folds;
+mod indexing;
+mod views;
+
+use einloom_core::{Array, ArrayType, Scalar};
+use einloom_graph::{Instruction, Op, Program, ValueId};
+use rustc_hash::FxHashMap;
+
+use crate::arrays::Origin;
+use crate::assignment::Composer;
+use crate::{Access, Alias, ArrayId, Index, LoopKind, Node, NodeId, Routine, Statement};
+
+/// A reduction of at most this many terms is written out, so that it fuses like any elementwise op.
+const UNROLLED_TERMS: usize = 4;
+
+/// An op that would take more steps than can be counted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0} would take more than 2^63 steps")]
+pub struct TooMuchWork(String);
+
+/// Lowers a program that has no scan, and complex numbers only in bitcasts and opaque routines.
+pub fn lower(program: &Program, aliases: &[Alias]) -> Result<Routine, TooMuchWork> {
+    lower_to(program, program.outputs(), aliases)
+}
+
+fn lower_to(program: &Program, outputs: &[ValueId], aliases: &[Alias]) -> Result<Routine, TooMuchWork> {
+    let mut lowering = Lowering::default();
+    let mut arrays = FxHashMap::default();
+    for &input in program.inputs() {
+        let array = lowering.routine.arrays.declare(program.ty(input).clone(), Origin::Interface);
+        lowering.routine.inputs.push(array);
+        arrays.insert(input, array);
+    }
+    for Instruction { op, operands, results } in program.instructions() {
+        let operands: Vec<ArrayId> = operands.iter().map(|operand| arrays[operand]).collect();
+        let mut targets: Vec<ArrayId> =
+            results.iter().map(|&value| lowering.temporary(program.ty(value).clone())).collect();
+        if targets.iter().any(|&target| lowering.routine.arrays[target].len() > 0) {
+            lowering.primitive(op, &operands, &mut targets)?;
+        }
+        if lowering.overflowed {
+            return Err(TooMuchWork(op.name().into()));
+        }
+        arrays.extend(results.iter().copied().zip(targets));
+    }
+
+    let mut taken = lowering.routine.arrays.table(false);
+    lowering.routine.inputs.iter().for_each(|&input| taken[input] = true);
+    for (position, output) in outputs.iter().enumerate() {
+        let array = arrays[output];
+        let unchanged =
+            aliases.iter().any(|alias| alias.output == position && lowering.routine.inputs[alias.input] == array);
+        let constant = matches!(lowering.routine.arrays[array].origin, Origin::Constant(_));
+        let shared = std::mem::replace(&mut taken[array], true) || constant;
+        let array = if shared && !unchanged { lowering.copy(array) } else { array };
+        lowering.expose(&[array]);
+        lowering.routine.outputs.push(array);
+    }
+    lowering.routine.aliases = aliases.to_vec();
+    Ok(lowering.routine)
+}
+
+#[derive(Default)]
+struct Lowering {
+    routine: Routine,
+    /// The arrays that hold one constant everywhere. Their readers take the constant instead.
+    splats: FxHashMap<ArrayId, Scalar>,
+    overflowed: bool,
+}
+
+impl Lowering {
+    /// Computes `results`, or replaces them by arrays that already hold their values.
+    fn primitive(&mut self, op: &Op, operands: &[ArrayId], results: &mut [ArrayId]) -> Result<(), TooMuchWork> {
+        let result = results[0];
+        match op {
+            Op::Constant(value) => self.constant(value, result),
+            Op::Iota { axis, ty } => self.map(result, |_, composer, indices| {
+                let position = composer.position(indices[*axis].clone());
+                composer.convert(position, ty.dtype)
+            }),
+            Op::Bitcast(dtype) if dtype.size() != self.ty(operands[0]).dtype.size() => {
+                self.copy_to(operands[0], result)
+            }
+            Op::Unary(_)
+            | Op::Binary(_)
+            | Op::Compare(_)
+            | Op::Select
+            | Op::Convert(_)
+            | Op::Bitcast(_)
+            | Op::StopGradient => {
+                self.map(result, |this, composer, indices| {
+                    let values: Vec<NodeId> =
+                        operands.iter().map(|&array| this.load(composer, array, indices)).collect();
+                    composer.elementwise(op, &values, this.ty(result).dtype)
+                });
+            }
+            Op::Broadcast { axes, .. } => self.broadcast(operands[0], axes, result),
+            Op::Reshape(_) => self.reshape(operands[0], result),
+            Op::Transpose(permutation) => self.transpose(operands[0], permutation, result),
+            Op::Reverse(axes) => self.reverse(operands[0], axes, result),
+            Op::Slice { start, stride, .. } => self.slice(operands[0], start, stride, result),
+            Op::Pad { low, interior, .. } => self.pad(operands[0], operands[1], low, interior, result),
+            Op::Concatenate(axis) => self.concatenate(operands, *axis, result),
+            Op::Gather { axes, sizes } => self.gather(operands[0], &operands[1..], axes, sizes, result),
+            Op::Scatter { axes, combiner } => self.scatter(operands, axes, combiner, results),
+            Op::Reduce { axes, combiner } => self.reduce(operands, axes, combiner, results),
+            Op::ReduceWindow { window, combiner } => self.reduce_window(operands, window, combiner, results),
+            Op::Cumulative { axis, direction, combiner } => {
+                self.cumulative(operands, *axis, *direction, combiner, results)
+            }
+            Op::SelectAndGather { window, select } => self.select_and_gather(operands, window, select, result),
+            Op::SelectAndScatter { window, select, combiner } => {
+                self.select_and_scatter(operands, window, select, combiner, result);
+            }
+            Op::Dot(axes) => self.dot(operands[0], operands[1], axes, result),
+            Op::Convolution { window, groups } => self.convolution(operands[0], operands[1], window, *groups, result),
+            Op::Sort { .. } | Op::Fft { .. } | Op::Cholesky(_) | Op::TriangularSolve { .. } | Op::Custom(_) => {
+                self.expose(&[operands, results].concat());
+                let (op, operands, results) = (op.clone(), operands.to_vec(), results.to_vec());
+                self.routine.statements.push(Statement::Opaque { op, operands, results });
+            }
+            Op::While { condition, body } => self.repeat(condition, body, operands, results)?,
+            Op::Case(branches) => self.case(branches, operands, results)?,
+            Op::Scan { .. } => unreachable!("scans are rewritten as loops before lowering"),
+        }
+        Ok(())
+    }
+
+    fn constant(&mut self, value: &Array, result: ArrayId) {
+        match value.as_splat().filter(|value| !value.dtype().is_complex()) {
+            Some(value) => self.fill(result, value),
+            None => self.routine.arrays[result].origin = Origin::Constant(value.clone()),
+        }
+    }
+
+    fn ty(&self, array: ArrayId) -> &ArrayType {
+        &self.routine.arrays[array].ty
+    }
+
+    fn temporary(&mut self, ty: ArrayType) -> ArrayId {
+        self.routine.arrays.declare(ty, Origin::Temporary)
+    }
+
+    fn scalar(&mut self, value: Scalar) -> ArrayId {
+        let array = self.temporary(ArrayType::scalar(value.dtype()));
+        self.fill(array, value);
+        array
+    }
+
+    fn fill(&mut self, array: ArrayId, value: Scalar) {
+        self.map(array, |_, composer, _| composer.constant(value));
+        self.splats.insert(array, value);
+    }
+
+    /// Marks arrays that something other than an assignment touches.
+    fn expose(&mut self, arrays: &[ArrayId]) {
+        for &array in arrays {
+            if self.routine.arrays[array].origin == Origin::Temporary {
+                self.routine.arrays[array].origin = Origin::Interface;
+            }
+        }
+    }
+
+    fn copy(&mut self, source: ArrayId) -> ArrayId {
+        let target = self.temporary(self.ty(source).clone());
+        self.copy_to(source, target);
+        target
+    }
+
+    fn copy_to(&mut self, source: ArrayId, target: ArrayId) {
+        self.expose(&[source, target]);
+        self.routine.statements.push(Statement::Copy { source, target });
+    }
+
+    fn load(&self, composer: &mut Composer, array: ArrayId, indices: &[Index]) -> NodeId {
+        match self.splats.get(&array) {
+            Some(&value) => composer.constant(value),
+            None => composer.add(Node::Load(Access::new(array, indices.to_vec())), self.ty(array).dtype),
+        }
+    }
+
+    /// Assigns `value(indices)` to every cell of `target`.
+    fn map(&mut self, target: ArrayId, value: impl FnOnce(&Lowering, &mut Composer, &[Index]) -> NodeId) {
+        let mut composer = Composer::default();
+        let indices = composer.counters(&self.ty(target).shape, LoopKind::Independent);
+        let value = value(self, &mut composer, &indices);
+        composer.write(Access::new(target, indices), value);
+        self.push(composer);
+    }
+
+    fn push(&mut self, composer: Composer) {
+        let assignment = composer.finish();
+        let reduced = assignment.loops_of(LoopKind::Reduction);
+        self.overflowed |= assignment.points(assignment.all_loops()) > i64::MAX as usize;
+        if self.overflowed || assignment.points(assignment.all_loops() - reduced) == 0 {
+            return;
+        }
+        let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
+        let short = !assignment.accumulators.is_empty() && assignment.points(reduced) <= UNROLLED_TERMS && !streams;
+        let assignment = if short { assignment.with_reduction_unrolled() } else { assignment };
+        self.routine.statements.push(Statement::Compute(assignment));
+    }
+}

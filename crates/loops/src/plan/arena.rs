@@ -1,0 +1,54 @@
+//! Packs buffers into one block, so that those that are never needed together share its bytes.
+
+use std::collections::BTreeMap;
+
+/// Buffers start on a cache line.
+const ALIGNMENT: usize = 64;
+
+/// A buffer, and the first and last steps that need it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lifetime {
+    pub first: usize,
+    pub last: usize,
+    pub bytes: usize,
+}
+
+/// Each buffer's offset, and the block's size. A buffer takes the tightest gap that is free when it is first needed.
+pub(crate) fn allocate(buffers: &[Lifetime]) -> (Vec<usize>, usize) {
+    let mut order: Vec<usize> = (0..buffers.len()).filter(|&buffer| buffers[buffer].bytes > 0).collect();
+    order.sort_by_key(|&buffer| buffers[buffer].first);
+    let (mut offsets, mut size) = (vec![0; buffers.len()], 0);
+    // From each live buffer's start to its end and its last step.
+    let mut live: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
+    for buffer in order {
+        let Lifetime { first, last, bytes } = buffers[buffer];
+        let bytes = bytes.next_multiple_of(ALIGNMENT);
+        live.retain(|_, &mut (_, last)| last >= first);
+        let mut top = 0;
+        let gaps = live.iter().map(|(&start, &(end, _))| std::mem::replace(&mut top, end)..start);
+        let offset = gaps.filter(|gap| gap.len() >= bytes).min_by_key(|gap| gap.len()).map_or(top, |gap| gap.start);
+        // A size that saturates is refused when it is allocated.
+        let end = offset.saturating_add(bytes);
+        live.insert(offset, (end, last));
+        (offsets[buffer], size) = (offset, size.max(end));
+    }
+    (offsets, size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buffers_share_bytes_only_when_their_lifetimes_are_disjoint() {
+        let buffers: Vec<Lifetime> =
+            (0..200).map(|n| Lifetime { first: n, last: n + n * 7 % 5, bytes: 1 + n * 389 % 1000 }).collect();
+        let (offsets, size) = allocate(&buffers);
+        for (a, b) in (0..buffers.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+            let together = buffers[b].last >= buffers[a].first;
+            let apart = offsets[a] + buffers[a].bytes <= offsets[b] || offsets[b] + buffers[b].bytes <= offsets[a];
+            assert!(apart || !together, "buffers {a} and {b} overlap");
+        }
+        assert!(size < 8 * 1024, "at most five buffers live at once, yet they take {size} bytes");
+    }
+}

@@ -1,0 +1,95 @@
+//! A routine made ready to run: a fixed list of kernels, and a place for every array.
+
+pub(crate) mod arena;
+mod buffers;
+
+use std::fmt::{self, Display, Formatter};
+
+use einloom_core::{Array, ArrayType};
+
+use self::arena::Lifetime;
+use self::buffers::Buffers;
+use crate::fusion::group::group;
+use crate::routine::indented;
+use crate::schedule::schedule;
+use crate::{Alias, ArrayId, Launch, Routine, Statement, Target};
+
+type Step = Statement<Launch, Plan>;
+
+/// Where an array's bytes are while a plan runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Location {
+    /// In the input at this position.
+    Input(usize),
+    /// In the output at this position. Aliased outputs are in their inputs instead.
+    Output(usize),
+    /// In this array.
+    Constant(Array),
+    /// This many bytes into the plan's arena.
+    Arena(usize),
+}
+
+/// Kernels and control flow over buffers.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The steps, in order.
+    pub steps: Vec<Statement<Launch, Plan>>,
+    /// The type and the location of each array, by its id.
+    pub arrays: Vec<(ArrayType, Location)>,
+    /// The size of the arena. Plans inside this one have their own.
+    pub arena_bytes: usize,
+    /// The outputs that are computed in inputs' buffers.
+    pub aliases: Vec<Alias>,
+}
+
+impl Plan {
+    /// Schedules the assignments of `routine`, groups them into kernels, and assigns buffers.
+    pub fn new(routine: Routine, target: &Target) -> Plan {
+        let Routine { mut arrays, inputs, statements, outputs, aliases } = routine;
+        let statements = schedule(statements, &mut arrays, target);
+        let mut steps: Vec<Step> = (group(statements, &arrays, target).into_iter())
+            .map(|statement| {
+                statement.map(|group| Launch::new(&group, &mut arrays, target), |body| Plan::new(body, target))
+            })
+            .collect();
+
+        let mut buffers = Buffers::new(&arrays, &inputs, &outputs, &aliases, &steps);
+        buffers.elide_copies(&arrays, &steps);
+        let copies = buffers.overwrite_inputs(&inputs, &outputs, &steps);
+        steps.retain(|step| !matches!(*step, Statement::Copy { source, target } if buffers.owner(source) == buffers.owner(target)));
+        steps.extend(copies);
+
+        let lifetime = |array: ArrayId| {
+            let buffer = buffers.of(array);
+            let in_arena = buffers.owner(array) == array && buffer.home.is_none() && buffer.first != usize::MAX;
+            Lifetime {
+                first: buffer.first,
+                last: buffer.last,
+                bytes: if in_arena { arrays[array].ty.bytes() } else { 0 },
+            }
+        };
+        let (offsets, arena_bytes) = arena::allocate(&arrays.ids().map(lifetime).collect::<Vec<_>>());
+        let location =
+            |array| buffers.of(array).home.clone().unwrap_or(Location::Arena(offsets[buffers.owner(array).0]));
+        let arrays = arrays.ids().map(|array| (arrays[array].ty.clone(), location(array))).collect();
+        Plan { steps, arrays, arena_bytes, aliases }
+    }
+
+    /// Every launch, in plans inside this one too.
+    pub fn launches(&self) -> Vec<&Launch> {
+        fn within(step: &Step) -> Vec<&Launch> {
+            match step {
+                Statement::Compute(launch) => vec![launch],
+                step => step.bodies().into_iter().flat_map(Plan::launches).collect(),
+            }
+        }
+        self.steps.iter().flat_map(within).collect()
+    }
+}
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "plan, with an arena of {} bytes", self.arena_bytes)?;
+        self.steps.iter().try_for_each(|step| indented(f, step))
+    }
+}

@@ -1,0 +1,216 @@
+//! Sums of products in which each factor is reused: matrix products, convolutions and their gradients. A tile of the
+//! result stays in registers while one factor is loaded as vectors and the other broadcast.
+
+use einloom_core::{ArrayType, Shape};
+use einloom_graph::Binary;
+
+use super::{SHORT_LOOP, Scheduler};
+use crate::arrays::Origin;
+use crate::assignment::Composer;
+use crate::{Access, Accumulator, Assignment, Index, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Update};
+
+/// Cycles from one multiply-add to the next on the same accumulator.
+const FMA_LATENCY: f64 = 4.0;
+/// Multiply-adds, and loads, that start in a cycle.
+const PORTS: f64 = 2.0;
+/// Instructions of any kind that start in a cycle.
+const ISSUE_WIDTH: f64 = 4.5;
+/// Cycles for each vector that packing moves, besides gathering its lanes.
+const PACKING: f64 = 3.0;
+/// Cycles for each result that breaks the order of the axes, which later ops may have to pay for.
+const REORDERING: f64 = 0.05;
+/// Rows that lie further apart than this are not prefetched well, and crowd into few sets of the cache.
+const NEAR_BYTES: u64 = 256;
+
+/// The parts of an assignment that is a contraction.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Contraction {
+    factors: [NodeId; 2],
+    /// The independent loops that only the one factor, or only the other, varies with.
+    pub sides: [LoopSet; 2],
+    pub reduced: LoopSet,
+}
+
+impl Contraction {
+    pub fn of(assignment: &Assignment) -> Option<Contraction> {
+        let [Accumulator { update: Update::Fold(Binary::Add, term), .. }] = assignment.accumulators[..] else {
+            return None;
+        };
+        let &Node::Binary(Binary::Mul, left, right) = assignment.node(term) else { return None };
+        let (factors, dependencies) = ([left, right], assignment.dependencies());
+        let ([left, right], reduced) =
+            (factors.map(|factor| dependencies[factor.0]), assignment.loops_of(LoopKind::Reduction));
+        let sides = [left - right - reduced, right - left - reduced];
+        // A factor that is costly to compute is better computed once, beside its own short loop.
+        let cheap = assignment
+            .needed(factors)
+            .iter()
+            .all(|&id| matches!(assignment.node(id), Node::Load(_) | Node::Convert(_)));
+        let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
+        (cheap && !streams && sides.iter().all(|side| !side.is_empty())).then_some(Contraction {
+            factors,
+            sides,
+            reduced,
+        })
+    }
+
+    /// The loads that the factors make.
+    pub fn loads<'a>(&self, assignment: &'a Assignment) -> Vec<&'a Access> {
+        self.factors.iter().map(|&factor| source(assignment, factor)).collect()
+    }
+
+    /// Which factor is loaded as vectors, once that is chosen.
+    pub fn vector_side(&self, assignment: &Assignment) -> usize {
+        usize::from(self.sides[1].meets(assignment.loops_where(|each| matches!(each.role, Role::Vector(_)))))
+    }
+}
+
+/// The load that a factor is converted from.
+fn source(assignment: &Assignment, mut factor: NodeId) -> &Access {
+    loop {
+        match assignment.node(factor) {
+            Node::Load(access) => return access,
+            node => factor = node.operands()[0],
+        }
+    }
+}
+
+/// A choice of register tile.
+#[derive(Clone, Copy)]
+struct Tile {
+    rows: LoopId,
+    height: usize,
+    columns: LoopId,
+    registers: usize,
+}
+
+impl Scheduler<'_> {
+    pub(super) fn choose_register_tile(&self, assignment: &mut Assignment, contraction: Contraction) {
+        let mut best: Option<(f64, Tile)> = None;
+        for side in [1, 0] {
+            for columns in contraction.sides[side].iter().rev() {
+                let traffic = self.traffic(assignment, &contraction, side, columns);
+                for (rows, registers) in
+                    contraction.sides[1 - side].iter().rev().flat_map(|rows| [2, 3, 4, 1].map(|n| (rows, n)))
+                {
+                    // Besides the accumulators: a row of vectors, and one broadcast value.
+                    let tallest = ((self.target.registers - registers - 1) / registers).min(assignment.extent(rows));
+                    for tile in (1..=tallest).rev().map(|height| Tile { rows, height, columns, registers }) {
+                        let cycles = traffic + self.arithmetic(assignment, tile);
+                        if best.is_none_or(|(least, _)| cycles < 0.995 * least) {
+                            best = Some((cycles, tile));
+                        }
+                    }
+                }
+            }
+        }
+        let (_, tile) = best.expect("both sides have a loop");
+        assignment.loops[tile.columns.0].role = Role::Vector(tile.registers * self.target.lanes(assignment));
+        assignment.loops[tile.rows.0].role = Role::Unrolled(tile.height);
+    }
+
+    /// The cycles in the reduction loops, ragged tiles included.
+    fn arithmetic(&self, assignment: &Assignment, tile: Tile) -> f64 {
+        let step = |height: usize, registers: usize| {
+            let (products, loads) = ((height * registers) as f64, (height + registers) as f64);
+            (products.max(loads) / PORTS).max(FMA_LATENCY).max((products + loads + 3.0) / ISSUE_WIDTH) + loads / 64.0
+        };
+        let pieces = |extent: usize, size: usize| [(extent / size, size), ((extent % size).min(1), extent % size)];
+        let vectors = assignment.extent(tile.columns).div_ceil(self.target.lanes(assignment));
+        let mut cycles = 0.0;
+        for (down, height) in pieces(assignment.extent(tile.rows), tile.height) {
+            for (across, registers) in pieces(vectors, tile.registers) {
+                cycles += (down * across) as f64 * step(height, registers);
+            }
+        }
+        cycles * assignment.points(assignment.all_loops() - tile.rows.into() - tile.columns.into()) as f64
+    }
+
+    /// The cycles spent on packing and in the epilogue, if `columns` is the vector.
+    fn traffic(&self, assignment: &Assignment, contraction: &Contraction, side: usize, columns: LoopId) -> f64 {
+        let (lanes, factors) = (self.target.lanes(assignment) as f64, contraction.loads(assignment));
+        let cells = assignment.points(factors[side].loops()) as f64;
+        let gathering = self.load_cost(assignment, factors[side], columns);
+        let packing = if gathering > 1.0 || self.is_worth_packing(assignment, contraction, side) {
+            PACKING + gathering
+        } else {
+            0.0
+        };
+
+        let results = assignment.points(assignment.all_loops() - contraction.reduced) as f64;
+        let epilogue = assignment.accesses().filter(|access| !access.loops().meets(contraction.reduced));
+        let strided = epilogue.filter(|access| !matches!(self.vector_stride(access, columns), 0 | 1));
+        let strided: f64 = strided.map(|access| assignment.points(access.loops()) as f64).sum();
+        let innermost =
+            |target: &Access| target.indices.iter().rfind(|index| !index.terms().is_empty()).map(Index::loops);
+        let reorders =
+            assignment.targets().any(|target| innermost(target).is_some_and(|loops| !loops.contains(columns)));
+        cells / lanes * packing + strided + if reorders { REORDERING * results } else { 0.0 }
+    }
+
+    /// Whether a factor is reused enough, and its steps along the reduction are far enough apart, to pack it anyway.
+    fn is_worth_packing(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> bool {
+        let access = contraction.loads(assignment)[side];
+        let size = self.arrays[access.array].ty.dtype.size();
+        let nearest = contraction.reduced.iter().map(|id| self.arrays.stride(access, id).unsigned_abs()).min();
+        let scattered = nearest.is_some_and(|stride| stride * size as u64 > NEAR_BYTES);
+        let block = assignment.points(contraction.sides[side] | contraction.reduced) * size;
+        let converts = !matches!(assignment.node(contraction.factors[side]), Node::Load(_));
+        let reused = assignment.points(contraction.sides[1 - side]) > 2 * SHORT_LOOP;
+        reused && (converts || scattered && block > self.target.l1_bytes / 2)
+    }
+
+    /// Orders the loops, and if it pays, copies the vector factor into the order in which the tiles read it.
+    pub(super) fn pack(&mut self, assignment: Assignment) -> Assignment {
+        let contraction = Contraction::of(&assignment).expect("only contractions are packed");
+        let side = contraction.vector_side(&assignment);
+        let loads = contraction.loads(&assignment);
+        let columns = vector_loop(&assignment);
+        let packs =
+            self.arrays.stride(loads[side], columns) != 1 || self.is_worth_packing(&assignment, &contraction, side);
+
+        let others = contraction.sides[side] - columns.into();
+        let batch = assignment.all_loops() - contraction.sides[0] - contraction.sides[1] - contraction.reduced;
+        let kept = [batch, contraction.sides[1 - side], others, columns.into()].into_iter().flat_map(LoopSet::iter);
+        let order: Vec<LoopId> =
+            kept.chain(self.by_stride(loads[if packs { 1 - side } else { side }], contraction.reduced)).collect();
+        let mut assignment = assignment.reordered(&order);
+        let last = assignment.loops.last_mut().expect("a contraction has a reduction loop");
+        if last.extent <= SHORT_LOOP {
+            last.role = Role::Unrolled(last.extent);
+        }
+        if !packs {
+            return assignment;
+        }
+
+        let columns = vector_loop(&assignment);
+        let width = assignment.loops[columns.0].role.step();
+        let assignment = if assignment.extent(columns) > width { assignment.split(columns, width) } else { assignment };
+        let factor = Contraction::of(&assignment).expect("splitting keeps the form").factors[side];
+        let (columns, varies) = (vector_loop(&assignment), assignment.dependencies()[factor.0]);
+        let order: Vec<LoopId> = (varies - columns.into()).iter().chain([columns]).collect();
+        self.materialize(&assignment, factor, &order)
+    }
+
+    /// Stores `node` for each point of the loops in `order`, and gives the assignment that loads it from there.
+    fn materialize(&mut self, assignment: &Assignment, node: NodeId, order: &[LoopId]) -> Assignment {
+        let shape: Shape = order.iter().map(|&id| assignment.extent(id)).collect();
+        let array = self.arrays.declare(ArrayType::new(assignment.dtype(node), shape), Origin::Temporary);
+        let cell = Access::new(array, order.iter().map(|&id| id.into()).collect());
+
+        let (mut composer, counters) = assignment.restricted_to(order);
+        let renaming = composer.import(assignment, assignment.needed([node]), &counters, Composer::add);
+        composer.write(renaming.access(&cell, &composer), renaming.node(node));
+        let mut copy = composer.finish();
+        copy.loops.iter_mut().for_each(|each| each.kind = LoopKind::Independent);
+        self.schedule(copy);
+
+        let mut reader = assignment.clone();
+        reader.nodes[node.0].0 = Node::Load(cell);
+        reader.reindexed(reader.loops.clone(), &reader.counters())
+    }
+}
+
+fn vector_loop(assignment: &Assignment) -> LoopId {
+    assignment.loops_where(|each| matches!(each.role, Role::Vector(_))).iter().next().expect("a tile has columns")
+}

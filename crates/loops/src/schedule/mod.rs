@@ -1,0 +1,84 @@
+//! Decides how each assignment runs: the order of its loops, which are vectors and which unrolled, how its targets are
+//! laid out, and what is packed or summed in parts first. Every choice follows from shapes alone.
+
+mod contraction;
+mod layout;
+pub(crate) mod nest;
+mod reduction;
+mod vector;
+
+pub(crate) use contraction::Contraction;
+
+use crate::arrays::{Arrays, Origin, Table};
+use crate::routine::writer_counts;
+use crate::{Access, ArrayId, Assignment, Statement, Target};
+
+/// Loops whose extents multiply to at most this are unrolled, where their iterations share work.
+pub(crate) const SHORT_LOOP: usize = 4;
+
+/// Schedules each assignment, in order, so that it sees the layouts that its producers chose.
+pub(crate) fn schedule<Body>(
+    statements: Vec<Statement<Assignment, Body>>,
+    arrays: &mut Arrays,
+    target: &Target,
+) -> Vec<Statement<Assignment, Body>> {
+    let writers = writer_counts(arrays, &statements);
+    let mut scheduler = Scheduler { arrays, target, free: Vec::new(), scheduled: Vec::new() };
+    let mut result = Vec::with_capacity(statements.len());
+    for statement in statements {
+        match statement {
+            Statement::Compute(assignment) => {
+                scheduler.start(assignment, &writers);
+                result.extend(scheduler.scheduled.drain(..).map(Statement::Compute));
+            }
+            other => result.push(other),
+        }
+    }
+    result
+}
+
+struct Scheduler<'a> {
+    arrays: &'a mut Arrays,
+    target: &'a Target,
+    /// The targets at hand whose layouts are still open.
+    free: Vec<ArrayId>,
+    scheduled: Vec<Assignment>,
+}
+
+impl Scheduler<'_> {
+    fn start(&mut self, mut assignment: Assignment, writers: &Table<usize>) {
+        let open = |&array: &ArrayId| writers[array] == 1 && self.arrays[array].origin == Origin::Temporary;
+        self.free = assignment.targets().map(|target| target.array).filter(open).collect();
+
+        // Guards are found now, while ranges are exact: a ragged split would blur them.
+        let (loops, domain) = (assignment.loops.clone(), assignment.guards.clone());
+        assignment.map_accesses(|access| {
+            let shape = &self.arrays[access.array].ty.shape;
+            let guards =
+                access.indices.iter().zip(shape.iter()).flat_map(|(index, &extent)| index.escapes(extent, &loops));
+            access.guards = guards.filter(|guard| !domain.iter().any(|known| guard.follows_from(known))).collect();
+        });
+        self.schedule(assignment);
+    }
+
+    fn schedule(&mut self, assignment: Assignment) {
+        let assignment = self.in_memory_order(assignment);
+        let contraction = Contraction::of(&assignment);
+        let mut tiled = assignment.clone();
+        match contraction {
+            Some(contraction) => self.choose_register_tile(&mut tiled, contraction),
+            None => self.choose_vector(&mut tiled),
+        }
+        if let Some([parts, total]) = self.split_long_reduction(&assignment, &tiled) {
+            self.schedule(parts);
+            return self.schedule(total);
+        }
+        self.lay_out_targets(&tiled);
+        let packed = if contraction.is_some() { self.pack(tiled) } else { tiled };
+        self.scheduled.push(packed);
+    }
+
+    fn is_free(&self, access: &Access) -> bool {
+        self.free.contains(&access.array)
+    }
+}

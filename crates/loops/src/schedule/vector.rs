@@ -1,0 +1,144 @@
+//! Chooses, by cost, which loop fills the vector lanes, and what is unrolled around it.
+
+use super::{SHORT_LOOP, Scheduler};
+use crate::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Role};
+
+/// A load through an in-register transposition, against 1 for a contiguous one.
+const TRANSPOSED: f64 = 4.0;
+/// Loading or storing one lane on its own.
+const LANE: f64 = 1.5;
+/// Folding a register's lanes into one.
+const ACROSS_LANES: f64 = 10.0;
+/// Independent operations that keep a core's pipelines full.
+const IN_FLIGHT: usize = 4;
+/// The size of loop body, in instructions, past which unrolling gains nothing.
+const UNROLLED_BODY: f64 = 128.0;
+
+impl Scheduler<'_> {
+    pub(super) fn choose_vector(&self, assignment: &mut Assignment) {
+        let dependencies = assignment.dependencies();
+        let mut candidates = assignment.loops_of(LoopKind::Independent);
+        if assignment.reassociates() {
+            candidates = candidates | assignment.loops_of(LoopKind::Reduction);
+        }
+        // Innermost first, since the first of equals wins.
+        let choices = candidates.iter().rev().map(Some).chain([None]);
+        let costs = choices.map(|vector| (vector, self.cost(assignment, &dependencies, vector)));
+        let vector = costs.min_by(|a, b| a.1.total_cmp(&b.1)).and_then(|(vector, _)| vector);
+
+        let short = assignment.loops_where(|each| each.kind == LoopKind::Independent && each.extent <= SHORT_LOOP);
+        let mut unrolled = 1;
+        for id in (short - vector.into_iter().collect()).iter().rev() {
+            let shares =
+                |((node, _), on): (&(Node, _), &LoopSet)| node.arithmetic() > 0.0 && !on.is_empty() && !on.contains(id);
+            let extent = assignment.extent(id);
+            if unrolled * extent <= SHORT_LOOP && assignment.nodes.iter().zip(&dependencies).any(shares) {
+                assignment.loops[id.0].role = Role::Unrolled(extent);
+                unrolled *= extent;
+            }
+        }
+        let Some(vector) = vector else { return };
+
+        let lanes = self.target.lanes(assignment);
+        let across = assignment.loads().find_map(|(_, access)| self.transposing_loop(assignment, access, vector));
+        if let Some(across) = across {
+            assignment.loops[across.0].role = Role::Unrolled(lanes);
+            unrolled *= lanes;
+        }
+        let body = assignment.arithmetic() + assignment.accesses().count() as f64;
+        let mut registers = IN_FLIGHT.div_ceil(unrolled);
+        while registers > 1 && (registers * unrolled) as f64 * body > UNROLLED_BODY {
+            registers /= 2;
+        }
+        assignment.loops[vector.0].role = Role::Vector(lanes * registers);
+    }
+
+    /// The instructions that the whole assignment takes with this vector loop, or with none.
+    fn cost(&self, assignment: &Assignment, dependencies: &[LoopSet], vector: Option<LoopId>) -> f64 {
+        let (all, reduced) = (assignment.all_loops(), assignment.loops_of(LoopKind::Reduction));
+        let lanes = self.target.lanes(assignment);
+        let extent = vector.map_or(1, |id| self.run_length(assignment, id));
+        let runs = |varies: LoopSet| {
+            let around = if varies.meets(reduced) { all } else { all - reduced };
+            let points = assignment.points(around) as f64;
+            if vector.is_some_and(|id| around.contains(id)) {
+                points / extent as f64 * extent.div_ceil(lanes) as f64
+            } else {
+                points
+            }
+        };
+        let varies = |index: &Index| index.loaded().map(|node| dependencies[node.0]).collect::<LoopSet>();
+        let one_by_one = LANE * extent.min(lanes) as f64;
+        let traffic = |access: &Access, loads: bool| {
+            let indirect: LoopSet = access.indices.iter().map(varies).collect();
+            let each = match vector {
+                Some(id) if indirect.contains(id) => 2.0 * one_by_one,
+                Some(id) if loads => self.load_cost(assignment, access, id).min(one_by_one),
+                Some(id) if !matches!(self.vector_stride(access, id), 0 | 1) => one_by_one,
+                _ => 1.0,
+            };
+            each * runs(access.loops() | indirect)
+        };
+
+        let arithmetic: f64 =
+            assignment.nodes.iter().zip(dependencies).map(|((node, _), &on)| node.arithmetic() * runs(on)).sum();
+        let loads: f64 = assignment.loads().map(|(_, access)| traffic(access, true)).sum();
+        let stores: f64 = assignment.targets().map(|access| traffic(access, false)).sum();
+        let folds =
+            if vector.is_some_and(|id| reduced.contains(id)) { ACROSS_LANES * runs(all - reduced) } else { 0.0 };
+        arithmetic + loads + stores + (runs(all) + folds) * assignment.accumulators.len() as f64
+    }
+
+    /// What it takes to fill a register from an access along `vector`.
+    pub(super) fn load_cost(&self, assignment: &Assignment, access: &Access, vector: LoopId) -> f64 {
+        match self.arrays.stride(access, vector) {
+            0 | 1 => 1.0,
+            stride @ (-1 | 2) => 2.0 * stride.abs() as f64,
+            _ if self.transposing_loop(assignment, access, vector).is_some() => TRANSPOSED,
+            _ => LANE * self.target.lanes(assignment) as f64,
+        }
+    }
+
+    /// The loop along which a load that strides along `vector` is contiguous. With it unrolled, a square block is
+    /// loaded and transposed in registers.
+    fn transposing_loop(&self, assignment: &Assignment, access: &Access, vector: LoopId) -> Option<LoopId> {
+        let lanes = self.target.lanes(assignment);
+        let plain = access.guards.is_empty() && access.indices.iter().all(|index| index.loaded().next().is_none());
+        let fills_lanes = self.arrays[access.array].ty.dtype.size() == assignment.lane_bytes();
+        let strides =
+            self.arrays.stride(access, vector).unsigned_abs() >= lanes as u64 && assignment.extent(vector) >= lanes;
+        let reduced = assignment.loops_of(LoopKind::Reduction);
+        // What is loaded once for a whole reduction is not worth the registers.
+        let hot = reduced.is_empty() || access.loops().meets(reduced);
+        let unrollable = assignment.loops_of(LoopKind::Independent).iter().chain(reduced.iter().next_back());
+        let mut contiguous =
+            unrollable.filter(|&id| self.arrays.stride(access, id) == 1 && assignment.extent(id) >= lanes);
+        contiguous.next().filter(|_| plain && fills_lanes && strides && hot)
+    }
+
+    /// The extent of a loop once the loops that continue it in memory have been merged into it.
+    fn run_length(&self, assignment: &Assignment, id: LoopId) -> usize {
+        let tests = assignment
+            .nodes
+            .iter()
+            .filter(|(node, _)| !matches!(node, Node::Load(_)))
+            .flat_map(|(node, _)| node.indices());
+        let others: Vec<&Index> = tests.chain(assignment.accesses().flat_map(|access| &access.guards)).collect();
+        let mut length = assignment.extent(id);
+        for outer in (0..id.0)
+            .rev()
+            .map(LoopId)
+            .take_while(|outer| assignment.loops[outer.0].kind == assignment.loops[id.0].kind)
+        {
+            let continues = |outer: i64, inner: i64| outer == inner.wrapping_mul(length as i64);
+            let mut fixed = assignment.accesses().filter(|access| !self.is_free(access));
+            if !(fixed.all(|access| continues(self.arrays.stride(access, outer), self.arrays.stride(access, id)))
+                && others.iter().all(|index| continues(index.coefficient(outer), index.coefficient(id))))
+            {
+                break;
+            }
+            length *= assignment.extent(outer);
+        }
+        length
+    }
+}

@@ -1,0 +1,80 @@
+//! A program that is ready to be called.
+
+use einloom_core::{Array, ArrayType, DType};
+use einloom_graph::{Instruction, Op, Program, interpret};
+use einloom_loops::Alias;
+
+use crate::executor::Executor;
+use crate::pipeline::{check_aliases, plan};
+use crate::{Backend, RuntimeError};
+
+/// A compiled program, or one that runs on the reference interpreter.
+pub struct Executable {
+    inputs: Vec<ArrayType>,
+    aliases: Vec<Alias>,
+    engine: Engine,
+}
+
+enum Engine {
+    Reference(Program),
+    Compiled(Executor),
+}
+
+impl Executable {
+    /// Compiles `program`, or with no back end, prepares to interpret it.
+    pub fn new(
+        program: &Program,
+        aliases: &[Alias],
+        backend: Option<&dyn Backend>,
+    ) -> Result<Executable, RuntimeError> {
+        check_aliases(program, aliases)?;
+        let engine = match backend {
+            Some(backend) => Engine::Compiled(Executor::new(plan(program, aliases, backend)?, program, backend)?),
+            None => Engine::Reference(program.clone()),
+        };
+        Ok(Executable { inputs: program.input_types().cloned().collect(), aliases: aliases.to_vec(), engine })
+    }
+
+    /// Runs the program on up to `threads` threads, which do not change its results.
+    ///
+    /// An aliased argument is updated in place if nothing else shares its storage. On success it has become its result,
+    /// and an empty array is left; on failure every argument still has its value.
+    pub fn run(&self, arguments: &mut [Array], threads: usize) -> Result<Vec<Array>, RuntimeError> {
+        if !arguments.iter().map(Array::ty).eq(&self.inputs) {
+            let given: Vec<&ArrayType> = arguments.iter().map(Array::ty).collect();
+            let rule = format!("the arguments must be {:?}, not {given:?}", self.inputs);
+            return Err(einloom_graph::TypeError { op: "call".into(), rule }.into());
+        }
+        let results = match &self.engine {
+            Engine::Reference(program) => interpret(program, arguments)?,
+            Engine::Compiled(executor) => executor.run(arguments, threads)?,
+        };
+        thread_local!(static NOTHING: Array = Array::zeros(ArrayType::new(DType::Bool, [0])));
+        self.aliases.iter().for_each(|alias| arguments[alias.input] = NOTHING.with(Array::clone));
+        Ok(results)
+    }
+
+    /// How many kernels the program has, in loops and branches too. The interpreter has none.
+    pub fn kernel_count(&self) -> usize {
+        match &self.engine {
+            Engine::Reference(_) => 0,
+            Engine::Compiled(executor) => executor.kernel_count(),
+        }
+    }
+
+    /// About how many bytes this keeps alive.
+    pub fn footprint(&self) -> usize {
+        match &self.engine {
+            Engine::Reference(program) => footprint(program),
+            Engine::Compiled(executor) => executor.footprint(),
+        }
+    }
+}
+
+fn footprint(program: &Program) -> usize {
+    let held = |instruction: &Instruction| match &instruction.op {
+        Op::Constant(value) => value.storage().len(),
+        op => op.regions().into_iter().map(|region| footprint(region)).sum(),
+    };
+    size_of_val(program.instructions()) + program.instructions().iter().map(held).sum::<usize>()
+}

@@ -1,0 +1,18 @@
+//! Compiles programs through a back end, and runs them on all cores.
+//!
+//! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
+
+mod backend;
+mod cache;
+mod error;
+mod executable;
+mod executor;
+mod pipeline;
+mod pool;
+
+pub use backend::{Backend, Code};
+pub use cache::Cache;
+pub use einloom_loops::Alias;
+pub use error::RuntimeError;
+pub use executable::Executable;
+pub use pipeline::{Stage, describe};
