@@ -82,7 +82,13 @@ macro_rules! per_axis {
 
         impl<const RANK: usize> From<[$given; RANK]> for PerAxis<$held> {
             fn from(values: [$given; RANK]) -> Self {
-                PerAxis(values.into_iter().map(Into::into).collect())
+                PerAxis::from(&values[..])
+            }
+        }
+
+        impl From<&[$given]> for PerAxis<$held> {
+            fn from(values: &[$given]) -> Self {
+                PerAxis(values.iter().copied().map(Into::into).collect())
             }
         }
     )*};
@@ -151,6 +157,11 @@ impl Window {
     pub fn tiles(size: impl Into<PerAxis<usize>>) -> Window {
         let size = size.into();
         Window::new(size.clone()).stride(size)
+    }
+
+    /// Sets the number of cells that a window reads.
+    pub fn size(self, size: impl Into<PerAxis<usize>>) -> Window {
+        Window { size: size.into(), ..self }
     }
 
     /// Sets the step from one window to the next.

@@ -1,0 +1,62 @@
+//! The one place where the settings choose what compiles and runs a program.
+
+use std::sync::Once;
+
+use einloom_core::settings::{self, Device, Isa};
+use einloom_core::{Array, ArrayType};
+use einloom_graph::Program;
+use einloom_runtime::{Alias, Backend, Executable};
+
+use crate::{Error, Result};
+
+/// What programs are compiled for. It is part of every cache's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Target {
+    Reference,
+    Avx2,
+}
+
+impl Target {
+    /// The target that the settings choose now, on this thread.
+    pub(crate) fn current() -> Result<Target> {
+        let unmet = |reason: String| Err(Error::settings(reason));
+        match (settings::device().map_err(Error::settings)?, settings::isa().map_err(Error::settings)?) {
+            (Device::Reference, _) => Ok(Target::Reference),
+            (Device::Cpu, None | Some(Isa::Avx2)) if einloom_cpu::avx2().is_some() => Ok(Target::Avx2),
+            (Device::Cpu, None) => {
+                static NOTICE: Once = Once::new();
+                NOTICE.call_once(|| {
+                    eprintln!(
+                        "einloom: this processor lacks AVX2, FMA or F16C, so the slow reference interpreter runs"
+                    );
+                });
+                Ok(Target::Reference)
+            }
+            (Device::Cpu, Some(Isa::Avx2)) => unmet("EINLOOM_ISA is avx2, but this processor lacks it".into()),
+            (Device::Cpu, Some(isa)) => unmet(format!("EINLOOM_ISA is {isa}, but this build generates only avx2")),
+            (device, _) => unmet(format!("EINLOOM_DEVICE is {device}, but this build has only cpu and reference")),
+        }
+    }
+
+    pub(crate) fn backend(self) -> Option<&'static dyn Backend> {
+        match self {
+            Target::Reference => None,
+            Target::Avx2 => einloom_cpu::avx2(),
+        }
+    }
+
+    pub(crate) fn compile(self, program: &Program, aliases: &[Alias]) -> Result<Executable> {
+        Executable::new(program, aliases, self.backend()).map_err(Error::execution)
+    }
+}
+
+/// Runs a program on as many threads as the settings allow.
+pub(crate) fn run(executable: &Executable, arguments: &mut [Array]) -> Result<Vec<Array>> {
+    executable.run(arguments, settings::threads().map_err(Error::settings)?).map_err(Error::execution)
+}
+
+/// About how many bytes a cache keeps alive with a program and its executable.
+pub(crate) fn cost(program: &Program, executable: &Executable) -> usize {
+    let graph = size_of_val(program.instructions()) + program.value_count() * size_of::<ArrayType>();
+    graph + executable.footprint()
+}

@@ -1,0 +1,117 @@
+//! The two ways to fail: an [`Error`] for what depends on the world, and a panic at the caller's line for misuse.
+
+use std::fmt::{self, Display};
+use std::panic::Location;
+use std::path::Path;
+
+use einloom_graph::TypeError;
+
+/// The result of what depends on outside data or resources.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a message that names its cause.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// What sort of thing failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A tensor has a dtype, a shape or a layout that does not suit.
+    Type,
+    /// A tensor of a trace was read.
+    Trace,
+    /// A setting is malformed or cannot be met.
+    Settings,
+    /// A program could not be compiled or run, or there is no memory for a tensor.
+    Execution,
+    /// A file could not be read or written.
+    Io,
+    /// A file does not hold what it should.
+    Format,
+}
+
+impl Error {
+    /// What sort of thing failed.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Error {
+        Error { kind, message: message.to_string() }
+    }
+
+    pub(crate) fn execution(cause: impl Display) -> Error {
+        Error::new(ErrorKind::Execution, cause)
+    }
+
+    pub(crate) fn settings(cause: impl Display) -> Error {
+        Error::new(ErrorKind::Settings, cause)
+    }
+
+    pub(crate) fn in_file(kind: ErrorKind, path: &Path, cause: impl Display) -> Error {
+        Error::new(kind, format_args!("{}: {cause}", path.display()))
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// `unwrap`, and a `main` that returns an error, show this form, so it is the message too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} error: {}", self.kind, self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Panics because the caller's use of `op` breaks `rule`.
+#[cold]
+#[track_caller]
+pub(crate) fn misuse(op: &str, rule: impl Display) -> ! {
+    misuse_at(Location::caller(), op, rule)
+}
+
+/// As [`misuse`], for a closure that was made at `location`.
+#[cold]
+#[track_caller]
+pub(crate) fn misuse_at(location: &Location<'_>, op: &str, rule: impl Display) -> ! {
+    panic!("{op}: {rule}\n  at {location}")
+}
+
+/// Panics at the caller's line unless a condition holds.
+macro_rules! require {
+    ($op:expr, $holds:expr, $($rule:tt)*) => {{
+        let holds: bool = $holds;
+        if !holds {
+            $crate::error::misuse($op, format_args!($($rule)*));
+        }
+    }};
+}
+pub(crate) use require;
+
+/// Turns a broken rule into the caller's misuse of an op.
+pub(crate) trait OrMisuse<T> {
+    #[track_caller]
+    fn or_misuse(self, op: &str) -> T;
+}
+
+impl<T, E: Display + 'static> OrMisuse<T> for Result<T, E> {
+    fn or_misuse(self, op: &str) -> T {
+        match self {
+            Ok(value) => value,
+            // The caller knows the op that it used, not the primitive beneath.
+            Err(error) => match (&error as &dyn std::any::Any).downcast_ref::<TypeError>() {
+                Some(TypeError { rule, .. }) => misuse(op, rule),
+                None => misuse(op, error),
+            },
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! A tensor library with its own array compiler: write array maths, differentiate it, and run it on generated code.
+//!
+//! ```
+//! use einloom::prelude::*;
+//!
+//! #[derive(Clone, Tree)]
+//! struct Mlp { hidden: Linear, output: Linear }
+//!
+//! impl Mlp {
+//!     fn forward(&self, x: &Tensor) -> Tensor {
+//!         self.output.forward(&self.hidden.forward(x).relu())
+//!     }
+//! }
+//!
+//! let [first, second] = Key::new(0).split();
+//! let model = Mlp { hidden: Linear::new(&first, 2, 8), output: Linear::new(&second, 8, 2) };
+//! let adam = Adam::new(&model, 0.1);
+//! let mut state = (model, adam);
+//! let xor = (Tensor::from_slice([4, 2], &[0f32, 0., 0., 1., 1., 0., 1., 1.]), Tensor::from([0, 1, 1, 0]));
+//! let batches = vec![xor; 50];
+//!
+//! // Forward pass, backward pass and update compile into one program that works in place.
+//! let step = jit_mut(|(model, adam): &mut (Mlp, Adam), (x, labels): &(Tensor, Tensor)| {
+//!     let (loss, gradients) = value_and_grad(|m: &Mlp| cross_entropy(&m.forward(x), labels))(model);
+//!     adam.update(model, &gradients);
+//!     loss
+//! });
+//! for batch in batches {
+//!     let loss: f32 = step.call(&mut state, &batch)?.item()?;
+//!     println!("{loss}");
+//! }
+//! # let x = Tensor::from_slice([4, 2], &[0f32, 0., 0., 1., 1., 0., 1., 1.]);
+//! # assert_eq!(state.0.forward(&x).argmax(-1).to_vec::<i32>()?, [0, 1, 1, 0]);
+//! # Ok::<(), einloom::Error>(())
+//! ```
+//!
+//! A [`Tensor`] is lazy until it is read. Misuse, such as shapes that do not fit, panics at the caller's line;
+//! whatever depends on outside data or resources returns a [`Result`].
+#![forbid(unsafe_code)]
+
+// The derive macro names this crate as its users do.
+extern crate self as einloom;
+
+mod backend;
+pub mod data;
+mod error;
+pub mod io;
+pub mod nn;
+mod ops;
+pub mod optim;
+pub mod primitive;
+mod random;
+mod tensor;
+mod transform;
+mod tree;
+
+pub use einloom_core::{
+    ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Padding, ParseTypeError,
+    PerAxis, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window, WindowError, bf16, cdiv, f16, quiet,
+    settings,
+};
+pub use einloom_derive::Tree;
+pub use error::{Error, ErrorKind, Result};
+pub use ops::{ConvOptions, Operand, Over, keep};
+pub use random::Key;
+pub use tensor::Tensor;
+pub use transform::{Jit, JitMut, Stage, grad, jit, jit_mut, value_and_grad};
+pub use tree::{Path, Role, Static, Tree, Visitor};
+
+/// What most programs need.
+pub mod prelude {
+    pub use crate::nn::{Conv2d, Linear, cross_entropy};
+    pub use crate::optim::Adam;
+    pub use crate::{
+        ConvOptions, DType, Key, Padding, Shape, Tensor, Tree, Window, grad, jit, jit_mut, keep, value_and_grad,
+    };
+}

@@ -1,0 +1,160 @@
+//! Functions of each element, and the softmax family.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use einloom_graph::{Binary, Op, Unary};
+
+use super::{Over, keep};
+use crate::Tensor;
+
+macro_rules! functions {
+    ($($method:ident $function:ident $doc:literal;)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $method(&self) -> Tensor {
+            self.inexact().apply(stringify!($method), Op::Unary(Unary::$function), &[])
+        }
+    )*};
+}
+
+/// Functions of each element. Those of analysis take bools and integers as `f32`.
+impl Tensor {
+    functions! {
+        sqrt Sqrt "The square root.";
+        rsqrt Rsqrt "`1 / sqrt(x)`.";
+        cbrt Cbrt "The cube root.";
+        exp Exp "`e^x`.";
+        expm1 Expm1 "`e^x - 1`, accurate near zero.";
+        log Log "The natural logarithm.";
+        log1p Log1p "`log(1 + x)`, accurate near zero.";
+        sigmoid Logistic "`1 / (1 + e^-x)`.";
+        sin Sin "The sine.";
+        cos Cos "The cosine.";
+        tan Tan "The tangent.";
+        asin Asin "The inverse sine.";
+        acos Acos "The inverse cosine.";
+        atan Atan "The inverse tangent.";
+        sinh Sinh "The hyperbolic sine.";
+        cosh Cosh "The hyperbolic cosine.";
+        tanh Tanh "The hyperbolic tangent.";
+        asinh Asinh "The inverse hyperbolic sine.";
+        acosh Acosh "The inverse hyperbolic cosine.";
+        atanh Atanh "The inverse hyperbolic tangent.";
+        erf Erf "The error function.";
+        erfc Erfc "`1 - erf(x)`, accurate in the tail.";
+        erf_inv ErfInv "The inverse of the error function.";
+        lgamma Lgamma "`log |Γ(x)|`.";
+        digamma Digamma "The derivative of `lgamma`.";
+    }
+
+    /// The magnitude. Its gradient at zero is zero.
+    #[track_caller]
+    pub fn abs(&self) -> Tensor {
+        self.apply("abs", Op::Unary(Unary::Abs), &[])
+    }
+
+    /// `x / |x|`, but zeros and NaN stay as they are.
+    #[track_caller]
+    pub fn sign(&self) -> Tensor {
+        self.apply("sign", Op::Unary(Unary::Sign), &[])
+    }
+
+    /// Rounds down.
+    #[track_caller]
+    pub fn floor(&self) -> Tensor {
+        self.rounded("floor", Unary::Floor)
+    }
+
+    /// Rounds up.
+    #[track_caller]
+    pub fn ceil(&self) -> Tensor {
+        self.rounded("ceil", Unary::Ceil)
+    }
+
+    /// Rounds to the nearest integer, and halves to the even one.
+    #[track_caller]
+    pub fn round(&self) -> Tensor {
+        self.rounded("round", Unary::RoundEven)
+    }
+
+    /// `x * x`.
+    pub fn square(&self) -> Tensor {
+        self * self
+    }
+
+    /// Where an element is NaN.
+    pub fn is_nan(&self) -> Tensor {
+        self.ne(self)
+    }
+
+    /// Where an element is neither infinite nor NaN.
+    pub fn is_finite(&self) -> Tensor {
+        let x = self.inexact();
+        (&x * x.literal(0.0)).eq(x.literal(0.0))
+    }
+
+    /// Zero where an element is not positive, with a gradient of zero at zero. NaN stays NaN.
+    pub fn relu(&self) -> Tensor {
+        let zero = self.literal(0.0);
+        self.le(&zero).select(&zero, self)
+    }
+
+    /// `x * sigmoid(x)`.
+    pub fn silu(&self) -> Tensor {
+        self * self.sigmoid()
+    }
+
+    /// `x Φ(x)`, where `Φ` is the normal distribution function.
+    #[track_caller]
+    pub fn gelu(&self) -> Tensor {
+        let (x, dtype) = self.widened();
+        (&x * x.literal(0.5) * (&x * x.literal(-FRAC_1_SQRT_2)).erfc()).cast(dtype)
+    }
+
+    /// The approximation of [`gelu`](Tensor::gelu) by a hyperbolic tangent.
+    pub fn gelu_tanh(&self) -> Tensor {
+        let (x, dtype) = self.widened();
+        let inner = (&x + x.square() * &x * x.literal(0.044715)) * x.literal(FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+        (&x * x.literal(0.5) * (inner.tanh() + x.literal(1.0))).cast(dtype)
+    }
+
+    #[track_caller]
+    fn rounded(&self, name: &str, function: Unary) -> Tensor {
+        if self.dtype().real().is_float() { self.apply(name, Op::Unary(function), &[]) } else { self.clone() }
+    }
+}
+
+/// The softmax family. None overflows, however large the elements.
+impl Tensor {
+    /// `exp(x)`, scaled to sum to one along `axis`.
+    #[track_caller]
+    pub fn softmax(&self, axis: isize) -> Tensor {
+        let (x, dtype) = self.widened();
+        let weights = (&x - x.peak("softmax", keep(axis))).exp();
+        (&weights / weights.sum(keep(axis))).cast(dtype)
+    }
+
+    /// The logarithm of [`softmax`](Tensor::softmax).
+    #[track_caller]
+    pub fn log_softmax(&self, axis: isize) -> Tensor {
+        let (x, dtype) = self.widened();
+        let shifted = &x - x.peak("log_softmax", keep(axis));
+        (&shifted - shifted.exp().sum(keep(axis)).log()).cast(dtype)
+    }
+
+    /// `log(sum(exp(x)))`.
+    #[track_caller]
+    pub fn logsumexp(&self, axes: impl Into<Over>) -> Tensor {
+        let (axes, (x, dtype)) = (axes.into(), self.widened());
+        let peak = x.peak("logsumexp", keep(axes.clone()));
+        let shift = peak.is_finite().select(&peak, x.literal(0.0));
+        let rest = (&x - &shift).exp().sum(axes).log();
+        (shift.reshape(rest.shape()) + rest).cast(dtype)
+    }
+
+    /// The maximum as a shift, which cancels out and so needs no gradient.
+    #[track_caller]
+    fn peak(&self, name: &str, axes: Over) -> Tensor {
+        self.stop_gradient().reduce(name, Binary::Max, &axes)
+    }
+}

@@ -1,0 +1,16 @@
+//! The ops on tensors, each a composition of primitives.
+
+mod arithmetic;
+mod indexing;
+mod maths;
+mod operators;
+mod products;
+mod promotion;
+mod reductions;
+mod views;
+mod windows;
+
+pub(crate) use indexing::index_dtype;
+pub use promotion::Operand;
+pub use reductions::{Over, keep};
+pub use windows::ConvOptions;

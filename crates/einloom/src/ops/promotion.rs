@@ -1,0 +1,141 @@
+//! How two operands come to one dtype and one shape.
+
+use einloom_core::{DType, Element, Kind, Scalar, Shape};
+
+use self::sealed::Value;
+use crate::Tensor;
+use crate::error::{OrMisuse, misuse, require};
+
+/// What an elementwise op takes: a tensor, a reference to one, or a Rust scalar.
+///
+/// Of two tensors, the one of the higher kind (bool, integer, float, complex) gives the dtype, and within a kind the
+/// narrowest dtype that holds both. A scalar takes the tensor's dtype, unless it is of a higher kind: then both become
+/// `i32`, `f32` or complex.
+pub trait Operand: sealed::Sealed {}
+
+impl<T: sealed::Sealed> Operand for T {}
+
+pub(super) mod sealed {
+    use super::*;
+
+    pub enum Value {
+        Tensor(Tensor),
+        Scalar(Scalar),
+    }
+
+    pub trait Sealed {
+        fn value(self) -> Value;
+    }
+
+    impl Sealed for Tensor {
+        fn value(self) -> Value {
+            Value::Tensor(self)
+        }
+    }
+
+    impl Sealed for &Tensor {
+        fn value(self) -> Value {
+            Value::Tensor(self.clone())
+        }
+    }
+
+    impl<T: Element> Sealed for T {
+        fn value(self) -> Value {
+            Value::Scalar(Scalar::new(self))
+        }
+    }
+}
+
+/// The operands in their common dtype and broadcast shape.
+#[track_caller]
+pub(super) fn unify(op: &str, left: Value, right: Value) -> [Tensor; 2] {
+    let dtype = match (&left, &right) {
+        (Value::Tensor(x), Value::Tensor(y)) => match promote(x.dtype(), y.dtype()) {
+            Some(dtype) => dtype,
+            None => misuse(op, format_args!("no integer dtype holds both {} and {}: cast one", x.ty(), y.ty())),
+        },
+        (Value::Tensor(x), Value::Scalar(y)) | (Value::Scalar(y), Value::Tensor(x)) => absorb(x.dtype(), y.dtype()),
+        (Value::Scalar(x), Value::Scalar(y)) => absorb(absorb(DType::Bool, x.dtype()), y.dtype()),
+    };
+    let (left, right) = (left.into_dtype(op, dtype), right.into_dtype(op, dtype));
+    let shape = left.shape().broadcast(right.shape()).or_misuse(op);
+    [left.stretch(op, &shape), right.stretch(op, &shape)]
+}
+
+impl Value {
+    #[track_caller]
+    fn into_dtype(self, op: &str, dtype: DType) -> Tensor {
+        match self {
+            Value::Tensor(tensor) => tensor.cast(dtype),
+            Value::Scalar(given) => {
+                let scalar = given.convert(dtype);
+                let fits = !dtype.is_integer() || scalar.to_integer() == given.to_integer();
+                require!(op, fits, "the scalar {given} does not fit in {dtype}, and a scalar never widens a tensor");
+                Tensor::from_array(scalar.into())
+            }
+        }
+    }
+}
+
+fn rank(dtype: DType) -> u8 {
+    match dtype.kind() {
+        Kind::Bool => 0,
+        Kind::Signed | Kind::Unsigned => 1,
+        Kind::Float => 2,
+        Kind::Complex => 3,
+    }
+}
+
+/// The dtype of an op on a tensor and a scalar.
+fn absorb(tensor: DType, scalar: DType) -> DType {
+    match scalar.kind() {
+        _ if rank(scalar) <= rank(tensor) => tensor,
+        Kind::Complex => tensor.complex().unwrap_or(DType::C64),
+        Kind::Float => DType::F32,
+        _ => DType::I32,
+    }
+}
+
+/// The dtype of an op on two tensors.
+pub(super) fn promote(left: DType, right: DType) -> Option<DType> {
+    let (low, high) =
+        if (rank(left), left.size()) <= (rank(right), right.size()) { (left, right) } else { (right, left) };
+    let signed = |size: usize| DType::ALL.iter().copied().find(|d| d.kind() == Kind::Signed && d.size() == size);
+    match (low.kind(), high.kind()) {
+        (Kind::Signed, Kind::Unsigned) => signed(2 * high.size()),
+        (Kind::Unsigned, Kind::Signed) if low.size() == high.size() => signed(2 * high.size()),
+        (Kind::Float, Kind::Float) if low != high && low.size() == high.size() => Some(DType::F32),
+        (Kind::Float, Kind::Complex) if low == DType::F64 => Some(DType::C128),
+        _ => Some(high),
+    }
+}
+
+impl Tensor {
+    /// This tensor broadcast to `shape`, as part of the caller's op.
+    #[track_caller]
+    pub(super) fn stretch(&self, op: &str, shape: &Shape) -> Tensor {
+        if self.shape() == shape {
+            return self.clone();
+        }
+        let fits = self.shape().broadcast(shape).is_ok_and(|both| both == *shape);
+        require!(
+            op,
+            fits,
+            "cannot broadcast {} to {shape}: from the last axis, extents must match or be 1",
+            self.shape()
+        );
+        let axes = (shape.rank() - self.rank()..shape.rank()).collect();
+        self.apply(op, einloom_graph::Op::Broadcast { shape: shape.clone(), axes }, &[])
+    }
+
+    /// This tensor, as `f32` if it holds bools or integers.
+    pub(crate) fn inexact(&self) -> Tensor {
+        self.cast(absorb(self.dtype(), DType::F32))
+    }
+
+    /// This tensor in the inexact dtype that sums over it are taken in, and the dtype of the result.
+    pub(crate) fn widened(&self) -> (Tensor, DType) {
+        let dtype = absorb(self.dtype(), DType::F32);
+        (self.cast(dtype.accumulator()), dtype)
+    }
+}

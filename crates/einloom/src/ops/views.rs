@@ -1,0 +1,171 @@
+//! Ops that rearrange elements.
+
+use std::ops::{Bound, RangeBounds};
+
+use einloom_core::{Axes, Shape};
+use einloom_graph::Op;
+
+use super::Over;
+use super::promotion::promote;
+use crate::Tensor;
+use crate::error::{OrMisuse, misuse, require};
+
+/// Views, which share the storage of an evaluated tensor.
+impl Tensor {
+    /// In [`reshape`](Tensor::reshape), the one extent that is worked out from the others.
+    pub const INFER: usize = usize::MAX;
+
+    /// The same elements in row-major order, in another shape. It copies only where no strides can express that.
+    #[track_caller]
+    pub fn reshape(&self, shape: impl Into<Shape>) -> Tensor {
+        self.reshape_to(shape.into())
+    }
+
+    /// Makes one axis of `axis` and all after it.
+    #[track_caller]
+    pub fn flatten(&self, axis: isize) -> Tensor {
+        let (kept, merged) = self.shape().split_at(self.axis_among("flatten", axis, self.rank().max(1)));
+        self.reshape([kept, &[merged.iter().product()]].concat())
+    }
+
+    /// Adds an axis of extent one, which is `axis` of the result.
+    #[track_caller]
+    pub fn unsqueeze(&self, axis: isize) -> Tensor {
+        let (before, after) = self.shape().split_at(self.axis_among("unsqueeze", axis, self.rank() + 1));
+        self.apply("unsqueeze", Op::Reshape([before, &[1], after].concat().into()), &[])
+    }
+
+    /// Removes `axis`, whose extent must be one.
+    #[track_caller]
+    pub fn squeeze(&self, axis: isize) -> Tensor {
+        let (before, rest) = self.shape().split_at(self.axis("squeeze", axis));
+        require!("squeeze", rest[0] == 1, "axis {axis} of {} does not have an extent of 1", self.shape());
+        self.reshape([before, &rest[1..]].concat())
+    }
+
+    /// Repeats the elements to fill `shape`, by NumPy's rules.
+    #[track_caller]
+    pub fn broadcast_to(&self, shape: impl Into<Shape>) -> Tensor {
+        self.stretch("broadcast_to", &shape.into())
+    }
+
+    /// Reorders the axes: axis `i` of the result is axis `axes[i]` of this tensor.
+    #[track_caller]
+    pub fn permute(&self, axes: &[isize]) -> Tensor {
+        let mut permutation = Axes::new();
+        for &axis in axes {
+            permutation.push(self.axis("permute", axis));
+        }
+        self.apply("permute", Op::Transpose(permutation), &[])
+    }
+
+    /// Exchanges two axes.
+    #[track_caller]
+    pub fn transpose(&self, first: isize, second: isize) -> Tensor {
+        let mut permutation: Axes = (0..self.rank()).collect();
+        permutation.swap(self.axis("transpose", first), self.axis("transpose", second));
+        self.apply("transpose", Op::Transpose(permutation), &[])
+    }
+
+    /// Exchanges the last two axes.
+    #[track_caller]
+    pub fn t(&self) -> Tensor {
+        self.transpose(-2, -1)
+    }
+
+    /// Reverses the order along some axes.
+    #[track_caller]
+    pub fn flip(&self, axes: impl Into<Over>) -> Tensor {
+        self.apply("flip", Op::Reverse(axes.into().resolve("flip", self)), &[])
+    }
+
+    /// A range of `axis`. Negative bounds count from the end, and the range must lie inside.
+    #[track_caller]
+    pub fn slice(&self, axis: isize, range: impl RangeBounds<isize>) -> Tensor {
+        self.slice_between(axis, range.start_bound().cloned(), range.end_bound().cloned())
+    }
+
+    /// The `len` positions of `axis` from `start` on.
+    #[track_caller]
+    pub fn narrow(&self, axis: isize, start: usize, len: usize) -> Tensor {
+        self.strided("narrow", self.axis("narrow", axis), start, start.saturating_add(len), 1)
+    }
+
+    /// Every `step`-th position of `axis`, from the first.
+    #[track_caller]
+    pub fn step_by(&self, axis: isize, step: usize) -> Tensor {
+        let axis = self.axis("step_by", axis);
+        self.strided("step_by", axis, 0, self.shape()[axis], step)
+    }
+
+    #[track_caller]
+    fn reshape_to(&self, mut shape: Shape) -> Tensor {
+        if let Some(open) = shape.iter().position(|&extent| extent == Tensor::INFER) {
+            require!("reshape", !shape[open + 1..].contains(&Tensor::INFER), "only one extent can be inferred");
+            let others = Shape::from([&shape[..open], &shape[open + 1..]].concat());
+            let count = others.checked_numel().or_misuse("reshape");
+            let divides = count > 0 && self.numel().is_multiple_of(count);
+            require!("reshape", divides, "cannot infer an extent: {} does not divide into {others}", self.shape());
+            shape = [&shape[..open], &[self.numel() / count], &shape[open + 1..]].concat().into();
+        }
+        if *self.shape() == shape { self.clone() } else { self.apply("reshape", Op::Reshape(shape), &[]) }
+    }
+
+    #[track_caller]
+    fn slice_between(&self, axis: isize, start: Bound<isize>, end: Bound<isize>) -> Tensor {
+        let axis = self.axis("slice", axis);
+        let extent = self.shape()[axis];
+        let position = |index: isize| if index < 0 { extent.checked_add_signed(index) } else { Some(index as usize) };
+        let resolve = |bound, open, past_included| match bound {
+            Bound::Unbounded => Some(open),
+            Bound::Included(index) => position(index).map(|index| index + past_included),
+            Bound::Excluded(index) => position(index).map(|index| index + 1 - past_included),
+        };
+        match (resolve(start, 0, 0), resolve(end, extent, 1)) {
+            (Some(start), Some(limit)) => self.strided("slice", axis, start, limit, 1),
+            _ => misuse("slice", format_args!("a bound lies before the start of axis {axis} of {}", self.shape())),
+        }
+    }
+
+    #[track_caller]
+    fn strided(&self, name: &str, axis: usize, from: usize, to: usize, step: usize) -> Tensor {
+        let (mut start, mut stride) = (Axes::from_elem(0, self.rank()), Axes::from_elem(1, self.rank()));
+        let mut limit = Axes::from_slice(self.shape());
+        (start[axis], limit[axis], stride[axis]) = (from, to, step);
+        self.apply(name, Op::Slice { start, limit, stride }, &[])
+    }
+}
+
+/// Joining, which promotes the parts to one dtype.
+impl Tensor {
+    /// Joins tensors along an axis that they have.
+    #[track_caller]
+    pub fn concatenate<'a>(parts: impl IntoIterator<Item = &'a Tensor>, axis: isize) -> Tensor {
+        join("concatenate", &Vec::from_iter(parts), axis)
+    }
+
+    /// Joins tensors of one shape along a new axis.
+    #[track_caller]
+    pub fn stack<'a>(parts: impl IntoIterator<Item = &'a Tensor>, axis: isize) -> Tensor {
+        stack(&Vec::from_iter(parts), axis)
+    }
+}
+
+#[track_caller]
+fn stack(parts: &[&Tensor], axis: isize) -> Tensor {
+    let mut raised = Vec::new();
+    for part in parts {
+        require!("stack", part.has_same_shape(parts[0]), "the shapes {} and {} differ", parts[0].shape(), part.shape());
+        raised.push(part.unsqueeze(part.axis_among("stack", axis, part.rank() + 1) as isize));
+    }
+    join("stack", &Vec::from_iter(&raised), axis)
+}
+
+#[track_caller]
+fn join(name: &str, parts: &[&Tensor], axis: isize) -> Tensor {
+    require!(name, !parts.is_empty(), "there is no tensor to join");
+    // Parts without a common dtype stay as they are, for the shape rule to report.
+    let dtype = parts.iter().try_fold(parts[0].dtype(), |dtype, part| promote(dtype, part.dtype()));
+    let parts = Vec::from_iter(parts.iter().map(|part| part.cast(dtype.unwrap_or(part.dtype()))));
+    parts[0].apply(name, Op::Concatenate(parts[0].axis(name, axis)), &Vec::from_iter(&parts[1..]))
+}

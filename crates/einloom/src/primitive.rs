@@ -1,0 +1,22 @@
+//! The primitives beneath every op, for importers and bindings that must report a broken rule rather than panic.
+
+pub use einloom_graph::{Binary, Comparison, Direction, Dot, Fft, Op, Program, Triangle, Unary, WindowAxis};
+
+use crate::{Error, ErrorKind, Result, Tensor};
+
+/// Applies a primitive, lazily, if its shape rule allows these operands. Nothing is broadcast or promoted.
+///
+/// ```
+/// use einloom::Tensor;
+/// use einloom::primitive::{Binary, Op, try_apply};
+///
+/// let (pair, triple) = (Tensor::from([1, 2]), Tensor::from([1, 2, 3]));
+/// assert_eq!(try_apply(Op::Binary(Binary::Add), &[&pair, &pair])?[0].to_vec::<i32>()?, [2, 4]);
+/// assert!(try_apply(Op::Binary(Binary::Add), &[&pair, &triple]).is_err());
+/// # Ok::<(), einloom::Error>(())
+/// ```
+pub fn try_apply(op: Op, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
+    Tensor::apply_many(op, operands)
+        .map(|results| results.into_vec())
+        .map_err(|error| Error::new(ErrorKind::Type, error))
+}

@@ -1,0 +1,93 @@
+//! Tensors from data, and from rules.
+
+use einloom_core::{Array, ArrayType, DType, Element, Scalar, Shape};
+use einloom_graph::Op;
+
+use super::Tensor;
+use crate::error::{OrMisuse, require};
+
+/// Making tensors.
+impl Tensor {
+    /// A tensor with a copy of `elements`, in row-major order.
+    #[track_caller]
+    pub fn from_slice<T: Element>(shape: impl Into<Shape>, elements: &[T]) -> Tensor {
+        Tensor::from_bytes(ArrayType::new(T::DTYPE, shape), bytemuck::cast_slice(elements))
+    }
+
+    /// A tensor of rank 0, with the dtype of `value`.
+    pub fn scalar<T: Element>(value: T) -> Tensor {
+        Tensor::from_array(Scalar::new(value).into())
+    }
+
+    /// A tensor of zeros, which takes no memory until it is written or borrowed.
+    #[track_caller]
+    pub fn zeros(shape: impl Into<Shape>, dtype: DType) -> Tensor {
+        let ty = ArrayType::new(dtype, shape);
+        ty.checked_bytes().or_misuse("zeros");
+        Tensor::from_array(Array::zeros(ty))
+    }
+
+    /// A tensor of ones.
+    #[track_caller]
+    pub fn ones(shape: impl Into<Shape>, dtype: DType) -> Tensor {
+        Tensor::repeated("ones", Scalar::one(dtype), shape.into())
+    }
+
+    /// A tensor whose every element is `value`, which is stored once.
+    #[track_caller]
+    pub fn full<T: Element>(shape: impl Into<Shape>, value: T) -> Tensor {
+        Tensor::repeated("full", Scalar::new(value), shape.into())
+    }
+
+    /// Zeros of this tensor's dtype and shape.
+    pub fn zeros_like(&self) -> Tensor {
+        Tensor::zeros(self.shape(), self.dtype())
+    }
+
+    /// `0, 1, …, count - 1`.
+    #[track_caller]
+    pub fn arange(count: usize, dtype: DType) -> Tensor {
+        Tensor::apply_many(Op::Iota { ty: ArrayType::new(dtype, [count]), axis: 0 }, &[]).or_misuse("arange").remove(0)
+    }
+
+    /// A scalar that is part of an op's definition. It is compiled in, where a user's scalar is an argument.
+    pub(crate) fn constant(value: Scalar) -> Tensor {
+        Tensor::apply_many(Op::Constant(value.into()), &[]).expect("a scalar has a valid type").remove(0)
+    }
+
+    /// A [`constant`](Self::constant) of this tensor's dtype.
+    pub(crate) fn literal(&self, value: f64) -> Tensor {
+        Tensor::constant(Scalar::from_f64(self.dtype(), value))
+    }
+
+    #[track_caller]
+    fn from_bytes(ty: ArrayType, bytes: &[u8]) -> Tensor {
+        let (needed, given) = (ty.shape.checked_numel().or_misuse("from_slice"), bytes.len() / ty.dtype.size());
+        require!("from_slice", needed == given, "{} holds {needed} elements, not {given}", ty.shape);
+        Tensor::from_array(Array::from_bytes(ty, bytes).or_misuse("from_slice"))
+    }
+
+    #[track_caller]
+    fn repeated(op: &str, value: Scalar, shape: Shape) -> Tensor {
+        ArrayType::new(value.dtype(), &shape).checked_bytes().or_misuse(op);
+        Tensor::from_array(Array::splat(value, shape))
+    }
+}
+
+impl<T: Element> From<&[T]> for Tensor {
+    fn from(elements: &[T]) -> Tensor {
+        Tensor::from_slice([elements.len()], elements)
+    }
+}
+
+impl<T: Element, const LEN: usize> From<[T; LEN]> for Tensor {
+    fn from(elements: [T; LEN]) -> Tensor {
+        Tensor::from(&elements[..])
+    }
+}
+
+impl<T: Element> From<Vec<T>> for Tensor {
+    fn from(elements: Vec<T>) -> Tensor {
+        Tensor::from(&elements[..])
+    }
+}

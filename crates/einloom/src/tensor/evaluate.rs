@@ -1,0 +1,97 @@
+//! Computes pending tensors, through programs that are cached by structure.
+
+use std::sync::{Arc, LazyLock};
+
+use einloom_core::Array;
+use einloom_graph::{Op, Program};
+use einloom_runtime::{Cache, Executable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Tensor;
+use super::graph::{Graph, Scalars};
+use super::node::is_view;
+use crate::backend::{self, Target};
+use crate::{Error, Result};
+
+/// A pending graph of more ops than this is computed, which bounds its memory and the time to compile it.
+const MAX_PENDING: usize = 512;
+
+/// The memory that programs compiled outside `jit` may keep.
+const CACHE_BYTES: usize = 64 << 20;
+
+type Programs = Cache<(Target, Program), Arc<Executable>>;
+
+static PROGRAMS: LazyLock<Programs> = LazyLock::new(|| Cache::new(CACHE_BYTES));
+
+/// Computes `tensors` in one program.
+pub(crate) fn evaluate(tensors: &[&Tensor]) -> Result<()> {
+    if tensors.iter().all(|tensor| tensor.evaluated().is_some()) {
+        return Ok(());
+    }
+    match tensors.iter().find_map(|tensor| Some(tensor.node.depends_on?.unreadable(tensor))) {
+        Some(error) => Err(error),
+        None => compute(&Graph::behind(tensors, |_, _| true)),
+    }
+}
+
+/// Computes `results` if their graph is large. Their `work` counts a shared operand once for each use, so the graph
+/// is measured before it is judged.
+pub(super) fn flush_if_large(results: &[Tensor], work: usize) {
+    if work > 2 * MAX_PENDING {
+        let graph = Graph::behind(&Vec::from_iter(results), |_, _| true);
+        let small = graph.steps.len() <= MAX_PENDING;
+        // A failure leaves the graph pending, to fail again where it is read and the error can be returned.
+        if small || compute(&graph).is_err() {
+            results.iter().for_each(|result| result.set_work(if small { graph.steps.len() } else { 0 }));
+        }
+    }
+}
+
+/// Gives a value to every tensor of the graph that something outside it holds, so that none is computed twice.
+fn compute(graph: &Graph) -> Result<()> {
+    let (mut uses, mut counted) = (FxHashMap::<_, usize>::default(), FxHashSet::default());
+    for (_, source) in graph.steps.iter().filter(|(_, source)| counted.insert(Arc::as_ptr(&source.application))) {
+        source.application.operands.iter().for_each(|operand| *uses.entry(operand.address()).or_default() += 1);
+    }
+    // A view that is held is taken afterwards, from its stored operand, so that it shares that storage.
+    let (mut viewed, mut views, mut outputs) = (FxHashSet::default(), Vec::new(), Vec::new());
+    for (tensor, source) in graph.steps.iter().rev() {
+        let inside = 1 + uses.get(&tensor.address()).unwrap_or(&0);
+        if Arc::strong_count(&tensor.node) <= inside && !viewed.contains(&tensor.address()) {
+            continue;
+        }
+        let application = &source.application;
+        if is_view(&application.op) || matches!(application.op, Op::Constant(_)) {
+            viewed.extend(application.operands.iter().map(Tensor::address));
+            views.push((tensor, application));
+        } else {
+            outputs.push(tensor);
+        }
+    }
+
+    if !outputs.is_empty() {
+        let (program, captured) = graph.program(&[], &outputs, Scalars::Arguments);
+        let results = backend::run(&*compiled(program)?, &mut values(&captured))?;
+        outputs.iter().zip(results).for_each(|(tensor, value)| tensor.settle(value));
+    }
+    for (tensor, application) in views.into_iter().rev() {
+        let view = einloom_graph::evaluate(&application.op, &values(&application.operands));
+        tensor.settle(view.map_err(Error::execution)?.remove(0));
+    }
+    Ok(())
+}
+
+fn values(tensors: &[Tensor]) -> Vec<Array> {
+    tensors.iter().map(|tensor| tensor.evaluated().expect("what is not pending has a value").clone()).collect()
+}
+
+fn compiled(program: Program) -> Result<Arc<Executable>> {
+    let key = (Target::current()?, program);
+    if let Some(executable) = PROGRAMS.get(&key) {
+        return Ok(executable);
+    }
+    let executable = Arc::new(key.0.compile(&key.1, &[])?);
+    let cost = backend::cost(&key.1, &executable);
+    PROGRAMS.insert(key, executable.clone(), cost);
+    Ok(executable)
+}

@@ -1,0 +1,137 @@
+//! From lazy tensors to a program, and back.
+
+use std::sync::Arc;
+
+use einloom_core::{Array, Shape};
+use einloom_graph::{Builder, Instruction, Op, Program, ValueId, Values};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Tensor;
+use super::node::{Application, Node, Source};
+use super::tracing::TraceId;
+
+/// What becomes of the evaluated scalars that a program reads.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scalars {
+    /// The program takes them, and so serves for other values too.
+    Arguments,
+    /// The program holds them, which lets the compiler fold them.
+    Constants,
+}
+
+/// Pending tensors, each after those that it is computed from.
+pub(super) struct Graph {
+    pub(super) steps: Vec<(Tensor, Source)>,
+}
+
+impl Tensor {
+    pub(super) fn address(&self) -> *const Node {
+        Arc::as_ptr(&self.node)
+    }
+}
+
+impl Graph {
+    /// The pending tensors that `roots` need, as far back as `includes` holds of each and the trace it was made in.
+    pub(super) fn behind(roots: &[&Tensor], includes: impl Fn(&Tensor, Option<TraceId>) -> bool) -> Graph {
+        let (mut steps, mut seen) = (Vec::new(), FxHashSet::default());
+        let mut stack: Vec<(Tensor, Option<Source>)> = roots.iter().rev().map(|&root| (root.clone(), None)).collect();
+        while let Some((tensor, expanded)) = stack.pop() {
+            if let Some(source) = expanded {
+                steps.push((tensor, source));
+            } else if seen.insert(tensor.address())
+                && let Some(source) = tensor.source().filter(|source| includes(&tensor, source.application.made_in))
+            {
+                stack.push((tensor, Some(source.clone())));
+                stack.extend(source.application.operands.iter().rev().map(|operand| (operand.clone(), None)));
+            }
+        }
+        Graph { steps }
+    }
+
+    /// The program from `(inputs..., captured...)` to `outputs`, and the tensors outside this graph that it captured.
+    pub(super) fn program(&self, inputs: &[Tensor], outputs: &[&Tensor], scalars: Scalars) -> (Program, Vec<Tensor>) {
+        let mut writer =
+            Writer { builder: Builder::new(), values: FxHashMap::default(), captured: Vec::new(), scalars };
+        for input in inputs {
+            writer.values.insert(input.address(), writer.builder.input(input.ty().clone()));
+        }
+        let mut applied: FxHashMap<*const Application, Values> = FxHashMap::default();
+        for (tensor, Source { application, result, .. }) in &self.steps {
+            let results = applied.entry(Arc::as_ptr(application)).or_insert_with(|| {
+                let operands: Values = application.operands.iter().map(|operand| writer.value(operand)).collect();
+                writer.builder.apply_many(application.op.clone(), &operands).expect("the op was checked when applied")
+            });
+            writer.values.insert(tensor.address(), results[*result]);
+        }
+        let outputs: Values = outputs.iter().map(|output| writer.value(output)).collect();
+        (writer.builder.finish(&outputs), writer.captured)
+    }
+}
+
+struct Writer {
+    builder: Builder,
+    values: FxHashMap<*const Node, ValueId>,
+    captured: Vec<Tensor>,
+    scalars: Scalars,
+}
+
+impl Writer {
+    fn value(&mut self, tensor: &Tensor) -> ValueId {
+        let value = self.values.get(&tensor.address()).copied().unwrap_or_else(|| self.capture(tensor));
+        self.values.insert(tensor.address(), value);
+        value
+    }
+
+    /// A broadcast array enters without its repeats, so that they are never stored.
+    fn capture(&mut self, tensor: &Tensor) -> ValueId {
+        let compact = tensor.evaluated().map_or_else(|| tensor.clone(), |array| Tensor::from_array(compact(array)));
+        let value = match compact.evaluated() {
+            Some(array) if self.scalars == Scalars::Constants && compact.rank() == 0 => {
+                self.builder.constant(array.clone())
+            }
+            _ => {
+                self.captured.push(compact.clone());
+                self.builder.input(compact.ty().clone())
+            }
+        };
+        if compact.has_same_shape(tensor) {
+            return value;
+        }
+        let repeat = Op::Broadcast { shape: tensor.shape().clone(), axes: (0..compact.rank()).collect() };
+        self.builder.apply(repeat, &[value]).expect("an array broadcasts from its own elements")
+    }
+}
+
+/// The one scalar that an array repeats, or else the array with each repeating axis cut to one element.
+fn compact(array: &Array) -> Array {
+    let extent = |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
+    let shape: Shape = array.shape().iter().zip(&array.layout().strides).map(extent).collect();
+    array.as_splat().map_or_else(|| array.view(shape, array.layout().clone()), Array::from)
+}
+
+/// Applies a program's instructions to tensors, lazily, and gives its outputs.
+pub(crate) fn replay(program: &Program, arguments: Vec<Tensor>) -> Vec<Tensor> {
+    // A tensor that is held when a graph is flushed gets stored, so each is let go after its last reader.
+    let mut readers = vec![0_usize; program.value_count()];
+    program.outputs().iter().for_each(|value| readers[value.index()] += 1);
+    let mut needed = Vec::new();
+    for instruction in program.instructions().iter().rev() {
+        if instruction.results.iter().any(|value| readers[value.index()] > 0) {
+            instruction.operands.iter().for_each(|value| readers[value.index()] += 1);
+            needed.push(instruction);
+        }
+    }
+    let mut tensors = vec![None; program.value_count()];
+    program.inputs().iter().zip(arguments).for_each(|(input, argument)| tensors[input.index()] = Some(argument));
+    let mut read = |tensors: &mut [Option<Tensor>], value: &ValueId| {
+        readers[value.index()] -= 1;
+        let slot = &mut tensors[value.index()];
+        if readers[value.index()] == 0 { slot.take() } else { slot.clone() }.expect("a value comes before its readers")
+    };
+    for Instruction { op, operands, results } in needed.into_iter().rev() {
+        let operands: Vec<Tensor> = operands.iter().map(|value| read(&mut tensors, value)).collect();
+        let applied = Tensor::apply_many(op.clone(), &Vec::from_iter(&operands)).expect("the program is well typed");
+        results.iter().zip(applied).for_each(|(result, tensor)| tensors[result.index()] = Some(tensor));
+    }
+    program.outputs().iter().map(|value| read(&mut tensors, value)).collect()
+}

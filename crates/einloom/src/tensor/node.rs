@@ -1,0 +1,139 @@
+//! The graph behind lazy tensors: how it grows, and how it is let go.
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use einloom_core::{Array, ArrayType};
+use einloom_graph::{Op, TypeError};
+use smallvec::{SmallVec, smallvec};
+
+use super::tracing::TraceId;
+use super::{Tensor, evaluate};
+use crate::error::OrMisuse;
+
+/// A value, the way to compute it, or (with neither) a trace's placeholder.
+pub(super) struct Node {
+    pub(super) ty: ArrayType,
+    pub(super) value: OnceLock<Array>,
+    /// Let go once there is a value, and with it the operands.
+    source: Mutex<Option<Source>>,
+    /// The latest trace on whose placeholders this depends.
+    pub(super) depends_on: Option<TraceId>,
+}
+
+/// One result of an application.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub(super) application: Arc<Application>,
+    pub(super) result: usize,
+    /// At least the number of applications that computing this takes.
+    pub(super) work: usize,
+}
+
+/// A primitive and its operands.
+pub(super) struct Application {
+    pub(super) op: Op,
+    pub(super) operands: Tensors,
+    /// The trace that was running when it was made.
+    pub(super) made_in: Option<TraceId>,
+}
+
+type Tensors = SmallVec<[Tensor; 3]>;
+
+/// Whether an op only rearranges or relabels what is stored already.
+pub(super) fn is_view(op: &Op) -> bool {
+    matches!(op, Op::Broadcast { .. } | Op::Reshape(_) | Op::Transpose(_) | Op::Reverse(_) | Op::Slice { .. })
+}
+
+impl Tensor {
+    pub(crate) fn from_array(array: Array) -> Tensor {
+        Tensor::new(array.ty().clone(), array.into(), None, None)
+    }
+
+    pub(super) fn placeholder(ty: ArrayType, trace: TraceId) -> Tensor {
+        Tensor::new(ty, OnceLock::new(), None, Some(trace))
+    }
+
+    /// Applies a primitive lazily. A view of an evaluated tensor is taken at once, since that is free.
+    pub(crate) fn apply_many(op: Op, operands: &[&Tensor]) -> Result<Tensors, TypeError> {
+        let types = op.result_types(&operands.iter().map(|operand| operand.ty()).collect::<SmallVec<[_; 4]>>())?;
+        let made_in = TraceId::current();
+        if made_in.is_none()
+            && is_view(&op)
+            && let Some(array) = operands[0].evaluated()
+            && let Ok(mut views) = einloom_graph::evaluate(&op, std::slice::from_ref(array))
+        {
+            return Ok(smallvec![Tensor::from_array(views.remove(0))]);
+        }
+        let depends_on = operands.iter().filter_map(|operand| operand.node.depends_on).max();
+        let work = operands.iter().map(|operand| operand.work()).fold(1, usize::saturating_add);
+        let application = Arc::new(Application { op, operands: operands.iter().copied().cloned().collect(), made_in });
+        let result = |(result, ty)| {
+            Tensor::new(
+                ty,
+                OnceLock::new(),
+                Some(Source { application: application.clone(), result, work }),
+                depends_on,
+            )
+        };
+        let results: Tensors = types.into_iter().enumerate().map(result).collect();
+        if made_in.is_none() && depends_on.is_none() {
+            evaluate::flush_if_large(&results, work);
+        }
+        Ok(results)
+    }
+
+    /// Applies a primitive with one result to this tensor and then `others`, as part of the caller's op `name`.
+    #[track_caller]
+    pub(crate) fn apply(&self, name: &str, op: Op, others: &[&Tensor]) -> Tensor {
+        let operands: SmallVec<[&Tensor; 4]> = std::iter::once(self).chain(others.iter().copied()).collect();
+        Tensor::apply_many(op, &operands).or_misuse(name).remove(0)
+    }
+
+    /// The value, if it has been computed.
+    pub(crate) fn evaluated(&self) -> Option<&Array> {
+        self.node.value.get()
+    }
+
+    /// Whether both are the same node of the graph.
+    pub(crate) fn is(&self, other: &Tensor) -> bool {
+        Arc::ptr_eq(&self.node, &other.node)
+    }
+
+    pub(super) fn source(&self) -> Option<Source> {
+        self.with_source(|source| source.clone())
+    }
+
+    pub(super) fn set_work(&self, work: usize) {
+        self.with_source(|source| source.iter_mut().for_each(|source| source.work = work));
+    }
+
+    /// Stores the computed value. Threads that race here have computed the same one.
+    pub(super) fn settle(&self, value: Array) {
+        self.node.value.get_or_init(|| value);
+        self.with_source(Option::take);
+    }
+
+    fn work(&self) -> usize {
+        self.with_source(|source| source.as_ref().map_or(0, |source| source.work))
+    }
+
+    fn with_source<R>(&self, action: impl FnOnce(&mut Option<Source>) -> R) -> R {
+        action(&mut self.node.source.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn new(ty: ArrayType, value: OnceLock<Array>, source: Option<Source>, depends_on: Option<TraceId>) -> Tensor {
+        Tensor { node: Arc::new(Node { ty, value, source: Mutex::new(source), depends_on }), version: 0 }
+    }
+}
+
+/// Takes a long chain apart in a loop, where dropping each link from the one before would overflow the stack.
+impl Drop for Application {
+    fn drop(&mut self) {
+        while let Some(operand) = self.operands.pop() {
+            let source = Arc::into_inner(operand.node).and_then(|node| node.source.into_inner().ok()?);
+            if let Some(mut application) = source.and_then(|source| Arc::into_inner(source.application)) {
+                self.operands.append(&mut application.operands);
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Reading a tensor's elements, which evaluates it.
+
+use std::fmt;
+
+use einloom_core::{Array, DType, Element};
+
+use super::{Tensor, evaluate};
+use crate::error::require;
+use crate::{Error, ErrorKind, Result};
+
+/// Reading. The Rust type must be the tensor's dtype: [`cast`](Tensor::cast) converts.
+impl Tensor {
+    /// Computes this tensor, if it is pending, and lets go of its operands.
+    pub fn evaluate(&self) -> Result<&Tensor> {
+        self.array().map(|_| self)
+    }
+
+    /// Whether this tensor has been computed.
+    pub fn is_evaluated(&self) -> bool {
+        self.evaluated().is_some()
+    }
+
+    /// The only element.
+    #[track_caller]
+    pub fn item<T: Element>(&self) -> Result<T> {
+        require!("item", self.numel() == 1, "{} does not hold exactly one element", self.shape());
+        Ok(self.array_of(T::DTYPE)?.elements().next().expect("there is one element").to())
+    }
+
+    /// The element at `index`.
+    #[track_caller]
+    pub fn get<T: Element>(&self, index: &[usize]) -> Result<T> {
+        self.check_index("get", index);
+        Ok(self.array_of(T::DTYPE)?.get(index).to())
+    }
+
+    /// A copy of the elements, in row-major order.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.array_of(T::DTYPE)?;
+        Ok(self.contiguous()?.as_slice()?.to_vec())
+    }
+
+    /// A copy of the elements of any real dtype, converted to `f32`, in row-major order.
+    pub fn to_f32_vec(&self) -> Result<Vec<f32>> {
+        if self.dtype().is_complex() {
+            return Err(Error::new(ErrorKind::Type, format_args!("cannot read {} as real numbers", self.ty())));
+        }
+        self.cast(DType::F32).to_vec()
+    }
+
+    pub(crate) fn array(&self) -> Result<&Array> {
+        evaluate(&[self])?;
+        Ok(self.evaluated().expect("the tensor was just evaluated"))
+    }
+
+    pub(super) fn array_of(&self, dtype: DType) -> Result<&Array> {
+        if self.dtype() != dtype {
+            let message = format_args!("cannot take the elements of {} as {dtype}: `cast` converts them", self.ty());
+            return Err(Error::new(ErrorKind::Type, message));
+        }
+        self.array()
+    }
+
+    #[track_caller]
+    pub(super) fn check_index(&self, op: &str, index: &[usize]) {
+        let inside = index.len() == self.rank() && index.iter().zip(self.shape().iter()).all(|(i, extent)| i < extent);
+        require!(op, inside, "the index {index:?} is outside {}", self.shape());
+    }
+}
+
+/// The type, and the first elements if they are known. It never evaluates.
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.evaluated() {
+            Some(array) => array.fmt(f),
+            None if self.node.depends_on.is_some() => write!(f, "{} (traced)", self.ty()),
+            None => write!(f, "{} (pending)", self.ty()),
+        }
+    }
+}
+
+/// The type and the first elements, evaluating the tensor if it can be.
+impl fmt::Display for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.array() {
+            Err(error) if error.kind() != ErrorKind::Trace => write!(f, "{} ({error})", self.ty()),
+            _ => fmt::Debug::fmt(self, f),
+        }
+    }
+}

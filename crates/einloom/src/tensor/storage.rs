@@ -1,0 +1,100 @@
+//! A tensor as a view on shared storage: its layout, borrowing, and writes that no other tensor sees.
+
+use std::sync::Arc;
+
+use einloom_core::{Array, DType, Element, Scalar};
+
+use super::Tensor;
+use crate::{Error, ErrorKind, Result};
+
+/// Storage. What returns a `Result` evaluates the tensor first.
+impl Tensor {
+    /// The step along each axis, in elements: zero where it is broadcast, negative where it is reversed.
+    pub fn strides(&self) -> Result<&[isize]> {
+        Ok(&self.array()?.layout().strides)
+    }
+
+    /// The position of the first element in the storage.
+    pub fn storage_offset(&self) -> Result<usize> {
+        Ok(self.array()?.layout().offset)
+    }
+
+    /// Whether the elements follow one another in row-major order.
+    pub fn is_contiguous(&self) -> Result<bool> {
+        Ok(self.array()?.is_contiguous())
+    }
+
+    /// Whether the elements are contiguous and fill the whole allocation.
+    pub fn covers_storage(&self) -> Result<bool> {
+        Ok(self.array()?.covers_storage())
+    }
+
+    /// The size of the whole allocation, of which this tensor may view a part.
+    pub fn storage_bytes(&self) -> Result<usize> {
+        Ok(self.array()?.storage().len())
+    }
+
+    /// Whether memory holds the elements: not while they are pending, nor for untouched [`zeros`](Tensor::zeros).
+    pub fn has_host_storage(&self) -> bool {
+        self.evaluated().is_some_and(|array| array.storage().allocated().is_some())
+    }
+
+    /// Evaluates this tensor and allocates its storage.
+    pub fn materialize(&self) -> Result<&Tensor> {
+        self.array()?.storage().bytes().map(|_| self).map_err(Error::execution)
+    }
+
+    /// This tensor if it is contiguous, or else a copy that is.
+    pub fn contiguous(&self) -> Result<Tensor> {
+        self.array()?.to_contiguous().map(Tensor::from_array).map_err(Error::execution)
+    }
+
+    /// The elements of a contiguous tensor.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.bytes_of(T::DTYPE).map(bytemuck::checked::cast_slice)
+    }
+
+    /// The whole allocation, which [`strides`](Tensor::strides) and [`storage_offset`](Tensor::storage_offset) index.
+    pub fn storage_slice<T: Element>(&self) -> Result<&[T]> {
+        self.array_of(T::DTYPE)?.storage().bytes().map(bytemuck::checked::cast_slice).map_err(Error::execution)
+    }
+
+    /// The elements for writing, in row-major order. They are copied first, unless this tensor covers its storage and
+    /// is its only owner.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.array_of(T::DTYPE)?;
+        self.count_write();
+        self.array_mut().bytes_mut().map(bytemuck::checked::cast_slice_mut).map_err(Error::execution)
+    }
+
+    /// Writes `value`, converted to the dtype, at `index`. It copies as [`as_mut_slice`](Tensor::as_mut_slice) does.
+    #[track_caller]
+    pub fn set<T: Element>(&mut self, index: &[usize], value: T) -> Result<()> {
+        self.check_index("set", index);
+        self.evaluate()?;
+        self.count_write();
+        self.array_mut().set(index, Scalar::new(value)).map_err(Error::execution)
+    }
+
+    /// How many times this tensor has been written, or updated in place by [`jit_mut`](crate::jit_mut).
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub(crate) fn count_write(&mut self) {
+        self.version += 1;
+    }
+
+    pub(crate) fn bytes_of(&self, dtype: DType) -> Result<&[u8]> {
+        let strided = || Error::new(ErrorKind::Type, "cannot borrow a strided view as a slice: `contiguous` copies it");
+        self.array_of(dtype)?.contiguous_bytes().map_err(Error::execution)?.ok_or_else(strided)
+    }
+
+    /// The value of an evaluated tensor, in a node that nothing else holds.
+    pub(crate) fn array_mut(&mut self) -> &mut Array {
+        if Arc::get_mut(&mut self.node).is_none() {
+            self.node = Tensor::from_array(self.evaluated().expect("the tensor is evaluated").clone()).node;
+        }
+        Arc::get_mut(&mut self.node).and_then(|node| node.value.get_mut()).expect("the node is unique and evaluated")
+    }
+}

@@ -1,0 +1,78 @@
+//! Traces: the spans in which a transform runs a closure on placeholders, to learn its program.
+
+use std::cell::Cell;
+use std::num::NonZero;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use einloom_graph::Program;
+
+use super::Tensor;
+use super::graph::{Graph, Scalars};
+use crate::{Error, ErrorKind, Tree};
+
+/// A trace. One that starts later, and so any that is nested, is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TraceId(NonZero<u64>);
+
+thread_local! {
+    static CURRENT: Cell<Option<TraceId>> = const { Cell::new(None) };
+}
+
+impl TraceId {
+    /// The innermost trace that is running on this thread.
+    pub(crate) fn current() -> Option<TraceId> {
+        CURRENT.get()
+    }
+
+    /// Why a tensor that depends on this trace has no value.
+    pub(super) fn unreadable(self, tensor: &Tensor) -> Error {
+        let advice = if TraceId::current().is_some_and(|current| self <= current) {
+            "is being traced by `jit` or `grad`, so it has no value yet: return it from the closure and read it \
+             outside, or choose between values with `select`"
+        } else {
+            "has escaped from a closure that `jit` or `grad` traced, so it has no value: return it from the closure \
+             instead of storing it"
+        };
+        Error::new(ErrorKind::Trace, format_args!("cannot read a tensor of {} that {advice}", tensor.ty()))
+    }
+}
+
+/// A running trace. It ends when it is dropped, also by a panic in the traced closure.
+pub(crate) struct Trace {
+    id: TraceId,
+    outer: Option<TraceId>,
+    placeholders: Vec<Tensor>,
+}
+
+impl Trace {
+    pub(crate) fn start() -> Trace {
+        static STARTED: AtomicU64 = AtomicU64::new(0);
+        let id = TraceId(NonZero::<u64>::MIN.saturating_add(STARTED.fetch_add(1, Ordering::Relaxed)));
+        Trace { id, outer: CURRENT.replace(Some(id)), placeholders: Vec::new() }
+    }
+
+    /// A stand-in for `tensor`, which is the program's next input.
+    pub(crate) fn placeholder(&mut self, tensor: &Tensor) -> Tensor {
+        let placeholder = Tensor::placeholder(tensor.ty().clone(), self.id);
+        self.placeholders.push(placeholder.clone());
+        placeholder
+    }
+
+    /// A copy of `tree` with a placeholder for each tensor.
+    pub(crate) fn placeholders<T: Tree>(&mut self, tree: &T) -> T {
+        tree.map(|tensor| self.placeholder(tensor))
+    }
+
+    /// The program from `(placeholders..., captured...)` to `outputs`, and the tensors that it captured.
+    pub(crate) fn finish(self, outputs: &[&Tensor], scalars: Scalars) -> (Program, Vec<Tensor>) {
+        // Pending work from before the trace is captured, so that it is done once rather than on every call.
+        let graph = Graph::behind(outputs, |tensor, made_in| made_in.max(tensor.node.depends_on) >= Some(self.id));
+        graph.program(&self.placeholders, outputs, scalars)
+    }
+}
+
+impl Drop for Trace {
+    fn drop(&mut self) {
+        CURRENT.set(self.outer);
+    }
+}

@@ -1,0 +1,130 @@
+//! One compiled form of a jitted function, on flat lists of tensors.
+
+use std::sync::LazyLock;
+
+use einloom_core::{Array, ArrayType, DType};
+use einloom_graph::Program;
+use einloom_runtime::{Alias, Executable};
+
+use crate::backend::{self, Target};
+use crate::tensor::evaluate;
+use crate::tensor::graph::Scalars;
+use crate::tensor::tracing::Trace;
+use crate::{Error, Result, Tensor};
+
+/// A form that a program takes on its way to machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Array primitives.
+    Graph,
+    /// Assignments over loops, through projections.
+    Assignments,
+    /// The kernels' loop nests.
+    Loops,
+    /// The kernels' instructions.
+    Asm,
+}
+
+impl Stage {
+    pub(crate) fn describe(self, program: &Program, aliases: &[Alias], target: Target) -> Result<String> {
+        let stage = match self {
+            Stage::Graph => einloom_runtime::Stage::Graph,
+            Stage::Assignments => einloom_runtime::Stage::Assignments,
+            Stage::Loops => einloom_runtime::Stage::Loops,
+            Stage::Asm => einloom_runtime::Stage::Asm,
+        };
+        einloom_runtime::describe(program, aliases, target.backend(), stage).map_err(Error::execution)
+    }
+}
+
+/// A program from `(state..., arguments..., captured...)` to `(updated state..., results...)`.
+pub(super) struct Compiled {
+    program: Program,
+    /// One for each leaf of the state that is updated.
+    aliases: Vec<Alias>,
+    captured: Vec<Array>,
+    target: Target,
+    executable: Executable,
+}
+
+impl Compiled {
+    /// Ends `trace`, in which the state's leaves went from `before` to `after`, and compiles it.
+    pub(super) fn new(
+        trace: Trace,
+        [before, after]: [&[&Tensor]; 2],
+        results: &[&Tensor],
+        target: Target,
+    ) -> Result<Compiled> {
+        let updated = (0..before.len()).filter(|&leaf| !before[leaf].is(after[leaf]));
+        let aliases: Vec<Alias> = updated.enumerate().map(|(output, input)| Alias { input, output }).collect();
+        let outputs = Vec::from_iter(aliases.iter().map(|alias| after[alias.input]).chain(results.iter().copied()));
+        let (program, captured) = trace.finish(&outputs, Scalars::Constants);
+        evaluate(&Vec::from_iter(&captured))?;
+        let dense = |tensor: &Tensor| tensor.array()?.to_contiguous().map_err(Error::execution);
+        let captured = captured.iter().map(dense).collect::<Result<_>>()?;
+        Ok(Compiled { executable: target.compile(&program, &aliases)?, program, aliases, captured, target })
+    }
+
+    /// Updates the evaluated `state` in place, unless it fails, and gives the other results.
+    pub(super) fn run(
+        &self,
+        state: &mut [&mut Tensor],
+        arguments: &[&Tensor],
+    ) -> Result<impl Iterator<Item = Tensor> + use<>> {
+        static EMPTY: LazyLock<Array> = LazyLock::new(|| Array::zeros(ArrayType::new(DType::U8, [0])));
+        let mut arrays = Vec::with_capacity(self.program.inputs().len());
+        arrays.resize(state.len(), EMPTY.clone());
+        for argument in arguments {
+            arrays.push(argument.array()?.clone());
+        }
+        arrays.extend_from_slice(&self.captured);
+
+        let mut loan = Loan::new(state, arrays);
+        let mut results = backend::run(&self.executable, &mut loan.arrays)?.into_iter();
+        self.aliases.iter().zip(&mut results).for_each(|(alias, array)| loan.update(alias.input, array));
+        Ok(results.map(Tensor::from_array))
+    }
+
+    pub(super) fn kernel_count(&self) -> usize {
+        self.executable.kernel_count()
+    }
+
+    pub(super) fn describe(&self, stage: Stage) -> Result<String> {
+        stage.describe(&self.program, &self.aliases, self.target)
+    }
+
+    pub(super) fn cost(&self) -> usize {
+        backend::cost(&self.program, &self.executable)
+    }
+}
+
+/// A program's arguments, the first of them moved out of the state so that it owns them alone. However the call ends,
+/// they go back.
+struct Loan<'a, 'state> {
+    state: &'a mut [&'state mut Tensor],
+    arrays: Vec<Array>,
+}
+
+impl<'a, 'state> Loan<'a, 'state> {
+    fn new(state: &'a mut [&'state mut Tensor], arrays: Vec<Array>) -> Self {
+        let mut loan = Loan { state, arrays };
+        loan.exchange();
+        loan
+    }
+
+    fn update(&mut self, leaf: usize, array: Array) {
+        self.arrays[leaf] = array;
+        self.state[leaf].count_write();
+    }
+
+    fn exchange(&mut self) {
+        self.state.iter_mut().zip(&mut self.arrays).for_each(|(leaf, array)| std::mem::swap(leaf.array_mut(), array));
+    }
+}
+
+impl Drop for Loan<'_, '_> {
+    fn drop(&mut self) {
+        self.exchange();
+    }
+}

@@ -1,0 +1,76 @@
+//! Trees: plain Rust values that hold tensors, such as models, batches and optimisers.
+
+mod containers;
+mod structure;
+mod visitor;
+
+pub use structure::Static;
+pub(crate) use structure::Structure;
+pub use visitor::{Path, Role, Visitor};
+
+use crate::{Result, Tensor};
+
+/// A value that holds tensors, its *leaves*, in a fixed order. Derive it for a struct of trees.
+///
+/// Tensors are trees, and so are tuples, arrays, vectors, options, boxes and string-keyed `BTreeMap`s of trees.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// #[derive(Clone, Tree)]
+/// struct Model {
+///     layers: Vec<Linear>,
+///     #[tree(state)]
+///     running_mean: Tensor,
+///     #[tree(static)]
+///     epsilon: f64,
+/// }
+///
+/// let layers = vec![Linear::new(&Key::new(0), 3, 2)];
+/// let model = Model { layers, running_mean: Tensor::zeros([2], DType::F32), epsilon: 1e-5 };
+/// let mut paths = Vec::new();
+/// model.for_each(|path, _| paths.push(path.to_string()));
+/// assert_eq!(paths, ["layers.0.weight", "layers.0.bias", "running_mean"]);
+/// ```
+pub trait Tree: Clone {
+    /// Shows `visitor` each part of this value.
+    fn visit<'tree>(&'tree self, visitor: &mut Visitor<'_, 'tree>);
+
+    /// Calls `action` on each leaf, in the order of [`visit`](Tree::visit).
+    fn for_each_mut<'tree>(&'tree mut self, action: &mut dyn FnMut(&'tree mut Tensor));
+
+    /// Calls `action` on each leaf, with its path.
+    fn for_each<'tree>(&'tree self, mut action: impl FnMut(&Path<'_>, &'tree Tensor)) {
+        self.visit(&mut Visitor::new(&mut action, None));
+    }
+
+    /// The leaves, in order.
+    fn leaves(&self) -> Vec<&Tensor> {
+        let mut leaves = Vec::new();
+        self.for_each(|_, leaf| leaves.push(leaf));
+        leaves
+    }
+
+    /// A copy with each leaf replaced by `function` of it.
+    fn map(&self, mut function: impl FnMut(&Tensor) -> Tensor) -> Self {
+        let mut mapped = self.clone();
+        mapped.for_each_mut(&mut |leaf| *leaf = function(leaf));
+        mapped
+    }
+
+    /// Computes every pending leaf, in one program.
+    fn evaluate_all(&self) -> Result<()> {
+        crate::tensor::evaluate(&self.leaves())
+    }
+}
+
+/// For each leaf, whether it is trained: it is not state, and its dtype is not discrete.
+pub(crate) fn trained(tree: &impl Tree) -> Vec<bool> {
+    let mut flags = Vec::new();
+    tree.for_each(|path, leaf| flags.push(path.role() == Role::Trainable && leaf.dtype().real().is_float()));
+    flags
+}
+
+/// A copy of `tree` with the next of `leaves` in each place.
+pub(crate) fn refill<T: Tree>(tree: &T, leaves: &mut impl Iterator<Item = Tensor>) -> T {
+    tree.map(|_| leaves.next().expect("there is a tensor for each leaf"))
+}

@@ -1,0 +1,92 @@
+//! The walk over a tree, which keeps its path on the stack and so allocates nothing.
+
+use std::fmt;
+
+use super::{Static, Structure, Tree};
+use crate::Tensor;
+
+/// Whether a leaf is learned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// It has a gradient, if it is a float, and optimisers update it.
+    Trainable,
+    /// It lies within a `#[tree(state)]` field: its gradient is zero, and optimisers leave it alone.
+    State,
+}
+
+/// Where a leaf lies in its tree. It displays with dots, as `layers.0.weight`.
+#[derive(Clone, Copy)]
+pub struct Path<'a> {
+    last: Option<(&'a Path<'a>, &'a dyn fmt::Display)>,
+    role: Role,
+}
+
+impl Path<'_> {
+    /// Whether the leaf is learned.
+    pub fn role(&self) -> Role {
+        self.role
+    }
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.last {
+            None => Ok(()),
+            Some((Path { last: None, .. }, name)) => name.fmt(f),
+            Some((parent, name)) => write!(f, "{parent}.{name}"),
+        }
+    }
+}
+
+/// What a [`Tree`] shows its parts to.
+pub struct Visitor<'a, 'tree> {
+    path: Path<'a>,
+    on_leaf: &'a mut dyn FnMut(&Path<'_>, &'tree Tensor),
+    structure: Option<&'a mut Structure>,
+}
+
+impl<'a, 'tree> Visitor<'a, 'tree> {
+    pub(super) fn new(
+        on_leaf: &'a mut dyn FnMut(&Path<'_>, &'tree Tensor),
+        structure: Option<&'a mut Structure>,
+    ) -> Visitor<'a, 'tree> {
+        Visitor { path: Path { last: None, role: Role::Trainable }, on_leaf, structure }
+    }
+
+    /// Visits a named part.
+    pub fn field(&mut self, name: impl fmt::Display, part: &'tree impl Tree) {
+        part.visit(&mut self.within(&name, self.path.role));
+    }
+
+    /// Visits a named part that is not trained.
+    pub fn state(&mut self, name: impl fmt::Display, part: &'tree impl Tree) {
+        part.visit(&mut self.within(&name, Role::State));
+    }
+
+    /// Notes a value without tensors that traced code may depend on.
+    pub fn fixed(&mut self, value: &impl Static) {
+        if let Some(structure) = &mut self.structure {
+            structure.add_static(Box::new(value.clone()));
+        }
+    }
+
+    /// Notes a length or a variant, which traced code may depend on.
+    pub fn count(&mut self, count: usize) {
+        if let Some(structure) = &mut self.structure {
+            structure.add_count(count);
+        }
+    }
+
+    pub(super) fn leaf(&mut self, tensor: &'tree Tensor) {
+        if let Some(structure) = &mut self.structure {
+            structure.add_leaf(tensor.ty());
+        }
+        (self.on_leaf)(&self.path, tensor);
+    }
+
+    fn within<'b>(&'b mut self, name: &'b dyn fmt::Display, role: Role) -> Visitor<'b, 'tree> {
+        let path = Path { last: Some((&self.path, name)), role };
+        Visitor { path, on_leaf: self.on_leaf, structure: self.structure.as_deref_mut() }
+    }
+}

@@ -1,0 +1,240 @@
+//! Seeded random programs, whose first and second derivatives must match finite differences.
+
+use std::sync::Arc;
+
+use einloom::prelude::*;
+use einloom::primitive::{Binary, Comparison, Direction, Dot, Op, Program, Unary, WindowAxis, try_apply};
+use einloom::{ArrayType, settings};
+use einloom_graph::Builder;
+
+use crate::checks::{elements, on_each_device};
+
+/// A linear congruential generator.
+struct Dice(u64);
+
+impl Dice {
+    fn unit(&mut self) -> f64 {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        ((self.0 ^ self.0 >> 29).wrapping_mul(0xBF58476D1CE4E5B9) >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    fn below(&mut self, limit: usize) -> usize {
+        (self.unit() * limit as f64) as usize
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
+    }
+
+    fn shuffled(&mut self, count: usize) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..count);
+        (1..count).for_each(|index| order.swap(index, self.below(index + 1)));
+        order
+    }
+
+    fn shape(&mut self, rank: usize) -> Vec<usize> {
+        (0..rank).map(|_| if self.below(25) == 0 { 0 } else { 1 + self.below(4) }).collect()
+    }
+
+    /// Values within every function's domain.
+    fn tensor(&mut self, shape: &[usize]) -> Tensor {
+        Tensor::from_slice(shape, &Vec::from_iter((0..shape.iter().product()).map(|_: usize| 0.1 + 0.8 * self.unit())))
+    }
+
+    fn window(&mut self, rank: usize, most_base_dilation: usize) -> Vec<WindowAxis> {
+        let axis = |_| WindowAxis {
+            size: 1 + self.below(2),
+            stride: 1 + self.below(3),
+            low: self.pick(&[-1, 0, 0, 1, 2]),
+            high: self.pick(&[-1, 0, 1, 1, 2]),
+            dilation: 1 + self.below(2),
+            base_dilation: 1 + self.below(most_base_dilation),
+        };
+        (0..rank).map(axis).collect()
+    }
+
+    /// Starts along two of three axes, some of them out of range.
+    fn starts(&mut self, shape: &[usize]) -> (Vec<usize>, Vec<usize>, Vec<Tensor>) {
+        let sizes = shape.iter().map(|&extent| extent.min(1 + self.below(2))).collect();
+        let axes = self.shuffled(3)[..2].to_vec();
+        (axes, sizes, (0..2).map(|_| Tensor::from([(); 4].map(|()| self.pick(&[-1, 0, 0, 1, 1, 2, 5])))).collect())
+    }
+}
+
+fn combiner(function: Binary) -> Arc<Program> {
+    Program::combiner(function, DType::F64)
+}
+
+fn selector() -> Arc<Program> {
+    let mut builder = Builder::new();
+    let operands = [(); 2].map(|()| builder.input(ArrayType::scalar(DType::F64)));
+    let keeps = builder.apply(Op::Compare(Comparison::Ge), &operands).unwrap();
+    Arc::new(builder.finish(&[keeps]))
+}
+
+/// A random use of the primitive numbered `kind`, or `None` past the last.
+fn structured(kind: usize, dice: &mut Dice) -> Option<(Op, Vec<Tensor>)> {
+    let shape = dice.shape(3);
+    let (x, scalar, axis) = (dice.tensor(&shape), dice.tensor(&[]), dice.below(3));
+    let some_axes = dice.shuffled(3)[..=dice.below(3)].into();
+    let fold = combiner(dice.pick(&[Binary::Add, Binary::Mul, Binary::Max, Binary::Min, Binary::Sub]));
+    Some(match kind {
+        0 => {
+            let (axes, mut wide) = (dice.shuffled(4)[..3].to_vec(), vec![2; 4]);
+            axes.iter()
+                .zip(&shape)
+                .filter(|(_, extent)| **extent != 1)
+                .for_each(|(&axis, &extent)| wide[axis] = extent);
+            (Op::Broadcast { shape: wide.into(), axes: axes.into() }, vec![x])
+        }
+        1 => (dice.pick(&[Op::Reverse(some_axes), Op::Reshape([shape[2], shape[0] * shape[1]].into())]), vec![x]),
+        2 => (Op::Transpose(dice.shuffled(3).into()), vec![x]),
+        3 => {
+            let start = shape.iter().map(|&extent| dice.below(extent)).collect();
+            (Op::Slice { start, limit: shape.into(), stride: (0..3).map(|_| 1 + dice.below(2)).collect() }, vec![x])
+        }
+        4 => {
+            let low = shape.iter().map(|&extent| dice.pick(&[-(extent.min(1) as isize), 0, 2])).collect();
+            let (high, interior) = (0..3).map(|_| (dice.below(2) as isize, dice.below(2))).unzip();
+            (Op::Pad { low, high, interior }, vec![x, scalar])
+        }
+        5 => (Op::Concatenate(axis), vec![x.narrow(axis as isize, 0, shape[axis] / 2), dice.tensor(&shape), x]),
+        6 => {
+            let (axes, sizes, starts) = dice.starts(&shape);
+            (Op::Gather { axes: axes.into(), sizes: sizes.into() }, [vec![x], starts].concat())
+        }
+        7 => {
+            let (axes, sizes, starts) = dice.starts(&shape);
+            let combiner = dice.pick(&[combiner(Binary::Add), combiner(Binary::Max), Program::replacement(DType::F64)]);
+            let updates = dice.tensor(&[&[4], &sizes[..]].concat());
+            (Op::Scatter { axes: axes.into(), combiner }, [vec![x], starts, vec![updates]].concat())
+        }
+        8 => (Op::Reduce { axes: some_axes, combiner: fold }, vec![x, scalar]),
+        9 => (Op::ReduceWindow { window: dice.window(3, 2), combiner: fold }, vec![x, scalar]),
+        10 => {
+            let direction = dice.pick(&[Direction::Forward, Direction::Backward]);
+            (Op::Cumulative { axis, direction, combiner: fold }, vec![x, scalar])
+        }
+        11 => (Op::SelectAndGather { window: dice.window(3, 1), select: selector() }, vec![x, dice.tensor(&shape)]),
+        12 => {
+            let window = dice.window(3, 1);
+            let windows = Vec::from_iter(window.iter().zip(&shape).map(|(axis, &n)| axis.positions(n).unwrap()));
+            let op = Op::SelectAndScatter { window, select: selector(), combiner: combiner(Binary::Add) };
+            (op, vec![x, dice.tensor(&windows), scalar])
+        }
+        13 => {
+            let (mut other, paired) = (dice.shape(4), dice.below(4));
+            let pairs = Vec::from_iter(dice.shuffled(3).into_iter().zip(dice.shuffled(4)).take(paired));
+            pairs.iter().for_each(|&(left, right)| other[right] = shape[left]);
+            let (batch, contracted) = pairs.split_at(dice.below(paired + 1));
+            (Op::Dot(Dot { batch: batch.into(), contracted: contracted.into() }), vec![x, dice.tensor(&other)])
+        }
+        14 => {
+            let (window, groups) = (dice.window(2, 2), 1 + dice.below(3));
+            let filter = dice.tensor(&[groups * (1 + axis), shape[1], window[0].size, window[1].size]);
+            (Op::Convolution { window, groups }, vec![dice.tensor(&[shape[0], groups * shape[1], shape[2], 4]), filter])
+        }
+        _ => return None,
+    })
+}
+
+/// Compares derivatives along random directions, to second order, with central differences.
+fn check_derivatives(name: &str, dice: &mut Dice, inputs: Vec<Tensor>, function: impl Fn(&[Tensor]) -> Tensor) {
+    const STEP: f64 = 1e-6;
+    let weights = dice.tensor(function(&inputs).shape());
+    let [first, second] = [(); 2].map(|()| inputs.map(|input| dice.tensor(input.shape())));
+    let along = |direction: &[Tensor], gradient: Vec<Tensor>| {
+        gradient.iter().zip(direction).map(|(part, step)| (part * step).sum(..)).reduce(|a, b| a + b).unwrap()
+    };
+    // The sine gives even a linear function a second derivative.
+    let value = |inputs: &Vec<Tensor>| (function(inputs) * &weights).sin().sum(..);
+    let slope = |inputs: &Vec<Tensor>| along(&first, grad(value)(inputs));
+    let moved = |direction: &[Tensor], step: f64| {
+        let shift = |(x, d): (&Tensor, &Tensor)| if x.dtype().is_float() { x + d * step } else { x.clone() };
+        Vec::from_iter(inputs.iter().zip(direction).map(shift))
+    };
+    let points = [moved(&first, STEP), moved(&first, -STEP), moved(&second, STEP), moved(&second, -STEP)];
+    settings::Settings::new().device(settings::Device::Reference).scope(|| points.evaluate_all()).unwrap();
+    on_each_device(|| {
+        let (value_at, slope_at) = (jit(value), jit(slope));
+        let curvature = jit(|inputs| along(&second, grad(slope)(inputs))).call(&inputs);
+        for (order, exact, above, below) in [
+            (1, slope_at.call(&inputs), value_at.call(&points[0]), value_at.call(&points[1])),
+            (2, curvature, slope_at.call(&points[2]), slope_at.call(&points[3])),
+        ] {
+            let [exact, above, below] = [exact, above, below].map(|result| elements(&result.unwrap())[0]);
+            let (estimate, device) = ((above - below) / (2.0 * STEP), settings::device().unwrap());
+            let close = (exact - estimate).abs() <= 1e-6 * (1.0 + exact.abs());
+            assert!(close, "{name} on {device}: derivative {order} is {exact}, not {estimate}, at {inputs:?}");
+        }
+    });
+}
+
+fn apply(op: &Op, operands: &[Tensor]) -> Tensor {
+    try_apply(op.clone(), &Vec::from_iter(operands)).unwrap().remove(0)
+}
+
+#[test]
+fn elementwise_functions_match_finite_differences() {
+    let dice = &mut Dice(1);
+    for &function in Unary::ALL.iter().filter(|&&f| f.result(DType::F64).is_some() && f != Unary::BesselI1e) {
+        let x = dice.tensor(&[5]) + f64::from(function == Unary::Acosh);
+        check_derivatives(function.name(), dice, vec![x], |x| apply(&Op::Unary(function), x));
+    }
+    for &function in Binary::ALL.iter().filter(|f| f.result(DType::F64) == Some(DType::F64)) {
+        let operands = vec![
+            dice.tensor(&[5]),
+            dice.tensor(&[5]) + f64::from(matches!(function, Binary::Zeta | Binary::Polygamma)),
+        ];
+        let fixed_order = matches!(function, Binary::Zeta | Binary::Polygamma).then(|| Tensor::full([5], 2.0));
+        check_derivatives(function.name(), dice, operands, |x| {
+            apply(&Op::Binary(function), &[fixed_order.as_ref().unwrap_or(&x[0]).clone(), x[1].clone()])
+        });
+    }
+}
+
+#[test]
+fn structured_primitives_match_finite_differences() {
+    for seed in 0..SEEDS {
+        let dice = &mut Dice(seed);
+        for kind in 0.. {
+            let Some((op, operands)) = structured(kind, dice) else { break };
+            check_derivatives(&format!("seed {seed}: {op:?}"), dice, operands, |operands| apply(&op, operands));
+        }
+    }
+}
+
+const SEEDS: u64 = 8;
+
+#[test]
+fn random_programs_match_finite_differences() {
+    let steps: [fn(&Tensor, &Tensor) -> Tensor; 14] = [
+        |x, y| x * y,
+        |x, y| x - y.mean(keep(0)),
+        |x, y| x / (y.square() + 1),
+        |x, y| x.matmul(&y.t()).tanh(),
+        |x, y| x.softmax(-1) + y.max(0),
+        |x, y| x.log_softmax(0) * y.sigmoid(),
+        |x, y| (x - y.t() - 0.01).relu(),
+        |x, y| x.gt(0.4).select(x.sin(), y.flip(1)),
+        |x, y| Tensor::concatenate([x, y], 1).step_by(1, 2),
+        |x, y| x.take(&Tensor::from([2, -1, 0]), 1) + y.cumsum(0),
+        |x, y| x.gelu() * y.variance(keep(-1)),
+        |x, y| x.take_along_axis(&y.argmax(keep(1)), 1) + y.logsumexp(0),
+        |x, y| x.reshape([1, 1, 3, 3]).conv(&y.reshape([1, 1, 3, 3]), &ConvOptions::new().padding(1)).reshape([3, 3]),
+        |x, y| {
+            let (x, window) = (x.reshape([1, 1, 3, 3]), Window::new(2).padding(Padding::Same));
+            (x.max_pool(&window) + x.avg_pool(&window)).reshape([3, 3]) * y
+        },
+    ];
+    for seed in 0..2 * SEEDS {
+        let dice = &mut Dice(seed);
+        let program = Vec::from_iter((2..7).map(|known| (dice.pick(&steps), dice.below(known))));
+        let inputs = vec![dice.tensor(&[3, 3]), dice.tensor(&[3, 3])];
+        check_derivatives(&format!("seed {seed}"), dice, inputs, |inputs| {
+            let mut values = inputs.to_vec();
+            program.iter().for_each(|&(step, other)| values.push(step(&values[values.len() - 1], &values[other])));
+            values.pop().unwrap()
+        });
+    }
+}

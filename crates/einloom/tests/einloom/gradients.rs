@@ -1,0 +1,81 @@
+//! Gradients at the points where they are a matter of definition, or easily lost.
+
+use einloom::f16;
+use einloom::prelude::*;
+use einloom::primitive::{Binary, Op, Program, try_apply};
+
+use crate::checks::*;
+
+/// Checks the gradient of the sum of `function`, with the leaves' gradients laid end to end.
+#[track_caller]
+fn check_gradient<A: Tree, T: Into<f64> + Copy>(inputs: A, function: impl Fn(&A) -> Tensor, expected: &[T]) {
+    let gradient = grad(|inputs| function(inputs).sum(..));
+    check(inputs, |inputs| Tensor::concatenate(gradient(inputs).map(|leaf| leaf.flatten(0)).leaves(), 0), expected);
+}
+
+#[test]
+fn kinks_and_poles_have_stated_gradients() {
+    check_gradient((floats([0.; 3]), floats([0., 1., 2.])), |(x, y)| x.pow(y), &[0, 1, 0, 0, 0, 0]);
+    check_gradient(floats([0.; 3]), |x| x.norm(..), &[0, 0, 0]);
+    let kinks = |[a, b, c, d]: &[Tensor; 4]| a.abs() + b.sqrt() + c.relu() + d.maximum(0);
+    check_gradient([(); 4].map(|()| floats([0.])), kinks, &[0., INF, 0., 0.5]);
+    check_gradient(floats([-1., 0., 4.]), |x| x.gt(0).select(x.gt(0).select(x, 1).sqrt(), 0), &[0., 0., 0.25]);
+}
+
+#[test]
+fn ties_share_the_gradient_of_an_extreme() {
+    check_gradient(floats([7., 2., 7.]), |x| x.max(0), &[0.5, 0., 0.5]);
+    on_each_device(|| {
+        let shares = grad(|x: &Tensor| x.max(0))(&Tensor::full([1 << 17], f16::ONE));
+        assert!(shares.to_vec::<f16>().unwrap().iter().all(|share| share.to_f64() == 0.5f64.powi(17)));
+    });
+    check_gradient(floats([-4., -4., -9.]).reshape([1, 1, 3]), |x| x.max_pool(&Window::new(3).padding(1)), &[2, 1, 0]);
+}
+
+#[test]
+fn products_have_gradients_at_zeros() {
+    check_gradient(floats([5., 0., 2.]), |x| x.prod(0), &[0, 10, 0]);
+    check_gradient(floats([0., 0., 2.]), |x| x.prod(0), &[0, 0, 0]);
+    check_gradient(floats([5., 0., 2.]), |x| x.cumprod(0), &[1, 15, 0]);
+}
+
+#[test]
+fn repeated_indices_add_up() {
+    check_gradient(floats([4., 5., 6., 7.]), |x| x.take(&Tensor::from([1, 9, -1, -9]), 0), &[1, 1, 0, 2]);
+    let weights = floats([1., 2., 3., 4.]);
+    check_gradient(counting([3]), |x| x.take(&Tensor::from([2, 0, 2, 2]), 0) * &weights, &[2, 0, 8]);
+    for (combiner, expected) in [
+        (Program::combiner(Binary::Add, DType::F32), [1, 2, 3, 4, 2, 2, 4]),
+        (Program::replacement(DType::F32), [1, 0, 3, 0, 0, 2, 4]),
+    ] {
+        let scatter = Op::Scatter { axes: [0][..].into(), combiner };
+        let written =
+            |(x, u): &(Tensor, Tensor)| try_apply(scatter.clone(), &[x, &Tensor::from([1, 1, 3]), u]).unwrap();
+        check_gradient((counting([4]), counting([3, 1])), |inputs| &written(inputs)[0] * &weights, &expected);
+    }
+}
+
+#[test]
+fn a_grouped_strided_convolution_has_the_known_gradients() {
+    let inputs = (counting([1, 2, 5]), floats([1., 2., 3., 4.]).reshape([2, 1, 2]));
+    let conv = |(x, w): &(Tensor, Tensor)| x.conv(w, &ConvOptions::new().stride(2).groups(2));
+    check(inputs.clone(), conv, &[2, 8, 39, 53]);
+    check_gradient(inputs, conv, &[1, 2, 1, 2, 0, 3, 4, 3, 4, 0, 2, 4, 12, 14]);
+}
+
+#[test]
+fn nested_gradients_keep_their_variables_apart() {
+    // The inner derivative is `x`, so the whole is `x * x`.
+    check_gradient(Tensor::scalar(3f32), |x| x * grad(|y: &Tensor| x * y)(x), &[6]);
+    check_gradient(floats([3.]), |x| x * x.stop_gradient(), &[3]);
+    check_gradient(floats([3., 1., 2.]), |x| x.sort(0) * counting([3]), &[2, 0, 1]);
+}
+
+#[test]
+fn state_and_integers_have_gradients_of_zero() {
+    #[derive(Clone, Tree)]
+    struct Scaled(Tensor, #[tree(state)] Tensor, Tensor);
+
+    let inputs = Scaled(floats([2.]), floats([3.]), Tensor::from([5]));
+    check_gradient(inputs, |Scaled(x, scale, count)| x * scale * count, &[15, 0, 0]);
+}

@@ -1,0 +1,13 @@
+//! Tests of the library through its public API.
+
+mod checks;
+mod derivatives;
+mod files;
+mod gradients;
+mod jit;
+mod laziness;
+mod misuse;
+mod random;
+mod storage;
+mod training;
+mod values;

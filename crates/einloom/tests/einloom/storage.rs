@@ -1,0 +1,46 @@
+//! Views, borrows and writes.
+
+use einloom::ErrorKind;
+use einloom::prelude::*;
+
+use crate::checks::*;
+
+#[test]
+fn views_share_storage_whether_or_not_it_is_computed_yet() {
+    for x in [counting([3, 4]), counting([3, 4]) * 1] {
+        let view = x.slice(0, 1..).t().flip(0);
+        assert_eq!((view.strides(), view.storage_offset(), view.storage_bytes()), (Ok(&[-1, 4][..]), Ok(7), Ok(48)));
+        assert_eq!(view.storage_slice::<f32>().unwrap().as_ptr(), x.as_slice::<f32>().unwrap().as_ptr());
+        assert_eq!((view.is_contiguous(), view.matrix_rows(), view.matrix_cols()), (Ok(false), 4, 2));
+        assert_eq!(view.as_slice::<f32>().unwrap_err().kind(), ErrorKind::Type);
+        let rows = x.slice(0, 1..);
+        assert_eq!([rows.is_contiguous(), rows.covers_storage(), x.covers_storage()], [Ok(true), Ok(false), Ok(true)]);
+    }
+}
+
+#[test]
+fn a_write_shows_in_no_other_tensor() {
+    let mut x = counting([2, 2]);
+    let (clone, view, pending) = (x.clone(), x.t(), &x + 1);
+    x.set(&[0, 1], 9).unwrap();
+    let address = x.as_slice::<f32>().unwrap().as_ptr();
+    x.as_mut_slice::<f32>().unwrap()[3] = 7.0;
+    assert_eq!((x.version(), clone.version(), x.as_slice::<f32>().unwrap().as_ptr()), (2, 0, address));
+    assert_close(&Tensor::stack([&x, &clone, &view, &pending], 0), &[0, 9, 2, 7, 0, 1, 2, 3, 0, 2, 1, 3, 1, 2, 3, 4]);
+}
+
+#[test]
+fn zeros_take_no_memory_until_they_must() {
+    let zeros = Tensor::zeros([4], DType::I16);
+    assert_close(&(&zeros + 1), &[1; 4]);
+    assert_eq!((zeros.get::<i16>(&[3]), zeros.has_host_storage()), (Ok(0), false));
+    assert!(zeros.materialize().unwrap().has_host_storage());
+}
+
+#[test]
+fn reading_converts_only_when_asked() {
+    let bytes = Tensor::from([1u8, 200]);
+    assert_eq!(bytes.to_f32_vec(), Ok(vec![1.0, 200.0]));
+    assert!(bytes.to_vec::<i8>().unwrap_err().to_string().contains("u8(2) as i8"));
+    assert_eq!((&bytes + 1).to_string(), "u8(2) [2, 201]");
+}
