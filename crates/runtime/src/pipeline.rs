@@ -57,7 +57,8 @@ pub(crate) fn plan(program: &Program, aliases: &[Alias], backend: &dyn Backend) 
 }
 
 fn routine(program: &Program, aliases: &[Alias]) -> Result<Routine, RuntimeError> {
-    let program = rewrite::simplify(&rewrite::split_complex(&rewrite::scan_to_while(program)));
+    let program = rewrite::scan_to_while(&rewrite::simplify(program));
+    let program = rewrite::simplify(&rewrite::split_complex(&program));
     let routine = einloom_loops::inline(einloom_loops::lower(&program, aliases)?);
     if cfg!(debug_assertions) {
         routine.verify().unwrap_or_else(|fault| panic!("{fault}"));

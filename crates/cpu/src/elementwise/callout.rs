@@ -1,0 +1,46 @@
+//! Functions too rare to earn vector code. Generated code calls back for them, lane by lane.
+
+use einloom_core::{DType, Scalar};
+use einloom_graph::{Binary, Unary, scalar};
+
+use super::{lane_bits, lane_type};
+use crate::vector::{Op, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Function {
+    Unary(Unary),
+    Binary(Binary),
+    Convert,
+}
+
+/// A function to apply to the first few lanes of some registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Callout {
+    function: Function,
+    from: DType,
+    to: DType,
+    lanes: usize,
+}
+
+pub(super) fn call<'b>(function: Function, from: DType, to: DType, operands: &[Value<'b>]) -> Value<'b> {
+    let builder = operands[0].builder;
+    let callout = Callout { function, from, to, lanes: builder.lanes() };
+    builder.pure(Op::Call(callout, operands.iter().map(|operand| operand.id).collect()), lane_type(builder, to))
+}
+
+impl Callout {
+    /// Fills the lanes of `result` from those of the operands, the second of which a unary function ignores.
+    pub fn apply(&self, operands: [&[u8]; 2], result: &mut [u8]) {
+        let [from, to] = [self.from, self.to].map(|dtype| dtype.size().max(4));
+        for (lane, bytes) in result.chunks_exact_mut(to).take(self.lanes).enumerate() {
+            let operand =
+                |position: usize| Scalar::from_bytes(self.from, &operands[position][lane * from..][..self.from.size()]);
+            let value = match self.function {
+                Function::Unary(function) => scalar::unary(function, operand(0)),
+                Function::Binary(function) => scalar::binary(function, operand(0), operand(1)),
+                Function::Convert => operand(0).convert(self.to),
+            };
+            bytes.copy_from_slice(&lane_bits(value).to_le_bytes()[..to]);
+        }
+    }
+}

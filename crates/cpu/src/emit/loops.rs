@@ -1,0 +1,132 @@
+//! The grid's and the serial loops, cut into pieces within which guards keep their answers.
+
+use std::ops::Range;
+
+use einloom_loops::{Index, LoopId, LoopKind, Role};
+
+use super::{Binding, COORDINATES, Emitter, Source};
+
+/// The most copies of a nest's body that deciding its guards may make.
+const MAX_COPIES: usize = 48;
+/// The size of code, in nodes, up to which the tests in a body are peeled as well.
+const PEELED_NODES: usize = 3000;
+/// Iterations at which a guard is undecided get code of their own, if there are at most this many.
+const SINGLED_OUT: i64 = 2;
+
+impl<'b> Emitter<'b> {
+    pub(super) fn outer_loops(&mut self) {
+        let outer = self
+            .nest
+            .loops_where(|each| matches!(each.role, Role::Grid | Role::Serial) && each.kind != LoopKind::Reduction);
+        self.loops(&outer.iter().collect::<Vec<_>>(), &Emitter::tile);
+    }
+
+    /// Writes `loops`, outermost first, around `body`.
+    pub(super) fn loops(&mut self, loops: &[LoopId], body: &dyn Fn(&mut Self)) {
+        let Some((&id, inner)) = loops.split_first() else { return body(self) };
+        let (builder, pieces, copies) = (self.builder, self.pieces(id, inner.is_empty()), self.copies);
+        let extent = self.nest.extent(id);
+        self.copies *= pieces.len();
+        for piece in pieces {
+            let range = piece.start..=piece.end - 1;
+            let enter = |this: &mut Self, source| {
+                let source = if piece.end - piece.start == 1 { Source::Fixed } else { source };
+                this.bindings[id.0] = Binding { range: range.clone(), source };
+                this.loops(inner, body);
+            };
+            if self.nest.loops[id.0].role == Role::Grid {
+                let coordinate = self.entry(COORDINATES, id.0);
+                let after_start = (piece.start > 0).then(|| coordinate + -piece.start);
+                let before_end = (piece.end < extent as i64).then(|| coordinate * -1 + (piece.end - 1));
+                match after_start.into_iter().chain(before_end).reduce(|a, b| a | b) {
+                    Some(inside) => builder.when(inside, || enter(self, Source::Word(coordinate))),
+                    None => enter(self, Source::Word(coordinate)),
+                }
+            } else if piece.end - piece.start == 1 {
+                enter(self, Source::Fixed);
+            } else {
+                self.repeat(id, &piece, &enter);
+            }
+        }
+        self.bindings[id.0] = Binding::open(extent);
+        self.copies = copies;
+    }
+
+    /// Writes one piece of a serial loop. A guard that comes to fail for good, at a place known only at run time,
+    /// becomes its bound.
+    fn repeat(&mut self, id: LoopId, piece: &Range<i64>, enter: &dyn Fn(&mut Self, Source<'b>)) {
+        let builder = self.builder;
+        let last = builder.word(piece.end - piece.start - 1);
+        self.bindings[id.0] = Binding { range: piece.start..=piece.end - 1, source: Source::Open };
+        let bounding = self.guards.iter().position(|guard| {
+            let step = -guard.coefficient(id);
+            let inner_serial =
+                guard.loops().iter().any(|other| other > id && self.nest.loops[other.0].role == Role::Serial);
+            let invariant = guard.loaded().all(|node| self.dependencies[node.0].is_empty());
+            step > 0 && (step as u64).is_power_of_two() && !inner_serial && invariant && *self.range(guard).start() < 0
+        });
+        let Some(position) = bounding else {
+            return builder.repeat(last + 1, |counter| enter(self, Source::Running(counter)));
+        };
+        let (guards, guard) = (self.guards.clone(), self.guards[position]);
+        if guard.loops().iter().all(|other| other <= id) {
+            self.guards.remove(position);
+        }
+        self.evaluate(&self.nest.needed(guard.loaded()), &self.everywhere());
+        let slack = self.greatest(guard);
+        let last = last.min(slack.shift_right_signed(i64::from((-guard.coefficient(id)).ilog2())));
+        builder.when(slack, || builder.repeat(last + 1, |counter| enter(self, Source::Running(counter))));
+        self.guards = guards;
+    }
+
+    /// The runs of iterations to write apart, without those that a guard rules out.
+    fn pieces(&self, id: LoopId, innermost: bool) -> Vec<Range<i64>> {
+        let mut live = 0..self.nest.extent(id) as i64;
+        for (guard, undecided) in self.guards.iter().filter_map(|guard| Some((guard, self.undecided(guard, id)?))) {
+            if guard.coefficient(id) > 0 {
+                live.start = live.start.max(undecided.start);
+            } else {
+                live.end = live.end.min(undecided.end);
+            }
+        }
+        if live.is_empty() {
+            return Vec::new();
+        }
+        let cut = |tests: &mut dyn Iterator<Item = &&Index>| {
+            let mut cuts = vec![live.start, live.end];
+            for Range { start, end } in tests.filter_map(|test| self.undecided(test, id)) {
+                let (start, end) = (start.clamp(live.start, live.end), end.clamp(live.start, live.end));
+                if end - start <= SINGLED_OUT {
+                    cuts.extend(start..=end);
+                } else if 2 * (end - start) <= live.end - live.start {
+                    cuts.extend([start, end]);
+                }
+            }
+            cuts.sort_unstable();
+            cuts.dedup();
+            cuts.windows(2).map(|pair| pair[0]..pair[1]).collect::<Vec<_>>()
+        };
+
+        // Tests that vary along the vector cost the most to leave undecided, so outer loops leave room for them.
+        let body = self.nest.nodes.len() * self.registers(self.tile_loops()) * if innermost { 1 } else { 3 };
+        let thorough = cut(&mut self.guards.iter().chain(&self.conditions));
+        if self.copies * thorough.len() <= (PEELED_NODES / body).min(MAX_COPIES) {
+            return thorough;
+        }
+        Some(cut(&mut self.guards.iter()))
+            .filter(|pieces| self.copies * pieces.len() <= MAX_COPIES)
+            .unwrap_or(vec![live])
+    }
+
+    /// The iterations of an open loop at which a test may go either way. It holds on one side, and fails on the other.
+    fn undecided(&self, test: &Index, id: LoopId) -> Option<Range<i64>> {
+        let step = Some(test.coefficient(id)).filter(|&step| step != 0)?;
+        let (least, greatest) = self.range(&test.without(id.into())).into_inner();
+        let (least, greatest) = (least.div_euclid(step.abs()), greatest.div_euclid(step.abs()));
+        Some(if step > 0 {
+            greatest.saturating_neg()..least.saturating_neg()
+        } else {
+            least.saturating_add(1)..greatest.saturating_add(1)
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! Loads and stores, by the best means that the stride along the vector allows.
+
+use std::ops::Range;
+
+use einloom_core::DType;
+use einloom_loops::{Access, Index, LoopSet, Place, Role};
+
+use super::indices::{Predicate, with_lane};
+use super::{ARGUMENTS, Emitter, SCRATCH};
+use crate::elementwise::{from_memory, lane_type, to_memory};
+use crate::vector::{Address, Cells, Op, Type, Value};
+
+impl<'b> Emitter<'b> {
+    pub(super) fn load(&self, access: &'b Access, dtype: DType, varies: LoopSet) -> Value<'b> {
+        let (builder, position, size) = (self.builder, &access.indices[0], dtype.size());
+        let ty = if dtype == DType::Bool { Type::I32 } else { lane_type(builder, dtype) };
+        // A guard on loops that the load does not use cannot be what keeps it inside its array.
+        let guards =
+            self.guards.iter().copied().filter(|guard| (guard.loops() - varies).is_empty()).chain(&access.guards);
+        let uniform = self.is_uniform(position);
+        let predicate = self.and(if uniform { self.everywhere() } else { self.within_extent() }, guards);
+        if predicate.lanes.is_empty() {
+            return builder.bits(lane_type(builder, dtype), 0);
+        }
+
+        let changes = self.nest.targets().any(|target| target.array == access.array);
+        let read = |op: Op| if changes { builder.pinned(op, ty) } else { builder.pure(op, ty) };
+        let one = |lane: usize| read(Op::LoadOne(self.harmless(access, size, lane, &predicate), size));
+        let together = !self.is_scattered(position) && predicate.undecided.iter().all(|guard| self.is_uniform(guard));
+        let whole = together && predicate.undecided.is_empty() && predicate.lanes.len() == builder.lanes();
+        let run = |shift: i64| {
+            let address = self.address(access, &(position.clone() + shift), size, 0);
+            read(Op::Load(Cells { address, size, lanes: predicate.lanes.clone() }))
+        };
+        let (last, capacity) = (builder.lanes() - 1, builder.capacity(ty));
+        let loaded = match self.lane_step(position) {
+            0 if together => one(0),
+            1 if together => read(Op::Load(Cells {
+                address: self.harmless(access, size, 0, &predicate),
+                size,
+                lanes: predicate.lanes.clone(),
+            })),
+            -1 if whole => run(-(last as i64)).shuffle(run(-(last as i64)), |lane| lane ^ last),
+            // The second run ends at the last element that is wanted.
+            2 if whole => run(0).shuffle(run(last as i64), |lane| match 2 * (lane & last) {
+                element if element <= last => element,
+                element => capacity + element - last,
+            }),
+            step => match self
+                .block(access)
+                .filter(|_| whole && !changes && size * builder.lanes() == 4 * builder.capacity(Type::F32))
+            {
+                Some(column) => {
+                    transposed((0..=last).map(|row| run(row as i64 * step - column as i64)).collect(), column)
+                }
+                None => predicate
+                    .lanes
+                    .clone()
+                    .skip(1)
+                    .fold(one(predicate.lanes.start), |vector, lane| with_lane(vector, lane, one(lane))),
+            },
+        };
+        from_memory(loaded, dtype)
+    }
+
+    pub(super) fn store(&self, target: &Access, dtype: DType, value: Value<'b>, predicate: &Predicate) {
+        let (position, size, value) = (&target.indices[0], dtype.size(), to_memory(value, dtype));
+        let store = |first: usize, lanes: Range<usize>| {
+            let address = self.address(target, &(position.clone() - first as i64), size, first);
+            let store = || self.builder.store(Cells { address, size, lanes }, value);
+            match self.test(predicate, first) {
+                Some(test) => self.builder.when(test, store),
+                None => store(),
+            }
+        };
+        let contiguous = self.lane_step(position) == 1 && !self.is_scattered(position);
+        if contiguous && predicate.undecided.iter().all(|guard| self.is_uniform(guard)) {
+            store(0, predicate.lanes.clone());
+        } else {
+            predicate.lanes.clone().for_each(|lane| store(lane, lane..lane + 1));
+        }
+    }
+
+    /// If unrolled iterations around this one load a whole square block between them, this one's column in it.
+    fn block(&self, access: &Access) -> Option<usize> {
+        let (position, lanes) = (&access.indices[0], self.builder.lanes() as i64);
+        let unrolled = self.nest.loops_where(|each| matches!(each.role, Role::Unrolled(_)));
+        let across = unrolled.iter().find(|&id| position.coefficient(id) == 1)?;
+        let counter = *self.bindings[across.0].range.start();
+        let column = counter % lanes;
+        let holds_throughout = |guard: &Index| {
+            let ends = |step: i64, from: i64| (step * from).min(step * (from + lanes - 1));
+            self.range(guard).start() + ends(guard.coefficient(across), -column) + ends(self.lane_step(guard), 0) >= 0
+        };
+        let fits = counter - column + lanes <= self.nest.extent(across) as i64 && position.loaded().next().is_none();
+        let mut guards =
+            self.guards.iter().copied().chain(&access.guards).filter(|guard| guard.loops().contains(across));
+        (fits && guards.all(holds_throughout)).then_some(column as usize)
+    }
+
+    fn pointer(&self, access: &Access, position: &Index, size: usize, lane: usize) -> (Value<'b>, i64) {
+        let (base, offset) = match self.places[access.array.0] {
+            Place::Argument(argument) => (self.entry(ARGUMENTS, argument), 0),
+            Place::Scratch(offset) => (self.parameter(SCRATCH), offset as i64),
+        };
+        let (pointer, displacement) = self.word(base, position, size as i64, lane);
+        (pointer, displacement.wrapping_add(offset))
+    }
+
+    fn address(&self, access: &Access, position: &Index, size: usize, lane: usize) -> Address {
+        let (pointer, displacement) = self.pointer(access, position, size, lane);
+        self.builder.address(pointer, displacement)
+    }
+
+    /// The address of a lane or, where the predicate turns out not to hold, of some memory that is safe to load.
+    fn harmless(&self, access: &Access, size: usize, lane: usize, predicate: &Predicate) -> Address {
+        static NOTHING: [u8; 64] = [0; 64];
+        let (pointer, displacement) = self.pointer(access, &access.indices[0], size, lane);
+        match self.test(predicate, lane) {
+            Some(test) => self
+                .builder
+                .address(test.select(pointer + displacement, NOTHING.as_ptr().expose_provenance() as i64), 0),
+            None => self.builder.address(pointer, displacement),
+        }
+    }
+}
+
+/// One column of a square of registers. Each round swaps one bit between the row's number and the lane's; the rounds
+/// that the columns have in common are written once.
+fn transposed(mut rows: Vec<Value>, column: usize) -> Value {
+    let lanes = rows.len();
+    while rows.len() > 1 {
+        let bit = rows.len() / 2;
+        let source = |lane: usize| (lane & !bit | column & bit) + if lane & bit == 0 { 0 } else { lanes };
+        rows = (0..bit).map(|row| rows[row].shuffle(rows[row + bit], source)).collect();
+    }
+    rows[0]
+}

@@ -1,0 +1,105 @@
+//! Writes a kernel's nests in the vector IR.
+//!
+//! Serial loops are peeled where a guard changes its answer, so that within each piece most guards are known at compile
+//! time: tails, ragged tiles, padding and joins all come out as plain code. What stays unknown is masked at run time.
+
+mod indices;
+mod loops;
+mod memory;
+mod tile;
+
+use std::ops::RangeInclusive;
+
+use einloom_loops::{Assignment, Index, Kernel, LoopId, LoopSet, Node, Place, Role, Target};
+
+use crate::vector::{Builder, Counter, Function, Op, Type, Value, Variable};
+
+/// The function's parameters.
+const ARGUMENTS: usize = 0;
+const COORDINATES: usize = 1;
+const SCRATCH: usize = 2;
+
+pub(crate) fn emit(kernel: &Kernel, target: &Target) -> Function {
+    let builder = Builder::new(target.vector_bytes);
+    for nest in &kernel.nests {
+        let vector = nest.loops_where(|each| matches!(each.role, Role::Vector(_))).iter().next();
+        let truth = if nest.lane_bytes() == 4 { Type::Mask32 } else { Type::Mask64 };
+        let tests =
+            nest.nodes.iter().filter_map(|(node, _)| if let Node::Holds(index) = node { Some(index) } else { None });
+        let mut emitter = Emitter {
+            builder: &builder,
+            places: &kernel.places,
+            nest,
+            vector,
+            dependencies: nest.dependencies(),
+            conditions: tests.chain(nest.accesses().flat_map(|access| &access.guards)).collect(),
+            bindings: nest.loops.iter().map(|each| Binding::open(each.extent)).collect(),
+            guards: nest.guards.iter().collect(),
+            copies: 1,
+            accumulators: Vec::new(),
+            values: vec![None; nest.nodes.len()],
+        };
+        builder.nest(vector.map_or(1, |_| target.lanes(nest)), truth, || emitter.outer_loops());
+    }
+    builder.finish()
+}
+
+/// What is known of a loop's counter at the place being written.
+#[derive(Clone)]
+struct Binding<'b> {
+    range: RangeInclusive<i64>,
+    source: Source<'b>,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'b> {
+    /// The loop is not entered yet.
+    Open,
+    /// The counter is the start of the range; in the vector loop, plus the lane.
+    Fixed,
+    /// The counter is the start of the range, plus this loop's iterations so far.
+    Running(Counter),
+    /// The counter is this word.
+    Word(Value<'b>),
+}
+
+impl Binding<'_> {
+    fn open(extent: usize) -> Self {
+        Binding { range: 0..=extent as i64 - 1, source: Source::Open }
+    }
+
+    fn fixed(value: i64) -> Self {
+        Binding { range: value..=value, source: Source::Fixed }
+    }
+}
+
+struct Emitter<'b> {
+    builder: &'b Builder,
+    places: &'b [Place],
+    nest: &'b Assignment,
+    vector: Option<LoopId>,
+    dependencies: Vec<LoopSet>,
+    /// The tests in the expression and its loads, which peeling may decide.
+    conditions: Vec<&'b Index>,
+    bindings: Vec<Binding<'b>>,
+    /// The nest's guards, but for those that a loop's bound has taken care of.
+    guards: Vec<&'b Index>,
+    /// How many times peeling has multiplied the code at this place.
+    copies: usize,
+    /// For each register of the tile, a variable for each accumulator.
+    accumulators: Vec<Vec<Variable>>,
+    /// Each node's value at the point being written.
+    values: Vec<Option<Value<'b>>>,
+}
+
+impl<'b> Emitter<'b> {
+    fn parameter(&self, position: usize) -> Value<'b> {
+        self.builder.pure(Op::Parameter(position), Type::Word)
+    }
+
+    /// An entry of the arguments or the coordinates.
+    fn entry(&self, parameter: usize, position: usize) -> Value<'b> {
+        let address = self.builder.address(self.parameter(parameter), (position * size_of::<usize>()) as i64);
+        self.builder.pure(Op::LoadOne(address, size_of::<usize>()), Type::Word)
+    }
+}

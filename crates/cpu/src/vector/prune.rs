@@ -1,0 +1,45 @@
+//! Drops what no store depends on, such as the side of a select that peeling decided against.
+
+use super::{Function, Statement, ValueId};
+
+impl Function {
+    pub(super) fn pruned(mut self) -> Function {
+        let mut live = vec![false; self.types.len()];
+        // A variable can be needed by a statement above the one that sets it.
+        while mark(&self.body, &mut live) {}
+        sweep(&mut self.body, &live);
+        self
+    }
+}
+
+/// Whether a variable was found to be needed after one of its settings had been passed over.
+fn mark(body: &[Statement], live: &mut [bool]) -> bool {
+    let mut passed = Vec::new();
+    visit(body, live, &mut passed);
+    passed.iter().any(|value| live[value.index()])
+}
+
+fn visit(body: &[Statement], live: &mut [bool], passed: &mut Vec<ValueId>) {
+    for statement in body.iter().rev() {
+        match statement {
+            Statement::Set(value, _) if !live[value.index()] => passed.push(*value),
+            Statement::Set(_, op) => op.operands().iter().for_each(|operand| live[operand.index()] = true),
+            Statement::Store(cells, value) => (live[cells.address.base.index()], live[value.index()]) = (true, true),
+            Statement::Repeat(word, body) | Statement::When(word, body) => {
+                live[word.index()] = true;
+                visit(body, live, passed);
+            }
+        }
+    }
+}
+
+fn sweep(body: &mut Vec<Statement>, live: &[bool]) {
+    body.retain_mut(|statement| match statement {
+        Statement::Set(value, _) => live[value.index()],
+        Statement::Store(..) => true,
+        Statement::Repeat(_, body) | Statement::When(_, body) => {
+            sweep(body, live);
+            !body.is_empty()
+        }
+    });
+}

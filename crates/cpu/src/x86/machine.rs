@@ -1,0 +1,113 @@
+//! x86-64 instructions over virtual registers.
+
+use iced_x86::Code;
+use smallvec::SmallVec;
+
+use super::VECTOR_BYTES;
+use crate::elementwise::Callout;
+
+/// A virtual register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Virtual(pub u32);
+
+impl Virtual {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What a virtual register is, and where its value comes from if no instruction sets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    Word,
+    /// A word that arrives as this parameter.
+    Parameter(usize),
+    Vector,
+    /// A vector that is this entry of the constant pool.
+    Constant(usize),
+}
+
+impl Class {
+    /// Which of the two register files it belongs to.
+    pub fn file(self) -> usize {
+        usize::from(matches!(self, Class::Vector | Class::Constant(_)))
+    }
+}
+
+/// What an instruction does with a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Use {
+    Read,
+    /// Reads it, from memory if that is where it is.
+    ReadAnywhere,
+    Write,
+    Update,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Operand {
+    /// A whole register.
+    Full(Virtual, Use),
+    /// Its lower half: an `xmm` register, or 32 bits of a word.
+    Half(Virtual, Use),
+    /// Memory at a word plus a displacement.
+    Memory(Virtual, i32),
+    /// One of the vectors that a call exchanges through the stack.
+    Exchange(usize),
+    Byte(u8),
+    /// Sign-extended to 64 bits.
+    Immediate(i32),
+    Wide(i64),
+}
+
+impl Operand {
+    pub fn register(self) -> Option<(Virtual, Use)> {
+        match self {
+            Operand::Full(register, usage) | Operand::Half(register, usage) => Some((register, usage)),
+            Operand::Memory(base, _) => Some((base, Use::Read)),
+            _ => None,
+        }
+    }
+}
+
+/// How a region is entered and left. The instruction before each jump has set the flags for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Region {
+    /// Jumps back from its end unless the result was zero.
+    Loop,
+    /// Is jumped over if the result was negative.
+    Branch,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Machine {
+    Instruction(Code, SmallVec<[Operand; 4]>),
+    /// A copy, which costs nothing where the source is not needed again.
+    Move {
+        to: Virtual,
+        from: Virtual,
+    },
+    /// Applies this callout to the first two exchanged vectors, giving the third.
+    Call(usize),
+    Enter(Region),
+    Leave,
+}
+
+impl Machine {
+    pub fn registers(&self) -> SmallVec<[(Virtual, Use); 4]> {
+        match *self {
+            Machine::Instruction(_, ref operands) => operands.iter().filter_map(|operand| operand.register()).collect(),
+            Machine::Move { to, from } => SmallVec::from_slice(&[(to, Use::Write), (from, Use::ReadAnywhere)]),
+            Machine::Call(_) | Machine::Enter(_) | Machine::Leave => SmallVec::new(),
+        }
+    }
+}
+
+/// A function after instruction selection.
+#[derive(Debug, Default)]
+pub(super) struct Selected {
+    pub code: Vec<Machine>,
+    pub classes: Vec<Class>,
+    pub constants: Vec<[u8; VECTOR_BYTES]>,
+    pub callouts: Vec<Callout>,
+}

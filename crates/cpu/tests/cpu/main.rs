@@ -1,0 +1,4 @@
+//! Holds generated code against the reference interpreter.
+#![cfg(target_arch = "x86_64")]
+
+mod random_programs;
