@@ -50,6 +50,7 @@ mod ops;
 pub mod optim;
 pub mod primitive;
 mod random;
+pub mod stablehlo;
 mod tensor;
 mod transform;
 mod tree;

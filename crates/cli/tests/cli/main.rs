@@ -1,5 +1,6 @@
 //! Tests of the `einloom` binary, as a user runs it.
 
+mod stablehlo;
 mod train;
 
 use std::path::Path;

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use einloom_core::{Array, ArrayType, DType};
-use einloom_graph::Program;
+use einloom_graph::{Builder, Program, rewrite};
 use einloom_runtime::{Alias, Executable};
 
 use crate::backend::{self, Target};
@@ -92,6 +92,16 @@ impl Compiled {
 
     pub(super) fn describe(&self, stage: Stage) -> Result<String> {
         stage.describe(&self.program, &self.aliases, self.target)
+    }
+
+    /// The program as StableHLO text, with what it captured as constants.
+    pub(super) fn to_stablehlo(&self) -> Result<String> {
+        let mut builder = Builder::new();
+        let passed = self.program.input_types().take(self.program.inputs().len() - self.captured.len());
+        let mut inputs = Vec::from_iter(passed.map(|ty| builder.input(ty.clone())));
+        inputs.extend(self.captured.iter().map(|array| builder.constant(array.clone())));
+        let outputs = builder.inline(&self.program, &inputs).expect("these are the program's own inputs");
+        crate::stablehlo::export(&rewrite::simplify(&builder.finish(&outputs)), &self.aliases)
     }
 
     pub(super) fn cost(&self) -> usize {

@@ -66,6 +66,11 @@ impl<A: Tree, R: Tree, F: Fn(&A) -> R> Jit<A, R, F> {
         self.form(arguments)?.compiled.describe(stage)
     }
 
+    /// The program for such arguments as StableHLO text, whose `@main` takes their leaves and gives the result's.
+    pub fn to_stablehlo(&self, arguments: &A) -> Result<String> {
+        self.form(arguments)?.compiled.to_stablehlo()
+    }
+
     fn form(&self, arguments: &A) -> Result<Arc<Form<(), R>>> {
         self.forms.get(&|(), arguments| (self.function)(arguments), &(), arguments, &mut Vec::new())
     }
@@ -92,6 +97,13 @@ impl<S: Tree, A: Tree, R: Tree, F: Fn(&mut S, &A) -> R> JitMut<S, A, R, F> {
     /// The text of the program for such state and arguments, at one stage of compiling.
     pub fn describe(&self, state: &S, arguments: &A, stage: Stage) -> Result<String> {
         self.forms.get(&self.function, state, arguments, &mut Vec::new())?.compiled.describe(stage)
+    }
+
+    /// The program for such state and arguments as StableHLO text, whose `@main` takes the leaves of both. It gives
+    /// those of the state that change, each paired with its argument by `tf.aliasing_output`, and then the result's.
+    /// If the state's structure changes, it gives the whole new state instead, unpaired.
+    pub fn to_stablehlo(&self, state: &S, arguments: &A) -> Result<String> {
+        self.forms.get(&self.function, state, arguments, &mut Vec::new())?.compiled.to_stablehlo()
     }
 }
 

@@ -1,0 +1,112 @@
+//! NumPy's format for one array.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use einloom_core::{Array, ArrayType, DType, Kind, Layout, Shape, Storage};
+use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
+
+use crate::{Error, ErrorKind, Result, Tensor};
+
+/// NumPy's own limit on a header, and the bytes before it.
+const MAX_HEADER: u64 = 10_012;
+
+/// Reads an npy file, in either order of axes and of bytes. Two opaque bytes, as NumPy saves JAX's `bfloat16`, are `bf16`.
+pub fn read_npy(path: impl AsRef<Path>) -> Result<Tensor> {
+    let path = path.as_ref();
+    let file = std::fs::File::open(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
+    decode(file).map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))
+}
+
+/// Writes an npy file. A failure leaves any old file whole. NumPy gets `bf16` back with `.view(ml_dtypes.bfloat16)`.
+pub fn write_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
+    let mut bytes = Vec::new();
+    encode(&tensor.contiguous()?, &mut bytes).map_err(|cause| Error::in_file(ErrorKind::Io, path.as_ref(), cause))?;
+    super::atomic::write(path.as_ref(), &bytes)
+}
+
+fn type_char(dtype: DType) -> TypeChar {
+    match dtype.kind() {
+        Kind::Bool => TypeChar::Bool,
+        Kind::Signed => TypeChar::Int,
+        Kind::Unsigned => TypeChar::Uint,
+        Kind::Float if dtype == DType::BF16 => TypeChar::RawData,
+        Kind::Float => TypeChar::Float,
+        Kind::Complex => TypeChar::Complex,
+    }
+}
+
+/// Writes a contiguous tensor.
+pub(super) fn encode(tensor: &Tensor, mut out: impl Write) -> io::Result<()> {
+    let dtype = tensor.dtype();
+    let descriptor: TypeStr = format!("<{}{}", type_char(dtype), dtype.size()).parse().map_err(io::Error::other)?;
+    let shape = Vec::from_iter(tensor.shape().iter().map(|&extent| extent as u64));
+    let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(descriptor)).shape(&shape);
+    options.writer(&mut out).write_header_only()?;
+    out.write_all(tensor.bytes_of(dtype).map_err(io::Error::other)?)
+}
+
+pub(super) fn decode(mut source: impl Read) -> io::Result<Tensor> {
+    let mut start = Vec::new();
+    source.by_ref().take(MAX_HEADER).read_to_end(&mut start)?;
+    screen(&start)?;
+    let mut rest = &start[..];
+    let header =
+        NpyHeader::from_reader(&mut rest).map_err(|cause| invalid(format!("the npy header is bad: {cause}")))?;
+    let (dtype, endianness) = element_type(&header.dtype())?;
+    let extents = header.shape().iter().map(|&extent| usize::try_from(extent));
+    let ty = ArrayType::new(dtype, extents.collect::<Result<Shape, _>>().map_err(invalid)?);
+
+    // The storage is untouched zeros until the data comes, so a header cannot claim memory by lying.
+    let mut storage = Storage::zeros(ty.checked_bytes().map_err(invalid)?);
+    let bytes = storage.bytes_mut().map_err(|cause| invalid(format!("{ty}: {cause}")))?;
+    let mut data = rest.chain(source);
+    data.read_exact(bytes).map_err(|cause| match cause.kind() {
+        io::ErrorKind::UnexpectedEof => invalid(format!("the data is cut off: {ty} takes {} bytes", ty.bytes())),
+        _ => cause,
+    })?;
+    // Reading to the end is also what makes an archive verify its checksum.
+    if data.read(&mut [0])? > 0 {
+        return Err(invalid(format!("there is more data than the {} bytes of {ty}", ty.bytes())));
+    }
+    if endianness == Endianness::Big {
+        bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
+    }
+    if dtype == DType::Bool {
+        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    }
+    let array = Array::from_storage(ty, storage);
+    Ok(Tensor::from_array(if header.order() == Order::Fortran { column_major(&array)? } else { array }))
+}
+
+/// Refuses the headers that `npyz` cannot take: it recurses into brackets, and multiplies extents unchecked.
+fn screen(start: &[u8]) -> io::Result<()> {
+    let text = start.strip_prefix(b"\x93NUMPY").ok_or_else(|| invalid("it is not an npy file"))?;
+    let dictionary = text.splitn(2, |&byte| byte == b'}').next().unwrap_or_default();
+    // Past the version, and a length of two bytes or more.
+    let dictionary = String::from_utf8_lossy(dictionary.get(4..).unwrap_or_default());
+    if dictionary.matches(['(', '[', '{']).count() > 2 {
+        return Err(invalid("arrays of records are not supported"));
+    }
+    let shape = dictionary.split(['(', ')']).nth(1).unwrap_or_default();
+    let extents: Shape = shape.split(',').filter_map(|extent| extent.trim().parse().ok()).collect();
+    extents.checked_numel().map(drop).map_err(invalid)
+}
+
+fn element_type(descriptor: &npyz::DType) -> io::Result<(DType, Endianness)> {
+    let unsupported = || invalid(format!("the dtype {} is not supported", descriptor.descr()));
+    let npyz::DType::Plain(plain) = descriptor else { return Err(unsupported()) };
+    let matches = |dtype: &&DType| (type_char(**dtype), dtype.size() as u64) == (plain.type_char(), plain.size_field());
+    Ok((*DType::ALL.iter().find(matches).ok_or_else(unsupported)?, plain.endianness()))
+}
+
+/// The array whose elements are stored in `array` with the first axis innermost.
+fn column_major(array: &Array) -> io::Result<Array> {
+    let mut layout = Layout::row_major(&array.shape().iter().rev().copied().collect());
+    layout.strides.reverse();
+    array.view(array.shape().clone(), layout).to_contiguous().map_err(invalid)
+}
+
+fn invalid(cause: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+}

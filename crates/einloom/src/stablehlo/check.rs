@@ -1,0 +1,36 @@
+//! StableHLO's self-checking programs.
+
+use std::path::Path;
+
+use crate::Result;
+use crate::backend::{self, Target};
+
+/// What came of one self-checking program. A message starts with `file:line:column`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It ran, and every check held.
+    Passed,
+    /// It could not be read or run, or a check did not hold.
+    Failed(String),
+    /// It was not run, since it needs an element type that has no [`DType`](crate::DType).
+    Skipped(String),
+}
+
+/// Runs each program in a file, where lines that hold `// -----` separate them, and holds it to its `check.*`
+/// operations and custom calls.
+///
+/// A program is run twice: as it is written, and with its constants as arguments, which cannot be folded away.
+pub fn check(path: impl AsRef<Path>) -> Result<Vec<Outcome>> {
+    let (source, target) = (super::read(path.as_ref())?, Target::current()?);
+    let outcomes = einloom_stablehlo::check(&path.as_ref().to_string_lossy(), &source, &mut |program, arguments| {
+        let executable = target.compile(program, &[]);
+        executable.and_then(|code| backend::run(&code, &mut arguments.to_vec())).map_err(|cause| cause.to_string())
+    });
+    let public = |outcome| match outcome {
+        einloom_stablehlo::Outcome::Passed => Outcome::Passed,
+        einloom_stablehlo::Outcome::Failed(cause) => Outcome::Failed(cause.to_string()),
+        einloom_stablehlo::Outcome::LacksDType(cause) => Outcome::Skipped(cause.to_string()),
+    };
+    Ok(outcomes.into_iter().map(public).collect())
+}

@@ -1,0 +1,155 @@
+//! An imported function.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use einloom_core::{Array, ArrayType, Scalar, ValueType};
+use einloom_graph::{Builder, Program, autodiff};
+use einloom_runtime::{Alias, Executable};
+
+use crate::backend::{self, Target};
+use crate::tensor::evaluate;
+use crate::tensor::graph::replay;
+use crate::tensor::tracing::TraceId;
+use crate::{Error, ErrorKind, Result, Stage, Tensor};
+
+/// The `@main` of a StableHLO module, or its only function. It is compiled on its first call.
+///
+/// It takes and gives flat lists: a tuple stands for the arrays in it, in order, and a token for none.
+pub struct Function {
+    program: Program,
+    pub(super) aliases: Vec<Alias>,
+    arguments: Vec<ValueType>,
+    results: Vec<ValueType>,
+    pub(super) import_time: Duration,
+    /// The code for the target that it last ran on.
+    compiled: Mutex<Option<(Target, Arc<Executable>)>>,
+}
+
+impl Function {
+    /// Reads a file of StableHLO text, in the pretty or the generic form. An error starts with `file:line:column`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Function> {
+        Function::import(&path.as_ref().to_string_lossy(), &super::read(path.as_ref())?)
+    }
+
+    /// As [`load`](Function::load), for text in memory.
+    pub fn parse(text: &str) -> Result<Function> {
+        Function::import("<text>", text.as_bytes())
+    }
+
+    /// The arguments' types, as the text has them.
+    pub fn argument_types(&self) -> &[ValueType] {
+        &self.arguments
+    }
+
+    /// The results' types, as the text has them.
+    pub fn result_types(&self) -> &[ValueType] {
+        &self.results
+    }
+
+    /// Runs the function. Within a transform, it becomes part of that one's program, and so can be differentiated.
+    pub fn call(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+        if TraceId::current().is_some() {
+            self.check(arguments)?;
+            return Ok(replay(&self.program, arguments.to_vec()));
+        }
+        let mut arrays = self.arrays(arguments)?;
+        Ok(backend::run(&*self.executable()?, &mut arrays)?.into_iter().map(Tensor::from_array).collect())
+    }
+
+    /// The function from the same arguments to the gradient of the first result, which must be a float scalar, with
+    /// respect to each argument that holds floats.
+    pub fn gradient(&self) -> Result<Function> {
+        let (start, program) = (Instant::now(), &self.program);
+        let refused = |cause: String| Error::new(ErrorKind::Type, format_args!("cannot take the gradient: {cause}"));
+        let seed = match program.output_types().next() {
+            Some(ty) if ty.shape.rank() == 0 && ty.dtype.is_float() => Scalar::one(ty.dtype),
+            Some(ty) => return Err(refused(format!("the first result must be a float scalar, not {ty}"))),
+            None => return Err(refused("there is no result".into())),
+        };
+        let active = Vec::from_iter(program.input_types().map(|ty| ty.dtype.is_float()));
+        let wanted = Vec::from_iter((0..program.outputs().len()).map(|output| output == 0));
+        let reverse = autodiff::vjp(program, &active, &wanted).map_err(|cause| refused(cause.to_string()))?;
+
+        let mut builder = Builder::new();
+        let mut inputs = Vec::from_iter(program.input_types().map(|ty| builder.input(ty.clone())));
+        inputs.push(builder.constant(seed));
+        let outputs = builder.inline(&reverse, &inputs).expect("the reverse program takes the inputs and a cotangent");
+        let gradient = einloom_graph::rewrite::simplify(&builder.finish(&outputs[wanted.len()..]));
+        Ok(Function {
+            results: gradient.output_types().cloned().map(ValueType::Array).collect(),
+            program: gradient,
+            aliases: Vec::new(),
+            arguments: self.arguments.clone(),
+            import_time: self.import_time + start.elapsed(),
+            compiled: Mutex::default(),
+        })
+    }
+
+    /// How many kernels a call runs.
+    pub fn kernel_count(&self) -> Result<usize> {
+        Ok(self.executable()?.kernel_count())
+    }
+
+    /// The text of the program at one stage of compiling.
+    pub fn describe(&self, stage: Stage) -> Result<String> {
+        stage.describe(&self.program, &self.aliases, Target::current()?)
+    }
+
+    /// The function as StableHLO text again, with its calls inlined and its tuples flattened.
+    pub fn to_stablehlo(&self) -> Result<String> {
+        super::export(&self.program, &self.aliases)
+    }
+
+    fn import(file: &str, source: &[u8]) -> Result<Function> {
+        let start = Instant::now();
+        let imported = einloom_stablehlo::import(file, source).map_err(|cause| Error::new(ErrorKind::Format, cause))?;
+        Ok(Function {
+            program: imported.program,
+            aliases: imported.aliases.into_iter().map(|(input, output)| Alias { input, output }).collect(),
+            arguments: imported.arguments,
+            results: imported.results,
+            import_time: start.elapsed(),
+            compiled: Mutex::default(),
+        })
+    }
+
+    pub(super) fn compile(&self, target: Target) -> Result<Executable> {
+        target.compile(&self.program, &self.aliases)
+    }
+
+    fn executable(&self) -> Result<Arc<Executable>> {
+        let target = Target::current()?;
+        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*compiled {
+            Some((last, executable)) if *last == target => Ok(executable.clone()),
+            _ => Ok(compiled.insert((target, Arc::new(self.compile(target)?))).1.clone()),
+        }
+    }
+
+    /// The values of the arguments, if they are what the function takes.
+    pub(super) fn arrays(&self, arguments: &[Tensor]) -> Result<Vec<Array>> {
+        self.check(arguments)?;
+        evaluate(&Vec::from_iter(arguments))?;
+        arguments.iter().map(|argument| argument.array().cloned()).collect()
+    }
+
+    fn check(&self, arguments: &[Tensor]) -> Result<()> {
+        let expected: Vec<&ArrayType> = self.program.input_types().collect();
+        let given: Vec<&ArrayType> = arguments.iter().map(Tensor::ty).collect();
+        let cause = match expected.iter().zip(&given).position(|(expected, given)| expected != given) {
+            _ if expected.len() != given.len() => format!("the function takes {expected:?}, but was given {given:?}"),
+            Some(at) => format!("argument {at} must be {}, but is {}", expected[at], given[at]),
+            None => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Type, cause))
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Function").field("arguments", &self.arguments).field("results", &self.results).finish()
+    }
+}

@@ -1,0 +1,100 @@
+//! npy and npz files.
+
+use std::fs;
+use std::io::Write;
+
+use einloom::io::{read_npy, read_npz, write_npy, write_npz};
+use einloom::prelude::*;
+use einloom::{Complex32, ErrorKind, Result, bf16};
+use tempfile::tempdir;
+use zip::write::SimpleFileOptions;
+
+/// An npy file as NumPy lays it out.
+fn npy(descriptor: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': {descriptor}, 'fortran_order': {fortran_order}, 'shape': {shape}, }}   \n");
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+fn read(file: &[u8]) -> Result<Tensor> {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("x.npy"), file).unwrap();
+    read_npy(folder.path().join("x.npy"))
+}
+
+#[test]
+fn every_dtype_and_any_view_comes_back() -> Result<()> {
+    let folder = tempdir().unwrap();
+    let (one, many) = (folder.path().join("one.npy"), folder.path().join("many.npz"));
+    for &dtype in DType::ALL {
+        let matrix = Tensor::arange(6, DType::I32).cast(dtype).reshape([2, 3]);
+        let tensors = [
+            matrix.transpose(0, 1),
+            Tensor::ones([2, 2], dtype),
+            Tensor::zeros([], dtype),
+            Tensor::zeros([0, 3], dtype),
+        ];
+        write_npz(&many, ["a", "b/c", "d.npy", "é"].into_iter().zip(&tensors))?;
+        for (tensor, (_, from_archive)) in tensors.iter().zip(read_npz(&many)?) {
+            write_npy(&one, tensor)?;
+            assert_eq!([from_archive.to_string(), read_npy(&one)?.to_string()], [(); 2].map(|()| tensor.to_string()));
+        }
+        assert_eq!(Vec::from_iter(read_npz(&many)?.keys()), ["a", "b/c", "d.npy", "é"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn other_orders_of_axes_and_bytes_read_as_numpy_reads_them() -> Result<()> {
+    assert_eq!(read(&npy("'|u1'", "True", "(2, 3)", &[0, 3, 1, 4, 2, 5]))?.to_vec::<u8>()?, [0, 1, 2, 3, 4, 5]);
+    assert_eq!(read(&npy("'>i2'", "False", "(2,)", &[1, 2, 255, 254]))?.to_vec::<i16>()?, [258, -2]);
+    assert_eq!(read(&npy("'<f8'", "False", "()", &0.1f64.to_le_bytes()))?.item::<f64>()?, 0.1);
+    let parts = [1f32.to_be_bytes(), 2f32.to_be_bytes()].concat();
+    assert_eq!(read(&npy("'>c8'", "False", "(1,)", &parts))?.item::<Complex32>()?, Complex32::new(1.0, 2.0));
+    assert_eq!(read(&npy("'|b1'", "False", "(2,)", &[0, 7]))?.to_vec::<bool>()?, [false, true]);
+    for opaque in ["'<V2'", "'|V2'"] {
+        assert_eq!(read(&npy(opaque, "False", "(1,)", &[0xc0, 0x3f]))?.item::<bf16>()?, bf16::from_f32(1.5));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_cause() {
+    let nested = "[".repeat(5000);
+    for (file, cause) in [
+        (b"1,2,3\n".to_vec(), "it is not an npy file"),
+        (npy("'<f4'", "False", "(3,)", &[0; 11]), "the data is cut off: f32(3) takes 12 bytes"),
+        (npy("'<f4'", "False", "(3,)", &[0; 13]), "there is more data than the 12 bytes of f32(3)"),
+        (npy("'<f4'", "False", "(4294967296, 4294967296)", &[]), "too many elements"),
+        (npy("'<f4'", "False", "(-1,)", &[]), "the npy header is bad"),
+        (npy("'<f4'", "Perhaps", "()", &[]), "the npy header is bad"),
+        (npy("'|O'", "False", "(1,)", &[]), "the dtype '|O' is not supported"),
+        (npy("'<U3'", "False", "(1,)", &[0; 12]), "the dtype '<U3' is not supported"),
+        (npy("[('x', '<f4')]", "False", "()", &[0; 4]), "arrays of records are not supported"),
+        (npy(&nested, "False", "()", &[]), "arrays of records are not supported"),
+    ] {
+        let error = read(&file).unwrap_err();
+        assert!(error.kind() == ErrorKind::Format && error.to_string().contains("x.npy: "), "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_compressed_archive_is_read_and_a_damaged_one_is_refused() -> Result<()> {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("packed.npz");
+    let mut archive = zip::ZipWriter::new(fs::File::create(&path).unwrap());
+    let deflated = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated);
+    archive.start_file("sevens.npy", deflated).unwrap();
+    archive.write_all(&npy("'|i1'", "False", "(20000,)", &[7; 20_000])).unwrap();
+    archive.finish().unwrap();
+    assert_eq!(read_npz(&path)?["sevens"].to_vec::<i8>()?, [7; 20_000]);
+
+    write_npz(&path, [("sevens", &Tensor::full([20_000], 7i8))])?;
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[15_000] ^= 1;
+    fs::write(&path, &bytes).unwrap();
+    assert!(read_npz(&path).unwrap_err().to_string().contains("packed.npz: `sevens`: Invalid checksum"));
+    fs::write(&path, &bytes[..15_000]).unwrap();
+    assert!(read_npz(&path).unwrap_err().to_string().contains("it is not an npz file"));
+    Ok(())
+}
