@@ -1,5 +1,6 @@
 //! The arrays of a routine, and the order in which each lays out its axes.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::{Index as Lookup, IndexMut as LookupMut};
 
@@ -34,6 +35,8 @@ pub(crate) struct Declaration {
     pub origin: Origin,
     /// The axes from outermost to innermost.
     pub order: Axes,
+    /// For profiles: the op that defined it, and that op's operands.
+    pub lineage: (Cow<'static, str>, Vec<ArrayId>),
 }
 
 impl Declaration {
@@ -58,7 +61,7 @@ pub(crate) struct Arrays(Vec<Declaration>);
 impl Arrays {
     /// Declares a row-major array.
     pub fn declare(&mut self, ty: ArrayType, origin: Origin) -> ArrayId {
-        self.0.push(Declaration { order: (0..ty.shape.rank()).collect(), ty, origin });
+        self.0.push(Declaration { order: (0..ty.shape.rank()).collect(), ty, origin, lineage: Default::default() });
         ArrayId(self.0.len() - 1)
     }
 

@@ -1,8 +1,9 @@
 //! What a back end compiles: loop nests that run once for each point of a grid.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
-use crate::arrays::Arrays;
+use crate::arrays::{Arrays, Table};
 use crate::fusion::group::Group;
 use crate::fusion::tile::{TASK_CYCLES, Tiling};
 use crate::plan::arena::{self, Lifetime};
@@ -45,10 +46,43 @@ pub struct Launch {
     pub arguments: Vec<ArrayId>,
     /// The most threads that the work is worth.
     pub useful_threads: usize,
+    /// What it does, for profiles.
+    pub work: Work,
+}
+
+/// What a kernel does.
+#[derive(Clone, Debug, Default)]
+pub struct Work {
+    /// The names of the primitives that were fused into it, views aside, and of the steps that scheduling added.
+    pub ops: Vec<String>,
+    /// Its floating-point operations, counting a maths function as one, and nothing that is recomputed for a tile.
+    pub flops: f64,
+    /// The size of the arrays that it reads and writes, without its scratch.
+    pub bytes: f64,
+}
+
+impl Work {
+    /// `stored` are the arrays that some assignment of the routine writes.
+    fn of(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<usize>) -> Work {
+        const VIEWS: [&str; 7] = ["", "constant", "broadcast", "reshape", "transpose", "reverse", "slice"];
+        let mut pending: Vec<ArrayId> =
+            group.members.iter().rev().flat_map(|member| member.assignment.writes()).collect();
+        let (mut seen, mut ops) = (BTreeSet::from_iter(pending.iter().copied()), Vec::<String>::new());
+        while let Some(array) = pending.pop() {
+            let (op, operands) = &arrays[array].lineage;
+            if !VIEWS.contains(&&**op) && !ops.iter().any(|known| known == op) {
+                ops.push(op.to_string());
+            }
+            pending.extend(operands.iter().filter(|&&operand| stored[operand] == 0 && seen.insert(operand)));
+        }
+        ops.reverse();
+        let flops = group.members.iter().map(|member| member.assignment.flops()).sum();
+        Work { ops, flops, bytes: arguments.iter().map(|&array| arrays[array].ty.bytes() as f64).sum() }
+    }
 }
 
 impl Launch {
-    pub(crate) fn new(group: &Group, arrays: &mut Arrays, target: &Target) -> Launch {
+    pub(crate) fn new(group: &Group, arrays: &mut Arrays, stored: &Table<usize>, target: &Target) -> Launch {
         let (grid, stages, scratch) = Tiling::choose(group, target).apply(group, arrays);
         let mut nests: Vec<Assignment> = stages.into_iter().map(|stage| nest(stage, arrays, target)).collect();
 
@@ -83,7 +117,8 @@ impl Launch {
             });
         }
         let useful_threads = ((group.cycles() / TASK_CYCLES) as usize).max(1);
-        Launch { kernel: Kernel { grid, places, scratch_bytes, nests }, arguments, useful_threads }
+        let work = Work::of(group, &arguments, arrays, stored);
+        Launch { kernel: Kernel { grid, places, scratch_bytes, nests }, arguments, useful_threads, work }
     }
 
     /// Whether `written` may lie in the buffer of `read`: each cell of that is loaded only at the point that stores it.

@@ -22,7 +22,7 @@ pub use assignment::{
     Write,
 };
 pub use fusion::inline;
-pub use kernel::{Kernel, Launch, Place};
+pub use kernel::{Kernel, Launch, Place, Work};
 pub use lower::{TooMuchWork, lower};
 pub use plan::{Location, Plan};
 pub use routine::{Alias, Effects, Routine, Statement};

@@ -2,10 +2,11 @@
 
 use einloom_core::{Array, ArrayType, DType};
 use einloom_graph::{Instruction, Op, Program, interpret};
-use einloom_loops::Alias;
+use einloom_loops::{Alias, Work};
 
 use crate::executor::Executor;
 use crate::pipeline::{check_aliases, plan};
+use crate::profile::{KernelProfile, Tally};
 use crate::{Backend, RuntimeError};
 
 /// A compiled program, or one that runs on the reference interpreter.
@@ -40,6 +41,21 @@ impl Executable {
     /// An aliased argument is updated in place if nothing else shares its storage. On success it has become its result,
     /// and an empty array is left; on failure every argument still has its value.
     pub fn run(&self, arguments: &mut [Array], threads: usize) -> Result<Vec<Array>, RuntimeError> {
+        self.run_with(arguments, threads, &[])
+    }
+
+    /// Runs the program as [`run`](Self::run) does, and also gives what each kernel took.
+    pub fn profile(
+        &self,
+        arguments: &mut [Array],
+        threads: usize,
+    ) -> Result<(Vec<Array>, Vec<KernelProfile>), RuntimeError> {
+        let tallies = vec![Tally::default(); self.kernel_count()];
+        let results = self.run_with(arguments, threads, &tallies)?;
+        Ok((results, tallies.iter().zip(self.kernels()).map(|(tally, work)| tally.profile(work)).collect()))
+    }
+
+    fn run_with(&self, arguments: &mut [Array], threads: usize, tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
         if !arguments.iter().map(Array::ty).eq(&self.inputs) {
             let given: Vec<&ArrayType> = arguments.iter().map(Array::ty).collect();
             let rule = format!("the arguments must be {:?}, not {given:?}", self.inputs);
@@ -47,7 +63,7 @@ impl Executable {
         }
         let results = match &self.engine {
             Engine::Reference(program) => interpret(program, arguments)?,
-            Engine::Compiled(executor) => executor.run(arguments, threads)?,
+            Engine::Compiled(executor) => executor.run(arguments, threads, tallies)?,
         };
         thread_local!(static NOTHING: Array = Array::zeros(ArrayType::new(DType::Bool, [0])));
         self.aliases.iter().for_each(|alias| arguments[alias.input] = NOTHING.with(Array::clone));
@@ -56,9 +72,13 @@ impl Executable {
 
     /// How many kernels the program has, in loops and branches too. The interpreter has none.
     pub fn kernel_count(&self) -> usize {
+        self.kernels().len()
+    }
+
+    fn kernels(&self) -> &[Work] {
         match &self.engine {
-            Engine::Reference(_) => 0,
-            Engine::Compiled(executor) => executor.kernel_count(),
+            Engine::Reference(_) => &[],
+            Engine::Compiled(executor) => executor.kernels(),
         }
     }
 

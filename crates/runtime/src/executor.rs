@@ -3,12 +3,14 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Instant;
 
 use einloom_core::{Array, ArrayType, Axes, Storage};
 use einloom_graph::{Op, Program, evaluate};
-use einloom_loops::{Alias, ArrayId, Effects, Launch, Location, Plan, Statement};
+use einloom_loops::{Alias, ArrayId, Effects, Launch, Location, Plan, Statement, Work};
 use smallvec::SmallVec;
 
+use crate::profile::Tally;
 use crate::{Backend, Code, RuntimeError, pool};
 
 /// A thread's share of a kernel comes in this many chunks, so that others can take over what it is slow to do.
@@ -40,6 +42,8 @@ struct Compiled {
     grid: Vec<usize>,
     arguments: Vec<ArrayId>,
     useful_threads: usize,
+    /// Its position among the program's kernels.
+    number: usize,
 }
 
 /// Totals over a plan and those inside it.
@@ -48,7 +52,7 @@ struct Needs {
     arena_bytes: usize,
     scratch_bytes: usize,
     threads: usize,
-    kernels: usize,
+    kernels: Vec<Work>,
     footprint: usize,
 }
 
@@ -65,8 +69,8 @@ impl Executor {
         Ok(Executor { block, outputs, aliases, may_fail_late, needs })
     }
 
-    pub fn kernel_count(&self) -> usize {
-        self.needs.kernels
+    pub fn kernels(&self) -> &[Work] {
+        &self.needs.kernels
     }
 
     pub fn footprint(&self) -> usize {
@@ -74,14 +78,20 @@ impl Executor {
     }
 
     /// Runs on arguments of the program's types. The aliased ones then share storage with their results.
-    pub fn run(&self, arguments: &mut [Array], threads: usize) -> Result<Vec<Array>, RuntimeError> {
+    /// With a tally for each kernel, launches are timed.
+    pub fn run(&self, arguments: &mut [Array], threads: usize, tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
         if !self.may_fail_late {
-            return self.run_in_place(arguments, threads);
+            return self.run_in_place(arguments, threads, tallies);
         }
-        self.run_in_place(&mut arguments.to_vec(), threads)
+        self.run_in_place(&mut arguments.to_vec(), threads, tallies)
     }
 
-    fn run_in_place(&self, arguments: &mut [Array], threads: usize) -> Result<Vec<Array>, RuntimeError> {
+    fn run_in_place(
+        &self,
+        arguments: &mut [Array],
+        threads: usize,
+        tallies: &[Tally],
+    ) -> Result<Vec<Array>, RuntimeError> {
         let mut inputs = Pointers::from_elem(std::ptr::null_mut(), arguments.len());
         for alias in &self.aliases {
             inputs[alias.input] = arguments[alias.input].bytes_mut()?.as_mut_ptr();
@@ -127,6 +137,7 @@ impl Executor {
             outputs: &outputs,
             arena,
             workers: Workers { threads, scratch, scratch_bytes },
+            tallies,
         };
         // SAFETY: the pointers are to live, dense arrays of the planned types. Those that the plan writes, which are
         // the aliased inputs, the outputs and the workspace, have no other owner.
@@ -164,13 +175,13 @@ impl Block {
 
 impl Compiled {
     fn new(launch: Launch, backend: &dyn Backend, needs: &mut Needs) -> Result<Compiled, RuntimeError> {
-        let Launch { kernel, arguments, useful_threads } = launch;
+        let Launch { kernel, arguments, useful_threads, work } = launch;
         let (code, useful_threads) = (backend.compile(&kernel)?, useful_threads.min(kernel.grid.iter().product()));
         needs.scratch_bytes = needs.scratch_bytes.max(kernel.scratch_bytes.next_multiple_of(SCRATCH_ALIGNMENT));
         needs.threads = needs.threads.max(useful_threads);
-        needs.kernels += 1;
+        needs.kernels.push(work);
         needs.footprint += code.bytes();
-        Ok(Compiled { code, grid: kernel.grid, arguments, useful_threads })
+        Ok(Compiled { code, grid: kernel.grid, arguments, useful_threads, number: needs.kernels.len() - 1 })
     }
 
     /// # Safety
@@ -223,6 +234,7 @@ struct Frame<'a> {
     outputs: &'a [*mut u8],
     arena: *mut u8,
     workers: Workers,
+    tallies: &'a [Tally],
 }
 
 impl<'a> Frame<'a> {
@@ -234,7 +246,11 @@ impl<'a> Frame<'a> {
             // but where a kernel overwrites a cell that it has just read. A nested plan's arrays are some of these.
             unsafe {
                 match step {
-                    Statement::Compute(kernel) => kernel.launch(&self.pointers(&kernel.arguments), self.workers),
+                    Statement::Compute(kernel) => {
+                        let timing = self.tallies.get(kernel.number).map(|tally| (tally, Instant::now()));
+                        kernel.launch(&self.pointers(&kernel.arguments), self.workers);
+                        timing.inspect(|(tally, start)| tally.add(start.elapsed()));
+                    }
                     &Statement::Copy { source, target } => {
                         self.pointer(target).copy_from(self.pointer(source), self.ty(source).bytes())
                     }
@@ -279,7 +295,14 @@ impl<'a> Frame<'a> {
     }
 
     fn nested(&self, block: &'a Block, inputs: &'a [*mut u8], outputs: &'a [*mut u8]) -> Frame<'a> {
-        Frame { block, inputs, outputs, arena: self.arena.wrapping_add(self.block.arena_bytes), workers: self.workers }
+        Frame {
+            block,
+            inputs,
+            outputs,
+            arena: self.arena.wrapping_add(self.block.arena_bytes),
+            workers: self.workers,
+            tallies: self.tallies,
+        }
     }
 
     fn ty(&self, array: ArrayId) -> &ArrayType {

@@ -9,6 +9,7 @@ mod executable;
 mod executor;
 mod pipeline;
 mod pool;
+mod profile;
 
 pub use backend::{Backend, Code};
 pub use cache::Cache;
@@ -16,3 +17,4 @@ pub use einloom_loops::Alias;
 pub use error::RuntimeError;
 pub use executable::Executable;
 pub use pipeline::{Stage, describe};
+pub use profile::KernelProfile;

@@ -8,6 +8,9 @@ use smallvec::smallvec;
 
 use super::{Address, Binary, Cells, Function, Op, Statement, Type, Value, ValueId};
 
+/// The depth of a nest's scope, just inside the function's.
+const NEST: usize = 1;
+
 pub(crate) struct Builder {
     vector_bytes: usize,
     /// The lanes that mean something in the nest at hand.
@@ -79,6 +82,8 @@ impl Builder {
         let state = &mut *self.state.borrow_mut();
         let earliest = op.operands().iter().map(|operand| state.values[operand.index()].scope).max();
         let floor = state.scopes.last().expect("the function's scope is open").floor;
+        // Words are always safe to compute early, and a loop outside the branch may have to step them.
+        let floor = if ty == Type::Word { floor.min(NEST) } else { floor };
         let scope = earliest.map_or(0, |earliest| earliest.max(floor));
         let key = (op, ty);
         let known = state.scopes[earliest.unwrap_or(0)..=scope].iter().find_map(|scope| scope.known.get(&key).copied());

@@ -1,8 +1,9 @@
 //! Rough costs, in vector instructions. They rank choices; they do not predict times.
 
+use einloom_core::DType;
 use einloom_graph::{Binary, Unary};
 
-use super::{Assignment, LoopKind, Node};
+use super::{Assignment, LoopKind, Node, Update};
 
 impl Node {
     /// The arithmetic in this node. Memory traffic is counted apart.
@@ -25,6 +26,19 @@ impl Assignment {
     /// The arithmetic at one point of the loops.
     pub(crate) fn arithmetic(&self) -> f64 {
         self.nodes.iter().map(|(node, _)| node.arithmetic()).sum()
+    }
+
+    /// The floating-point operations in the whole.
+    pub(crate) fn flops(&self) -> f64 {
+        let computes =
+            |(node, dtype): &(Node, DType)| dtype.is_float() && matches!(node, Node::Unary(..) | Node::Binary(..));
+        let nodes = self.nodes.iter().zip(self.dependencies()).filter(|(node, _)| computes(node));
+        let folds = self
+            .accumulators
+            .iter()
+            .filter(|each| matches!(each.update, Update::Fold(_, term) if self.dtype(term).is_float()));
+        nodes.map(|(_, on)| self.points(on) as f64).sum::<f64>()
+            + folds.count() as f64 * self.points(self.all_loops()) as f64
     }
 
     /// About how many cycles the whole takes on one core.

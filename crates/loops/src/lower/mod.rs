@@ -39,6 +39,9 @@ fn lower_to(program: &Program, outputs: &[ValueId], aliases: &[Alias]) -> Result
         let operands: Vec<ArrayId> = operands.iter().map(|operand| arrays[operand]).collect();
         let mut targets: Vec<ArrayId> =
             results.iter().map(|&value| lowering.temporary(program.ty(value).clone())).collect();
+        for &target in &targets {
+            lowering.routine.arrays[target].lineage = (op.name().to_owned().into(), operands.clone());
+        }
         if targets.iter().any(|&target| lowering.routine.arrays[target].len() > 0) {
             lowering.primitive(op, &operands, &mut targets)?;
         }

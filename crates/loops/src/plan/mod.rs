@@ -10,7 +10,7 @@ use einloom_core::{Array, ArrayType};
 use self::arena::Lifetime;
 use self::buffers::Buffers;
 use crate::fusion::group::group;
-use crate::routine::indented;
+use crate::routine::{indented, writer_counts};
 use crate::schedule::schedule;
 use crate::{Alias, ArrayId, Launch, Routine, Statement, Target};
 
@@ -47,9 +47,10 @@ impl Plan {
     pub fn new(routine: Routine, target: &Target) -> Plan {
         let Routine { mut arrays, inputs, statements, outputs, aliases } = routine;
         let statements = schedule(statements, &mut arrays, target);
+        let stored = writer_counts(&arrays, &statements);
         let mut steps: Vec<Step> = (group(statements, &arrays, target).into_iter())
             .map(|statement| {
-                statement.map(|group| Launch::new(&group, &mut arrays, target), |body| Plan::new(body, target))
+                statement.map(|group| Launch::new(&group, &mut arrays, &stored, target), |body| Plan::new(body, target))
             })
             .collect();
 

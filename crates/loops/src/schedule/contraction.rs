@@ -196,6 +196,7 @@ impl Scheduler<'_> {
     fn materialize(&mut self, assignment: &Assignment, node: NodeId, order: &[LoopId]) -> Assignment {
         let shape: Shape = order.iter().map(|&id| assignment.extent(id)).collect();
         let array = self.arrays.declare(ArrayType::new(assignment.dtype(node), shape), Origin::Temporary);
+        self.arrays[array].lineage.0 = "packing".into();
         let cell = Access::new(array, order.iter().map(|&id| id.into()).collect());
 
         let (mut composer, counters) = assignment.restricted_to(order);

@@ -49,6 +49,7 @@ impl Scheduler<'_> {
             .map(|each| self.arrays.declare(ArrayType::new(split.dtype(each.initial), &shape), Origin::Temporary))
             .collect();
         self.free.extend(&partial);
+        partial.iter().for_each(|&array| self.arrays[array].lineage.0 = "partial fold".into());
         let cells: Vec<Access> = partial.into_iter().map(|array| Access::new(array, cell.clone())).collect();
         let parts = fold_chunks(&split, chunks, &cells);
         let order: Vec<LoopId> = kept.iter().copied().chain((reduced - chunks).iter()).collect();
