@@ -22,7 +22,7 @@ const CHECKPOINT: &str = "model.safetensors";
 const PLOT: &str = "loss.svg";
 
 /// The digits are few, so they take many passes.
-const DIGITS_EPOCHS: usize = 40;
+const DIGITS_EPOCHS: usize = 80;
 const DATA_EPOCHS: usize = 3;
 
 /// The flags of `einloom train`.
@@ -34,7 +34,7 @@ pub struct Options {
     /// A folder with four MNIST-style IDX files, gzipped or not [default: the embedded 8x8 digits]
     #[arg(long, value_name = "PATH")]
     data: Option<PathBuf>,
-    /// Passes over the training images [default: 40 for the digits, 3 with --data]
+    /// Passes over the training images [default: 80 for the digits, 3 with --data]
     #[arg(long, value_name = "N", conflicts_with = "steps")]
     epochs: Option<NonZero<usize>>,
     /// Batches to train on, instead of whole epochs
