@@ -1,12 +1,23 @@
-//! Transcendental functions, written once in the vector IR for `f32` and `f64`.
+//! Transcendental functions, written once in the vector IR for `f32` and `f64`. `docs/maths.md` has their error bounds.
+
+mod exponential;
+mod format;
+mod logarithm;
+mod polynomial;
+mod tables;
 
 use einloom_graph::{Binary, Unary};
 
 use crate::vector::Value;
 
 /// `function(x)`, or `None` if it has no vector code.
-pub(crate) fn unary(_function: Unary, _x: Value) -> Option<Value> {
-    None
+pub(crate) fn unary(function: Unary, x: Value) -> Option<Value> {
+    Some(match function {
+        Unary::Exp => exponential::exp(x),
+        Unary::Tanh => exponential::tanh(x),
+        Unary::Log => logarithm::log(x),
+        _ => return None,
+    })
 }
 
 /// `function(x, y)`, or `None` if it has no vector code.

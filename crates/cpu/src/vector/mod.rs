@@ -61,11 +61,6 @@ impl Type {
         if self.size() == 4 { Type::I32 } else { Type::I64 }
     }
 
-    /// The floats of the same width.
-    pub fn float(self) -> Type {
-        if self.size() == 4 { Type::F32 } else { Type::F64 }
-    }
-
     /// The masks of the same width.
     pub fn mask(self) -> Type {
         if self.size() == 4 { Type::Mask32 } else { Type::Mask64 }

@@ -199,6 +199,10 @@ impl<'b> Value<'b> {
         self & !self.top_bit()
     }
 
+    pub fn floor(self) -> Value<'b> {
+        self.unary(Unary::Floor)
+    }
+
     /// Shifts integers right, filling with their sign.
     pub fn shift_right_signed(self, count: impl Operand<'b>) -> Value<'b> {
         if self.ty() != Type::I64 {

@@ -1,4 +1,5 @@
 //! Holds generated code against the reference interpreter.
 #![cfg(target_arch = "x86_64")]
 
+mod maths;
 mod random_programs;

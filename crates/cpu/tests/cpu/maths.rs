@@ -1,0 +1,146 @@
+//! Compiled maths functions keep the error bounds of `docs/maths.md`.
+//!
+//! The reference is the interpreter's `f64` function. `--nocapture` shows the errors that were found.
+
+use einloom_core::{Array, ArrayType, DType, Scalar};
+use einloom_graph::{Builder, Op, Unary, scalar};
+use einloom_runtime::Executable;
+
+/// Each function's bound, in units in the last place.
+const BOUNDS: &[(Unary, f64)] = &[(Unary::Exp, 1.0), (Unary::Log, 1.0), (Unary::Tanh, 2.0)];
+
+/// The `f64` reference has no bits to spare, and is itself off by up to this much.
+fn reference_error(function: Unary) -> f64 {
+    match function {
+        Unary::Tanh => 2.0,
+        _ => 1.0,
+    }
+}
+
+/// `op` of arrays like `operands`, compiled; or `None` on a processor that has no back end.
+fn compile(op: Op, operands: &[&ArrayType]) -> Option<Executable> {
+    let mut builder = Builder::new();
+    let inputs: Vec<_> = operands.iter().map(|&ty| builder.input(ty.clone())).collect();
+    let output = builder.apply(op, &inputs).unwrap();
+    Some(Executable::new(&builder.finish(&[output]), &[], Some(einloom_cpu::avx2()?)).unwrap())
+}
+
+fn run(op: Op, operands: &mut [Array]) -> Option<Array> {
+    let executable = compile(op, &operands.iter().map(Array::ty).collect::<Vec<_>>())?;
+    Some(executable.run(operands, 1).unwrap().remove(0))
+}
+
+fn array(dtype: DType, values: &[f64]) -> Array {
+    match dtype {
+        DType::F32 => Array::from_slice([values.len()], &values.iter().map(|&x| x as f32).collect::<Vec<_>>()),
+        _ => Array::from_slice([values.len()], values),
+    }
+    .unwrap()
+}
+
+/// How far `found` is from `exact`, in units in the last place. NaN, infinities and signs must match.
+fn error(dtype: DType, found: f64, exact: f64) -> f64 {
+    let (epsilon, least_normal, nearest) = match dtype {
+        DType::F32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into(), f64::from(exact as f32)),
+        _ => (f64::EPSILON, f64::MIN_POSITIVE, exact),
+    };
+    if found.is_nan() && exact.is_nan() || found.is_infinite() && found == nearest {
+        return 0.0;
+    }
+    if !found.is_finite() || !exact.is_finite() || found.is_sign_negative() != exact.is_sign_negative() {
+        return f64::INFINITY;
+    }
+    let binade = f64::from_bits(exact.to_bits() & f64::INFINITY.to_bits());
+    (found - exact).abs() / (binade.max(least_normal) * epsilon)
+}
+
+/// Seeded numbers in `0.0..1.0`.
+fn uniform(mut state: u64) -> impl FnMut() -> f64 {
+    move || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (state >> 1) as f64 / (1_u64 << 63) as f64
+    }
+}
+
+/// Zeros, infinities, NaN, the ends of the type's ranges, and small integers and halves.
+fn special_values(dtype: DType) -> Vec<f64> {
+    let ends = match dtype {
+        DType::F32 => [f32::from_bits(1), f32::MIN_POSITIVE, 1_f32.next_down(), f32::MAX].map(f64::from),
+        _ => [f64::from_bits(1), f64::MIN_POSITIVE, 1_f64.next_down(), f64::MAX],
+    };
+    let sizes = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 8_388_609.0, 4_503_599_627_370_497.0, f64::INFINITY, f64::NAN];
+    sizes.into_iter().chain(ends).flat_map(|x| [x, -x]).collect()
+}
+
+/// Numbers of every exponent, and more where functions change method, cancel, overflow or underflow.
+fn sample(dtype: DType, seed: u64) -> Vec<f64> {
+    let rounds = std::env::var("EINLOOM_TEST_SAMPLES").map_or(2000, |rounds| rounds.parse().unwrap());
+    let (exponents, digits) = if dtype == DType::F32 { (150.0, 24.0) } else { (1075.0, 53.0) };
+    let mut next = uniform(seed);
+    let mut values = special_values(dtype);
+    for _ in 0..rounds {
+        let sizes = [
+            (exponents * (2.0 * next() - 1.0)).exp2(),
+            (digits * (2.0 * next() - 1.0)).exp2(),
+            1.0 + (-digits * next()).exp2() * (2.0 * next() - 1.0),
+            (20.0 * next()).exp2().round() * std::f64::consts::FRAC_PI_2,
+            next(),
+            next() * 4.0,
+            next() * 30.0,
+            next() * exponents * 0.7,
+        ];
+        values.extend(sizes.map(|size| size.copysign(next() - 0.5)));
+    }
+    values
+}
+
+/// The greatest error of `function` over `inputs`, and where it is.
+fn worst_error(function: Unary, inputs: Array) -> Option<(f64, f64)> {
+    let outputs = run(Op::Unary(function), &mut [inputs.clone()])?;
+    let errors = doubles(&inputs).into_iter().zip(doubles(&outputs)).map(|(x, found)| {
+        (error(inputs.dtype(), found, scalar::unary(function, Scalar::from_f64(DType::F64, x)).to_f64()), x)
+    });
+    errors.max_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+fn doubles(array: &Array) -> Vec<f64> {
+    let bytes = array.contiguous_bytes().unwrap().unwrap();
+    match array.dtype() {
+        DType::F32 => bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into()).collect(),
+        _ => bytes.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).collect(),
+    }
+}
+
+#[test]
+fn unary_functions_keep_their_bounds() {
+    let mut broken = Vec::new();
+    for dtype in [DType::F32, DType::F64] {
+        let inputs = array(dtype, &sample(dtype, 1));
+        for &(function, bound) in BOUNDS {
+            let Some((error, x)) = worst_error(function, inputs.clone()) else { return };
+            println!("{function:?} {dtype}: {error:.3} at {x:e}");
+            if error > bound + if dtype == DType::F64 { reference_error(function) } else { 0.0 } {
+                broken.push((function, dtype));
+            }
+        }
+    }
+    assert_eq!(broken, []);
+}
+
+/// `EINLOOM_TEST_FUNCTIONS=exp,log` chooses some of the functions.
+#[test]
+#[ignore = "takes about a minute for each function, in a release build"]
+fn every_f32_keeps_the_bounds() {
+    let chosen = std::env::var("EINLOOM_TEST_FUNCTIONS").ok();
+    let is_chosen =
+        |function: Unary| chosen.as_ref().is_none_or(|names| names.split(',').any(|n| n == function.name()));
+    for &(function, bound) in BOUNDS.iter().filter(|row| is_chosen(row.0)) {
+        let blocks = (0..=u32::MAX).step_by(1 << 16).filter_map(|first| {
+            let inputs: Vec<_> = (first..=first | 0xffff).map(f32::from_bits).collect();
+            worst_error(function, Array::from_slice([inputs.len()], &inputs).unwrap())
+        });
+        let Some((error, x)) = blocks.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
+        println!("{function:?}: {error:.3} at {x:e}");
+        assert!(error <= bound);
+    }
+}

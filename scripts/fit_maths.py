@@ -1,0 +1,115 @@
+"""Fits the polynomials of the vector maths functions, and prints them as Rust. Needs mpmath.
+
+python scripts/fit_maths.py | rustfmt > crates/cpu/src/maths/tables.rs
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from mpmath import mp  # type: ignore[import-untyped]
+
+Real = Any
+NODES = 160
+SINGLE, DOUBLE = 24, 53
+mp.prec = 400
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A polynomial `P(v)`, such that `offset + factor * P(v)` is close to `exact`."""
+
+    name: str
+    doc: str
+    interval: tuple[float, float]
+    # From a point of the interval to (v, offset, factor, exact).
+    form: Callable[[Real], tuple[Real, Real, Real, Real]]
+    # The relative error to allow, in units of the type's rounding error.
+    tolerance: float = 0.2
+    # Where f32 needs less of the interval.
+    single_end: float | None = None
+
+
+def rounded(value: Real, bits: int) -> Real:
+    with mp.workprec(bits):
+        return +value
+
+
+def coefficients(fit: Fit, bits: int) -> list[Real]:
+    """The shortest polynomial that meets the tolerance, by least squares on Chebyshev nodes."""
+    start, end = fit.interval
+    if bits == SINGLE and fit.single_end is not None:
+        end = fit.single_end
+    angles = (mp.pi * (2 * k + 1) / (4 * NODES) for k in range(NODES))
+    forms = (fit.form(start + (end - start) * mp.sin(angle) ** 2) for angle in angles)
+    rows = [
+        (v, factor / exact, 1 - offset / exact) for v, offset, factor, exact in forms
+    ]
+    moments = [mp.fsum(w * w * v**k for v, w, _ in rows) for k in range(80)]
+    targets = [mp.fsum(w * y * v**k for v, w, y in rows) for k in range(40)]
+
+    def solve(fixed: list[Real], terms: int) -> list[Real]:
+        free = range(len(fixed), terms)
+        matrix = [[moments[i + j] for j in free] for i in free]
+        right = [targets[i] - mp.fdot(fixed, moments[i:]) for i in free]
+        return list(mp.lu_solve(matrix, right))
+
+    def error(terms: int) -> Real:
+        highest_first = solve([], terms)[::-1]
+        return max(abs(w * mp.polyval(highest_first, v) - y) for v, w, y in rows)
+
+    terms = next(n for n in count(2) if error(n) * 2**bits <= fit.tolerance)
+    # Round one at a time, so that the later ones make up for it.
+    fixed: list[Real] = []
+    while len(fixed) < terms:
+        fixed.append(rounded(solve(fixed, terms)[0], bits))
+    return fixed
+
+
+def odd(function: Callable[[Real], Real]) -> Callable[[Real], Any]:
+    return lambda x: (x * x, x, x**3, function(x))
+
+
+FITS = [
+    Fit(
+        "EXP",
+        "`e^r = 1 + r + r² P(r)`, for `|r| ≤ ln 2 / 2`.",
+        (-0.3467, 0.3467),
+        lambda r: (r, 1 + r, r * r, mp.exp(r)),
+    ),
+    Fit(
+        "LOG",
+        "`2 atanh s = 2s + s³ P(s²)`, for `|s| ≤ 3 - √8`.",
+        (0, 0.1716),
+        lambda s: (s * s, 2 * s, s**3, 2 * mp.atanh(s)),
+    ),
+    Fit(
+        "TANH",
+        "`tanh r = r + r³ P(r²)`, for `|r| ≤ ln 2 / 2`.",
+        (0, 0.3467),
+        odd(mp.tanh),
+    ),
+]
+
+
+def literal(value: Real, bits: int) -> str:
+    """The shortest decimal that reads back as `value`."""
+    texts = (f"{float(value):.{digits}e}" for digits in count())
+    return next(text for text in texts if rounded(mp.mpf(text), bits) == value)
+
+
+def main() -> None:
+    print("//! Coefficients, lowest power first, as `scripts/fit_maths.py` prints them.")
+    print("\nuse super::polynomial::Polynomial;")
+    for fit in FITS:
+        single, double = (
+            ", ".join(literal(value, bits) for value in coefficients(fit, bits))
+            for bits in (SINGLE, DOUBLE)
+        )
+        print(f"\n/// {fit.doc}\npub(super) const {fit.name}: Polynomial =")
+        print(f"Polynomial {{ single: &[{single}], double: &[{double}] }};")
+
+
+if __name__ == "__main__":
+    main()
