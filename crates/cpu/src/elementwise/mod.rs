@@ -8,7 +8,7 @@ mod convert;
 mod float;
 mod integer;
 
-pub(crate) use callout::Callout;
+pub(crate) use callout::{Callout, call_where};
 use einloom_core::{DType, Kind, Scalar};
 use einloom_graph::{Binary, Comparison, Unary};
 

@@ -1,6 +1,6 @@
 //! The layout of floats, and the constants that depend on it.
 
-use std::f64::consts::LN_2;
+use std::f64::consts::{FRAC_PI_2, LN_2};
 
 use crate::vector::{Type, Value};
 
@@ -25,6 +25,29 @@ pub(super) fn aligner(x: Value) -> f64 {
 /// `ln 2` as the nearest float, and what that lacks.
 pub(super) fn ln_2(x: Value) -> [f64; 2] {
     by_type(x, [LN_2, LN_2 - f64::from(LN_2 as f32)], [LN_2, 2.319_046_813_846_299_6e-17])
+}
+
+/// `π/2` as a sum of three floats. Each is rounded down, so that taking none of them from `-0.0` leaves its sign.
+pub(super) fn half_pi(x: Value) -> [f64; 3] {
+    by_type(
+        x,
+        [1.570796251296997, 7.549789415861596e-08, 5.390302529957765e-15],
+        [FRAC_PI_2, 6.123233995736765e-17, 1.0828566739219139e-32],
+    )
+}
+
+pub(super) fn least_normal(x: Value) -> f64 {
+    by_type(x, f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE)
+}
+
+/// Below this, a square is lost beside one.
+pub(super) fn root_epsilon(x: Value) -> f64 {
+    1.0 / by_type(x, 1 << 12, 1 << 27) as f64
+}
+
+/// An odd function whose slope at zero is one, from its values for positive arguments that are not tiny.
+pub(super) fn odd<'b>(x: Value<'b>, function: impl FnOnce(Value<'b>) -> Value<'b>) -> Value<'b> {
+    x.abs().lt(root_epsilon(x)).select(x, function(x.abs()) | x.sign_bit())
 }
 
 /// The float whose exponent field is the low bits of `aligned`.

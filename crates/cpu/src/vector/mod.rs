@@ -155,6 +155,8 @@ pub(crate) enum Op {
     Broadcast(ValueId),
     /// A lane of integers as a word, sign-extended.
     Lane(ValueId, usize),
+    /// A word that is negative unless some lane of a mask holds, be it one that means nothing.
+    Any(ValueId),
     /// Other lanes than those of the cells hold anything.
     Load(Cells),
     /// One element of this many bytes, in every lane; or a word.
@@ -167,7 +169,9 @@ impl Op {
     pub fn operands(&self) -> SmallVec<[ValueId; 3]> {
         match *self {
             Op::Parameter(_) | Op::Constant(_) => SmallVec::new(),
-            Op::Copy(x) | Op::Unary(_, x) | Op::Broadcast(x) | Op::Lane(x, _) => SmallVec::from_slice(&[x]),
+            Op::Copy(x) | Op::Unary(_, x) | Op::Broadcast(x) | Op::Lane(x, _) | Op::Any(x) => {
+                SmallVec::from_slice(&[x])
+            }
             Op::Load(Cells { address, .. }) | Op::LoadOne(address, _) => SmallVec::from_slice(&[address.base]),
             Op::Binary(_, x, y) | Op::Shuffle(x, y, _) => SmallVec::from_slice(&[x, y]),
             Op::MulAdd(x, y, z) | Op::Select(x, y, z) => SmallVec::from_slice(&[x, y, z]),

@@ -203,6 +203,10 @@ impl<'b> Value<'b> {
         self.unary(Unary::Floor)
     }
 
+    pub fn sqrt(self) -> Value<'b> {
+        self.unary(Unary::Sqrt)
+    }
+
     /// Shifts integers right, filling with their sign.
     pub fn shift_right_signed(self, count: impl Operand<'b>) -> Value<'b> {
         if self.ty() != Type::I64 {

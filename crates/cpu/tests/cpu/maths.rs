@@ -1,18 +1,43 @@
 //! Compiled maths functions keep the error bounds of `docs/maths.md`.
 //!
-//! The reference is the interpreter's `f64` function. `--nocapture` shows the errors that were found.
+//! The reference is the function in `f64`. `--nocapture` shows the errors that were found, and `EINLOOM_TEST_SAMPLES`
+//! sets the size of the sample.
+
+use std::f64::consts::{FRAC_PI_2, PI};
 
 use einloom_core::{Array, ArrayType, DType, Scalar};
-use einloom_graph::{Builder, Op, Unary, scalar};
+use einloom_graph::{Binary, Builder, Op, Unary, scalar};
 use einloom_runtime::Executable;
 
 /// Each function's bound, in units in the last place.
-const BOUNDS: &[(Unary, f64)] = &[(Unary::Exp, 1.0), (Unary::Log, 1.0), (Unary::Tanh, 2.0)];
+const BOUNDS: &[(Unary, f64)] = &[
+    (Unary::Exp, 1.0),
+    (Unary::Log, 1.0),
+    (Unary::Expm1, 2.0),
+    (Unary::Logistic, 2.0),
+    (Unary::Sinh, 2.0),
+    (Unary::Cosh, 2.0),
+    (Unary::Tanh, 2.0),
+    (Unary::Log1p, 2.0),
+    (Unary::Asinh, 2.0),
+    (Unary::Acosh, 2.0),
+    (Unary::Atanh, 2.0),
+    (Unary::Sin, 2.0),
+    (Unary::Cos, 2.0),
+    (Unary::Tan, 2.0),
+    (Unary::Asin, 2.0),
+    (Unary::Acos, 2.0),
+    (Unary::Atan, 2.0),
+    (Unary::Erf, 2.0),
+    (Unary::Erfc, 2.0),
+    (Unary::ErfInv, 2.0),
+];
 
 /// The `f64` reference has no bits to spare, and is itself off by up to this much.
 fn reference_error(function: Unary) -> f64 {
     match function {
-        Unary::Tanh => 2.0,
+        Unary::Logistic | Unary::Sinh | Unary::Cosh | Unary::Tanh | Unary::Asinh | Unary::Acosh | Unary::Atanh => 2.0,
+        Unary::Erfc | Unary::ErfInv => 3.0,
         _ => 1.0,
     }
 }
@@ -83,7 +108,7 @@ fn sample(dtype: DType, seed: u64) -> Vec<f64> {
             (exponents * (2.0 * next() - 1.0)).exp2(),
             (digits * (2.0 * next() - 1.0)).exp2(),
             1.0 + (-digits * next()).exp2() * (2.0 * next() - 1.0),
-            (20.0 * next()).exp2().round() * std::f64::consts::FRAC_PI_2,
+            (20.0 * next()).exp2().round() * FRAC_PI_2,
             next(),
             next() * 4.0,
             next() * 30.0,
@@ -125,6 +150,85 @@ fn unary_functions_keep_their_bounds() {
         }
     }
     assert_eq!(broken, []);
+}
+
+/// Every pair of special values, pairs from the sample, and pairs whose powers span the type's range.
+fn pairs(dtype: DType) -> (Vec<f64>, Vec<f64>) {
+    let special = special_values(dtype);
+    let crossed = special.iter().flat_map(|&x| special.iter().map(move |&y| (x, y)));
+    let (mut next, range) = (uniform(4), if dtype == DType::F32 { 150.0 } else { 1075.0 });
+    let spanning = sample(dtype, 5).into_iter().map(|x| {
+        let y = range * (2.0 * next() - 1.0) / x.abs().log2();
+        (x, if x < 0.0 { y.round() } else { y })
+    });
+    crossed.chain(sample(dtype, 2).into_iter().zip(sample(dtype, 3))).chain(spanning).unzip()
+}
+
+#[test]
+fn binary_functions_keep_their_bounds() {
+    for dtype in [DType::F32, DType::F64] {
+        let operands = <[_; 2]>::from(pairs(dtype)).map(|values| array(dtype, &values));
+        let [xs, ys] = operands.each_ref().map(doubles);
+        // The interpreter's `f64` power is hundreds of units off for exponents beyond 2^31, so the platform's stands in.
+        for (function, reference, bound) in
+            [(Binary::Pow, f64::powf as fn(_, _) -> _, 1.0), (Binary::Atan2, f64::atan2, 2.0)]
+        {
+            let Some(outputs) = run(Op::Binary(function), &mut operands.clone()) else { return };
+            let errors = xs
+                .iter()
+                .zip(&ys)
+                .zip(doubles(&outputs))
+                .map(|((&x, &y), found)| (error(dtype, found, reference(x, y)), x, y));
+            let (error, x, y) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+            println!("{function:?} {dtype}: {error:.3} at {x:e}, {y:e}");
+            assert!(error <= bound + if dtype == DType::F64 { 1.0 } else { 0.0 });
+        }
+    }
+}
+
+#[test]
+fn limits_and_whole_results_are_exact() {
+    const INF: f64 = f64::INFINITY;
+    let rows: &[(Unary, &[f64], &[f64])] = &[
+        (Unary::Exp, &[0.0, -2000.0, -INF, 2000.0], &[1.0, 0.0, 0.0, INF]),
+        (Unary::Expm1, &[-0.0, -50.0, -INF], &[-0.0, -1.0, -1.0]),
+        (Unary::Logistic, &[0.0, 50.0, INF, -INF], &[0.5, 1.0, 1.0, 0.0]),
+        (Unary::Tanh, &[-0.0, 1e-9, 60.0, -60.0, INF], &[-0.0, 1e-9, 1.0, -1.0, 1.0]),
+        (Unary::Cosh, &[0.0], &[1.0]),
+        (Unary::Log, &[1.0], &[0.0]),
+        (Unary::Acosh, &[1.0], &[0.0]),
+        (Unary::Sin, &[-0.0, FRAC_PI_2], &[-0.0, 1.0]),
+        (Unary::Cos, &[0.0, PI], &[1.0, -1.0]),
+        (Unary::Acos, &[1.0, 0.0, -1.0], &[0.0, FRAC_PI_2, PI]),
+        (Unary::Atan, &[INF], &[FRAC_PI_2]),
+        (Unary::Erf, &[-0.0, 17.0, -17.0, INF], &[-0.0, 1.0, -1.0, 1.0]),
+        (Unary::Erfc, &[0.0, 30.0, INF, -INF], &[1.0, 0.0, 0.0, 2.0]),
+    ];
+    for dtype in [DType::F32, DType::F64] {
+        for &(function, inputs, expected) in rows {
+            let Some(found) = run(Op::Unary(function), &mut [array(dtype, inputs)]) else { return };
+            assert_eq!(
+                found.contiguous_bytes().unwrap(),
+                array(dtype, expected).contiguous_bytes().unwrap(),
+                "{function:?}"
+            );
+        }
+        let powers = (-40..40_i32).flat_map(|x| (0..5).map(move |y| [x, y, x.pow(y as u32)].map(f64::from)));
+        let [x, y, expected] = [0, 1, 2].map(|at| array(dtype, &powers.clone().map(|row| row[at]).collect::<Vec<_>>()));
+        assert_eq!(run(Op::Binary(Binary::Pow), &mut [x, y]), Some(expected));
+    }
+}
+
+#[test]
+fn a_huge_angle_does_not_change_its_neighbours() {
+    for dtype in [DType::F32, DType::F64] {
+        let angles: Vec<_> = (0..1001).map(|step| f64::from(step) * 0.37).collect();
+        let mixed: Vec<_> = angles.iter().flat_map(|&angle| [angle, 1e30]).collect();
+        for function in [Unary::Sin, Unary::Cos, Unary::Tan] {
+            let apply = |values| run(Op::Unary(function), &mut [array(dtype, values)]).as_ref().map(doubles);
+            assert_eq!(apply(&angles), apply(&mixed).map(|values| values.into_iter().step_by(2).collect()));
+        }
+    }
 }
 
 /// `EINLOOM_TEST_FUNCTIONS=exp,log` chooses some of the functions.

@@ -124,7 +124,7 @@ impl Selector<'_> {
                 self.selected.callouts.push(callout);
                 self.push(Code::VEX_Vmovups_ymm_ymmm256, &[write(target), Operand::Exchange(2)]);
             }
-            Op::Parameter(_) | Op::Constant(_) | Op::Copy(_) | Op::Lane(..) => {
+            Op::Parameter(_) | Op::Constant(_) | Op::Copy(_) | Op::Lane(..) | Op::Any(_) => {
                 unreachable!("{op:?} gives no new vector")
             }
         }

@@ -50,6 +50,11 @@ impl Selector<'_> {
                 let memory = self.memory(address, 0);
                 self.push(Mov_r64_rm64, &[write(target), memory]);
             }
+            Op::Any(mask) => {
+                let mask = self.register(mask);
+                self.push(VEX_Vmovmskps_r32_ymm, &[half(write(target)), read(mask)]);
+                self.push(Dec_rm64, &[update(target)]);
+            }
             Op::Lane(vector, lane) => {
                 let (size, vector) = (self.ty(vector).size(), self.register(vector));
                 let (source, lane) =
