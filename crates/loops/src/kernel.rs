@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use crate::arrays::{Arrays, Table};
+use crate::fusion::cost::TASK_CYCLES;
 use crate::fusion::group::Group;
-use crate::fusion::tile::{TASK_CYCLES, Tiling};
 use crate::plan::arena::{self, Lifetime};
 use crate::routine::{Effects, indented, list};
 use crate::schedule::nest::nest;
@@ -83,7 +83,7 @@ impl Work {
 
 impl Launch {
     pub(crate) fn new(group: &Group, arrays: &mut Arrays, stored: &Table<usize>, target: &Target) -> Launch {
-        let (grid, stages, scratch) = Tiling::choose(group, target).apply(group, arrays);
+        let (grid, stages, scratch) = group.tiling.apply(group, arrays);
         let mut nests: Vec<Assignment> = stages.into_iter().map(|stage| nest(stage, arrays, target)).collect();
 
         let lifetimes: Vec<Lifetime> = (scratch.iter())
@@ -119,6 +119,30 @@ impl Launch {
         let useful_threads = ((group.cycles() / TASK_CYCLES) as usize).max(1);
         let work = Work::of(group, &arguments, arrays, stored);
         Launch { kernel: Kernel { grid, places, scratch_bytes, nests }, arguments, useful_threads, work }
+    }
+
+    /// Whether both kernels are a single task, and short enough together to compile as one.
+    pub(crate) fn can_append(&self, next: &Launch) -> bool {
+        const MAX_NESTS: usize = 64;
+        let nests = self.kernel.nests.len() + next.kernel.nests.len();
+        self.kernel.grid.is_empty() && next.kernel.grid.is_empty() && nests <= MAX_NESTS
+    }
+
+    /// Runs `next` after this kernel, in the same call.
+    pub(crate) fn append(&mut self, next: Launch) {
+        let Launch { kernel: Kernel { places, scratch_bytes, mut nests, .. }, arguments, work, .. } = next;
+        let (known_arrays, known_arguments) = (self.kernel.places.len(), self.arguments.len());
+        nests.iter_mut().for_each(|nest| nest.map_accesses(|access| access.array.0 += known_arrays));
+        self.kernel.nests.extend(nests);
+        self.kernel.places.extend(places.into_iter().map(|place| match place {
+            Place::Argument(position) => Place::Argument(known_arguments + position),
+            scratch => scratch,
+        }));
+        self.kernel.scratch_bytes = self.kernel.scratch_bytes.max(scratch_bytes);
+        self.arguments.extend(arguments);
+        let Work { ops, flops, bytes } = &mut self.work;
+        ops.extend(work.ops.into_iter().filter(|op| !ops.contains(op)).collect::<Vec<_>>());
+        (*flops, *bytes) = (*flops + work.flops, *bytes + work.bytes);
     }
 
     /// Whether `written` may lie in the buffer of `read`: each cell of that is loaded only at the point that stores it.

@@ -18,8 +18,8 @@ mod target;
 
 pub use arrays::ArrayId;
 pub use assignment::{
-    Access, Accumulator, Assignment, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Update, Variable,
-    Write,
+    Access, Accumulator, Assignment, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Shortcut, Update,
+    Variable, Write,
 };
 pub use fusion::inline;
 pub use kernel::{Kernel, Launch, Place, Work};

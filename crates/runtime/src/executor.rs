@@ -17,6 +17,7 @@ use crate::{Backend, Code, RuntimeError, pool};
 const CHUNKS_PER_THREAD: usize = 16;
 /// Keeps each thread's scratch off its neighbours' cache lines, and off the pages that they prefetch.
 const SCRATCH_ALIGNMENT: usize = 4096;
+const CACHE_LINE: usize = 64;
 
 type Pointers = SmallVec<[*mut u8; 16]>;
 
@@ -25,7 +26,7 @@ pub(crate) struct Executor {
     block: Block,
     /// Each result's type, and the argument whose buffer it takes.
     outputs: Vec<(ArrayType, Option<usize>)>,
-    aliases: Vec<Alias>,
+    in_place: Vec<Alias>,
     /// Whether something can fail once an argument has been overwritten.
     may_fail_late: bool,
     needs: Needs,
@@ -34,7 +35,10 @@ pub(crate) struct Executor {
 struct Block {
     steps: Vec<Statement<Compiled, Block>>,
     arrays: Vec<(ArrayType, Location)>,
-    arena_bytes: usize,
+    /// Where the block's arena starts in the workspace's.
+    base: usize,
+    /// In a loop's body: the carries that alternate between their own buffer and a spare one, at this offset.
+    spares: Vec<(Alias, usize)>,
 }
 
 struct Compiled {
@@ -59,14 +63,14 @@ struct Needs {
 impl Executor {
     pub fn new(plan: Plan, program: &Program, backend: &dyn Backend) -> Result<Executor, RuntimeError> {
         let mut outputs: Vec<_> = program.output_types().map(|ty| (ty.clone(), None)).collect();
-        plan.aliases.iter().for_each(|alias| outputs[alias.output].1 = Some(alias.input));
+        plan.in_place.iter().for_each(|alias| outputs[alias.output].1 = Some(alias.input));
         let overwrites = |step: &Statement<Launch, Plan>| {
             step.writes().iter().any(|array| matches!(plan.arrays[array.0].1, Location::Input(_)))
         };
         let may_fail_late = plan.steps.iter().skip_while(|step| !overwrites(step)).any(can_fail);
-        let (aliases, mut needs) = (plan.aliases.clone(), Needs::default());
+        let (in_place, mut needs) = (plan.in_place.clone(), Needs::default());
         let block = Block::new(plan, 0, backend, &mut needs)?;
-        Ok(Executor { block, outputs, aliases, may_fail_late, needs })
+        Ok(Executor { block, outputs, in_place, may_fail_late, needs })
     }
 
     pub fn kernels(&self) -> &[Work] {
@@ -93,7 +97,7 @@ impl Executor {
         tallies: &[Tally],
     ) -> Result<Vec<Array>, RuntimeError> {
         let mut inputs = Pointers::from_elem(std::ptr::null_mut(), arguments.len());
-        for alias in &self.aliases {
+        for alias in &self.in_place {
             inputs[alias.input] = arguments[alias.input].bytes_mut()?.as_mut_ptr();
         }
         let mut copies = Vec::new();
@@ -166,10 +170,23 @@ impl Block {
         }
         let mut compiled = Vec::with_capacity(steps.len());
         for step in steps {
+            let mut nested_base = end;
+            let mut spares = Vec::new();
+            if let Statement::While { body, operands, .. } = &step {
+                for &alias in &body.displaced {
+                    spares.push((alias, nested_base));
+                    let bytes = arrays[operands[alias.input].0].0.bytes();
+                    nested_base = nested_base.saturating_add(bytes.next_multiple_of(CACHE_LINE));
+                }
+            }
             let step = step.try_map(|launch| Compiled::new(launch, backend, needs), Ok)?;
-            compiled.push(step.try_map(Ok, |body| Block::new(body, end, backend, needs))?);
+            let mut step = step.try_map(Ok, |body| Block::new(body, nested_base, backend, needs))?;
+            if let Statement::While { body, .. } = &mut step {
+                body.spares = spares;
+            }
+            compiled.push(step);
         }
-        Ok(Block { steps: compiled, arrays, arena_bytes })
+        Ok(Block { steps: compiled, arrays, base, spares: Vec::new() })
     }
 }
 
@@ -256,13 +273,7 @@ impl<'a> Frame<'a> {
                     }
                     Statement::Opaque { op, operands, results } => self.call(op, operands, results)?,
                     Statement::While { condition, body, operands, carried, verdict } => {
-                        let (operands, carried, verdict) =
-                            (self.pointers(operands), self.pointers(carried), [self.pointer(*verdict)]);
-                        let (condition, body) =
-                            (self.nested(condition, &operands, &verdict), self.nested(body, &operands, &carried));
-                        while condition.run().map(|()| verdict[0].read() != 0)? {
-                            body.run()?;
-                        }
+                        self.repeat(condition, body, operands, carried, *verdict)?;
                     }
                     Statement::Case { index, branches, operands, results } => {
                         let index = self.pointer(*index).cast::<u32>().read_unaligned() as usize;
@@ -270,6 +281,35 @@ impl<'a> Frame<'a> {
                         self.nested(branch, &self.pointers(operands), &self.pointers(results)).run()?;
                     }
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run).
+    unsafe fn repeat(
+        &self,
+        condition: &Block,
+        body: &Block,
+        operands: &[ArrayId],
+        carried: &[ArrayId],
+        verdict: ArrayId,
+    ) -> Result<(), RuntimeError> {
+        let (mut inputs, mut outputs, verdict) =
+            (self.pointers(operands), self.pointers(carried), self.pointer(verdict));
+        body.spares.iter().for_each(|&(alias, offset)| outputs[alias.output] = self.arena.wrapping_add(offset));
+        // SAFETY: a spare is of its carry's size, and no arena overlaps it while the loop runs.
+        unsafe {
+            while self.nested(condition, &inputs, &[verdict]).run().map(|()| verdict.read() != 0)? {
+                self.nested(body, &inputs, &outputs).run()?;
+                body.spares
+                    .iter()
+                    .for_each(|(alias, _)| std::mem::swap(&mut inputs[alias.input], &mut outputs[alias.output]));
+            }
+            for (alias, _) in &body.spares {
+                let carry = operands[alias.input];
+                self.pointer(carry).copy_from(inputs[alias.input], self.ty(carry).bytes());
             }
         }
         Ok(())
@@ -295,14 +335,7 @@ impl<'a> Frame<'a> {
     }
 
     fn nested(&self, block: &'a Block, inputs: &'a [*mut u8], outputs: &'a [*mut u8]) -> Frame<'a> {
-        Frame {
-            block,
-            inputs,
-            outputs,
-            arena: self.arena.wrapping_add(self.block.arena_bytes),
-            workers: self.workers,
-            tallies: self.tallies,
-        }
+        Frame { block, inputs, outputs, ..*self }
     }
 
     fn ty(&self, array: ArrayId) -> &ArrayType {
@@ -313,7 +346,7 @@ impl<'a> Frame<'a> {
         match &self.block.arrays[array.0].1 {
             &Location::Input(position) => self.inputs[position],
             &Location::Output(position) => self.outputs[position],
-            &Location::Arena(offset) => self.arena.wrapping_add(offset),
+            &Location::Arena(offset) => self.arena.wrapping_add(self.block.base + offset),
             Location::Constant(value) => {
                 let bytes = value.contiguous_bytes().ok().flatten().expect("constants were made dense");
                 bytes.as_ptr().cast_mut()

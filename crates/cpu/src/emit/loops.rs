@@ -32,7 +32,15 @@ impl<'b> Emitter<'b> {
             let enter = |this: &mut Self, source| {
                 let source = if piece.end - piece.start == 1 { Source::Fixed } else { source };
                 this.bindings[id.0] = Binding { range: range.clone(), source };
-                this.loops(inner, body);
+                // A shortcut that is no bound is tested at each iteration, if that may spare a whole loop.
+                let tested = this.shortcuts(id).find(|guard| !is_bound(guard, id) && this.decides(guard, id));
+                match tested.filter(|_| {
+                    !inner.is_empty()
+                        || this.nest.loops[id.0].kind != LoopKind::Reduction && !this.nest.accumulators.is_empty()
+                }) {
+                    Some(guard) => builder.when(this.greatest(guard), || this.loops(inner, body)),
+                    None => this.loops(inner, body),
+                }
             };
             if self.nest.loops[id.0].role == Role::Grid {
                 let coordinate = self.entry(COORDINATES, id.0);
@@ -58,25 +66,32 @@ impl<'b> Emitter<'b> {
         let builder = self.builder;
         let last = builder.word(piece.end - piece.start - 1);
         self.bindings[id.0] = Binding { range: piece.start..=piece.end - 1, source: Source::Open };
-        let bounding = self.guards.iter().position(|guard| {
-            let step = -guard.coefficient(id);
-            let inner_serial =
-                guard.loops().iter().any(|other| other > id && self.nest.loops[other.0].role == Role::Serial);
-            let invariant = guard.loaded().all(|node| self.dependencies[node.0].is_empty());
-            step > 0 && (step as u64).is_power_of_two() && !inner_serial && invariant && *self.range(guard).start() < 0
-        });
-        let Some(position) = bounding else {
+        let mut guards = self.guards.iter().copied().chain(self.shortcuts(id));
+        let Some(guard) = guards.find(|guard| is_bound(guard, id) && self.decides(guard, id)) else {
             return builder.repeat(last + 1, |counter| enter(self, Source::Running(counter)));
         };
-        let (guards, guard) = (self.guards.clone(), self.guards[position]);
+        let guards = self.guards.clone();
         if guard.loops().iter().all(|other| other <= id) {
-            self.guards.remove(position);
+            self.guards.retain(|&other| other != guard);
         }
         self.evaluate(&self.nest.needed(guard.loaded()), &self.everywhere());
         let slack = self.greatest(guard);
         let last = last.min(slack.shift_right_signed(i64::from((-guard.coefficient(id)).ilog2())));
         builder.when(slack, || builder.repeat(last + 1, |counter| enter(self, Source::Running(counter))));
         self.guards = guards;
+    }
+
+    /// The guards of the shortcuts that a loop may take.
+    fn shortcuts(&self, id: LoopId) -> impl Iterator<Item = &'b Index> + use<'b> {
+        let kind = self.nest.loops[id.0].kind;
+        self.nest.shortcuts.iter().filter(move |shortcut| shortcut.cuts == kind).map(|shortcut| &shortcut.guard)
+    }
+
+    /// Whether `id` is the last serial loop on which a guard that may fail depends.
+    fn decides(&self, guard: &Index, id: LoopId) -> bool {
+        let last = (guard.loops() - self.tile_loops()).iter().next_back();
+        let invariant = guard.loaded().all(|node| self.dependencies[node.0].is_empty());
+        last == Some(id) && invariant && *self.range(guard).start() < 0
     }
 
     /// The runs of iterations to write apart, without those that a guard rules out.
@@ -129,4 +144,9 @@ impl<'b> Emitter<'b> {
             least.saturating_add(1)..greatest.saturating_add(1)
         })
     }
+}
+
+/// Whether a guard falls along a loop by a step that a shift divides by.
+fn is_bound(guard: &Index, id: LoopId) -> bool {
+    u64::try_from(guard.coefficient(id).wrapping_neg()).is_ok_and(u64::is_power_of_two)
 }

@@ -44,9 +44,12 @@ impl<'b> Emitter<'b> {
             });
             let serial: Vec<_> = (reduced - self.tile_loops()).iter().collect();
             self.loops(&serial, &|this| {
-                this.for_each_register((this.tile_loops() & reduced) - across, &mut |this, _| {
+                let unrolled = (this.tile_loops() & reduced) - across;
+                for point in this.register_counts(unrolled).indices() {
+                    this.fix(unrolled, &point);
                     this.for_each_register(kept | across, &mut Emitter::step);
-                });
+                }
+                this.reopen(unrolled);
             });
         }
 
@@ -150,13 +153,22 @@ impl<'b> Emitter<'b> {
 
     /// Calls `visit` with `loops` fixed at each of their registers, and with that register's number.
     fn for_each_register(&mut self, loops: LoopSet, visit: &mut dyn FnMut(&mut Self, usize)) {
-        for (register, point) in self.register_counts(loops).indices().enumerate() {
-            for (id, count) in loops.iter().zip(point) {
-                self.bindings[id.0] =
-                    Binding::fixed((count * if Some(id) == self.vector { self.builder.lanes() } else { 1 }) as i64);
-            }
+        let points: Vec<_> = self.register_counts(loops).indices().collect();
+        self.builder.side_by_side(points.len(), |register| {
+            self.fix(loops, &points[register]);
             visit(self, register);
+        });
+        self.reopen(loops);
+    }
+
+    fn fix(&mut self, loops: LoopSet, register: &[usize]) {
+        for (id, count) in loops.iter().zip(register) {
+            self.bindings[id.0] =
+                Binding::fixed((count * if Some(id) == self.vector { self.builder.lanes() } else { 1 }) as i64);
         }
+    }
+
+    fn reopen(&mut self, loops: LoopSet) {
         loops.iter().for_each(|id| self.bindings[id.0] = Binding::open(self.nest.extent(id)));
     }
 

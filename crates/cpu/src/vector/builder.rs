@@ -6,6 +6,7 @@ use std::cell::{Cell, RefCell};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::interleave::interleave;
 use super::{Address, Binary, Cells, Function, Op, Statement, Type, Value, ValueId};
 
 /// The depth of a nest's scope, just inside the function's.
@@ -176,6 +177,23 @@ impl Builder {
     pub fn when(&self, test: Value, body: impl FnOnce()) {
         let body = self.scoped(true, |_| body());
         self.push(Statement::When(test.id, body));
+    }
+
+    /// Writes `count` runs of code that touch different cells and variables, and weaves them together.
+    pub fn side_by_side(&self, count: usize, mut body: impl FnMut(usize)) {
+        let swap = |statements| {
+            std::mem::replace(
+                &mut self.state.borrow_mut().scopes.last_mut().expect("a scope is open").statements,
+                statements,
+            )
+        };
+        let mut before = swap(Vec::new());
+        let runs = (0..count).map(|run| {
+            body(run);
+            swap(Vec::new())
+        });
+        before.extend(interleave(runs.collect()));
+        swap(before);
     }
 
     /// `start`, which is from outside the loop, plus `step` for each iteration so far.

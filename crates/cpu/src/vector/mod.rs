@@ -4,6 +4,7 @@
 //! that lane `i` means the same point in all of them.
 
 mod builder;
+mod interleave;
 mod operators;
 mod prune;
 

@@ -107,6 +107,9 @@ impl<'b> Value<'b> {
                 x
             }
             (Binary::Add, Some(0)) if !ty.is_float() => x,
+            (Binary::Add, Some(bits)) if !ty.is_float() && x.as_constant().is_some() => {
+                self.builder.bits(ty, x.as_constant().map_or(bits, |other| other.wrapping_add(bits)))
+            }
             (Binary::Mul, Some(1)) if ty == Type::Word => x,
             (Binary::Equal | Binary::Less | Binary::LessOrEqual | Binary::Unequal, _) => {
                 self.builder.pure(Op::Binary(function, x.id, y.id), ty.mask())

@@ -176,6 +176,15 @@ pub struct Write {
     pub value: NodeId,
 }
 
+/// Leave to skip work that changes nothing that is read. A back end takes it where that is cheap.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shortcut {
+    /// The points at which this fails may be skipped.
+    pub guard: Index,
+    /// The kind of loop that may be cut short for it.
+    pub cuts: LoopKind,
+}
+
 /// Stores the values of an expression at every point of some loops.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Assignment {
@@ -183,6 +192,8 @@ pub struct Assignment {
     pub loops: Vec<Loop>,
     /// The points at which one of these fails are skipped.
     pub guards: Vec<Index>,
+    /// The points that need not run.
+    pub shortcuts: Vec<Shortcut>,
     /// The expression's steps, each with its dtype.
     pub nodes: Vec<(Node, DType)>,
     /// The values carried across the reduction loops.
@@ -266,6 +277,12 @@ impl Assignment {
             });
         }
         sets
+    }
+
+    /// The nodes that the stores, the accumulators and the guards read.
+    pub fn roots(&self) -> impl Iterator<Item = NodeId> {
+        let carried = self.accumulators.iter().flat_map(|accumulator| [accumulator.initial, accumulator.update.node()]);
+        self.writes.iter().flat_map(Write::operands).chain(carried).chain(self.guards.iter().flat_map(Index::loaded))
     }
 
     /// The nodes that `roots` are computed from, themselves included, in order. It stops at the accumulators.

@@ -87,6 +87,7 @@ impl Display for Assignment {
         let loops: Vec<String> = self.all_loops().iter().map(|id| format!("{id} < {}", self.loops[id.0])).collect();
         write!(f, "for ({})", loops.join(", "))?;
         self.guards.iter().try_for_each(|guard| write!(f, " if {guard} >= 0"))?;
+        self.shortcuts.iter().try_for_each(|shortcut| write!(f, ", needed only if {} >= 0", shortcut.guard))?;
         writeln!(f)?;
         for (position, (node, dtype)) in self.nodes.iter().enumerate() {
             writeln!(f, "  {}: {dtype} = {node}", NodeId(position))?;

@@ -3,8 +3,8 @@
 use einloom_core::{DType, Shape};
 
 use super::{
-    Access, Accumulator, Assignment, Composer, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Update,
-    Variable,
+    Access, Accumulator, Assignment, Composer, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Shortcut,
+    Update, Variable,
 };
 
 /// Where the loops and nodes of one assignment went in another.
@@ -80,6 +80,10 @@ impl Composer {
     ) -> Renaming<'a> {
         let renaming = self.import(source, (0..source.nodes.len()).map(NodeId), counters, add);
         source.guards.iter().for_each(|guard| self.guard(renaming.index(guard, self)));
+        for Shortcut { guard, cuts } in &source.shortcuts {
+            let guard = renaming.index(guard, self);
+            self.assignment.shortcuts.push(Shortcut { guard, cuts: *cuts });
+        }
         let accumulators = source.accumulators.iter().map(|&accumulator| renaming.accumulator(accumulator));
         self.assignment.accumulators.extend(accumulators);
         renaming
@@ -198,9 +202,7 @@ impl Assignment {
 
     /// Drops the nodes that nothing reads.
     pub(super) fn pruned(self) -> Assignment {
-        let carried = self.accumulators.iter().flat_map(|accumulator| [accumulator.initial, accumulator.update.node()]);
-        let stored = self.writes.iter().flat_map(|write| write.operands());
-        let needed = self.needed(stored.chain(carried).chain(self.guards.iter().flat_map(Index::loaded)));
+        let needed = self.needed(self.roots());
         if needed.len() == self.nodes.len() {
             return self;
         }
@@ -208,6 +210,7 @@ impl Assignment {
         let renaming = composer.import(&self, needed, &counters, Composer::push);
         composer.assignment.guards = self.guards.iter().map(|guard| renaming.index(guard, &composer)).collect();
         composer.assignment.accumulators = self.accumulators.iter().map(|&each| renaming.accumulator(each)).collect();
+        composer.assignment.shortcuts = self.shortcuts.clone();
         composer.import_writes(&self, &renaming);
         composer.assignment
     }

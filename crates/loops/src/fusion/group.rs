@@ -2,7 +2,7 @@
 //! they can be cut into the same tiles: each task then computes just the region that its readers ask for.
 
 use super::projection::digits;
-use super::tile::{Tiling, required_tasks};
+use super::tile::Tiling;
 use crate::arrays::{Arrays, Origin, Table};
 use crate::routine::{Effects, writer_counts};
 use crate::schedule::Contraction;
@@ -53,6 +53,7 @@ pub(crate) struct Group {
     pub members: Vec<Member>,
     /// Outermost first.
     pub axes: Vec<SharedAxis>,
+    pub tiling: Tiling,
 }
 
 /// Gathers scheduled assignments into groups.
@@ -76,12 +77,13 @@ pub(crate) fn group<Body>(
                 let private = |&array: &ArrayId| {
                     arrays[array].origin == Origin::Temporary && readers[array] == Some((reader, reader))
                 };
-                match group.admit(Member::new(producer, writes.into_iter().filter(private).collect()), arrays, target) {
+                let scratch = writes.into_iter().filter(private).collect();
+                match group.admit(Group::new(producer, arrays, target), scratch, arrays, target) {
                     None => position = reader,
-                    Some(refused) => placed.push(Statement::Compute(Group::new(refused.assignment))),
+                    Some(refused) => placed.push(Statement::Compute(refused)),
                 }
             }
-            (statement, _) => placed.push(statement.map(Group::new, |body| body)),
+            (statement, _) => placed.push(statement.map(|root| Group::new(root, arrays, target), |body| body)),
         }
         for array in reads {
             let (first, last) = readers[array].unwrap_or((position, position));
@@ -92,21 +94,19 @@ pub(crate) fn group<Body>(
     placed
 }
 
-impl Member {
-    fn new(assignment: Assignment, scratch: Vec<ArrayId>) -> Member {
-        Member { cycles: assignment.cycles(), contraction: Contraction::of(&assignment), assignment, scratch }
-    }
-}
-
 impl Group {
-    fn new(assignment: Assignment) -> Group {
+    fn new(assignment: Assignment, arrays: &Arrays, target: &Target) -> Group {
         let axes = (assignment.loops_of(LoopKind::Independent).iter())
             .map(|along| SharedAxis {
                 extent: assignment.extent(along),
                 spans: vec![Span { along, scale: 1, low: 0, high: 0 }],
             })
             .collect();
-        Group { members: vec![Member::new(assignment, Vec::new())], axes }
+        let (cycles, contraction) = (assignment.cycles(), Contraction::of(&assignment));
+        let members = vec![Member { assignment, scratch: Vec::new(), cycles, contraction }];
+        let mut group = Group { members, axes, tiling: Tiling::default() };
+        group.tiling = Tiling::choose(&group, arrays, target);
+        group
     }
 
     /// About how many cycles the whole takes on one core.
@@ -114,46 +114,31 @@ impl Group {
         self.members.iter().map(|member| member.cycles).sum()
     }
 
-    pub fn has_contraction(&self) -> bool {
-        self.members.iter().any(|member| member.contraction.is_some())
-    }
-
-    /// Takes `producer` in if that pays, and otherwise hands it back.
-    fn admit(&mut self, producer: Member, arrays: &Arrays, target: &Target) -> Option<Member> {
+    /// Takes in a group of one, whose `scratch` only this group reads, if that is faster. Otherwise hands it back.
+    fn admit(&mut self, mut alone: Group, scratch: Vec<ArrayId>, arrays: &Arrays, target: &Target) -> Option<Group> {
         if self.members.len() == MAX_MEMBERS {
-            return Some(producer);
+            return Some(alone);
         }
+        let producer = Member { scratch, ..alone.members.remove(0) };
         let mut axes: Vec<SharedAxis> = Vec::new();
-        let (mut dropped, mut dropped_outer) = (false, false);
         for axis in &self.axes {
             let free = |span: &Span| axes.iter().all(|other| other.spans[self.members.len()].along != span.along);
-            match self.span(axis, &producer, arrays).filter(free) {
-                Some(span) => {
-                    dropped_outer |= dropped;
-                    axes.push(SharedAxis { extent: axis.extent, spans: [&axis.spans[..], &[span]].concat() });
-                }
-                None => dropped = true,
-            }
+            let span = self.span(axis, &producer, arrays).filter(free);
+            axes.extend(
+                span.map(|span| SharedAxis { extent: axis.extent, spans: [&axis.spans[..], &[span]].concat() }),
+            );
         }
-        let read = |array: &ArrayId| self.members.iter().any(|member| member.assignment.reads().contains(array));
-        let bytes: usize = producer
-            .assignment
-            .writes()
-            .iter()
-            .filter(|array| read(array))
-            .map(|&array| arrays[array].ty.bytes())
-            .sum();
 
         let before = std::mem::replace(&mut self.axes, axes);
         self.members.push(producer);
-        // A contraction, or a tile that is not a run of rows, gives up freedom: only a large array is worth that.
-        let constrains = dropped_outer || self.has_contraction();
-        let worthwhile = !constrains || bytes > target.l2_bytes / 2 || required_tasks(self.cycles()) == 1;
-        if worthwhile && Tiling::choose(self, target).is_sound(self, target) {
+        let tiling = Tiling::choose(self, arrays, target);
+        if tiling.cycles < self.tiling.cycles + alone.tiling.cycles {
+            self.tiling = tiling;
             return None;
         }
         self.axes = before;
-        self.members.pop()
+        alone.members.extend(self.members.pop().map(|producer| Member { scratch: Vec::new(), ..producer }));
+        Some(alone)
     }
 
     /// The part of `producer` that the members need for a tile of `axis`, if one of its loops follows that axis.

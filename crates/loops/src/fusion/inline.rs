@@ -3,6 +3,7 @@
 
 use einloom_core::DType;
 
+use super::mask::add_shortcuts;
 use super::projection::{Obstacle, covers, solve};
 use crate::arrays::{Arrays, Origin, Table};
 use crate::assignment::Composer;
@@ -34,6 +35,7 @@ pub fn inline(mut routine: Routine) -> Routine {
         }
     }
     routine.statements = fusion.placed.into_iter().rev().collect();
+    add_shortcuts(&mut routine);
     routine
 }
 
@@ -63,7 +65,7 @@ impl Fusion<'_> {
         };
 
         let readers = self.readers[array].clone();
-        if is_free(&producer) {
+        if is_view(&producer) {
             for position in readers {
                 if let Some(fused) = self.fused(&producer, position, Storing::No) {
                     self.replace(position, fused, array);
@@ -217,9 +219,9 @@ fn sole_product(producer: &Assignment, arrays: &Arrays, writers: &Table<usize>) 
     (writers[array] == 1 && whole && !producer.is_inner(write)).then_some(array)
 }
 
-/// Whether `producer` is a view, a constant or a counter, which cost nothing to repeat.
-fn is_free(producer: &Assignment) -> bool {
-    matches!(producer.nodes[..], [(Node::Load(_) | Node::Constant(_) | Node::Position(_) | Node::Holds(_), _)])
+/// Whether `producer` is a view, which costs nothing to repeat.
+fn is_view(producer: &Assignment) -> bool {
+    matches!(producer.nodes[..], [(Node::Load(_), _)])
 }
 
 /// What it costs to compute a cell of each array, along with the producers that are likely to be inlined into it.
@@ -235,7 +237,7 @@ fn cell_costs(arrays: &Arrays, statements: &[Statement<Assignment, Routine>]) ->
         let cost = assignment.arithmetic() + assignment.reads().into_iter().map(operand).sum::<f64>();
         for array in assignment.writes() {
             costs[array] = cost;
-            if is_free(assignment) || (reads[array] == 1 && assignment.accumulators.is_empty()) {
+            if is_view(assignment) || (reads[array] == 1 && assignment.accumulators.is_empty()) {
                 cost_to_read[array] = cost;
             }
         }

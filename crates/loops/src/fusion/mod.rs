@@ -1,7 +1,9 @@
 //! Fusion, at two levels: into registers by inlining, and into cache by sharing tiles.
 
+pub(crate) mod cost;
 pub(crate) mod group;
 mod inline;
+mod mask;
 mod projection;
 pub(crate) mod tile;
 

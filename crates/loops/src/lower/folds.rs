@@ -138,7 +138,7 @@ impl Lowering {
         let combined = composer.call(combiner, &[old, new])[0];
         let value = composer.select(chosen, combined, old);
         self.write_inside(&mut composer, result, sliding.cell, value);
-        self.push(composer);
+        self.push(composer.finish());
     }
 
     /// The `value` at the cell that `select` picks in each window of `operand`, or `nothing` if there is no such cell.
@@ -212,7 +212,7 @@ impl Lowering {
             let value = composer.convert(value, self.ty(result).dtype);
             composer.write(Access::new(result, cell.clone()), value);
         }
-        self.push(composer);
+        self.push(composer.finish());
     }
 }
 

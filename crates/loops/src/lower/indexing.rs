@@ -66,7 +66,7 @@ impl Lowering {
             let value = composer.select(fits, combined, old);
             composer.write(Access::new(result, cell.clone()), value);
         }
-        self.push(composer);
+        self.push(composer.finish());
     }
 
     fn start(&self, composer: &mut Composer, starts: ArrayId, batch: &[Index]) -> NodeId {

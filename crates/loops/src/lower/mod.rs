@@ -7,15 +7,17 @@ mod indexing;
 mod views;
 
 use einloom_core::{Array, ArrayType, Scalar};
-use einloom_graph::{Instruction, Op, Program, ValueId};
+use einloom_graph::{Binary, Instruction, Op, Program, ValueId};
 use rustc_hash::FxHashMap;
 
 use crate::arrays::Origin;
 use crate::assignment::Composer;
-use crate::{Access, Alias, ArrayId, Index, LoopKind, Node, NodeId, Routine, Statement};
+use crate::{Access, Alias, ArrayId, Assignment, Index, LoopKind, Node, NodeId, Routine, Statement};
 
 /// A reduction of at most this many terms is written out, so that it fuses like any elementwise op.
 const UNROLLED_TERMS: usize = 4;
+/// The size of a mask that is never stored: enough for a band.
+const FORMULA_NODES: usize = 3;
 
 /// An op that would take more steps than can be counted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,8 +72,8 @@ fn lower_to(program: &Program, outputs: &[ValueId], aliases: &[Alias]) -> Result
 #[derive(Default)]
 struct Lowering {
     routine: Routine,
-    /// The arrays that hold one constant everywhere. Their readers take the constant instead.
-    splats: FxHashMap<ArrayId, Scalar>,
+    /// The arrays that are constants, counters or masks. Their readers compute them afresh, and so can reason on them.
+    formulas: FxHashMap<ArrayId, Assignment>,
     overflowed: bool,
 }
 
@@ -156,7 +158,6 @@ impl Lowering {
 
     fn fill(&mut self, array: ArrayId, value: Scalar) {
         self.map(array, |_, composer, _| composer.constant(value));
-        self.splats.insert(array, value);
     }
 
     /// Marks arrays that something other than an assignment touches.
@@ -180,10 +181,12 @@ impl Lowering {
     }
 
     fn load(&self, composer: &mut Composer, array: ArrayId, indices: &[Index]) -> NodeId {
-        match self.splats.get(&array) {
-            Some(&value) => composer.constant(value),
-            None => composer.add(Node::Load(Access::new(array, indices.to_vec())), self.ty(array).dtype),
-        }
+        let Some(formula) = self.formulas.get(&array) else {
+            return composer.add(Node::Load(Access::new(array, indices.to_vec())), self.ty(array).dtype);
+        };
+        let axes = indices.iter().zip(self.ty(array).shape.iter()).filter(|&(_, &extent)| extent != 1);
+        let counters: Vec<Index> = axes.map(|(index, _)| index.clone()).collect();
+        composer.import_body(formula, &counters, Composer::add).node(formula.writes[0].value)
     }
 
     /// Assigns `value(indices)` to every cell of `target`.
@@ -192,11 +195,17 @@ impl Lowering {
         let indices = composer.counters(&self.ty(target).shape, LoopKind::Independent);
         let value = value(self, &mut composer, &indices);
         composer.write(Access::new(target, indices), value);
-        self.push(composer);
+        let assignment = composer.finish();
+        let plain = |(node, _): &(Node, _)| {
+            matches!(node, Node::Constant(_) | Node::Position(_) | Node::Holds(_) | Node::Binary(Binary::And, ..))
+        };
+        if assignment.nodes.len() <= FORMULA_NODES && assignment.nodes.iter().all(plain) {
+            self.formulas.insert(target, assignment.clone());
+        }
+        self.push(assignment);
     }
 
-    fn push(&mut self, composer: Composer) {
-        let assignment = composer.finish();
+    fn push(&mut self, assignment: Assignment) {
         let reduced = assignment.loops_of(LoopKind::Reduction);
         self.overflowed |= assignment.points(assignment.all_loops()) > i64::MAX as usize;
         if self.overflowed || assignment.points(assignment.all_loops() - reduced) == 0 {

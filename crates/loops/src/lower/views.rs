@@ -11,9 +11,6 @@ const SELECTED_PARTS: usize = 4;
 
 impl Lowering {
     fn view(&mut self, source: ArrayId, result: ArrayId, project: impl Fn(usize, &[Index]) -> Index) {
-        if let Some(&value) = self.splats.get(&source) {
-            return self.fill(result, value);
-        }
         self.map(result, |this, composer, indices| {
             let indices: Vec<Index> = (0..this.ty(source).shape.rank()).map(|axis| project(axis, indices)).collect();
             this.load(composer, source, &indices)
@@ -55,7 +52,7 @@ impl Lowering {
         let value = self.load(&mut composer, source, &indices);
         let flat = runs.iter().map(|(run, _)| linear(&indices[run.clone()], &from[run.clone()]));
         composer.write(Access::new(merged, flat.collect()), value);
-        self.push(composer);
+        self.push(composer.finish());
 
         self.view(merged, result, |axis, indices| linear(&indices[runs[axis].1.clone()], &to[runs[axis].1.clone()]));
     }
@@ -110,7 +107,7 @@ impl Lowering {
         let value = self.load(&mut composer, source, &indices);
         let cell: Vec<Index> = indices.into_iter().enumerate().map(|(axis, index)| project(axis, index)).collect();
         self.write_inside(&mut composer, target, cell, value);
-        self.push(composer);
+        self.push(composer.finish());
     }
 
     /// Stores `value`, skipping the points whose cell is outside `target`.

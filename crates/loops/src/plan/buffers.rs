@@ -85,10 +85,9 @@ impl<'a> Buffers<'a> {
         }
     }
 
-    /// Computes each aliased output in its input's buffer if nothing reads the input afterwards. The others are
-    /// computed in the arena; their copies into place are returned.
-    pub fn overwrite_inputs(&mut self, inputs: &[ArrayId], outputs: &[ArrayId], steps: &[Step]) -> Vec<Step> {
-        let mut copies = Vec::new();
+    /// Computes each aliased output in its input's buffer if nothing reads the input afterwards. Gives the others.
+    pub fn overwrite_inputs(&mut self, inputs: &[ArrayId], outputs: &[ArrayId], steps: &[Step]) -> Vec<Alias> {
+        let mut displaced = Vec::new();
         for alias in self.aliases {
             let (input, output) = (inputs[alias.input], outputs[alias.output]);
             if self.owner(input) == self.owner(output) {
@@ -105,11 +104,10 @@ impl<'a> Buffers<'a> {
             if old.first == usize::MAX || old.last < new.first || in_step {
                 self.merge(input, output);
             } else {
-                self.buffers[self.owners[output]].home = None;
-                copies.push(Statement::Copy { source: output, target: input });
+                displaced.push(*alias);
             }
         }
-        copies
+        displaced
     }
 
     /// Moves the arrays in the buffer of `second` to that of `first`, whose home wins.

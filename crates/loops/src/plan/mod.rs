@@ -21,7 +21,7 @@ type Step = Statement<Launch, Plan>;
 pub enum Location {
     /// In the input at this position.
     Input(usize),
-    /// In the output at this position. Aliased outputs are in their inputs instead.
+    /// In the output at this position. Those that are computed in place are in their inputs instead.
     Output(usize),
     /// In this array.
     Constant(Array),
@@ -39,7 +39,9 @@ pub struct Plan {
     /// The size of the arena. Plans inside this one have their own.
     pub arena_bytes: usize,
     /// The outputs that are computed in inputs' buffers.
-    pub aliases: Vec<Alias>,
+    pub in_place: Vec<Alias>,
+    /// The aliased outputs that need a buffer of their own after all, since their inputs are read too late.
+    pub displaced: Vec<Alias>,
 }
 
 impl Plan {
@@ -56,9 +58,8 @@ impl Plan {
 
         let mut buffers = Buffers::new(&arrays, &inputs, &outputs, &aliases, &steps);
         buffers.elide_copies(&arrays, &steps);
-        let copies = buffers.overwrite_inputs(&inputs, &outputs, &steps);
+        let displaced = buffers.overwrite_inputs(&inputs, &outputs, &steps);
         steps.retain(|step| !matches!(*step, Statement::Copy { source, target } if buffers.owner(source) == buffers.owner(target)));
-        steps.extend(copies);
 
         let lifetime = |array: ArrayId| {
             let buffer = buffers.of(array);
@@ -73,7 +74,12 @@ impl Plan {
         let location =
             |array| buffers.of(array).home.clone().unwrap_or(Location::Arena(offsets[buffers.owner(array).0]));
         let arrays = arrays.ids().map(|array| (arrays[array].ty.clone(), location(array))).collect();
-        Plan { steps, arrays, arena_bytes, aliases }
+        let in_place = aliases
+            .iter()
+            .copied()
+            .filter(|alias| buffers.owner(inputs[alias.input]) == buffers.owner(outputs[alias.output]))
+            .collect();
+        Plan { steps: join_small_kernels(steps), arrays, arena_bytes, in_place, displaced }
     }
 
     /// Every launch, in plans inside this one too.
@@ -86,6 +92,18 @@ impl Plan {
         }
         self.steps.iter().flat_map(within).collect()
     }
+}
+
+/// Makes one kernel of each run of kernels that have a single task.
+fn join_small_kernels(steps: Vec<Step>) -> Vec<Step> {
+    let mut joined: Vec<Step> = Vec::with_capacity(steps.len());
+    for step in steps {
+        match (joined.last_mut(), step) {
+            (Some(Statement::Compute(last)), Statement::Compute(next)) if last.can_append(&next) => last.append(next),
+            (_, step) => joined.push(step),
+        }
+    }
+    joined
 }
 
 impl Display for Plan {

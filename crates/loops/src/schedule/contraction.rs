@@ -9,8 +9,8 @@ use crate::arrays::Origin;
 use crate::assignment::Composer;
 use crate::{Access, Accumulator, Assignment, Index, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Update};
 
-/// Cycles from one multiply-add to the next on the same accumulator.
-const FMA_LATENCY: f64 = 4.0;
+/// Cycles from one multiply-add to the next on the same accumulator, with a little to spare for late loads.
+const FMA_LATENCY: f64 = 4.75;
 /// Multiply-adds, and loads, that start in a cycle.
 const PORTS: f64 = 2.0;
 /// Instructions of any kind that start in a cycle.
@@ -20,7 +20,10 @@ const PACKING: f64 = 3.0;
 /// Cycles for each result that breaks the order of the axes, which later ops may have to pay for.
 const REORDERING: f64 = 0.05;
 /// Rows that lie further apart than this are not prefetched well, and crowd into few sets of the cache.
-const NEAR_BYTES: u64 = 256;
+const NEAR_BYTES: u64 = 4 * LINE_BYTES;
+const LINE_BYTES: u64 = 64;
+/// A factor is packed only if each element is used more often than this.
+const PACKED_REUSE: usize = 12;
 
 /// The parts of an assignment that is a contraction.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +60,12 @@ impl Contraction {
     /// The loads that the factors make.
     pub fn loads<'a>(&self, assignment: &'a Assignment) -> Vec<&'a Access> {
         self.factors.iter().map(|&factor| source(assignment, factor)).collect()
+    }
+
+    /// The loop of a side that the register tile spans, once that is chosen.
+    fn tiled_loop(&self, assignment: &Assignment, side: usize) -> LoopId {
+        let tiled = self.sides[side] & assignment.loops_where(|each| each.role != Role::Serial);
+        tiled.iter().next().expect("a tile spans a loop of each side")
     }
 
     /// Which factor is loaded as vectors, once that is chosen.
@@ -129,13 +138,12 @@ impl Scheduler<'_> {
     /// The cycles spent on packing and in the epilogue, if `columns` is the vector.
     fn traffic(&self, assignment: &Assignment, contraction: &Contraction, side: usize, columns: LoopId) -> f64 {
         let (lanes, factors) = (self.target.lanes(assignment) as f64, contraction.loads(assignment));
-        let cells = assignment.points(factors[side].loops()) as f64;
         let gathering = self.load_cost(assignment, factors[side], columns);
-        let packing = if gathering > 1.0 || self.is_worth_packing(assignment, contraction, side) {
-            PACKING + gathering
-        } else {
-            0.0
-        };
+        let moving = |side: usize, cost: f64| assignment.points(factors[side].loops()) as f64 / lanes * cost;
+        let scattered =
+            |side: usize| if self.is_scattered(assignment, contraction, side) { PACKING + 1.0 } else { 0.0 };
+        let packing = moving(side, if gathering > 1.0 { PACKING + gathering } else { scattered(side) });
+        let packing = packing + moving(1 - side, scattered(1 - side));
 
         let results = assignment.points(assignment.all_loops() - contraction.reduced) as f64;
         let epilogue = assignment.accesses().filter(|access| !access.loops().meets(contraction.reduced));
@@ -145,50 +153,72 @@ impl Scheduler<'_> {
             |target: &Access| target.indices.iter().rfind(|index| !index.terms().is_empty()).map(Index::loops);
         let reorders =
             assignment.targets().any(|target| innermost(target).is_some_and(|loops| !loops.contains(columns)));
-        cells / lanes * packing + strided + if reorders { REORDERING * results } else { 0.0 }
+        packing + strided + if reorders { REORDERING * results } else { 0.0 }
     }
 
-    /// Whether a factor is reused enough, and its steps along the reduction are far enough apart, to pack it anyway.
-    fn is_worth_packing(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> bool {
+    /// Whether a factor's steps along the reduction are far apart, and too many to stay in the first-level cache.
+    fn is_scattered(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> bool {
+        let block = assignment.points(contraction.sides[side] | contraction.reduced) * assignment.lane_bytes();
+        self.reduction_step(assignment, contraction, side) > NEAR_BYTES && block > self.target.l1_bytes / 2
+    }
+
+    /// The fewest bytes by which a reduction loop moves a factor.
+    fn reduction_step(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> u64 {
         let access = contraction.loads(assignment)[side];
-        let size = self.arrays[access.array].ty.dtype.size();
         let nearest = contraction.reduced.iter().map(|id| self.arrays.stride(access, id).unsigned_abs()).min();
-        let scattered = nearest.is_some_and(|stride| stride * size as u64 > NEAR_BYTES);
-        let block = assignment.points(contraction.sides[side] | contraction.reduced) * size;
-        let converts = !matches!(assignment.node(contraction.factors[side]), Node::Load(_));
-        let reused = assignment.points(contraction.sides[1 - side]) > 2 * SHORT_LOOP;
-        reused && (converts || scattered && block > self.target.l1_bytes / 2)
+        nearest.unwrap_or(0) * self.arrays[access.array].ty.dtype.size() as u64
     }
 
-    /// Orders the loops, and if it pays, copies the vector factor into the order in which the tiles read it.
+    /// Whether a factor is reused enough for a copy, in its final dtype and in the order of reading, to pay.
+    fn is_worth_packing(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> bool {
+        let converts = !matches!(assignment.node(contraction.factors[side]), Node::Load(_));
+        let reused = assignment.points(contraction.sides[1 - side]) > PACKED_REUSE;
+        reused && (converts || self.is_scattered(assignment, contraction, side))
+    }
+
+    /// Whether the broadcast factor is read where it lies, a cache line for each step of the reduction.
+    pub(super) fn wastes_lines(&self, assignment: &Assignment, contraction: &Contraction) -> bool {
+        let side = 1 - contraction.vector_side(assignment);
+        self.reduction_step(assignment, contraction, side) >= LINE_BYTES
+            && !self.is_worth_packing(assignment, contraction, side)
+    }
+
+    /// Orders the loops, and copies each factor for which it pays into the order in which the tiles read it.
     pub(super) fn pack(&mut self, assignment: Assignment) -> Assignment {
         let contraction = Contraction::of(&assignment).expect("only contractions are packed");
         let side = contraction.vector_side(&assignment);
-        let loads = contraction.loads(&assignment);
-        let columns = vector_loop(&assignment);
-        let packs =
-            self.arrays.stride(loads[side], columns) != 1 || self.is_worth_packing(&assignment, &contraction, side);
+        let (loads, columns) = (contraction.loads(&assignment), contraction.tiled_loop(&assignment, side));
+        let mut packs = [0, 1].map(|side| self.is_worth_packing(&assignment, &contraction, side));
+        packs[side] |= self.arrays.stride(loads[side], columns) != 1;
 
         let others = contraction.sides[side] - columns.into();
         let batch = assignment.all_loops() - contraction.sides[0] - contraction.sides[1] - contraction.reduced;
         let kept = [batch, contraction.sides[1 - side], others, columns.into()].into_iter().flat_map(LoopSet::iter);
-        let order: Vec<LoopId> =
-            kept.chain(self.by_stride(loads[if packs { 1 - side } else { side }], contraction.reduced)).collect();
-        let mut assignment = assignment.reordered(&order);
+        let reduced = self.by_stride(loads[if packs[side] { 1 - side } else { side }], contraction.reduced);
+        let mut assignment = assignment.reordered(&kept.chain(reduced).collect::<Vec<_>>());
         let last = assignment.loops.last_mut().expect("a contraction has a reduction loop");
         if last.extent <= SHORT_LOOP {
             last.role = Role::Unrolled(last.extent);
         }
-        if !packs {
-            return assignment;
-        }
+        [1 - side, side]
+            .into_iter()
+            .filter(|&side| packs[side])
+            .fold(assignment, |assignment, side| self.in_panels(assignment, side))
+    }
 
-        let columns = vector_loop(&assignment);
-        let width = assignment.loops[columns.0].role.step();
-        let assignment = if assignment.extent(columns) > width { assignment.split(columns, width) } else { assignment };
-        let factor = Contraction::of(&assignment).expect("splitting keeps the form").factors[side];
-        let (columns, varies) = (vector_loop(&assignment), assignment.dependencies()[factor.0]);
-        let order: Vec<LoopId> = (varies - columns.into()).iter().chain([columns]).collect();
+    /// Copies a factor into panels, each a whole number of tiles and of vectors wide, and as long as the reduction.
+    fn in_panels(&mut self, assignment: Assignment, side: usize) -> Assignment {
+        let tiled = |assignment: &Assignment| {
+            let contraction = Contraction::of(assignment).expect("packing keeps the form");
+            (contraction.factors[side], contraction.tiled_loop(assignment, side))
+        };
+        let (across, lanes) = (tiled(&assignment).1, self.target.lanes(&assignment));
+        let step = assignment.loops[across.0].role.step();
+        let width =
+            (1..).map(|tiles| tiles * step).find(|width| width % lanes == 0).expect("there is a common multiple");
+        let assignment = if assignment.extent(across) > width { assignment.split(across, width) } else { assignment };
+        let (factor, across) = tiled(&assignment);
+        let order: Vec<LoopId> = (assignment.dependencies()[factor.0] - across.into()).iter().chain([across]).collect();
         self.materialize(&assignment, factor, &order)
     }
 
@@ -210,8 +240,4 @@ impl Scheduler<'_> {
         reader.nodes[node.0].0 = Node::Load(cell);
         reader.reindexed(reader.loops.clone(), &reader.counters())
     }
-}
-
-fn vector_loop(assignment: &Assignment) -> LoopId {
-    assignment.loops_where(|each| matches!(each.role, Role::Vector(_))).iter().next().expect("a tile has columns")
 }

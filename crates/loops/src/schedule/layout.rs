@@ -13,10 +13,10 @@ impl Scheduler<'_> {
         for kind in [LoopKind::Independent, LoopKind::Ordered, LoopKind::Reduction] {
             let loops = assignment.loops_of(kind);
             let movable = kind == LoopKind::Independent || (kind == LoopKind::Reduction && assignment.reassociates());
-            // Of equals, the last wins: a store, if one has a fixed layout.
+            // Of equals, a load wins: a store does not hold up what follows it.
             let spanning =
                 assignment.accesses().filter(|access| !self.is_free(access) && (loops - access.loops()).is_empty());
-            match spanning.max_by_key(|access| assignment.points(access.loops())).filter(|_| movable) {
+            match spanning.min_by_key(|access| Reverse(assignment.points(access.loops()))).filter(|_| movable) {
                 Some(reference) => order.extend(self.by_stride(reference, loops)),
                 None => order.extend(loops.iter()),
             }

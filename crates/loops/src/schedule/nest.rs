@@ -88,6 +88,7 @@ fn merged(stage: &Assignment, inner: LoopId) -> Option<Assignment> {
     }
     let continues = |index: &Index| index.coefficient(outer) == index.coefficient(inner).wrapping_mul(extent);
     let read = stage.nodes.iter().flat_map(|(node, _): &(Node, _)| node.indices());
+    let read = read.chain(stage.shortcuts.iter().map(|shortcut| &shortcut.guard));
     if !read.chain(stage.targets().flat_map(|target| &target.indices)).all(continues) {
         return None;
     }

@@ -10,6 +10,8 @@ use crate::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Role, Up
 
 /// Terms in a chunk of a contraction: a register tile's operands for it fit in the second-level cache many times.
 const CONTRACTION_CHUNK: usize = 1024;
+/// Terms in a chunk of a contraction that touches a cache line for each: those then stay in the first-level cache.
+const LINES_CHUNK: usize = 256;
 /// Terms that go into one lane of an accumulator.
 const LANE_CHUNK: usize = 2048;
 /// Elements in a chunk that streams through memory: enough to outweigh storing its result.
@@ -24,7 +26,7 @@ impl Scheduler<'_> {
         assignment: &Assignment,
         tiled: &Assignment,
     ) -> Option<[Assignment; 2]> {
-        let (reduced, chunk) = (assignment.loops_of(LoopKind::Reduction), chunk_terms(tiled));
+        let (reduced, chunk) = (assignment.loops_of(LoopKind::Reduction), self.chunk_terms(tiled));
         if !assignment.reassociates() || assignment.points(reduced) <= 2 * chunk {
             return None;
         }
@@ -56,20 +58,20 @@ impl Scheduler<'_> {
         let outer: Vec<LoopId> = (split.all_loops() - (reduced - chunks)).iter().collect();
         Some([parts.reordered(&order), fold_results(&split, &outer, &cells)])
     }
-}
 
-fn chunk_terms(tiled: &Assignment) -> usize {
-    let (vector, reduced) =
-        (tiled.loops_where(|each| matches!(each.role, Role::Vector(_))), tiled.loops_of(LoopKind::Reduction));
-    let streams = tiled.loads().any(|(_, access)| access.loops().meets(vector) && access.loops().meets(reduced));
-    if Contraction::of(tiled).is_some() {
-        CONTRACTION_CHUNK
-    } else if vector.meets(reduced) {
-        STREAMED_CHUNK
-    } else if streams {
-        (STREAMED_CHUNK / tiled.points(vector)).clamp(MIN_ROWS, LANE_CHUNK)
-    } else {
-        LANE_CHUNK
+    fn chunk_terms(&self, tiled: &Assignment) -> usize {
+        let (vector, reduced) =
+            (tiled.loops_where(|each| matches!(each.role, Role::Vector(_))), tiled.loops_of(LoopKind::Reduction));
+        let streams = tiled.loads().any(|(_, access)| access.loops().meets(vector) && access.loops().meets(reduced));
+        if let Some(contraction) = Contraction::of(tiled) {
+            if self.wastes_lines(tiled, &contraction) { LINES_CHUNK } else { CONTRACTION_CHUNK }
+        } else if vector.meets(reduced) {
+            STREAMED_CHUNK
+        } else if streams {
+            (STREAMED_CHUNK / tiled.points(vector)).clamp(MIN_ROWS, LANE_CHUNK)
+        } else {
+            LANE_CHUNK
+        }
     }
 }
 

@@ -12,7 +12,7 @@ const ACROSS_LANES: f64 = 10.0;
 /// Independent operations that keep a core's pipelines full.
 const IN_FLIGHT: usize = 4;
 /// The size of loop body, in instructions, past which unrolling gains nothing.
-const UNROLLED_BODY: f64 = 128.0;
+const UNROLLED_BODY: f64 = 192.0;
 
 impl Scheduler<'_> {
     pub(super) fn choose_vector(&self, assignment: &mut Assignment) {
