@@ -119,13 +119,24 @@ fn sample(dtype: DType, seed: u64) -> Vec<f64> {
     values
 }
 
+/// The interpreter's function, but the platform's for the commonest, which sweeps them much faster.
+fn reference(function: Unary, x: f64) -> f64 {
+    match function {
+        Unary::Exp => x.exp(),
+        Unary::Log => x.ln(),
+        Unary::Tanh => x.tanh(),
+        _ => scalar::unary(function, Scalar::from_f64(DType::F64, x)).to_f64(),
+    }
+}
+
 /// The greatest error of `function` over `inputs`, and where it is.
 fn worst_error(function: Unary, inputs: Array) -> Option<(f64, f64)> {
-    let outputs = run(Op::Unary(function), &mut [inputs.clone()])?;
-    let errors = doubles(&inputs).into_iter().zip(doubles(&outputs)).map(|(x, found)| {
-        (error(inputs.dtype(), found, scalar::unary(function, Scalar::from_f64(DType::F64, x)).to_f64()), x)
-    });
-    errors.max_by(|a, b| a.0.total_cmp(&b.0))
+    let (dtype, outputs) = (inputs.dtype(), run(Op::Unary(function), &mut [inputs.clone()])?);
+    let errors = doubles(&inputs)
+        .into_iter()
+        .zip(doubles(&outputs))
+        .map(|(x, found)| (error(dtype, found, reference(function, x)), x));
+    errors.reduce(|worst, other| if other.0 > worst.0 { other } else { worst })
 }
 
 fn doubles(array: &Array) -> Vec<f64> {
@@ -233,7 +244,7 @@ fn a_huge_angle_does_not_change_its_neighbours() {
 
 /// `EINLOOM_TEST_FUNCTIONS=exp,log` chooses some of the functions.
 #[test]
-#[ignore = "takes about a minute for each function, in a release build"]
+#[ignore = "takes minutes for each function, in a release build"]
 fn every_f32_keeps_the_bounds() {
     let chosen = std::env::var("EINLOOM_TEST_FUNCTIONS").ok();
     let is_chosen =
