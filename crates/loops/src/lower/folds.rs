@@ -120,7 +120,7 @@ impl Lowering {
         };
         let partitions = window.iter().enumerate().all(tiles);
         if !partitions {
-            self.map(result, |this, composer, _| this.load(composer, initial, &[]));
+            self.prefill(result, initial);
         }
         let overlaps = |axis: &WindowAxis| axis.size.saturating_sub(1) * axis.dilation >= axis.stride;
         let kind = |axis: &WindowAxis| if overlaps(axis) { LoopKind::Ordered } else { LoopKind::Independent };

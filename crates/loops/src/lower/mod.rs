@@ -160,6 +160,12 @@ impl Lowering {
         self.map(array, |_, composer, _| composer.constant(value));
     }
 
+    /// Fills an array with a scalar, for later assignments to write over.
+    fn prefill(&mut self, array: ArrayId, scalar: ArrayId) {
+        self.map(array, |this, composer, _| this.load(composer, scalar, &[]));
+        self.formulas.remove(&array);
+    }
+
     /// Marks arrays that something other than an assignment touches.
     fn expose(&mut self, arrays: &[ArrayId]) {
         for &array in arrays {

@@ -68,7 +68,7 @@ impl Lowering {
                 if shape.contains(&0) { filler } else { composer.select(inside, value, filler) }
             });
         }
-        self.map(result, |this, composer, _| this.load(composer, filler, &[]));
+        self.prefill(result, filler);
         self.place(source, result, |axis, index| index * (interior[axis] as i64).wrapping_add(1) + low[axis] as i64);
     }
 
