@@ -26,7 +26,8 @@ pub(crate) struct Executor {
     block: Block,
     /// Each result's type, and the argument whose buffer it takes.
     outputs: Vec<(ArrayType, Option<usize>)>,
-    in_place: Vec<Alias>,
+    /// The arguments whose buffers are written, or become results.
+    consumed: Vec<usize>,
     /// Whether something can fail once an argument has been overwritten.
     may_fail_late: bool,
     needs: Needs,
@@ -64,13 +65,20 @@ impl Executor {
     pub fn new(plan: Plan, program: &Program, backend: &dyn Backend) -> Result<Executor, RuntimeError> {
         let mut outputs: Vec<_> = program.output_types().map(|ty| (ty.clone(), None)).collect();
         plan.in_place.iter().for_each(|alias| outputs[alias.output].1 = Some(alias.input));
-        let overwrites = |step: &Statement<Launch, Plan>| {
-            step.writes().iter().any(|array| matches!(plan.arrays[array.0].1, Location::Input(_)))
+        let overwritten = |step: &Statement<Launch, Plan>| {
+            let input = |array: ArrayId| {
+                if let Location::Input(position) = plan.arrays[array.0].1 { Some(position) } else { None }
+            };
+            step.writes().into_iter().filter_map(input).collect::<Vec<_>>()
         };
-        let may_fail_late = plan.steps.iter().skip_while(|step| !overwrites(step)).any(can_fail);
-        let (in_place, mut needs) = (plan.in_place.clone(), Needs::default());
+        let may_fail_late = plan.steps.iter().skip_while(|step| overwritten(step).is_empty()).any(can_fail);
+        let mut consumed: Vec<usize> =
+            plan.steps.iter().flat_map(overwritten).chain(plan.in_place.iter().map(|alias| alias.input)).collect();
+        consumed.sort_unstable();
+        consumed.dedup();
+        let mut needs = Needs::default();
         let block = Block::new(plan, 0, backend, &mut needs)?;
-        Ok(Executor { block, outputs, in_place, may_fail_late, needs })
+        Ok(Executor { block, outputs, consumed, may_fail_late, needs })
     }
 
     pub fn kernels(&self) -> &[Work] {
@@ -97,8 +105,8 @@ impl Executor {
         tallies: &[Tally],
     ) -> Result<Vec<Array>, RuntimeError> {
         let mut inputs = Pointers::from_elem(std::ptr::null_mut(), arguments.len());
-        for alias in &self.in_place {
-            inputs[alias.input] = arguments[alias.input].bytes_mut()?.as_mut_ptr();
+        for &position in &self.consumed {
+            inputs[position] = arguments[position].bytes_mut()?.as_mut_ptr();
         }
         let mut copies = Vec::new();
         for (input, argument) in inputs.iter_mut().zip(&*arguments).filter(|(input, _)| input.is_null()) {
