@@ -23,14 +23,22 @@ impl<'a> Cursor<'a> {
     }
 
     /// Where the next token starts.
+    #[inline]
     pub fn offset(&mut self) -> usize {
+        if matches!(self.text.as_bytes().get(self.offset), Some(..=b' ' | b'/')) {
+            self.skip_blanks();
+        }
+        self.offset
+    }
+
+    fn skip_blanks(&mut self) {
         loop {
             match self.text.as_bytes()[self.offset..] {
                 [b' ' | b'\t' | b'\r' | b'\n', ..] => self.offset += 1,
                 [b'/', b'/', ..] => {
                     self.offset = self.text[self.offset..].find('\n').map_or(self.text.len(), |end| self.offset + end);
                 }
-                _ => return self.offset,
+                _ => return,
             }
         }
     }
@@ -46,17 +54,12 @@ impl<'a> Cursor<'a> {
         self.rest().bytes().next()
     }
 
-    /// Takes the next `len` bytes.
-    pub fn take(&mut self, len: usize) -> &'a str {
-        let taken = &self.rest()[..len];
-        self.offset += len;
-        taken
-    }
-
     /// Takes the longest run of these bytes, which must all be ASCII.
     pub fn take_while(&mut self, belongs: impl Fn(u8) -> bool) -> &'a str {
-        let len = self.rest().bytes().take_while(|&byte| belongs(byte)).count();
-        self.take(len)
+        let rest = self.rest();
+        let len = rest.bytes().take_while(|&byte| belongs(byte)).count();
+        self.offset += len;
+        &rest[..len]
     }
 
     /// Takes this punctuation, if it is next.

@@ -78,17 +78,18 @@ impl Cursor<'_> {
     }
 }
 
-/// The value that a number spells. In hexadecimal, it gives the bits.
+/// The value of a real dtype that a number spells. In hexadecimal, it gives the bits.
 pub(crate) fn number(spelling: &str, dtype: DType) -> Option<Scalar> {
     let integer = match spelling.strip_prefix("0x") {
         Some(digits) => i128::from(u64::from_str_radix(digits, 16).ok()?),
         None if dtype.is_float() => return Some(Scalar::from_f64(dtype, spelling.parse().ok()?)),
-        None => spelling.parse().ok()?,
+        None if spelling.starts_with('-') => spelling.parse::<i64>().ok()?.into(),
+        None => spelling.parse::<u64>().ok()?.into(),
     };
     // MLIR's plain integer types have no sign, so either reading of their bits may be written.
-    let lowest = if dtype.kind() == Kind::Signed { Scalar::lowest(dtype).to_integer() } else { 0 };
-    let highest = Scalar::from_bits(dtype, u128::MAX).bits() as i128;
-    (lowest..=highest).contains(&integer).then(|| Scalar::from_bits(dtype, integer as u128))
+    let count = if dtype == DType::Bool { 2 } else { 1 << (8 * dtype.size()) };
+    let lowest = if dtype.kind() == Kind::Signed { -count / 2 } else { 0 };
+    (lowest..count).contains(&integer).then(|| Scalar::from_bits(dtype, integer as u128))
 }
 
 /// The value of each hexadecimal digit, and `0xff` for every other byte.

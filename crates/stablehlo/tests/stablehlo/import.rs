@@ -36,6 +36,7 @@ fn constants_are_read_in_every_spelling() {
     assert_eq!(constant("[true, // or > 0\n 0]", "2xi1").to_vec::<bool>(), [true, false]);
     assert_eq!(constant("0.142857149", "f32").get(&[]).bits(), 0x3e12_4925);
     assert_eq!(constant("-1.5E+2", "f16").to_vec::<f32>(), [-150.0]);
+    assert_eq!(constant("[-9223372036854775808, 0xFFFFFFFFFFFFFFFF]", "2xi64").to_vec::<i64>(), [i64::MIN, -1]);
     assert_eq!(constant("[[], []]", "2x0xf32"), constant("", "2x0xf32"));
 }
 
