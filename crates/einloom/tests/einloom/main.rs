@@ -7,6 +7,7 @@ mod gradients;
 mod jit;
 mod laziness;
 mod misuse;
+#[cfg(feature = "numpy")]
 mod numpy;
 mod random;
 mod stablehlo;
