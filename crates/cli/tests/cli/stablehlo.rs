@@ -1,6 +1,7 @@
 //! `run`, `bench`, `check`, `inspect` and `export`.
 
 use std::fs;
+use std::path::Path;
 
 use einloom::Tensor;
 use einloom::io::{read_npz, write_npz};
@@ -113,4 +114,11 @@ fn check_counts_files_and_sets_apart_the_dtypes_that_are_lacking() {
     );
     assert_eq!(command(&folder, "check suite/good.mlir --json").json()["failed"], 0);
     assert_eq!(command(&folder, "check suite --allow-failures suite/notes.txt --json").json()["failed"], 1);
+}
+
+#[test]
+fn the_importers_samples_pass_on_generated_code() {
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../stablehlo/tests/stablehlo/samples");
+    let report = einloom(&samples, &[], &["check", ".", "--json"]).json();
+    assert_eq!(report["passed"], fs::read_dir(samples).unwrap().count());
 }

@@ -93,3 +93,27 @@ fn an_exported_update_gives_the_state_that_changed_and_then_its_results() -> Res
     assert_eq!(items(&Function::parse(&text)?.call(&[rate, total, x])?), [16.0, -3.0]);
     Ok(())
 }
+
+#[test]
+fn regions_at_the_limit_of_nesting_run() -> Result<()> {
+    // Each loop runs once, and the innermost one negates.
+    let mut body = "%y0 = stablehlo.negate %x : tensor<f32>".to_owned();
+    for level in 1..=62 {
+        let inner = level - 1;
+        body = format!(
+            "%z{level}:2 = stablehlo.while(%go{level} = %yes, %v{level} = %x) : tensor<i1>, tensor<f32>
+             cond {{ stablehlo.return %go{level} : tensor<i1> }}
+             do {{ {body} stablehlo.return %no, %y{inner} : tensor<i1>, tensor<f32> }}
+             %y{level} = stablehlo.optimization_barrier %z{level}#1 : tensor<f32>"
+        );
+    }
+    let nested = Function::parse(&format!(
+        "func.func @main(%x: tensor<f32>, %yes: tensor<i1>, %no: tensor<i1>) -> tensor<f32> {{
+           {body} return %y62 : tensor<f32>
+         }}"
+    ))?;
+    let arguments = [Tensor::scalar(3f32), Tensor::scalar(true), Tensor::scalar(false)];
+    assert_eq!(items(&nested.call(&arguments)?), [-3.0]);
+    assert_eq!(nested.to_stablehlo()?.matches("stablehlo.while").count(), 62);
+    Ok(())
+}

@@ -11,10 +11,11 @@ use einloom_graph::{Program, interpret};
 use einloom_stablehlo::Imported;
 
 /// Self-checking programs that between them use every form that the parser knows.
-const SAMPLES: [&str; 5] = [
+const SAMPLES: [&str; 6] = [
     include_str!("samples/algebra.mlir"),
     include_str!("samples/bits.mlir"),
     include_str!("samples/control.mlir"),
+    include_str!("samples/edges.mlir"),
     include_str!("samples/folds.mlir"),
     include_str!("samples/indexing.mlir"),
 ];

@@ -1,0 +1,47 @@
+"""einloom runs what JAX exports, and agrees with XLA."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from harness import Program, assert_agree, einloom, output_of, run_with_einloom, save
+from programs import PROGRAMS, normal
+
+each_program = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+
+
+@each_program
+def test_results_agree_with_xla(program: Program, tmp_path: Path) -> None:
+    assert_agree(run_with_einloom(program.lower().as_text(), program.arguments, tmp_path), program.results())
+
+
+@each_program
+def test_every_form_of_the_text_gives_one_graph(program: Program, tmp_path: Path) -> None:
+    lowered = program.lower()
+    module = lowered.compiler_ir()
+    assert module is not None
+    generic = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
+    texts = [lowered.as_text(), lowered.as_text(debug_info=True), generic]
+    assert len({output_of("export", save(text, tmp_path)) for text in texts}) == 1
+
+
+def test_the_module_of_jax_export_runs(tmp_path: Path) -> None:
+    function, x = jax.jit(lambda x: (jax.lax.top_k(x, 2), jax.lax.erf(x), jax.lax.asin(x / 9))), normal(3, 5)
+    results = run_with_einloom(jax.export.export(function)(x).mlir_module(), [x], tmp_path)
+    assert_agree(results, [np.asarray(leaf) for leaf in jax.tree.leaves(function(x))])
+
+
+def test_a_python_callback_is_named(tmp_path: Path) -> None:
+    lowered = jax.jit(lambda x: jax.pure_callback(np.sin, jax.typeof(x), x)).lower(normal(3))
+    done = einloom("run", save(lowered.as_text(), tmp_path))
+    assert done.returncode == 1
+    assert "`@xla_ffi_python_cpu_callback` is a Python callback" in done.stderr
+
+
+def test_bytecode_is_met_with_the_way_to_get_text(tmp_path: Path) -> None:
+    exported = jax.export.export(jax.jit(jax.numpy.sin))(normal(3))
+    (tmp_path / "program.mlirbc").write_bytes(exported.mlir_module_serialized)
+    done = einloom("run", tmp_path / "program.mlirbc")
+    assert done.returncode == 1
+    assert "as_text()" in done.stderr
