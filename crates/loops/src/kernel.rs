@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
-use crate::arrays::{Arrays, Table};
+use crate::arrays::{Arrays, Origin, Table};
 use crate::fusion::cost::TASK_CYCLES;
 use crate::fusion::group::Group;
 use crate::plan::arena::{self, Lifetime};
@@ -16,8 +16,15 @@ use crate::{Access, ArrayId, Assignment, Target};
 pub enum Place {
     /// At the pointer that the kernel is given in this position.
     Argument(usize),
+    /// The same, for an array in the arena.
+    Temporary(usize),
     /// This many bytes into the running thread's scratch memory.
     Scratch(usize),
+}
+
+impl Place {
+    /// How many bytes may be read past the end of the arena and of scratch memory, and so of any array in them.
+    pub const SLACK_BYTES: usize = 64;
 }
 
 /// Loop nests that a task runs one after another. Tasks may run in any order, or at once.
@@ -108,7 +115,8 @@ impl Launch {
                         Some(position) => Place::Scratch(offsets[position]),
                         None => {
                             arguments.push(access.array);
-                            Place::Argument(arguments.len() - 1)
+                            let temporary = arrays[access.array].origin == Origin::Temporary;
+                            (if temporary { Place::Temporary } else { Place::Argument })(arguments.len() - 1)
                         }
                     });
                     known.len() - 1
@@ -136,6 +144,7 @@ impl Launch {
         self.kernel.nests.extend(nests);
         self.kernel.places.extend(places.into_iter().map(|place| match place {
             Place::Argument(position) => Place::Argument(known_arguments + position),
+            Place::Temporary(position) => Place::Temporary(known_arguments + position),
             scratch => scratch,
         }));
         self.kernel.scratch_bytes = self.kernel.scratch_bytes.max(scratch_bytes);
@@ -156,7 +165,7 @@ impl Launch {
 
     fn argument(&self, access: &Access) -> Option<ArrayId> {
         match self.kernel.places[access.array.0] {
-            Place::Argument(position) => Some(self.arguments[position]),
+            Place::Argument(position) | Place::Temporary(position) => Some(self.arguments[position]),
             Place::Scratch(_) => None,
         }
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use einloom_core::{Array, ArrayType, Axes, Storage};
 use einloom_graph::{Op, Program, evaluate};
-use einloom_loops::{Alias, ArrayId, Effects, Launch, Location, Plan, Statement, Work};
+use einloom_loops::{Alias, ArrayId, Effects, Launch, Location, Place, Plan, Statement, Work};
 use smallvec::SmallVec;
 
 use crate::profile::Tally;
@@ -138,7 +138,8 @@ impl Executor {
         thread_local!(static WORKSPACE: Cell<Option<Storage>> = const { Cell::new(None) });
         let Needs { arena_bytes, scratch_bytes, .. } = self.needs;
         let threads = threads.min(self.needs.threads).clamp(1, pool::MAX_THREADS);
-        let bytes = arena_bytes.saturating_add(threads.saturating_mul(scratch_bytes));
+        let bytes =
+            arena_bytes.saturating_add(threads.saturating_mul(scratch_bytes)).saturating_add(Place::SLACK_BYTES);
         let mut workspace =
             WORKSPACE.take().filter(|kept| kept.len() >= bytes).unwrap_or_else(|| Storage::zeros(bytes));
         let scratch = workspace.bytes_mut()?.as_mut_ptr();

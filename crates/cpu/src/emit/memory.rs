@@ -35,11 +35,12 @@ impl<'b> Emitter<'b> {
         let (last, capacity) = (builder.lanes() - 1, builder.capacity(ty));
         let loaded = match self.lane_step(position) {
             0 if together => one(0),
-            1 if together => read(Op::Load(Cells {
-                address: self.harmless(access, size, 0, &predicate),
-                size,
-                lanes: predicate.lanes.clone(),
-            })),
+            1 if together => {
+                // A tail is loaded whole where there is memory to run into, which spares a mask and its register.
+                let overruns = predicate.lanes.start == 0 && !matches!(self.places[access.array.0], Place::Argument(_));
+                let lanes = if overruns { 0..builder.lanes() } else { predicate.lanes.clone() };
+                read(Op::Load(Cells { address: self.harmless(access, size, 0, &predicate), size, lanes }))
+            }
             -1 if whole => run(-(last as i64)).shuffle(run(-(last as i64)), |lane| lane ^ last),
             // The second run ends at the last element that is wanted.
             2 if whole => run(0).shuffle(run(last as i64), |lane| match 2 * (lane & last) {
@@ -100,7 +101,7 @@ impl<'b> Emitter<'b> {
 
     fn pointer(&self, access: &Access, position: &Index, size: usize, lane: usize) -> (Value<'b>, i64) {
         let (base, offset) = match self.places[access.array.0] {
-            Place::Argument(argument) => (self.entry(ARGUMENTS, argument), 0),
+            Place::Argument(argument) | Place::Temporary(argument) => (self.entry(ARGUMENTS, argument), 0),
             Place::Scratch(offset) => (self.parameter(SCRATCH), offset as i64),
         };
         let (pointer, displacement) = self.word(base, position, size as i64, lane);

@@ -10,6 +10,8 @@ mod misuse;
 #[cfg(feature = "numpy")]
 mod numpy;
 mod random;
+#[cfg(target_arch = "x86_64")]
+mod schedules;
 mod stablehlo;
 mod storage;
 mod training;

@@ -16,6 +16,8 @@ const LINES_CHUNK: usize = 256;
 const LANE_CHUNK: usize = 2048;
 /// Elements in a chunk that streams through memory: enough to outweigh storing its result.
 const STREAMED_CHUNK: usize = 8192;
+/// Chunks grow, up to the length of a streamed one, rather than leave more results than this.
+const MAX_PARTIALS: usize = 2 << 20;
 /// The fewest rows in a chunk of a reduction down columns.
 const MIN_ROWS: usize = 32;
 
@@ -27,6 +29,8 @@ impl Scheduler<'_> {
         tiled: &Assignment,
     ) -> Option<[Assignment; 2]> {
         let (reduced, chunk) = (assignment.loops_of(LoopKind::Reduction), self.chunk_terms(tiled));
+        let results = assignment.points(assignment.all_loops() - reduced);
+        let chunk = chunk.max((assignment.points(reduced) / (MAX_PARTIALS / results).max(1)).min(STREAMED_CHUNK));
         if !assignment.reassociates() || assignment.points(reduced) <= 2 * chunk {
             return None;
         }

@@ -29,8 +29,9 @@ impl Scheduler<'_> {
         let short = assignment.loops_where(|each| each.kind == LoopKind::Independent && each.extent <= SHORT_LOOP);
         let mut unrolled = 1;
         for id in (short - vector.into_iter().collect()).iter().rev() {
-            let shares =
-                |((node, _), on): (&(Node, _), &LoopSet)| node.arithmetic() > 0.0 && !on.is_empty() && !on.contains(id);
+            let shares = |((node, _), on): (&(Node, _), &LoopSet)| {
+                node.arithmetic() >= 1.0 && !on.is_empty() && !on.contains(id)
+            };
             let extent = assignment.extent(id);
             if unrolled * extent <= SHORT_LOOP && assignment.nodes.iter().zip(&dependencies).any(shares) {
                 assignment.loops[id.0].role = Role::Unrolled(extent);

@@ -1,0 +1,160 @@
+//! Programs that are large enough to reach each schedule and each kind of fusion, with extents that fit no tile. Each
+//! agrees with the reference interpreter, and gives the same bits on one thread and on two.
+
+use einloom::Stage;
+use einloom::prelude::*;
+use einloom::settings::{Device, Settings};
+
+use crate::checks::elements;
+
+/// A program's form once it is compiled.
+struct Compiled {
+    kernels: usize,
+    loops: String,
+}
+
+impl Compiled {
+    fn arena_bytes(&self) -> usize {
+        self.loops.split(' ').find_map(|word| word.parse().ok()).expect("a plan starts with its arena's size")
+    }
+}
+
+fn normal<const RANK: usize>(seed: u64, shape: [usize; RANK]) -> Tensor {
+    Key::new(seed).normal(shape, DType::F32).contiguous().unwrap()
+}
+
+fn compiled<A: Tree, R: Tree>(inputs: &A, function: impl Fn(&A) -> R) -> Compiled {
+    let jitted = jit(function);
+    Compiled { kernels: jitted.kernel_count(inputs).unwrap(), loops: jitted.describe(inputs, Stage::Loops).unwrap() }
+}
+
+#[track_caller]
+fn checked<A: Tree>(inputs: A, function: impl Fn(&A) -> Tensor) -> Compiled {
+    let run = |settings: Settings| settings.scope(|| elements(&jit(&function).call(&inputs).unwrap()));
+    let (expected, alone) = (run(Settings::new().device(Device::Reference)), run(Settings::new().threads(1)));
+    assert!(alone == run(Settings::new().threads(2)), "two threads give other bits than one");
+    let scale = expected.iter().fold(0.0, |scale, value| value.abs().max(scale));
+    let error = alone.iter().zip(&expected).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp).unwrap();
+    assert!(error <= 1e-5 * scale, "an error of {error} among values up to {scale}");
+    compiled(&inputs, function)
+}
+
+fn causal_attention((q, k, v): &(Tensor, Tensor, Tensor)) -> Tensor {
+    let positions = Tensor::arange(q.size(-2), DType::I32);
+    let visible = positions.unsqueeze(1).ge(&positions);
+    visible.select(q.matmul(&k.transpose(-1, -2)) * 0.25, f32::NEG_INFINITY).softmax(-1).matmul(v)
+}
+
+#[test]
+fn softmax_is_one_kernel_that_keeps_its_rows_in_cache() {
+    let softmax = checked(normal(0, [197, 517]), |x| x.softmax(-1));
+    assert_eq!((softmax.kernels, softmax.arena_bytes()), (1, 0));
+}
+
+#[test]
+fn layer_norm_with_a_residual_is_one_kernel() {
+    let norm = checked((normal(0, [197, 263]), normal(1, [197, 263]), normal(2, [263])), |(x, residual, gain)| {
+        let x = x + residual;
+        (&x - x.mean(keep(-1))) * (x.variance(keep(-1)) + 1e-5).rsqrt() * gain
+    });
+    assert_eq!((norm.kernels, norm.arena_bytes()), (1, 0));
+}
+
+#[test]
+fn a_chain_of_stencils_is_one_kernel_of_overlapping_tiles() {
+    let smooth = |u: &Tensor| {
+        let (rows, columns) = (u.size(0) - 2, u.size(1) - 2);
+        let at = |row, column| u.narrow(0, row, rows).narrow(1, column, columns);
+        (at(1, 1) + at(0, 1) + at(2, 1) + at(1, 0) + at(1, 2)) * 0.2
+    };
+    let stencil = checked(normal(0, [397, 263]), |u| smooth(&smooth(&smooth(u))));
+    assert_eq!((stencil.kernels, stencil.arena_bytes()), (1, 0));
+    assert!(stencil.loops.contains("grid"));
+}
+
+#[test]
+fn short_axes_are_unrolled_around_a_vector_of_bodies() {
+    let forces = checked(normal(0, [197, 3]), |position| {
+        let offset = position.unsqueeze(0) - position.unsqueeze(1);
+        let inverse = (offset.square().sum(keep(-1)) + 0.5).rsqrt();
+        (offset * inverse).sum(1)
+    });
+    assert_eq!((forces.kernels, forces.arena_bytes()), (1, 0));
+    assert!(forces.loops.contains("3 unrolled"));
+}
+
+#[test]
+fn a_transposed_operand_is_turned_in_registers() {
+    let sum = checked((normal(0, [67, 131]), normal(1, [131, 67])), |(a, b)| a.t() + b);
+    assert_eq!(sum.kernels, 1);
+    assert!(sum.loops.contains("unrolled"));
+}
+
+#[test]
+fn a_product_takes_its_epilogue_into_its_registers() {
+    let layer =
+        checked((normal(0, [37, 45]), normal(1, [45, 53]), normal(2, [53])), |(x, w, b)| (x.matmul(w) + b).relu());
+    assert_eq!(layer.loops.matches("for (").count(), 1, "{}", layer.loops);
+}
+
+#[test]
+fn products_agree_in_every_layout_packed_or_not() {
+    for (seed, [m, k, n]) in (0..).zip([[67, 131, 101], [3, 197, 211], [101, 67, 11], [13, 2311, 19], [1, 517, 197]]) {
+        let stored = |seed, [rows, columns]: [usize; 2]| [normal(seed, [rows, columns]), normal(seed, [columns, rows])];
+        let ([a, a_transposed], [b, b_transposed]) = (stored(seed, [m, k]), stored(seed + 100, [k, n]));
+        checked((a.clone(), b.clone()), |(a, b)| a.matmul(b));
+        checked((a_transposed.clone(), b), |(a, b)| a.t().matmul(b));
+        checked((a, b_transposed.clone()), |(a, b)| a.matmul(&b.t()));
+        checked((a_transposed, b_transposed), |(a, b)| a.t().matmul(&b.t()));
+    }
+}
+
+#[test]
+fn long_sums_are_cut_into_chunks_along_any_axis() {
+    let x = normal(0, [4099, 19]);
+    for sum in [checked(x.clone(), |x| x.abs().sum(..)), checked(x, |x| x.variance(0))] {
+        assert!(sum.loops.matches("for (").count() > 1, "{}", sum.loops);
+    }
+}
+
+#[test]
+fn a_convolution_with_pooling_has_the_interpreters_gradients() {
+    let loss = |(x, w): &(Tensor, Tensor)| {
+        let features = x.conv(w, &ConvOptions::new().padding(Padding::Same)).relu();
+        features.max_pool(&Window::new(2)).square().sum(..)
+    };
+    checked((normal(0, [5, 17, 14, 10]), normal(1, [19, 17, 3, 3])), |inputs| {
+        let (x, w) = grad(loss)(inputs);
+        Tensor::concatenate([&x.flatten(0), &w.flatten(0)], 0)
+    });
+}
+
+#[test]
+fn causal_attention_skips_what_its_mask_rules_out() {
+    let inputs = (normal(0, [263, 11]), normal(1, [263, 11]), normal(2, [263, 11]));
+    let attention = checked(inputs.clone(), causal_attention);
+    assert_eq!(attention.loops.matches("needed only if").count(), 4, "{}", attention.loops);
+    checked(inputs, |inputs| {
+        let (q, k, v) = grad(|inputs| causal_attention(inputs).square().sum(..))(inputs);
+        Tensor::concatenate([&q, &k, &v], 0)
+    });
+}
+
+#[test]
+fn attention_over_a_long_sequence_stores_no_scores() {
+    let tokens = || Tensor::zeros([2, 8192, 64], DType::F32);
+    let attention = compiled(&(tokens(), tokens(), tokens()), causal_attention);
+    assert!(attention.arena_bytes() <= 2 * tokens().storage_bytes().unwrap(), "{}", attention.loops);
+}
+
+#[test]
+fn a_weights_update_runs_in_its_gradients_kernel() {
+    let layer = Linear::new(&Key::new(0), 517, 311);
+    let state = (Adam::new(&layer, 0.1), layer);
+    let step = jit_mut(|(adam, layer): &mut (Adam, Linear), x: &Tensor| {
+        let gradients = grad(|layer: &Linear| layer.forward(x).square().sum(..))(layer);
+        adam.update(layer, &gradients);
+    });
+    let assignments = step.describe(&state, &normal(0, [11, 517]), Stage::Assignments).unwrap();
+    assert_eq!(assignments.matches(": f32(311, 517)").count(), 6, "only the weight and its two moments, old and new");
+}
