@@ -14,6 +14,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+
 from harness import Data, run_with_einloom, run_with_xla
 
 NARROW = r"(?:bf16|f16|f32)"

@@ -1,4 +1,4 @@
-"""Whole JAX programs that between them reach every operation that JAX emits for one device."""
+"""Whole JAX programs that between them reach each group of operations that einloom imports."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from harness import Data, Program
 from jax import Array, lax
 from jax.scipy import linalg, special
+
+from harness import Data, Program
 
 Function = Callable[..., Any]
 

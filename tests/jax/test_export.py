@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from harness import Program, assert_agree, output_of, run_with_einloom, run_with_xla, save
 from programs import LOSSES, PROGRAMS, gradient_of
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+
 from harness import Program, assert_agree, einloom, output_of, run_with_einloom, save
 from programs import PROGRAMS, normal
 
