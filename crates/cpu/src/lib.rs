@@ -18,7 +18,24 @@ use einloom_runtime::Backend;
 /// The back end for x86-64 with AVX2, FMA and F16C, if the processor has those.
 pub fn avx2() -> Option<&'static dyn Backend> {
     #[cfg(target_arch = "x86_64")]
-    return x86::Avx2::detect();
+    return x86::detect(x86::Isa::Avx2);
     #[cfg(not(target_arch = "x86_64"))]
     None
+}
+
+/// The back end for x86-64 with AVX-512 F, VL, BW and DQ, if the processor has those.
+///
+/// Its code has never run on real hardware, so its speed is unknown.
+pub fn avx512() -> Option<&'static dyn Backend> {
+    #[cfg(target_arch = "x86_64")]
+    return x86::detect(x86::Isa::Avx512);
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}
+
+/// The AVX-512 back end on any x86-64, for tests that only compile. Running its code panics where [`avx512`] is `None`.
+#[cfg(target_arch = "x86_64")]
+#[doc(hidden)]
+pub fn avx512_unchecked() -> &'static dyn Backend {
+    x86::backend(x86::Isa::Avx512)
 }

@@ -3,32 +3,41 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use iced_x86::{Code, Register};
 
+use super::Isa;
 use super::encode::{Assembly, EXCHANGED, Item, Physical};
 use super::liveness::Liveness;
-use super::machine::{Class, Machine, Operand, Region, Selected, Use, Virtual};
+use super::machine::{Class, FILES, Machine, Operand, Region, Selected, Use, Virtual};
 
 /// The words, parameters first. `rsp` and `rbp` hold the frame.
 const WORDS: [Register; 14] = {
     use Register::*;
     [RDI, RSI, RDX, RAX, RCX, R8, R9, R10, R11, RBX, R12, R13, R14, R15]
 };
-const VECTORS: usize = 16;
-/// The physical registers of each file, as positions in one table.
-const FILES: [std::ops::Range<usize>; 2] = [0..WORDS.len(), WORDS.len()..WORDS.len() + VECTORS];
+/// For each file, the instructions that load and store its registers.
+const MOVES: [(Code, Code); FILES] = [
+    (Code::Mov_r64_rm64, Code::Mov_rm64_r64),
+    (Code::VEX_Vmovups_ymm_ymmm256, Code::VEX_Vmovups_ymmm256_ymm),
+    (Code::VEX_Kmovw_kr_km16, Code::VEX_Kmovw_m16_kr),
+];
 
 /// What each physical register holds.
-type Holders = [Option<Virtual>; WORDS.len() + VECTORS];
+type Holders = Vec<Option<Virtual>>;
 
-pub(super) fn allocate(function: Selected) -> Assembly {
+pub(super) fn allocate(function: Selected, isa: Isa) -> Assembly {
+    let names: Vec<Register> = WORDS.into_iter().chain(isa.vectors()).chain(isa.masks()).collect();
+    let first_mask = names.len() - isa.masks().len();
     let registers = function.classes.len();
     let mut allocator = Allocator {
         liveness: Liveness::new(&function),
         classes: &function.classes,
-        holders: [None; _],
-        saved: function.classes.iter().map(|class| matches!(class, Class::Constant(_))).collect(),
+        files: [0..WORDS.len(), WORDS.len()..first_mask, first_mask..names.len()],
+        holders: vec![None; names.len()],
+        names,
+        saved: function.classes.iter().map(|class| class.entry().is_some()).collect(),
         slots: vec![None; registers],
         free_slots: BinaryHeap::new(),
         slot_count: EXCHANGED,
@@ -56,12 +65,16 @@ pub(super) fn allocate(function: Selected) -> Assembly {
         allocator.release_dead();
     }
     let Allocator { items, slot_count, .. } = allocator;
-    Assembly { items, slots: slot_count, constants: function.constants, callouts: function.callouts.into() }
+    Assembly { isa, items, slots: slot_count, constants: function.constants, callouts: function.callouts.into() }
 }
 
 struct Allocator<'a> {
     liveness: Liveness,
     classes: &'a [Class],
+    /// The physical registers.
+    names: Vec<Register>,
+    /// Those of each file, as positions among them.
+    files: [Range<usize>; FILES],
     holders: Holders,
     /// Whether memory has each register's current value.
     saved: Vec<bool>,
@@ -117,7 +130,7 @@ impl Allocator<'_> {
             _ => {
                 let source = self.physical(Operand::Full(from, Use::ReadAnywhere));
                 let physical = self.hold(to);
-                self.move_into(physical, source);
+                self.move_into(physical, to, source);
             }
         }
         self.saved[to.index()] = false;
@@ -125,9 +138,9 @@ impl Allocator<'_> {
 
     fn enter(&mut self, region: Region) {
         let demand = self.liveness.regions.remove(&self.position).expect("every region was analysed");
-        for (file, physicals) in FILES.into_iter().enumerate().filter(|_| region == Region::Loop) {
+        for (file, physicals) in self.files.clone().into_iter().enumerate().filter(|_| region == Region::Loop) {
             let mut wanted: Vec<Virtual> =
-                demand.outer.keys().copied().filter(|each| self.classes[each.index()].file() == file).collect();
+                demand.outer.keys().copied().filter(|&each| self.file(each) == file).collect();
             wanted.sort_by(|a, b| demand.outer[b].0.total_cmp(&demand.outer[a].0).then(a.0.cmp(&b.0)));
             let mut room = physicals.len().saturating_sub(demand.pressure[file]);
             if wanted.len() > room {
@@ -151,20 +164,20 @@ impl Allocator<'_> {
                 }
             }
         }
-        for held in self.holders.into_iter().flatten() {
+        for held in self.holders.iter().flatten() {
             self.saved[held.index()] &= !demand.outer.get(&held).is_some_and(|&(_, written)| written);
         }
         let (label, saved) =
             (self.position, self.holders.iter().flatten().map(|&held| (held, self.saved[held.index()])).collect());
         self.items.push(if region == Region::Loop { Item::Label(label) } else { Item::Jump(Code::Js_rel32_64, label) });
-        self.open.push(Entry { region, label, holders: self.holders, saved });
+        self.open.push(Entry { region, label, holders: self.holders.clone(), saved });
     }
 
     /// Puts everything back where it was on entry, by moves that leave the flags alone.
     fn leave(&mut self) {
         let Entry { region, label, holders, saved } = self.open.pop().expect("a region is entered before it is left");
-        for (physical, expected) in holders.into_iter().enumerate() {
-            if self.holders[physical] != expected {
+        for (physical, expected) in holders.iter().enumerate() {
+            if self.holders[physical] != *expected {
                 self.evict(physical);
             }
         }
@@ -182,8 +195,12 @@ impl Allocator<'_> {
         });
     }
 
+    fn file(&self, register: Virtual) -> usize {
+        self.classes[register.index()].file()
+    }
+
     fn holder(&self, register: Virtual) -> Option<usize> {
-        FILES[self.classes[register.index()].file()].clone().find(|&physical| self.holders[physical] == Some(register))
+        self.files[self.file(register)].clone().find(|&physical| self.holders[physical] == Some(register))
     }
 
     /// The physical register for a value that is about to be written.
@@ -205,11 +222,8 @@ impl Allocator<'_> {
             Some(held) if pinned(held) => (0, 0),
             Some(held) => (1, self.liveness.next_use(held, self.position)),
         };
-        let physical = FILES[self.classes[register.index()].file()]
-            .clone()
-            .rev()
-            .max_by_key(preference)
-            .expect("a file has registers");
+        let physical =
+            self.files[self.file(register)].clone().rev().max_by_key(preference).expect("a file has registers");
         self.evict(physical);
         physical
     }
@@ -217,8 +231,8 @@ impl Allocator<'_> {
     fn evict(&mut self, physical: usize) {
         let Some(register) = self.holders[physical].take() else { return };
         if !std::mem::replace(&mut self.saved[register.index()], true) {
-            let code = if FILES[0].contains(&physical) { Code::Mov_rm64_r64 } else { Code::VEX_Vmovups_ymmm256_ymm };
-            let operands = [self.home(register), Physical::Register(name(physical))];
+            let (_, code) = MOVES[self.file(register)];
+            let operands = [self.home(register), Physical::Register(self.names[physical])];
             self.items.push(Item::Instruction(code, operands[..].into()));
         }
     }
@@ -226,12 +240,12 @@ impl Allocator<'_> {
     fn reload(&mut self, physical: usize, register: Virtual) {
         let home = self.home(register);
         self.holders[physical] = Some(register);
-        self.move_into(physical, home);
+        self.move_into(physical, register, home);
     }
 
-    fn move_into(&mut self, physical: usize, source: Physical) {
-        let code = if FILES[0].contains(&physical) { Code::Mov_r64_rm64 } else { Code::VEX_Vmovups_ymm_ymmm256 };
-        self.items.push(Item::Instruction(code, [Physical::Register(name(physical)), source][..].into()));
+    fn move_into(&mut self, physical: usize, register: Virtual, source: Physical) {
+        let (code, _) = MOVES[self.file(register)];
+        self.items.push(Item::Instruction(code, [Physical::Register(self.names[physical]), source][..].into()));
     }
 
     fn release_dead(&mut self) {
@@ -242,7 +256,7 @@ impl Allocator<'_> {
 
     /// Where a register's value is kept in memory.
     fn home(&mut self, register: Virtual) -> Physical {
-        if let Class::Constant(entry) = self.classes[register.index()] {
+        if let Some(entry) = self.classes[register.index()].entry() {
             return Physical::Constant(entry);
         }
         Physical::Slot(*self.slots[register.index()].get_or_insert_with(|| {
@@ -262,16 +276,19 @@ impl Allocator<'_> {
     }
 
     fn physical(&mut self, operand: Operand) -> Physical {
-        let held = operand.register().and_then(|(register, _)| self.holder(register)).map(name);
+        let held =
+            operand.register().and_then(|(register, _)| self.holder(register)).map(|physical| self.names[physical]);
         match (operand, held) {
             (Operand::Full(..), Some(register)) => Physical::Register(register),
-            (Operand::Half(..), Some(register)) if register >= Register::YMM0 => {
-                Physical::Register(Register::XMM0 + (register as u32 - Register::YMM0 as u32))
+            (Operand::Half(..), Some(register)) => Physical::Register(lower_half(register)),
+            (Operand::Block(..), Some(register)) => Physical::Register(first_block(register)),
+            (Operand::Full(register, _) | Operand::Half(register, _) | Operand::Block(register, _), None) => {
+                self.home(register)
             }
-            (Operand::Half(..), Some(register)) => {
-                Physical::Register(Register::EAX + (register as u32 - Register::RAX as u32))
-            }
-            (Operand::Full(register, _) | Operand::Half(register, _), None) => self.home(register),
+            (Operand::Where(_) | Operand::WhereElseZero(_), mask) => Physical::Mask {
+                register: mask.expect("a mask is loaded first"),
+                zeroing: matches!(operand, Operand::WhereElseZero(_)),
+            },
             (Operand::Memory(_, displacement), base) => {
                 Physical::Memory(base.expect("a base is loaded first"), displacement)
             }
@@ -283,6 +300,16 @@ impl Allocator<'_> {
     }
 }
 
-fn name(physical: usize) -> Register {
-    WORDS.get(physical).copied().unwrap_or_else(|| Register::YMM0 + (physical - WORDS.len()) as u32)
+fn lower_half(register: Register) -> Register {
+    use Register::*;
+    let (whole, half) = match register {
+        _ if register >= ZMM0 => (ZMM0, YMM0),
+        _ if register >= YMM0 => (YMM0, XMM0),
+        _ => (RAX, EAX),
+    };
+    half + (register as u32 - whole as u32)
+}
+
+fn first_block(vector: Register) -> Register {
+    lower_half(if vector >= Register::ZMM0 { lower_half(vector) } else { vector })
 }

@@ -8,8 +8,9 @@ use iced_x86::{Encoder, Formatter, Instruction, IntelFormatter, OpKind};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::VECTOR_BYTES;
-use super::executable::call_out;
+use super::Isa;
+use super::executable::call_out_address;
+use super::machine::Bytes;
 use crate::elementwise::Callout;
 
 /// The first slots of the frame, through which a call takes two vectors and gives one.
@@ -22,6 +23,11 @@ const PAGE_BYTES: usize = 4096;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Physical {
     Register(Register),
+    /// The lanes that the instruction works on, and whether it clears the others.
+    Mask {
+        register: Register,
+        zeroing: bool,
+    },
     Memory(Register, i32),
     /// A vector's room in the frame.
     Slot(usize),
@@ -42,16 +48,17 @@ pub(super) enum Item {
 
 /// A function after register allocation. Its code holds the addresses of its callouts.
 pub(super) struct Assembly {
+    pub isa: Isa,
     pub items: Vec<Item>,
     pub slots: usize,
-    pub constants: Vec<[u8; VECTOR_BYTES]>,
+    pub constants: Vec<Bytes>,
     pub callouts: Box<[Callout]>,
 }
 
 impl Assembly {
     /// The bytes, which may be placed at any address, and where among them the code starts.
     pub fn encode(&self) -> (Vec<u8>, usize) {
-        let (mut encoder, entry) = (Encoder::new(64), self.constants.len() * VECTOR_BYTES);
+        let (mut encoder, entry) = (Encoder::new(64), self.constants.len() * self.isa.vector_bytes());
         encoder.set_buffer(self.constants.concat());
         let (mut end, mut labels, mut jumps) = (entry, FxHashMap::default(), Vec::new());
         self.walk(|line| match line {
@@ -72,12 +79,12 @@ impl Assembly {
 
     fn walk(&self, mut visit: impl FnMut(Line)) {
         use Physical::{Immediate, Memory, Register as Word, Slot, Wide};
-        let plain = |code, operands: &[Physical]| Line::Instruction(instruction(code, operands), None);
+        let plain = |code, operands: &[Physical]| Line::Instruction(instruction(self.isa, code, operands), None);
 
         PRESERVED.iter().for_each(|&register| visit(plain(Push_r64, &[Word(register)])));
         visit(plain(Mov_r64_rm64, &[Word(RBP), Word(RSP)]));
-        visit(plain(And_rm64_imm32, &[Word(RSP), Immediate(-(VECTOR_BYTES as i32))]));
-        let frame = self.slots * VECTOR_BYTES;
+        visit(plain(And_rm64_imm32, &[Word(RSP), Immediate(-(self.isa.vector_bytes() as i32))]));
+        let frame = self.slots * self.isa.vector_bytes();
         for _ in 0..frame / PAGE_BYTES {
             visit(plain(Sub_rm64_imm32, &[Word(RSP), Immediate(PAGE_BYTES as i32)]));
             visit(plain(Mov_rm64_r64, &[Memory(RSP, 0), Word(RAX)]));
@@ -98,7 +105,7 @@ impl Assembly {
                     let callout = std::ptr::from_ref(&self.callouts[callout]).expose_provenance();
                     visit(plain(Mov_r64_imm64, &[Word(RDI), Wide(callout as i64)]));
                     visit(plain(Lea_r64_m, &[Word(RSI), Slot(0)]));
-                    visit(plain(Mov_r64_imm64, &[Word(RAX), Wide((call_out as *const ()).expose_provenance() as i64)]));
+                    visit(plain(Mov_r64_imm64, &[Word(RAX), Wide(call_out_address(self.isa) as i64)]));
                     visit(plain(VEX_Vzeroupper, &[]));
                     visit(plain(Call_rm64, &[Word(RAX)]));
                 }
@@ -118,9 +125,9 @@ enum Line {
     Instruction(Instruction, Option<usize>),
 }
 
-fn instruction(code: Code, operands: &[Physical]) -> Instruction {
+fn instruction(isa: Isa, code: Code, operands: &[Physical]) -> Instruction {
     let mut instruction = Instruction::default();
-    instruction.set_code(code);
+    instruction.set_code(isa.opcode(code));
     for (position, &operand) in (0..).zip(operands) {
         let mut memory = |base: Register, displacement: i64| {
             instruction.set_memory_base(base);
@@ -131,12 +138,17 @@ fn instruction(code: Code, operands: &[Physical]) -> Instruction {
         };
         let kind = match operand {
             Physical::Memory(base, displacement) => memory(base, displacement.into()),
-            Physical::Slot(slot) => memory(RSP, (slot * VECTOR_BYTES) as i64),
+            Physical::Slot(slot) => memory(RSP, (slot * isa.vector_bytes()) as i64),
             // For this base, the encoder takes the target's address, and the pool is at address zero.
-            Physical::Constant(entry) => memory(RIP, (entry * VECTOR_BYTES) as i64),
+            Physical::Constant(entry) => memory(RIP, (entry * isa.vector_bytes()) as i64),
             Physical::Register(register) => {
                 instruction.set_op_register(position, register);
                 OpKind::Register
+            }
+            Physical::Mask { register, zeroing } => {
+                instruction.set_op_mask(register);
+                instruction.set_zeroing_masking(zeroing);
+                continue;
             }
             Physical::Byte(value) => {
                 instruction.set_immediate8(value);

@@ -6,7 +6,7 @@ use std::io;
 use einloom_runtime::Code;
 use memmap2::{Mmap, MmapMut};
 
-use super::VECTOR_BYTES;
+use super::Isa;
 use super::encode::{Assembly, EXCHANGED};
 use crate::elementwise::Callout;
 
@@ -16,6 +16,8 @@ type Entry = unsafe extern "sysv64" fn(arguments: *const *mut u8, coordinates: *
 pub(super) struct MappedCode {
     memory: Mmap,
     entry: usize,
+    /// Whether this processor has the instructions.
+    supported: bool,
     /// The code points into this.
     _callouts: Box<[Callout]>,
 }
@@ -25,12 +27,18 @@ impl MappedCode {
         let (bytes, entry) = assembly.encode();
         let mut memory = MmapMut::map_anon(bytes.len())?;
         memory.copy_from_slice(&bytes);
-        Ok(MappedCode { memory: memory.make_exec()?, entry, _callouts: assembly.callouts })
+        Ok(MappedCode {
+            memory: memory.make_exec()?,
+            entry,
+            supported: assembly.isa.is_supported(),
+            _callouts: assembly.callouts,
+        })
     }
 }
 
 impl Code for MappedCode {
     unsafe fn run(&self, arguments: &[*mut u8], coordinates: &[usize], scratch: *mut u8) {
+        assert!(self.supported, "this processor lacks the instruction set that the code was compiled for");
         // SAFETY: the code at `entry` was generated with this signature, for features that the processor was found to
         // have, and it touches only the memory that the caller vouches for.
         unsafe {
@@ -45,6 +53,13 @@ impl Code for MappedCode {
 }
 
 /// What generated code calls to apply a callout.
-pub(super) extern "sysv64" fn call_out(callout: &Callout, [x, y, result]: &mut [[u8; VECTOR_BYTES]; EXCHANGED]) {
-    callout.apply([x, y], result);
+pub(super) fn call_out_address(isa: Isa) -> usize {
+    extern "sysv64" fn call_out<const BYTES: usize>(callout: &Callout, [x, y, result]: &mut [[u8; BYTES]; EXCHANGED]) {
+        callout.apply([x, y], result);
+    }
+    let function = match isa {
+        Isa::Avx2 => call_out::<{ Isa::Avx2.vector_bytes() }> as *const (),
+        Isa::Avx512 => call_out::<{ Isa::Avx512.vector_bytes() }> as *const (),
+    };
+    function.expose_provenance()
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::machine::{Class, Machine, Region, Selected, Use, Virtual};
+use super::machine::{Class, FILES, Machine, Region, Selected, Use, Virtual};
 
 /// How many times a loop is taken to run, in weighing the uses inside it.
 const TRIPS: f32 = 8.0;
@@ -22,7 +22,7 @@ pub(super) struct Demand {
     /// The registers from outside that it uses: how heavily, and whether it writes them.
     pub outer: FxHashMap<Virtual, (f32, bool)>,
     /// In each file, the most of its own registers that are live at once.
-    pub pressure: [usize; 2],
+    pub pressure: [usize; FILES],
 }
 
 impl Liveness {
@@ -30,8 +30,8 @@ impl Liveness {
         let Selected { code, classes, .. } = function;
         let (mut uses, mut ends) = (vec![Vec::new(); classes.len()], vec![0; classes.len()]);
         let start = |uses: &[Vec<usize>], register: usize| match classes[register] {
-            Class::Word | Class::Vector => uses[register].first().copied(),
-            Class::Parameter(_) | Class::Constant(_) => None,
+            Class::Word | Class::Vector | Class::Mask => uses[register].first().copied(),
+            Class::Parameter(_) | Class::Constant(_) | Class::ConstantMask(_) => None,
         };
         let mut open: Vec<(usize, Region, Demand)> = Vec::new();
         let (mut spans, mut regions) = (Vec::new(), FxHashMap::default());
@@ -77,8 +77,8 @@ impl Liveness {
         }
 
         for (entry, exit) in spans {
-            let (mut live, mut peak) = ([0usize; 2], [0; 2]);
-            let mut deaths = vec![[0; 2]; exit - entry + 1];
+            let (mut live, mut peak) = ([0usize; FILES], [0; FILES]);
+            let mut deaths = vec![[0; FILES]; exit - entry + 1];
             for position in entry..exit {
                 for (register, usage) in code[position].registers() {
                     if usage == Use::Write && start(&uses, register.index()) == Some(position) {
@@ -87,7 +87,7 @@ impl Liveness {
                         deaths[ends[register.index()] - entry][file] += 1;
                     }
                 }
-                for file in 0..2 {
+                for file in 0..FILES {
                     live[file] -= deaths[position - entry][file];
                     peak[file] = peak[file].max(live[file]);
                 }

@@ -3,8 +3,13 @@
 use iced_x86::Code;
 use smallvec::SmallVec;
 
-use super::VECTOR_BYTES;
 use crate::elementwise::Callout;
+
+/// The register files: words, vectors and masks.
+pub(super) const FILES: usize = 3;
+
+/// The contents of a vector.
+pub(super) type Bytes = SmallVec<[u8; 64]>;
 
 /// A virtual register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,12 +30,25 @@ pub(super) enum Class {
     Vector,
     /// A vector that is this entry of the constant pool.
     Constant(usize),
+    /// One of AVX-512's masks.
+    Mask,
+    /// A mask that is the start of this entry of the constant pool.
+    ConstantMask(usize),
 }
 
 impl Class {
-    /// Which of the two register files it belongs to.
+    /// Which of the register files it belongs to.
     pub fn file(self) -> usize {
-        usize::from(matches!(self, Class::Vector | Class::Constant(_)))
+        match self {
+            Class::Word | Class::Parameter(_) => 0,
+            Class::Vector | Class::Constant(_) => 1,
+            Class::Mask | Class::ConstantMask(_) => 2,
+        }
+    }
+
+    /// Its entry in the constant pool.
+    pub fn entry(self) -> Option<usize> {
+        if let Class::Constant(entry) | Class::ConstantMask(entry) = self { Some(entry) } else { None }
     }
 }
 
@@ -48,8 +66,14 @@ pub(super) enum Use {
 pub(super) enum Operand {
     /// A whole register.
     Full(Virtual, Use),
-    /// Its lower half: an `xmm` register, or 32 bits of a word.
+    /// The lower half of a vector or a word.
     Half(Virtual, Use),
+    /// The first 16 bytes of a vector.
+    Block(Virtual, Use),
+    /// Limits the instruction to the lanes of a mask. It comes last.
+    Where(Virtual),
+    /// Likewise, and clears the other lanes.
+    WhereElseZero(Virtual),
     /// Memory at a word plus a displacement.
     Memory(Virtual, i32),
     /// One of the vectors that a call exchanges through the stack.
@@ -63,8 +87,12 @@ pub(super) enum Operand {
 impl Operand {
     pub fn register(self) -> Option<(Virtual, Use)> {
         match self {
-            Operand::Full(register, usage) | Operand::Half(register, usage) => Some((register, usage)),
-            Operand::Memory(base, _) => Some((base, Use::Read)),
+            Operand::Full(register, usage) | Operand::Half(register, usage) | Operand::Block(register, usage) => {
+                Some((register, usage))
+            }
+            Operand::Memory(register, _) | Operand::Where(register) | Operand::WhereElseZero(register) => {
+                Some((register, Use::Read))
+            }
             _ => None,
         }
     }
@@ -108,6 +136,6 @@ impl Machine {
 pub(super) struct Selected {
     pub code: Vec<Machine>,
     pub classes: Vec<Class>,
-    pub constants: Vec<[u8; VECTOR_BYTES]>,
+    pub constants: Vec<Bytes>,
     pub callouts: Vec<Callout>,
 }

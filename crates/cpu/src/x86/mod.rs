@@ -1,8 +1,10 @@
-//! The back end for x86-64 with AVX2: instruction selection, register allocation, encoding, and executable memory.
+//! The back end for x86-64 with AVX2 or AVX-512: instruction selection, register allocation, encoding, and executable
+//! memory.
 
 mod allocate;
 mod encode;
 mod executable;
+mod isa;
 mod liveness;
 mod machine;
 mod select;
@@ -14,34 +16,47 @@ use einloom_runtime::{Backend, Cache, Code, RuntimeError};
 
 use self::encode::Assembly;
 use self::executable::MappedCode;
+pub(crate) use self::isa::Isa;
 use crate::emit::emit;
 
-/// The bytes of a `ymm` register.
-const VECTOR_BYTES: usize = 32;
 /// The most code that is kept for kernels that no program holds.
 const CACHED_BYTES: usize = 32 << 20;
 
-pub(crate) struct Avx2 {
+/// The back end for an instruction set. Its code refuses to run on a processor that lacks the set.
+pub(crate) fn backend(isa: Isa) -> &'static dyn Backend {
+    static AVX2: LazyLock<X86> = LazyLock::new(|| X86::new(Isa::Avx2));
+    static AVX512: LazyLock<X86> = LazyLock::new(|| X86::new(Isa::Avx512));
+    match isa {
+        Isa::Avx2 => &*AVX2,
+        Isa::Avx512 => &*AVX512,
+    }
+}
+
+/// The back end for an instruction set, if the processor has it.
+pub(crate) fn detect(isa: Isa) -> Option<&'static dyn Backend> {
+    isa.is_supported().then(|| backend(isa))
+}
+
+struct X86 {
+    isa: Isa,
     kernels: Cache<Kernel, Arc<dyn Code>>,
 }
 
-impl Avx2 {
-    pub fn detect() -> Option<&'static dyn Backend> {
-        static BACKEND: LazyLock<Avx2> = LazyLock::new(|| Avx2 { kernels: Cache::new(CACHED_BYTES) });
-        let supported =
-            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
-        supported.then(|| &*BACKEND as &dyn Backend)
+impl X86 {
+    fn new(isa: Isa) -> X86 {
+        X86 { isa, kernels: Cache::new(CACHED_BYTES) }
     }
 
     fn assemble(&self, kernel: &Kernel) -> Assembly {
-        allocate::allocate(select::select(&emit(kernel, &self.target())))
+        allocate::allocate(select::select(&emit(kernel, &self.target()), self.isa), self.isa)
     }
 }
 
-impl Backend for Avx2 {
+impl Backend for X86 {
     /// The caches' sizes are fixed, at what most such processors have at least, since the order of sums follows them.
     fn target(&self) -> Target {
-        Target { vector_bytes: VECTOR_BYTES, registers: 16, l1_bytes: 32 << 10, l2_bytes: 512 << 10 }
+        let (vector_bytes, registers) = (self.isa.vector_bytes(), self.isa.vectors().len());
+        Target { vector_bytes, registers, l1_bytes: 32 << 10, l2_bytes: 512 << 10 }
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Arc<dyn Code>, RuntimeError> {

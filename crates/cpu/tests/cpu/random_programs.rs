@@ -1,8 +1,10 @@
-//! Seeded random programs give the same values compiled as interpreted.
+//! Seeded random programs give the same values compiled as interpreted, on each instruction set that the processor has.
+//! Where it lacks AVX-512, they are still compiled for it.
 //!
 //! `EINLOOM_TEST_SEEDS=START..END` runs other seeds than the quick slice.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use einloom_graph::random::{Case, Family, Options};
 use einloom_runtime::{Alias, Executable};
@@ -25,17 +27,29 @@ fn aliases(case: &Case) -> Vec<Alias> {
 }
 
 fn check(options: &Options, quick: u64) {
-    let Some(backend) = einloom_cpu::avx2() else { return };
     for seed in seeds(quick) {
         let case = options.case(seed);
-        let run = |aliases: &[Alias], threads| {
-            let executable = Executable::new(&case.program, aliases, Some(backend)).unwrap();
-            executable.run(&mut case.arguments.clone(), threads).unwrap()
-        };
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| (run(&[], 1), run(&aliases(&case), 2))));
-        let (alone, in_place) = outcome.unwrap_or_else(|_| panic!("seed {seed} did not run:\n{}", case.program));
-        case.check(&alone).and_then(|()| case.check(&in_place)).unwrap_or_else(|mismatch| panic!("{mismatch}"));
+        let (aliases, avx512) = (aliases(&case), einloom_cpu::avx512());
+        for (name, backend) in [("AVX2", einloom_cpu::avx2()), ("AVX-512", avx512)] {
+            let Some(backend) = backend else { continue };
+            for (aliases, threads) in [(&[][..], 1), (&aliases, 2)] {
+                let results = survive(seed, &case, name, || {
+                    let executable = Executable::new(&case.program, aliases, Some(backend)).unwrap();
+                    executable.run(&mut case.arguments.clone(), threads).unwrap()
+                });
+                case.check(&results).unwrap_or_else(|mismatch| panic!("on {name}: {mismatch}"));
+            }
+        }
+        if avx512.is_none() {
+            let compile = || Executable::new(&case.program, &[], Some(einloom_cpu::avx512_unchecked())).unwrap();
+            survive(seed, &case, "AVX-512", compile);
+        }
     }
+}
+
+/// Adds the case to any panic in `work`.
+fn survive<T>(seed: u64, case: &Case, name: &str, work: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| panic!("seed {seed} failed on {name}:\n{}", case.program))
 }
 
 #[test]

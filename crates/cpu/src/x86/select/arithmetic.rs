@@ -49,7 +49,8 @@ impl Selector<'_> {
             (Type::F64, Type::F32) => VEX_Vcvtpd2ps_xmm_ymmm256,
             (Type::I32, Type::I64) | (Type::Mask32, Type::Mask64) => VEX_Vpmovsxdq_ymm_xmmm128,
             (Type::I64, Type::I32) | (Type::Mask64, Type::Mask32) => {
-                let lower_halves = self.dwords(|lane| 2 * lane as u32 % 8);
+                let dwords = self.isa.dwords();
+                let lower_halves = self.dwords(|lane| (2 * lane % dwords) as u32);
                 return self.push(VEX_Vpermd_ymm_ymm_ymmm256, &[write(target), read(lower_halves), anywhere(x)]);
             }
             _ => unreachable!("{from:?} does not convert to {to:?}"),
@@ -160,7 +161,7 @@ impl Selector<'_> {
             ([_, true], _) => self.push(VEX_Vandps_ymm_ymm_ymmm256, &[write(target), read(mask), anywhere(x)]),
             ([true, _], _) => self.push(VEX_Vandnps_ymm_ymm_ymmm256, &[write(target), read(mask), anywhere(y)]),
             (_, Class::Constant(entry)) => {
-                let bytes = self.selected.constants[entry];
+                let bytes = self.selected.constants[entry].clone();
                 self.blend_dwords(target, y, x, |dword| bytes[4 * dword] != 0);
             }
             _ => self.push(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[write(target), read(y), anywhere(x), read(mask)]),

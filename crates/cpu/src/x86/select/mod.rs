@@ -1,35 +1,43 @@
 //! Instruction selection: each op of the vector IR becomes one instruction, or a few.
 
 mod arithmetic;
-mod lanes;
+mod masks;
+mod memory;
+mod shuffles;
 mod words;
 
 use iced_x86::Code;
 use rustc_hash::FxHashMap;
 
-use super::VECTOR_BYTES;
-use super::machine::{Class, Machine, Operand, Region, Selected, Use, Virtual};
+use super::Isa;
+use super::machine::{Bytes, Class, Machine, Operand, Region, Selected, Use, Virtual};
 use crate::vector::{Address, Function, Op, Statement, Type, Unary, ValueId};
 
-pub(super) fn select(function: &Function) -> Selected {
+/// Most shuffles work within blocks of this size, and an `xmm` register is the first of them.
+const BLOCK_BYTES: usize = 16;
+
+pub(super) fn select(function: &Function, isa: Isa) -> Selected {
     let values = function.types.len();
     let mut selector = Selector {
+        isa,
         types: &function.types,
         registers: vec![None; values],
         literals: vec![None; values],
         pool: FxHashMap::default(),
         selected: Selected::default(),
     };
-    selector.block(&function.body);
+    selector.statements(&function.body);
     selector.selected
 }
 
 struct Selector<'a> {
+    isa: Isa,
     types: &'a [Type],
     registers: Vec<Option<Virtual>>,
     /// The bits of constant words, and of constants that are the same in every lane.
     literals: Vec<Option<u64>>,
-    pool: FxHashMap<[u8; VECTOR_BYTES], Virtual>,
+    /// The constants, by their register file and their bytes.
+    pool: FxHashMap<(usize, Bytes), Virtual>,
     selected: Selected,
 }
 
@@ -54,8 +62,13 @@ fn half(operand: Operand) -> Operand {
     if let Operand::Full(register, usage) = operand { Operand::Half(register, usage) } else { operand }
 }
 
+/// The same operand, but only its first block.
+fn block(operand: Operand) -> Operand {
+    if let Operand::Full(register, usage) = operand { Operand::Block(register, usage) } else { operand }
+}
+
 impl Selector<'_> {
-    fn block(&mut self, statements: &[Statement]) {
+    fn statements(&mut self, statements: &[Statement]) {
         for statement in statements {
             match statement {
                 Statement::Set(value, op) => self.set(*value, op),
@@ -64,7 +77,7 @@ impl Selector<'_> {
                     let left = self.fresh(Class::Word);
                     self.copy(left, *count);
                     self.selected.code.push(Machine::Enter(Region::Loop));
-                    self.block(body);
+                    self.statements(body);
                     self.push(Code::Dec_rm64, &[update(left)]);
                     self.selected.code.push(Machine::Leave);
                 }
@@ -72,7 +85,7 @@ impl Selector<'_> {
                     let test = self.register(*test);
                     self.push(Code::Test_rm64_r64, &[read(test), read(test)]);
                     self.selected.code.push(Machine::Enter(Region::Branch));
-                    self.block(body);
+                    self.statements(body);
                     self.selected.code.push(Machine::Leave);
                 }
             }
@@ -83,7 +96,12 @@ impl Selector<'_> {
         let ty = self.ty(value);
         let known = match *op {
             Op::Parameter(position) => self.fresh(Class::Parameter(position)),
-            Op::Unary(Unary::Bitcast, x) => self.register(x),
+            Op::Unary(Unary::Bitcast, x) if !self.is_mask(ty) => self.vector(x),
+            Op::Unary(Unary::Convert, x) if self.is_mask(ty) => self.register(x),
+            Op::Constant(ref bits) if self.is_mask(ty) => {
+                let lanes = self.isa.vector_bytes() / ty.size();
+                self.constant_mask(|lane| lane < lanes && bits[lane % bits.len()] != 0)
+            }
             Op::Constant(ref bits) => {
                 self.literals[value.index()] = (bits.len() == 1).then(|| bits[0]);
                 if ty == Type::Word {
@@ -92,11 +110,16 @@ impl Selector<'_> {
                 self.constant(|byte| bits[byte / ty.size() % bits.len()].to_le_bytes()[byte % ty.size()])
             }
             _ => {
-                let class = if ty == Type::Word { Class::Word } else { Class::Vector };
+                let class = match ty {
+                    Type::Word => Class::Word,
+                    _ if self.is_mask(ty) => Class::Mask,
+                    _ => Class::Vector,
+                };
                 let target = self.registers[value.index()].unwrap_or_else(|| self.fresh(class));
-                match *op {
-                    Op::Copy(x) => self.copy(target, x),
-                    _ if ty == Type::Word => self.word_op(target, op),
+                match (op, class) {
+                    (&Op::Copy(x), _) => self.copy(target, x),
+                    (_, Class::Word) => self.word_op(target, op),
+                    (_, Class::Mask) => self.mask_op(target, ty, op),
                     _ => self.vector_op(target, ty, op),
                 }
                 target
@@ -110,14 +133,19 @@ impl Selector<'_> {
             Op::Unary(function, x) => self.unary(function, target, ty, x),
             Op::Binary(function, x, y) => self.binary(function, target, x, y),
             Op::MulAdd(x, y, z) => self.mul_add(target, x, y, z),
+            Op::Select(mask, x, y) if self.is_mask(self.ty(mask)) => self.blend_by_mask(target, mask, x, y),
             Op::Select(mask, x, y) => self.blend(target, mask, x, y),
-            Op::Shuffle(x, y, ref pattern) => self.shuffle(target, x, y, pattern),
+            Op::Shuffle(x, y, ref pattern) => {
+                let first = self.vector(x);
+                let second = if y == x { first } else { self.vector(y) };
+                self.shuffle(target, [first, second], pattern);
+            }
             Op::Broadcast(word) => self.broadcast(target, ty, word),
             Op::Load(ref cells) => self.load(target, cells),
             Op::LoadOne(address, size) => self.load_one(target, address, size),
             Op::Call(callout, ref operands) => {
                 for (position, &operand) in operands.iter().enumerate() {
-                    let operand = self.register(operand);
+                    let operand = self.vector(operand);
                     self.push(Code::VEX_Vmovups_ymmm256_ymm, &[Operand::Exchange(position), read(operand)]);
                 }
                 self.selected.code.push(Machine::Call(self.selected.callouts.len()));
@@ -164,13 +192,18 @@ impl Selector<'_> {
 
     /// The constant with these bytes.
     fn constant(&mut self, byte: impl Fn(usize) -> u8) -> Virtual {
-        let bytes = std::array::from_fn(byte);
-        if let Some(&known) = self.pool.get(&bytes) {
+        self.pooled(Class::Constant, byte)
+    }
+
+    fn pooled(&mut self, class: fn(usize) -> Class, byte: impl Fn(usize) -> u8) -> Virtual {
+        let class = class(self.selected.constants.len());
+        let key = (class.file(), (0..self.isa.vector_bytes()).map(byte).collect());
+        if let Some(&known) = self.pool.get(&key) {
             return known;
         }
-        let register = self.fresh(Class::Constant(self.selected.constants.len()));
-        self.selected.constants.push(bytes);
-        self.pool.insert(bytes, register);
+        let register = self.fresh(class);
+        self.selected.constants.push(key.1.clone());
+        self.pool.insert(key, register);
         register
     }
 

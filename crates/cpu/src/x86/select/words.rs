@@ -2,7 +2,7 @@
 
 use iced_x86::Code::*;
 
-use super::{Selector, anywhere, half, read, update, write};
+use super::{BLOCK_BYTES, Selector, anywhere, half, read, update, write};
 use crate::vector::{Binary, Op};
 use crate::x86::machine::{Operand, Virtual};
 
@@ -58,11 +58,11 @@ impl Selector<'_> {
             Op::Lane(vector, lane) => {
                 let (size, vector) = (self.ty(vector).size(), self.register(vector));
                 let (source, lane) =
-                    (self.half_holding(vector, lane * size), Operand::Byte((lane * size % 16 / size) as u8));
+                    (self.block_holding(vector, lane * size), Operand::Byte((lane * size % BLOCK_BYTES / size) as u8));
                 if size == 8 {
-                    self.push(VEX_Vpextrq_rm64_xmm_imm8, &[write(target), half(read(source)), lane]);
+                    self.push(VEX_Vpextrq_rm64_xmm_imm8, &[write(target), source, lane]);
                 } else {
-                    self.push(VEX_Vpextrd_rm32_xmm_imm8, &[half(write(target)), half(read(source)), lane]);
+                    self.push(VEX_Vpextrd_rm32_xmm_imm8, &[half(write(target)), source, lane]);
                     self.push(Movsxd_r64_rm32, &[update(target), half(read(target))]);
                 }
             }
