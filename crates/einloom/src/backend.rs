@@ -14,6 +14,7 @@ use crate::{Error, Result};
 pub(crate) enum Target {
     Reference,
     Avx2,
+    Avx512,
 }
 
 impl Target {
@@ -23,6 +24,7 @@ impl Target {
         match (settings::device().map_err(Error::settings)?, settings::isa().map_err(Error::settings)?) {
             (Device::Reference, _) => Ok(Target::Reference),
             (Device::Cpu, None | Some(Isa::Avx2)) if einloom_cpu::avx2().is_some() => Ok(Target::Avx2),
+            (Device::Cpu, Some(Isa::Avx512)) if einloom_cpu::avx512().is_some() => Ok(Target::Avx512),
             (Device::Cpu, None) => {
                 static NOTICE: Once = Once::new();
                 NOTICE.call_once(|| {
@@ -32,8 +34,12 @@ impl Target {
                 });
                 Ok(Target::Reference)
             }
-            (Device::Cpu, Some(Isa::Avx2)) => unmet("EINLOOM_ISA is avx2, but this processor lacks it".into()),
-            (Device::Cpu, Some(isa)) => unmet(format!("EINLOOM_ISA is {isa}, but this build generates only avx2")),
+            (Device::Cpu, Some(isa @ (Isa::Avx2 | Isa::Avx512))) => {
+                unmet(format!("EINLOOM_ISA is {isa}, but this processor lacks it"))
+            }
+            (Device::Cpu, Some(isa)) => {
+                unmet(format!("EINLOOM_ISA is {isa}, but this build generates only avx2 and avx512"))
+            }
             (device, _) => unmet(format!("EINLOOM_DEVICE is {device}, but this build has only cpu and reference")),
         }
     }
@@ -42,6 +48,7 @@ impl Target {
         match self {
             Target::Reference => None,
             Target::Avx2 => einloom_cpu::avx2(),
+            Target::Avx512 => einloom_cpu::avx512(),
         }
     }
 

@@ -113,11 +113,23 @@ fn a_failed_call_leaves_the_state_as_it_was() {
     for (settings, cause) in [
         (Settings::new().threads(0), "EINLOOM_THREADS"),
         (Settings::new().device(Device::Cuda), "EINLOOM_DEVICE is cuda"),
-        (Settings::new().device(Device::Cpu).isa(Isa::Avx512), "EINLOOM_ISA is avx512"),
+        (Settings::new().device(Device::Cpu).isa(Isa::Portable), "EINLOOM_ISA is portable"),
     ] {
         let error = settings.scope(|| step.call(&mut x, &())).unwrap_err();
         assert!(error.kind() == ErrorKind::Settings && error.to_string().contains(cause), "{error}");
         assert_close(&x, &[1]);
+    }
+}
+
+#[test]
+fn avx512_runs_when_asked_for_or_is_refused() {
+    let settings = Settings::new().device(Device::Cpu).isa(Isa::Avx512);
+    let outcome = settings.scope(|| jit(|x: &Tensor| x * x).call(&floats([2., 3.])));
+    if einloom_cpu::avx512().is_some() {
+        assert_close(&outcome.unwrap(), &[4, 9]);
+    } else {
+        let error = outcome.unwrap_err().to_string();
+        assert!(error.contains("EINLOOM_ISA is avx512, but this processor lacks it"), "{error}");
     }
 }
 
