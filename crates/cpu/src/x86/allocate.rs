@@ -165,7 +165,7 @@ impl Allocator<'_> {
             }
         }
         for held in self.holders.iter().flatten() {
-            self.saved[held.index()] &= !demand.outer.get(&held).is_some_and(|&(_, written)| written);
+            self.saved[held.index()] &= !demand.outer.get(held).is_some_and(|&(_, written)| written);
         }
         let (label, saved) =
             (self.position, self.holders.iter().flatten().map(|&held| (held, self.saved[held.index()])).collect());

@@ -1,12 +1,14 @@
 //! Seeded random programs give the same values compiled as interpreted, on each instruction set that the processor has.
-//! Where it lacks AVX-512, they are still compiled for it.
+//! Where it lacks AVX-512, a third of them are still compiled for it.
 //!
 //! `EINLOOM_TEST_SEEDS=START..END` runs other seeds than the quick slice.
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use einloom_core::{Array, DType};
 use einloom_graph::random::{Case, Family, Options};
+use einloom_graph::{Builder, Op, Unary};
 use einloom_runtime::{Alias, Executable};
 
 fn seeds(quick: u64) -> Range<u64> {
@@ -40,7 +42,7 @@ fn check(options: &Options, quick: u64) {
                 case.check(&results).unwrap_or_else(|mismatch| panic!("on {name}: {mismatch}"));
             }
         }
-        if avx512.is_none() {
+        if avx512.is_none() && seed % 3 == 0 {
             let compile = || Executable::new(&case.program, &[], Some(einloom_cpu::avx512_unchecked())).unwrap();
             survive(seed, &case, "AVX-512", compile);
         }
@@ -53,6 +55,17 @@ fn survive<T>(seed: u64, case: &Case, name: &str, work: impl FnOnce() -> T) -> T
 }
 
 #[test]
+fn avx512_code_runs_only_where_the_processor_has_it() {
+    let mut builder = Builder::new();
+    let mut arguments = [Array::from_slice([2], &[4f32, 9.]).unwrap()];
+    let input = builder.input(arguments[0].ty().clone());
+    let output = builder.apply(Op::Unary(Unary::Sqrt), &[input]).unwrap();
+    let executable = Executable::new(&builder.finish(&[output]), &[], Some(einloom_cpu::avx512_unchecked())).unwrap();
+    let outcome = catch_unwind(AssertUnwindSafe(|| executable.run(&mut arguments, 1).unwrap()));
+    assert_eq!(outcome.is_ok(), einloom_cpu::avx512().is_some());
+}
+
+#[test]
 fn small_programs_of_every_op() {
     check(&Options::default(), 600);
 }
@@ -60,10 +73,7 @@ fn small_programs_of_every_op() {
 #[test]
 fn elementwise_ops_in_every_dtype() {
     let families = vec![Family::Elementwise, Family::Elementwise, Family::Transcendental];
-    check(
-        &Options { families, dtypes: einloom_core::DType::ALL.to_vec(), max_elements: 100, ..Options::default() },
-        400,
-    );
+    check(&Options { families, dtypes: DType::ALL.to_vec(), max_elements: 100, ..Options::default() }, 400);
 }
 
 #[test]

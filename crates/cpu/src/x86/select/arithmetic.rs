@@ -4,6 +4,7 @@ use iced_x86::Code::*;
 
 use super::{Selector, anywhere, full, half, read, update, write};
 use crate::vector::{Binary, Type, Unary, ValueId};
+use crate::x86::Isa;
 use crate::x86::machine::{Class, Operand, Virtual};
 
 /// In a rounding mode: raise no exception.
@@ -26,7 +27,10 @@ impl Selector<'_> {
                 return self.push(code, &[write(target), anywhere(x)]);
             }
             Unary::FromHalf => {
-                let packed = self.pack(x, 2);
+                let packed = match self.isa {
+                    Isa::Avx2 => self.pack(x, 2),
+                    Isa::Avx512 => self.temporary(EVEX_Vpmovdw_ymmm256_k1z_zmm, half, &[read(x)]),
+                };
                 return self.push(VEX_Vcvtph2ps_ymm_xmmm128, &[write(target), half(anywhere(packed))]);
             }
             Unary::ToHalf => {
