@@ -5,10 +5,11 @@
 The compiler must win by mechanism, so these should show the same lead.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import compare
 import workloads
+from ops import Ops, SimulationOps, Tensor
 from workloads import Workload, labels, normal, weight
 
 
@@ -27,7 +28,7 @@ def attention() -> Workload:
 
 
 def gated_rms_norm() -> Workload:
-    def function(ops: Any, x: Any, gate: Any, gain: Any) -> Any:
+    def function(ops: Ops, x: Tensor, gate: Tensor, gain: Tensor) -> Tensor:
         y = x * ops.gelu(gate)
         return y * ops.rsqrt((y * y).mean(-1)[:, None] + 1e-6) * gain
 
@@ -35,7 +36,7 @@ def gated_rms_norm() -> Workload:
 
 
 def channel_norm() -> Workload:
-    def function(ops: Any, x: Any) -> Any:
+    def function(ops: Ops, x: Tensor) -> Tensor:
         centred = x - x.mean((0, 2, 3))[:, None, None]
         return centred * ops.rsqrt((centred * centred).mean((0, 2, 3)) + 1e-5)[:, None, None]
 
@@ -43,7 +44,7 @@ def channel_norm() -> Workload:
 
 
 def soft_assignment() -> Workload:
-    def function(ops: Any, points: Any, centres: Any) -> Any:
+    def function(ops: Ops, points: Tensor, centres: Tensor) -> Tensor:
         offset = points[:, None, :] - centres[None, :, :]
         return ops.softmax(-(offset * offset).sum(-1))
 
@@ -51,8 +52,8 @@ def soft_assignment() -> Workload:
 
 
 def wave() -> Workload:
-    def function(ops: Any, height: Any, speed: Any) -> Any:
-        def step(state: Any) -> Any:
+    def function(ops: SimulationOps, height: Tensor, speed: Tensor) -> Tensor:
+        def step(state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
             height, speed = state
             pull = sum(ops.roll(height, shift, axis) for shift in (1, -1) for axis in (0, 1)) - 4 * height
             speed = speed + 0.1 * (pull - ops.sin(height))
@@ -64,7 +65,7 @@ def wave() -> Workload:
 
 
 def small_cnn() -> Workload:
-    def loss(ops: Any, parameters: Any, x: Any, y: Any) -> Any:
+    def loss(ops: Ops, parameters: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
         w1, b1, w2, b2, w3, b3 = parameters
         x = ops.relu(ops.conv(x, w1, b1))
         x = ops.max_pool(ops.relu(ops.conv(x, w2, b2)))
@@ -76,7 +77,7 @@ def small_cnn() -> Workload:
     return Workload("train", loss, [normal(23, 3, 22, 22), labels(11, 23)], parameters)
 
 
-AWKWARD = {
+AWKWARD: dict[str, Callable[[], Workload]] = {
     "matmul_517": lambda: workloads.matmul(517, 197, 1031),
     "batched_matmul": batched_matmul,
     "conv_45": convolution,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from mpmath import mp  # type: ignore[import-untyped]
+from mpmath import mp
 
 Real = Any
 NODES = 160
@@ -46,10 +46,7 @@ def coefficients(fit: Fit, bits: int) -> list[Real]:
     angles = (mp.pi * (2 * k + 1) / (4 * NODES) for k in range(NODES))
     forms = (fit.form(start + (end - start) * mp.sin(angle) ** 2) for angle in angles)
     centre = fit.centres[bits == DOUBLE]
-    rows = [
-        (v - centre, factor / exact, 1 - offset / exact)
-        for v, offset, factor, exact in forms
-    ]
+    rows = [(v - centre, factor / exact, 1 - offset / exact) for v, offset, factor, exact in forms]
     moments = [mp.fsum(w * w * v**k for v, w, _ in rows) for k in range(80)]
     targets = [mp.fsum(w * y * v**k for v, w, y in rows) for k in range(40)]
 
@@ -177,14 +174,11 @@ def literal(value: Real, bits: int) -> str:
 
 
 def main() -> None:
-    print(
-        "//! Coefficients, lowest power first, as `scripts/fit_maths.py` prints them."
-    )
+    print("//! Coefficients, lowest power first, as `scripts/fit_maths.py` prints them.")
     print("\nuse super::polynomial::Polynomial;")
     for fit in FITS:
         single, double = (
-            ", ".join(literal(value, bits) for value in coefficients(fit, bits))
-            for bits in (SINGLE, DOUBLE)
+            ", ".join(literal(value, bits) for value in coefficients(fit, bits)) for bits in (SINGLE, DOUBLE)
         )
         print(f"\n/// {fit.doc}\npub(super) const {fit.name}: Polynomial =")
         print(f"Polynomial {{ centres: {list(fit.centres)},")
