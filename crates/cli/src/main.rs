@@ -4,6 +4,7 @@
 
 mod stablehlo;
 mod train;
+mod tuning;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -26,6 +27,8 @@ enum Command {
     Inspect(stablehlo::inspect::Options),
     /// Print a StableHLO program, or its gradient, as einloom writes StableHLO
     Export(stablehlo::export::Options),
+    /// Show or clear the tuner's cache
+    Cache(tuning::Options),
 }
 
 /// A failure whose causes are in the command's results, which must end with their own last line.
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
         Command::Check(options) => stablehlo::check::run(&options, out),
         Command::Inspect(options) => stablehlo::inspect::run(&options, out),
         Command::Export(options) => stablehlo::export::run(&options, out),
+        Command::Cache(options) => tuning::run(&options, out),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -95,6 +95,8 @@ pub struct Settings {
     device: Option<Device>,
     isa: Option<Isa>,
     cache_dir: Option<PathBuf>,
+    tune: Option<bool>,
+    schedule: Option<usize>,
 }
 
 static INSTALLED: RwLock<Settings> = RwLock::new(Settings::new());
@@ -106,7 +108,7 @@ thread_local! {
 impl Settings {
     /// Settings that change nothing.
     pub const fn new() -> Settings {
-        Settings { threads: None, device: None, isa: None, cache_dir: None }
+        Settings { threads: None, device: None, isa: None, cache_dir: None, tune: None, schedule: None }
     }
 
     /// The counterpart of `EINLOOM_THREADS`.
@@ -127,6 +129,16 @@ impl Settings {
     /// The counterpart of `EINLOOM_CACHE_DIR`.
     pub fn cache_dir(self, directory: impl Into<PathBuf>) -> Settings {
         Settings { cache_dir: Some(directory.into()), ..self }
+    }
+
+    /// The counterpart of `EINLOOM_TUNE`.
+    pub fn tune(self, tune: bool) -> Settings {
+        Settings { tune: Some(tune), ..self }
+    }
+
+    /// The counterpart of `EINLOOM_SCHEDULE`.
+    pub fn schedule(self, candidate: usize) -> Settings {
+        Settings { schedule: Some(candidate), ..self }
     }
 
     /// Applies these choices to the whole process, from now on.
@@ -156,6 +168,8 @@ impl Settings {
             device: self.device.or(outer.device),
             isa: self.isa.or(outer.isa),
             cache_dir: self.cache_dir.or_else(|| outer.cache_dir.clone()),
+            tune: self.tune.or(outer.tune),
+            schedule: self.schedule.or(outer.schedule),
         }
     }
 }
@@ -184,14 +198,36 @@ pub fn isa() -> Result<Option<Isa>, SettingsError> {
     chosen(|settings| settings.isa).map_or_else(|| ENVIRONMENT.clone(), |isa| Ok(Some(isa)))
 }
 
-/// The folder for caches, made if it is missing: by default, `einloom` in the platform's own.
-pub fn cache_dir() -> Result<PathBuf, SettingsError> {
+/// Whether compiling times the schedules of large kernels that have not been tuned yet: by default, not.
+pub fn tune() -> bool {
+    static ENVIRONMENT: LazyLock<bool> = LazyLock::new(|| flag("EINLOOM_TUNE", false));
+    chosen(|settings| settings.tune).unwrap_or_else(|| *ENVIRONMENT)
+}
+
+/// The candidate schedule that every kernel must take, whatever tuning has found: by default, none. Zero is the
+/// heuristic's, and a kernel with too few takes its last.
+pub fn schedule() -> Result<Option<usize>, SettingsError> {
+    static ENVIRONMENT: LazyLock<Result<Option<usize>, SettingsError>> = LazyLock::new(|| {
+        let (setting, expected) = ("EINLOOM_SCHEDULE", "a number from 0".into());
+        let parse = |given: String| given.parse().map_err(|_| SettingsError::Malformed { setting, expected, given });
+        variable(setting).map(parse).transpose()
+    });
+    chosen(|settings| settings.schedule).map_or_else(|| ENVIRONMENT.clone(), |candidate| Ok(Some(candidate)))
+}
+
+/// The folder for caches, which may not exist: by default, `einloom` in the platform's own.
+pub fn cache_path() -> Result<PathBuf, SettingsError> {
     static ENVIRONMENT: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         let given = env::var_os("EINLOOM_CACHE_DIR").filter(|path| !path.is_empty());
         given.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("einloom")))
     });
     let directory = chosen(|settings| settings.cache_dir.clone()).or_else(|| ENVIRONMENT.clone());
-    let directory = directory.ok_or_else(|| SettingsError::CacheDirectory("the platform has none".into()))?;
+    directory.ok_or_else(|| SettingsError::CacheDirectory("the platform has none".into()))
+}
+
+/// The folder at [`cache_path`], made if it is missing.
+pub fn cache_dir() -> Result<PathBuf, SettingsError> {
+    let directory = cache_path()?;
     match fs::create_dir_all(&directory) {
         Ok(()) => Ok(directory),
         Err(error) => Err(SettingsError::CacheDirectory(format!("{}: {error}", directory.display()))),

@@ -7,7 +7,7 @@ use einloom_core::{Array, ArrayType};
 use einloom_graph::Program;
 use einloom_runtime::{Alias, Backend, Executable};
 
-use crate::{Error, Result};
+use crate::{Error, Result, tuning};
 
 /// What programs are compiled for. It is part of every cache's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +53,7 @@ impl Target {
     }
 
     pub(crate) fn compile(self, program: &Program, aliases: &[Alias]) -> Result<Executable> {
-        Executable::new(program, aliases, self.backend()).map_err(Error::execution)
+        Executable::tuned(program, aliases, self.backend(), &tuning::current(self)?).map_err(Error::execution)
     }
 }
 

@@ -49,11 +49,13 @@ pub mod nn;
 mod ops;
 pub mod optim;
 pub mod primitive;
+mod profile;
 mod random;
 pub mod stablehlo;
 mod tensor;
 mod transform;
 mod tree;
+pub mod tuning;
 
 pub use einloom_core::{
     ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Padding, ParseTypeError,
@@ -63,6 +65,7 @@ pub use einloom_core::{
 pub use einloom_derive::Tree;
 pub use error::{Error, ErrorKind, Result};
 pub use ops::{ConvOptions, Operand, Over, keep};
+pub use profile::{KernelProfile, Profile};
 pub use random::Key;
 pub use tensor::Tensor;
 pub use transform::{Jit, JitMut, Stage, grad, jit, jit_mut, value_and_grad};

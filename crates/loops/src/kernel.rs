@@ -6,6 +6,7 @@ use std::fmt::{self, Display, Formatter};
 use crate::arrays::{Arrays, Origin, Table};
 use crate::fusion::cost::TASK_CYCLES;
 use crate::fusion::group::Group;
+use crate::fusion::tile::Tiling;
 use crate::plan::arena::{self, Lifetime};
 use crate::routine::{Effects, indented, list};
 use crate::schedule::nest::nest;
@@ -89,8 +90,14 @@ impl Work {
 }
 
 impl Launch {
-    pub(crate) fn new(group: &Group, arrays: &mut Arrays, stored: &Table<usize>, target: &Target) -> Launch {
-        let (grid, stages, scratch) = group.tiling.apply(group, arrays);
+    pub(crate) fn new(
+        group: &Group,
+        tiling: &Tiling,
+        arrays: &mut Arrays,
+        stored: &Table<usize>,
+        target: &Target,
+    ) -> Launch {
+        let (grid, stages, scratch) = tiling.apply(group, arrays);
         let mut nests: Vec<Assignment> = stages.into_iter().map(|stage| nest(stage, arrays, target)).collect();
 
         let lifetimes: Vec<Lifetime> = (scratch.iter())

@@ -24,6 +24,6 @@ pub use assignment::{
 pub use fusion::inline;
 pub use kernel::{Kernel, Launch, Place, Work};
 pub use lower::{TooMuchWork, lower};
-pub use plan::{Location, Plan};
+pub use plan::{Chooser, Location, Offer, Plan};
 pub use routine::{Alias, Effects, Routine, Statement};
 pub use target::Target;

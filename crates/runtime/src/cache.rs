@@ -61,6 +61,11 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         state.entries.insert(key, Entry { value, bytes, last_use: state.clock });
     }
 
+    /// The sum of the entries' sizes.
+    pub fn bytes(&self) -> usize {
+        self.lock().bytes
+    }
+
     fn lock(&self) -> MutexGuard<'_, State<K, V>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -7,7 +7,7 @@ use einloom_loops::{Alias, Work};
 use crate::executor::Executor;
 use crate::pipeline::{check_aliases, plan};
 use crate::profile::{KernelProfile, Tally};
-use crate::{Backend, RuntimeError};
+use crate::{Backend, RuntimeError, Tuning};
 
 /// A compiled program, or one that runs on the reference interpreter.
 pub struct Executable {
@@ -22,15 +22,37 @@ enum Engine {
 }
 
 impl Executable {
-    /// Compiles `program`, or with no back end, prepares to interpret it.
+    /// Compiles `program` with the heuristic's schedules, or with no back end, prepares to interpret it.
     pub fn new(
         program: &Program,
         aliases: &[Alias],
         backend: Option<&dyn Backend>,
     ) -> Result<Executable, RuntimeError> {
+        Executable::build(program, aliases, backend, None)
+    }
+
+    /// As [`new`](Self::new), with the schedules that `tuning` leads to.
+    pub fn tuned(
+        program: &Program,
+        aliases: &[Alias],
+        backend: Option<&dyn Backend>,
+        tuning: &Tuning<'_>,
+    ) -> Result<Executable, RuntimeError> {
+        Executable::build(program, aliases, backend, Some(tuning))
+    }
+
+    fn build(
+        program: &Program,
+        aliases: &[Alias],
+        backend: Option<&dyn Backend>,
+        tuning: Option<&Tuning<'_>>,
+    ) -> Result<Executable, RuntimeError> {
         check_aliases(program, aliases)?;
         let engine = match backend {
-            Some(backend) => Engine::Compiled(Executor::new(plan(program, aliases, backend)?, program, backend)?),
+            Some(backend) => {
+                let plan = plan(program, aliases, backend, tuning)?;
+                Engine::Compiled(Executor::new(plan, program.output_types().cloned(), backend)?)
+            }
             None => Engine::Reference(program.clone()),
         };
         Ok(Executable { inputs: program.input_types().cloned().collect(), aliases: aliases.to_vec(), engine })

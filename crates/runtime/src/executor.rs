@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use einloom_core::{Array, ArrayType, Axes, Storage};
-use einloom_graph::{Op, Program, evaluate};
+use einloom_graph::{Op, evaluate};
 use einloom_loops::{Alias, ArrayId, Effects, Launch, Location, Place, Plan, Statement, Work};
 use smallvec::SmallVec;
 
@@ -62,8 +62,12 @@ struct Needs {
 }
 
 impl Executor {
-    pub fn new(plan: Plan, program: &Program, backend: &dyn Backend) -> Result<Executor, RuntimeError> {
-        let mut outputs: Vec<_> = program.output_types().map(|ty| (ty.clone(), None)).collect();
+    pub fn new(
+        plan: Plan,
+        outputs: impl IntoIterator<Item = ArrayType>,
+        backend: &dyn Backend,
+    ) -> Result<Executor, RuntimeError> {
+        let mut outputs: Vec<_> = outputs.into_iter().map(|ty| (ty, None)).collect();
         plan.in_place.iter().for_each(|alias| outputs[alias.output].1 = Some(alias.input));
         let overwritten = |step: &Statement<Launch, Plan>| {
             let input = |array: ArrayId| {

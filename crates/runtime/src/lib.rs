@@ -10,6 +10,7 @@ mod executor;
 mod pipeline;
 mod pool;
 mod profile;
+mod tuning;
 
 pub use backend::{Backend, Code};
 pub use cache::Cache;
@@ -18,3 +19,4 @@ pub use error::RuntimeError;
 pub use executable::Executable;
 pub use pipeline::{Stage, describe};
 pub use profile::KernelProfile;
+pub use tuning::{Decisions, Entry, Key, Listing, Store, Tuning};

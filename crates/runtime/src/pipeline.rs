@@ -1,9 +1,10 @@
 //! The stages from a program to a plan, and each as text.
 
 use einloom_graph::{Program, rewrite};
-use einloom_loops::{Alias, Plan, Routine};
+use einloom_loops::{Alias, Offer, Plan, Routine};
 
-use crate::{Backend, RuntimeError};
+use crate::tuning::Tuner;
+use crate::{Backend, RuntimeError, Tuning};
 
 /// A form that a program takes on its way to code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,15 +25,16 @@ pub fn describe(
     program: &Program,
     aliases: &[Alias],
     backend: Option<&dyn Backend>,
+    tuning: &Tuning<'_>,
     stage: Stage,
 ) -> Result<String, RuntimeError> {
     check_aliases(program, aliases)?;
     Ok(match (stage, backend) {
         (Stage::Graph, _) => rewrite::simplify(program).to_string(),
         (Stage::Assignments, _) => routine(program, aliases)?.to_string(),
-        (Stage::Loops, Some(backend)) => plan(program, aliases, backend)?.to_string(),
+        (Stage::Loops, Some(backend)) => plan(program, aliases, backend, Some(tuning))?.to_string(),
         (Stage::Asm, Some(backend)) => {
-            let plan = plan(program, aliases, backend)?;
+            let plan = plan(program, aliases, backend, Some(tuning))?;
             let listings = plan.launches().into_iter().map(|launch| backend.disassemble(&launch.kernel));
             listings.enumerate().map(|(position, listing)| format!("kernel {position}:\n{listing}\n")).collect()
         }
@@ -52,8 +54,15 @@ pub(crate) fn check_aliases(program: &Program, aliases: &[Alias]) -> Result<(), 
     Ok(())
 }
 
-pub(crate) fn plan(program: &Program, aliases: &[Alias], backend: &dyn Backend) -> Result<Plan, RuntimeError> {
-    Ok(Plan::new(routine(program, aliases)?, &backend.target()))
+pub(crate) fn plan(
+    program: &Program,
+    aliases: &[Alias],
+    backend: &dyn Backend,
+    tuning: Option<&Tuning<'_>>,
+) -> Result<Plan, RuntimeError> {
+    let tuner = tuning.map(Tuner::new);
+    let chooser = |offer: &mut Offer<'_>| tuner.as_ref().map_or(0, |tuner| tuner.choose(offer, backend));
+    Ok(Plan::new(routine(program, aliases)?, &backend.target(), &chooser))
 }
 
 fn routine(program: &Program, aliases: &[Alias]) -> Result<Routine, RuntimeError> {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Inputs, Subject, array_name};
+use crate::tuning::Tune;
 
 /// The flags of `einloom run`.
 #[derive(clap::Args)]
@@ -14,6 +15,8 @@ pub struct Options {
     subject: Subject,
     #[command(flatten)]
     inputs: Inputs,
+    #[command(flatten)]
+    tune: Tune,
     /// Where to save the results, as the arrays arr_0, arr_1, ...
     #[arg(long, value_name = "OUT.npz")]
     outputs: Option<PathBuf>,
@@ -21,6 +24,7 @@ pub struct Options {
 
 /// Runs the command, and writes each result's type and first elements to `out`.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
+    options.tune.install();
     let results = options.inputs.blame(options.subject.load()?.call(&options.inputs.read()?))?;
     let named = || (0..).map(array_name).zip(&results);
     if let Some(path) = &options.outputs {

@@ -17,6 +17,7 @@ use einloom::Key;
 use self::dataset::Dataset;
 use self::fit::{Schedule, fit, score};
 use self::model::{Architecture, Model};
+use crate::tuning::Tune;
 
 const CHECKPOINT: &str = "model.safetensors";
 const PLOT: &str = "loss.svg";
@@ -49,6 +50,8 @@ pub struct Options {
     /// The folder for model.safetensors and loss.svg
     #[arg(long, value_name = "DIR", default_value = "out")]
     out: PathBuf,
+    #[command(flatten)]
+    tune: Tune,
     /// Print the results as one JSON object
     #[arg(long)]
     json: bool,
@@ -56,6 +59,7 @@ pub struct Options {
 
 /// Runs the command, and writes its results to `out`.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
+    options.tune.install();
     let data = options.data.as_deref().map_or_else(Dataset::digits, idx_folder::read)?;
     let [for_weights, for_order] = Key::new(options.seed).split();
     let model = Model::new(options.model, &for_weights, &data)?;

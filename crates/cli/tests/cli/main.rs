@@ -2,6 +2,7 @@
 
 mod stablehlo;
 mod train;
+mod tuning;
 
 use std::path::Path;
 use std::process::Command;

@@ -3,3 +3,4 @@
 
 mod maths;
 mod random_programs;
+mod schedules;

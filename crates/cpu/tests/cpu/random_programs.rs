@@ -11,7 +11,7 @@ use einloom_graph::random::{Case, Family, Options};
 use einloom_graph::{Builder, Op, Unary};
 use einloom_runtime::{Alias, Executable};
 
-fn seeds(quick: u64) -> Range<u64> {
+pub fn seeds(quick: u64) -> Range<u64> {
     let Ok(range) = std::env::var("EINLOOM_TEST_SEEDS") else { return 0..quick };
     let (start, end) = range.split_once("..").expect("the seeds are START..END");
     start.parse().unwrap()..end.parse().unwrap()

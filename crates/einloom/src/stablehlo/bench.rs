@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Function;
 use crate::backend::{self, Target};
-use crate::{Error, Result, Tensor};
+use crate::{Error, Profile, Result, Tensor};
 
 /// Enough for a median, however slow the function is.
 const MIN_RUNS: usize = 3;
@@ -24,6 +24,12 @@ pub struct Benchmark {
 }
 
 impl Function {
+    /// Runs the function as [`bench`](Function::bench) does, for about `duration`, and times each kernel.
+    pub fn profile(&self, arguments: &[Tensor], duration: Duration) -> Result<Profile> {
+        let arrays = self.arrays(arguments)?;
+        Profile::measure(&self.compile(Target::current()?)?, &self.aliases, arrays, duration)
+    }
+
     /// Compiles the function afresh, runs it once, and then times runs for about `duration`.
     ///
     /// Every run does all the work. A result that `tf.aliasing_output` pairs with an argument is computed in that

@@ -16,8 +16,8 @@ use crate::{Error, Result};
 /// A pending graph of more ops than this is computed, which bounds its memory and the time to compile it.
 const MAX_PENDING: usize = 512;
 
-/// The memory that programs compiled outside `jit` may keep.
-const CACHE_BYTES: usize = 64 << 20;
+/// The memory that programs compiled outside `jit` may keep. Unit tests have little, so as to fill it.
+const CACHE_BYTES: usize = if cfg!(test) { 64 << 10 } else { 64 << 20 };
 
 type Programs = Cache<(Target, Program), Arc<Executable>>;
 
@@ -94,4 +94,32 @@ fn compiled(program: Program) -> Result<Arc<Executable>> {
     let cost = backend::cost(&key.1, &executable);
     PROGRAMS.insert(key, executable.clone(), cost);
     Ok(executable)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One test, since all share the one cache.
+    #[test]
+    fn endless_steps_keep_memory_bounded() {
+        let x = Tensor::from([1, 2, 3]);
+        let step = |scalar: i32| {
+            drop(&x - scalar);
+            assert_eq!((&x * scalar).sum(..).item::<i32>().unwrap(), 6 * scalar);
+            (PROGRAMS.bytes(), Arc::strong_count(&x.node))
+        };
+        let first = step(2);
+        (3..10_000).for_each(|scalar| assert_eq!(step(scalar), first));
+
+        let doubled = &x + &x;
+        let (program, _) = Graph::behind(&[&doubled], |_, _| true).program(&[], &[&doubled], Scalars::Arguments);
+        let oldest = Arc::downgrade(&compiled(program).unwrap());
+        assert!(oldest.upgrade().is_some());
+        for length in 1..=300 {
+            (Tensor::from_slice([length], &vec![1; length]) + 1).evaluate().unwrap();
+            assert!(PROGRAMS.bytes() <= CACHE_BYTES);
+        }
+        assert!(oldest.upgrade().is_none());
+    }
 }

@@ -1,6 +1,7 @@
 //! One compiled form of a jitted function, on flat lists of tensors.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use einloom_core::{Array, ArrayType, DType};
 use einloom_graph::{Builder, Program, rewrite};
@@ -10,7 +11,7 @@ use crate::backend::{self, Target};
 use crate::tensor::evaluate;
 use crate::tensor::graph::Scalars;
 use crate::tensor::tracing::Trace;
-use crate::{Error, Result, Tensor};
+use crate::{Error, Profile, Result, Tensor, tuning};
 
 /// A form that a program takes on its way to machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +35,8 @@ impl Stage {
             Stage::Loops => einloom_runtime::Stage::Loops,
             Stage::Asm => einloom_runtime::Stage::Asm,
         };
-        einloom_runtime::describe(program, aliases, target.backend(), stage).map_err(Error::execution)
+        einloom_runtime::describe(program, aliases, target.backend(), &tuning::current(target)?, stage)
+            .map_err(Error::execution)
     }
 }
 
@@ -84,6 +86,14 @@ impl Compiled {
         let mut results = backend::run(&self.executable, &mut loan.arrays)?.into_iter();
         self.aliases.iter().zip(&mut results).for_each(|(alias, array)| loan.update(alias.input, array));
         Ok(results.map(Tensor::from_array))
+    }
+
+    /// Profiles runs on a copy of `leaves`, which are the state's and then the arguments'.
+    pub(super) fn profile(&self, leaves: &[&Tensor], duration: Duration) -> Result<Profile> {
+        evaluate(leaves)?;
+        let mut arrays = leaves.iter().map(|leaf| leaf.array().cloned()).collect::<Result<Vec<_>>>()?;
+        arrays.extend_from_slice(&self.captured);
+        Profile::measure(&self.executable, &self.aliases, arrays, duration)
     }
 
     pub(super) fn kernel_count(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use einloom_runtime::Cache;
 
@@ -10,7 +11,7 @@ use crate::backend::Target;
 use crate::tensor::evaluate;
 use crate::tensor::tracing::{Trace, TraceId};
 use crate::tree::{Structure, refill};
-use crate::{Result, Tensor, Tree};
+use crate::{Profile, Result, Tensor, Tree};
 
 /// The memory that the compiled forms of one function may keep.
 const CACHE_BYTES: usize = 256 << 20;
@@ -61,6 +62,11 @@ impl<A: Tree, R: Tree, F: Fn(&A) -> R> Jit<A, R, F> {
         Ok(self.form(arguments)?.compiled.kernel_count())
     }
 
+    /// Runs the function for about `duration`, and times each kernel.
+    pub fn profile(&self, arguments: &A, duration: Duration) -> Result<Profile> {
+        self.form(arguments)?.compiled.profile(&arguments.leaves(), duration)
+    }
+
     /// The text of the program for such arguments, at one stage of compiling.
     pub fn describe(&self, arguments: &A, stage: Stage) -> Result<String> {
         self.form(arguments)?.compiled.describe(stage)
@@ -92,6 +98,12 @@ impl<S: Tree, A: Tree, R: Tree, F: Fn(&mut S, &A) -> R> JitMut<S, A, R, F> {
     /// How many kernels a call with such state and arguments runs.
     pub fn kernel_count(&self, state: &S, arguments: &A) -> Result<usize> {
         Ok(self.forms.get(&self.function, state, arguments, &mut Vec::new())?.compiled.kernel_count())
+    }
+
+    /// Runs the function on a copy of the state for about `duration`, and times each kernel.
+    pub fn profile(&self, state: &S, arguments: &A, duration: Duration) -> Result<Profile> {
+        let mut leaves = Vec::new();
+        self.forms.get(&self.function, state, arguments, &mut leaves)?.compiled.profile(&leaves, duration)
     }
 
     /// The text of the program for such state and arguments, at one stage of compiling.
@@ -183,5 +195,31 @@ impl<S: Tree, R: Tree> Form<S, R> {
             new_state: Tree::map(&new_state, Tensor::zeros_like),
             result: result.map(Tensor::zeros_like),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn new_values_share_a_form_and_new_lengths_push_old_ones_out() {
+        const BOUND: usize = 64 << 10;
+        let traces = Cell::new(0);
+        let mut increment = jit(|x: &Tensor| {
+            traces.update(|count| count + 1);
+            x + 1
+        });
+        increment.forms.cache = Cache::new(BOUND);
+        (0..10_000).for_each(|step| drop(increment.call(&Tensor::scalar(step)).unwrap()));
+        assert_eq!(traces.get(), 1);
+        for length in 1..=300 {
+            increment.call(&Tensor::from_slice([length], &vec![1; length])).unwrap();
+            assert!(increment.forms.cache.bytes() <= BOUND);
+        }
+        increment.call(&Tensor::scalar(0)).unwrap();
+        assert_eq!(traces.get(), 302);
     }
 }

@@ -170,3 +170,15 @@ fn elementwise_ops_fuse_into_one_kernel_that_can_be_printed() {
         assert!(texts[0].contains("exp") && texts[3].contains("ymm"), "{texts:#?}");
     });
 }
+
+#[test]
+fn a_profile_covers_every_kernel_and_leaves_the_state_alone() {
+    let step = jit_mut(|total: &mut Tensor, x: &Tensor| *total += x.exp());
+    let (total, x) = (floats([1., 2.]), floats([0., 0.]));
+    let profile = step.profile(&total, &x, std::time::Duration::ZERO).unwrap();
+    assert_eq!((profile.kernels.len(), profile.runs), (step.kernel_count(&total, &x).unwrap(), 3));
+    for kernel in &profile.kernels {
+        assert_eq!((kernel.ops.join(" "), kernel.launches, kernel.flops), ("exp add".into(), 1, 4.0));
+    }
+    assert_close(&total, &[1, 2]);
+}

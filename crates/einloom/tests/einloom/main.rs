@@ -15,4 +15,5 @@ mod schedules;
 mod stablehlo;
 mod storage;
 mod training;
+mod tuning;
 mod values;

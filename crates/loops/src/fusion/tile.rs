@@ -19,7 +19,7 @@ const HOPELESS: f64 = 2.0;
 /// A size of tile along each shared axis.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tiling {
-    sizes: Vec<usize>,
+    pub sizes: Vec<usize>,
     /// The estimated time of the group.
     pub cycles: f64,
 }

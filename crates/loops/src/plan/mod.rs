@@ -2,6 +2,7 @@
 
 pub(crate) mod arena;
 mod buffers;
+mod offer;
 
 use std::fmt::{self, Display, Formatter};
 
@@ -9,6 +10,7 @@ use einloom_core::{Array, ArrayType};
 
 use self::arena::Lifetime;
 use self::buffers::Buffers;
+pub use self::offer::{Chooser, Offer};
 use crate::fusion::group::group;
 use crate::routine::{indented, writer_counts};
 use crate::schedule::schedule;
@@ -46,13 +48,16 @@ pub struct Plan {
 
 impl Plan {
     /// Schedules the assignments of `routine`, groups them into kernels, and assigns buffers.
-    pub fn new(routine: Routine, target: &Target) -> Plan {
+    pub fn new(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
         let Routine { mut arrays, inputs, statements, outputs, aliases } = routine;
         let statements = schedule(statements, &mut arrays, target);
         let stored = writer_counts(&arrays, &statements);
         let mut steps: Vec<Step> = (group(statements, &arrays, target).into_iter())
             .map(|statement| {
-                statement.map(|group| Launch::new(&group, &mut arrays, &stored, target), |body| Plan::new(body, target))
+                statement.map(
+                    |group| offer::launch(&group, &mut arrays, &stored, target, chooser),
+                    |body| Plan::new(body, target, chooser),
+                )
             })
             .collect();
 
