@@ -151,7 +151,7 @@ impl Assignment {
         self.reindexed(order.iter().map(|id| self.loops[id.0]).collect(), &counters)
     }
 
-    /// Writes the reduction loops out as one expression. There are no guards, and no stores inside them.
+    /// Writes the reduction loops out as one expression. They have no guards or stores of their own.
     pub(crate) fn with_reduction_unrolled(&self) -> Assignment {
         let reduced = self.loops_of(LoopKind::Reduction);
         let mut composer = Composer::default();
@@ -181,6 +181,8 @@ impl Assignment {
         }
         let epilogue = self.needed(self.writes.iter().flat_map(|write| write.operands()));
         let end = composer.import(self, epilogue, &counters, with(state));
+        let guards = self.guards.iter().filter(|guard| !guard.loops().meets(reduced));
+        guards.for_each(|guard| composer.guard(end.index(guard, &composer)));
         composer.import_writes(self, &end);
         composer.finish()
     }

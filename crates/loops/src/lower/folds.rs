@@ -103,41 +103,52 @@ impl Lowering {
     ) {
         let &[operand, source, initial] = operands else { unreachable!("the shape rule counts the operands") };
         let (shape, positions) = (self.ty(operand).shape.clone(), self.ty(source).shape.clone());
-        let sizes: Shape = window.iter().map(|axis| axis.size).collect();
+        let spans: Shape = window.iter().map(|axis| axis.size.saturating_sub(1) * axis.dilation + 1).collect();
+        if positions.contains(&0) {
+            return self.prefill(result, initial);
+        }
 
-        // First, which cell of each window is picked.
+        // First, which cell of each window is picked, counting the holes of a dilated one.
         let mut composer = Composer::default();
         let sliding = Sliding::new(&mut composer, &positions, window);
-        let place = composer.position(linear(&sliding.offsets, &sizes));
-        let dtype = composer.dtype(place);
+        let offsets: Vec<Index> =
+            sliding.offsets.iter().zip(window).map(|(offset, axis)| offset.clone() * axis.dilation as i64).collect();
+        let dtype = if spans.checked_numel().is_ok_and(|cells| cells < 1 << 30) { DType::I32 } else { DType::I64 };
+        let place = composer.add(Node::Position(linear(&offsets, &spans)), dtype);
         let picks = self.temporary(self.ty(source).with_dtype(dtype));
         let picked = self.pick(&mut composer, operand, &sliding, select, place, Scalar::from_integer(dtype, -1));
         self.finish(composer, &[picks], sliding.positions, vec![picked]);
 
-        // Then every cell of every window asks whether it is the one, so that the projection stays affine.
-        let tiles = |(axis, each): (usize, &WindowAxis)| {
-            (each.stride, each.dilation, each.low) == (each.size, 1, 0) && each.size * positions[axis] == shape[axis]
-        };
-        let partitions = window.iter().enumerate().all(tiles);
-        if !partitions {
-            self.prefill(result, initial);
-        }
-        let overlaps = |axis: &WindowAxis| axis.size.saturating_sub(1) * axis.dilation >= axis.stride;
-        let kind = |axis: &WindowAxis| if overlaps(axis) { LoopKind::Ordered } else { LoopKind::Independent };
+        // Then each cell asks the windows over it whether it is the one, so that nothing is scattered. Splitting its
+        // index by the stride makes those windows' indices affine.
         let mut composer = Composer::default();
-        let sliding = Sliding::with_kinds(&mut composer, &positions, window, kind, kind);
-        let place = composer.add(Node::Position(linear(&sliding.offsets, &sizes)), dtype);
-        let picked = self.load(&mut composer, picks, &sliding.positions);
-        let chosen = composer.compare(Comparison::Eq, picked, place);
-        let old = if partitions {
-            self.load(&mut composer, initial, &[])
-        } else {
-            self.load(&mut composer, result, &sliding.cell)
-        };
-        let new = self.load(&mut composer, source, &sliding.positions);
-        let combined = composer.call(combiner, &[old, new])[0];
-        let value = composer.select(chosen, combined, old);
-        self.write_inside(&mut composer, result, sliding.cell, value);
+        let (mut cell, mut over, mut offsets) = (Vec::new(), Vec::new(), Vec::new());
+        for (axis, each) in window.iter().enumerate() {
+            let (extent, low) = (shape[axis] as i64, each.low as i64);
+            let stride =
+                if positions[axis] == 1 { extent + low.abs() + spans[axis] as i64 } else { each.stride as i64 };
+            let (first, last) = (low.div_euclid(stride), (low + extent - 1).div_euclid(stride));
+            let block = composer.counter((last - first + 1) as usize, LoopKind::Independent) + first;
+            let within = match first == last {
+                true => composer.counter(shape[axis], LoopKind::Independent) + low.rem_euclid(stride),
+                false => composer.counter(stride as usize, LoopKind::Independent),
+            };
+            let overlaps = spans[axis].div_ceil(stride as usize);
+            let back = -composer.counter(overlaps, LoopKind::Reduction) + (overlaps as i64 - 1);
+            cell.push(block.clone() * stride + within.clone() - low);
+            over.push(block - back.clone());
+            offsets.push(back * stride + within);
+        }
+        let covers = composer.inside(&[&over[..], &offsets].concat(), &[&positions[..], &spans].concat());
+        let place = composer.add(Node::Position(linear(&offsets, &spans)), dtype);
+        let [picked, new] = [picks, source].map(|array| self.load(&mut composer, array, &over));
+        let matches = composer.compare(Comparison::Eq, picked, place);
+        let (chosen, initial) = (composer.binary(Binary::And, covers, matches), self.load(&mut composer, initial, &[]));
+        let total = step(&mut composer, &[initial], |composer, old| {
+            let combined = composer.call(combiner, &[old[0], new])[0];
+            vec![composer.select(chosen, combined, old[0])]
+        });
+        self.write_inside(&mut composer, result, cell, total.last[0]);
         self.push(composer.finish());
     }
 
@@ -228,19 +239,8 @@ struct Sliding {
 
 impl Sliding {
     fn new(composer: &mut Composer, counts: &[usize], window: &[WindowAxis]) -> Sliding {
-        Sliding::with_kinds(composer, counts, window, |_| LoopKind::Independent, |_| LoopKind::Reduction)
-    }
-
-    fn with_kinds(
-        composer: &mut Composer,
-        counts: &[usize],
-        window: &[WindowAxis],
-        across: impl Fn(&WindowAxis) -> LoopKind,
-        within: impl Fn(&WindowAxis) -> LoopKind,
-    ) -> Sliding {
-        let positions: Vec<Index> =
-            window.iter().zip(counts).map(|(axis, &count)| composer.counter(count, across(axis))).collect();
-        let offsets: Vec<Index> = window.iter().map(|axis| composer.counter(axis.size, within(axis))).collect();
+        let positions = composer.counters(counts, LoopKind::Independent);
+        let offsets: Vec<Index> = window.iter().map(|axis| composer.counter(axis.size, LoopKind::Reduction)).collect();
         let cell = (window.iter().zip(positions.iter().zip(&offsets)))
             .map(|(axis, (position, offset))| {
                 position.clone() * axis.stride as i64 + offset.clone() * axis.dilation as i64 - axis.low as i64

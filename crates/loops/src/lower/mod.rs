@@ -219,7 +219,9 @@ impl Lowering {
         }
         let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
         let short = !assignment.accumulators.is_empty() && assignment.points(reduced) <= UNROLLED_TERMS && !streams;
-        let assignment = if short { assignment.with_reduction_unrolled() } else { assignment };
+        let ragged =
+            assignment.points(reduced) > 0 && assignment.guards.iter().any(|guard| guard.loops().meets(reduced));
+        let assignment = if short && !ragged { assignment.with_reduction_unrolled() } else { assignment };
         self.routine.statements.push(Statement::Compute(assignment));
     }
 }

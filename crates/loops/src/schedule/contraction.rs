@@ -22,8 +22,13 @@ const REORDERING: f64 = 0.05;
 /// Rows that lie further apart than this are not prefetched well, and crowd into few sets of the cache.
 const NEAR_BYTES: u64 = 4 * LINE_BYTES;
 const LINE_BYTES: u64 = 64;
+const PAGE_BYTES: u64 = 4096;
+/// Terms in a block of dense factors: a tile's operands for it fit in the second-level cache several times.
+const DENSE_TERMS: usize = 1024;
+/// Terms in a block of vectors that lie pages apart: about as many rows as can be streamed at once.
+const FAR_TERMS: usize = 32;
 /// A factor is packed only if each element is used more often than this.
-const PACKED_REUSE: usize = 12;
+const PACKED_REUSE: usize = 32;
 
 /// The parts of an assignment that is a contraction.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +55,7 @@ impl Contraction {
             .iter()
             .all(|&id| matches!(assignment.node(id), Node::Load(_) | Node::Convert(_)));
         let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
-        (cheap && !streams && sides.iter().all(|side| !side.is_empty())).then_some(Contraction {
+        (cheap && !streams && sides.iter().all(|&side| assignment.points(side) > SHORT_LOOP)).then_some(Contraction {
             factors,
             sides,
             reduced,
@@ -144,6 +149,10 @@ impl Scheduler<'_> {
             |side: usize| if self.is_scattered(assignment, contraction, side) { PACKING + 1.0 } else { 0.0 };
         let packing = moving(side, if gathering > 1.0 { PACKING + gathering } else { scattered(side) });
         let packing = packing + moving(1 - side, scattered(1 - side));
+        // Far vectors that are not worth packing are fetched again for every few rows.
+        let rows = assignment.points(contraction.sides[1 - side]);
+        let refetched = gathering <= 1.0 && rows <= PACKED_REUSE && scattered(side) > 0.0;
+        let packing = packing + if refetched { moving(side, rows as f64 / 4.0) } else { 0.0 };
 
         let results = assignment.points(assignment.all_loops() - contraction.reduced) as f64;
         let epilogue = assignment.accesses().filter(|access| !access.loops().meets(contraction.reduced));
@@ -169,18 +178,31 @@ impl Scheduler<'_> {
         nearest.unwrap_or(0) * self.arrays[access.array].ty.dtype.size() as u64
     }
 
-    /// Whether a factor is reused enough for a copy, in its final dtype and in the order of reading, to pay.
-    fn is_worth_packing(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> bool {
+    /// Whether a factor must be copied to fill vectors, or is reused enough for a copy in the order of reading to pay.
+    fn needs_packing(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> bool {
+        let along = contraction.tiled_loop(assignment, side);
+        let strided = side == contraction.vector_side(assignment)
+            && self.arrays.stride(contraction.loads(assignment)[side], along) != 1;
         let converts = !matches!(assignment.node(contraction.factors[side]), Node::Load(_));
         let reused = assignment.points(contraction.sides[1 - side]) > PACKED_REUSE;
-        reused && (converts || self.is_scattered(assignment, contraction, side))
+        strided || reused && (converts || self.is_scattered(assignment, contraction, side))
     }
 
-    /// Whether the broadcast factor is read where it lies, a cache line for each step of the reduction.
-    pub(super) fn wastes_lines(&self, assignment: &Assignment, contraction: &Contraction) -> bool {
-        let side = 1 - contraction.vector_side(assignment);
-        self.reduction_step(assignment, contraction, side) >= LINE_BYTES
-            && !self.is_worth_packing(assignment, contraction, side)
+    /// How many terms a tile should sum at a stretch, for the lines that it touches to stay in cache for the next.
+    pub(super) fn block_terms(&self, assignment: &Assignment, contraction: &Contraction) -> usize {
+        let vector = contraction.vector_side(assignment);
+        let [vectors, rows] =
+            [vector, 1 - vector].map(|side| match self.needs_packing(assignment, contraction, side) {
+                true => 0,
+                false => self.reduction_step(assignment, contraction, side),
+            });
+        if vectors >= PAGE_BYTES / 2 {
+            FAR_TERMS
+        } else if rows >= LINE_BYTES {
+            self.target.l1_bytes / 2 / LINE_BYTES as usize
+        } else {
+            DENSE_TERMS
+        }
     }
 
     /// Orders the loops, and copies each factor for which it pays into the order in which the tiles read it.
@@ -188,8 +210,7 @@ impl Scheduler<'_> {
         let contraction = Contraction::of(&assignment).expect("only contractions are packed");
         let side = contraction.vector_side(&assignment);
         let (loads, columns) = (contraction.loads(&assignment), contraction.tiled_loop(&assignment, side));
-        let mut packs = [0, 1].map(|side| self.is_worth_packing(&assignment, &contraction, side));
-        packs[side] |= self.arrays.stride(loads[side], columns) != 1;
+        let packs = [0, 1].map(|side| self.needs_packing(&assignment, &contraction, side));
 
         let others = contraction.sides[side] - columns.into();
         let batch = assignment.all_loops() - contraction.sides[0] - contraction.sides[1] - contraction.reduced;

@@ -8,10 +8,6 @@ use crate::arrays::Origin;
 use crate::assignment::Composer;
 use crate::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Role, Update};
 
-/// Terms in a chunk of a contraction: a register tile's operands for it fit in the second-level cache many times.
-const CONTRACTION_CHUNK: usize = 1024;
-/// Terms in a chunk of a contraction that touches a cache line for each: those then stay in the first-level cache.
-const LINES_CHUNK: usize = 256;
 /// Terms that go into one lane of an accumulator.
 const LANE_CHUNK: usize = 2048;
 /// Elements in a chunk that streams through memory: enough to outweigh storing its result.
@@ -68,7 +64,7 @@ impl Scheduler<'_> {
             (tiled.loops_where(|each| matches!(each.role, Role::Vector(_))), tiled.loops_of(LoopKind::Reduction));
         let streams = tiled.loads().any(|(_, access)| access.loops().meets(vector) && access.loops().meets(reduced));
         if let Some(contraction) = Contraction::of(tiled) {
-            if self.wastes_lines(tiled, &contraction) { LINES_CHUNK } else { CONTRACTION_CHUNK }
+            self.block_terms(tiled, &contraction)
         } else if vector.meets(reduced) {
             STREAMED_CHUNK
         } else if streams {

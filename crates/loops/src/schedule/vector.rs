@@ -27,10 +27,15 @@ impl Scheduler<'_> {
         let vector = costs.min_by(|a, b| a.1.total_cmp(&b.1)).and_then(|(vector, _)| vector);
 
         let short = assignment.loops_where(|each| each.kind == LoopKind::Independent && each.extent <= SHORT_LOOP);
-        let mut unrolled = 1;
+        let (reduced, mut unrolled) = (assignment.loops_of(LoopKind::Reduction), 1);
         for id in (short - vector.into_iter().collect()).iter().rev() {
             let shares = |((node, _), on): (&(Node, _), &LoopSet)| {
-                node.arithmetic() >= 1.0 && !on.is_empty() && !on.contains(id)
+                let costly = if let Node::Load(_) = node {
+                    on.meets(reduced)
+                } else {
+                    node.arithmetic() >= 1.0 && !on.is_empty()
+                };
+                costly && !on.contains(id)
             };
             let extent = assignment.extent(id);
             if unrolled * extent <= SHORT_LOOP && assignment.nodes.iter().zip(&dependencies).any(shares) {
@@ -47,7 +52,9 @@ impl Scheduler<'_> {
             unrolled *= lanes;
         }
         let body = assignment.arithmetic() + assignment.accesses().count() as f64;
-        let mut registers = IN_FLIGHT.div_ceil(unrolled);
+        // Rows that share a load have little else to do, so they need twice the accumulators to fill the pipelines.
+        let sharing_rows = !reduced.is_empty() && across.is_none() && unrolled > 1 && assignment.arithmetic() <= 1.0;
+        let mut registers = (IN_FLIGHT << usize::from(sharing_rows)).div_ceil(unrolled);
         while registers > 1 && (registers * unrolled) as f64 * body > UNROLLED_BODY {
             registers /= 2;
         }
