@@ -72,6 +72,7 @@ pub struct Work {
 impl Work {
     /// `stored` are the arrays that some assignment of the routine writes.
     fn of(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<usize>) -> Work {
+        const MAX_OPERANDS: usize = 8;
         const VIEWS: [&str; 7] = ["", "constant", "broadcast", "reshape", "transpose", "reverse", "slice"];
         let mut pending: Vec<ArrayId> =
             group.members.iter().rev().flat_map(|member| member.assignment.writes()).collect();
@@ -81,7 +82,10 @@ impl Work {
             if !VIEWS.contains(&&**op) && !ops.iter().any(|known| known == op) {
                 ops.push(op.to_string());
             }
-            pending.extend(operands.iter().filter(|&&operand| stored[operand] == 0 && seen.insert(operand)));
+            // Each part of a long join is a kernel of its own, which must not walk all the others.
+            pending.extend(
+                operands.iter().take(MAX_OPERANDS).filter(|&&operand| stored[operand] == 0 && seen.insert(operand)),
+            );
         }
         ops.reverse();
         let flops = group.members.iter().map(|member| member.assignment.flops()).sum();

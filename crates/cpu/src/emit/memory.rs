@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use einloom_core::DType;
-use einloom_loops::{Access, Index, LoopSet, Place, Role};
+use einloom_loops::{Access, Index, LoopId, LoopSet, Place, Role};
 
 use super::indices::{Predicate, with_lane};
-use super::{ARGUMENTS, Emitter, SCRATCH};
+use super::{ARGUMENTS, Emitter, SCRATCH, Source};
 use crate::elementwise::{from_memory, lane_type, to_memory};
 use crate::vector::{Address, Cells, Op, Type, Value};
 
@@ -23,6 +23,7 @@ impl<'b> Emitter<'b> {
             return builder.bits(lane_type(builder, dtype), 0);
         }
 
+        self.look_ahead(access, size);
         let changes = self.nest.targets().any(|target| target.array == access.array);
         let read = |op: Op| if changes { builder.pinned(op, ty) } else { builder.pure(op, ty) };
         let one = |lane: usize| read(Op::LoadOne(self.harmless(access, size, lane, &predicate), size));
@@ -79,6 +80,28 @@ impl<'b> Emitter<'b> {
             store(0, predicate.lanes.clone());
         } else {
             predicate.lanes.clone().for_each(|lane| store(lane, lane..lane + 1));
+        }
+    }
+
+    /// A processor does not foresee loads that step from page to page. While the innermost loop walks down such a
+    /// column, it asks for the one beside it, which comes next.
+    fn look_ahead(&self, access: &Access, size: usize) {
+        const FAR_BYTES: u64 = 1024;
+        const LINE_BYTES: i64 = 64;
+        const AHEAD_BYTES: i64 = 2 * LINE_BYTES;
+        let position = &access.indices[0];
+        let running = |id: &LoopId| matches!(self.bindings[id.0].source, Source::Running(_));
+        let step = self.nest.all_loops().iter().rfind(running).map_or(0, |id| position.coefficient(id));
+        let own = matches!(self.places[access.array.0], Place::Scratch(_));
+        let narrow = self.tile_loops().iter().all(|id| matches!(position.coefficient(id), 0 | 1));
+        if step.unsigned_abs().saturating_mul(size as u64) >= FAR_BYTES
+            && narrow
+            && !own
+            && position.loaded().next().is_none()
+        {
+            let (pointer, displacement) = self.pointer(access, position, size, 0);
+            self.builder
+                .prefetch(self.builder.address(pointer, (displacement & -LINE_BYTES).wrapping_add(AHEAD_BYTES)));
         }
     }
 

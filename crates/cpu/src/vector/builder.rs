@@ -40,6 +40,7 @@ struct Scope {
     known: FxHashMap<(Op, Type), ValueId>,
     /// The outermost scope that ops may move to from here.
     floor: usize,
+    prefetched: Vec<Address>,
     /// Words that move by a step in each iteration, by their start and their step.
     inductions: Vec<(ValueId, i64, ValueId)>,
 }
@@ -130,6 +131,16 @@ impl Builder {
 
     pub fn store(&self, cells: Cells, value: Value) {
         self.push(Statement::Store(cells, value.id));
+    }
+
+    /// Asks for a line, unless this iteration already has.
+    pub fn prefetch(&self, address: Address) {
+        let state = &mut *self.state.borrow_mut();
+        let scope = state.scopes.last_mut().expect("the function's scope is open");
+        if !scope.prefetched.contains(&address) {
+            scope.prefetched.push(address);
+            scope.statements.push(Statement::Prefetch(address));
+        }
     }
 
     pub fn variable(&self, initial: Value) -> Variable {

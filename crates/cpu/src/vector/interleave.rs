@@ -65,6 +65,7 @@ fn used(statement: &Statement) -> impl Iterator<Item = ValueId> {
     match statement {
         Statement::Set(_, op) => op.operands(),
         Statement::Store(cells, value) => [cells.address.base, *value][..].into(),
+        Statement::Prefetch(address) => [address.base][..].into(),
         Statement::Repeat(word, _) | Statement::When(word, _) => [*word][..].into(),
     }
     .into_iter()

@@ -186,6 +186,8 @@ pub(crate) enum Statement {
     /// Sets a register. Most are set once; variables are set again inside loops.
     Set(ValueId, Op),
     Store(Cells, ValueId),
+    /// Asks for a line to be brought near. Any address will do.
+    Prefetch(Address),
     /// Runs the body as many times as a word says, which is at least once.
     Repeat(ValueId, Vec<Statement>),
     /// Runs the body unless a word is negative.

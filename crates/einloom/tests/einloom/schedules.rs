@@ -158,3 +158,33 @@ fn a_weights_update_runs_in_its_gradients_kernel() {
     let assignments = step.describe(&state, &normal(0, [11, 517]), Stage::Assignments).unwrap();
     assert_eq!(assignments.matches(": f32(311, 517)").count(), 6, "only the weight and its two moments, old and new");
 }
+
+#[test]
+fn a_masked_product_keeps_the_signs_of_its_zeros_and_its_nans() {
+    let positions = Tensor::arange(263, DType::I32);
+    let lower = |x: &Tensor| positions.unsqueeze(1).ge(&positions).select(x, 0.0);
+    checked((normal(0, [263, 263]), normal(1, [263, 263])), |(a, b)| {
+        let (product, quotient) = (lower(a) * b, lower(a) / lower(b));
+        let nans = quotient.is_nan().cast(DType::F32).sum(0) + quotient.max(keep(1)).is_nan().cast(DType::F32);
+        product.atan2(-1.0) + product.sum(0) + nans
+    });
+}
+
+#[test]
+fn strided_and_overlapping_windows_have_the_interpreters_gradients() {
+    let loss = |(x, w): &(Tensor, Tensor)| {
+        let features = x.conv(w, &ConvOptions::new().stride(2).padding(Padding::Same));
+        features.max_pool(&Window::new(3).stride(2).padding(Padding::Same)).square().sum(..)
+    };
+    checked((normal(0, [3, 11, 23, 18]), normal(1, [13, 11, 3, 3])), |inputs| grad(loss)(inputs).0);
+}
+
+#[test]
+fn state_is_not_overwritten_by_wider_cells_before_it_is_read() {
+    let widen = jit_mut(|halves: &mut Tensor, (): &()| {
+        *halves = (halves.flatten(0).narrow(0, 0, 1000).cast(DType::U32) + 1).bitcast(DType::U16);
+    });
+    let mut halves = Tensor::arange(2000, DType::U16).reshape([1000, 2]).contiguous().unwrap();
+    widen.call(&mut halves, &()).unwrap();
+    assert_eq!(halves.to_vec::<u16>().unwrap(), Vec::from_iter((1..=1000).flat_map(|low| [low, 0])));
+}

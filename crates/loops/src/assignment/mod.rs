@@ -261,6 +261,11 @@ impl Assignment {
         write.target.loops().meets(self.loops_of(LoopKind::Reduction))
     }
 
+    /// Whether it only moves elements, and so costs nothing to repeat.
+    pub(crate) fn is_view(&self) -> bool {
+        matches!(self.nodes[..], [(Node::Load(_), _)])
+    }
+
     /// Whether the reduction loops may run in any order.
     pub fn reassociates(&self) -> bool {
         self.accumulators.iter().all(|accumulator| matches!(accumulator.update, Update::Fold(..)))

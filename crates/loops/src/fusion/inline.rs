@@ -20,7 +20,7 @@ const STORE: f64 = 3.0;
 
 /// Fuses the assignments of a routine, and of those inside it, and drops what nothing reads.
 pub fn inline(mut routine: Routine) -> Routine {
-    let statements = std::mem::take(&mut routine.statements);
+    let statements = without_dead_stores(&routine.arrays, std::mem::take(&mut routine.statements));
     let mut fusion = Fusion {
         arrays: &routine.arrays,
         writers: writer_counts(&routine.arrays, &statements),
@@ -50,22 +50,19 @@ struct Fusion<'a> {
 }
 
 impl Fusion<'_> {
-    fn visit(&mut self, mut producer: Assignment) {
-        let (arrays, stores) = (self.arrays, producer.writes.len());
+    fn visit(&mut self, producer: Assignment) {
+        let arrays = self.arrays;
         let exposed = |array: ArrayId| arrays[array].origin != Origin::Temporary;
-        producer.writes.retain(|write| exposed(write.target.array) || !self.readers[write.target.array].is_empty());
-        if producer.writes.is_empty() {
+        // Inlining a reader may have decided a select against it.
+        if producer.targets().all(|target| !exposed(target.array) && self.readers[target.array].is_empty()) {
             return;
-        }
-        if producer.writes.len() < stores {
-            producer = producer.reindexed(producer.loops.clone(), &producer.counters());
         }
         let Some(array) = sole_product(&producer, arrays, &self.writers) else {
             return self.place(Statement::Compute(producer));
         };
 
         let readers = self.readers[array].clone();
-        if is_view(&producer) {
+        if producer.is_view() {
             for position in readers {
                 if let Some(fused) = self.fused(&producer, position, Storing::No) {
                     self.replace(position, fused, array);
@@ -219,9 +216,32 @@ fn sole_product(producer: &Assignment, arrays: &Arrays, writers: &Table<usize>) 
     (writers[array] == 1 && whole && !producer.is_inner(write)).then_some(array)
 }
 
-/// Whether `producer` is a view, which costs nothing to repeat.
-fn is_view(producer: &Assignment) -> bool {
-    matches!(producer.nodes[..], [(Node::Load(_), _)])
+/// The statements whose results are read, and in those, only such stores.
+fn without_dead_stores(
+    arrays: &Arrays,
+    statements: Vec<Statement<Assignment, Routine>>,
+) -> Vec<Statement<Assignment, Routine>> {
+    let mut read = arrays.table(false);
+    let mut live = Vec::with_capacity(statements.len());
+    for mut statement in statements.into_iter().rev() {
+        if let Statement::Compute(assignment) = &mut statement {
+            let stores = assignment.writes.len();
+            assignment
+                .writes
+                .retain(|write| read[write.target.array] || arrays[write.target.array].origin != Origin::Temporary);
+            match assignment.writes.len() {
+                0 => continue,
+                left if left < stores => {
+                    *assignment = assignment.reindexed(assignment.loops.clone(), &assignment.counters())
+                }
+                _ => {}
+            }
+        }
+        statement.reads().into_iter().for_each(|array| read[array] = true);
+        live.push(statement);
+    }
+    live.reverse();
+    live
 }
 
 /// What it costs to compute a cell of each array, along with the producers that are likely to be inlined into it.
@@ -237,7 +257,7 @@ fn cell_costs(arrays: &Arrays, statements: &[Statement<Assignment, Routine>]) ->
         let cost = assignment.arithmetic() + assignment.reads().into_iter().map(operand).sum::<f64>();
         for array in assignment.writes() {
             costs[array] = cost;
-            if is_view(assignment) || (reads[array] == 1 && assignment.accumulators.is_empty()) {
+            if assignment.is_view() || (reads[array] == 1 && assignment.accumulators.is_empty()) {
                 cost_to_read[array] = cost;
             }
         }

@@ -3,7 +3,8 @@
 //! Going forward, it notes the arrays that are one constant outside a mask. Going back, it notes those that nothing
 //! reads outside it. Their writers, and folds whose terms outside it are neutral, get a [`Shortcut`].
 //!
-//! This assumes that what a masked value meets is finite: that `-inf - x` is `-inf`, and `0 * x` and `0 / x` are zero.
+//! This assumes that what a masked value meets is finite, and no divisor zero: that `-inf - x` is `-inf`, and that
+//! `0 * x` and `0 / x` add nothing to a sum.
 
 use einloom_core::Scalar;
 use einloom_graph::{Binary, Unary};
@@ -19,6 +20,14 @@ use crate::{
 /// Along fewer iterations than this, whole tiles are seldom masked.
 const MIN_EXTENT: usize = 256;
 
+/// The one value that something has outside a mask.
+#[derive(Clone, Copy, PartialEq)]
+enum Filler {
+    Exactly(Scalar),
+    /// A zero of either sign, which is good only for leaving out of a sum.
+    SomeZero,
+}
+
 /// Where an array's cells are read.
 #[derive(Clone, PartialEq)]
 enum Demand {
@@ -31,7 +40,7 @@ enum Demand {
 pub(super) fn add_shortcuts(routine: &mut Routine) {
     let writers = writer_counts(&routine.arrays, &routine.statements);
     // A guard on each array's axes, and the array's value where it fails.
-    let mut fillers: Table<Option<(Index, Scalar)>> = routine.arrays.table(None);
+    let mut fillers: Table<Option<(Index, Filler)>> = routine.arrays.table(None);
     let mut masks = Vec::new();
     for statement in &mut routine.statements {
         let Statement::Compute(assignment) = statement else {
@@ -47,9 +56,10 @@ pub(super) fn add_shortcuts(routine: &mut Routine) {
                 fillers[write.target.array] = on_axes(&mask, &write.target).zip(outside[write.value.0]);
             }
             let idle = assignment.accumulators.iter().all(|accumulator| match accumulator.update {
-                Update::Fold(function, term) => {
-                    outside[term.0].is_some_and(|value| function.neutral(value.dtype()) == Some(value))
-                }
+                Update::Fold(function, term) => match outside[term.0] {
+                    Some(Filler::Exactly(value)) => function.neutral(value.dtype()) == Some(value),
+                    filler => filler == Some(Filler::SomeZero) && function == Binary::Add,
+                },
                 Update::Step(_) => false,
             });
             (mask, idle)
@@ -95,7 +105,7 @@ pub(super) fn add_shortcuts(routine: &mut Routine) {
 }
 
 /// A test that compares two long loops and leaves something of every row and column, or one that an operand came with.
-fn find_mask(assignment: &Assignment, fillers: &Table<Option<(Index, Scalar)>>) -> Option<Index> {
+fn find_mask(assignment: &Assignment, fillers: &Table<Option<(Index, Filler)>>) -> Option<Index> {
     assignment.nodes.iter().find_map(|(node, _)| {
         let mask = match node {
             Node::Holds(index) => index.clone(),
@@ -112,7 +122,7 @@ fn find_mask(assignment: &Assignment, fillers: &Table<Option<(Index, Scalar)>>) 
 }
 
 /// The value that a load has outside `mask`, if that is known.
-fn filler(access: &Access, mask: &Index, fillers: &Table<Option<(Index, Scalar)>>) -> Option<Scalar> {
+fn filler(access: &Access, mask: &Index, fillers: &Table<Option<(Index, Filler)>>) -> Option<Filler> {
     fillers[access.array].as_ref().filter(|(guard, _)| at(guard, access) == *mask).map(|&(_, value)| value)
 }
 
@@ -120,16 +130,15 @@ fn filler(access: &Access, mask: &Index, fillers: &Table<Option<(Index, Scalar)>
 fn with_fillers_written_out(
     assignment: &Assignment,
     mask: &Index,
-    fillers: &Table<Option<(Index, Scalar)>>,
+    fillers: &Table<Option<(Index, Filler)>>,
 ) -> Assignment {
     let mut composer = Composer::over(assignment.loops.clone());
     composer.import_all(assignment, &assignment.counters(), |composer, node, dtype| {
         let outside = if let Node::Load(access) = &node { filler(access, mask, fillers) } else { None };
         let value = composer.add(node, dtype);
-        outside.map_or(value, |outside| {
-            let (inside, outside) = (composer.holds([mask.clone()]), composer.constant(outside));
-            composer.select(inside, value, outside)
-        })
+        let Some(Filler::Exactly(outside)) = outside else { return value };
+        let (inside, outside) = (composer.holds([mask.clone()]), composer.constant(outside));
+        composer.select(inside, value, outside)
     });
     composer.finish()
 }
@@ -138,24 +147,27 @@ fn with_fillers_written_out(
 fn values_outside(
     assignment: &Assignment,
     mask: &Index,
-    fillers: &Table<Option<(Index, Scalar)>>,
-) -> Vec<Option<Scalar>> {
-    let mut values: Vec<Option<Scalar>> = Vec::with_capacity(assignment.nodes.len());
+    fillers: &Table<Option<(Index, Filler)>>,
+) -> Vec<Option<Filler>> {
+    let mut values: Vec<Option<Filler>> = Vec::with_capacity(assignment.nodes.len());
     for (node, dtype) in &assignment.nodes {
-        let is = |id: NodeId, number: f64| dtype.is_float() && values[id.0] == Some(Scalar::from_f64(*dtype, number));
-        let unknown = |id: NodeId| values[id.0].is_none();
+        let exactly = |number: f64| Some(Filler::Exactly(Scalar::from_f64(*dtype, number)));
+        let is = |id: NodeId, number: f64| dtype.is_float() && values[id.0] == exactly(number);
+        let zero = |id: NodeId| is(id, 0.0) || values[id.0] == Some(Filler::SomeZero);
+        let (unknown, fails) = (|id: NodeId| values[id.0].is_none(), Some(Filler::Exactly(Scalar::new(false))));
         values.push(match *node {
-            Node::Constant(value) => Some(value),
+            Node::Constant(value) => Some(Filler::Exactly(value)),
             Node::Load(ref access) => filler(access, mask, fillers),
-            Node::Holds(ref index) if index == mask => Some(Scalar::new(false)),
-            Node::Select(condition, _, otherwise) if values[condition.0] == Some(Scalar::new(false)) => {
-                values[otherwise.0]
-            }
-            Node::Convert(x) => values[x.0].map(|value| value.convert(*dtype)),
+            Node::Holds(ref index) if index == mask => fails,
+            Node::Select(condition, _, otherwise) if values[condition.0] == fails => values[otherwise.0],
+            Node::Convert(x) => match values[x.0] {
+                Some(Filler::Exactly(value)) => Some(Filler::Exactly(value.convert(*dtype))),
+                filler => filler.filter(|_| dtype.is_float()),
+            },
             Node::Binary(Binary::Add | Binary::Sub, x, y) if is(x, f64::NEG_INFINITY) && unknown(y) => values[x.0],
-            Node::Unary(Unary::Exp, x) if is(x, f64::NEG_INFINITY) => Some(Scalar::zero(*dtype)),
-            Node::Binary(Binary::Mul | Binary::Div, x, y) if is(x, 0.0) && unknown(y) => values[x.0],
-            Node::Binary(Binary::Mul, x, y) if unknown(x) && is(y, 0.0) => values[y.0],
+            Node::Unary(Unary::Exp, x) if is(x, f64::NEG_INFINITY) => exactly(0.0),
+            Node::Binary(Binary::Mul | Binary::Div, x, y) if zero(x) && unknown(y) => Some(Filler::SomeZero),
+            Node::Binary(Binary::Mul, x, y) if unknown(x) && zero(y) => Some(Filler::SomeZero),
             _ => None,
         });
     }

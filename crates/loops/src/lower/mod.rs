@@ -72,7 +72,7 @@ fn lower_to(program: &Program, outputs: &[ValueId], aliases: &[Alias]) -> Result
 #[derive(Default)]
 struct Lowering {
     routine: Routine,
-    /// The arrays that are constants, counters or masks. Their readers compute them afresh, and so can reason on them.
+    /// The arrays that are views, constants, counters or masks. Their readers compute them afresh.
     formulas: FxHashMap<ArrayId, Assignment>,
     overflowed: bool,
 }
@@ -205,7 +205,7 @@ impl Lowering {
         let plain = |(node, _): &(Node, _)| {
             matches!(node, Node::Constant(_) | Node::Position(_) | Node::Holds(_) | Node::Binary(Binary::And, ..))
         };
-        if assignment.nodes.len() <= FORMULA_NODES && assignment.nodes.iter().all(plain) {
+        if assignment.is_view() || assignment.nodes.len() <= FORMULA_NODES && assignment.nodes.iter().all(plain) {
             self.formulas.insert(target, assignment.clone());
         }
         self.push(assignment);

@@ -86,7 +86,13 @@ impl<'a> Buffers<'a> {
     }
 
     /// Computes each aliased output in its input's buffer if nothing reads the input afterwards. Gives the others.
-    pub fn overwrite_inputs(&mut self, inputs: &[ArrayId], outputs: &[ArrayId], steps: &[Step]) -> Vec<Alias> {
+    pub fn overwrite_inputs(
+        &mut self,
+        arrays: &Arrays,
+        inputs: &[ArrayId],
+        outputs: &[ArrayId],
+        steps: &[Step],
+    ) -> Vec<Alias> {
         let mut displaced = Vec::new();
         for alias in self.aliases {
             let (input, output) = (inputs[alias.input], outputs[alias.output]);
@@ -97,7 +103,8 @@ impl<'a> Buffers<'a> {
             let in_step = match (steps.get(new.first), &old.members[..]) {
                 (Some(Statement::Compute(launch)), &[only]) if old.last == new.first => {
                     let written = launch.writes().into_iter().find(|array| new.members.contains(array));
-                    written.is_some_and(|written| launch.can_overwrite(only, written))
+                    let alike = |&written: &ArrayId| arrays[written].ty.dtype.size() == arrays[only].ty.dtype.size();
+                    written.filter(alike).is_some_and(|written| launch.can_overwrite(only, written))
                 }
                 _ => false,
             };

@@ -63,7 +63,7 @@ impl Plan {
 
         let mut buffers = Buffers::new(&arrays, &inputs, &outputs, &aliases, &steps);
         buffers.elide_copies(&arrays, &steps);
-        let displaced = buffers.overwrite_inputs(&inputs, &outputs, &steps);
+        let displaced = buffers.overwrite_inputs(&arrays, &inputs, &outputs, &steps);
         steps.retain(|step| !matches!(*step, Statement::Copy { source, target } if buffers.owner(source) == buffers.owner(target)));
 
         let lifetime = |array: ArrayId| {

@@ -73,6 +73,10 @@ impl Selector<'_> {
             match statement {
                 Statement::Set(value, op) => self.set(*value, op),
                 Statement::Store(cells, value) => self.store(cells, *value),
+                Statement::Prefetch(address) => {
+                    let memory = self.memory(*address, 0);
+                    self.push(Code::Prefetcht1_m8, &[memory]);
+                }
                 Statement::Repeat(count, body) => {
                     let left = self.fresh(Class::Word);
                     self.copy(left, *count);
