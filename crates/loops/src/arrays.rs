@@ -65,6 +65,12 @@ impl Arrays {
         ArrayId(self.0.len() - 1)
     }
 
+    /// Declares an array like one of another routine.
+    pub fn adopt(&mut self, other: &Declaration) -> ArrayId {
+        self.0.push(Declaration { lineage: (other.lineage.0.clone(), Vec::new()), ..other.clone() });
+        ArrayId(self.0.len() - 1)
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = ArrayId> + use<> {
         (0..self.0.len()).map(ArrayId)
     }

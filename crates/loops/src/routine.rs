@@ -43,7 +43,7 @@ pub enum Statement<Work, Body> {
         condition: Body,
         /// From the operands to the next values of those that it carries.
         body: Body,
-        /// The arrays that both read.
+        /// The arrays that the body reads. The condition reads the first of them, or all.
         operands: Vec<ArrayId>,
         /// The operands that the body updates.
         carried: Vec<ArrayId>,

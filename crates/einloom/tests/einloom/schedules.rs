@@ -188,3 +188,29 @@ fn state_is_not_overwritten_by_wider_cells_before_it_is_read() {
     widen.call(&mut halves, &()).unwrap();
     assert_eq!(halves.to_vec::<u16>().unwrap(), Vec::from_iter((1..=1000).flat_map(|low| [low, 0])));
 }
+
+#[test]
+fn what_no_iteration_changes_is_computed_before_the_loop() {
+    let text = "
+        func.func @main(%w: tensor<24x24xf32>, %h: tensor<8x24xf32>) -> tensor<8x24xf32> {
+          %zero = stablehlo.constant dense<0> : tensor<i32>
+          %0:2 = stablehlo.while(%i = %zero, %state = %h) : tensor<i32>, tensor<8x24xf32>
+          cond {
+            %three = stablehlo.constant dense<3> : tensor<i32>
+            %more = stablehlo.compare LT, %i, %three : (tensor<i32>, tensor<i32>) -> tensor<i1>
+            stablehlo.return %more : tensor<i1>
+          } do {
+            %one = stablehlo.constant dense<1> : tensor<i32>
+            %next = stablehlo.add %i, %one : tensor<i32>
+            %bounded = stablehlo.tanh %w : tensor<24x24xf32>
+            %product = stablehlo.dot %state, %bounded : (tensor<8x24xf32>, tensor<24x24xf32>) -> tensor<8x24xf32>
+            stablehlo.return %next, %product : tensor<i32>, tensor<8x24xf32>
+          }
+          return %0#1 : tensor<8x24xf32>
+        }";
+    let function = einloom::stablehlo::Function::parse(text).unwrap();
+    let repeated =
+        checked(vec![normal(0, [24, 24]), normal(1, [8, 24])], |inputs| function.call(inputs).unwrap().remove(0));
+    let (before, inside) = repeated.loops.split_once("while").unwrap();
+    assert!(before.contains("tanh") && !inside.contains("tanh"), "{}", repeated.loops);
+}

@@ -49,14 +49,17 @@ pub struct Plan {
 impl Plan {
     /// Schedules the assignments of `routine`, groups them into kernels, and assigns buffers.
     pub fn new(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
+        Plan::of_scheduled(schedule(routine, target), target, chooser)
+    }
+
+    fn of_scheduled(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
         let Routine { mut arrays, inputs, statements, outputs, aliases } = routine;
-        let statements = schedule(statements, &mut arrays, target);
         let stored = writer_counts(&arrays, &statements);
         let mut steps: Vec<Step> = (group(statements, &arrays, target).into_iter())
             .map(|statement| {
                 statement.map(
                     |group| offer::launch(&group, &mut arrays, &stored, target, chooser),
-                    |body| Plan::new(body, target, chooser),
+                    |body| Plan::of_scheduled(body, target, chooser),
                 )
             })
             .collect();
@@ -64,7 +67,10 @@ impl Plan {
         let mut buffers = Buffers::new(&arrays, &inputs, &outputs, &aliases, &steps);
         buffers.elide_copies(&arrays, &steps);
         let displaced = buffers.overwrite_inputs(&arrays, &inputs, &outputs, &steps);
-        steps.retain(|step| !matches!(*step, Statement::Copy { source, target } if buffers.owner(source) == buffers.owner(target)));
+        steps.retain(|step| match *step {
+            Statement::Copy { source, target } => buffers.owner(source) != buffers.owner(target),
+            _ => true,
+        });
 
         let lifetime = |array: ArrayId| {
             let buffer = buffers.of(array);

@@ -2,6 +2,7 @@
 //! laid out, and what is packed or summed in parts first. Every choice follows from shapes alone.
 
 mod contraction;
+mod hoist;
 mod layout;
 pub(crate) mod nest;
 mod reduction;
@@ -11,30 +12,30 @@ pub(crate) use contraction::Contraction;
 
 use crate::arrays::{Arrays, Origin, Table};
 use crate::routine::writer_counts;
-use crate::{Access, ArrayId, Assignment, Statement, Target};
+use crate::{Access, ArrayId, Assignment, Routine, Statement, Target};
 
 /// Loops whose extents multiply to at most this are unrolled, where their iterations share work.
 pub(crate) const SHORT_LOOP: usize = 4;
 
 /// Schedules each assignment, in order, so that it sees the layouts that its producers chose.
-pub(crate) fn schedule<Body>(
-    statements: Vec<Statement<Assignment, Body>>,
-    arrays: &mut Arrays,
-    target: &Target,
-) -> Vec<Statement<Assignment, Body>> {
-    let writers = writer_counts(arrays, &statements);
-    let mut scheduler = Scheduler { arrays, target, free: Vec::new(), scheduled: Vec::new() };
-    let mut result = Vec::with_capacity(statements.len());
-    for statement in statements {
-        match statement {
+pub(crate) fn schedule(mut routine: Routine, target: &Target) -> Routine {
+    let writers = writer_counts(&routine.arrays, &routine.statements);
+    let mut scheduler = Scheduler { arrays: &mut routine.arrays, target, free: Vec::new(), scheduled: Vec::new() };
+    for statement in std::mem::take(&mut routine.statements) {
+        let rest = match statement.map(|assignment| assignment, |body| schedule(body, target)) {
             Statement::Compute(assignment) => {
                 scheduler.start(assignment, &writers);
-                result.extend(scheduler.scheduled.drain(..).map(Statement::Compute));
+                None
             }
-            other => result.push(other),
-        }
+            Statement::While { condition, mut body, mut operands, carried, verdict } => {
+                scheduler.scheduled.extend(hoist::hoist(&mut body, &mut operands, scheduler.arrays));
+                Some(Statement::While { condition, body, operands, carried, verdict })
+            }
+            other => Some(other),
+        };
+        routine.statements.extend(scheduler.scheduled.drain(..).map(Statement::Compute).chain(rest));
     }
-    result
+    routine
 }
 
 struct Scheduler<'a> {
