@@ -3,4 +3,5 @@
 
 mod maths;
 mod random_programs;
+mod run_time_extents;
 mod schedules;
