@@ -42,6 +42,7 @@ pub(crate) fn unary(function: Unary) -> &'static str {
         Unary::LeadingZeros => "stablehlo.count_leading_zeros",
         Unary::Real => "stablehlo.real",
         Unary::Imag => "stablehlo.imag",
+        _ => unreachable!("every function has a name here"),
     }
 }
 
@@ -66,6 +67,7 @@ pub(crate) fn binary(function: Binary) -> &'static str {
         Binary::Zeta => "chlo.zeta",
         Binary::Polygamma => "chlo.polygamma",
         Binary::Complex => "stablehlo.complex",
+        _ => unreachable!("every function has a name here"),
     }
 }
 

@@ -36,6 +36,7 @@ macro_rules! functions {
 
 functions! {
     /// A function of one element.
+    #[non_exhaustive]
     Unary {
         Neg "neg" NUMBERS "`-x`; integers wrap.",
         Abs "abs" NUMBERS "The magnitude, which is real; integers wrap.",
@@ -80,6 +81,7 @@ functions! {
 
 functions! {
     /// A function of two elements of one dtype. Integers wrap, and nothing traps.
+    #[non_exhaustive]
     Binary {
         Add "add" ANY "`x + y`; `or` for bools.",
         Sub "sub" NUMBERS "`x - y`.",

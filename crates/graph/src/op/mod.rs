@@ -18,6 +18,7 @@ use crate::Region;
 /// A combiner that is a single `Add` or `Mul` may be applied in any order, and (but in a scatter) accumulates 16-bit
 /// floats in `f32`; any other gives the result of applying it in row-major order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Op {
     /// A value known at compile time.
     Constant(Array),

@@ -130,7 +130,7 @@ impl Lowering {
             }
             Op::While { condition, body } => self.repeat(condition, body, operands, results)?,
             Op::Case(branches) => self.case(branches, operands, results)?,
-            Op::Scan { .. } => unreachable!("scans are rewritten as loops before lowering"),
+            _ => unreachable!("{} is rewritten before lowering", op.name()),
         }
         Ok(())
     }

@@ -163,9 +163,7 @@ impl Printer {
             Op::Case(_) => {
                 return Ok(Form { name: "stablehlo.case", operands: operands[..1].into(), attributes: vec![] });
             }
-            Op::StopGradient | Op::Cumulative { .. } | Op::SelectAndGather { .. } | Op::Custom(_) | Op::Scan { .. } => {
-                unreachable!("{} is rewritten before printing", op.name())
-            }
+            _ => unreachable!("{} is rewritten before printing", op.name()),
         };
         Ok(Form { name, operands: operands.into(), attributes })
     }
