@@ -10,6 +10,8 @@ use super::{ARGUMENTS, Emitter, SCRATCH, Source};
 use crate::elementwise::{from_memory, lane_type, to_memory};
 use crate::vector::{Address, Cells, Op, Type, Value};
 
+const LINE_BYTES: i64 = 64;
+
 impl<'b> Emitter<'b> {
     pub(super) fn load(&self, access: &'b Access, dtype: DType, varies: LoopSet) -> Value<'b> {
         let (builder, position, size) = (self.builder, &access.indices[0], dtype.size());
@@ -87,21 +89,21 @@ impl<'b> Emitter<'b> {
     /// column, it asks for the one beside it, which comes next.
     fn look_ahead(&self, access: &Access, size: usize) {
         const FAR_BYTES: u64 = 1024;
-        const LINE_BYTES: i64 = 64;
-        const AHEAD_BYTES: i64 = 2 * LINE_BYTES;
         let position = &access.indices[0];
         let running = |id: &LoopId| matches!(self.bindings[id.0].source, Source::Running(_));
         let step = self.nest.all_loops().iter().rfind(running).map_or(0, |id| position.coefficient(id));
-        let own = matches!(self.places[access.array.0], Place::Scratch(_));
         let narrow = self.tile_loops().iter().all(|id| matches!(position.coefficient(id), 0 | 1));
-        if step.unsigned_abs().saturating_mul(size as u64) >= FAR_BYTES
-            && narrow
-            && !own
-            && position.loaded().next().is_none()
-        {
+        if step.unsigned_abs().saturating_mul(size as u64) >= FAR_BYTES && narrow {
+            self.prefetch(access, size, 2 * LINE_BYTES);
+        }
+    }
+
+    /// Asks for the line that lies some bytes past an access, unless that is scratch, or not known yet.
+    pub(super) fn prefetch(&self, access: &Access, size: usize, ahead: i64) {
+        let position = &access.indices[0];
+        if !matches!(self.places[access.array.0], Place::Scratch(_)) && position.loaded().next().is_none() {
             let (pointer, displacement) = self.pointer(access, position, size, 0);
-            self.builder
-                .prefetch(self.builder.address(pointer, (displacement & -LINE_BYTES).wrapping_add(AHEAD_BYTES)));
+            self.builder.prefetch(self.builder.address(pointer, (displacement & -LINE_BYTES).wrapping_add(ahead)));
         }
     }
 

@@ -33,6 +33,7 @@ impl<'b> Emitter<'b> {
             self.for_each_register(kept, &mut |this, register| {
                 let Some(predicate) = this.domain(reduced) else { return };
                 this.evaluate(&initial, &predicate);
+                this.prefetch_epilogue();
                 for part in 0..parts {
                     let start = |accumulator: &Accumulator| match accumulator.update {
                         Update::Fold(function, term) if !across.is_empty() => this.neutral(function, term),
@@ -69,6 +70,21 @@ impl<'b> Emitter<'b> {
             let predicate = if across.is_empty() { predicate } else { Predicate { lanes: 0..1, ..predicate } };
             writes.iter().for_each(|write| this.write(write, &predicate));
         });
+    }
+
+    /// Asks for the vectors that the epilogue will touch, if the reduction is long enough for them to arrive meanwhile.
+    fn prefetch_epilogue(&self) {
+        const LONG: usize = 32;
+        let (nest, reduced) = (self.nest, self.nest.loops_of(LoopKind::Reduction));
+        if nest.points(reduced) < LONG || self.tile_loops().iter().count() < 2 {
+            return;
+        }
+        let loads = nest.loads().map(|(node, access)| (access, node));
+        for (access, node) in loads.chain(nest.writes.iter().map(|write| (&write.target, write.value))) {
+            if access.loops() == nest.all_loops() - reduced && self.lane_step(&access.indices[0]) == 1 {
+                self.prefetch(access, nest.dtype(node).size(), 0);
+            }
+        }
     }
 
     /// One iteration of the reduction loops, for one register.

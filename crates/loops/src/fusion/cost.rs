@@ -5,8 +5,8 @@ use super::group::{Group, SharedAxis};
 use crate::arrays::Arrays;
 use crate::{Access, ArrayId, Assignment, LoopSet, Target};
 
-/// Work of about ten microseconds: handing less to another core does not pay.
-pub(crate) const TASK_CYCLES: f64 = 20_000.0;
+/// Work of about five microseconds: handing less to another core does not pay.
+pub(crate) const TASK_CYCLES: f64 = 12_000.0;
 /// The cores that any kernel should be able to keep busy. Long ones are cut for more.
 const CORES: f64 = 8.0;
 /// A kernel that takes longer than this on each core is worth spreading over more.
@@ -22,9 +22,11 @@ const SHARED_BYTES_PER_CYCLE: f64 = 12.0;
 /// What one core can count on keeping in the shared cache.
 const SHARED_BYTES: f64 = 8e6;
 /// Starting on a run of consecutive cells costs as much as this many more of their bytes.
-const RUN_BYTES: f64 = 256.0;
+const RUN_BYTES: f64 = 384.0;
 /// How much a contraction slows when the block that it reuses leaves the core's own caches.
 const UNBLOCKED: f64 = 0.3;
+/// How much when only its vectors do, so that it must go through its results column by column.
+const DOWN_COLUMNS: f64 = 0.1;
 
 /// An array as a group uses it.
 struct Footprint {
@@ -86,15 +88,21 @@ impl<'a> Model<'a> {
             self.group.axes.iter().zip(tile).map(|(axis, &size)| axis.extent as f64 / size as f64).product();
         let mut work = NEST_CYCLES * tasks * members.len() as f64;
         for (position, member) in members.iter().enumerate() {
-            let unblocked = member.contraction.is_some_and(|contraction| {
-                let block = |side: LoopSet| {
+            let unblocked = member.contraction.map_or(0.0, |contraction| {
+                let spills = |side: LoopSet| {
                     let points = member.assignment.points(side | contraction.reduced) as f64;
-                    points * self.share(position, side, tile) * member.assignment.lane_bytes() as f64
+                    let bytes = points * self.share(position, side, tile) * member.assignment.lane_bytes() as f64;
+                    bytes > (self.target.l2_bytes / 2) as f64
                 };
-                block(contraction.sides[0]).min(block(contraction.sides[1])) > (self.target.l2_bytes / 2) as f64
+                let vectors = contraction.vector_side(&member.assignment);
+                match [vectors, 1 - vectors].map(|side| spills(contraction.sides[side])) {
+                    [true, true] => UNBLOCKED,
+                    [true, false] => DOWN_COLUMNS,
+                    [false, _] => 0.0,
+                }
             });
             let repeats = (self.share(position, member.assignment.all_loops(), tile) * whole_tiles).max(1.0);
-            work += member.cycles * repeats * if unblocked { 1.0 + UNBLOCKED } else { 1.0 };
+            work += member.cycles * repeats * (1.0 + unblocked);
         }
 
         work += self.traffic(tile, whole_tiles) / SHARED_BYTES_PER_CYCLE;

@@ -22,6 +22,9 @@ const REORDERING: f64 = 0.05;
 /// Rows that lie further apart than this are not prefetched well, and crowd into few sets of the cache.
 const NEAR_BYTES: u64 = 4 * LINE_BYTES;
 const LINE_BYTES: u64 = 64;
+/// A contraction of this many products, whose innermost loop is this long, repays compiling that loop unrolled.
+const HEAVY_PRODUCTS: usize = 1 << 25;
+const LONG_LOOP: usize = 256;
 const PAGE_BYTES: u64 = 4096;
 /// Terms in a block of dense factors: a tile's operands for it fit in the second-level cache several times.
 const DENSE_TERMS: usize = 1024;
@@ -217,9 +220,12 @@ impl Scheduler<'_> {
         let kept = [batch, contraction.sides[1 - side], others, columns.into()].into_iter().flat_map(LoopSet::iter);
         let reduced = self.by_stride(loads[if packs[side] { 1 - side } else { side }], contraction.reduced);
         let mut assignment = assignment.reordered(&kept.chain(reduced).collect::<Vec<_>>());
+        let heavy = assignment.points(assignment.all_loops()) >= HEAVY_PRODUCTS;
         let last = assignment.loops.last_mut().expect("a contraction has a reduction loop");
         if last.extent <= SHORT_LOOP {
             last.role = Role::Unrolled(last.extent);
+        } else if heavy && last.extent >= LONG_LOOP && last.extent.is_multiple_of(SHORT_LOOP) {
+            last.role = Role::Unrolled(SHORT_LOOP);
         }
         [1 - side, side]
             .into_iter()
