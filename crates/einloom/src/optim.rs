@@ -93,9 +93,16 @@ impl Adam {
         let (step_size, root_scale) = (&self.rate / correction(keep_mean), correction(keep_square).rsqrt());
         for ((leaf, gradient), Moments { mean, square }) in pairs.into_iter().zip(&mut self.moments) {
             let gradient = gradient.cast(mean.dtype());
-            *mean = keep_mean * &*mean + (1.0 - keep_mean) * &gradient;
+            *mean = flushed(keep_mean * &*mean + (1.0 - keep_mean) * &gradient);
             *square = keep_square * &*square + (1.0 - keep_square) * gradient.square();
             *leaf = (&*leaf - &step_size * &*mean / (square.sqrt() * &root_scale + self.epsilon)).cast(leaf.dtype());
         }
     }
+}
+
+/// Drops a running mean that is too small to move a weight. A dead unit's would otherwise decay into the subnormal
+/// numbers and stay there, and processors are slow on those.
+fn flushed(mean: Tensor) -> Tensor {
+    let negligible = if mean.dtype() == DType::F64 { 1e-290 } else { 1e-30 };
+    mean.abs().lt(negligible).select(0.0, &mean)
 }

@@ -80,3 +80,14 @@ fn training_gives_the_same_bits_on_any_number_of_threads() {
     };
     assert!(Settings::new().threads(1).scope(train) == Settings::new().threads(2).scope(train));
 }
+
+#[test]
+fn adams_mean_never_decays_into_the_subnormals() {
+    let step = jit_mut(|(x, adam): &mut (Tensor, Adam), gradient: &Tensor| adam.update(x, gradient));
+    let mut state = (floats([1.]), Adam::new(&floats([1.]), 0.1).betas(0.5, 0.999));
+    for count in 0..140 {
+        step.call(&mut state, &floats([if count == 0 { 1. } else { 0. }])).unwrap();
+    }
+    let held = Vec::from_iter(state.1.leaves().into_iter().flat_map(elements));
+    assert!(held.iter().all(|&value| !(value as f32).is_subnormal()), "{held:?}");
+}
