@@ -17,6 +17,8 @@ const PORTS: f64 = 2.0;
 const ISSUE_WIDTH: f64 = 4.5;
 /// Cycles for each vector that packing moves, besides gathering its lanes.
 const PACKING: f64 = 3.0;
+/// Cycles for each element that the epilogue loads or stores on its own, each in a different line.
+const STRIDED: f64 = 4.0;
 /// Cycles for each result that breaks the order of the axes, which later ops may have to pay for.
 const REORDERING: f64 = 0.05;
 /// Rows that lie further apart than this are not prefetched well, and crowd into few sets of the cache.
@@ -165,7 +167,7 @@ impl Scheduler<'_> {
             |target: &Access| target.indices.iter().rfind(|index| !index.terms().is_empty()).map(Index::loops);
         let reorders =
             assignment.targets().any(|target| innermost(target).is_some_and(|loops| !loops.contains(columns)));
-        packing + strided + if reorders { REORDERING * results } else { 0.0 }
+        packing + STRIDED * strided + if reorders { REORDERING * results } else { 0.0 }
     }
 
     /// Whether a factor's steps along the reduction are far apart, and too many to stay in the first-level cache.
