@@ -1,6 +1,8 @@
 //! The primitives beneath every op, for importers and bindings that must report a broken rule rather than panic.
 
-pub use einloom_graph::{Binary, Comparison, Direction, Dot, Fft, Op, Program, Triangle, Unary, WindowAxis};
+pub use einloom_graph::{
+    Basis, Binary, Comparison, Direction, Dot, Factorization, Fft, Op, Program, Triangle, Unary, WindowAxis,
+};
 
 use crate::{Error, ErrorKind, Result, Tensor};
 

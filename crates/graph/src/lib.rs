@@ -20,6 +20,9 @@ mod verifier;
 
 pub use builder::Builder;
 pub use interpreter::{EvalError, evaluate, interpret};
-pub use op::{Binary, Comparison, CustomOp, CustomRoutine, Direction, Dot, Fft, Op, Triangle, Unary, WindowAxis};
+pub use op::{
+    Basis, Binary, Comparison, CustomOp, CustomRoutine, Direction, Dot, Factorization, Fft, Op, Triangle, Unary,
+    WindowAxis,
+};
 pub use program::{Instruction, Program, Region, ValueId, Values};
 pub use typing::TypeError;

@@ -74,7 +74,6 @@ fn attributes(f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
         Op::Dot(dot) => write!(f, " batch={:?} contracted={:?}", dot.batch, dot.contracted),
         Op::Convolution { window, groups } => write!(f, " window=[{}] groups={groups}", list(window)),
         Op::Fft { kind, lengths } => write!(f, " {kind:?} lengths={lengths}"),
-        Op::Cholesky(triangle) => write!(f, " {triangle:?}"),
         Op::TriangularSolve { triangle, unit_diagonal } => write!(f, " {triangle:?} unit_diagonal={unit_diagonal}"),
         Op::Scan { length, constants, carries, direction, .. } => {
             write!(f, " length={length} constants={constants} carries={carries} {direction:?}")

@@ -60,6 +60,7 @@ fn results(op: &Op, operands: &[&ArrayType]) -> Rule<Vec<ArrayType>> {
             scalar_region("comparator", less, operands.iter().flat_map(|ty| [ty.dtype; 2]), [DType::Bool])?;
             Ok(owned(operands))
         }
+        Op::Factor(factorization) => factorization.result_types(operands),
         Op::Custom(routine) => routine.result_types(operands),
         Op::While { condition, body } => {
             signature("condition", condition, &owned(operands), &[ArrayType::scalar(DType::Bool)])?;
@@ -133,7 +134,6 @@ fn result(op: &Op, operands: &[&ArrayType]) -> Rule {
         (Op::Dot(axes), [x, y]) => dot(x, y, axes),
         (Op::Convolution { window, groups }, [x, filter]) => convolution(x, filter, window, *groups),
         (Op::Fft { kind, lengths }, [x]) => fft(x, *kind, lengths),
-        (Op::Cholesky(_), [a]) => square_matrices(a).map(|()| (*a).clone()),
         (Op::TriangularSolve { .. }, [a, b]) => {
             square_matrices(a)?;
             let rows = a.shape.rank() - 1;

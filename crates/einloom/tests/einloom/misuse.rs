@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use einloom::prelude::*;
-use einloom::primitive::{Op, Triangle, try_apply};
+use einloom::primitive::{Op, Unary, try_apply};
 
 use crate::checks::*;
 
@@ -57,10 +57,8 @@ fn layers_report_the_line_that_called_them() {
 #[test]
 fn a_missing_derivative_is_an_error_and_never_a_zero() {
     let x = counting([1, 1]) + 4;
-    let root = |x: &Tensor| try_apply(Op::Cholesky(Triangle::Lower), &[x]).unwrap()[0].sum(..);
-    let magnitude = |x: &Tensor| x.cast(DType::C64).abs().sum(..);
+    let bessel = |x: &Tensor| try_apply(Op::Unary(Unary::BesselI1e), &[x]).unwrap()[0].sum(..);
     panics("grad: the function must return a float scalar, not f32(1, 1)", || grad(Tensor::exp)(&x));
-    panics("grad: cannot differentiate cholesky", || grad(root)(&x));
-    panics("grad: cannot differentiate convert: complex", || grad(magnitude)(&x));
-    assert_close(&grad(|x: &Tensor| root(x).stop_gradient() * x.sum(..))(&x), &[2]);
+    panics("grad: cannot differentiate bessel_i1e", || grad(bessel)(&x));
+    assert_close(&grad(|x: &Tensor| bessel(&(x - 4)).stop_gradient().exp() * x.sum(..))(&x), &[1]);
 }

@@ -11,11 +11,19 @@ use crate::{Binary, Unary};
 pub(super) fn unary<'e>(function: Unary, x: Expr<'e>, dx: Expr<'e>, y: Expr<'e>) -> Rule<Tangent<'e>> {
     use Unary::*;
 
+    let is_complex = x.dtype().is_complex();
     Ok(Some(match function {
+        // Only these few are not holomorphic; the real rules serve for the rest.
+        Imag if is_complex => dx.unary(Imag),
+        Sign if is_complex => {
+            let turn = (dx * y.conj()).unary(Imag) / x.unless(x.is(Eq, 0.0), 1.0).unary(Abs);
+            0.0.like(turn).binary(Binary::Complex, turn) * y
+        }
+        Real => dx.real(),
+        Abs => (dx * x.unary(Sign).conj()).real(),
+
         Sign | Floor | Ceil | RoundEven | RoundAway | Imag | Not | Popcount | LeadingZeros => return Ok(None),
-        Real => dx,
         Neg => -dx,
-        Abs => dx * x.unary(Sign),
         Sqrt => dx * (0.5 / y),
         Rsqrt => dx * (-0.5 * (y / x)),
         Cbrt => dx / (3.0 * y * y),
@@ -84,9 +92,8 @@ pub(super) fn binary<'e>(
         Polygamma => (None, dy.map(|dy| dy * (x + 1.0).binary(Polygamma, y))),
         // Between the jumps of its second operand, it moves with the first.
         NextAfter => (dx, None),
-        And | Or | Xor | ShiftLeft | ShiftRightArithmetic | ShiftRightLogical | Complex => {
-            return Err("its result is not a real float");
-        }
+        Complex => return Ok(Some(dx.like(x).binary(Complex, dy))),
+        And | Or | Xor | ShiftLeft | ShiftRightArithmetic | ShiftRightLogical => return Err("it takes only integers"),
     };
     Ok(plus(from_x, from_y))
 }

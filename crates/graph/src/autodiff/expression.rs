@@ -142,6 +142,19 @@ impl<'e> Expr<'e> {
         if self.dtype() == dtype { self } else { self.apply(Op::Convert(dtype), &[]) }
     }
 
+    pub(super) fn real(self) -> Expr<'e> {
+        if self.dtype().is_complex() { self.unary(Unary::Real) } else { self }
+    }
+
+    pub(super) fn conj(self) -> Expr<'e> {
+        if self.dtype().is_complex() { self.real().binary(Binary::Complex, -self.unary(Unary::Imag)) } else { self }
+    }
+
+    /// Applies a function to both parts of a complex value.
+    pub(super) fn map_parts(self, function: impl Fn(Expr<'e>) -> Expr<'e>) -> Expr<'e> {
+        function(self.real()).binary(Binary::Complex, function(self.unary(Unary::Imag)))
+    }
+
     /// Lays this value's axes along `axes` of `shape`, and repeats it along the others.
     pub(super) fn spread(self, shape: &Shape, axes: &[usize]) -> Expr<'e> {
         if shape.is_empty() { self } else { self.apply(Op::Broadcast { shape: shape.clone(), axes: axes.into() }, &[]) }

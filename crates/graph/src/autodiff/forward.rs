@@ -3,7 +3,7 @@
 use einloom_core::{ArrayType, DType};
 
 use super::expression::{Emitter, Expr, Operand, Tangent, plus};
-use super::{DerivativeError, Rule, elementwise, folds, indexing};
+use super::{DerivativeError, Rule, elementwise, factors, folds, indexing};
 use crate::{Binary, Comparison, Instruction, Op, Program};
 
 /// Forward mode: from `(inputs..., tangents of the active inputs...)` to
@@ -72,9 +72,6 @@ fn useful_values(program: &Program, wanted: &[bool]) -> Vec<bool> {
 
 /// The tangents of `y = op(x)`.
 fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> Rule<Vec<Tangent<'e>>> {
-    if x.iter().chain(y).any(|value| value.dtype().is_complex()) {
-        return Err("complex numbers have no derivative rules");
-    }
     let emitter = y[0].emitter;
     let tangent = match op {
         Op::Constant(_) | Op::Iota { .. } | Op::Compare(_) | Op::StopGradient => None,
@@ -91,6 +88,7 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
         | Op::Transpose(_)
         | Op::Reverse(_)
         | Op::Slice { .. }
+        | Op::Fft { .. }
         | Op::Gather { .. } => dx[0].map(|dx| dx.apply(op.clone(), &x[1..])),
         Op::SelectAndGather { .. } => dx[1].map(|dx| x[0].apply(op.clone(), &[dx])),
         Op::Concatenate(_) => {
@@ -109,14 +107,13 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
         Op::Reduce { combiner, .. } | Op::ReduceWindow { combiner, .. } | Op::Cumulative { combiner, .. } => {
             return folds::tangents(op, combiner, x, dx, y);
         }
-        Op::Sort { .. }
-        | Op::Fft { .. }
-        | Op::Cholesky(_)
-        | Op::TriangularSolve { .. }
-        | Op::Custom(_)
-        | Op::While { .. }
-        | Op::Case(_)
-        | Op::Scan { .. } => return Err("it has no derivative rule"),
+        Op::Factor(factorization) => return factors::tangents(*factorization, x[0], dx[0], y),
+        &Op::TriangularSolve { triangle, unit_diagonal } => {
+            factors::solve_tangent(triangle, unit_diagonal, x[0], [dx[0], dx[1]], y[0])
+        }
+        Op::Sort { .. } | Op::Custom(_) | Op::While { .. } | Op::Case(_) | Op::Scan { .. } => {
+            return Err("it has no derivative rule");
+        }
     };
     Ok(vec![tangent])
 }

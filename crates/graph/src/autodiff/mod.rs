@@ -5,9 +5,12 @@
 
 mod elementwise;
 mod expression;
+mod factors;
 mod folds;
 mod forward;
+mod fourier;
 mod indexing;
+mod matrices;
 mod partial;
 mod products;
 mod transposition;

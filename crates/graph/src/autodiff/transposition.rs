@@ -3,7 +3,7 @@
 use einloom_core::{ArrayType, Axes};
 
 use super::expression::{Emitter, Expr, Operand, Tangent, other_axes, plus};
-use super::{DerivativeError, Rule, indexing, products};
+use super::{DerivativeError, Rule, factors, fourier, indexing, products};
 use crate::{Binary, Direction, Instruction, Op, Program, Unary};
 
 /// From `(residuals..., cotangents of the outputs...)` to the cotangents of the other inputs.
@@ -73,6 +73,11 @@ fn pull_back<'e>(
         (Op::Select, 1) => value(0)?.select(dy, 0.0),
         (Op::Select, 2) => value(0)?.select(0.0.like(dy), dy),
         (Op::Convert(_), _) => dy.convert(ty.dtype),
+        // A cotangent `c` stands for the function `z ↦ re(c z)`.
+        (Op::Unary(Unary::Real), _) => dy.convert(ty.dtype),
+        (Op::Unary(Unary::Imag), _) => 0.0.like(dy).binary(Binary::Complex, -dy),
+        (Op::Binary(Binary::Complex), 0) => dy.real(),
+        (Op::Binary(Binary::Complex), _) => -dy.unary(Unary::Imag),
 
         (Op::Broadcast { shape, axes }, _) => {
             let kept: Axes =
@@ -131,6 +136,10 @@ fn pull_back<'e>(
         (Op::Convolution { .. }, _) if is_empty(types[1 - position]) => return Ok(None),
         (Op::Convolution { window, groups }, 0) => products::input_cotangent(window, *groups, &ty.shape, value(1)?, dy),
         (Op::Convolution { window, groups }, _) => products::filter_cotangent(window, *groups, value(0)?, dy),
+        (Op::Fft { kind, lengths }, _) => fourier::transpose(*kind, lengths, dy),
+        (&Op::TriangularSolve { triangle, unit_diagonal }, 1) => {
+            factors::transpose_solve(triangle, unit_diagonal, value(0)?, dy)
+        }
         _ => return Err(NOT_LINEAR),
     }))
 }

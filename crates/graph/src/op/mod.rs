@@ -3,11 +3,13 @@
 mod attributes;
 mod custom;
 mod elementwise;
+mod factorization;
 
 pub use attributes::{Direction, Dot, Fft, Triangle, WindowAxis};
 pub use custom::{CustomOp, CustomRoutine};
 use einloom_core::{Array, ArrayType, Axes, DType, Shape};
 pub use elementwise::{Binary, Comparison, Unary};
+pub use factorization::{Basis, Factorization};
 
 use crate::Region;
 
@@ -167,9 +169,8 @@ pub enum Op {
         /// The extents of the signal, as opposed to its half spectrum.
         lengths: Shape,
     },
-    /// The Cholesky factor of each matrix in the last two axes. It reads and gives this triangle, with zeros in the
-    /// other; a matrix that is not positive definite gives NaNs.
-    Cholesky(Triangle),
+    /// Factorises each matrix in the last two axes.
+    Factor(Factorization),
     /// `(a, b)`: the `x` with `a x = b`, for each pair of matrices in the last two axes.
     TriangularSolve {
         /// The triangle of `a` that is read.
@@ -236,7 +237,7 @@ impl Op {
             Op::Convolution { .. } => "convolution",
             Op::Sort { .. } => "sort",
             Op::Fft { .. } => "fft",
-            Op::Cholesky(_) => "cholesky",
+            Op::Factor(factorization) => factorization.name(),
             Op::TriangularSolve { .. } => "triangular_solve",
             Op::Custom(routine) => routine.name(),
             Op::While { .. } => "while",

@@ -7,9 +7,16 @@ mod triangular;
 use einloom_core::{Array, ArrayType};
 pub(crate) use fft::fft;
 pub(crate) use sort::sort;
-pub(crate) use triangular::{cholesky, triangular_solve};
+pub(crate) use triangular::triangular_solve;
 
-use crate::{CustomRoutine, EvalError};
+use crate::{CustomRoutine, EvalError, Factorization};
+
+pub(crate) fn factor(kind: Factorization, operands: &[Array], _: &[ArrayType]) -> Result<Vec<Array>, EvalError> {
+    match kind {
+        Factorization::Cholesky => Ok(vec![triangular::cholesky(&operands[0])?]),
+        _ => Err(EvalError::Custom { op: kind.name().into(), cause: "this build has no routine for it".into() }),
+    }
+}
 
 /// Runs a user's routine, and holds it to the types that it promised.
 pub(crate) fn custom(

@@ -29,20 +29,18 @@ fn widen(x: &Array) -> Allocated {
     convert(x, if x.dtype().is_complex() { DType::C128 } else { DType::F64 })
 }
 
-pub(crate) fn cholesky(a: &Array, triangle: Triangle) -> Allocated {
+pub(crate) fn cholesky(a: &Array) -> Allocated {
     if a.shape().contains(&0) {
         return Ok(a.clone());
     }
     let last = a.shape().rank() - 1;
-    // The upper factor is the transpose of the transpose's lower factor.
-    let as_lower = |x: &Array| if triangle == Triangle::Lower { x.clone() } else { views::swap(x, last - 1, last) };
-    let mut matrices = widen(&as_lower(a))?;
+    let mut matrices = widen(a)?;
     if a.dtype().is_complex() {
         factorise::<Complex64>(dense_mut(&mut matrices)?, a.shape()[last]);
     } else {
         factorise::<f64>(dense_mut(&mut matrices)?, a.shape()[last]);
     }
-    convert(&as_lower(&matrices), a.dtype())
+    convert(&matrices, a.dtype())
 }
 
 fn factorise<T: Field>(matrices: &mut [T], order: usize) {

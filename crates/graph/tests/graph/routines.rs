@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Complex64, DType, Scalar};
-use einloom_graph::{Binary, Comparison, CustomOp, CustomRoutine, Fft, Op, Triangle, Unary, evaluate};
+use einloom_graph::{Binary, Comparison, CustomOp, CustomRoutine, Factorization, Fft, Op, Triangle, Unary, evaluate};
 
 use crate::arrays::{apply, apply_many, array, comparator, f32s, floats, program, range, vector};
 
@@ -86,15 +86,15 @@ fn fourier_transforms_match_the_defining_sum() {
 
 #[test]
 fn cholesky_reads_one_triangle_and_flags_each_indefinite_matrix() {
-    let factors = apply(Op::Cholesky(Triangle::Lower), &[&floats([2, 2, 2], &[4, 99, 2, 10, 1, 99, 2, 1])]);
+    let factors = apply(Op::Factor(Factorization::Cholesky), &[&floats([2, 2, 2], &[4, 99, 2, 10, 1, 99, 2, 1])]);
     let factors = factors.to_vec::<f32>();
     assert_eq!(factors[..4], [2.0, 0.0, 1.0, 3.0]);
     assert_eq!(Vec::from_iter(factors[4..].iter().map(|x| x.is_nan())), [true, false, true, true]);
 
     let matrix = |parts: [(f64, f64); 4]| array([2, 2], &parts.map(|(re, im)| Complex64::new(re, im)));
-    let hermitian = matrix([(4.0, 0.0), (2.0, 4.0), (99.0, 99.0), (14.0, 0.0)]);
-    let factor = matrix([(2.0, 0.0), (1.0, 2.0), (0.0, 0.0), (3.0, 0.0)]);
-    assert_close(&apply(Op::Cholesky(Triangle::Upper), &[&hermitian]), &factor);
+    let hermitian = matrix([(4.0, 0.0), (99.0, 99.0), (2.0, 4.0), (14.0, 0.0)]);
+    let factor = matrix([(2.0, 0.0), (0.0, 0.0), (1.0, 2.0), (3.0, 0.0)]);
+    assert_close(&apply(Op::Factor(Factorization::Cholesky), &[&hermitian]), &factor);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What the shape rules refuse, and how they say so.
 
 use einloom_core::{ArrayType, DType};
-use einloom_graph::{Binary, Direction, Dot, Fft, Op, Program, Triangle, Unary};
+use einloom_graph::{Binary, Direction, Dot, Factorization, Fft, Op, Program, Unary};
 
 use crate::arrays::{f32s, program, window};
 
@@ -60,7 +60,7 @@ fn contractions_and_routines_show_their_operands() {
     let fft = Op::Fft { kind: Fft::Real, lengths: [8].into() };
     assert_refused(fft, &[f32s([6])], "fft: a transform of (8) points takes f32(8), not f32(6)");
     assert_refused(
-        Op::Cholesky(Triangle::Lower),
+        Op::Factor(Factorization::Cholesky),
         &[f32s([2, 3])],
         "cholesky: f32(2, 3) does not end in square matrices",
     );

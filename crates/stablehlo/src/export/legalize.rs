@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Axes, DType, Kind, Scalar};
-use einloom_graph::{Binary, Builder, Comparison, Fft, Op, Program, Triangle, Unary, ValueId, Values, WindowAxis};
+use einloom_graph::{Binary, Builder, Comparison, Factorization, Fft, Op, Program, Unary, ValueId, Values, WindowAxis};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -119,7 +119,8 @@ impl Legalizer {
                 self.apply(Op::Convolution { window: rest[2..].into(), groups: *groups }, &[padded, filter])
             }
             (Op::Fft { kind, lengths }, &[x], _) if lengths.rank() > MAX_FFT_RANK => self.long_fft(*kind, lengths, x),
-            (&Op::Cholesky(triangle), &[a], _) => self.cholesky(triangle, a),
+            (Op::Factor(Factorization::Cholesky), &[a], _) => self.cholesky(a),
+            (Op::Factor(other), _, _) => Err(fault!("StableHLO has no op for `{}`", other.name())),
             _ => return Ok(None),
         }
         .map(Some)
@@ -175,12 +176,11 @@ impl Legalizer {
     }
 
     /// StableHLO leaves the other triangle undefined.
-    fn cholesky(&mut self, triangle: Triangle, a: ValueId) -> Result<ValueId> {
-        let (factor, shape) = (self.keep(Op::Cholesky(triangle), &[a])?[0], self.shape(a));
+    fn cholesky(&mut self, a: ValueId) -> Result<ValueId> {
+        let (factor, shape) = (self.keep(Op::Factor(Factorization::Cholesky), &[a])?[0], self.shape(a));
         let row = self.iota(DType::I32, &shape, shape.rank() - 2)?;
         let column = self.iota(DType::I32, &shape, shape.rank() - 1)?;
-        let inside =
-            self.compare(if triangle == Triangle::Lower { Comparison::Ge } else { Comparison::Le }, row, column)?;
+        let inside = self.compare(Comparison::Ge, row, column)?;
         let zeros = self.like(a, 0)?;
         self.select(inside, factor, zeros)
     }

@@ -12,7 +12,7 @@ use crate::ExportError;
 
 /// A module whose `@main` computes `program`. Each `(input, output)` pair of `aliases` may share a buffer.
 ///
-/// Only a custom op cannot be written.
+/// Only custom ops, and factorisations other than Cholesky's, cannot be written.
 pub fn export(program: &Program, aliases: &[(usize, usize)]) -> Result<String, ExportError> {
     let write = || printer::print(&rewrite::scan_to_while(&legalize::legalize(program)?), aliases);
     write().map_err(|fault| ExportError(fault.cause))

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use einloom_core::{ArrayType, DType, Scalar};
-use einloom_graph::{Builder, Op, Program, Triangle, ValueId, Values, WindowAxis};
+use einloom_graph::{Builder, Factorization, Op, Program, Triangle, ValueId, Values, WindowAxis};
 
 use super::{literal, tensor};
 use crate::compose::{Emit, joined};
@@ -151,7 +151,7 @@ impl Printer {
             Op::Fft { kind, lengths } => {
                 ("stablehlo.fft", vec![case("fft_type", names::fft(*kind)), array("fft_length", lengths.iter())])
             }
-            Op::Cholesky(triangle) => ("stablehlo.cholesky", vec![lower(*triangle)]),
+            Op::Factor(Factorization::Cholesky) => ("stablehlo.cholesky", vec![lower(Triangle::Lower)]),
             Op::TriangularSolve { triangle, unit_diagonal } => {
                 let plain = "left_side = true, transpose_a = #stablehlo<transpose NO_TRANSPOSE>".into();
                 (

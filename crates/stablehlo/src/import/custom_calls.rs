@@ -4,7 +4,7 @@ use einloom_core::DType;
 use einloom_graph::{Binary, Comparison, Op, Unary, Values};
 use smallvec::smallvec;
 
-use super::linear_algebra::{System, triangle};
+use super::linear_algebra::{System, cholesky_of};
 use super::site::Site;
 use super::{folds, limits};
 use crate::check::{Assertion, Tolerance};
@@ -76,7 +76,7 @@ fn option_is(site: &Site, name: &str, letter: u8) -> Result<bool> {
 
 /// The factor, and for each matrix a status that is nonzero if it is not positive definite.
 fn cholesky(site: &mut Site) -> Result<Values> {
-    let factor = site.apply(Op::Cholesky(triangle(option_is(site, "uplo", b'L')?)), &site.operands::<1>()?)?;
+    let factor = cholesky_of(site, option_is(site, "uplo", b'L')?)?;
     let (is_nan, rank) = (site.compare(Comparison::Ne, factor, factor)?, site.rank(factor));
     let failed = site.reduce(Binary::Or, is_nan, &[rank - 2, rank - 1])?;
     Ok(smallvec![factor, site.convert(failed, DType::I32)?])

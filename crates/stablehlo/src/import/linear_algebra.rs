@@ -1,7 +1,7 @@
 //! Products, convolutions, Fourier transforms and factorisations, brought into the primitives' one layout.
 
 use einloom_core::{Axes, DType};
-use einloom_graph::{Dot, Fft, Op, Triangle, ValueId};
+use einloom_graph::{Dot, Factorization, Fft, Op, Triangle, ValueId};
 
 use super::folds::window;
 use super::site::Site;
@@ -98,12 +98,20 @@ pub(super) fn fft(site: &mut Site) -> Result<ValueId> {
     site.apply(Op::Fft { kind, lengths }, &site.operands::<1>()?)
 }
 
-pub(super) fn triangle(lower: bool) -> Triangle {
+fn triangle(lower: bool) -> Triangle {
     if lower { Triangle::Lower } else { Triangle::Upper }
 }
 
 pub(super) fn cholesky(site: &mut Site) -> Result<ValueId> {
-    site.apply(Op::Cholesky(triangle(site.attributes().flag("lower")?)), &site.operands::<1>()?)
+    cholesky_of(site, site.attributes().flag("lower")?)
+}
+
+/// The upper factor is the transpose of the transpose's lower factor.
+pub(super) fn cholesky_of(site: &mut Site, lower: bool) -> Result<ValueId> {
+    let [a] = site.operands()?;
+    let a = flip(site, a, !lower)?;
+    let factor = site.apply(Op::Factor(Factorization::Cholesky), &[a])?;
+    flip(site, factor, !lower)
 }
 
 /// Which system a triangular solve is of.
