@@ -64,7 +64,7 @@ pub use einloom_core::{
 };
 pub use einloom_derive::Tree;
 pub use error::{Error, ErrorKind, Result};
-pub use ops::{ConvOptions, Operand, Over, keep};
+pub use ops::{At, AtMut, ConvOptions, Index, IndexEntry, Operand, Over, keep};
 pub use profile::{KernelProfile, Profile};
 pub use random::Key;
 pub use tensor::Tensor;
@@ -76,6 +76,6 @@ pub mod prelude {
     pub use crate::nn::{Conv2d, Linear, cross_entropy};
     pub use crate::optim::Adam;
     pub use crate::{
-        ConvOptions, DType, Key, Padding, Shape, Tensor, Tree, Window, grad, jit, jit_mut, keep, value_and_grad,
+        ConvOptions, DType, Key, Padding, Shape, Tensor, Tree, Window, grad, ix, jit, jit_mut, keep, value_and_grad,
     };
 }

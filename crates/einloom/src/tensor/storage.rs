@@ -81,6 +81,12 @@ impl Tensor {
         self.version
     }
 
+    /// Takes `value` as the result of a write to this tensor.
+    pub(crate) fn overwrite(&mut self, value: Tensor) {
+        self.node = value.node;
+        self.count_write();
+    }
+
     pub(crate) fn count_write(&mut self) {
         self.version += 1;
     }

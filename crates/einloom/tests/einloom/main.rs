@@ -4,6 +4,7 @@ mod checks;
 mod derivatives;
 mod files;
 mod gradients;
+mod indexing;
 mod jit;
 mod laziness;
 mod misuse;

@@ -8,10 +8,11 @@ use einloom::primitive::{Op, Unary, try_apply};
 use crate::checks::*;
 
 #[track_caller]
-fn panics<T>(start: &str, action: impl FnOnce() -> T) {
+pub fn panics<T>(start: &str, action: impl FnOnce() -> T) {
     let payload = catch_unwind(AssertUnwindSafe(action)).err().expect("a panic");
-    let (message, line) = (payload.downcast::<String>().unwrap(), std::panic::Location::caller().line());
-    assert!(message.starts_with(start) && message.contains(&format!("\n  at {}:{line}:", file!())), "{message}");
+    let (message, caller) = (payload.downcast::<String>().unwrap(), std::panic::Location::caller());
+    let (file, line) = (caller.file(), caller.line());
+    assert!(message.starts_with(start) && message.contains(&format!("\n  at {file}:{line}:")), "{message}");
 }
 
 #[test]

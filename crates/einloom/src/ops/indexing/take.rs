@@ -1,0 +1,51 @@
+//! Picking along one axis that is given by its number.
+
+use einloom_core::Shape;
+use einloom_graph::Op;
+
+use super::selection::Selection;
+use super::{Index, IndexEntry, index_dtype};
+use crate::Tensor;
+use crate::error::{OrMisuse, require};
+
+/// Picking along an axis. A negative index counts from the end, and one that is still outside is clamped.
+impl Tensor {
+    /// The slices at `indices` along `axis`, whose place the indices' axes take.
+    #[track_caller]
+    pub fn take(&self, indices: &Tensor, axis: isize) -> Tensor {
+        require!("take", indices.dtype().is_integer(), "the indices must be integers, not {}", indices.ty());
+        let before = std::iter::repeat_n(IndexEntry::from(..), self.axis("take", axis));
+        Selection::new("take", self, &Index::from_iter(before.chain([indices.into()]))).read()
+    }
+
+    /// For each position of `indices`, the element at that position but for its index along `axis`. The indices have
+    /// this tensor's rank, and the two broadcast along the other axes.
+    #[track_caller]
+    pub fn take_along_axis(&self, indices: &Tensor, axis: isize) -> Tensor {
+        const OP: &str = "take_along_axis";
+        let axis = self.axis(OP, axis);
+        let along = |at: usize, extent: usize, others: &dyn Fn(usize) -> usize| -> Shape {
+            (0..self.rank()).map(|other| if other == at { extent } else { others(other) }).collect()
+        };
+        let others = along(axis, 1, &|other| self.shape()[other]);
+        let fits = indices.rank() == self.rank() && others.can_broadcast(indices.shape());
+        require!(
+            OP,
+            fits,
+            "indices of {} do not match {} on the axes other than {axis}",
+            indices.shape(),
+            self.shape()
+        );
+        let (picked, shape) = (self.starts(OP, indices, axis, 1), others.broadcast(indices.shape()).or_misuse(OP));
+        if shape.contains(&0) {
+            return Tensor::zeros(shape, self.dtype());
+        }
+        require!(OP, self.shape()[axis] > 0, "axis {axis} of {} has nothing to take", self.shape());
+        let position = |(at, &extent)| Tensor::arange(extent, index_dtype(extent)).reshape(along(at, extent, &|_| 1));
+        let mut starts: Vec<Tensor> = self.shape().iter().enumerate().map(position).collect();
+        starts[axis] = picked;
+        let starts = Vec::from_iter(starts.iter().map(|start| start.broadcast_to(&shape)));
+        let gather = Op::Gather { axes: (0..self.rank()).collect(), sizes: vec![1; self.rank()].into() };
+        self.apply(OP, gather, &Vec::from_iter(&starts)).reshape(shape)
+    }
+}
