@@ -25,6 +25,10 @@ pub fn on_each_device(test: impl Fn()) {
     }
 }
 
+pub fn on_reference<R>(work: impl FnOnce() -> R) -> R {
+    Settings::new().device(Device::Reference).scope(work)
+}
+
 /// Asserts that the elements are the expected ones, to within a few roundings of `f32`.
 #[track_caller]
 pub fn assert_close<T: Into<f64> + Copy>(tensor: &Tensor, expected: &[T]) {

@@ -2,22 +2,14 @@
 
 use std::sync::Arc;
 
+use einloom::ArrayType;
 use einloom::prelude::*;
-use einloom::primitive::{Binary, Comparison, Direction, Dot, Op, Program, Unary, WindowAxis, try_apply};
-use einloom::{ArrayType, settings};
+use einloom::primitive::{Binary, Comparison, Direction, Dot, Op, Program, Unary, WindowAxis};
 use einloom_graph::Builder;
 
-use crate::checks::{elements, on_each_device};
-
-/// A linear congruential generator.
-struct Dice(u64);
+use crate::finite_differences::{Dice, apply, check_derivatives};
 
 impl Dice {
-    fn unit(&mut self) -> f64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        ((self.0 ^ self.0 >> 29).wrapping_mul(0xBF58476D1CE4E5B9) >> 11) as f64 / (1u64 << 53) as f64
-    }
-
     fn below(&mut self, limit: usize) -> usize {
         (self.unit() * limit as f64) as usize
     }
@@ -34,11 +26,6 @@ impl Dice {
 
     fn shape(&mut self, rank: usize) -> Vec<usize> {
         (0..rank).map(|_| if self.below(25) == 0 { 0 } else { 1 + self.below(4) }).collect()
-    }
-
-    /// Values within every function's domain.
-    fn tensor(&mut self, shape: &[usize]) -> Tensor {
-        Tensor::from_slice(shape, &Vec::from_iter((0..shape.iter().product()).map(|_: usize| 0.1 + 0.8 * self.unit())))
     }
 
     fn window(&mut self, rank: usize, most_base_dilation: usize) -> Vec<WindowAxis> {
@@ -136,42 +123,6 @@ fn structured(kind: usize, dice: &mut Dice) -> Option<(Op, Vec<Tensor>)> {
         }
         _ => return None,
     })
-}
-
-/// Compares derivatives along random directions, to second order, with central differences.
-fn check_derivatives(name: &str, dice: &mut Dice, inputs: Vec<Tensor>, function: impl Fn(&[Tensor]) -> Tensor) {
-    const STEP: f64 = 1e-6;
-    let weights = dice.tensor(function(&inputs).shape());
-    let [first, second] = [(); 2].map(|()| inputs.map(|input| dice.tensor(input.shape())));
-    let along = |direction: &[Tensor], gradient: Vec<Tensor>| {
-        gradient.iter().zip(direction).map(|(part, step)| (part * step).sum(..)).reduce(|a, b| a + b).unwrap()
-    };
-    // The sine gives even a linear function a second derivative.
-    let value = |inputs: &Vec<Tensor>| (function(inputs) * &weights).sin().sum(..);
-    let slope = |inputs: &Vec<Tensor>| along(&first, grad(value)(inputs));
-    let moved = |direction: &[Tensor], step: f64| {
-        let shift = |(x, d): (&Tensor, &Tensor)| if x.dtype().is_float() { x + d * step } else { x.clone() };
-        Vec::from_iter(inputs.iter().zip(direction).map(shift))
-    };
-    let points = [moved(&first, STEP), moved(&first, -STEP), moved(&second, STEP), moved(&second, -STEP)];
-    settings::Settings::new().device(settings::Device::Reference).scope(|| points.evaluate_all()).unwrap();
-    on_each_device(|| {
-        let (value_at, slope_at) = (jit(value), jit(slope));
-        let curvature = jit(|inputs| along(&second, grad(slope)(inputs))).call(&inputs);
-        for (order, exact, above, below) in [
-            (1, slope_at.call(&inputs), value_at.call(&points[0]), value_at.call(&points[1])),
-            (2, curvature, slope_at.call(&points[2]), slope_at.call(&points[3])),
-        ] {
-            let [exact, above, below] = [exact, above, below].map(|result| elements(&result.unwrap())[0]);
-            let (estimate, device) = ((above - below) / (2.0 * STEP), settings::device().unwrap());
-            let close = (exact - estimate).abs() <= 1e-6 * (1.0 + exact.abs());
-            assert!(close, "{name} on {device}: derivative {order} is {exact}, not {estimate}, at {inputs:?}");
-        }
-    });
-}
-
-fn apply(op: &Op, operands: &[Tensor]) -> Tensor {
-    try_apply(op.clone(), &Vec::from_iter(operands)).unwrap().remove(0)
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod checks;
 mod derivatives;
 mod files;
+mod finite_differences;
 mod gradients;
 mod indexing;
 mod jit;
@@ -15,6 +16,7 @@ mod random;
 mod schedules;
 mod stablehlo;
 mod storage;
+mod table;
 mod training;
 mod tuning;
 mod values;
