@@ -64,10 +64,13 @@ pub use einloom_core::{
 };
 pub use einloom_derive::Tree;
 pub use error::{Error, ErrorKind, Result};
-pub use ops::{At, AtMut, ConvOptions, Index, IndexEntry, Operand, Over, keep};
+pub use ops::{
+    At, AtMut, ConvOptions, FloatInfo, Index, IndexEntry, IntegerInfo, Operand, Over, PadMode, Side, Unique, can_cast,
+    finfo, iinfo, keep, result_type,
+};
 pub use profile::{KernelProfile, Profile};
 pub use random::Key;
-pub use tensor::Tensor;
+pub use tensor::{GridOrder, Tensor};
 pub use transform::{Jit, JitMut, Stage, grad, jit, jit_mut, value_and_grad};
 pub use tree::{Path, Role, Static, Tree, Visitor};
 

@@ -2,10 +2,12 @@
 //!
 //! Activations and pooling hold no weights, so they are ops: [`Tensor::relu`], [`Tensor::max_pool`] and the like.
 
+mod attention;
 mod conv;
 mod linear;
 mod loss;
 
+pub use attention::{AttentionOptions, attention};
 pub use conv::Conv2d;
 pub use linear::Linear;
 pub use loss::cross_entropy;

@@ -1,6 +1,6 @@
 //! Elementwise ops of two or three operands, which broadcast and promote.
 
-use einloom_core::{CeilingDivision, DType};
+use einloom_core::DType;
 use einloom_graph::{Binary, Comparison, Op};
 
 use super::promotion::sealed::{Sealed, Value};
@@ -41,7 +41,20 @@ impl Tensor {
     /// The angle of each point whose ordinate is `self` and whose abscissa is `other`.
     #[track_caller]
     pub fn atan2(&self, other: impl Operand) -> Tensor {
-        binary("atan2", Op::Binary(Binary::Atan2), self.inexact().value(), other.value())
+        let [y, x] = real_floats("atan2", self.value(), other.value());
+        y.apply("atan2", Op::Binary(Binary::Atan2), &[&x])
+    }
+
+    /// `sqrt(self² + other²)`, without overflow or underflow on the way. Its gradient at the origin is zero.
+    #[track_caller]
+    pub fn hypot(&self, other: impl Operand) -> Tensor {
+        hypot(real_floats("hypot", self.value(), other.value()))
+    }
+
+    /// `log(exp(self) + exp(other))`, without overflow or underflow on the way.
+    #[track_caller]
+    pub fn logaddexp(&self, other: impl Operand) -> Tensor {
+        logaddexp(real_floats("logaddexp", self.value(), other.value()))
     }
 
     /// Each element, moved into `low..=high`.
@@ -55,12 +68,6 @@ impl Tensor {
     #[track_caller]
     pub fn select(&self, on_true: impl Operand, on_false: impl Operand) -> Tensor {
         select(self, on_true.value(), on_false.value())
-    }
-
-    /// The quotient rounded down, and the remainder with the divisor's sign, as in Python. `/` and `%` are Rust's.
-    #[track_caller]
-    pub fn floor_divmod(&self, divisor: impl Operand) -> (Tensor, Tensor) {
-        floor_divmod(self, divisor.value())
     }
 
     /// Each element converted to `dtype`. Floats truncate and saturate into integers, with NaN as zero; integers wrap.
@@ -90,27 +97,28 @@ fn select(condition: &Tensor, on_true: Value, on_false: Value) -> Tensor {
     condition.stretch("select", &shape).apply("select", Op::Select, &choices)
 }
 
+/// The operands in one shape and one real float dtype, which is `f32` for bools and integers.
 #[track_caller]
-fn floor_divmod(dividend: &Tensor, divisor: Value) -> (Tensor, Tensor) {
-    let [x, y] = unify("floor_divmod", dividend.value(), divisor);
-    let (remainder, zero) = (x.apply("floor_divmod", Op::Binary(Binary::Rem), &[&y]), x.literal(0.0));
-    let quotient = if x.dtype().is_float() { ((&x - &remainder) / &y).round() } else { &x / &y };
-    let overshot = remainder.ne(&zero) & y.ne(&zero) & remainder.lt(&zero).ne(y.lt(&zero));
-    (overshot.select(&quotient - x.literal(1.0), &quotient), overshot.select(&remainder + y, &remainder))
+pub(super) fn real_floats(name: &str, left: Value, right: Value) -> [Tensor; 2] {
+    let operands = unify(name, left, right);
+    require!(name, !operands[0].dtype().is_complex(), "is not defined on {}", operands[0].ty());
+    operands.map(|operand| operand.inexact())
 }
 
-#[track_caller]
-fn cdiv(dividend: &Tensor, divisor: Value) -> Tensor {
-    let [x, y] = unify("cdiv", dividend.value(), divisor);
-    require!("cdiv", x.dtype().is_integer(), "is not defined on {}", x.ty());
-    &x / &y + (&x % &y).gt(x.literal(0.0))
+fn hypot(operands: [Tensor; 2]) -> Tensor {
+    let [(x, dtype), (y, _)] = operands.map(|operand| operand.widened());
+    // The scale cancels out, and so needs no gradient.
+    let greater = x.abs().maximum(y.abs()).stop_gradient();
+    let scale = (greater.is_finite() & greater.is_nonzero()).select(greater, x.literal(1.0));
+    let length = ((&x / &scale).square() + (&y / &scale).square()).length_from_square() * scale;
+    (x.is_infinite() | y.is_infinite()).select(x.literal(f64::INFINITY), length).cast(dtype)
 }
 
-impl<T: Operand> CeilingDivision<T> for &Tensor {
-    type Output = Tensor;
-
-    #[track_caller]
-    fn cdiv(self, divisor: T) -> Tensor {
-        cdiv(self, divisor.value())
-    }
+fn logaddexp(operands: [Tensor; 2]) -> Tensor {
+    let [(x, dtype), (y, _)] = operands.map(|operand| operand.widened());
+    // Unlike `maximum` and `abs`, one choice of order keeps every derivative right at a tie.
+    let ordered = x.gt(&y);
+    let (high, low) = (ordered.select(&x, &y), ordered.select(&y, &x));
+    let gap = (x.eq(&y) & x.is_infinite()).select(x.literal(0.0), low - &high);
+    (high + gap.exp().log1p()).cast(dtype)
 }

@@ -59,38 +59,25 @@ impl Tensor {
         self.apply("sign", Op::Unary(Unary::Sign), &[])
     }
 
-    /// Rounds down.
-    #[track_caller]
-    pub fn floor(&self) -> Tensor {
-        self.rounded("floor", Unary::Floor)
+    /// The logarithm to base 2, which is exact for the powers of 2.
+    pub fn log2(&self) -> Tensor {
+        self.log_to_base(2.0)
     }
 
-    /// Rounds up.
-    #[track_caller]
-    pub fn ceil(&self) -> Tensor {
-        self.rounded("ceil", Unary::Ceil)
+    /// The logarithm to base 10, which is exact for the powers of 10.
+    pub fn log10(&self) -> Tensor {
+        self.log_to_base(10.0)
     }
 
-    /// Rounds to the nearest integer, and halves to the even one.
-    #[track_caller]
-    pub fn round(&self) -> Tensor {
-        self.rounded("round", Unary::RoundEven)
+    /// `1 / x`.
+    pub fn recip(&self) -> Tensor {
+        let x = self.inexact();
+        x.literal(1.0) / x
     }
 
     /// `x * x`.
     pub fn square(&self) -> Tensor {
         self * self
-    }
-
-    /// Where an element is NaN.
-    pub fn is_nan(&self) -> Tensor {
-        self.ne(self)
-    }
-
-    /// Where an element is neither infinite nor NaN.
-    pub fn is_finite(&self) -> Tensor {
-        let x = self.inexact();
-        (&x * x.literal(0.0)).eq(x.literal(0.0))
     }
 
     /// Zero where an element is not positive, with a gradient of zero at zero. NaN stays NaN.
@@ -118,9 +105,17 @@ impl Tensor {
         (&x * x.literal(0.5) * (inner.tanh() + x.literal(1.0))).cast(dtype)
     }
 
-    #[track_caller]
-    fn rounded(&self, name: &str, function: Unary) -> Tensor {
-        if self.dtype().real().is_float() { self.apply(name, Op::Unary(function), &[]) } else { self.clone() }
+    fn log_to_base(&self, base: f64) -> Tensor {
+        let (x, dtype) = self.widened();
+        let quotient = x.log().map_parts(|part| part / part.literal(base.ln()));
+        if dtype.is_complex() {
+            return quotient;
+        }
+        // The quotient may miss a whole number by a rounding, which `floor` or `ceil` would make an error of one.
+        let whole = quotient.round();
+        let miss = &whole - &quotient;
+        let is_power = x.literal(base).pow(whole).eq(&x) & miss.abs().lt(x.literal(1e-4));
+        (quotient + is_power.select(miss, x.literal(0.0)).stop_gradient()).cast(dtype)
     }
 }
 
@@ -154,7 +149,7 @@ impl Tensor {
 
     /// The maximum as a shift, which cancels out and so needs no gradient.
     #[track_caller]
-    fn peak(&self, name: &str, axes: Over) -> Tensor {
+    pub(crate) fn peak(&self, name: &str, axes: Over) -> Tensor {
         self.stop_gradient().reduce(name, Binary::Max, &axes)
     }
 }

@@ -1,18 +1,33 @@
 //! The ops on tensors, each a composition of primitives.
 
 mod arithmetic;
+mod complex;
+mod convolution;
+mod cumulative;
+mod division;
+mod dtypes;
+mod floats;
 mod indexing;
+mod joining;
 mod maths;
 mod operators;
+mod padding;
+mod pooling;
 mod products;
 mod promotion;
 mod reductions;
+mod segments;
+mod sets;
 mod sorting;
+mod statistics;
 mod views;
-mod windows;
 
+pub use convolution::ConvOptions;
+pub use dtypes::{FloatInfo, IntegerInfo, can_cast, finfo, iinfo};
 pub(crate) use indexing::index_dtype;
 pub use indexing::{At, AtMut, Index, IndexEntry};
-pub use promotion::Operand;
+pub use padding::PadMode;
+pub use promotion::{Operand, result_type};
 pub use reductions::{Over, keep};
-pub use windows::ConvOptions;
+pub use sets::Unique;
+pub use sorting::Side;

@@ -49,6 +49,14 @@ pub(super) mod sealed {
 /// The operands in their common dtype and broadcast shape.
 #[track_caller]
 pub(super) fn unify(op: &str, left: Value, right: Value) -> [Tensor; 2] {
+    let [left, right] = common_dtype(op, left, right);
+    let shape = left.shape().broadcast(right.shape()).or_misuse(op);
+    [left.stretch(op, &shape), right.stretch(op, &shape)]
+}
+
+/// The operands in their common dtype.
+#[track_caller]
+pub(super) fn common_dtype(op: &str, left: Value, right: Value) -> [Tensor; 2] {
     let dtype = match (&left, &right) {
         (Value::Tensor(x), Value::Tensor(y)) => match promote(x.dtype(), y.dtype()) {
             Some(dtype) => dtype,
@@ -57,14 +65,12 @@ pub(super) fn unify(op: &str, left: Value, right: Value) -> [Tensor; 2] {
         (Value::Tensor(x), Value::Scalar(y)) | (Value::Scalar(y), Value::Tensor(x)) => absorb(x.dtype(), y.dtype()),
         (Value::Scalar(x), Value::Scalar(y)) => absorb(absorb(DType::Bool, x.dtype()), y.dtype()),
     };
-    let (left, right) = (left.into_dtype(op, dtype), right.into_dtype(op, dtype));
-    let shape = left.shape().broadcast(right.shape()).or_misuse(op);
-    [left.stretch(op, &shape), right.stretch(op, &shape)]
+    [left.into_dtype(op, dtype), right.into_dtype(op, dtype)]
 }
 
 impl Value {
     #[track_caller]
-    fn into_dtype(self, op: &str, dtype: DType) -> Tensor {
+    pub(crate) fn into_dtype(self, op: &str, dtype: DType) -> Tensor {
         match self {
             Value::Tensor(tensor) => tensor.cast(dtype),
             Value::Scalar(given) => {
@@ -94,6 +100,16 @@ fn absorb(tensor: DType, scalar: DType) -> DType {
         Kind::Float => DType::F32,
         _ => DType::I32,
     }
+}
+
+/// The dtype that tensors of these dtypes promote to, as [`Operand`] describes. It is `None` if there are no dtypes, or
+/// if they are integers that no one dtype holds.
+pub fn result_type(dtypes: impl IntoIterator<Item = DType>) -> Option<DType> {
+    // From the highest kind down, so that integers need no common dtype if there is a float among them.
+    let mut dtypes = Vec::from_iter(dtypes);
+    dtypes.sort_by_key(|&dtype| rank(dtype));
+    let highest = dtypes.pop()?;
+    dtypes.into_iter().try_rfold(highest, promote)
 }
 
 /// The dtype of an op on two tensors.

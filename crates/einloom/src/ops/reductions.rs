@@ -3,7 +3,7 @@
 use std::ops::RangeFull;
 
 use einloom_core::{Axes, DType, Kind, Scalar, Shape};
-use einloom_graph::{Binary, Direction, Op, Program};
+use einloom_graph::{Binary, Op, Program};
 
 use super::indexing::index_dtype;
 use crate::Tensor;
@@ -69,7 +69,7 @@ impl Over {
 
     /// The number of elements of `x` that fold into each of the result.
     #[track_caller]
-    fn count(&self, op: &str, x: &Tensor) -> usize {
+    pub(super) fn count(&self, op: &str, x: &Tensor) -> usize {
         self.resolve(op, x).iter().map(|&axis| x.shape()[axis]).product()
     }
 }
@@ -103,39 +103,21 @@ impl Tensor {
     /// Whether every element is nonzero.
     #[track_caller]
     pub fn all(&self, axes: impl Into<Over>) -> Tensor {
-        self.ne(self.literal(0.0)).reduce("all", Binary::And, &axes.into())
+        self.is_nonzero().reduce("all", Binary::And, &axes.into())
     }
 
     /// Whether some element is nonzero.
     #[track_caller]
     pub fn any(&self, axes: impl Into<Over>) -> Tensor {
-        self.ne(self.literal(0.0)).reduce("any", Binary::Or, &axes.into())
+        self.is_nonzero().reduce("any", Binary::Or, &axes.into())
     }
 
-    /// The mean, which is NaN over no elements.
+    /// How many elements are not zero.
     #[track_caller]
-    pub fn mean(&self, axes: impl Into<Over>) -> Tensor {
-        let (x, dtype) = self.widened();
-        x.average("mean", &axes.into()).cast(dtype)
-    }
-
-    /// The mean square distance from the mean.
-    #[track_caller]
-    pub fn variance(&self, axes: impl Into<Over>) -> Tensor {
-        let (axes, (x, dtype)) = (axes.into(), self.widened());
-        (&x - x.average("variance", &keep(axes.clone())))
-            .squared_magnitude()
-            .average("variance", &axes)
-            .cast(dtype.real())
-    }
-
-    /// The Euclidean length. Its gradient at zero is zero.
-    #[track_caller]
-    pub fn norm(&self, axes: impl Into<Over>) -> Tensor {
-        let (x, dtype) = self.widened();
-        let square = x.squared_magnitude().reduce("norm", Binary::Add, &axes.into());
-        let vanishes = square.eq(square.literal(0.0));
-        vanishes.select(square.literal(0.0), vanishes.select(square.literal(1.0), &square).sqrt()).cast(dtype.real())
+    pub fn count_nonzero(&self, axes: impl Into<Over>) -> Tensor {
+        let axes = axes.into();
+        let dtype = index_dtype(axes.count("count_nonzero", self));
+        self.is_nonzero().cast(dtype).reduce("count_nonzero", Binary::Add, &axes)
     }
 
     /// The index of the first greatest element or NaN, as `i32`. Several axes count as one, in row-major order.
@@ -150,18 +132,6 @@ impl Tensor {
         self.position_of("argmin", Binary::Min, &axes.into())
     }
 
-    /// Every partial sum along `axis`.
-    #[track_caller]
-    pub fn cumsum(&self, axis: isize) -> Tensor {
-        self.counted().cumulative("cumsum", Binary::Add, axis)
-    }
-
-    /// Every partial product along `axis`.
-    #[track_caller]
-    pub fn cumprod(&self, axis: isize) -> Tensor {
-        self.counted().cumulative("cumprod", Binary::Mul, axis)
-    }
-
     #[track_caller]
     pub(super) fn reduce(&self, name: &str, function: Binary, over: &Over) -> Tensor {
         let (axes, combiner) = (over.resolve(name, self), Program::combiner(function, self.dtype()));
@@ -173,17 +143,6 @@ impl Tensor {
 
     pub(super) fn neutral(&self, function: Binary) -> Tensor {
         Tensor::constant(function.neutral(self.dtype()).expect("only functions with a neutral element fold"))
-    }
-
-    #[track_caller]
-    fn cumulative(&self, name: &str, function: Binary, axis: isize) -> Tensor {
-        let (axis, combiner) = (self.axis(name, axis), Program::combiner(function, self.dtype()));
-        self.apply(name, Op::Cumulative { axis, direction: Direction::Forward, combiner }, &[&self.neutral(function)])
-    }
-
-    #[track_caller]
-    fn average(&self, name: &str, over: &Over) -> Tensor {
-        self.reduce(name, Binary::Add, over) / self.literal(over.count(name, self) as f64)
     }
 
     #[track_caller]
@@ -204,12 +163,8 @@ impl Tensor {
         wins.select(&positions, Tensor::constant(Scalar::highest(positions.dtype()))).reduce(name, Binary::Min, over)
     }
 
-    fn squared_magnitude(&self) -> Tensor {
-        if self.dtype().is_complex() { self.abs().square() } else { self.square() }
-    }
-
     /// This tensor in a dtype that a sum will not soon overflow.
-    fn counted(&self) -> Tensor {
+    pub(super) fn counted(&self) -> Tensor {
         match self.dtype().kind() {
             Kind::Bool | Kind::Signed if self.dtype().size() < 4 => self.cast(DType::I32),
             Kind::Unsigned if self.dtype().size() < 4 => self.cast(DType::U32),

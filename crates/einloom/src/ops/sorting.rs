@@ -1,43 +1,125 @@
-//! Sorting.
+//! Putting elements in order, and searching among those that are.
 
 use std::sync::Arc;
 
-use einloom_core::{ArrayType, DType};
-use einloom_graph::{Binary, Builder, Comparison, Op, Region, TypeError};
+use einloom_core::{ArrayType, DType, Scalar};
+use einloom_graph::{Builder, Comparison, Op};
 
 use super::index_dtype;
+use super::promotion::sealed::Sealed;
+use super::promotion::{Operand, common_dtype};
 use crate::Tensor;
-use crate::error::OrMisuse;
+use crate::error::{OrMisuse, require};
 
-/// Sorting.
-impl Tensor {
-    /// The indices that sort each run along `axis` in ascending order. Ties keep their order, and NaNs go last.
-    #[track_caller]
-    pub fn argsort(&self, axis: isize) -> Tensor {
-        let axis = self.axis("argsort", axis);
-        let ty = self.ty().with_dtype(index_dtype(self.shape()[axis]));
-        let less = ascending(self.dtype(), ty.dtype).or_misuse("argsort");
-        let positions = Tensor::apply_many(Op::Iota { ty, axis }, &[]).or_misuse("argsort");
-        Tensor::apply_many(Op::Sort { axis, less }, &[self, &positions[0]]).or_misuse("argsort").remove(1)
-    }
-
-    /// Each run along `axis`, in the order of [`argsort`](Tensor::argsort).
-    #[track_caller]
-    pub fn sort(&self, axis: isize) -> Tensor {
-        self.take_along_axis(&self.argsort(self.axis("sort", axis) as isize), axis)
-    }
+/// Where [`searchsorted`](Tensor::searchsorted) puts a value among its equals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    /// Before them.
+    Left,
+    /// After them.
+    Right,
 }
 
-/// The order of keys with a payload: one is less than another, or is a number while the other is NaN.
-fn ascending(key: DType, payload: DType) -> Result<Region, TypeError> {
-    let mut builder = Builder::new();
-    let [left, right, ..] = [key, key, payload, payload].map(|dtype| builder.input(ArrayType::scalar(dtype)));
-    let mut less = builder.apply(Op::Compare(Comparison::Lt), &[left, right])?;
-    if key.real().is_float() {
-        let number = builder.apply(Op::Compare(Comparison::Eq), &[left, left])?;
-        let nan = builder.apply(Op::Compare(Comparison::Ne), &[right, right])?;
-        let before_nan = builder.apply(Op::Binary(Binary::And), &[number, nan])?;
-        less = builder.apply(Op::Binary(Binary::Or), &[less, before_nan])?;
+/// Sorting, which is stable. NaN counts as the greatest number, and complex numbers go by their real parts first.
+impl Tensor {
+    /// Each run along `axis`, in ascending order.
+    #[track_caller]
+    pub fn sort(&self, axis: isize) -> Tensor {
+        self.take_along_axis(&self.order("sort", axis, Comparison::Lt), axis)
     }
-    Ok(Arc::new(builder.finish(&[less])))
+
+    /// Each run along `axis`, in descending order.
+    #[track_caller]
+    pub fn sort_descending(&self, axis: isize) -> Tensor {
+        self.take_along_axis(&self.order("sort_descending", axis, Comparison::Gt), axis)
+    }
+
+    /// The indices that put each run along `axis` in ascending order.
+    #[track_caller]
+    pub fn argsort(&self, axis: isize) -> Tensor {
+        self.order("argsort", axis, Comparison::Lt)
+    }
+
+    /// The indices that put each run along `axis` in descending order.
+    #[track_caller]
+    pub fn argsort_descending(&self, axis: isize) -> Tensor {
+        self.order("argsort_descending", axis, Comparison::Gt)
+    }
+
+    /// The `k` greatest elements of each run along `axis`, in descending order, and their indices.
+    ///
+    /// ```
+    /// # use einloom::prelude::*;
+    /// let (values, indices) = Tensor::from([3, 9, 1, 9]).top_k(3, -1);
+    /// assert_eq!((values.to_vec::<i32>()?, indices.to_vec::<i32>()?), (vec![9, 9, 3], vec![1, 3, 0]));
+    /// # Ok::<(), einloom::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn top_k(&self, k: usize, axis: isize) -> (Tensor, Tensor) {
+        let order = self.order("top_k", axis, Comparison::Gt);
+        require!("top_k", k <= self.size(axis), "axis {axis} of {} has fewer than {k} elements", self.shape());
+        let indices = order.narrow(axis, 0, k);
+        (self.take_along_axis(&indices, axis), indices)
+    }
+
+    /// For each of `values`, the index at which it would go into this ascending vector to keep it in order.
+    #[track_caller]
+    pub fn searchsorted(&self, values: impl Operand, side: Side) -> Tensor {
+        require!("searchsorted", self.rank() == 1, "{} is not a vector", self.shape());
+        let [sorted, values] = common_dtype("searchsorted", self.value(), values.value());
+        sorted.bisect("searchsorted", &values, side)
+    }
+
+    /// A binary search, which finds each bit of the answer in turn, from the highest.
+    #[track_caller]
+    pub(super) fn bisect(&self, name: &str, values: &Tensor, side: Side) -> Tensor {
+        require!(name, !self.dtype().is_complex(), "is not defined on {}", self.ty());
+        let (keys, sought, len) = (self.sort_key(), values.sort_key(), self.numel());
+        let dtype = index_dtype(len.saturating_mul(2));
+        let index = |value: usize| Tensor::constant(Scalar::from_integer(dtype, value as i128));
+        let advance = |passed: Tensor, bit: u32| {
+            let further = (&passed + index(1 << bit)).minimum(index(len));
+            let last = keys.take(&(&further - index(1)), 0);
+            if side == Side::Left { last.lt(&sought) } else { last.le(&sought) }.select(further, passed)
+        };
+        let bits = usize::BITS - len.leading_zeros();
+        (0..bits).rev().fold(index(0).broadcast_to(values.shape()), advance).cast(index_dtype(len))
+    }
+
+    /// The indices after which, along `axis`, no element is `before` an earlier one.
+    #[track_caller]
+    fn order(&self, name: &str, axis: isize, before: Comparison) -> Tensor {
+        if self.dtype().is_complex() {
+            let by_imag = self.imag().order(name, axis, before);
+            let by_real = self.real().take_along_axis(&by_imag, axis).order(name, axis, before);
+            return by_imag.take_along_axis(&by_real, axis);
+        }
+        let (axis, keys) = (self.axis(name, axis), self.sort_key());
+        let positions = Tensor::iota(self.ty().with_dtype(index_dtype(self.shape()[axis])), axis);
+        let mut builder = Builder::new();
+        let [left, right, ..] =
+            [&keys, &keys, &positions, &positions].map(|operand| builder.input(ArrayType::scalar(operand.dtype())));
+        let less = builder.apply(Op::Compare(before), &[left, right]).or_misuse(name);
+        let sort = Op::Sort { axis, less: Arc::new(builder.finish(&[less])) };
+        Tensor::apply_many(sort, &[&keys, &positions]).or_misuse(name).remove(1)
+    }
+
+    /// Integers in the order of these real numbers. A float's bits, less its sign, rise with its magnitude.
+    fn sort_key(&self) -> Tensor {
+        if !self.dtype().is_float() {
+            return self.clone();
+        }
+        let magnitude = self.abs().signed_bits();
+        let greatest = Tensor::constant(Scalar::highest(magnitude.dtype()));
+        self.is_nan().select(greatest, self.lt(self.literal(0.0)).select(-&magnitude, &magnitude))
+    }
+
+    /// A float's bits, as the signed integer of its width.
+    pub(super) fn signed_bits(&self) -> Tensor {
+        self.bitcast(match self.dtype() {
+            DType::F64 => DType::I64,
+            DType::F32 => DType::I32,
+            _ => DType::I16,
+        })
+    }
 }

@@ -6,7 +6,6 @@ use einloom_core::{Axes, Shape};
 use einloom_graph::Op;
 
 use super::Over;
-use super::promotion::promote;
 use crate::Tensor;
 use crate::error::{OrMisuse, misuse, require};
 
@@ -35,18 +34,44 @@ impl Tensor {
         self.apply("unsqueeze", Op::Reshape([before, &[1], after].concat().into()), &[])
     }
 
-    /// Removes `axis`, whose extent must be one.
+    /// Removes one axis or several, whose extents must be one.
     #[track_caller]
-    pub fn squeeze(&self, axis: isize) -> Tensor {
-        let (before, rest) = self.shape().split_at(self.axis("squeeze", axis));
-        require!("squeeze", rest[0] == 1, "axis {axis} of {} does not have an extent of 1", self.shape());
-        self.reshape([before, &rest[1..]].concat())
+    pub fn squeeze(&self, axes: impl Into<Over>) -> Tensor {
+        let axes = axes.into().resolve("squeeze", self);
+        for &axis in &axes {
+            require!(
+                "squeeze",
+                self.shape()[axis] == 1,
+                "axis {axis} of {} does not have an extent of 1",
+                self.shape()
+            );
+        }
+        self.reshape(Shape::from_iter(
+            (0..self.rank()).filter(|axis| !axes.contains(axis)).map(|axis| self.shape()[axis]),
+        ))
     }
 
     /// Repeats the elements to fill `shape`, by NumPy's rules.
     #[track_caller]
     pub fn broadcast_to(&self, shape: impl Into<Shape>) -> Tensor {
         self.stretch("broadcast_to", &shape.into())
+    }
+
+    /// Broadcasts tensors to the one shape that holds them all. Each keeps its dtype.
+    #[track_caller]
+    pub fn broadcast_all<const COUNT: usize>(tensors: [&Tensor; COUNT]) -> [Tensor; COUNT] {
+        let shape = tensors.iter().try_fold(Shape::scalar(), |shape, tensor| shape.broadcast(tensor.shape()));
+        let shape = shape.or_misuse("broadcast_all");
+        tensors.map(|tensor| tensor.broadcast_to(&shape))
+    }
+
+    /// Makes axis `from` axis `to`, and keeps the others in their order.
+    #[track_caller]
+    pub fn moveaxis(&self, from: isize, to: isize) -> Tensor {
+        let mut permutation: Axes = (0..self.rank()).collect();
+        let moved = permutation.remove(self.axis("moveaxis", from));
+        permutation.insert(self.axis("moveaxis", to), moved);
+        self.apply("moveaxis", Op::Transpose(permutation), &[])
     }
 
     /// Reorders the axes: axis `i` of the result is axis `axes[i]` of this tensor.
@@ -134,38 +159,4 @@ impl Tensor {
         (start[axis], limit[axis], stride[axis]) = (from, to, step);
         self.apply(name, Op::Slice { start, limit, stride }, &[])
     }
-}
-
-/// Joining, which promotes the parts to one dtype.
-impl Tensor {
-    /// Joins tensors along an axis that they have.
-    #[track_caller]
-    pub fn concatenate<'a>(parts: impl IntoIterator<Item = &'a Tensor>, axis: isize) -> Tensor {
-        join("concatenate", &Vec::from_iter(parts), axis)
-    }
-
-    /// Joins tensors of one shape along a new axis.
-    #[track_caller]
-    pub fn stack<'a>(parts: impl IntoIterator<Item = &'a Tensor>, axis: isize) -> Tensor {
-        stack(&Vec::from_iter(parts), axis)
-    }
-}
-
-#[track_caller]
-fn stack(parts: &[&Tensor], axis: isize) -> Tensor {
-    let mut raised = Vec::new();
-    for part in parts {
-        require!("stack", part.has_same_shape(parts[0]), "the shapes {} and {} differ", parts[0].shape(), part.shape());
-        raised.push(part.unsqueeze(part.axis_among("stack", axis, part.rank() + 1) as isize));
-    }
-    join("stack", &Vec::from_iter(&raised), axis)
-}
-
-#[track_caller]
-fn join(name: &str, parts: &[&Tensor], axis: isize) -> Tensor {
-    require!(name, !parts.is_empty(), "there is no tensor to join");
-    // Parts without a common dtype stay as they are, for the shape rule to report.
-    let dtype = parts.iter().try_fold(parts[0].dtype(), |dtype, part| promote(dtype, part.dtype()));
-    let parts = Vec::from_iter(parts.iter().map(|part| part.cast(dtype.unwrap_or(part.dtype()))));
-    parts[0].apply(name, Op::Concatenate(parts[0].axis(name, axis)), &Vec::from_iter(&parts[1..]))
 }

@@ -44,10 +44,14 @@ impl Tensor {
         Tensor::zeros(self.shape(), self.dtype())
     }
 
-    /// `0, 1, …, count - 1`.
-    #[track_caller]
-    pub fn arange(count: usize, dtype: DType) -> Tensor {
-        Tensor::apply_many(Op::Iota { ty: ArrayType::new(dtype, [count]), axis: 0 }, &[]).or_misuse("arange").remove(0)
+    /// Ones of this tensor's dtype and shape.
+    pub fn ones_like(&self) -> Tensor {
+        Tensor::ones(self.shape(), self.dtype())
+    }
+
+    /// `value`, converted to this tensor's dtype, in its shape.
+    pub fn full_like<T: Element>(&self, value: T) -> Tensor {
+        Tensor::repeated("full_like", Scalar::new(value).convert(self.dtype()), self.shape().clone())
     }
 
     /// A scalar that is part of an op's definition. It is compiled in, where a user's scalar is an argument.

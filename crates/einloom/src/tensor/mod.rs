@@ -3,6 +3,7 @@
 mod create;
 mod evaluate;
 pub(crate) mod graph;
+mod grids;
 mod node;
 mod read;
 mod storage;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use einloom_core::{ArrayLike, ArrayType, DType, Shape};
 pub(crate) use evaluate::evaluate;
+pub use grids::GridOrder;
 use node::Node;
 
 use crate::error::{misuse, require};

@@ -80,9 +80,9 @@ fn integers_divide_and_shift_without_trapping() {
     let joined = |(quotient, remainder)| Tensor::concatenate(&[quotient, remainder], 0);
     let operands = [[-9, 9, -9, i32::MIN, 7], [4, -4, -4, -1, 0]].map(Tensor::from);
     check(operands.clone(), |[a, b]| joined((a / b, a % b)), &[-2, -2, 2, i32::MIN, -1, -1, 1, -1, 0, 7]);
-    check(operands, |[a, b]| joined(a.floor_divmod(b)), &[-3, -3, 2, i32::MIN, -1, 3, -3, -1, 0, 7]);
-    check(Tensor::from([127i8]), |a| joined(a.floor_divmod(-2)), &[-64, -1]);
-    check(floats([-7.5]), |a| joined(a.floor_divmod(2)), &[-4., 0.5]);
+    check(operands, |[a, b]| joined((a.floor_div(b), a.floor_mod(b))), &[-3, -3, 2, i32::MIN, -1, 3, -3, -1, 0, 7]);
+    check(Tensor::from([127i8]), |a| joined((a.floor_div(-2), a.floor_mod(-2))), &[-64, -1]);
+    check(floats([-7.5]), |a| joined((a.floor_div(2), a.floor_mod(2))), &[-4., 0.5]);
     check(Tensor::from([-7, 7, 8, i32::MAX]), |a| cdiv(a, 2), &[-3, 4, 4, 1 << 30]);
     let operands = [[5, -5, 5, -5], [32, 32, 33, -1]].map(Tensor::from);
     check(operands, |[a, b]| joined((a << b, a >> b)), &[0, 0, 0, 0, 0, -1, 0, -1]);

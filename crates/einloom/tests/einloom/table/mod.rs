@@ -25,7 +25,13 @@ macro_rules! table {
 mod fixture;
 mod properties;
 
+mod creation;
+mod elementwise;
+mod manipulation;
 mod reductions;
+mod sorting;
+mod special_values;
+mod windows;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -52,7 +58,6 @@ fn row<const ARITY: usize, R: Tree + 'static>(name: &'static str, function: fn(&
     Row { name, function: Box::new(function), smooth: true, traceable: true, strict: false }
 }
 
-#[allow(dead_code)]
 impl Row {
     /// For an op that has no derivative at these operands.
     fn without_derivatives(self) -> Row {
