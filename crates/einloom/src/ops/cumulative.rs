@@ -4,6 +4,7 @@ use einloom_core::DType;
 use einloom_graph::{Binary, Direction, Op, Program};
 
 use crate::Tensor;
+use crate::error::require;
 
 /// Running folds. Each element of the result takes in those up to its own position along `axis`.
 impl Tensor {
@@ -34,6 +35,7 @@ impl Tensor {
     /// `log(cumsum(exp(x)))`, which neither overflows nor underflows.
     #[track_caller]
     pub fn cumlogsumexp(&self, axis: isize) -> Tensor {
+        require!("cumlogsumexp", !self.dtype().is_complex(), "is not defined on {}", self.ty());
         let (extent, (mut partial, dtype)) = (self.shape()[self.axis("cumlogsumexp", axis)], self.widened());
         // No one shift suits every prefix, so pairs are combined, 1, 2, 4, … apart.
         for distance in (0..extent.next_power_of_two().ilog2()).map(|level| 1_isize << level) {

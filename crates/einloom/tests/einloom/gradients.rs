@@ -1,8 +1,9 @@
 //! Gradients at the points where they are a matter of definition, or easily lost.
 
+use std::f64::consts::LOG2_E;
+
 use einloom::f16;
 use einloom::prelude::*;
-use einloom::primitive::{Binary, Op, Program, try_apply};
 
 use crate::checks::*;
 
@@ -23,8 +24,41 @@ fn kinks_and_poles_have_stated_gradients() {
 }
 
 #[test]
+fn kinks_have_those_gradients_in_every_lane() {
+    let slope = |function: fn(&Tensor) -> Tensor| grad(move |x: &Tensor| function(x).sum(..));
+    let (x, y) = (floats([0.; 3]), floats([0., 1., 2.]));
+    let power = grad(|(x, y): &(Tensor, Tensor)| x.pow(y).sum(..));
+    check_each((x.clone(), y.clone()), |operands| power(operands).0, &[0, 1, 0]);
+    check_each((x, y), |operands| power(operands).1, &[0, 0, 0]);
+    check_each(floats([-1., 0., 4.]), slope(|x| x.abs() + x.relu() + x.maximum(0)), &[-1., 0.5, 3.]);
+    check_each(floats([-1., 0., 4.]), slope(|x| x.gt(0).select(x.gt(0).select(x, 1).sqrt(), 0)), &[0., 0., 0.25]);
+}
+
+#[test]
+fn compositions_have_gradients_where_their_parts_have_none() {
+    check_gradient(
+        (floats([0., 3e30, 3e-30]), floats([0., 4e30, 4e-30])),
+        |(x, y)| x.hypot(y),
+        &[0., 0.6, 0.6, 0., 0.8, 0.8],
+    );
+    check_gradient(
+        (floats([-INF, 1e4, 0.]), floats([2., -1e4, 0.])),
+        |(x, y)| x.logaddexp(y),
+        &[0., 1., 0.5, 1., 0., 0.5],
+    );
+    check_gradient(floats([-INF, -INF, 0., 0.]), |x| x.cumlogsumexp(0).slice(0, 2..), &[0., 0., 1.5, 0.5]);
+    check_gradient(floats([8., 1.]), Tensor::log2, &[LOG2_E / 8.0, LOG2_E]);
+    check_gradient(floats([4., -4.]), |x| x.floor_mod(-2) + x.floor_div(2), &[1, 1]);
+    check_gradient(floats([5., 5.]), |x| x.std(0), &[0, 0]);
+    check_gradient(floats([7., 2., 7., 1.]), |x| x.segment_max(&Tensor::from([0, 0, 0, 5]), 1), &[0.5, 0., 0.5, 0.]);
+}
+
+#[test]
 fn ties_share_the_gradient_of_an_extreme() {
     check_gradient(floats([7., 2., 7.]), |x| x.max(0), &[0.5, 0., 0.5]);
+    for len in LENGTHS {
+        check_gradient(Tensor::ones([len], DType::F32), |x| x.min(0), &vec![1.0 / len as f64; len]);
+    }
     on_each_device(|| {
         let shares = grad(|x: &Tensor| x.max(0))(&Tensor::full([1 << 17], f16::ONE));
         assert!(shares.to_vec::<f16>().unwrap().iter().all(|share| share.to_f64() == 0.5f64.powi(17)));
@@ -37,6 +71,11 @@ fn products_have_gradients_at_zeros() {
     check_gradient(floats([5., 0., 2.]), |x| x.prod(0), &[0, 10, 0]);
     check_gradient(floats([0., 0., 2.]), |x| x.prod(0), &[0, 0, 0]);
     check_gradient(floats([5., 0., 2.]), |x| x.cumprod(0), &[1, 15, 0]);
+    for len in LENGTHS {
+        // Row `i` has its zero in column `i`, which alone has a gradient.
+        let identity = Tensor::eye(len, DType::F32);
+        check_gradient(1.0 - &identity, |x| x.prod(1), &elements(&identity));
+    }
 }
 
 #[test]
@@ -44,14 +83,8 @@ fn repeated_indices_add_up() {
     check_gradient(floats([4., 5., 6., 7.]), |x| x.take(&Tensor::from([1, 9, -1, -9]), 0), &[1, 1, 0, 2]);
     let weights = floats([1., 2., 3., 4.]);
     check_gradient(counting([3]), |x| x.take(&Tensor::from([2, 0, 2, 2]), 0) * &weights, &[2, 0, 8]);
-    for (combiner, expected) in [
-        (Program::combiner(Binary::Add, DType::F32), [1, 2, 3, 4, 2, 2, 4]),
-        (Program::replacement(DType::F32), [1, 0, 3, 0, 0, 2, 4]),
-    ] {
-        let scatter = Op::Scatter { axes: [0][..].into(), combiner };
-        let written =
-            |(x, u): &(Tensor, Tensor)| try_apply(scatter.clone(), &[x, &Tensor::from([1, 1, 3]), u]).unwrap();
-        check_gradient((counting([4]), counting([3, 1])), |inputs| &written(inputs)[0] * &weights, &expected);
+    for len in LENGTHS {
+        check_gradient(counting([3]), |x| x.take(&Tensor::full([len], -1), 0), &[0., 0., len as f64]);
     }
 }
 

@@ -2,10 +2,12 @@
 
 mod checks;
 mod derivatives;
+mod dtypes;
 mod files;
 mod finite_differences;
 mod gradients;
 mod indexing;
+mod integers;
 mod jit;
 mod laziness;
 mod misuse;

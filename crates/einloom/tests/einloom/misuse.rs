@@ -2,8 +2,10 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use einloom::nn::{AttentionOptions, attention};
 use einloom::prelude::*;
 use einloom::primitive::{Op, Unary, try_apply};
+use einloom::{ErrorKind, GridOrder, PadMode, Side};
 
 use crate::checks::*;
 
@@ -42,6 +44,71 @@ fn axis_and_dtype_errors_do_too() {
     panics("bitand: is not defined on f32(2, 3)", || &x & 1);
     panics("add: the scalar 300 does not fit in u8", || x.cast(DType::U8) + 300);
     panics("take: the indices must be integers", || x.take(&x, 0));
+}
+
+#[test]
+fn compositions_report_their_own_name_and_not_that_of_a_part() {
+    let (x, ids, images) = (counting([2, 3]), Tensor::from([0, 1, 0]), counting([1, 2, 4]));
+    let z = x.cast(DType::C64);
+    panics("hypot: cannot broadcast (2, 3) with (2)", || x.hypot(counting([2])));
+    panics("logaddexp: is not defined on c64(2, 3)", || z.logaddexp(1));
+    panics("floor_mod: is not defined on c64(2, 3)", || z.floor_mod(2));
+    panics("complex: is not defined on c64(2, 3)", || Tensor::complex(&z, &x));
+    panics("std: axis 2 is out of range for (2, 3)", || x.std(2));
+    panics("cumlogsumexp: axis 2 is out of range for (2, 3)", || x.cumlogsumexp(2));
+    panics("cumlogsumexp: is not defined on c64(2, 3)", || z.cumlogsumexp(1));
+    panics("diff: axis 2 is out of range for (2, 3)", || x.diff(1, 2));
+    panics("squeeze: axis 1 of (2, 3) does not have an extent of 1", || x.squeeze(-1));
+    panics("moveaxis: axis 2 is out of range for (2, 3)", || x.moveaxis(0, 2));
+    panics("broadcast_all: cannot broadcast (2, 3) with (2)", || Tensor::broadcast_all([&x, &counting([2])]));
+    panics("split: the extents [1, 1] do not add up to axis 1 of (2, 3)", || x.split(&[1, 1], 1));
+    panics("chunk: axis 1 of (2, 3) does not divide into 2 equal parts", || x.chunk::<2>(1));
+    panics("roll: axis 2 is out of range for (2, 3)", || x.roll(1, 2));
+    panics("tile: the shape", || x.tile(&[usize::MAX]));
+    panics("repeat_each: axis 0 of (2, 3) needs an integer for each slice, not i32(3)", || x.repeat_each(&ids, 0));
+    panics("pad: (2, 3) has fewer axes than the widths", || x.pad(&[(1, 1); 3], 0));
+    panics("pad: the value must be a scalar, not (3)", || x.pad(&[(1, 1)], &ids));
+    panics("pad: the shape", || x.pad(&[(usize::MAX, 1)], 0));
+    panics("pad_with: axis 0 of (0) has no element to copy", || counting([0]).pad_with(&[(1, 0)], PadMode::Wrap));
+    panics("tril: (3) does not hold matrices", || ids.tril(0));
+    panics("arange_by: cannot step from 0 to 5 by 0", || Tensor::arange_by(0..5, 0));
+    panics("arange_by: the shape", || Tensor::arange_by(0.0..1e300, 1.0));
+    panics("linspace: the range must be", || Tensor::linspace(0.0.., 3, DType::F32));
+    panics("meshgrid: (2, 3) is not a vector", || Tensor::meshgrid([&ids, &x], GridOrder::Matrix));
+    panics("top_k: axis 0 of (2, 3) has fewer than 3 elements", || x.top_k(3, 0));
+    panics("searchsorted: (2, 3) is not a vector", || x.searchsorted(1, Side::Left));
+    panics("nonzero: a scalar has no axis", || Tensor::scalar(1).nonzero());
+    panics("one_hot: the labels must be integers, not f32(2, 3)", || x.one_hot(3, DType::F32));
+    panics("segment_sum: ids of (3) do not have the leading extents of (2, 3)", || x.segment_sum(&ids, 2));
+    panics("adaptive_avg_pool: cannot pool (1, 2, 4) to [0]", || images.adaptive_avg_pool(0));
+    let (plain, filters) = (ConvOptions::new(), counting([2, 2, 1]));
+    let (padded, cut) = (plain.clone().output_padding(1), plain.clone().padding(2));
+    panics("conv: only `conv_transpose` takes output padding", || images.conv(&filters, &padded));
+    panics("conv_transpose: the output padding 1 must be less", || images.conv_transpose(&filters, &padded));
+    panics("conv_transpose: axis 2 of (1, 2, 4) gives no output", || images.conv_transpose(&filters, &cut));
+    panics("conv_transpose: cannot apply filters of (1, 2, 4) to", || images.conv_transpose(&images, &plain));
+    let masked = AttentionOptions::new().mask(&ids.gt(0));
+    panics("attention: queries of (2, 3), keys of (3, 2)", || attention(&x, &x.t(), &x, &masked));
+    panics("attention: a mask of (3) does not broadcast to the scores, of (2, 2)", || attention(&x, &x, &x, &masked));
+}
+
+#[test]
+fn a_shape_that_depends_on_traced_values_is_an_error_with_advice() {
+    let traced = jit(|x: &Tensor| {
+        let errors = [x.nonzero().unwrap_err(), x.unique().unwrap_err(), x.repeat_each(x, 0).unwrap_err()];
+        for (op, error) in ["nonzero", "unique", "repeat_each"].into_iter().zip(errors) {
+            let (kind, message) = (error.kind(), error.to_string());
+            assert!(kind == ErrorKind::Trace && message.contains("call it outside the closure, or else"), "{message}");
+            assert!(message.starts_with(&format!("{op}: the result's shape depends on values")), "{message}");
+        }
+        // Only the counts need to be known.
+        x.repeat_each(&Tensor::from([0, 3]), 0).unwrap()
+    });
+    assert_close(&traced.call(&Tensor::from([1, 2])).unwrap(), &[2, 2, 2]);
+    for counts in [[1, -1], [i64::MAX; 2]] {
+        let error = counting([2]).repeat_each(&Tensor::from(counts), 0).unwrap_err();
+        assert!(error.to_string().starts_with("repeat_each: a count is negative, or they are too large"), "{error}");
+    }
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! What ops give, above all at the edges.
 
+use einloom::nn::{AttentionOptions, attention};
 use einloom::prelude::*;
-use einloom::{bf16, cdiv, f16};
+use einloom::primitive::{Op, try_apply};
+use einloom::stablehlo::Function;
+use einloom::{bf16, f16};
 
 use crate::checks::*;
 
@@ -23,7 +26,11 @@ fn reductions_see_through_views() {
     check(counting([2, 3, 2]), |x| x.max([0, -1]), &[7, 9, 11]);
     check(floats([3., 1., 1., 3., NAN, 0.]).reshape([2, 3]), |x| x.argmin(-1), &[1, 1]);
     check(Tensor::from([200u8, 200, 0]), |x| x.sum(0) + x.any(0) + x.all(0), &[401]);
-    check(counting([2, 3]), |x| x.cumsum(-1), &[0, 1, 3, 3, 7, 12]);
+    for len in LENGTHS {
+        let x = counting([3, 2 * len]);
+        check(x.clone(), |x| x.step_by(1, 2).t().sum(..), &[(3 * len * (3 * len - 1)) as f64]);
+        check(x, |x| x.flip(1).t().argmax(..), &[2]);
+    }
 }
 
 #[test]
@@ -31,18 +38,19 @@ fn empty_axes_give_neutral_elements() {
     let empty = Tensor::zeros([2, 0], DType::F32);
     check(empty.clone(), |a| a.matmul(&Tensor::zeros([0, 3], DType::F32)), &[0; 6]);
     check(empty, |a| Tensor::stack([&a.sum(1), &a.prod(1), &a.mean(1)], 0), &[0., 0., 1., 1., NAN, NAN]);
+    let others = |a: &Tensor| [a.all(1), a.any(1), a.count_nonzero(1), a.norm(1), a.logsumexp(1), a.std(1)];
+    check(Tensor::zeros([1, 0], DType::F32), |a| Tensor::stack(&others(a), 0), &[1., 0., 0., 0., -INF, NAN]);
 }
 
 #[test]
-fn views_rearrange() {
-    check(counting([2, 3]), |x| x.slice(-1, 1..).flip(0), &[4, 5, 1, 2]);
-    check(counting([5]), |x| x.slice(0, -4..=-2), &[1, 2, 3]);
-    check(counting([2, 1, 3]), |x| x.permute(&[2, 0, 1]).squeeze(-1).reshape([Tensor::INFER]), &[0, 3, 1, 4, 2, 5]);
-    check(
-        (counting([2, 1]), Tensor::from([7, 8]).unsqueeze(1)),
-        |(a, b)| Tensor::concatenate([a, b], -1),
-        &[0, 7, 1, 8],
-    );
+fn ops_that_keep_an_axis_take_an_empty_one() {
+    let ops = |a: &Tensor| {
+        let (running, ordered) = ([a.cumsum(1), a.cummax(1), a.cumlogsumexp(1)], [a.sort(1), a.top_k(0, 1).0]);
+        let others = [a.softmax(1), a.tril(0), a.tile(&[3]), a.diff(1, 1), a.pad(&[(1, 0)], 7)];
+        Tensor::concatenate(running.iter().chain(&ordered).chain(&others), 1)
+    };
+    check(Tensor::zeros([2, 0], DType::F32), ops, &[7, 7]);
+    check(Tensor::zeros([0], DType::F32), |a| a.segment_sum(&a.cast(DType::I32), 2), &[0, 0]);
 }
 
 #[test]
@@ -51,48 +59,92 @@ fn special_values_pass_through() {
     check(x.clone(), |x| x.argsort(0), &[2, 5, 0, 4, 1, 3]);
     check(x.clone(), |x| x.sort(0), &[-INF, 1., 3., INF, NAN, NAN]);
     check(x.clone(), |x| Tensor::stack([&x.max(0), &x.min(0)], 0), &[NAN, NAN]);
-    check(x.clone(), Tensor::relu, &[3., NAN, 0., NAN, INF, 1.]);
-    check(x, Tensor::is_finite, &[1, 0, 0, 0, 0, 1]);
-    check(floats([INF, NAN, 2.]), |x| x * 0.0, &[NAN, NAN, 0.]);
-    check(floats([INF, NAN, 2.]), |x| x - x.clone(), &[NAN, NAN, 0.]);
-    check(floats([-0.0]), |y| 1.0 / (y + 0.0), &[INF]);
+    check_each(x.clone(), Tensor::relu, &[3., NAN, 0., NAN, INF, 1.]);
+    check_each(x, Tensor::is_finite, &[1, 0, 0, 0, 0, 1]);
+    check_each(floats([INF, NAN, 2.]), |x| x * 0.0, &[NAN, NAN, 0.]);
+    check_each(floats([INF, NAN, 2.]), |x| x - x.clone(), &[NAN, NAN, 0.]);
+    check_each(floats([-0.0]), |y| 1.0 / (y + 0.0), &[INF]);
     let logits = floats([-INF, -INF, -INF, 1000.]).reshape([2, 2]);
     check(logits.clone(), |x| x.softmax(-1), &[NAN, NAN, 0., 1.]);
     check(logits, |x| x.logsumexp(-1), &[-INF, 1000.]);
 }
 
 #[test]
-fn maths_holds_over_the_whole_range() {
-    check(floats([60., -60., 1e-6]), Tensor::tanh, &[1., -1., 1e-6]);
-    check(floats([25., -25., 1.]), Tensor::gelu, &[25., 0., 0.841_344_75]);
-    check(floats([25., -25., 1.]), Tensor::gelu_tanh, &[25., 0., 0.841_192]);
-    check(floats([88.5, 95., -120.]), Tensor::exp, &[2.723_088e38, INF, 0.]);
-    check(floats([20001., 20002., 20003.]), |x| x.variance(0), &[2.0 / 3.0]);
-}
-
-#[test]
-fn integers_divide_and_shift_without_trapping() {
-    for len in [1, 7, 8, 9, 67] {
-        let cycled = |values: [i32; 5]| Vec::from_iter(values.into_iter().cycle().take(len));
-        let operands = [[10, 11, 12, 13, 14], [3, 4, 5, 6, 8]].map(|values| Tensor::from(cycled(values)));
-        check(operands, |[a, b]| a % b, &cycled([1, 3, 2, 1, 6]));
+fn a_nan_or_a_huge_score_is_found_in_any_lane() {
+    for len in LENGTHS {
+        // Row `i` has the special value in column `i`.
+        let diagonal = |special: f32, rest: f32| Tensor::eye(len, DType::Bool).select(special, rest);
+        for axis in [0, 1] {
+            let extremes = |x: &Tensor| {
+                Tensor::stack(&[x.max(axis), x.min(axis), x.sort(axis).take(&Tensor::scalar(-1), axis)], 0)
+            };
+            check(diagonal(NAN, 1.), extremes, &vec![NAN; 3 * len]);
+            check(diagonal(NAN, INF), |x| x.argmax(axis), &elements(&counting([len])));
+            check(diagonal(1000., -INF), |x| x.softmax(axis), &elements(&diagonal(1., 0.)));
+        }
     }
-    let joined = |(quotient, remainder)| Tensor::concatenate(&[quotient, remainder], 0);
-    let operands = [[-9, 9, -9, i32::MIN, 7], [4, -4, -4, -1, 0]].map(Tensor::from);
-    check(operands.clone(), |[a, b]| joined((a / b, a % b)), &[-2, -2, 2, i32::MIN, -1, -1, 1, -1, 0, 7]);
-    check(operands, |[a, b]| joined((a.floor_div(b), a.floor_mod(b))), &[-3, -3, 2, i32::MIN, -1, 3, -3, -1, 0, 7]);
-    check(Tensor::from([127i8]), |a| joined((a.floor_div(-2), a.floor_mod(-2))), &[-64, -1]);
-    check(floats([-7.5]), |a| joined((a.floor_div(2), a.floor_mod(2))), &[-4., 0.5]);
-    check(Tensor::from([-7, 7, 8, i32::MAX]), |a| cdiv(a, 2), &[-3, 4, 4, 1 << 30]);
-    let operands = [[5, -5, 5, -5], [32, 32, 33, -1]].map(Tensor::from);
-    check(operands, |[a, b]| joined((a << b, a >> b)), &[0, 0, 0, 0, 0, -1, 0, -1]);
-    check(Tensor::from([128u8]), |a| a >> 7, &[1]);
 }
 
 #[test]
-fn casts_saturate() {
-    check(floats([NAN, INF, -INF, 3e9, -2.9]), |x| x.cast(DType::I32), &[0, i32::MAX, i32::MIN, i32::MAX, -2]);
-    check(floats([-1.5, 300.]), |x| x.cast(DType::U8), &[0, 255]);
+fn a_query_that_sees_no_key_gives_zeros_and_no_gradient() {
+    let inputs = [[1., 1.], [1., 1.], [2., 4.]].map(|column| floats(column).unsqueeze(1));
+    let mask = Tensor::from([true, true, false, false]).reshape([2, 2]);
+    let masked = AttentionOptions::new().mask(&mask);
+    for options in [masked, AttentionOptions::new().bias(&mask.select(0.0, -INF))] {
+        let attend = |[q, k, v]: &[Tensor; 3]| attention(q, k, v, &options);
+        let gradients = grad(|inputs| attend(inputs).sum(..));
+        check(inputs.clone(), attend, &[3, 0]);
+        check(inputs.clone(), |inputs| Tensor::stack(&gradients(inputs), 0), &[0., 0., -0.5, 0.5, 0.5, 0.5]);
+    }
+    // With 256 keys or more, the compiler skips masked tiles. Query `i` averages the values `1..=i`.
+    for len in [7, 17, 260] {
+        let attend = |[ones, values]: &[Tensor; 2]| {
+            attention(
+                ones,
+                ones,
+                values,
+                &AttentionOptions::new().causal().mask(&Tensor::arange(len, DType::I32).gt(0)),
+            )
+        };
+        let inputs = [Tensor::ones([len, 1], DType::F64), counting([len, 1]).cast(DType::F64)];
+        let expected = Vec::from_iter((0..len).map(|i| if i == 0 { 0.0 } else { (i + 1) as f64 / 2.0 }));
+        assert_close(&jit(attend).call(&inputs).unwrap(), &expected);
+    }
+}
+
+#[test]
+fn constants_keep_their_bits_also_through_text() {
+    let values = [1.0 / 7.0, NAN, -INF, -0.0];
+    assert_eq!(values[0].to_bits(), 0x3e12_4925);
+    let joined = |whole: &Tensor| {
+        let scalars = values.map(|value| Tensor::scalar(value).unsqueeze(0));
+        Tensor::concatenate(scalars.iter().chain([whole]), 0).bitcast(DType::U32)
+    };
+    let (whole, bits) = (floats(values), values.map(f32::to_bits).repeat(2));
+    check(whole.clone(), joined, &bits);
+    on_each_device(|| {
+        let text = jit(|()| joined(&whole)).to_stablehlo(&()).unwrap();
+        assert_close(&Function::parse(&text).unwrap().call(&[]).unwrap()[0], &bits);
+    });
+}
+
+#[test]
+fn a_large_mean_does_not_swamp_a_small_spread() {
+    for times in [1, 3, 23] {
+        let x = floats([20001., 20002., 20003.]).tile(&[times]);
+        check(x.clone(), |x| x.variance(0), &[2.0 / 3.0]);
+        check(x.unsqueeze(1).tile(&[9]), |x| x.std(0), &[(2f64 / 3.0).sqrt(); 9]);
+        let layer_norm = |x: &Tensor| (x - x.mean(keep(-1))) * (x.variance(keep(-1)) + 1e-5).rsqrt();
+        check(x, layer_norm, &[-1.224_735_7, 0., 1.224_735_7].repeat(times));
+    }
+}
+
+#[test]
+fn maths_holds_over_the_whole_range() {
+    check_each(floats([60., -60., 1e-6]), Tensor::tanh, &[1., -1., 1e-6]);
+    check_each(floats([25., -25., 1.]), Tensor::gelu, &[25., -0., 0.841_344_75]);
+    check(floats([25., -25., 1.]), Tensor::gelu_tanh, &[25., 0., 0.841_192]);
+    check_each(floats([88.5, 95., -120.]), Tensor::exp, &[2.723_088e38, INF, 0.]);
 }
 
 #[test]
@@ -100,11 +152,24 @@ fn long_sums_of_narrow_floats_do_not_drift() {
     check(Tensor::ones([3000, 2], DType::F16), |x| x.sum(0), &[3000, 3000]);
     check(Tensor::full([100], f16::from_f32(1000.)), |x| x.mean(..), &[1000]);
     check(Tensor::full([1000], bf16::ONE), |x| x.sum(..), &[1000]);
+    let ones = Tensor::ones([3000], DType::F16);
+    check(ones.clone(), |x| Tensor::stack(&[x.cumsum(0).max(0), x.matmul(x)], 0), &[3000, 3000]);
+    check(ones.clone(), |x| x.segment_sum(&x.cast(DType::I32), 2), &[0, 3000]);
+    check(ones.reshape([1, 1, 3000]), |x| x.adaptive_avg_pool(1) + x.avg_pool(&Window::new(3000)), &[2]);
+    check(Tensor::ones([9, 2500], DType::F16), |x| x.sum(1), &[2500; 9]);
 }
 
 #[test]
 fn indices_count_from_the_end_and_then_clamp() {
     check((floats([4., 5., 6., 7.]), Tensor::from([1, 9, -1, -9])), |(x, i)| x.take(i, 0), &[5, 7, 7, 4]);
+    let table = floats([4., 5., 6., 7.]);
+    check_each(Tensor::from([1, 9, -1, -9, i32::MIN, i32::MAX]), |i| table.take(i, 0), &[5, 7, 7, 4, 4, 7]);
+    let clamping = Op::Gather { axes: [0][..].into(), sizes: [1].into() };
+    check_each(
+        Tensor::from([1, 9, -1, -9]),
+        |i| try_apply(clamping.clone(), &[&table, i]).unwrap().remove(0),
+        &[5, 7, 4, 4],
+    );
     check((counting([300]), Tensor::from([-1i8, 100])), |(x, i)| x.take(i, 0), &[299, 100]);
     check((counting([2, 3, 2]), Tensor::from([2u8, 0])), |(x, i)| x.take(i, 1), &[4, 5, 0, 1, 10, 11, 6, 7]);
     check((counting([2, 3]), Tensor::from([-1, 1]).unsqueeze(1)), |(x, i)| x.take_along_axis(i, 1), &[2, 4]);
@@ -119,25 +184,9 @@ fn pooling_leaves_padding_out() {
         let x = floats([-4., -4., -9.]).cast(dtype).reshape([1, 1, 3]);
         check(x, |x| x.max_pool(&Window::new(3).padding(1)), &[-4, -4, -4]);
     }
-}
-
-#[test]
-fn tensors_promote_and_scalars_do_not_widen() {
-    use DType::*;
-
-    let of = |dtype| Tensor::ones([1], dtype);
-    for (left, right, both) in [
-        (Bool, I8, I8),
-        (U8, I8, I16),
-        (U8, I32, I32),
-        (U32, I8, I64),
-        (I64, F16, F16),
-        (F16, BF16, F32),
-        (F32, F64, F64),
-        (F64, C64, C128),
-    ] {
-        assert_eq!([(of(left) + of(right)).dtype(), (of(right) + of(left)).dtype()], [both; 2]);
+    for len in LENGTHS {
+        let (x, window) = (Tensor::full([1, 1, len], -4f32), Window::new(3).padding(1));
+        let pools = |x: &Tensor| [x.max_pool(&window), x.avg_pool(&window), x.cast(DType::I8).max_pool(&window)];
+        check(x, |x| Tensor::stack(&pools(x), 0), &vec![-4; 3 * len]);
     }
-    let results = [2.0 * of(F16), of(U8) + 1i64, of(U8) / 255.0, 1 + of(Bool), of(I32).sqrt(), of(Bool).select(1, 0.5)];
-    assert_eq!(results.map(|result| result.dtype()), [F16, U8, F32, I32, F32, F32]);
 }
