@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, PoisonError, RwLock};
 use std::{env, fmt, fs, thread};
 
@@ -97,9 +98,13 @@ pub struct Settings {
     cache_dir: Option<PathBuf>,
     tune: Option<bool>,
     schedule: Option<usize>,
+    check: Option<bool>,
 }
 
 static INSTALLED: RwLock<Settings> = RwLock::new(Settings::new());
+
+/// Whether the API has ever been given a `check`. Until then, asking for it, as every op does, takes no lock.
+static CHECK_GIVEN: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static SCOPED: RefCell<Settings> = const { RefCell::new(Settings::new()) };
@@ -108,7 +113,7 @@ thread_local! {
 impl Settings {
     /// Settings that change nothing.
     pub const fn new() -> Settings {
-        Settings { threads: None, device: None, isa: None, cache_dir: None, tune: None, schedule: None }
+        Settings { threads: None, device: None, isa: None, cache_dir: None, tune: None, schedule: None, check: None }
     }
 
     /// The counterpart of `EINLOOM_THREADS`.
@@ -141,6 +146,12 @@ impl Settings {
         Settings { schedule: Some(candidate), ..self }
     }
 
+    /// The counterpart of `EINLOOM_CHECK`. It applies to the ops that are called meanwhile, wherever they are evaluated.
+    pub fn check(self, check: bool) -> Settings {
+        CHECK_GIVEN.store(true, Ordering::Relaxed);
+        Settings { check: Some(check), ..self }
+    }
+
     /// Applies these choices to the whole process, from now on.
     pub fn install(self) {
         let mut installed = INSTALLED.write().unwrap_or_else(PoisonError::into_inner);
@@ -170,6 +181,7 @@ impl Settings {
             cache_dir: self.cache_dir.or_else(|| outer.cache_dir.clone()),
             tune: self.tune.or(outer.tune),
             schedule: self.schedule.or(outer.schedule),
+            check: self.check.or(outer.check),
         }
     }
 }
@@ -202,6 +214,13 @@ pub fn isa() -> Result<Option<Isa>, SettingsError> {
 pub fn tune() -> bool {
     static ENVIRONMENT: LazyLock<bool> = LazyLock::new(|| flag("EINLOOM_TUNE", false));
     chosen(|settings| settings.tune).unwrap_or_else(|| *ENVIRONMENT)
+}
+
+/// Whether ops report NaNs and indices that are out of range, with the line that called them: by default, not.
+pub fn check() -> bool {
+    static ENVIRONMENT: LazyLock<bool> = LazyLock::new(|| flag("EINLOOM_CHECK", false));
+    let given = CHECK_GIVEN.load(Ordering::Relaxed).then(|| chosen(|settings| settings.check));
+    given.flatten().unwrap_or_else(|| *ENVIRONMENT)
 }
 
 /// The candidate schedule that every kernel must take, whatever tuning has found: by default, none. Zero is the

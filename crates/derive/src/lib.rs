@@ -12,7 +12,7 @@ use syn::{Data, DeriveInput, Error, Field, Member, parse_macro_input, parse_quot
 /// Implements `Tree` for a struct whose fields are trees.
 ///
 /// A field marked `#[tree(state)]` holds tensors that are not trained. One marked `#[tree(static)]` holds no tensors:
-/// it is any `Clone + PartialEq` value, and a jitted function compiles again when it changes.
+/// it is any `Clone + Debug + PartialEq` value, and a jitted function compiles again when it changes.
 #[proc_macro_derive(Tree, attributes(tree))]
 pub fn derive_tree(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     expand(parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
@@ -41,7 +41,7 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
         visits.push(match kind {
             Kind::Trainable => quote_spanned!(ty.span()=> ::einloom::Visitor::field(visitor, #name, &self.#member);),
             Kind::State => quote_spanned!(ty.span()=> ::einloom::Visitor::state(visitor, #name, &self.#member);),
-            Kind::Static => quote_spanned!(ty.span()=> ::einloom::Visitor::fixed(visitor, &self.#member);),
+            Kind::Static => quote_spanned!(ty.span()=> ::einloom::Visitor::fixed(visitor, #name, &self.#member);),
         });
         if kind == Kind::Static {
             bounds.push(parse_quote!(#ty: ::einloom::Static));

@@ -1,13 +1,33 @@
 //! The one place where the settings choose what compiles and runs a program.
 
+use std::cell::Cell;
 use std::sync::Once;
 
 use einloom_core::settings::{self, Device, Isa};
 use einloom_core::{Array, ArrayType};
-use einloom_graph::Program;
-use einloom_runtime::{Alias, Backend, Executable};
+use einloom_graph::{EvalError, Program};
+use einloom_runtime::{Alias, Backend, Executable, RuntimeError, Stage};
 
-use crate::{Error, Result, tuning};
+use crate::{Error, ErrorKind, Result, tuning};
+
+thread_local! {
+    static COMPILATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// How many programs this thread has compiled, with or without [`jit`](crate::jit).
+///
+/// ```
+/// # use einloom::prelude::*;
+/// let x = Tensor::from([1, 2, 3]);
+/// (&x * 2).evaluate()?;
+/// let before = einloom::compilations();
+/// (&x * 3).evaluate()?;
+/// assert_eq!(einloom::compilations(), before);
+/// # Ok::<(), einloom::Error>(())
+/// ```
+pub fn compilations() -> u64 {
+    COMPILATIONS.get()
+}
 
 /// What programs are compiled for. It is part of every cache's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,13 +73,22 @@ impl Target {
     }
 
     pub(crate) fn compile(self, program: &Program, aliases: &[Alias]) -> Result<Executable> {
+        COMPILATIONS.set(COMPILATIONS.get() + 1);
         Executable::tuned(program, aliases, self.backend(), &tuning::current(self)?).map_err(Error::execution)
+    }
+
+    pub(crate) fn describe(self, program: &Program, aliases: &[Alias], stage: Stage) -> Result<String> {
+        einloom_runtime::describe(program, aliases, self.backend(), &tuning::current(self)?, stage)
+            .map_err(Error::execution)
     }
 }
 
 /// Runs a program on as many threads as the settings allow.
 pub(crate) fn run(executable: &Executable, arguments: &mut [Array]) -> Result<Vec<Array>> {
-    executable.run(arguments, settings::threads().map_err(Error::settings)?).map_err(Error::execution)
+    executable.run(arguments, settings::threads().map_err(Error::settings)?).map_err(|error| match error {
+        RuntimeError::Evaluation(EvalError::Check(fault)) => Error::new(ErrorKind::Check, fault),
+        error => Error::execution(error),
+    })
 }
 
 /// About how many bytes a cache keeps alive with a program and its executable.

@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Settings,
     /// A program could not be compiled or run, or there is no memory for a tensor.
     Execution,
+    /// The checked mode found a NaN, or an index that is out of range.
+    Check,
     /// A file could not be read or written.
     Io,
     /// A file does not hold what it should.

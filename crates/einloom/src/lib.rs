@@ -42,6 +42,7 @@
 extern crate self as einloom;
 
 mod backend;
+mod buckets;
 pub mod data;
 mod error;
 pub mod io;
@@ -57,12 +58,15 @@ mod transform;
 mod tree;
 pub mod tuning;
 
+pub use backend::compilations;
+pub use buckets::Buckets;
 pub use einloom_core::{
     ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Padding, ParseTypeError,
     PerAxis, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window, WindowError, bf16, cdiv, f16, quiet,
     settings,
 };
 pub use einloom_derive::Tree;
+pub use einloom_runtime::Stage;
 pub use error::{Error, ErrorKind, Result};
 pub use ops::{
     At, AtMut, ConvOptions, FloatInfo, Index, IndexEntry, IntegerInfo, Operand, Over, PadMode, Side, Unique, can_cast,
@@ -71,7 +75,7 @@ pub use ops::{
 pub use profile::{KernelProfile, Profile};
 pub use random::Key;
 pub use tensor::{GridOrder, Tensor};
-pub use transform::{Jit, JitMut, Stage, grad, jit, jit_mut, value_and_grad};
+pub use transform::{Jit, JitMut, Precompiled, PrecompiledMut, grad, jit, jit_mut, value_and_grad};
 pub use tree::{Path, Role, Static, Tree, Visitor};
 
 /// What most programs need.

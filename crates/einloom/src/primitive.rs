@@ -17,6 +17,7 @@ use crate::{Error, ErrorKind, Result, Tensor};
 /// assert!(try_apply(Op::Binary(Binary::Add), &[&pair, &triple]).is_err());
 /// # Ok::<(), einloom::Error>(())
 /// ```
+#[track_caller]
 pub fn try_apply(op: Op, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
     Tensor::apply_many(op, operands)
         .map(|results| results.into_vec())

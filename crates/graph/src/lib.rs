@@ -21,8 +21,8 @@ mod verifier;
 pub use builder::Builder;
 pub use interpreter::{EvalError, evaluate, interpret};
 pub use op::{
-    Basis, Binary, Comparison, CustomOp, CustomRoutine, Direction, Dot, Factorization, Fft, Op, Triangle, Unary,
-    WindowAxis,
+    Basis, Binary, Check, Comparison, CustomOp, CustomRoutine, Direction, Dot, Factorization, Fault, Fft, Op, Triangle,
+    Unary, WindowAxis,
 };
 pub use program::{Instruction, Program, Region, ValueId, Values};
-pub use typing::TypeError;
+pub use typing::{TypeError, check_arguments};

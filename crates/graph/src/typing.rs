@@ -39,9 +39,16 @@ impl Op {
 impl Program {
     /// Checks that the program takes arguments of these types.
     pub fn check_arguments(&self, given: &[&ArrayType]) -> Result<(), TypeError> {
-        same_types("the arguments", self.input_types(), given.iter().copied())
-            .map_err(|rule| TypeError { op: "call".into(), rule })
+        check_arguments(self.input_types(), given.iter().copied())
     }
+}
+
+/// Checks that the types given to a call are the expected ones.
+pub fn check_arguments<'a>(
+    expected: impl Iterator<Item = &'a ArrayType> + Clone,
+    given: impl Iterator<Item = &'a ArrayType> + Clone,
+) -> Result<(), TypeError> {
+    same_types("the arguments", expected, given).map_err(|rule| TypeError { op: "call".into(), rule })
 }
 
 fn results(op: &Op, operands: &[&ArrayType]) -> Rule<Vec<ArrayType>> {
@@ -95,7 +102,7 @@ fn result(op: &Op, operands: &[&ArrayType]) -> Rule {
         }
         (Op::Convert(dtype), [x]) => Ok(x.with_dtype(*dtype)),
         (Op::Bitcast(dtype), [x]) => bitcast(x, *dtype),
-        (Op::StopGradient, [x]) => Ok((*x).clone()),
+        (Op::StopGradient | Op::Check(_), [x]) => Ok((*x).clone()),
         (Op::Broadcast { shape, axes }, [x]) => {
             distinct_axes(axes, shape)?;
             let fits = x.shape.iter().zip(axes).all(|(&extent, &axis)| extent == 1 || extent == shape[axis]);

@@ -1,7 +1,7 @@
 //! A program that is ready to be called.
 
 use einloom_core::{Array, ArrayType, DType};
-use einloom_graph::{Instruction, Op, Program, interpret};
+use einloom_graph::{Instruction, Op, Program, check_arguments, interpret};
 use einloom_loops::{Alias, Work};
 
 use crate::executor::Executor;
@@ -78,11 +78,7 @@ impl Executable {
     }
 
     fn run_with(&self, arguments: &mut [Array], threads: usize, tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
-        if !arguments.iter().map(Array::ty).eq(&self.inputs) {
-            let given: Vec<&ArrayType> = arguments.iter().map(Array::ty).collect();
-            let rule = format!("the arguments must be {:?}, not {given:?}", self.inputs);
-            return Err(einloom_graph::TypeError { op: "call".into(), rule }.into());
-        }
+        check_arguments(self.inputs.iter(), arguments.iter().map(Array::ty))?;
         let results = match &self.engine {
             Engine::Reference(program) => interpret(program, arguments)?,
             Engine::Compiled(executor) => executor.run(arguments, threads, tallies)?,

@@ -22,7 +22,7 @@ macro_rules! operators {
         impl<T: Operand> ops::$assign_trait<T> for Tensor {
             #[track_caller]
             fn $assign(&mut self, other: T) {
-                *self = ops::$trait::$method(&*self, other);
+                self.overwrite(ops::$trait::$method(&*self, other));
             }
         }
     )*};

@@ -95,7 +95,7 @@ impl Function {
 
     /// The text of the program at one stage of compiling.
     pub fn describe(&self, stage: Stage) -> Result<String> {
-        stage.describe(&self.program, &self.aliases, Target::current()?)
+        Target::current()?.describe(&self.program, &self.aliases, stage)
     }
 
     /// The function as StableHLO text again, with its calls inlined and its tuples flattened.

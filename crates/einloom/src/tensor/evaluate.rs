@@ -8,13 +8,11 @@ use einloom_runtime::{Cache, Executable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tensor;
+use super::backlog::{Backlog, MAX_PENDING};
 use super::graph::{Graph, Scalars};
 use super::node::is_view;
 use crate::backend::{self, Target};
 use crate::{Error, Result};
-
-/// A pending graph of more ops than this is computed, which bounds its memory and the time to compile it.
-const MAX_PENDING: usize = 512;
 
 /// The memory that programs compiled outside `jit` may keep. Unit tests have little, so as to fill it.
 const CACHE_BYTES: usize = if cfg!(test) { 64 << 10 } else { 64 << 20 };
@@ -30,20 +28,18 @@ pub(crate) fn evaluate(tensors: &[&Tensor]) -> Result<()> {
     }
     match tensors.iter().find_map(|tensor| Some(tensor.node.depends_on?.unreadable(tensor))) {
         Some(error) => Err(error),
-        None => compute(&Graph::behind(tensors, |_, _| true)),
+        None => compute(&Graph::pending(tensors)),
     }
 }
 
-/// Computes `results` if their graph is large. Their `work` counts a shared operand once for each use, so the graph
-/// is measured before it is judged.
-pub(super) fn flush_if_large(results: &[Tensor], work: usize) {
-    if work > 2 * MAX_PENDING {
-        let graph = Graph::behind(&Vec::from_iter(results), |_, _| true);
-        let small = graph.steps.len() <= MAX_PENDING;
-        // A failure leaves the graph pending, to fail again where it is read and the error can be returned.
-        if small || compute(&graph).is_err() {
-            results.iter().for_each(|result| result.set_work(if small { graph.steps.len() } else { 0 }));
-        }
+/// Computes `results`, whose backlog is due, unless much of what it counts has been computed meanwhile.
+pub(super) fn flush(results: &[Tensor]) {
+    let graph = Graph::pending(&Vec::from_iter(results));
+    if graph.steps.len() < MAX_PENDING / 2 {
+        graph.steps.iter().for_each(|(tensor, source)| tensor.recount_backlog(&source.application));
+    } else if compute(&graph).is_err() {
+        // The graph stays pending, to fail again where it is read and the error can be returned.
+        graph.steps.iter().for_each(|(tensor, _)| tensor.set_backlog(Backlog::NONE));
     }
 }
 
@@ -100,20 +96,19 @@ fn compiled(program: Program) -> Result<Arc<Executable>> {
 mod tests {
     use super::*;
 
-    /// One test, since all share the one cache.
     #[test]
     fn endless_steps_keep_memory_bounded() {
         let x = Tensor::from([1, 2, 3]);
         let step = |scalar: i32| {
             drop(&x - scalar);
             assert_eq!((&x * scalar).sum(..).item::<i32>().unwrap(), 6 * scalar);
-            (PROGRAMS.bytes(), Arc::strong_count(&x.node))
+            (crate::compilations(), Arc::strong_count(&x.node))
         };
         let first = step(2);
         (3..10_000).for_each(|scalar| assert_eq!(step(scalar), first));
 
         let doubled = &x + &x;
-        let (program, _) = Graph::behind(&[&doubled], |_, _| true).program(&[], &[&doubled], Scalars::Arguments);
+        let (program, _) = Graph::pending(&[&doubled]).program(&[], &[&doubled], Scalars::Arguments);
         let oldest = Arc::downgrade(&compiled(program).unwrap());
         assert!(oldest.upgrade().is_some());
         for length in 1..=300 {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use einloom_core::{Array, Shape};
+use einloom_core::{Array, Axes, Layout, Scalar, Shape};
 use einloom_graph::{Builder, Instruction, Op, Program, ValueId, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,7 +31,12 @@ impl Tensor {
 }
 
 impl Graph {
-    /// The pending tensors that `roots` need, as far back as `includes` holds of each and the trace it was made in.
+    /// The pending tensors that `roots` need.
+    pub(super) fn pending(roots: &[&Tensor]) -> Graph {
+        Graph::behind(roots, |tensor, _| tensor.evaluated().is_none())
+    }
+
+    /// The tensors that `roots` are computed from, as far back as `includes` holds of each and the trace it was made in.
     pub(super) fn behind(roots: &[&Tensor], includes: impl Fn(&Tensor, Option<TraceId>) -> bool) -> Graph {
         let (mut steps, mut seen) = (Vec::new(), FxHashSet::default());
         let mut stack: Vec<(Tensor, Option<Source>)> = roots.iter().rev().map(|&root| (root.clone(), None)).collect();
@@ -84,8 +89,8 @@ impl Writer {
 
     /// A broadcast array enters without its repeats, so that they are never stored.
     fn capture(&mut self, tensor: &Tensor) -> ValueId {
-        let compact = tensor.evaluated().map_or_else(|| tensor.clone(), |array| Tensor::from_array(compact(array)));
-        let value = match compact.evaluated() {
+        let compact = constant_value(tensor).and_then(compact).map_or_else(|| tensor.clone(), Tensor::from_array);
+        let value = match constant_value(&compact) {
             Some(array) if self.scalars == Scalars::Constants && compact.rank() == 0 => {
                 self.builder.constant(array.clone())
             }
@@ -102,11 +107,22 @@ impl Writer {
     }
 }
 
-/// The one scalar that an array repeats, or else the array with each repeating axis cut to one element.
-fn compact(array: &Array) -> Array {
+/// The value of a tensor, if it has one and nothing but that value matters.
+fn constant_value(tensor: &Tensor) -> Option<&Array> {
+    tensor.evaluated().filter(|_| !tensor.is_tracked())
+}
+
+/// The one scalar that an array repeats, or else the array with each repeating axis cut to one element. `None` if that
+/// is the array itself.
+fn compact(array: &Array) -> Option<Array> {
+    let Layout { strides, offset } = array.layout();
     let extent = |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
-    let shape: Shape = array.shape().iter().zip(&array.layout().strides).map(extent).collect();
-    array.as_splat().map_or_else(|| array.view(shape, array.layout().clone()), Array::from)
+    let (shape, strides) = match array.as_splat() {
+        Some(_) if array.storage().allocated().is_none() => return Some(Scalar::zero(array.dtype()).into()),
+        Some(_) => (Shape::scalar(), Axes::new()),
+        None => (array.shape().iter().zip(strides).map(extent).collect(), strides.clone()),
+    };
+    (shape != *array.shape()).then(|| array.view(shape, Layout { strides, offset: *offset }))
 }
 
 /// Applies a program's instructions to tensors, lazily, and gives its outputs.
@@ -130,7 +146,7 @@ pub(crate) fn replay(program: &Program, arguments: Vec<Tensor>) -> Vec<Tensor> {
     };
     for Instruction { op, operands, results } in needed.into_iter().rev() {
         let operands: Vec<Tensor> = operands.iter().map(|value| read(&mut tensors, value)).collect();
-        let applied = Tensor::apply_many(op.clone(), &Vec::from_iter(&operands)).expect("the program is well typed");
+        let applied = Tensor::record(op.clone(), &Vec::from_iter(&operands)).expect("the program is well typed");
         results.iter().zip(applied).for_each(|(result, tensor)| tensors[result.index()] = Some(tensor));
     }
     program.outputs().iter().map(|value| read(&mut tensors, value)).collect()

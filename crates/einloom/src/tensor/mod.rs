@@ -1,7 +1,10 @@
 //! The tensor: an array that may not have been computed yet.
 
+mod backlog;
+mod checks;
 mod create;
 mod evaluate;
+mod gradient;
 pub(crate) mod graph;
 mod grids;
 mod node;
@@ -16,7 +19,7 @@ pub(crate) use evaluate::evaluate;
 pub use grids::GridOrder;
 use node::Node;
 
-use crate::error::{misuse, require};
+use crate::error::{OrMisuse, require};
 
 /// An array of any dtype and shape. It is cheap to clone, and computed only when it is read.
 ///
@@ -104,9 +107,14 @@ impl Tensor {
     /// As [`axis`](Self::axis), for a result of this `rank`.
     #[track_caller]
     pub(crate) fn axis_among(&self, op: &str, axis: isize, rank: usize) -> usize {
+        self.find_axis(axis, rank).or_misuse(op)
+    }
+
+    /// As [`axis_among`](Self::axis_among), with the broken rule as an error.
+    pub(crate) fn find_axis(&self, axis: isize, rank: usize) -> Result<usize, String> {
         match usize::try_from(if axis < 0 { axis + rank as isize } else { axis }) {
-            Ok(position) if position < rank => position,
-            _ => misuse(op, format_args!("axis {axis} is out of range for {}", self.shape())),
+            Ok(position) if position < rank => Ok(position),
+            _ => Err(format!("axis {axis} is out of range for {}", self.shape())),
         }
     }
 }

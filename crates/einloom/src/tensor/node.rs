@@ -6,6 +6,8 @@ use einloom_core::{Array, ArrayType};
 use einloom_graph::{Op, TypeError};
 use smallvec::{SmallVec, smallvec};
 
+use super::backlog::Backlog;
+use super::gradient::Tracking;
 use super::tracing::TraceId;
 use super::{Tensor, evaluate};
 use crate::error::OrMisuse;
@@ -14,10 +16,11 @@ use crate::error::OrMisuse;
 pub(super) struct Node {
     pub(super) ty: ArrayType,
     pub(super) value: OnceLock<Array>,
-    /// Let go once there is a value, and with it the operands.
+    /// Let go once there is a value, and with it the operands, unless a gradient may need them.
     source: Mutex<Option<Source>>,
     /// The latest trace on whose placeholders this depends.
     pub(super) depends_on: Option<TraceId>,
+    pub(super) tracking: Tracking,
 }
 
 /// One result of an application.
@@ -25,8 +28,7 @@ pub(super) struct Node {
 pub(super) struct Source {
     pub(super) application: Arc<Application>,
     pub(super) result: usize,
-    /// At least the number of applications that computing this takes.
-    pub(super) work: usize,
+    backlog: Backlog,
 }
 
 /// A primitive and its operands.
@@ -37,7 +39,7 @@ pub(super) struct Application {
     pub(super) made_in: Option<TraceId>,
 }
 
-type Tensors = SmallVec<[Tensor; 3]>;
+pub(super) type Tensors = SmallVec<[Tensor; 3]>;
 
 /// Whether an op only rearranges or relabels what is stored already.
 pub(super) fn is_view(op: &Op) -> bool {
@@ -46,47 +48,53 @@ pub(super) fn is_view(op: &Op) -> bool {
 
 impl Tensor {
     pub(crate) fn from_array(array: Array) -> Tensor {
-        Tensor::new(array.ty().clone(), array.into(), None, None)
+        Tensor::new(array.ty().clone(), array.into(), None, None, Tracking::Off)
     }
 
     pub(super) fn placeholder(ty: ArrayType, trace: TraceId) -> Tensor {
-        Tensor::new(ty, OnceLock::new(), None, Some(trace))
+        Tensor::new(ty, OnceLock::new(), None, Some(trace), Tracking::Off)
     }
 
-    /// Applies a primitive lazily. A view of an evaluated tensor is taken at once, since that is free.
+    /// Applies a primitive lazily.
+    #[track_caller]
     pub(crate) fn apply_many(op: Op, operands: &[&Tensor]) -> Result<Tensors, TypeError> {
-        let types = op.result_types(&operands.iter().map(|operand| operand.ty()).collect::<SmallVec<[_; 4]>>())?;
-        let made_in = TraceId::current();
-        if made_in.is_none()
-            && is_view(&op)
-            && let Some(array) = operands[0].evaluated()
-            && let Ok(mut views) = einloom_graph::evaluate(&op, std::slice::from_ref(array))
-        {
-            return Ok(smallvec![Tensor::from_array(views.remove(0))]);
-        }
-        let depends_on = operands.iter().filter_map(|operand| operand.node.depends_on).max();
-        let work = operands.iter().map(|operand| operand.work()).fold(1, usize::saturating_add);
-        let application = Arc::new(Application { op, operands: operands.iter().copied().cloned().collect(), made_in });
-        let result = |(result, ty)| {
-            Tensor::new(
-                ty,
-                OnceLock::new(),
-                Some(Source { application: application.clone(), result, work }),
-                depends_on,
-            )
-        };
-        let results: Tensors = types.into_iter().enumerate().map(result).collect();
-        if made_in.is_none() && depends_on.is_none() {
-            evaluate::flush_if_large(&results, work);
-        }
-        Ok(results)
+        Tensor::apply_as(None, op, operands)
     }
 
     /// Applies a primitive with one result to this tensor and then `others`, as part of the caller's op `name`.
     #[track_caller]
     pub(crate) fn apply(&self, name: &str, op: Op, others: &[&Tensor]) -> Tensor {
         let operands: SmallVec<[&Tensor; 4]> = std::iter::once(self).chain(others.iter().copied()).collect();
-        Tensor::apply_many(op, &operands).or_misuse(name).remove(0)
+        Tensor::apply_as(Some(name), op, &operands).or_misuse(name).remove(0)
+    }
+
+    /// Adds a primitive to the graph. A view of an evaluated tensor is taken at once, since that is free.
+    pub(super) fn record(op: Op, operands: &[&Tensor]) -> Result<Tensors, TypeError> {
+        let made_in = TraceId::current();
+        let tracked = !matches!(op, Op::StopGradient) && operands.iter().any(|operand| operand.is_tracked());
+        if let [operand] = operands
+            && made_in.is_none()
+            && !tracked
+            && is_view(&op)
+            && let Some(array) = operand.evaluated()
+            && let Ok(mut views) = einloom_graph::evaluate(&op, std::slice::from_ref(array))
+        {
+            return Ok(smallvec![Tensor::from_array(views.remove(0))]);
+        }
+        let types = op.result_types(&operands.iter().map(|operand| operand.ty()).collect::<SmallVec<[_; 4]>>())?;
+        let depends_on = operands.iter().filter_map(|operand| operand.node.depends_on).max();
+        let mut backlog = Backlog::after(&op, operands.iter().map(|operand| operand.hand_on_backlog()));
+        let application = Arc::new(Application { op, operands: operands.iter().copied().cloned().collect(), made_in });
+        let result = |(result, ty): (usize, ArrayType)| {
+            let source = Source { application: application.clone(), result, backlog: backlog.hand_on() };
+            let tracking = if tracked && ty.dtype.real().is_float() { Tracking::Derived } else { Tracking::Off };
+            Tensor::new(ty, OnceLock::new(), Some(source), depends_on, tracking)
+        };
+        let results: Tensors = types.into_iter().enumerate().map(result).collect();
+        if backlog.is_due() && made_in.is_none() && depends_on.is_none() {
+            evaluate::flush(&results);
+        }
+        Ok(results)
     }
 
     /// The value, if it has been computed.
@@ -103,26 +111,42 @@ impl Tensor {
         self.with_source(|source| source.clone())
     }
 
-    pub(super) fn set_work(&self, work: usize) {
-        self.with_source(|source| source.iter_mut().for_each(|source| source.work = work));
+    /// Works the backlog out again from those of the operands.
+    pub(super) fn recount_backlog(&self, Application { op, operands, .. }: &Application) {
+        self.set_backlog(Backlog::after(op, operands.iter().map(Tensor::hand_on_backlog)));
+    }
+
+    pub(super) fn set_backlog(&self, backlog: Backlog) {
+        self.with_source(|source| source.iter_mut().for_each(|source| source.backlog = backlog));
     }
 
     /// Stores the computed value. Threads that race here have computed the same one.
     pub(super) fn settle(&self, value: Array) {
         self.node.value.get_or_init(|| value);
-        self.with_source(Option::take);
+        if !matches!(self.node.tracking, Tracking::Derived) {
+            self.with_source(Option::take);
+        }
     }
 
-    fn work(&self) -> usize {
-        self.with_source(|source| source.as_ref().map_or(0, |source| source.work))
+    fn hand_on_backlog(&self) -> Backlog {
+        match self.evaluated() {
+            Some(_) => Backlog::NONE,
+            None => self.with_source(|source| source.as_mut().map_or(Backlog::NONE, |source| source.backlog.hand_on())),
+        }
     }
 
     fn with_source<R>(&self, action: impl FnOnce(&mut Option<Source>) -> R) -> R {
         action(&mut self.node.source.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn new(ty: ArrayType, value: OnceLock<Array>, source: Option<Source>, depends_on: Option<TraceId>) -> Tensor {
-        Tensor { node: Arc::new(Node { ty, value, source: Mutex::new(source), depends_on }), version: 0 }
+    pub(super) fn new(
+        ty: ArrayType,
+        value: OnceLock<Array>,
+        source: Option<Source>,
+        depends_on: Option<TraceId>,
+        tracking: Tracking,
+    ) -> Tensor {
+        Tensor { node: Arc::new(Node { ty, value, source: Mutex::new(source), depends_on, tracking }), version: 0 }
     }
 }
 

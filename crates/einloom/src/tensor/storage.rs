@@ -5,6 +5,7 @@ use std::sync::Arc;
 use einloom_core::{Array, DType, Element, Scalar};
 
 use super::Tensor;
+use super::gradient::Tracking;
 use crate::{Error, ErrorKind, Result};
 
 /// Storage. What returns a `Result` evaluates the tensor first.
@@ -63,20 +64,17 @@ impl Tensor {
     /// is its only owner.
     pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
         self.array_of(T::DTYPE)?;
-        self.count_write();
-        self.array_mut().bytes_mut().map(bytemuck::checked::cast_slice_mut).map_err(Error::execution)
+        self.start_write()?.bytes_mut().map(bytemuck::checked::cast_slice_mut).map_err(Error::execution)
     }
 
     /// Writes `value`, converted to the dtype, at `index`. It copies as [`as_mut_slice`](Tensor::as_mut_slice) does.
     #[track_caller]
     pub fn set<T: Element>(&mut self, index: &[usize], value: T) -> Result<()> {
         self.check_index("set", index);
-        self.evaluate()?;
-        self.count_write();
-        self.array_mut().set(index, Scalar::new(value)).map_err(Error::execution)
+        self.start_write()?.set(index, Scalar::new(value)).map_err(Error::execution)
     }
 
-    /// How many times this tensor has been written, or updated in place by [`jit_mut`](crate::jit_mut).
+    /// How many times this tensor has been written: by index, by an operator such as `+=`, or by [`jit_mut`](crate::jit_mut).
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -85,6 +83,17 @@ impl Tensor {
     pub(crate) fn overwrite(&mut self, value: Tensor) {
         self.node = value.node;
         self.count_write();
+    }
+
+    /// The elements, for a write that no graph records.
+    fn start_write(&mut self) -> Result<&mut Array> {
+        if let Tracking::Derived = self.node.tracking {
+            let advice = "cannot write the memory of a tensor that a gradient passes through: `detach` it first";
+            return Err(Error::new(ErrorKind::Type, advice));
+        }
+        self.evaluate()?;
+        self.count_write();
+        Ok(self.array_mut())
     }
 
     pub(crate) fn count_write(&mut self) {
@@ -99,7 +108,8 @@ impl Tensor {
     /// The value of an evaluated tensor, in a node that nothing else holds.
     pub(crate) fn array_mut(&mut self) -> &mut Array {
         if Arc::get_mut(&mut self.node).is_none() {
-            self.node = Tensor::from_array(self.evaluated().expect("the tensor is evaluated").clone()).node;
+            let (ty, value) = (self.ty().clone(), self.node.value.clone());
+            self.node = Tensor::new(ty, value, None, None, self.node.tracking.clone()).node;
         }
         Arc::get_mut(&mut self.node).and_then(|node| node.value.get_mut()).expect("the node is unique and evaluated")
     }

@@ -48,7 +48,7 @@ impl<T: Tree> Tree for BTreeMap<String, T> {
     fn visit<'tree>(&'tree self, visitor: &mut Visitor<'_, 'tree>) {
         visitor.count(self.len());
         for (name, part) in self {
-            visitor.fixed(name);
+            visitor.fixed(name, name);
             visitor.field(name, part);
         }
     }

@@ -1,9 +1,11 @@
 //! Trees: plain Rust values that hold tensors, such as models, batches and optimisers.
 
 mod containers;
+mod outline;
 mod structure;
 mod visitor;
 
+pub(crate) use outline::Outline;
 pub use structure::Static;
 pub(crate) use structure::Structure;
 pub use visitor::{Path, Role, Visitor};

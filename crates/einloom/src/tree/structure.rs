@@ -1,20 +1,21 @@
 //! All of a tree but its tensors' values: what a traced program may depend on.
 
 use std::any::Any;
+use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 
 use einloom_core::ArrayType;
 
-use super::{Tree, Visitor};
+use super::{Outline, Path, Tree, Visitor};
 use crate::Tensor;
 
 /// What a `#[tree(static)]` field may hold.
-pub trait Static: Clone + PartialEq + Send + Sync + 'static {}
+pub trait Static: Clone + Debug + PartialEq + Send + Sync + 'static {}
 
-impl<T: Clone + PartialEq + Send + Sync + 'static> Static for T {}
+impl<T: Clone + Debug + PartialEq + Send + Sync + 'static> Static for T {}
 
 /// A [`Static`] value of any type.
-pub(super) trait AnyStatic: Any + Send + Sync {
+pub(super) trait AnyStatic: Any + Debug + Send + Sync {
     fn equals(&self, other: &dyn AnyStatic) -> bool;
 }
 
@@ -28,12 +29,14 @@ impl<T: Static> AnyStatic for T {
 pub(crate) struct Structure {
     words: Vec<usize>,
     statics: Vec<Box<dyn AnyStatic>>,
+    /// The same in words, where that is asked for.
+    pub(super) outline: Option<Outline>,
 }
 
 impl Structure {
     pub(crate) fn new() -> Structure {
         // Room for a small model, so that a call allocates this once.
-        Structure { words: Vec::with_capacity(128), statics: Vec::new() }
+        Structure { words: Vec::with_capacity(128), statics: Vec::new(), outline: None }
     }
 
     pub(crate) fn of(tree: &impl Tree) -> Structure {
@@ -52,17 +55,26 @@ impl Structure {
         self.statics.iter().all(|value| value.equals(&**value))
     }
 
-    pub(super) fn add_leaf(&mut self, ty: &ArrayType) {
+    pub(super) fn add_leaf(&mut self, path: &Path<'_>, ty: &ArrayType) {
+        self.note("", path, ty);
         self.words.extend([ty.dtype as usize, ty.shape.rank()]);
         self.words.extend_from_slice(&ty.shape);
     }
 
-    pub(super) fn add_count(&mut self, count: usize) {
+    pub(super) fn add_count(&mut self, path: &Path<'_>, count: usize) {
+        self.note("the length of ", path, &count);
         self.words.push(count);
     }
 
-    pub(super) fn add_static(&mut self, value: Box<dyn AnyStatic>) {
+    pub(super) fn add_static(&mut self, path: &Path<'_>, value: Box<dyn AnyStatic>) {
+        self.note("the static ", path, &value);
         self.statics.push(value);
+    }
+
+    fn note(&mut self, aspect: &str, path: &Path<'_>, value: &dyn Debug) {
+        if let Some(outline) = &mut self.outline {
+            outline.note(aspect, path, value);
+        }
     }
 }
 

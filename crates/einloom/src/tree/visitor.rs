@@ -64,23 +64,23 @@ impl<'a, 'tree> Visitor<'a, 'tree> {
         part.visit(&mut self.within(&name, Role::State));
     }
 
-    /// Notes a value without tensors that traced code may depend on.
-    pub fn fixed(&mut self, value: &impl Static) {
+    /// Notes a named value without tensors that traced code may depend on.
+    pub fn fixed(&mut self, name: impl fmt::Display, value: &impl Static) {
         if let Some(structure) = &mut self.structure {
-            structure.add_static(Box::new(value.clone()));
+            structure.add_static(&Path { last: Some((&self.path, &name)), ..self.path }, Box::new(value.clone()));
         }
     }
 
     /// Notes a length or a variant, which traced code may depend on.
     pub fn count(&mut self, count: usize) {
         if let Some(structure) = &mut self.structure {
-            structure.add_count(count);
+            structure.add_count(&self.path, count);
         }
     }
 
     pub(super) fn leaf(&mut self, tensor: &'tree Tensor) {
         if let Some(structure) = &mut self.structure {
-            structure.add_leaf(tensor.ty());
+            structure.add_leaf(&self.path, tensor.ty());
         }
         (self.on_leaf)(&self.path, tensor);
     }

@@ -50,3 +50,38 @@ fn threads_share_pending_tensors() {
         }
     });
 }
+
+/// The programs that `steps` steps of a spring's motion compile, with new scalars at every step.
+fn compilations_of_a_loop(length: usize, steps: usize, read: bool) -> u64 {
+    let before = einloom::compilations();
+    let (mut position, mut velocity) = (counting([length]), counting([length]));
+    for step in 1..=steps {
+        let interval = 0.1 / step as f64;
+        velocity = &velocity - (&position * &position * &position).tanh() * interval;
+        position = &position + &velocity * interval;
+        if read {
+            position.sum(..).item::<f32>().unwrap();
+        }
+    }
+    einloom::compilations() - before
+}
+
+// Each test has a length of its own, since all threads share the compiled programs.
+#[test]
+fn a_loop_that_reads_each_step_compiles_once() {
+    assert_eq!(compilations_of_a_loop(1009, 200, true), 1);
+}
+
+#[test]
+fn a_loop_that_never_reads_is_cut_at_the_same_op_each_time() {
+    // One program leads up to the first cut, and one from each cut to the next.
+    assert!(matches!(compilations_of_a_loop(113, 1500, false), 1 | 2));
+}
+
+#[test]
+fn chains_that_never_meet_are_each_flushed() {
+    let first = [floats([1.]) + 1, floats([1.]).exp()];
+    let last = (0..1100).fold(first.clone(), |[x, y], _| [x + 1, y.abs()]);
+    assert!(first.iter().all(Tensor::is_evaluated));
+    assert_close(&last[0], &[1102]);
+}

@@ -1,10 +1,12 @@
 //! Tests of the library through its public API.
 
 mod checks;
+mod debugging;
 mod derivatives;
 mod dtypes;
 mod files;
 mod finite_differences;
+mod gradient_state;
 mod gradients;
 mod indexing;
 mod integers;
@@ -16,6 +18,7 @@ mod numpy;
 mod random;
 #[cfg(target_arch = "x86_64")]
 mod schedules;
+mod serving;
 mod stablehlo;
 mod storage;
 mod table;

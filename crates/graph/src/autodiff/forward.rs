@@ -78,6 +78,7 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
         Op::Unary(function) => dx[0].map_or(Ok(None), |dx| elementwise::unary(*function, x[0], dx, y[0]))?,
         Op::Binary(function) => elementwise::binary(*function, [x[0], x[1]], [dx[0], dx[1]], y[0])?,
         Op::Select => Some(x[0].select(dx[1].like(x[1]), dx[2])),
+        Op::Check(check) => dx[0].map(|dx| dx.apply(Op::Check(check.differentiated().into()), &[])),
         Op::Bitcast(dtype) if *dtype == x[0].dtype() => dx[0],
         Op::Bitcast(_) => return Err("its result is not a smooth function of its operand"),
 

@@ -72,6 +72,7 @@ fn pull_back<'e>(
         (Op::Binary(Binary::Div), 0) => dy / value(1)?,
         (Op::Select, 1) => value(0)?.select(dy, 0.0),
         (Op::Select, 2) => value(0)?.select(0.0.like(dy), dy),
+        (Op::Check(check), _) => dy.apply(Op::Check(check.transposed().into()), &[]),
         (Op::Convert(_), _) => dy.convert(ty.dtype),
         // A cotangent `c` stands for the function `z ↦ re(c z)`.
         (Op::Unary(Unary::Real), _) => dy.convert(ty.dtype),

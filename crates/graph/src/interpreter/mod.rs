@@ -24,6 +24,9 @@ pub enum EvalError {
     /// There is no memory for a value.
     #[error(transparent)]
     Allocation(#[from] AllocationError),
+    /// A check found a fault.
+    #[error("{0}")]
+    Check(String),
     /// A user's routine failed, or gave other types than it promised.
     #[error("{op}: {cause}")]
     Custom {
@@ -97,6 +100,7 @@ fn apply(op: &Op, operands: Vec<Array>, types: &[ArrayType]) -> Result<Vec<Array
         Op::Scan { body, length, constants, carries, direction } => {
             control::scan(body, *length, *constants, *carries, *direction, operands, types)?
         }
+        Op::Check(check) => check.inspect(&operands[0]).map(|()| operands)?,
         Op::Custom(routine) => routines::custom(routine, &operands, types)?,
         Op::Scatter { axes, combiner } => movement::scatter(operands, axes, combiner)?,
         Op::Reduce { axes, combiner } => fold::reduce(&operands, axes, combiner, types)?,

@@ -1,11 +1,15 @@
 //! The primitives. They are close to StableHLO's, less whatever a transpose or a reshape can say, since those are free.
 
 mod attributes;
+mod check;
 mod custom;
 mod elementwise;
 mod factorization;
 
+use std::sync::Arc;
+
 pub use attributes::{Direction, Dot, Fft, Triangle, WindowAxis};
+pub use check::{Check, Fault};
 pub use custom::{CustomOp, CustomRoutine};
 use einloom_core::{Array, ArrayType, Axes, DType, Shape};
 pub use elementwise::{Binary, Comparison, Unary};
@@ -46,6 +50,8 @@ pub enum Op {
     Bitcast(DType),
     /// The identity, with a derivative of zero.
     StopGradient,
+    /// The identity, which fails if it finds a fault in its operand.
+    Check(Arc<Check>),
 
     /// Repeats the operand to fill `shape`.
     Broadcast {
@@ -219,6 +225,7 @@ impl Op {
             Op::Convert(_) => "convert",
             Op::Bitcast(_) => "bitcast",
             Op::StopGradient => "stop_gradient",
+            Op::Check(_) => "check",
             Op::Broadcast { .. } => "broadcast",
             Op::Reshape(_) => "reshape",
             Op::Transpose(_) => "transpose",

@@ -39,6 +39,7 @@ impl Emit for Legalizer {
             return Ok(types.into_iter().map(|ty| self.builder.constant(Array::zeros(ty))).collect());
         }
         match op {
+            Op::Check(_) => Ok(operands.into()),
             Op::Custom(routine) => Err(fault!("`{}` is a custom op, which only einloom can run", routine.name())),
             Op::Reduce { axes, combiner } => self.reduce_from_neutral(axes, &combiner, operands),
             Op::ReduceWindow { window, combiner } => self.reduce_window(window, &combiner, operands),

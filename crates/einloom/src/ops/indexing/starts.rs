@@ -18,11 +18,13 @@ impl Tensor {
         let extent = self.shape()[axis];
         require!(op, indices.dtype().is_integer(), "the indices must be integers, not {}", indices.ty());
         require!(op, len <= extent.max(1), "a span of {len} does not fit in axis {axis} of {}", self.shape());
+        let last = extent as i64 - len as i64;
+        let indices = indices.checked_indices(op, -(extent as i64)..=last);
         if indices.dtype().kind() == Kind::Unsigned {
-            return indices.clone();
+            return indices;
         }
         let indices = indices.cast(indices.dtype().max(index_dtype(extent)));
         let wrapped = &indices + Tensor::constant(Scalar::from_integer(indices.dtype(), extent as i128));
-        indices.lt(indices.literal(0.0)).select(wrapped, &indices)
+        indices.lt(indices.literal(0.0)).select(wrapped, &indices).checked_indices(op, 0..=last)
     }
 }

@@ -1,20 +1,15 @@
 //! Closures that are traced and compiled once for each structure of their arguments.
 
-use std::marker::PhantomData;
+mod ahead;
+mod compiled;
+mod forms;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use einloom_runtime::Cache;
-
-use super::compiled::{Compiled, Stage};
-use crate::backend::Target;
-use crate::tensor::evaluate;
-use crate::tensor::tracing::{Trace, TraceId};
-use crate::tree::{Structure, refill};
-use crate::{Profile, Result, Tensor, Tree};
-
-/// The memory that the compiled forms of one function may keep.
-const CACHE_BYTES: usize = 256 << 20;
+pub use self::ahead::{Precompiled, PrecompiledMut};
+use self::forms::{Form, Forms};
+use crate::{Profile, Result, Stage, Tree};
 
 /// Compiles `function` into one program, on its first call with each structure of arguments: their shapes, dtypes,
 /// lengths and static fields.
@@ -57,6 +52,36 @@ impl<A: Tree, R: Tree, F: Fn(&A) -> R> Jit<A, R, F> {
         self.forms.call(&|(), arguments| (self.function)(arguments), &mut (), arguments)
     }
 
+    /// Compiles the function for the structure of each of `examples`, whose values are never read: a
+    /// [`zeros`](crate::Tensor::zeros) stands for its type, and takes no memory.
+    ///
+    /// ```
+    /// # use einloom::prelude::*;
+    /// let total = jit(|x: &Tensor| x.sum(..)).compile([Tensor::zeros([2], DType::I32)])?;
+    /// assert_eq!(total.call(&Tensor::from([1, 2]))?.item::<i32>()?, 3);
+    /// let refusal = total.call(&Tensor::from([1, 2, 3])).unwrap_err();
+    /// assert_eq!(refusal.to_string(), "no program fits this call: `arguments` is i32(3), not i32(2)");
+    /// # Ok::<(), einloom::Error>(())
+    /// ```
+    pub fn compile(&self, examples: impl IntoIterator<Item = A>) -> Result<Precompiled<A, R>> {
+        let examples = examples.into_iter().map(|arguments| ((), arguments));
+        PrecompiledMut::new(&self.forms, &|(), arguments| (self.function)(arguments), examples).map(Precompiled)
+    }
+
+    /// What had changed when the function was last compiled again, or `None` if it never was.
+    ///
+    /// ```
+    /// # use einloom::prelude::*;
+    /// let double = jit(|x: &Tensor| x + x);
+    /// double.call(&Tensor::from([1, 2]))?;
+    /// double.call(&Tensor::from([1.0f32]))?;
+    /// assert_eq!(double.why_recompiled().unwrap(), "`arguments` changed from i32(2) to f32(1)");
+    /// # Ok::<(), einloom::Error>(())
+    /// ```
+    pub fn why_recompiled(&self) -> Option<String> {
+        self.forms.why_recompiled()
+    }
+
     /// How many kernels a call with such arguments runs.
     pub fn kernel_count(&self, arguments: &A) -> Result<usize> {
         Ok(self.form(arguments)?.compiled.kernel_count())
@@ -95,6 +120,16 @@ impl<S: Tree, A: Tree, R: Tree, F: Fn(&mut S, &A) -> R> JitMut<S, A, R, F> {
         self.forms.call(&self.function, state, arguments)
     }
 
+    /// As [`Jit::compile`], for pairs of a state and arguments.
+    pub fn compile(&self, examples: impl IntoIterator<Item = (S, A)>) -> Result<PrecompiledMut<S, A, R>> {
+        PrecompiledMut::new(&self.forms, &self.function, examples)
+    }
+
+    /// As [`Jit::why_recompiled`].
+    pub fn why_recompiled(&self) -> Option<String> {
+        self.forms.why_recompiled()
+    }
+
     /// How many kernels a call with such state and arguments runs.
     pub fn kernel_count(&self, state: &S, arguments: &A) -> Result<usize> {
         Ok(self.forms.get(&self.function, state, arguments, &mut Vec::new())?.compiled.kernel_count())
@@ -116,110 +151,5 @@ impl<S: Tree, A: Tree, R: Tree, F: Fn(&mut S, &A) -> R> JitMut<S, A, R, F> {
     /// If the state's structure changes, it gives the whole new state instead, unpaired.
     pub fn to_stablehlo(&self, state: &S, arguments: &A) -> Result<String> {
         self.forms.get(&self.function, state, arguments, &mut Vec::new())?.compiled.to_stablehlo()
-    }
-}
-
-/// A compiled program, and the trees that its results fill.
-struct Form<S, R> {
-    compiled: Compiled,
-    /// The state after a call that changes its structure, and so replaces it whole.
-    new_state: Option<S>,
-    result: R,
-}
-
-/// The compiled forms of one function.
-struct Forms<S, A, R> {
-    cache: Cache<(Target, Structure), Arc<Form<S, R>>>,
-    arguments: PhantomData<fn(&A)>,
-}
-
-type Function<'f, S, A, R> = &'f dyn Fn(&mut S, &A) -> R;
-
-impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
-    fn new() -> Self {
-        Forms { cache: Cache::new(CACHE_BYTES), arguments: PhantomData }
-    }
-
-    fn call(&self, function: Function<'_, S, A, R>, state: &mut S, arguments: &A) -> Result<R> {
-        if TraceId::current().is_some() {
-            return Ok(function(state, arguments));
-        }
-        let mut leaves = Vec::with_capacity(32);
-        let form = self.get(function, state, arguments, &mut leaves)?;
-        evaluate(&leaves)?;
-        let mut updated = Vec::with_capacity(leaves.len());
-        state.for_each_mut(&mut |leaf| updated.push(leaf));
-        let mut results = form.compiled.run(&mut updated, &arguments.leaves())?;
-        if let Some(new_state) = &form.new_state {
-            *state = refill(new_state, &mut results);
-        }
-        Ok(refill(&form.result, &mut results))
-    }
-
-    /// The form for this state and these arguments, whose leaves it appends to `leaves`.
-    fn get<'tree>(
-        &self,
-        function: Function<'_, S, A, R>,
-        state: &'tree S,
-        arguments: &'tree A,
-        leaves: &mut Vec<&'tree Tensor>,
-    ) -> Result<Arc<Form<S, R>>> {
-        let mut key = (Target::current()?, Structure::new());
-        key.1.add(state, leaves);
-        key.1.add(arguments, leaves);
-        if let Some(form) = self.cache.get(&key) {
-            return Ok(form);
-        }
-        let form = Arc::new(Form::trace(function, state, arguments, key.0)?);
-        if key.1.is_comparable() {
-            self.cache.insert(key, form.clone(), form.compiled.cost());
-        }
-        Ok(form)
-    }
-}
-
-impl<S: Tree, R: Tree> Form<S, R> {
-    fn trace<A: Tree>(function: Function<'_, S, A, R>, state: &S, arguments: &A, target: Target) -> Result<Self> {
-        let mut trace = Trace::start();
-        let before = trace.placeholders(state);
-        let mut after = before.clone();
-        let result = function(&mut after, &trace.placeholders(arguments));
-        let (compiled, new_state) = if Structure::of(&before) == Structure::of(&after) {
-            (Compiled::new(trace, [&before.leaves(), &after.leaves()], &result.leaves(), target)?, None)
-        } else {
-            (Compiled::new(trace, [&[], &[]], &[after.leaves(), result.leaves()].concat(), target)?, Some(after))
-        };
-        // The trees are kept only for their structure, so they need not keep the traced graph alive.
-        Ok(Form {
-            compiled,
-            new_state: Tree::map(&new_state, Tensor::zeros_like),
-            result: result.map(Tensor::zeros_like),
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-
-    use super::*;
-
-    #[test]
-    fn new_values_share_a_form_and_new_lengths_push_old_ones_out() {
-        const BOUND: usize = 64 << 10;
-        let traces = Cell::new(0);
-        let mut increment = jit(|x: &Tensor| {
-            traces.update(|count| count + 1);
-            x + 1
-        });
-        increment.forms.cache = Cache::new(BOUND);
-        (0..10_000).for_each(|step| drop(increment.call(&Tensor::scalar(step)).unwrap()));
-        assert_eq!(traces.get(), 1);
-        for length in 1..=300 {
-            increment.call(&Tensor::from_slice([length], &vec![1; length])).unwrap();
-            assert!(increment.forms.cache.bytes() <= BOUND);
-        }
-        increment.call(&Tensor::scalar(0)).unwrap();
-        assert_eq!(traces.get(), 302);
     }
 }

@@ -5,47 +5,20 @@ use std::time::Duration;
 
 use einloom_core::{Array, ArrayType, DType};
 use einloom_graph::{Builder, Program, rewrite};
-use einloom_runtime::{Alias, Executable};
+use einloom_runtime::{Alias, Executable, Stage};
 
 use crate::backend::{self, Target};
 use crate::tensor::evaluate;
-use crate::tensor::graph::Scalars;
+use crate::tensor::graph::{Scalars, replay};
 use crate::tensor::tracing::Trace;
-use crate::{Error, Profile, Result, Tensor, tuning};
-
-/// A form that a program takes on its way to machine code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stage {
-    /// Array primitives.
-    Graph,
-    /// Assignments over loops, through projections.
-    Assignments,
-    /// The kernels' loop nests.
-    Loops,
-    /// The kernels' instructions.
-    Asm,
-}
-
-impl Stage {
-    pub(crate) fn describe(self, program: &Program, aliases: &[Alias], target: Target) -> Result<String> {
-        let stage = match self {
-            Stage::Graph => einloom_runtime::Stage::Graph,
-            Stage::Assignments => einloom_runtime::Stage::Assignments,
-            Stage::Loops => einloom_runtime::Stage::Loops,
-            Stage::Asm => einloom_runtime::Stage::Asm,
-        };
-        einloom_runtime::describe(program, aliases, target.backend(), &tuning::current(target)?, stage)
-            .map_err(Error::execution)
-    }
-}
+use crate::{Profile, Result, Tensor};
 
 /// A program from `(state..., arguments..., captured...)` to `(updated state..., results...)`.
 pub(super) struct Compiled {
     program: Program,
     /// One for each leaf of the state that is updated.
     aliases: Vec<Alias>,
-    captured: Vec<Array>,
+    captured: Vec<Tensor>,
     target: Target,
     executable: Executable,
 }
@@ -63,7 +36,7 @@ impl Compiled {
         let outputs = Vec::from_iter(aliases.iter().map(|alias| after[alias.input]).chain(results.iter().copied()));
         let (program, captured) = trace.finish(&outputs, Scalars::Constants);
         evaluate(&Vec::from_iter(&captured))?;
-        let dense = |tensor: &Tensor| tensor.array()?.to_contiguous().map_err(Error::execution);
+        let dense = |tensor: &Tensor| if tensor.is_tracked() { Ok(tensor.clone()) } else { tensor.contiguous() };
         let captured = captured.iter().map(dense).collect::<Result<_>>()?;
         Ok(Compiled { executable: target.compile(&program, &aliases)?, program, aliases, captured, target })
     }
@@ -77,10 +50,9 @@ impl Compiled {
         static EMPTY: LazyLock<Array> = LazyLock::new(|| Array::zeros(ArrayType::new(DType::U8, [0])));
         let mut arrays = Vec::with_capacity(self.program.inputs().len());
         arrays.resize(state.len(), EMPTY.clone());
-        for argument in arguments {
+        for argument in arguments.iter().copied().chain(&self.captured) {
             arrays.push(argument.array()?.clone());
         }
-        arrays.extend_from_slice(&self.captured);
 
         let mut loan = Loan::new(state, arrays);
         let mut results = backend::run(&self.executable, &mut loan.arrays)?.into_iter();
@@ -88,11 +60,28 @@ impl Compiled {
         Ok(results.map(Tensor::from_array))
     }
 
+    /// As [`run`](Self::run), but it only adds the program's ops to the graph behind the tensors.
+    pub(super) fn replay(
+        &self,
+        state: &mut [&mut Tensor],
+        arguments: &[&Tensor],
+    ) -> impl Iterator<Item = Tensor> + use<> {
+        let inputs = state.iter().map(|leaf| &**leaf).chain(arguments.iter().copied()).chain(&self.captured);
+        let mut results = replay(&self.program, inputs.cloned().collect()).into_iter();
+        self.aliases.iter().zip(&mut results).for_each(|(alias, value)| state[alias.input].overwrite(value));
+        results
+    }
+
+    /// Whether something that the closure captured requires a gradient.
+    pub(super) fn is_tracked(&self) -> bool {
+        self.captured.iter().any(Tensor::is_tracked)
+    }
+
     /// Profiles runs on a copy of `leaves`, which are the state's and then the arguments'.
     pub(super) fn profile(&self, leaves: &[&Tensor], duration: Duration) -> Result<Profile> {
         evaluate(leaves)?;
-        let mut arrays = leaves.iter().map(|leaf| leaf.array().cloned()).collect::<Result<Vec<_>>>()?;
-        arrays.extend_from_slice(&self.captured);
+        let inputs = leaves.iter().copied().chain(&self.captured);
+        let arrays = inputs.map(|input| input.array().cloned()).collect::<Result<Vec<_>>>()?;
         Profile::measure(&self.executable, &self.aliases, arrays, duration)
     }
 
@@ -101,7 +90,7 @@ impl Compiled {
     }
 
     pub(super) fn describe(&self, stage: Stage) -> Result<String> {
-        stage.describe(&self.program, &self.aliases, self.target)
+        self.target.describe(&self.program, &self.aliases, stage)
     }
 
     /// The program as StableHLO text, with what it captured as constants.
@@ -109,7 +98,9 @@ impl Compiled {
         let mut builder = Builder::new();
         let passed = self.program.input_types().take(self.program.inputs().len() - self.captured.len());
         let mut inputs = Vec::from_iter(passed.map(|ty| builder.input(ty.clone())));
-        inputs.extend(self.captured.iter().map(|array| builder.constant(array.clone())));
+        for captured in &self.captured {
+            inputs.push(builder.constant(captured.array()?.clone()));
+        }
         let outputs = builder.inline(&self.program, &inputs).expect("these are the program's own inputs");
         crate::stablehlo::export(&rewrite::simplify(&builder.finish(&outputs)), &self.aliases)
     }
