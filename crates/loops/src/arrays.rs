@@ -35,6 +35,8 @@ pub(crate) struct Declaration {
     pub origin: Origin,
     /// The axes from outermost to innermost.
     pub order: Axes,
+    /// Whether lowering chose to store this temporary, and in row-major order.
+    pub pinned: bool,
     /// For profiles: the op that defined it, and that op's operands.
     pub lineage: (Cow<'static, str>, Vec<ArrayId>),
 }
@@ -61,7 +63,8 @@ pub(crate) struct Arrays(Vec<Declaration>);
 impl Arrays {
     /// Declares a row-major array.
     pub fn declare(&mut self, ty: ArrayType, origin: Origin) -> ArrayId {
-        self.0.push(Declaration { order: (0..ty.shape.rank()).collect(), ty, origin, lineage: Default::default() });
+        let order = (0..ty.shape.rank()).collect();
+        self.0.push(Declaration { ty, origin, order, pinned: false, lineage: Default::default() });
         ArrayId(self.0.len() - 1)
     }
 

@@ -5,7 +5,7 @@ use super::projection::digits;
 use super::tile::Tiling;
 use crate::arrays::{Arrays, Origin, Table};
 use crate::routine::{Effects, writer_counts};
-use crate::schedule::Contraction;
+use crate::schedule::{Contraction, SHORT_LOOP};
 use crate::{ArrayId, Assignment, Index, LoopId, LoopKind, Statement, Target};
 
 /// Longer chains gain nothing more, and the bound keeps compiling linear.
@@ -34,6 +34,22 @@ pub(crate) struct SharedAxis {
     pub extent: usize,
     /// One for each member.
     pub spans: Vec<Span>,
+}
+
+impl SharedAxis {
+    /// The same axis, counted in steps of `factor`.
+    fn coarsened(&self, factor: i64) -> SharedAxis {
+        let coarse =
+            |span: &Span| Span { scale: span.scale * factor, high: span.high + span.scale * (factor - 1), ..*span };
+        SharedAxis { extent: self.extent.div_ceil(factor as usize), spans: self.spans.iter().map(coarse).collect() }
+    }
+}
+
+/// Why a producer cannot follow an axis.
+enum Obstacle {
+    /// It writes several steps of the axis at a time, so it can once the axis is coarsened by this factor.
+    Finer(i64),
+    Tangled,
 }
 
 /// An assignment in a group.
@@ -122,17 +138,15 @@ impl Group {
         let producer = Member { scratch, ..alone.members.remove(0) };
         let mut axes: Vec<SharedAxis> = Vec::new();
         for axis in &self.axes {
-            let free = |span: &Span| axes.iter().all(|other| other.spans[self.members.len()].along != span.along);
-            let span = self.span(axis, &producer, arrays).filter(free);
-            axes.extend(
-                span.map(|span| SharedAxis { extent: axis.extent, spans: [&axis.spans[..], &[span]].concat() }),
-            );
+            let along = |axis: &SharedAxis| axis.spans[self.members.len()].along;
+            let free = |axis: &SharedAxis| axes.iter().all(|other| along(other) != along(axis));
+            axes.extend(self.extended(axis, &producer, arrays).filter(free));
         }
 
         let before = std::mem::replace(&mut self.axes, axes);
         self.members.push(producer);
         let tiling = Tiling::choose(self, arrays, target);
-        if tiling.cycles < self.tiling.cycles + alone.tiling.cycles {
+        if tiling.cycles < self.tiling.cycles + alone.tiling.cycles && !self.strands_factors(arrays) {
             self.tiling = tiling;
             return None;
         }
@@ -141,8 +155,32 @@ impl Group {
         Some(alone)
     }
 
-    /// The part of `producer` that the members need for a tile of `axis`, if one of its loops follows that axis.
-    fn span(&self, axis: &SharedAxis, producer: &Member, arrays: &Arrays) -> Option<Span> {
+    /// Whether the latest member is a contraction whose batch the group cannot cut, though its factors outweigh its
+    /// result. Keeping those in cache is then the greater gain, and their producers have yet to ask.
+    fn strands_factors(&self, arrays: &Arrays) -> bool {
+        let latest = self.members.len() - 1;
+        let Member { assignment, contraction: Some(contraction), .. } = &self.members[latest] else { return false };
+        let Some(batch) = contraction.batch(assignment).iter().next() else { return false };
+        let factors = contraction.loads(assignment).into_iter().map(|load| &arrays[load.array]);
+        let computed: usize = factors.filter(|array| array.origin == Origin::Temporary).map(|array| array.len()).sum();
+        assignment.extent(batch) >= SHORT_LOOP
+            && self.axes.iter().all(|axis| axis.spans[latest].along != batch)
+            && computed > 2 * assignment.points(assignment.all_loops() - contraction.reduced)
+    }
+
+    /// `axis` with a span for `producer` too, if one of its loops follows that axis.
+    fn extended(&self, axis: &SharedAxis, producer: &Member, arrays: &Arrays) -> Option<SharedAxis> {
+        match self.span(axis, producer, arrays) {
+            Ok(span) => Some(SharedAxis { extent: axis.extent, spans: [&axis.spans[..], &[span]].concat() }),
+            Err(Obstacle::Finer(factor)) if (factor as usize) < axis.extent => {
+                self.extended(&axis.coarsened(factor), producer, arrays)
+            }
+            Err(_) => None,
+        }
+    }
+
+    /// The part of `producer` that the members need for a tile of `axis`.
+    fn span(&self, axis: &SharedAxis, producer: &Member, arrays: &Arrays) -> Result<Span, Obstacle> {
         let source = &producer.assignment;
         let mut union: Option<Span> = None;
         for (member, span) in self.members.iter().zip(&axis.spans) {
@@ -150,24 +188,25 @@ impl Group {
                 let Some(written) = source.targets().find(|written| written.array == read.array) else { continue };
                 let mut moving =
                     (0..read.indices.len()).filter(|&each| read.indices[each].loops().contains(span.along));
-                let (Some(each), None) = (moving.next(), moving.next()) else { return None };
+                let (Some(each), None) = (moving.next(), moving.next()) else { return Err(Obstacle::Tangled) };
                 let extent = arrays[read.array].ty.shape[each];
                 let needed =
                     follow(span, &member.assignment, &read.indices[each], source, &written.indices[each], extent)?;
                 let known = union.get_or_insert(needed);
                 if (known.along, known.scale) != (needed.along, needed.scale) {
-                    return None;
+                    return Err(Obstacle::Tangled);
                 }
                 (known.low, known.high) = (known.low.min(needed.low), known.high.max(needed.high));
             }
         }
-        let span = union?;
+        let span = union.ok_or(Obstacle::Tangled)?;
         let extent = source.extent(span.along) as i64;
         // What outlives the kernel must be written once: by no two tasks, and by some task.
         let partitions = (span.low, span.high) == (0, span.scale - 1) && span.scale * axis.extent as i64 >= extent;
         let private = producer.scratch.len() == source.writes.len();
         let narrow = 2 * (span.high - span.low + 1 - span.scale) < extent;
-        (source.loops[span.along.0].kind == LoopKind::Independent && (partitions || private && narrow)).then_some(span)
+        let independent = source.loops[span.along.0].kind == LoopKind::Independent;
+        if independent && (partitions || private && narrow) { Ok(span) } else { Err(Obstacle::Tangled) }
     }
 }
 
@@ -179,20 +218,21 @@ fn follow(
     producer: &Assignment,
     written: &Index,
     extent: usize,
-) -> Option<Span> {
+) -> Result<Span, Obstacle> {
     let step = read.coefficient(span.along);
     if read.loaded().next().is_some() || read.loop_terms().any(|(_, other)| other.abs() > step) {
-        return None;
+        return Err(Obstacle::Tangled);
     }
     let (low, high) = read.without(span.along.into()).range(&reader.loops).into_inner();
+    let moved =
+        |own: i64, rest: i64| own.checked_mul(step).and_then(|own| own.checked_add(rest)).ok_or(Obstacle::Tangled);
     // A ragged split counts past the end of its axis, under a guard.
-    let along = *digits(written, producer.points(written.loops()).max(extent), &producer.loops)?.last()?;
-    let (weight, scale) = (written.coefficient(along), span.scale.checked_mul(step)?);
-    let end = |own: i64, rest: i64| Some(own.checked_mul(step)?.checked_add(rest)?.div_euclid(weight));
-    (scale % weight == 0).then_some(Span {
-        along,
-        scale: scale / weight,
-        low: end(span.low, low)?,
-        high: end(span.high, high)?,
-    })
+    let digits = digits(written, producer.points(written.loops()).max(extent), &producer.loops);
+    let along = digits.and_then(|digits| digits.last().copied()).ok_or(Obstacle::Tangled)?;
+    let (weight, scale) = (written.coefficient(along), moved(span.scale, 0)?);
+    if scale % weight != 0 {
+        return Err(if weight % scale == 0 { Obstacle::Finer(weight / scale) } else { Obstacle::Tangled });
+    }
+    let (low, high) = (moved(span.low, low)?.div_euclid(weight), moved(span.high, high)?.div_euclid(weight));
+    Ok(Span { along, scale: scale / weight, low, high })
 }

@@ -57,7 +57,7 @@ impl Fusion<'_> {
         if producer.targets().all(|target| !exposed(target.array) && self.readers[target.array].is_empty()) {
             return;
         }
-        let Some(array) = sole_product(&producer, arrays, &self.writers) else {
+        let Some(array) = sole_product(&producer, arrays, &self.writers).filter(|&array| !arrays[array].pinned) else {
             return self.place(Statement::Compute(producer));
         };
 

@@ -4,6 +4,7 @@ use einloom_core::Scalar;
 use einloom_graph::{Binary, Dot, WindowAxis};
 
 use super::Lowering;
+use super::winograd::Winograd;
 use crate::assignment::Composer;
 use crate::{ArrayId, Index, LoopKind, Update};
 
@@ -34,6 +35,9 @@ impl Lowering {
         groups: usize,
         result: ArrayId,
     ) {
+        if let Some(winograd) = Winograd::of(self.ty(filter), self.ty(result), window, groups) {
+            return self.winograd(winograd, [image, filter], window, result);
+        }
         let (shape, source) = (self.ty(result).shape.clone(), self.ty(image).shape.clone());
         let features = self.ty(filter).shape[1];
         let phases: Vec<Phases> =
@@ -66,7 +70,7 @@ impl Lowering {
         self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], result, cell);
     }
 
-    fn sum_of_products(
+    pub(super) fn sum_of_products(
         &mut self,
         mut composer: Composer,
         factors: [(ArrayId, Vec<Index>); 2],

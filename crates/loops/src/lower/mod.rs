@@ -5,6 +5,7 @@ mod control;
 mod folds;
 mod indexing;
 mod views;
+mod winograd;
 
 use einloom_core::{Array, ArrayType, Scalar};
 use einloom_graph::{Binary, Instruction, Op, Program, ValueId};

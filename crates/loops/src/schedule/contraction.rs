@@ -72,6 +72,11 @@ impl Contraction {
         self.factors.iter().map(|&factor| source(assignment, factor)).collect()
     }
 
+    /// The independent loops that belong to neither side.
+    pub fn batch(&self, assignment: &Assignment) -> LoopSet {
+        assignment.all_loops() - self.sides[0] - self.sides[1] - self.reduced
+    }
+
     /// The loop of a side that the register tile spans, once that is chosen.
     fn tiled_loop(&self, assignment: &Assignment, side: usize) -> LoopId {
         let tiled = self.sides[side] & assignment.loops_where(|each| each.role != Role::Serial);
@@ -218,7 +223,7 @@ impl Scheduler<'_> {
         let packs = [0, 1].map(|side| self.needs_packing(&assignment, &contraction, side));
 
         let others = contraction.sides[side] - columns.into();
-        let batch = assignment.all_loops() - contraction.sides[0] - contraction.sides[1] - contraction.reduced;
+        let batch = contraction.batch(&assignment);
         let kept = [batch, contraction.sides[1 - side], others, columns.into()].into_iter().flat_map(LoopSet::iter);
         let reduced = self.by_stride(loads[if packs[side] { 1 - side } else { side }], contraction.reduced);
         let mut assignment = assignment.reordered(&kept.chain(reduced).collect::<Vec<_>>());

@@ -48,7 +48,9 @@ struct Scheduler<'a> {
 
 impl Scheduler<'_> {
     fn start(&mut self, mut assignment: Assignment, writers: &Table<usize>) {
-        let open = |&array: &ArrayId| writers[array] == 1 && self.arrays[array].origin == Origin::Temporary;
+        let open = |&array: &ArrayId| {
+            writers[array] == 1 && self.arrays[array].origin == Origin::Temporary && !self.arrays[array].pinned
+        };
         self.free = assignment.targets().map(|target| target.array).filter(open).collect();
 
         // Guards are found now, while ranges are exact: a ragged split would blur them.
