@@ -67,7 +67,7 @@ pub(crate) fn plan(
 
 fn routine(program: &Program, aliases: &[Alias]) -> Result<Routine, RuntimeError> {
     let program = rewrite::scan_to_while(&rewrite::simplify(program));
-    let program = rewrite::simplify(&rewrite::split_complex(&program));
+    let program = rewrite::simplify(&rewrite::split_complex(&rewrite::sorts_to_rankings(&program)));
     let routine = einloom_loops::inline(einloom_loops::lower(&program, aliases)?);
     if cfg!(debug_assertions) {
         routine.verify().unwrap_or_else(|fault| panic!("{fault}"));

@@ -8,7 +8,9 @@ mod prefix;
 mod scan;
 mod selection;
 mod simplify;
+mod sort;
 
 pub use pairs::split_complex;
 pub use scan::scan_to_while;
 pub use simplify::simplify;
+pub use sort::sorts_to_rankings;

@@ -1,12 +1,14 @@
 //! The opaque routines, which compiled programs call as well as the interpreter.
 
 mod fft;
+mod ranking;
 mod sort;
 mod triangular;
 
 use einloom_core::{Array, ArrayType};
 pub(crate) use fft::fft;
-pub(crate) use sort::sort;
+pub(crate) use ranking::Ranking;
+pub(crate) use sort::{Keys, sort};
 pub(crate) use triangular::triangular_solve;
 
 use crate::{CustomRoutine, EvalError, Factorization};

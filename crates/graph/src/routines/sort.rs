@@ -54,13 +54,13 @@ fn interleave(left: &[Scalar], right: &[Scalar]) -> impl Iterator<Item = Scalar>
 }
 
 /// A comparator of the form `f(left) < g(right)`, or `>`. It need only run once for each element, not for each pair.
-struct Keys {
-    values: [ValueId; 2],
-    descending: bool,
+pub(crate) struct Keys {
+    pub values: [ValueId; 2],
+    pub descending: bool,
 }
 
 impl Keys {
-    fn find(less: &Program) -> Option<Keys> {
+    pub fn find(less: &Program) -> Option<Keys> {
         const LEFT: u8 = 1;
         const RIGHT: u8 = 2;
         let mut sides = vec![0; less.value_count()];
