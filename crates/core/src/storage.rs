@@ -7,9 +7,6 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::ShapeError;
 
-/// A cache line, and the widest vector: aligned rows never split a load.
-const ALIGNMENT: usize = 64;
-
 /// The sizes of block worth keeping for reuse: the allocator recycles smaller ones by itself.
 const SPARE_SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=SPARE_BYTES;
 /// The most memory that is kept for reuse.
@@ -39,6 +36,9 @@ pub struct Storage {
 }
 
 impl Storage {
+    /// A cache line, and the widest vector: aligned rows never split a load.
+    pub const ALIGNMENT: usize = 64;
+
     /// `len` zero bytes, not yet allocated.
     pub fn zeros(len: usize) -> Storage {
         Storage { len, block: OnceLock::new(), recycles: false }
@@ -117,18 +117,18 @@ unsafe impl Sync for Block {}
 impl Block {
     fn zeroed(len: usize) -> Result<Block, AllocationError> {
         let refused = || AllocationError::OutOfMemory(len);
-        let layout = alloc::Layout::array::<u8>(len.saturating_add(ALIGNMENT)).map_err(|_| refused())?;
-        // SAFETY: the layout's size is at least `ALIGNMENT`, so not zero.
+        let layout = alloc::Layout::array::<u8>(len.saturating_add(Storage::ALIGNMENT)).map_err(|_| refused())?;
+        // SAFETY: the layout's size is at least `Storage::ALIGNMENT`, so not zero.
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refused)?;
         Ok(Block { base, layout })
     }
 
     fn len(&self) -> usize {
-        self.layout.size() - ALIGNMENT
+        self.layout.size() - Storage::ALIGNMENT
     }
 
     fn start(&self) -> *mut u8 {
-        self.base.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
+        self.base.as_ptr().map_addr(|address| address.next_multiple_of(Storage::ALIGNMENT))
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// Buffers start on a cache line.
-const ALIGNMENT: usize = 64;
+use einloom_core::Storage;
 
 /// A buffer, and the first and last steps that need it.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +21,7 @@ pub(crate) fn allocate(buffers: &[Lifetime]) -> (Vec<usize>, usize) {
     let mut live: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
     for buffer in order {
         let Lifetime { first, last, bytes } = buffers[buffer];
-        let bytes = bytes.next_multiple_of(ALIGNMENT);
+        let bytes = bytes.next_multiple_of(Storage::ALIGNMENT);
         live.retain(|_, &mut (_, last)| last >= first);
         let mut top = 0;
         let gaps = live.iter().map(|(&start, &(end, _))| std::mem::replace(&mut top, end)..start);

@@ -1,0 +1,81 @@
+//! A compiled kernel, and how its tasks are shared among threads.
+
+use std::sync::Arc;
+
+use einloom_core::Axes;
+use einloom_loops::{ArrayId, Launch};
+
+use super::block::Needs;
+use crate::{Backend, Code, RuntimeError, pool};
+
+/// A thread's share of a kernel comes in this many chunks, so that others can take over what it is slow to do.
+const CHUNKS_PER_THREAD: usize = 16;
+/// Keeps each thread's scratch off its neighbours' cache lines, and off the pages that they prefetch.
+const SCRATCH_ALIGNMENT: usize = 4096;
+
+pub(super) struct Compiled {
+    code: Arc<dyn Code>,
+    grid: Vec<usize>,
+    pub arguments: Vec<ArrayId>,
+    useful_threads: usize,
+    /// Its position among the program's kernels.
+    pub number: usize,
+}
+
+impl Compiled {
+    pub fn new(launch: Launch, backend: &dyn Backend, needs: &mut Needs) -> Result<Compiled, RuntimeError> {
+        let Launch { kernel, arguments, useful_threads, work } = launch;
+        let (code, useful_threads) = (backend.compile(&kernel)?, useful_threads.min(kernel.grid.iter().product()));
+        needs.scratch_bytes = needs.scratch_bytes.max(kernel.scratch_bytes.next_multiple_of(SCRATCH_ALIGNMENT));
+        needs.threads = needs.threads.max(useful_threads);
+        needs.kernels.push(work);
+        needs.footprint += code.bytes();
+        Ok(Compiled { code, grid: kernel.grid, arguments, useful_threads, number: needs.kernels.len() - 1 })
+    }
+
+    /// # Safety
+    /// As for [`Code::run`], with scratch for each of the workers.
+    pub unsafe fn launch(&self, arguments: &[*mut u8], workers: Workers) {
+        if self.grid.is_empty() {
+            // SAFETY: the caller vouches for the arguments and the scratch.
+            return unsafe { self.code.run(arguments, &[], workers.scratch) };
+        }
+        let (tasks, threads) = (self.grid.iter().product::<usize>(), workers.threads.min(self.useful_threads));
+        let chunks = if threads == 1 { 1 } else { tasks.min(threads * CHUNKS_PER_THREAD) };
+        let shared = Shared((arguments, workers));
+        let job = |chunk: usize, rank: usize| {
+            let (arguments, workers) = *shared.get();
+            let mut coordinates = Axes::from_elem(0, self.grid.len());
+            for mut task in tasks * chunk / chunks..tasks * (chunk + 1) / chunks {
+                for (coordinate, extent) in coordinates.iter_mut().zip(&self.grid).rev() {
+                    (task, *coordinate) = (task / extent, task % extent);
+                }
+                // SAFETY: the caller vouches for the arguments; each task is in one chunk, and each rank on one thread.
+                unsafe {
+                    self.code.run(arguments, &coordinates, workers.scratch.wrapping_add(rank * workers.scratch_bytes))
+                };
+            }
+        };
+        if threads == 1 { job(0, 0) } else { pool::run(chunks as u16, threads, &job) }
+    }
+}
+
+/// Pointers that a kernel's tasks share.
+struct Shared<T>(T);
+
+// SAFETY: the tasks of a kernel write disjoint cells, and read none that another writes.
+unsafe impl<T> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    /// Through a method, a closure captures the wrapper rather than its field.
+    fn get(&self) -> &T {
+        &self.0
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Workers {
+    pub threads: usize,
+    pub scratch: *mut u8,
+    pub scratch_bytes: usize,
+}
