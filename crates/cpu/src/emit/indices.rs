@@ -126,7 +126,10 @@ impl<'b> Emitter<'b> {
                 Variable::Loaded { node, limit } => (0, Some(Term::Word(self.clamped(node, limit, lane)))),
                 Variable::Loop(id) => match (*self.bindings[id.0].range.start(), self.bindings[id.0].source) {
                     (start, Source::Open | Source::Fixed) => (start, None),
-                    (start, Source::Running(counter)) => (start, Some(Term::Iterations(counter))),
+                    (start, Source::Running { skipped, counter }) => {
+                        terms.extend(skipped.map(|skipped| (Term::Word(skipped), coefficient.wrapping_mul(scale))));
+                        (start, Some(Term::Iterations(counter)))
+                    }
                     (_, Source::Word(word)) => (0, Some(Term::Word(word))),
                 },
             };

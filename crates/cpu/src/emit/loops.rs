@@ -61,23 +61,36 @@ impl<'b> Emitter<'b> {
     }
 
     /// Writes one piece of a serial loop. A guard that comes to fail for good, at a place known only at run time,
-    /// becomes its bound.
+    /// becomes its end, and a shortcut that comes to hold for good becomes its start.
     fn repeat(&mut self, id: LoopId, piece: &Range<i64>, enter: &dyn Fn(&mut Self, Source<'b>)) {
-        let builder = self.builder;
-        let last = builder.word(piece.end - piece.start - 1);
+        let (builder, guards) = (self.builder, self.guards.clone());
         self.bindings[id.0] = Binding { range: piece.start..=piece.end - 1, source: Source::Open };
-        let mut guards = self.guards.iter().copied().chain(self.shortcuts(id));
-        let Some(guard) = guards.find(|guard| is_bound(guard, id) && self.decides(guard, id)) else {
-            return builder.repeat(last + 1, |counter| enter(self, Source::Running(counter)));
+        let bounds = |guard: &&Index, sign: i64| {
+            is_bound(guard, id) && guard.coefficient(id).signum() == sign && self.decides(guard, id)
         };
-        let guards = self.guards.clone();
-        if guard.loops().iter().all(|other| other <= id) {
-            self.guards.retain(|&other| other != guard);
+        let end = guards.iter().copied().chain(self.shortcuts(id)).find(|guard| bounds(guard, -1));
+        let start = self.shortcuts(id).find(|guard| bounds(guard, 1));
+        // By how many iterations the loop could pass the guard's best end before the guard fails.
+        let room = |this: &Self, guard: &Index| {
+            this.greatest(guard).shift_right_signed(i64::from(guard.coefficient(id).unsigned_abs().ilog2()))
+        };
+
+        let mut last = builder.word(piece.end - piece.start - 1);
+        let skipped = start.map(|guard| last + room(self, guard) * -1).map(|skipped| skipped.select(skipped, 0));
+        if let Some(guard) = end {
+            if guard.loops().iter().all(|other| other <= id) {
+                self.guards.retain(|&other| other != guard);
+            }
+            self.evaluate(&self.nest.needed(guard.loaded()), &self.everywhere());
+            last = last.min(room(self, guard));
         }
-        self.evaluate(&self.nest.needed(guard.loaded()), &self.everywhere());
-        let slack = self.greatest(guard);
-        let last = last.min(slack.shift_right_signed(i64::from((-guard.coefficient(id)).ilog2())));
-        builder.when(slack, || builder.repeat(last + 1, |counter| enter(self, Source::Running(counter))));
+        let more = skipped.map_or(last, |skipped| last + skipped * -1);
+        let mut run = || builder.repeat(more + 1, |counter| enter(self, Source::Running { skipped, counter }));
+        if start.or(end).is_some() {
+            builder.when(more, run)
+        } else {
+            run()
+        }
         self.guards = guards;
     }
 
@@ -146,7 +159,7 @@ impl<'b> Emitter<'b> {
     }
 }
 
-/// Whether a guard falls along a loop by a step that a shift divides by.
+/// Whether a guard moves along a loop by a step that a shift divides by.
 fn is_bound(guard: &Index, id: LoopId) -> bool {
-    u64::try_from(guard.coefficient(id).wrapping_neg()).is_ok_and(u64::is_power_of_two)
+    guard.coefficient(id).unsigned_abs().is_power_of_two()
 }

@@ -90,7 +90,7 @@ impl<'b> Emitter<'b> {
     fn look_ahead(&self, access: &Access, size: usize) {
         const FAR_BYTES: u64 = 1024;
         let position = &access.indices[0];
-        let running = |id: &LoopId| matches!(self.bindings[id.0].source, Source::Running(_));
+        let running = |id: &LoopId| matches!(self.bindings[id.0].source, Source::Running { .. });
         let step = self.nest.all_loops().iter().rfind(running).map_or(0, |id| position.coefficient(id));
         let narrow = self.tile_loops().iter().all(|id| matches!(position.coefficient(id), 0 | 1));
         if step.unsigned_abs().saturating_mul(size as u64) >= FAR_BYTES && narrow {

@@ -57,8 +57,8 @@ enum Source<'b> {
     Open,
     /// The counter is the start of the range; in the vector loop, plus the lane.
     Fixed,
-    /// The counter is the start of the range, plus this loop's iterations so far.
-    Running(Counter),
+    /// The counter is the start of the range, plus the iterations that were skipped, plus those so far.
+    Running { skipped: Option<Value<'b>>, counter: Counter },
     /// The counter is this word.
     Word(Value<'b>),
 }

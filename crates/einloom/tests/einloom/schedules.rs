@@ -129,6 +129,75 @@ fn a_convolution_with_pooling_has_the_interpreters_gradients() {
     });
 }
 
+/// Small integers are exact in Winograd's transform, and integer dtypes never take it.
+#[test]
+fn winograd_convolutions_and_their_gradients_equal_direct_ones() {
+    let shapes: [(&[usize], usize); 5] = [
+        (&[3, 37, 23, 26], 1),
+        (&[5, 40, 19, 13], 0),
+        (&[2, 33, 21, 22], 2),
+        (&[3, 97, 517], 1),
+        (&[2, 19, 9, 12, 11], 1),
+    ];
+    for ((seed, (shape, padding)), dtype) in (0..).zip(shapes).zip([DType::F32, DType::F64].into_iter().cycle()) {
+        let small = |shape: &[usize]| (Key::new(seed).uniform(shape, DType::F32) * 9.0 - 4.0).floor().cast(dtype);
+        let (options, channels) = (ConvOptions::new().padding(padding), shape[1]);
+        let (x, w) = (small(shape), small(&[&[channels + 2, channels], &[3, 3, 3][5 - shape.len()..]].concat()));
+        let cotangent = small(x.conv(&w, &options).shape());
+        let swapped = |x: &Tensor| x.transpose(0, 1);
+        for inputs in [(x.clone(), w), (swapped(&x), swapped(&cotangent))] {
+            let conv = |(x, w): &(Tensor, Tensor)| x.conv(w, &options);
+            let exact = conv(&(inputs.0.cast(DType::I32), inputs.1.cast(DType::I32)));
+            assert!(elements(&conv(&inputs)) == elements(&exact), "{shape:?}");
+            assert!(compiled(&inputs, conv).loops.contains("= 0.5"), "{shape:?} is not transformed");
+        }
+    }
+}
+
+#[test]
+fn a_nan_reaches_only_the_outputs_whose_windows_hold_it() {
+    let mut x = normal(0, [2, 32, 24, 24]);
+    x.set(&[1, 5, 7, 10], f32::NAN).unwrap();
+    let y = x.conv(&normal(1, [32, 32, 3, 3]), &ConvOptions::new().padding(1));
+    assert_eq!(y.is_nan().cast(DType::I32).sum(..).item::<i32>().unwrap(), 32 * 3 * 3);
+}
+
+#[test]
+fn sibling_reductions_read_their_operand_once() {
+    for axis in [0, 1] {
+        let summary = |x: &Tensor| (x.min(axis), x.max(axis), x.square().sum(axis));
+        assert_eq!(compiled(&normal(0, [61, 67]), summary).loops.matches("for (").count(), 1);
+        checked(normal(0, [4099, 67]), |x| Tensor::stack(summary(x).leaves(), 0));
+    }
+}
+
+#[test]
+fn a_sliding_window_skips_both_sides_of_its_band() {
+    for width in [1, 37, 200] {
+        let windowed = |(q, k, v): &(Tensor, Tensor, Tensor)| {
+            let positions = Tensor::arange(q.size(0), DType::I32);
+            let distance = positions.unsqueeze(1) - &positions;
+            let visible = distance.ge(0) & distance.lt(width);
+            visible.select(q.matmul(&k.t()), f32::NEG_INFINITY).softmax(-1).matmul(v)
+        };
+        let inputs = (normal(0, [263, 11]), normal(1, [263, 11]), normal(2, [263, 11]));
+        let attention = checked(inputs.clone(), windowed);
+        assert_eq!(attention.loops.matches("needed only if").count(), 8, "{}", attention.loops);
+        checked(inputs, |inputs| Tensor::concatenate(grad(|inputs| windowed(inputs).sum(..))(inputs).leaves(), 0));
+    }
+}
+
+#[test]
+fn a_sort_by_key_ranks_only_what_is_read() {
+    for dtype in [DType::F32, DType::F64, DType::I8, DType::U32, DType::U64] {
+        let ties = (normal(0, [263, 5]) * 30.0).round().cast(dtype).contiguous().unwrap();
+        for (axis, count) in [(0, 1), (0, 7), (0, 200), (1, 5)] {
+            let first = checked(ties.clone(), |x| x.argsort(axis).narrow(axis, 0, count));
+            assert!(first.loops.contains("ranking"), "{}", first.loops);
+        }
+    }
+}
+
 #[test]
 fn causal_attention_skips_what_its_mask_rules_out() {
     let inputs = (normal(0, [263, 11]), normal(1, [263, 11]), normal(2, [263, 11]));

@@ -154,7 +154,7 @@ impl Composer {
         region.outputs().iter().map(|output| nodes[output]).collect()
     }
 
-    /// Only conditions and index arithmetic are decided here: arithmetic on data always reaches generated code.
+    /// Only conditions, index arithmetic and literals' dtypes are decided here: arithmetic on data always reaches generated code.
     fn simplify(&mut self, node: &Node, dtype: DType) -> Option<NodeId> {
         match *node {
             Node::Holds(ref index) => {
@@ -188,9 +188,13 @@ impl Composer {
                 Some(self.add(Node::Holds(guard), dtype))
             }
             Node::Convert(x) | Node::Bitcast(x) if self.dtype(x) == dtype => Some(x),
-            Node::Convert(x) => {
-                self.as_position(self.as_index(x).filter(|index| index.as_constant().is_none())?, dtype)
-            }
+            Node::Convert(x) => match *self.assignment.node(x) {
+                // A wide literal would otherwise halve the lanes of all that is around it.
+                Node::Constant(value) if value.dtype().size() > dtype.size().max(4) => {
+                    Some(self.constant(value.convert(dtype)))
+                }
+                _ => self.as_position(self.as_index(x).filter(|index| index.as_constant().is_none())?, dtype),
+            },
             _ => None,
         }
     }

@@ -5,6 +5,7 @@ use einloom_core::DType;
 
 use super::mask::add_shortcuts;
 use super::projection::{Obstacle, covers, solve};
+use super::siblings::merge_siblings;
 use crate::arrays::{Arrays, Origin, Table};
 use crate::assignment::Composer;
 use crate::routine::{Effects, writer_counts};
@@ -12,7 +13,7 @@ use crate::schedule::{Contraction, SHORT_LOOP};
 use crate::{Access, ArrayId, Assignment, LoopKind, Node, Routine, Statement};
 
 /// Fusing more nodes than this saves next to no traffic, and the bound keeps compiling linear.
-const MAX_NODES: usize = 256;
+pub(super) const MAX_NODES: usize = 256;
 /// What it costs to read a stored element, in the units of [`Node::arithmetic`].
 const LOAD: f64 = 2.0;
 /// What it costs to store one.
@@ -35,6 +36,7 @@ pub fn inline(mut routine: Routine) -> Routine {
         }
     }
     routine.statements = fusion.placed.into_iter().rev().collect();
+    merge_siblings(&mut routine);
     add_shortcuts(&mut routine);
     routine
 }

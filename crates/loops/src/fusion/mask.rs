@@ -37,7 +37,18 @@ enum Demand {
     Everywhere,
 }
 
+/// The two edges of a band, each a mask of its own: whether it rules out the start of the innermost axis, or the end.
+#[derive(Clone, Copy, PartialEq)]
+enum Edge {
+    Start,
+    End,
+}
+
 pub(super) fn add_shortcuts(routine: &mut Routine) {
+    [Edge::End, Edge::Start].into_iter().for_each(|edge| add_shortcuts_at(routine, edge));
+}
+
+fn add_shortcuts_at(routine: &mut Routine, edge: Edge) {
     let writers = writer_counts(&routine.arrays, &routine.statements);
     // A guard on each array's axes, and the array's value where it fails.
     let mut fillers: Table<Option<(Index, Filler)>> = routine.arrays.table(None);
@@ -47,7 +58,7 @@ pub(super) fn add_shortcuts(routine: &mut Routine) {
             masks.push(None);
             continue;
         };
-        let mask = find_mask(assignment, &fillers).map(|mask| {
+        let mask = find_mask(assignment, &fillers, edge).map(|mask| {
             if Contraction::of(assignment).is_none() {
                 *assignment = with_fillers_written_out(assignment, &mask, &fillers);
             }
@@ -105,10 +116,14 @@ pub(super) fn add_shortcuts(routine: &mut Routine) {
 }
 
 /// A test that compares two long loops and leaves something of every row and column, or one that an operand came with.
-fn find_mask(assignment: &Assignment, fillers: &Table<Option<(Index, Filler)>>) -> Option<Index> {
+fn find_mask(assignment: &Assignment, fillers: &Table<Option<(Index, Filler)>>, edge: Edge) -> Option<Index> {
     assignment.nodes.iter().find_map(|(node, _)| {
         let mask = match node {
-            Node::Holds(index) => index.clone(),
+            Node::Holds(index)
+                if index.loop_terms().last().is_some_and(|(_, step)| (step > 0) == (edge == Edge::Start)) =>
+            {
+                index.clone()
+            }
             Node::Load(access) => at(&fillers[access.array].as_ref()?.0, access),
             _ => return None,
         };
@@ -159,7 +174,9 @@ fn values_outside(
             Node::Constant(value) => Some(Filler::Exactly(value)),
             Node::Load(ref access) => filler(access, mask, fillers),
             Node::Holds(ref index) if index == mask => fails,
+            Node::Binary(Binary::And, x, y) if values[x.0] == fails || values[y.0] == fails => fails,
             Node::Select(condition, _, otherwise) if values[condition.0] == fails => values[otherwise.0],
+            Node::Select(_, x, y) if values[x.0] == values[y.0] => values[x.0],
             Node::Convert(x) => match values[x.0] {
                 Some(Filler::Exactly(value)) => Some(Filler::Exactly(value.convert(*dtype))),
                 filler => filler.filter(|_| dtype.is_float()),
@@ -176,15 +193,21 @@ fn values_outside(
 
 /// For each node, whether its value outside `mask` can reach a store or an accumulator.
 fn matters_outside(assignment: &Assignment, mask: Option<&Index>) -> Vec<bool> {
+    let mut failing: Vec<bool> = Vec::with_capacity(assignment.nodes.len());
+    for (node, _) in &assignment.nodes {
+        failing.push(match *node {
+            Node::Holds(ref test) => Some(test) == mask,
+            Node::Binary(Binary::And, x, y) => failing[x.0] || failing[y.0],
+            _ => false,
+        });
+    }
+    let fails = |condition: NodeId| failing[condition.0];
     let mut matters = vec![false; assignment.nodes.len()];
     assignment.roots().for_each(|root| matters[root.0] = true);
     for (position, (node, _)) in assignment.nodes.iter().enumerate().rev() {
         match *node {
             _ if !matters[position] => {}
-            Node::Select(condition, _, otherwise) if matches!(assignment.node(condition), Node::Holds(test) if Some(test) == mask) =>
-            {
-                matters[otherwise.0] = true;
-            }
+            Node::Select(condition, _, otherwise) if fails(condition) => matters[otherwise.0] = true,
             _ => node.operands().iter().for_each(|operand| matters[operand.0] = true),
         }
     }

@@ -5,6 +5,7 @@ pub(crate) mod group;
 mod inline;
 mod mask;
 mod projection;
+mod siblings;
 pub(crate) mod tile;
 
 pub use inline::inline;

@@ -20,7 +20,7 @@ impl Lowering {
             if body.inputs()[position] == body.outputs()[position] {
                 *result = operand;
             } else {
-                self.copy_to(operand, *result);
+                self.initialize(operand, *result);
                 aliases.push(Alias { input: position, output: outputs.len() });
                 outputs.push(body.outputs()[position]);
                 carried.push(*result);

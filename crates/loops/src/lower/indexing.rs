@@ -31,7 +31,7 @@ impl Lowering {
     pub(super) fn scatter(&mut self, operands: &[ArrayId], axes: &[usize], combiner: &Program, results: &[ArrayId]) {
         let (sources, rest) = operands.split_at(results.len());
         let (starts, updates) = rest.split_at(axes.len());
-        sources.iter().zip(results).for_each(|(&source, &result)| self.copy_to(source, result));
+        sources.iter().zip(results).for_each(|(&source, &result)| self.initialize(source, result));
 
         let (shape, given) = (self.ty(results[0]).shape.clone(), self.ty(updates[0]).shape.clone());
         let (batch_extents, sizes) = given.split_at(given.rank() - shape.rank());

@@ -192,6 +192,16 @@ impl Lowering {
         self.routine.statements.push(Statement::Copy { source, target });
     }
 
+    /// Gives `target` the values of `source`, for later statements to change.
+    fn initialize(&mut self, source: ArrayId, target: ArrayId) {
+        if !self.formulas.contains_key(&source) || self.ty(source).dtype.is_complex() {
+            return self.copy_to(source, target);
+        }
+        self.expose(&[target]);
+        self.map(target, |this, composer, indices| this.load(composer, source, indices));
+        self.formulas.remove(&target);
+    }
+
     fn load(&self, composer: &mut Composer, array: ArrayId, indices: &[Index]) -> NodeId {
         let Some(formula) = self.formulas.get(&array) else {
             return composer.add(Node::Load(Access::new(array, indices.to_vec())), self.ty(array).dtype);

@@ -27,7 +27,7 @@ const OUTPUT_FORMS: Forms = [&[1., 0.], &[1., 1.], &[1., -1.], &[0., 1.]];
 /// What it costs, in multiply-adds, to transform one point of a tiled array.
 const TILED_POINT: f64 = 8.0;
 /// The same for the taps, which lie apart and are too many to stay in cache.
-const TAP_POINT: f64 = 32.0;
+const TAP_POINT: f64 = 48.0;
 
 /// Which side of a convolution has three cells along each axis.
 #[derive(Clone, Copy, PartialEq)]

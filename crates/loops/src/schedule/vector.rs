@@ -1,5 +1,7 @@
 //! Chooses, by cost, which loop fills the vector lanes, and what is unrolled around it.
 
+use einloom_core::DType;
+
 use super::{SHORT_LOOP, Scheduler};
 use crate::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Role};
 
@@ -16,6 +18,11 @@ const UNROLLED_BODY: f64 = 192.0;
 
 impl Scheduler<'_> {
     pub(super) fn choose_vector(&self, assignment: &mut Assignment) {
+        // So few cells are likely to be stored and loaded again at once, which stalls if they are part of a register.
+        if assignment.points(assignment.all_loops()) < SHORT_LOOP && assignment.accumulators.is_empty() {
+            let independent = assignment.loops.iter_mut().filter(|each| each.kind == LoopKind::Independent);
+            return independent.for_each(|each| each.role = Role::Unrolled(each.extent));
+        }
         let dependencies = assignment.dependencies();
         let mut candidates = assignment.loops_of(LoopKind::Independent);
         if assignment.reassociates() {
@@ -29,11 +36,11 @@ impl Scheduler<'_> {
         let short = assignment.loops_where(|each| each.kind == LoopKind::Independent && each.extent <= SHORT_LOOP);
         let (reduced, mut unrolled) = (assignment.loops_of(LoopKind::Reduction), 1);
         for id in (short - vector.into_iter().collect()).iter().rev() {
-            let shares = |((node, _), on): (&(Node, _), &LoopSet)| {
+            let shares = |((node, dtype), on): (&(Node, DType), &LoopSet)| {
                 let costly = if let Node::Load(_) = node {
                     on.meets(reduced)
                 } else {
-                    node.arithmetic() >= 1.0 && !on.is_empty()
+                    node.arithmetic() >= 1.0 && *dtype != DType::Bool && !on.is_empty()
                 };
                 costly && !on.contains(id)
             };
