@@ -4,14 +4,18 @@
 #![forbid(unsafe_code)]
 
 pub mod autodiff;
+pub mod batching;
 mod builder;
 mod complex;
+mod dependence;
 mod interpreter;
+mod marks;
 mod op;
 mod printer;
 mod program;
 #[cfg(feature = "random-programs")]
 pub mod random;
+mod regions;
 pub mod rewrite;
 mod routines;
 pub mod scalar;
@@ -21,8 +25,8 @@ mod verifier;
 pub use builder::Builder;
 pub use interpreter::{EvalError, evaluate, interpret};
 pub use op::{
-    Basis, Binary, Check, Comparison, CustomOp, CustomRoutine, Direction, Dot, Factorization, Fault, Fft, Op, Triangle,
-    Unary, WindowAxis,
+    Basis, Binary, Check, Comparison, CustomOp, CustomRoutine, Derivative, Direction, Dot, Factorization, Fault, Fft,
+    Op, Triangle, Unary, WindowAxis,
 };
 pub use program::{Instruction, Program, Region, ValueId, Values};
 pub use typing::{TypeError, check_arguments};

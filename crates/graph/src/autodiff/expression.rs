@@ -12,32 +12,32 @@ use crate::{Binary, Builder, Comparison, Op, Program, Unary, ValueId, Values};
 
 /// A program under construction, which its values add to.
 #[derive(Default)]
-pub(super) struct Emitter {
+pub(crate) struct Emitter {
     builder: RefCell<Builder>,
     constants: RefCell<FxHashMap<ValueId, Scalar>>,
 }
 
 /// A value of an [`Emitter`]'s program.
 #[derive(Clone, Copy)]
-pub(super) struct Expr<'e> {
-    pub(super) emitter: &'e Emitter,
+pub(crate) struct Expr<'e> {
+    pub(crate) emitter: &'e Emitter,
     id: ValueId,
 }
 
 /// A tangent or a cotangent. `None` is a zero that is never computed.
-pub(super) type Tangent<'e> = Option<Expr<'e>>;
+pub(crate) type Tangent<'e> = Option<Expr<'e>>;
 
 /// The sum of two tangents.
-pub(super) fn plus<'e>(left: Tangent<'e>, right: Tangent<'e>) -> Tangent<'e> {
+pub(crate) fn plus<'e>(left: Tangent<'e>, right: Tangent<'e>) -> Tangent<'e> {
     left.into_iter().chain(right).reduce(Add::add)
 }
 
 impl Emitter {
-    pub(super) fn input(&self, ty: &ArrayType) -> Expr<'_> {
+    pub(crate) fn input(&self, ty: &ArrayType) -> Expr<'_> {
         Expr { emitter: self, id: self.builder.borrow_mut().input(ty.clone()) }
     }
 
-    pub(super) fn apply_many(&self, op: Op, operands: &[Expr<'_>]) -> Vec<Expr<'_>> {
+    pub(crate) fn apply_many(&self, op: Op, operands: &[Expr<'_>]) -> Vec<Expr<'_>> {
         let constant = if let Op::Constant(array) = &op { array.as_splat() } else { None };
         let results = self.builder.borrow_mut().apply_many(op, &ids(operands));
         let results = results.unwrap_or_else(|error| panic!("a derivative rule is ill typed: {error}"));
@@ -45,19 +45,19 @@ impl Emitter {
         results.into_iter().map(|id| Expr { emitter: self, id }).collect()
     }
 
-    pub(super) fn apply(&self, op: Op, operands: &[Expr<'_>]) -> Expr<'_> {
+    pub(crate) fn apply(&self, op: Op, operands: &[Expr<'_>]) -> Expr<'_> {
         self.apply_many(op, operands)[0]
     }
 
-    pub(super) fn scalar(&self, value: Scalar) -> Expr<'_> {
+    pub(crate) fn scalar(&self, value: Scalar) -> Expr<'_> {
         self.apply(Op::Constant(Array::from(value)), &[])
     }
 
-    pub(super) fn full(&self, ty: &ArrayType, value: f64) -> Expr<'_> {
+    pub(crate) fn full(&self, ty: &ArrayType, value: f64) -> Expr<'_> {
         self.scalar(Scalar::from_f64(ty.dtype, value)).spread(&ty.shape, &[])
     }
 
-    pub(super) fn finish(&self, outputs: &[Expr<'_>]) -> Program {
+    pub(crate) fn finish(&self, outputs: &[Expr<'_>]) -> Program {
         self.builder.take().finish(&ids(outputs))
     }
 }
@@ -67,7 +67,7 @@ fn ids(values: &[Expr<'_>]) -> Values {
 }
 
 /// The second operand of an elementwise op: a value, or a number that takes the type of the first.
-pub(super) trait Operand<'e> {
+pub(crate) trait Operand<'e> {
     fn like(self, other: Expr<'e>) -> Expr<'e>;
 }
 
@@ -90,93 +90,93 @@ impl<'e> Operand<'e> for Tangent<'e> {
 }
 
 impl<'e> Expr<'e> {
-    pub(super) fn ty(self) -> ArrayType {
+    pub(crate) fn ty(self) -> ArrayType {
         self.emitter.builder.borrow().ty(self.id).clone()
     }
 
-    pub(super) fn dtype(self) -> DType {
+    pub(crate) fn dtype(self) -> DType {
         self.ty().dtype
     }
 
-    pub(super) fn shape(self) -> Shape {
+    pub(crate) fn shape(self) -> Shape {
         self.ty().shape
     }
 
     /// The value of every element, if this is a constant that has just one.
-    pub(super) fn as_constant(self) -> Option<Scalar> {
+    pub(crate) fn as_constant(self) -> Option<Scalar> {
         self.emitter.constants.borrow().get(&self.id).copied()
     }
 
     /// A scalar of this value's dtype.
-    pub(super) fn scalar(self, value: f64) -> Expr<'e> {
+    pub(crate) fn scalar(self, value: f64) -> Expr<'e> {
         self.emitter.scalar(Scalar::from_f64(self.dtype(), value))
     }
 
     /// Applies `op` to this value and then `others`.
-    pub(super) fn apply(self, op: Op, others: &[Expr<'e>]) -> Expr<'e> {
+    pub(crate) fn apply(self, op: Op, others: &[Expr<'e>]) -> Expr<'e> {
         self.emitter.apply(op, &[&[self], others].concat())
     }
 
-    pub(super) fn unary(self, function: Unary) -> Expr<'e> {
+    pub(crate) fn unary(self, function: Unary) -> Expr<'e> {
         self.apply(Op::Unary(function), &[])
     }
 
-    pub(super) fn binary(self, function: Binary, other: impl Operand<'e>) -> Expr<'e> {
+    pub(crate) fn binary(self, function: Binary, other: impl Operand<'e>) -> Expr<'e> {
         self.apply(Op::Binary(function), &[other.like(self)])
     }
 
-    pub(super) fn is(self, comparison: Comparison, other: impl Operand<'e>) -> Expr<'e> {
+    pub(crate) fn is(self, comparison: Comparison, other: impl Operand<'e>) -> Expr<'e> {
         self.apply(Op::Compare(comparison), &[other.like(self)])
     }
 
-    pub(super) fn select(self, on_true: Expr<'e>, on_false: impl Operand<'e>) -> Expr<'e> {
+    pub(crate) fn select(self, on_true: Expr<'e>, on_false: impl Operand<'e>) -> Expr<'e> {
         self.apply(Op::Select, &[on_true, on_false.like(on_true)])
     }
 
     /// This value, with `other` in its place where `condition` holds.
-    pub(super) fn unless(self, condition: Expr<'e>, other: impl Operand<'e>) -> Expr<'e> {
+    pub(crate) fn unless(self, condition: Expr<'e>, other: impl Operand<'e>) -> Expr<'e> {
         condition.select(other.like(self), self)
     }
 
-    pub(super) fn convert(self, dtype: DType) -> Expr<'e> {
+    pub(crate) fn convert(self, dtype: DType) -> Expr<'e> {
         if self.dtype() == dtype { self } else { self.apply(Op::Convert(dtype), &[]) }
     }
 
-    pub(super) fn real(self) -> Expr<'e> {
+    pub(crate) fn real(self) -> Expr<'e> {
         if self.dtype().is_complex() { self.unary(Unary::Real) } else { self }
     }
 
-    pub(super) fn conj(self) -> Expr<'e> {
+    pub(crate) fn conj(self) -> Expr<'e> {
         if self.dtype().is_complex() { self.real().binary(Binary::Complex, -self.unary(Unary::Imag)) } else { self }
     }
 
     /// Applies a function to both parts of a complex value.
-    pub(super) fn map_parts(self, function: impl Fn(Expr<'e>) -> Expr<'e>) -> Expr<'e> {
+    pub(crate) fn map_parts(self, function: impl Fn(Expr<'e>) -> Expr<'e>) -> Expr<'e> {
         function(self.real()).binary(Binary::Complex, function(self.unary(Unary::Imag)))
     }
 
     /// Lays this value's axes along `axes` of `shape`, and repeats it along the others.
-    pub(super) fn spread(self, shape: &Shape, axes: &[usize]) -> Expr<'e> {
+    pub(crate) fn spread(self, shape: &Shape, axes: &[usize]) -> Expr<'e> {
         if shape.is_empty() { self } else { self.apply(Op::Broadcast { shape: shape.clone(), axes: axes.into() }, &[]) }
     }
 
     /// Undoes a reduction over `axes` of `shape`, by repeating.
-    pub(super) fn repeat_along(self, shape: &Shape, axes: &[usize]) -> Expr<'e> {
+    pub(crate) fn repeat_along(self, shape: &Shape, axes: &[usize]) -> Expr<'e> {
         self.spread(shape, &other_axes(shape, axes))
     }
 
-    pub(super) fn reshape(self, shape: impl Into<Shape>) -> Expr<'e> {
+    pub(crate) fn reshape(self, shape: impl Into<Shape>) -> Expr<'e> {
         let shape = shape.into();
         if self.shape() == shape { self } else { self.apply(Op::Reshape(shape), &[]) }
     }
 
-    pub(super) fn permute(self, permutation: impl IntoIterator<Item = usize>) -> Expr<'e> {
+    pub(crate) fn permute(self, permutation: impl IntoIterator<Item = usize>) -> Expr<'e> {
         let permutation: Axes = permutation.into_iter().collect();
         if permutation.is_sorted() { self } else { self.apply(Op::Transpose(permutation), &[]) }
     }
 
     /// Takes `start..limit` of one axis.
-    pub(super) fn slice(self, axis: usize, start: usize, limit: usize) -> Expr<'e> {
+    pub(crate) fn slice(self, axis: usize, start: usize, limit: usize) -> Expr<'e> {
         let shape = self.shape();
         let (mut starts, mut limits) = (Axes::from_elem(0, shape.rank()), Axes::from_slice(&shape));
         (starts[axis], limits[axis]) = (start, limit);
@@ -184,20 +184,20 @@ impl<'e> Expr<'e> {
     }
 
     /// Pads the ends of one axis with the scalar `value`.
-    pub(super) fn pad(self, axis: usize, low: isize, high: isize, value: Expr<'e>) -> Expr<'e> {
+    pub(crate) fn pad(self, axis: usize, low: isize, high: isize, value: Expr<'e>) -> Expr<'e> {
         let rank = self.shape().rank();
         let only = |amount| (0..rank).map(|other| if other == axis { amount } else { 0 }).collect();
         self.apply(Op::Pad { low: only(low), high: only(high), interior: Axes::from_elem(0, rank) }, &[value])
     }
 
-    pub(super) fn sum(self, axes: &[usize]) -> Expr<'e> {
+    pub(crate) fn sum(self, axes: &[usize]) -> Expr<'e> {
         let combiner = Program::combiner(Binary::Add, self.dtype());
         if axes.is_empty() { self } else { self.apply(Op::Reduce { axes: axes.into(), combiner }, &[self.scalar(0.0)]) }
     }
 }
 
 /// The axes of `shape` that are not among `axes`.
-pub(super) fn other_axes(shape: &Shape, axes: &[usize]) -> Axes {
+pub(crate) fn other_axes(shape: &Shape, axes: &[usize]) -> Axes {
     (0..shape.rank()).filter(|axis| !axes.contains(axis)).collect()
 }
 

@@ -8,13 +8,9 @@ use std::sync::Arc;
 use einloom_core::{ArrayType, Axes, Scalar, Shape};
 
 use super::Rule;
-use super::expression::{Emitter, Expr, Tangent, other_axes, plus};
-use super::forward::{affine, push_forward};
+use super::expression::{Expr, Tangent, other_axes, plus};
+use super::forward::{affine, as_spelled_out};
 use crate::{Binary, Builder, Comparison, Direction, Instruction, Op, Program, Region, WindowAxis};
-
-/// A combiner that may not be associative is applied step by step, and each step lengthens the program.
-const MAX_STEPS: usize = 4096;
-const TOO_LONG: &str = "a fold with a combiner of its own may take at most 4096 steps";
 
 /// The tangents of `y = op(x)`, where `op` folds with `combiner`.
 pub(super) fn tangents<'e>(
@@ -35,13 +31,7 @@ pub(super) fn tangents<'e>(
             let select = first_extreme(function, x[1].ty());
             dx[0].map(|dx| x[0].apply(Op::SelectAndGather { window: window.clone(), select }, &[dx]))
         }
-        _ => {
-            let emitter = Emitter::default();
-            let inputs: Vec<Expr> = x.iter().map(|value| emitter.input(&value.ty())).collect();
-            let spelled = emitter.finish(&spell_out(op, combiner, &inputs, &y[0].shape())?);
-            let duals = push_forward(y[0].emitter, &spelled, x, dx, &vec![true; y.len()]);
-            return duals.map(|(_, dy)| dy).map_err(|_| "its combiner holds an op without a derivative rule");
-        }
+        _ => return as_spelled_out(x, dx, |x| spell_out(op, combiner, x, &y[0].shape())),
     };
     Ok(vec![tangent])
 }
@@ -68,51 +58,62 @@ fn first_extreme(function: Binary, scalar: ArrayType) -> Region {
     Arc::new(builder.finish(&[keep]))
 }
 
-/// The fold's results, of shape `shape`, from slices and elementwise ops alone.
-fn spell_out<'e>(op: &Op, combiner: &Program, operands: &[Expr<'e>], shape: &Shape) -> Rule<Vec<Expr<'e>>> {
-    let (arrays, initial) = operands.split_at(operands.len() / 2);
+/// The fold's results, of shape `shape`, from slices and elementwise ops. A combiner that may not be associative is
+/// applied step by step, in a scan.
+fn spell_out<'e>(op: &Op, combiner: &Program, operands: &[Expr<'e>], shape: &Shape) -> Vec<Expr<'e>> {
+    let (emitter, (arrays, initial)) = (operands[0].emitter, operands.split_at(operands.len() / 2));
     let neutral = |function: Binary| Some((function, function.neutral(arrays[0].dtype())?));
-    let associative = combiner.as_binary().and_then(neutral);
     let start = |shape: &Shape| Vec::from_iter(initial.iter().map(|value| value.spread(shape, &[])));
-    let step = |state: Vec<Expr<'e>>, next: &dyn Fn(usize) -> Expr<'e>| {
-        combine(combiner, &Vec::from_iter(state.into_iter().chain((0..arrays.len()).map(next))))
-    };
-    let steps = |count: usize| if count <= MAX_STEPS { Ok(0..count) } else { Err(TOO_LONG) };
-    Ok(match (op, associative) {
+    match (op, combiner.as_binary().and_then(neutral)) {
         (Op::Reduce { axes, .. }, Some((function, neutral))) => {
-            step(start(shape), &|_| halving(function, neutral, stacked(arrays[0], axes, shape)).reshape(shape))
+            vec![
+                start(shape)[0]
+                    .binary(function, halving(function, neutral, stacked(arrays[0], axes, shape)).reshape(shape)),
+            ]
         }
         (Op::Reduce { axes, .. }, None) => {
             let stacks = Vec::from_iter(arrays.iter().map(|&array| stacked(array, axes, shape)));
-            let take = |index, array: usize| stacks[array].slice(0, index, index + 1).reshape(shape);
-            steps(stacks[0].shape()[0])?.fold(start(shape), |state, index| step(state, &|array| take(index, array)))
+            emitter.scan(
+                stacks[0].shape()[0],
+                Direction::Forward,
+                [&[], &start(shape), &stacks],
+                |_, [_, state, next]| combine(combiner, &[state, next].concat()),
+            )
         }
         (&Op::Cumulative { axis, direction, .. }, Some((function, neutral))) => {
-            step(start(shape), &|_| doubling(function, neutral, arrays[0], axis, direction))
+            vec![start(shape)[0].binary(function, doubling(function, neutral, arrays[0], axis, direction))]
         }
         (&Op::Cumulative { axis, direction, .. }, None) => {
-            let mut state = start(&arrays[0].slice(axis, 0, 1).shape());
-            let mut partial = vec![vec![state[0]; shape[axis]]; arrays.len()];
-            for count in steps(shape[axis])? {
-                let index = if direction == Direction::Forward { count } else { shape[axis] - 1 - count };
-                state = step(state, &|array| arrays[array].slice(axis, index, index + 1));
-                partial.iter_mut().zip(&state).for_each(|(parts, &part)| parts[index] = part);
-            }
-            partial.iter().map(|parts| parts[0].apply(Op::Concatenate(axis), &parts[1..])).collect()
+            let stacks = Vec::from_iter(arrays.iter().map(|array| array.move_axis(axis, 0)));
+            let state = start(&stacks[0].shape()[1..].into());
+            let results = emitter.scan(shape[axis], direction, [&[], &state, &stacks], |_, [_, state, next]| {
+                combine(combiner, &[state, next].concat()).repeat(2)
+            });
+            results[arrays.len()..].iter().map(|partial| partial.move_axis(0, axis)).collect()
         }
+        (Op::ReduceWindow { window, .. }, _) if window.iter().any(|axis| axis.size == 0) => start(shape),
         (Op::ReduceWindow { window, .. }, _) => {
             let sizes: Shape = window.iter().map(|axis| axis.size).collect();
-            steps(sizes.checked_numel().unwrap_or(usize::MAX))?;
+            let offsets =
+                |axis: usize| (emitter.indices(&sizes, axis) * window[axis].dilation as f64).reshape([sizes.numel()]);
+            let cells = Vec::from_iter((0..window.len()).map(offsets));
             let padded = Vec::from_iter(arrays.iter().zip(initial).map(|(x, &fill)| x.apply(padding(window), &[fill])));
-            let take = |cell: &[usize], array: usize| padded[array].apply(cell_of_each(window, cell, shape), &[]);
-            sizes.indices().fold(start(shape), |state, cell| step(state, &|array| take(&cell, array)))
+            emitter.scan(
+                sizes.numel(),
+                Direction::Forward,
+                [&padded, &start(shape), &cells],
+                |_, [padded, state, cell]| {
+                    let next = padded.iter().map(|&array| cell_of_each(array, window, cell, shape));
+                    combine(combiner, &Vec::from_iter(state.iter().copied().chain(next)))
+                },
+            )
         }
         _ => unreachable!("{} is not a fold", op.name()),
-    })
+    }
 }
 
 /// Applies a combiner to whole arrays of one shape.
-fn combine<'e>(combiner: &Program, arguments: &[Expr<'e>]) -> Vec<Expr<'e>> {
+pub(super) fn combine<'e>(combiner: &Program, arguments: &[Expr<'e>]) -> Vec<Expr<'e>> {
     let (emitter, shape) = (arguments[0].emitter, arguments[0].shape());
     let mut values = vec![arguments[0]; combiner.value_count()];
     combiner.inputs().iter().zip(arguments).for_each(|(input, &argument)| values[input.index()] = argument);
@@ -158,10 +159,10 @@ fn padding(window: &[WindowAxis]) -> Op {
     Op::Pad { low, high, interior: window.iter().map(|axis| axis.base_dilation - 1).collect() }
 }
 
-/// The slice of a padded operand that holds the same `cell` of each of the windows.
-fn cell_of_each(window: &[WindowAxis], cell: &[usize], windows: &Shape) -> Op {
-    let start: Axes = window.iter().zip(cell).map(|(axis, cell)| cell * axis.dilation).collect();
-    let stride: Axes = window.iter().map(|axis| axis.stride).collect();
-    let limit = (0..start.len()).map(|axis| start[axis] + (windows[axis] - 1) * stride[axis] + 1).collect();
-    Op::Slice { start, limit, stride }
+/// From each of the `windows` of a padded operand, the element at the offsets `cell`.
+fn cell_of_each<'e>(padded: Expr<'e>, window: &[WindowAxis], cell: &[Expr<'e>], windows: &Shape) -> Expr<'e> {
+    let (rank, stride) = (window.len(), Axes::from_iter(window.iter().map(|axis| axis.stride)));
+    let limit: Axes = (0..rank).map(|axis| (windows[axis] - 1) * stride[axis] + 1).collect();
+    let span = padded.apply(Op::Gather { axes: (0..rank).collect(), sizes: limit[..].into() }, cell);
+    span.apply(Op::Slice { start: Axes::from_elem(0, rank), limit, stride }, &[])
 }

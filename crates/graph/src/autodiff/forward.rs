@@ -1,26 +1,47 @@
 //! Forward mode: carries a tangent beside each value.
 
-use einloom_core::{ArrayType, DType};
+use einloom_core::ArrayType;
 
 use super::expression::{Emitter, Expr, Operand, Tangent, plus};
-use super::{DerivativeError, Rule, elementwise, factors, folds, indexing};
+use super::{DerivativeError, Rule, control, elementwise, factors, folds, indexing};
+use crate::dependence::{is_continuous, useful_values};
+use crate::regions::{region, types};
 use crate::{Binary, Comparison, Instruction, Op, Program};
+
+/// Some values, and their tangents.
+pub(super) type Duals<'e> = (Vec<Expr<'e>>, Vec<Tangent<'e>>);
+
+/// What the tangents are for, which matters only to custom backward rules.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Running,
+    Transposing,
+}
 
 /// Forward mode: from `(inputs..., tangents of the active inputs...)` to
 /// `(outputs..., tangents of the wanted outputs...)`.
 ///
-/// There is a flag for each input and each output. Only real floats may be flagged.
+/// There is a flag for each input and each output. Only floats, real or complex, may be flagged.
 pub fn jvp(program: &Program, active: &[bool], wanted: &[bool]) -> Result<Program, DerivativeError> {
+    with_tangents(program, active, wanted, Purpose::Running)
+}
+
+pub(super) fn with_tangents(
+    program: &Program,
+    active: &[bool],
+    wanted: &[bool],
+    purpose: Purpose,
+) -> Result<Program, DerivativeError> {
     assert_eq!((active.len(), wanted.len()), (program.inputs().len(), program.outputs().len()));
     let mut flagged = program.input_types().zip(active).chain(program.output_types().zip(wanted));
-    if let Some((ty, _)) = flagged.find(|&(ty, &flag)| flag && !ty.dtype.is_float()) {
-        return Err(DerivativeError { op: ty.to_string(), reason: "only real floats have derivatives".into() });
+    if let Some((ty, _)) = flagged.find(|&(ty, &flag)| flag && !is_continuous(ty)) {
+        return Err(DerivativeError { op: ty.to_string(), reason: "only floats have derivatives".into() });
     }
     let emitter = Emitter::default();
     let inputs: Vec<Expr> = program.input_types().map(|ty| emitter.input(ty)).collect();
     let tangent = |(ty, &active): (&ArrayType, &bool)| active.then(|| emitter.input(ty));
     let tangents: Vec<Tangent> = program.input_types().zip(active).map(tangent).collect();
-    let (mut outputs, tangents) = push_forward(&emitter, program, &inputs, &tangents, wanted)?;
+    let (mut outputs, tangents) = push_forward(&emitter, program, &inputs, &tangents, wanted, purpose)?;
     for (position, tangent) in tangents.into_iter().enumerate().filter(|&(position, _)| wanted[position]) {
         outputs.push(tangent.like(outputs[position]));
     }
@@ -34,7 +55,8 @@ pub(super) fn push_forward<'e>(
     inputs: &[Expr<'e>],
     input_tangents: &[Tangent<'e>],
     wanted: &[bool],
-) -> Result<(Vec<Expr<'e>>, Vec<Tangent<'e>>), DerivativeError> {
+    purpose: Purpose,
+) -> Result<Duals<'e>, DerivativeError> {
     let useful = useful_values(program, wanted);
     let mut duals: Vec<Option<(Expr, Tangent)>> = vec![None; program.value_count()];
     for (input, (&primal, &tangent)) in program.inputs().iter().zip(inputs.iter().zip(input_tangents)) {
@@ -42,11 +64,15 @@ pub(super) fn push_forward<'e>(
     }
     for Instruction { op, operands, results } in program.instructions() {
         let (x, dx): (Vec<_>, Vec<_>) = operands.iter().filter_map(|value| duals[value.index()]).unzip();
-        let y = emitter.apply_many(op.clone(), &x);
-        let dy = if dx.iter().any(Option::is_some) && results.iter().any(|value| useful[value.index()]) {
-            tangents(op, &x, &dx, &y).map_err(|reason| DerivativeError::new(op, reason))?
+        let useful = Vec::from_iter(results.iter().map(|value| useful[value.index()]));
+        let (y, dy) = if dx.iter().all(Option::is_none) || !useful.contains(&true) {
+            (emitter.apply_many(op.clone(), &x), vec![None; results.len()])
+        } else if op.is_control() {
+            control::forward::duals(op, &x, &dx, &useful, purpose)?
         } else {
-            vec![None; y.len()]
+            let y = emitter.apply_many(op.clone(), &x);
+            let dy = tangents(op, &x, &dx, &y).map_err(|reason| DerivativeError::new(op, reason))?;
+            (y, dy)
         };
         for (result, dual) in results.iter().zip(y.into_iter().zip(dy)) {
             duals[result.index()] = Some(dual);
@@ -55,19 +81,15 @@ pub(super) fn push_forward<'e>(
     Ok(program.outputs().iter().filter_map(|value| duals[value.index()]).unzip())
 }
 
-/// Which values' tangents can reach a wanted output. The others need no rule, so a missing one is no error.
-fn useful_values(program: &Program, wanted: &[bool]) -> Vec<bool> {
-    let continuous = |dtype: DType| dtype.real().is_float();
-    let mut useful = vec![false; program.value_count()];
-    for (&output, &wanted) in program.outputs().iter().zip(wanted) {
-        useful[output.index()] |= wanted && continuous(program.ty(output).dtype);
-    }
-    for Instruction { op, operands, results } in program.instructions().iter().rev() {
-        if *op != Op::StopGradient && results.iter().any(|value| useful[value.index()]) {
-            operands.iter().for_each(|&value| useful[value.index()] |= continuous(program.ty(value).dtype));
-        }
-    }
-    useful
+/// The tangents of a fold or a scatter of `x`, from those of what `spell_out` makes of it in simpler ops.
+pub(super) fn as_spelled_out<'e>(
+    x: &[Expr<'e>],
+    dx: &[Tangent<'e>],
+    spell_out: impl for<'r> FnOnce(&[Expr<'r>]) -> Vec<Expr<'r>>,
+) -> Rule<Vec<Tangent<'e>>> {
+    let spelled = region(&types(x), |_, x| spell_out(x));
+    let duals = push_forward(x[0].emitter, &spelled, x, dx, &vec![true; spelled.outputs().len()], Purpose::Running);
+    duals.map(|(_, dy)| dy).map_err(|_| "its combiner holds an op without a derivative rule")
 }
 
 /// The tangents of `y = op(x)`.
@@ -100,7 +122,8 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
             plus(dx[0].map(|dx| dx.apply(op.clone(), &[x[1]])), dx[1].map(|dx| x[0].apply(op.clone(), &[dx])))
         }
 
-        Op::Scatter { axes, combiner } => indexing::scatter_tangent(axes, combiner, x, dx, y[0])?,
+        Op::Scatter { axes, combiner } => return indexing::scatter_tangents(axes, combiner, x, dx, y[0]),
+        Op::Sort { axis, less } => return Ok(indexing::sort_tangents(*axis, less, x, dx)),
         Op::SelectAndScatter { combiner, .. } if combiner.as_binary() == Some(Binary::Add) => {
             affine(x[1], [dx[1], dx[2]], |source, scalar| x[0].apply(op.clone(), &[source, scalar]))
         }
@@ -112,8 +135,9 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
         &Op::TriangularSolve { triangle, unit_diagonal } => {
             factors::solve_tangent(triangle, unit_diagonal, x[0], [dx[0], dx[1]], y[0])
         }
-        Op::Sort { .. } | Op::Custom(_) | Op::While { .. } | Op::Case(_) | Op::Scan { .. } => {
-            return Err("it has no derivative rule");
+        Op::Custom(_) => return Err("it has no derivative rule: give it one with `custom_jvp` or `custom_vjp`"),
+        Op::While { .. } | Op::Case(_) | Op::Scan { .. } | Op::Call { .. } => {
+            unreachable!("control flow has its own rules")
         }
     };
     Ok(vec![tangent])

@@ -1,28 +1,28 @@
-//! The derivatives of gathers and scatters, which transpose into one another.
+//! The derivatives of gathers and scatters, which transpose into one another, and of sorting.
 
-use einloom_core::{ArrayType, Axes, DType, Scalar, Shape};
+use einloom_core::{ArrayType, Axes, Scalar, Shape};
 
 use super::Rule;
 use super::expression::{Expr, Operand, Tangent};
-use crate::{Binary, Comparison, Op, Program, Region};
+use super::folds::combine;
+use super::forward::as_spelled_out;
+use crate::regions::{region, stacked};
+use crate::{Binary, Comparison, Direction, Op, Program, Region};
 
-/// The tangent of `y = scatter(operands)`.
-pub(super) fn scatter_tangent<'e>(
+/// The tangents of a scatter whose first result is `y`.
+pub(super) fn scatter_tangents<'e>(
     axes: &Axes,
     combiner: &Region,
     operands: &[Expr<'e>],
     tangents: &[Tangent<'e>],
     y: Expr<'e>,
-) -> Rule<Tangent<'e>> {
-    if combiner.outputs().len() != 1 {
-        return Err("there is a rule only for one array at a time");
-    }
+) -> Rule<Vec<Tangent<'e>>> {
     let last = operands.len() - 1;
     let (x, starts, updates) = (operands[0], &operands[1..last], operands[last]);
     let (dx, d_updates) = (tangents[0], tangents[last]);
     let add = |x: Expr<'e>, updates| scatter(Program::combiner(Binary::Add, x.dtype()), axes, x, starts, updates);
-    Ok(match combiner.as_binary() {
-        _ if updates.shape().contains(&0) => dx,
+    Ok(vec![match combiner.as_binary() {
+        _ if updates.shape().contains(&0) => return Ok(tangents[..combiner.outputs().len()].to_vec()),
         Some(Binary::Add) => d_updates.map(|d_updates| add(dx.like(x), d_updates)).or(dx),
         Some(Binary::Mul) if d_updates.is_none() => {
             dx.map(|dx| dx * scatter(combiner.clone(), axes, 1.0.like(x), starts, updates))
@@ -36,19 +36,49 @@ pub(super) fn scatter_tangent<'e>(
             let share = |mask: Expr<'e>, tangent: Expr<'e>| mask.select(tangent.convert(wide), 0.0);
             Some((add(share(stays, dx.like(x)), share(wins, d_updates.like(updates))) / count).convert(y.dtype()))
         }
-        // Scattering each update's position shows which write came last.
-        None if combiner.outputs()[0] == combiner.inputs()[1] => {
-            let (emitter, count) = (y.emitter, updates.shape().numel());
-            let positions = emitter.apply(Op::Iota { ty: ArrayType::new(DType::I64, [count]), axis: 0 }, &[]);
-            let unwritten = emitter.full(&x.ty().with_dtype(DType::I64), -1.0);
-            let replace = Program::replacement(DType::I64);
-            let writer = scatter(replace, axes, unwritten, starts, positions.reshape(updates.shape()));
-            let pick = Op::Gather { axes: Axes::from_elem(0, 1), sizes: [1].into() };
-            let written = d_updates.map(|d| d.reshape([count]).apply(pick, &[writer]).reshape(x.shape()));
-            Some(writer.is(Comparison::Lt, 0.0).select(dx.like(x), written))
+        None if replaces(combiner) => {
+            Some(scatter(combiner.clone(), axes, dx.like(x), starts, d_updates.like(updates)))
         }
-        _ => return Err("there are rules only for replacing, adding, taking extremes, and scaling by constants"),
+        _ => return as_spelled_out(operands, tangents, |operands| window_by_window(axes, combiner, operands)),
+    }])
+}
+
+/// Whether a combiner keeps its one new value, and drops the old.
+pub(super) fn replaces(combiner: &Program) -> bool {
+    combiner.outputs() == &combiner.inputs()[1..]
+}
+
+/// Any scatter, as a loop that reads a window, combines it and writes it back.
+fn window_by_window<'e>(axes: &Axes, combiner: &Program, operands: &[Expr<'e>]) -> Vec<Expr<'e>> {
+    let (targets, rest) = operands.split_at(combiner.outputs().len());
+    let (places, shape) = (if axes.is_empty() { Shape::scalar() } else { rest[0].shape() }, rest[axes.len()].shape());
+    let (count, sizes) = (places.numel(), Shape::from(&shape[places.rank()..]));
+    let sequences = Vec::from_iter(rest.iter().map(|x| x.reshape(stacked(count, &x.shape()[places.rank()..]))));
+    targets[0].emitter.scan(count, Direction::Forward, [&[], targets, &sequences], |_, [_, targets, rows]| {
+        let (starts, updates) = rows.split_at(axes.len());
+        let old = targets.iter().map(|x| x.apply(Op::Gather { axes: axes.clone(), sizes: sizes.clone() }, starts));
+        let new = combine(combiner, &Vec::from_iter(old.chain(updates.iter().copied())));
+        targets
+            .iter()
+            .zip(new)
+            .map(|(&x, new)| scatter(Program::replacement(x.dtype()), axes, x, starts, new))
+            .collect()
     })
+}
+
+/// Tangents move as their values do, which sorting the positions along with those shows.
+pub(super) fn sort_tangents<'e>(axis: usize, less: &Program, x: &[Expr<'e>], dx: &[Tangent<'e>]) -> Vec<Tangent<'e>> {
+    let (emitter, shape) = (x[0].emitter, x[0].shape());
+    if shape.contains(&0) {
+        return vec![None; x.len()];
+    }
+    let mut sources = Vec::from_iter((0..shape.rank()).map(|axis| emitter.indices(&shape, axis)));
+    let mut scalars = Vec::from_iter(less.input_types().cloned());
+    scalars.extend(vec![ArrayType::scalar(sources[axis].dtype()); 2]);
+    let less = region(&scalars, |emitter, pairs| emitter.inline(less, &pairs[..2 * x.len()]));
+    sources[axis] = emitter.apply_many(Op::Sort { axis, less }, &[x, &[sources[axis]]].concat())[x.len()];
+    let pick = Op::Gather { axes: (0..shape.rank()).collect(), sizes: shape.iter().map(|_| 1).collect() };
+    dx.iter().map(|dx| dx.map(|dx| dx.apply(pick.clone(), &sources).reshape(&shape))).collect()
 }
 
 /// The cotangent of an operand of type `ty`, from that of the windows gathered from it.
@@ -74,6 +104,24 @@ pub(super) fn transpose_scatter<'e>(axes: &Axes, ty: &ArrayType, starts: &[Expr<
     let applied = starts.iter().zip(axes).map(fits).reduce(|all, next| all & next);
     let windows = cotangent.apply(Op::Gather { axes: axes.clone(), sizes }, starts);
     applied.map_or(windows, |applied| applied.spread(&ty.shape, &Axes::from_iter(0..batch)).select(windows, 0.0))
+}
+
+/// As [`transpose_scatter`], for updates that replace: only the last write to each cell counts.
+pub(super) fn transpose_replacement<'e>(
+    axes: &Axes,
+    ty: &ArrayType,
+    starts: &[Expr<'e>],
+    cotangent: Expr<'e>,
+) -> Expr<'e> {
+    let (emitter, all) = (cotangent.emitter, transpose_scatter(axes, ty, starts, cotangent));
+    if starts.iter().all(|start| start.shape().numel() == 1) {
+        return all;
+    }
+    // Scattering each update's position shows which write came last.
+    let positions = emitter.indices(&[ty.shape.numel()].into(), 0).reshape(&ty.shape);
+    let unwritten = emitter.full(&cotangent.ty().with_dtype(positions.dtype()), -1.0);
+    let writers = scatter(Program::replacement(positions.dtype()), axes, unwritten, starts, positions);
+    writers.apply(gather(axes, writers, positions), starts).is(Comparison::Eq, positions).select(all, 0.0)
 }
 
 fn scatter<'e>(combiner: Region, axes: &Axes, x: Expr<'e>, starts: &[Expr<'e>], updates: Expr<'e>) -> Expr<'e> {

@@ -1,10 +1,11 @@
 //! Derivatives of programs.
 //!
-//! Only forward rules are written by hand. Reverse mode is [`jvp`], then [`split`] into a primal part and a linear
-//! one, then [`transpose`] of the linear one. Each takes a program and gives programs, so they compose to any order.
+//! Only forward rules are written by hand. Reverse mode is [`jvp`], then a split into a primal part and a linear
+//! one, then the transpose of the linear one. Each takes a program and gives programs, so they compose to any order.
 
+mod control;
 mod elementwise;
-mod expression;
+pub(crate) mod expression;
 mod factors;
 mod folds;
 mod forward;
@@ -16,10 +17,12 @@ mod products;
 mod transposition;
 
 pub use forward::jvp;
-pub use partial::{Split, split};
-pub use transposition::transpose;
 
-use crate::{Builder, Op, Program, ValueId};
+use self::expression::Emitter;
+use self::forward::{Purpose, with_tangents};
+use self::partial::{Split, split};
+use crate::marks::marked;
+use crate::{Op, Program};
 
 /// A derivative that cannot be taken.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,19 +43,44 @@ impl DerivativeError {
     }
 }
 
+/// The two passes of reverse mode.
+#[derive(Clone, Debug)]
+pub struct Passes {
+    /// From the inputs to `(outputs..., residuals...)`.
+    pub forward: Program,
+    /// From `(residuals..., cotangents of the wanted outputs...)` to the cotangents of the active inputs.
+    pub backward: Program,
+}
+
+/// Reverse mode, in passes that can run apart. The flags are as for [`jvp`].
+pub fn passes(program: &Program, active: &[bool], wanted: &[bool]) -> Result<Passes, DerivativeError> {
+    let both = with_tangents(program, active, wanted, Purpose::Transposing)?;
+    let from = |first: usize, all: usize| Vec::from_iter((0..all).map(|at| at >= first));
+    let tangents = [from(active.len(), both.inputs().len()), from(wanted.len(), both.outputs().len())];
+    let Split { known: mut forward, unknown } = split(&both, &tangents[0], &tangents[1], None);
+
+    let residuals = forward.outputs().len() - wanted.len();
+    let known = Vec::from_iter((0..unknown.inputs().len()).map(|input| input < residuals));
+    let given = vec![true; unknown.outputs().len()];
+    let backward = transposition::transpose_region(&unknown, &known, &given, transposition::transpose_onto)?;
+
+    // Tangents that came to nothing leave residuals that nothing reads.
+    let mut backward = backward.with_outputs(&vec![true; backward.outputs().len()]);
+    let mut read = backward.inputs_read();
+    read[residuals..].fill(true);
+    backward.inputs = marked(&backward.inputs, &read);
+    forward.outputs = marked(&forward.outputs, &[&vec![true; wanted.len()], &read[..residuals]].concat());
+    Ok(Passes { forward, backward })
+}
+
 /// Reverse mode: from `(inputs..., cotangents of the wanted outputs...)` to
 /// `(outputs..., cotangents of the active inputs...)`. The flags are as for [`jvp`].
 pub fn vjp(program: &Program, active: &[bool], wanted: &[bool]) -> Result<Program, DerivativeError> {
-    let forward = jvp(program, active, wanted)?;
-    let Split { known, unknown } = split(&forward, program.inputs().len(), program.outputs().len());
-    let residuals = known.outputs().len() - program.outputs().len();
-    let backward = transpose(&unknown, residuals)?;
-
-    let mut builder = Builder::new();
-    let inputs: Vec<ValueId> = program.input_types().map(|ty| builder.input(ty.clone())).collect();
-    let mut outputs = builder.inline(&known, &inputs).expect("the primal part takes the program's inputs");
-    let mut arguments = outputs.split_off(program.outputs().len());
-    arguments.extend(unknown.output_types().map(|ty| builder.input(ty.clone())));
-    outputs.extend(builder.inline(&backward, &arguments).expect("the transpose takes residuals and cotangents"));
-    Ok(builder.finish(&outputs))
+    let Passes { forward, backward } = passes(program, active, wanted)?;
+    let emitter = Emitter::default();
+    let mut outputs = emitter.inline(&forward, &Vec::from_iter(program.input_types().map(|ty| emitter.input(ty))));
+    let mut arguments = outputs.split_off(wanted.len());
+    arguments.extend(backward.input_types().skip(arguments.len()).map(|ty| emitter.input(ty)));
+    outputs.extend(emitter.inline(&backward, &arguments));
+    Ok(emitter.finish(&outputs))
 }

@@ -1,37 +1,100 @@
-//! Partial evaluation: parts what a program's first inputs determine from what needs the others too.
+//! Partial evaluation: parts what some of a program's inputs determine, which is *early*, from what is *late*.
 
-use crate::{Builder, Instruction, Program, ValueId, Values};
+use super::control::fission;
+use crate::marks::{either, marked, not};
+use crate::{Binary, Builder, Instruction, Op, Program, Unary, ValueId, Values};
 
 /// A program in two parts. The *residuals* are the values that the first part passes to the second.
-#[derive(Clone, Debug)]
-pub struct Split {
-    /// From the known inputs to `(known outputs..., residuals...)`.
+pub(super) struct Split {
+    /// From the early inputs to `(early outputs..., residuals...)`.
     pub known: Program,
-    /// From `(residuals..., other inputs...)` to the other outputs.
+    /// From `(residuals..., inputs that are late or at hand...)` to the late outputs.
     pub unknown: Program,
 }
 
-/// Splits `program` between its first `known_inputs` inputs and the rest.
+impl Split {
+    /// The first part without its residuals.
+    pub(super) fn known_alone(&self, late_outputs: &[bool]) -> Program {
+        let early = late_outputs.iter().filter(|&&late| !late).count();
+        self.known.with_outputs(&Vec::from_iter((0..self.known.outputs().len()).map(|output| output < early)))
+    }
+}
+
+/// Splits `program`. Every output that depends on a late input must be marked as late.
 ///
-/// # Panics
-/// If one of the first `known_outputs` outputs depends on one of the rest.
-pub fn split(program: &Program, known_inputs: usize, known_outputs: usize) -> Split {
-    let (early_inputs, late_inputs) = program.inputs().split_at(known_inputs);
-    let (early_outputs, late_outputs) = program.outputs().split_at(known_outputs);
+/// Within a loop or a branch, residuals cost memory. There, `at_hand` marks the inputs that the second part can have
+/// for nothing, and it computes again whatever is cheaper to compute than to keep.
+pub(super) fn split(program: &Program, late_inputs: &[bool], late_outputs: &[bool], at_hand: Option<&[bool]>) -> Split {
+    let has_control = program.instructions().iter().any(|instruction| instruction.op.is_control());
+    let separated = has_control.then(|| fission::separate(program, late_inputs));
+    let program = separated.as_deref().unwrap_or(program);
+
     let mut is_late = vec![false; program.value_count()];
-    late_inputs.iter().for_each(|value| is_late[value.index()] = true);
+    marked(program.inputs(), late_inputs).iter().for_each(|value| is_late[value.index()] = true);
     let (late, early): (Vec<_>, Vec<_>) = program.instructions().iter().partition(|instruction| {
         let waits = instruction.operands.iter().any(|value| is_late[value.index()]);
         instruction.results.iter().for_each(|value| is_late[value.index()] = waits);
         waits
     });
+    let (early_outputs, late_outputs) =
+        (marked(program.outputs(), &not(late_outputs)), marked(program.outputs(), late_outputs));
+    let passed = marked(program.inputs(), &either(late_inputs, at_hand.unwrap_or(late_inputs)));
 
-    let read_late = late.iter().flat_map(|instruction| &instruction.operands).chain(late_outputs);
-    let residuals: Vec<ValueId> =
-        read_late.copied().filter(|value| !std::mem::replace(&mut is_late[value.index()], true)).collect();
+    let mut needed = vec![false; program.value_count()];
+    late.iter().flat_map(|step| &step.operands).chain(&late_outputs).for_each(|value| needed[value.index()] = true);
+    let mut second = late;
+    if at_hand.is_some() {
+        let mut repeated = Vec::new();
+        for instruction in worth_repeating(program, &early, &passed).into_iter().rev() {
+            if needed[instruction.results[0].index()] {
+                instruction.operands.iter().for_each(|value| needed[value.index()] = true);
+                repeated.push(instruction);
+            }
+        }
+        second.splice(..0, repeated.into_iter().rev());
+    }
+    second.iter().flat_map(|step| &step.results).chain(&passed).for_each(|value| needed[value.index()] = false);
+    let residuals = marked(&Vec::from_iter((0..).map(ValueId).take(needed.len())), &needed);
+
+    let early_inputs = marked(program.inputs(), &not(late_inputs));
     Split {
-        known: extract(program, early_inputs, &early, &[early_outputs, &residuals].concat()),
-        unknown: extract(program, &[&residuals, late_inputs].concat(), &late, late_outputs),
+        known: extract(program, &early_inputs, &early, &[&early_outputs[..], &residuals].concat()),
+        unknown: extract(program, &[residuals, passed].concat(), &second, &late_outputs),
+    }
+}
+
+/// The cheap instructions whose result follows from the `free` values and at most one other, which is no larger.
+fn worth_repeating<'p>(program: &Program, early: &[&'p Instruction], free: &[ValueId]) -> Vec<&'p Instruction> {
+    let bytes = |value: ValueId| program.ty(value).shape.numel() * program.ty(value).dtype.size();
+    // For each value, the one that must be kept to have it.
+    let mut kept = Vec::from_iter((0..).map(ValueId).map(Some).take(program.value_count()));
+    free.iter().for_each(|value| kept[value.index()] = None);
+    let repeats = |Instruction { op, operands, results }: &&Instruction| {
+        let mut roots = operands.iter().filter_map(|value| kept[value.index()]);
+        let root = roots.next();
+        let pays = is_cheap(op)
+            && root.is_none_or(|root| bytes(root) <= bytes(results[0]) && roots.all(|other| other == root));
+        if pays {
+            kept[results[0].index()] = root;
+        }
+        pays
+    };
+    early.iter().copied().filter(repeats).collect()
+}
+
+/// Whether an op takes less time than storing and loading its result.
+fn is_cheap(op: &Op) -> bool {
+    match op {
+        Op::Unary(function) => matches!(function, Unary::Neg | Unary::Abs | Unary::Sign | Unary::Not),
+        Op::Binary(function) => {
+            matches!(
+                function,
+                Binary::Add | Binary::Sub | Binary::Mul | Binary::Max | Binary::Min | Binary::And | Binary::Or
+            )
+        }
+        Op::Constant(_) | Op::Iota { .. } => true,
+        Op::Broadcast { .. } | Op::Reshape(_) | Op::Transpose(_) | Op::Reverse(_) | Op::Slice { .. } => true,
+        _ => op.is_elementwise(),
     }
 }
 

@@ -3,50 +3,109 @@
 use einloom_core::{ArrayType, Axes};
 
 use super::expression::{Emitter, Expr, Operand, Tangent, other_axes, plus};
-use super::{DerivativeError, Rule, factors, fourier, indexing, products};
-use crate::{Binary, Direction, Instruction, Op, Program, Unary};
+use super::partial::{Split, split};
+use super::{DerivativeError, Rule, control, factors, fourier, indexing, products};
+use crate::marks::{count, marked, not, placed, present};
+use crate::regions::try_region;
+use crate::{Binary, Direction, Instruction, Op, Program, Region, Unary};
 
-/// From `(residuals..., cotangents of the outputs...)` to the cotangents of the other inputs.
-///
-/// The program is the unknown part of a [`split`](super::split) [`jvp`](super::jvp): it is linear in all but its first
-/// `residuals` inputs, and every instruction depends on one of those.
-pub fn transpose(program: &Program, residuals: usize) -> Result<Program, DerivativeError> {
-    let emitter = Emitter::default();
-    let (fixed, linear) = program.inputs().split_at(residuals);
-    let mut known: Vec<Option<Expr>> = vec![None; program.value_count()];
-    let mut cotangents: Vec<Tangent> = vec![None; program.value_count()];
-    fixed.iter().for_each(|&input| known[input.index()] = Some(emitter.input(program.ty(input))));
-    for &output in program.outputs() {
-        cotangents[output.index()] = plus(cotangents[output.index()], Some(emitter.input(program.ty(output))));
-    }
+pub(super) const NOT_LINEAR: &str = "it is not linear, so it cannot be transposed";
 
-    for Instruction { op, operands, results } in program.instructions().iter().rev() {
-        let failed = |reason| DerivativeError::new(op, reason);
-        let &[result] = &results[..] else { return Err(failed(NOT_LINEAR)) };
-        let Some(cotangent) = cotangents[result.index()].filter(|_| !is_empty(program.ty(result))) else { continue };
-        let types = Vec::from_iter(operands.iter().map(|&value| program.ty(value)));
-        let values = Vec::from_iter(operands.iter().map(|value| known[value.index()]));
-        let mut start = 0;
-        for (position, operand) in operands.iter().enumerate() {
-            let part = if values[position].is_some() || is_empty(types[position]) {
-                None
-            } else if let Op::Concatenate(axis) = *op {
-                Some(cotangent.slice(axis, start, start + types[position].shape[axis]))
-            } else {
-                pull_back(op, position, &types, &values, cotangent).map_err(failed)?
-            };
-            if let Op::Concatenate(axis) = *op {
-                start += types[position].shape[axis];
-            }
-            cotangents[operand.index()] = plus(cotangents[operand.index()], part);
-        }
-    }
-    let zeros = |input| emitter.full(program.ty(input), 0.0);
-    let outputs = Vec::from_iter(linear.iter().map(|&input| cotangents[input.index()].unwrap_or_else(|| zeros(input))));
-    Ok(emitter.finish(&outputs))
+type Transpose =
+    for<'r> fn(&'r Emitter, &Program, &[Option<Expr<'r>>], &[Tangent<'r>]) -> Result<Vec<Tangent<'r>>, DerivativeError>;
+
+/// From `(known inputs..., cotangents of the given outputs...)` to the cotangents of the other inputs.
+pub(super) fn transpose_region(
+    program: &Program,
+    known: &[bool],
+    given: &[bool],
+    transpose: Transpose,
+) -> Result<Region, DerivativeError> {
+    let (inputs, outputs) =
+        (Vec::from_iter(program.input_types().cloned()), Vec::from_iter(program.output_types().cloned()));
+    try_region(&[marked(&inputs, known), marked(&outputs, given)].concat(), |emitter, arguments| {
+        let (values, cotangents) = arguments.split_at(count(known));
+        let all = transpose(emitter, program, &placed(values.to_vec(), known), &placed(cotangents.to_vec(), given))?;
+        Ok((0..all.len()).filter(|&at| !known[at]).map(|at| or_zeros(emitter, all[at], &inputs[at])).collect())
+    })
 }
 
-const NOT_LINEAR: &str = "it is not linear, so it cannot be transposed";
+pub(super) fn or_zeros<'e>(emitter: &'e Emitter, cotangent: Tangent<'e>, ty: &ArrayType) -> Expr<'e> {
+    cotangent.unwrap_or_else(|| emitter.full(ty, 0.0))
+}
+
+/// As [`transpose_onto`], for a program that has not been split.
+pub(super) fn transpose_mixed<'e>(
+    emitter: &'e Emitter,
+    program: &Program,
+    inputs: &[Option<Expr<'e>>],
+    outputs: &[Tangent<'e>],
+) -> Result<Vec<Tangent<'e>>, DerivativeError> {
+    let linear = not(&present(inputs));
+    let Split { known, unknown } = split(program, &linear, &vec![true; outputs.len()], None);
+    let residuals = emitter.inline(&known, &Vec::from_iter(inputs.iter().flatten().copied()));
+    let mut values = Vec::from_iter(residuals.iter().copied().map(Some));
+    values.resize(unknown.inputs().len(), None);
+    let cotangents = transpose_onto(emitter, &unknown, &values, outputs)?.split_off(residuals.len());
+    Ok(placed(cotangents, &linear).into_iter().map(Option::flatten).collect())
+}
+
+/// Emits the cotangents of a program's inputs, from those of its `outputs`. It is linear in the `inputs` that have no
+/// value, and is the late part of a split: every result of an instruction with a linear operand is linear.
+pub(super) fn transpose_onto<'e>(
+    emitter: &'e Emitter,
+    program: &Program,
+    inputs: &[Option<Expr<'e>>],
+    outputs: &[Tangent<'e>],
+) -> Result<Vec<Tangent<'e>>, DerivativeError> {
+    let mut known: Vec<Option<Expr>> = vec![None; program.value_count()];
+    program.inputs().iter().zip(inputs).for_each(|(input, &value)| known[input.index()] = value);
+    let mut linear = Vec::new();
+    for instruction @ Instruction { op, operands, results } in program.instructions() {
+        let Some(operands) = operands.iter().map(|value| known[value.index()]).collect::<Option<Vec<_>>>() else {
+            linear.push(instruction);
+            continue;
+        };
+        let values = emitter.apply_many(op.clone(), &operands);
+        results.iter().zip(values).for_each(|(result, value)| known[result.index()] = Some(value));
+    }
+
+    let mut cotangents: Vec<Tangent> = vec![None; program.value_count()];
+    for (output, &cotangent) in program.outputs().iter().zip(outputs) {
+        cotangents[output.index()] = plus(cotangents[output.index()], cotangent);
+    }
+    for Instruction { op, operands, results } in linear.into_iter().rev() {
+        let dy = Vec::from_iter(results.iter().map(|&y| cotangents[y.index()].filter(|_| !is_empty(program.ty(y)))));
+        let values = Vec::from_iter(operands.iter().map(|value| known[value.index()]));
+        let shares = match dy[..] {
+            _ if dy.iter().all(Option::is_none) => continue,
+            _ if op.is_control() => control::transposition::pull_back(emitter, op, &values, &dy)?,
+            [Some(dy)] => {
+                let types = Vec::from_iter(operands.iter().map(|&value| program.ty(value)));
+                shares(op, &types, &values, dy).map_err(|reason| DerivativeError::new(op, reason))?
+            }
+            _ => return Err(DerivativeError::new(op, NOT_LINEAR)),
+        };
+        for (operand, share) in operands.iter().zip(shares) {
+            cotangents[operand.index()] = plus(cotangents[operand.index()], share);
+        }
+    }
+    Ok(program.inputs().iter().map(|input| cotangents[input.index()]).collect())
+}
+
+/// Each operand's share of the cotangent `dy` of an op's one result.
+fn shares<'e>(op: &Op, types: &[&ArrayType], values: &[Option<Expr<'e>>], dy: Expr<'e>) -> Rule<Vec<Tangent<'e>>> {
+    let mut end = 0;
+    let share = |(position, ty): (usize, &&ArrayType)| {
+        let takes_part = values[position].is_none() && !is_empty(ty);
+        if let Op::Concatenate(axis) = *op {
+            end += ty.shape[axis];
+            return Ok(takes_part.then(|| dy.slice(axis, end - ty.shape[axis], end)));
+        }
+        if takes_part { pull_back(op, position, types, values, dy) } else { Ok(None) }
+    };
+    types.iter().enumerate().map(share).collect()
+}
 
 fn is_empty(ty: &ArrayType) -> bool {
     ty.shape.contains(&0)
@@ -110,6 +169,12 @@ fn pull_back<'e>(
         (Op::Scatter { combiner, .. }, 0) if adds(combiner) => dy,
         (Op::Scatter { axes, combiner }, _) if adds(combiner) => {
             indexing::transpose_scatter(axes, ty, &starts(axes.len())?, dy)
+        }
+        (Op::Scatter { axes, combiner }, 0) if indexing::replaces(combiner) => {
+            dy.apply(op.clone(), &[starts(axes.len())?, vec![dy.emitter.full(types[axes.len() + 1], 0.0)]].concat())
+        }
+        (Op::Scatter { axes, combiner }, _) if indexing::replaces(combiner) => {
+            indexing::transpose_replacement(axes, ty, &starts(axes.len())?, dy)
         }
 
         (Op::Reduce { axes, combiner }, 0) if adds(combiner) => dy.repeat_along(&ty.shape, axes),

@@ -101,6 +101,7 @@ fn apply(op: &Op, operands: Vec<Array>, types: &[ArrayType]) -> Result<Vec<Array
             control::scan(body, *length, *constants, *carries, *direction, operands, types)?
         }
         Op::Check(check) => check.inspect(&operands[0]).map(|()| operands)?,
+        Op::Call { body, .. } => run(body, operands)?,
         Op::Custom(routine) => routines::custom(routine, &operands, types)?,
         Op::Scatter { axes, combiner } => movement::scatter(operands, axes, combiner)?,
         Op::Reduce { axes, combiner } => fold::reduce(&operands, axes, combiner, types)?,

@@ -3,6 +3,7 @@
 mod attributes;
 mod check;
 mod custom;
+mod derivative;
 mod elementwise;
 mod factorization;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 pub use attributes::{Direction, Dot, Fft, Triangle, WindowAxis};
 pub use check::{Check, Fault};
 pub use custom::{CustomOp, CustomRoutine};
+pub use derivative::Derivative;
 use einloom_core::{Array, ArrayType, Axes, DType, Shape};
 pub use elementwise::{Binary, Comparison, Unary};
 pub use factorization::{Basis, Factorization};
@@ -210,6 +212,13 @@ pub enum Op {
         /// The end from which the steps start.
         direction: Direction,
     },
+    /// Runs the body on the operands. It differs from the body alone only in how it is differentiated.
+    Call {
+        /// From the operands to the results.
+        body: Region,
+        /// How it is differentiated.
+        derivative: Derivative,
+    },
 }
 
 impl Op {
@@ -250,12 +259,18 @@ impl Op {
             Op::While { .. } => "while",
             Op::Case(_) => "case",
             Op::Scan { .. } => "scan",
+            Op::Call { derivative, .. } => derivative.name(),
         }
     }
 
     /// Whether each element of the result depends only on the operands' elements at the same index.
     pub fn is_elementwise(&self) -> bool {
         matches!(self, Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Convert(_) | Op::StopGradient)
+    }
+
+    /// Whether it is a loop, a branch or a call, whose regions work on whole arrays.
+    pub fn is_control(&self) -> bool {
+        matches!(self, Op::While { .. } | Op::Case(_) | Op::Scan { .. } | Op::Call { .. })
     }
 
     /// The regions, in the order of the fields.
@@ -271,6 +286,7 @@ impl Op {
             Op::SelectAndScatter { select, combiner, .. } => vec![select, combiner],
             Op::While { condition, body } => vec![condition, body],
             Op::Case(branches) => branches.iter().collect(),
+            Op::Call { body, derivative } => [body].into_iter().chain(derivative.rule()).collect(),
             _ => Vec::new(),
         }
     }
@@ -289,6 +305,9 @@ impl Op {
             Op::SelectAndScatter { select: first, combiner: second, .. }
             | Op::While { condition: first, body: second } => (*first, *second) = (map(first), map(second)),
             Op::Case(branches) => branches.iter_mut().for_each(|branch| *branch = map(branch)),
+            Op::Call { body, derivative } => {
+                [body].into_iter().chain(derivative.rule_mut()).for_each(|region| *region = map(region));
+            }
             _ => {}
         }
         op

@@ -1,6 +1,7 @@
 //! The identities that simplification uses. Each holds for infinities, NaNs and signed zeros too.
 
 use einloom_core::{Array, ArrayType, Axes, Scalar};
+use rustc_hash::FxHashMap;
 
 use super::prefix;
 use super::simplify::Simplifier;
@@ -24,6 +25,16 @@ impl Simplifier {
                 let mut results = self.share(op.clone(), operands);
                 for carry in (0..operands.len()).filter(|&carry| body.inputs()[carry] == body.outputs()[carry]) {
                     results[carry] = operands[carry];
+                }
+                Some(results)
+            }
+            // A sequence is not stacked again, nor any value twice.
+            &Op::Scan { ref body, constants, carries, .. } => {
+                let mut results = self.share(op.clone(), operands);
+                let sequences = body.inputs().iter().zip(operands.iter().copied()).skip(constants + carries);
+                let mut stacks = FxHashMap::from_iter(sequences);
+                for (result, row) in results.iter_mut().zip(body.outputs()).skip(carries) {
+                    *result = *stacks.entry(row).or_insert(*result);
                 }
                 Some(results)
             }

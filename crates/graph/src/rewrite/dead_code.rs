@@ -2,10 +2,26 @@
 
 use std::sync::Arc;
 
+use crate::marks::{count, either, marked};
 use crate::{Builder, Instruction, Op, Program, ValueId};
 
 pub(super) fn remove(program: &Program) -> Program {
-    restrict(program, &vec![true; program.inputs().len()], &vec![true; program.outputs().len()])
+    program.with_outputs(&vec![true; program.outputs().len()])
+}
+
+impl Program {
+    /// The program with only the marked outputs, and what they need.
+    pub(crate) fn with_outputs(&self, outputs: &[bool]) -> Program {
+        restrict(self, &vec![true; self.inputs().len()], outputs)
+    }
+
+    /// Which inputs an instruction reads, or are outputs.
+    pub(crate) fn inputs_read(&self) -> Vec<bool> {
+        let mut read = vec![false; self.value_count()];
+        let operands = self.instructions().iter().flat_map(|instruction| &instruction.operands);
+        operands.chain(self.outputs()).for_each(|value| read[value.index()] = true);
+        self.inputs().iter().map(|input| read[input.index()]).collect()
+    }
 }
 
 /// The program with only the marked inputs and outputs. Those outputs need no other input.
@@ -41,7 +57,6 @@ fn restrict(program: &Program, inputs: &[bool], outputs: &[bool]) -> Program {
 /// The least instruction that still gives the used results.
 fn narrow(instruction: &Instruction, mut used: Vec<bool>) -> Instruction {
     let region = |program, inputs: &[bool], outputs: &[bool]| Arc::new(restrict(program, inputs, outputs));
-    let count = |marks: &[bool]| marks.iter().filter(|&&mark| mark).count();
     let (op, read) = match &instruction.op {
         Op::While { condition, body } => {
             let roots = either(&used, &needed_inputs(condition, &[true], 0, 0));
@@ -85,12 +100,4 @@ fn needed_inputs(program: &Program, outputs: &[bool], first_carry: usize, carrie
         pending.extend(source[value.index()].into_iter().flat_map(|source| std::mem::take(&mut reads[source])));
     }
     program.inputs().iter().map(|input| needed[input.index()]).collect()
-}
-
-fn marked(values: &[ValueId], marks: &[bool]) -> Vec<ValueId> {
-    values.iter().zip(marks).filter_map(|(&value, &mark)| mark.then_some(value)).collect()
-}
-
-fn either(left: &[bool], right: &[bool]) -> Vec<bool> {
-    left.iter().zip(right).map(|(left, right)| left | right).collect()
 }

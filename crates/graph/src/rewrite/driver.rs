@@ -5,7 +5,7 @@ use einloom_core::{Array, ArrayType};
 use crate::{Builder, Instruction, Op, Program, ValueId, Values};
 
 /// Runs `step` on each instruction and whatever stands for its operands, and gives what stands for the outputs.
-pub(super) fn replay<V: Copy>(
+pub(crate) fn replay<V: Copy>(
     program: &Program,
     inputs: &[V],
     mut step: impl FnMut(&Instruction, &[V]) -> Vec<V>,

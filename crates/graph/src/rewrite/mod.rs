@@ -10,6 +10,7 @@ mod selection;
 mod simplify;
 mod sort;
 
+pub(crate) use driver::replay;
 pub use pairs::split_complex;
 pub use scan::scan_to_while;
 pub use simplify::simplify;

@@ -7,17 +7,28 @@ use rustc_hash::FxHashMap;
 
 use super::dead_code;
 use super::driver::replay;
-use crate::{Builder, Op, Program, ValueId, Values};
+use crate::{Builder, Derivative, Op, Program, Region, ValueId, Values};
 
 /// Longer constants are merged only if they are splats: a hash sees just this many elements, so they could all collide.
 const SHORT_CONSTANT: usize = 16;
 
 /// Removes dead code, common subexpressions, identities and values without elements, and finds prefix folds.
 ///
-/// IEEE special values are kept, and no arithmetic is done on constants. Stop-gradients are dropped, so differentiate first.
+/// IEEE special values are kept, and no arithmetic is done on constants. Stop-gradients and calls are dropped, so
+/// differentiate first.
 pub fn simplify(program: &Program) -> Program {
+    specialise(program, &[])
+}
+
+/// Simplifies a program whose first inputs may be known to be splats.
+fn specialise(program: &Program, splats: &[Option<Scalar>]) -> Program {
     let mut simplifier = Simplifier::default();
-    let inputs = simplifier.builder.inputs(program.input_types());
+    let mut inputs = simplifier.builder.inputs(program.input_types());
+    for (input, splat) in inputs.iter_mut().zip(splats) {
+        if let Some(splat) = *splat {
+            *input = simplifier.emit(Op::Constant(Array::splat(splat, &simplifier.ty(*input).shape)), &[]);
+        }
+    }
     let outputs = simplifier.inline(program, &inputs);
     dead_code::remove(&simplifier.builder.finish(&outputs))
 }
@@ -40,10 +51,29 @@ impl Simplifier {
             if types.iter().all(|ty| ty.shape.contains(&0)) {
                 return types.into_iter().map(|ty| self.zeros(ty)).collect();
             }
-            let op = instruction.op.map_regions(|region| Arc::new(simplify(region)));
+            let fixed = match &instruction.op {
+                Op::Call { body, derivative: Derivative::Recomputation } => return self.isolate(body, operands),
+                Op::Call { body, .. } => return self.inline(body, operands),
+                Op::Scan { constants, .. } => &operands[..*constants],
+                Op::Case(_) => &operands[1..],
+                _ => &[],
+            };
+            let op = instruction.op.map_regions(|region| self.region(region, fixed));
             let results = self.simpler(&op, operands, &types).unwrap_or_else(|| self.share(op, operands));
             results.into_iter().map(|result| self.constant_if_empty(result)).collect()
         })
+    }
+
+    /// Runs `body` as the only branch of a case, where it shares nothing with what is around it, and starts only once
+    /// all of its operands are there.
+    fn isolate(&mut self, body: &Program, operands: &[ValueId]) -> Vec<ValueId> {
+        let index = self.emit(Op::Constant(Scalar::new(0).into()), &[]);
+        self.share(Op::Case(vec![self.region(body, operands)]), &[&[index], operands].concat()).to_vec()
+    }
+
+    /// Simplifies a region whose first inputs are always these values.
+    fn region(&self, region: &Program, fixed: &[ValueId]) -> Region {
+        Arc::new(specialise(region, &Vec::from_iter(fixed.iter().map(|&value| self.splat(value)))))
     }
 
     /// Adds an instruction, unless an equal one is there.

@@ -2,6 +2,7 @@
 
 use einloom_core::{ArrayType, DType, Shape};
 
+use self::regions::{combines, scalar_region};
 use crate::{Dot, Fft, Op, Program, WindowAxis};
 
 /// Operands that a primitive does not take.
@@ -24,6 +25,9 @@ macro_rules! require {
         }
     };
 }
+
+// After the macro, which it uses.
+mod regions;
 
 impl Op {
     /// The results' types for operands of these types.
@@ -69,18 +73,12 @@ fn results(op: &Op, operands: &[&ArrayType]) -> Rule<Vec<ArrayType>> {
         }
         Op::Factor(factorization) => factorization.result_types(operands),
         Op::Custom(routine) => routine.result_types(operands),
-        Op::While { condition, body } => {
-            signature("condition", condition, &owned(operands), &[ArrayType::scalar(DType::Bool)])?;
-            signature("body", body, &owned(operands), &owned(operands))?;
-            Ok(owned(operands))
+        Op::While { condition, body } => regions::repeat(operands, condition, body),
+        Op::Case(branches) => regions::case(operands, branches),
+        Op::Scan { body, length, constants, carries, .. } => {
+            regions::scan(operands, body, *length, *constants, *carries)
         }
-        Op::Case(branches) => {
-            require!(operands.first() == Some(&&ArrayType::scalar(DType::I32)), "the index must be an i32 scalar");
-            let results: Vec<_> = branches.first().ok_or("there is no branch")?.output_types().cloned().collect();
-            branches.iter().try_for_each(|branch| signature("branch", branch, &owned(&operands[1..]), &results))?;
-            Ok(results)
-        }
-        Op::Scan { body, length, constants, carries, .. } => scan(operands, body, *length, *constants, *carries),
+        Op::Call { body, derivative } => regions::call(operands, body, derivative),
         _ => Ok(vec![result(op, operands)?]),
     }
 }
@@ -294,47 +292,6 @@ fn square_matrices(a: &ArrayType) -> Rule<()> {
     require!(matches!(a.shape[..], [.., rows, columns] if rows == columns), "{a} does not end in square matrices");
     require!(a.dtype.is_float() || a.dtype.is_complex(), "is not defined on {a}");
     Ok(())
-}
-
-fn scan(operands: &[&ArrayType], body: &Program, length: usize, fixed: usize, carries: usize) -> Rule<Vec<ArrayType>> {
-    require!(fixed + carries <= operands.len(), "does not take {} operands", operands.len());
-    let (whole, sequences) = operands.split_at(fixed + carries);
-    let mut inputs = owned(whole);
-    for sequence in sequences {
-        require!(sequence.shape.first() == Some(&length), "cannot take {length} steps along {sequence}");
-        inputs.push(sequence.with_shape(&sequence.shape[1..]));
-    }
-    same_types("the body's inputs", inputs.iter(), body.input_types())?;
-    same_types("the body's carries", whole[fixed..].iter().copied(), body.output_types().take(carries))?;
-    let stacked = body.output_types().skip(carries).map(|ty| ty.with_shape([&[length], &ty.shape[..]].concat()));
-    Ok(owned(&whole[fixed..]).into_iter().chain(stacked).collect())
-}
-
-fn combines(combiner: &Program, arrays: &[&ArrayType]) -> Rule<()> {
-    let dtypes = arrays.iter().map(|ty| ty.dtype);
-    scalar_region("combiner", combiner, dtypes.clone().chain(dtypes.clone()), dtypes)
-}
-
-fn scalar_region(
-    role: &str,
-    region: &Program,
-    inputs: impl IntoIterator<Item = DType>,
-    outputs: impl IntoIterator<Item = DType>,
-) -> Rule<()> {
-    let inputs: Vec<_> = inputs.into_iter().map(ArrayType::scalar).collect();
-    signature(role, region, &inputs, &outputs.into_iter().map(ArrayType::scalar).collect::<Vec<_>>())?;
-    for instruction in region.instructions() {
-        let (op, scalar) =
-            (&instruction.op, instruction.results.iter().all(|&value| region.ty(value).shape.is_empty()));
-        let allowed = op.is_elementwise() || matches!(op, Op::Constant(_) | Op::Bitcast(_));
-        require!(allowed && scalar, "the {role} may only hold elementwise ops on scalars, but holds {}", op.name());
-    }
-    Ok(())
-}
-
-fn signature(role: &str, region: &Program, inputs: &[ArrayType], outputs: &[ArrayType]) -> Rule<()> {
-    same_types(format_args!("the {role}'s inputs"), inputs.iter(), region.input_types())?;
-    same_types(format_args!("the {role}'s results"), outputs.iter(), region.output_types())
 }
 
 fn same_types<'a>(
