@@ -75,7 +75,11 @@ pub use ops::{
 pub use profile::{KernelProfile, Profile};
 pub use random::Key;
 pub use tensor::{GridOrder, Tensor};
-pub use transform::{Jit, JitMut, Precompiled, PrecompiledMut, grad, jit, jit_mut, value_and_grad};
+pub use transform::{
+    Along, Jit, JitMut, Precompiled, PrecompiledMut, associative_scan, checkpoint, cond, custom_jvp, custom_vjp,
+    for_loop, grad, hessian, jacobian, jacobian_forward, jit, jit_mut, jvp, scan, scan_reverse, stop_gradient, switch,
+    unfold, value_and_grad, value_and_grad_mut, vjp, vmap, vmap_along, while_loop,
+};
 pub use tree::{Path, Role, Static, Tree, Visitor};
 
 /// What most programs need.
@@ -83,6 +87,9 @@ pub mod prelude {
     pub use crate::nn::{Conv2d, Linear, cross_entropy};
     pub use crate::optim::Adam;
     pub use crate::{
-        ConvOptions, DType, Key, Padding, Shape, Tensor, Tree, Window, grad, ix, jit, jit_mut, keep, value_and_grad,
+        ConvOptions, DType, Key, Padding, Shape, Tensor, Tree, Window, associative_scan, checkpoint, cond, custom_jvp,
+        custom_vjp, for_loop, grad, hessian, ix, jacobian, jacobian_forward, jit, jit_mut, jvp, keep, scan,
+        scan_reverse, stop_gradient, switch, unfold, value_and_grad, value_and_grad_mut, vjp, vmap, vmap_along,
+        while_loop,
     };
 }

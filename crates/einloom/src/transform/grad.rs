@@ -1,16 +1,12 @@
 //! Gradients of closures over trees.
 
-use std::panic::Location;
-
 use einloom_graph::autodiff;
 
-use crate::error::misuse_at;
-use crate::tensor::graph::{Scalars, replay};
-use crate::tensor::tracing::Trace;
+use super::traced::{Caller, Traced, refill_marked};
 use crate::tree::{refill, trained};
 use crate::{Tensor, Tree};
 
-/// The function that gives the gradient of `function`, which must return a float scalar.
+/// The function that gives the gradient of `function`, which must return a real float scalar.
 ///
 /// The gradient has the argument's type, with zeros for state and for leaves that are not floats. It is lazy, and can
 /// be differentiated again.
@@ -26,43 +22,79 @@ use crate::{Tensor, Tree};
 /// ```
 #[track_caller]
 pub fn grad<T: Tree>(function: impl Fn(&T) -> Tensor) -> impl Fn(&T) -> T {
-    let both = value_and_grad(function);
-    move |argument| both(argument).1
+    let caller = Caller::of("grad");
+    move |argument| differentiate(caller, argument, &function).1
 }
 
-/// As [`grad`], but the returned function gives the value too.
+/// As [`grad`], but the returned function gives the result too.
+///
+/// The result may be any tree, such as `(loss, predictions)`. Its first leaf is differentiated.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// let loss_and_peak = |x: &Tensor| ((x * x).sum(..), x.argmax(0));
+/// let ((loss, peak), gradient) = value_and_grad(loss_and_peak)(&Tensor::from([1.0f32, 3.0]));
+/// assert_eq!((loss.item::<f32>()?, peak.item::<i32>()?), (10.0, 1));
+/// assert_eq!(gradient.to_vec::<f32>()?, [2.0, 6.0]);
+/// # Ok::<(), einloom::Error>(())
+/// ```
 #[track_caller]
-pub fn value_and_grad<T: Tree>(function: impl Fn(&T) -> Tensor) -> impl Fn(&T) -> (Tensor, T) {
-    let caller = Location::caller();
+pub fn value_and_grad<T: Tree, R: Tree>(function: impl Fn(&T) -> R) -> impl Fn(&T) -> (R, T) {
+    let caller = Caller::of("grad");
+    move |argument| differentiate(caller, argument, &function)
+}
+
+/// As [`value_and_grad`], for a function that also updates its argument, as a layer does its running statistics.
+///
+/// What it writes is written back. The gradient is taken at the values from before.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// #[derive(Clone, Tree)]
+/// struct Counting { weight: Tensor, #[tree(state)] calls: Tensor }
+///
+/// let mut model = Counting { weight: Tensor::scalar(3.0f32), calls: Tensor::scalar(0) };
+/// let (_, gradients) = value_and_grad_mut(|model: &mut Counting| {
+///     model.calls += 1;
+///     &model.weight * &model.weight
+/// })(&mut model);
+/// assert_eq!((gradients.weight.item::<f32>()?, model.calls.item::<i32>()?), (6.0, 1));
+/// # Ok::<(), einloom::Error>(())
+/// ```
+#[track_caller]
+pub fn value_and_grad_mut<T: Tree, R: Tree>(function: impl Fn(&mut T) -> R) -> impl Fn(&mut T) -> (R, T) {
+    let caller = Caller::of("grad");
     move |argument| {
-        let (leaves, trained) = (argument.leaves(), trained(argument));
-        let traced = |stand_ins: Vec<Tensor>| function(&refill(argument, &mut stand_ins.into_iter()));
-        let (value, gradients) = differentiate(caller, &leaves, &trained, &traced);
-        (value, refill(argument, &mut gradients.into_iter()))
+        let ((result, updated), gradient) = differentiate(caller, argument, |before| {
+            let mut after = before.clone();
+            let result = function(&mut after);
+            if result.leaves().is_empty() {
+                caller.misuse(NO_RESULT);
+            }
+            (result, after)
+        });
+        *argument = updated;
+        (result, gradient)
     }
 }
 
-fn differentiate(
-    caller: &Location<'_>,
-    leaves: &[&Tensor],
-    trained: &[bool],
-    function: &dyn Fn(Vec<Tensor>) -> Tensor,
-) -> (Tensor, Vec<Tensor>) {
-    let mut trace = Trace::start();
-    let value = function(leaves.iter().map(|leaf| trace.placeholder(leaf)).collect());
-    if value.rank() != 0 || !value.dtype().is_float() {
-        misuse_at(caller, "grad", format_args!("the function must return a float scalar, not {}", value.ty()));
-    }
-    let (program, captured) = trace.finish(&[&value], Scalars::Arguments);
-    let active = [trained, &vec![false; captured.len()]].concat();
-    let reverse = autodiff::vjp(&program, &active, &[true]).unwrap_or_else(|error| misuse_at(caller, "grad", error));
+const NO_RESULT: &str = "the function must return a float scalar, but returns no tensor";
 
-    let arguments = leaves.iter().copied().cloned().chain(captured).chain([value.literal(1.0)]).collect();
-    let mut results = replay(&reverse, arguments).into_iter();
-    let mut next = || results.next().expect("there is the value, and a gradient for each trained leaf");
-    let value = next();
-    (
-        value,
-        leaves.iter().zip(trained).map(|(leaf, &trained)| if trained { next() } else { leaf.zeros_like() }).collect(),
-    )
+pub(super) fn differentiate<T: Tree, R: Tree>(caller: Caller, argument: &T, function: impl FnOnce(&T) -> R) -> (R, T) {
+    let (traced, result) = Traced::new(argument, function);
+    let (leaves, trained) = (result.leaves(), trained(argument));
+    let value = leaves.first().unwrap_or_else(|| caller.misuse(NO_RESULT));
+    if value.rank() != 0 || !value.dtype().is_float() {
+        caller.misuse(format_args!("the function must return a float scalar, not {}", value.ty()));
+    }
+    let wanted = Vec::from_iter((0..leaves.len()).map(|leaf| leaf == 0));
+    let reverse = autodiff::vjp(&traced.program, &traced.marks(trained.clone()), &wanted);
+    let mut outputs =
+        traced.run(&reverse.unwrap_or_else(|error| caller.misuse(error)), argument, vec![value.literal(1.0)]);
+    (refill(&result, &mut outputs), refill_marked(argument, &trained, &mut outputs))
+}
+
+/// The same values, through which no gradient flows.
+pub fn stop_gradient<T: Tree>(tree: &T) -> T {
+    tree.map(Tensor::stop_gradient)
 }

@@ -8,5 +8,6 @@ mod random;
 mod routines;
 mod scalars;
 mod simplify;
+mod transforms;
 mod typing;
 mod views;
