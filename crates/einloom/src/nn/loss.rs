@@ -1,7 +1,6 @@
 //! Losses.
 
 use crate::error::require;
-use crate::ops::index_dtype;
 use crate::{DType, Tensor};
 
 /// The mean negative log-probability of integer `labels` of `(...)`, under `logits` of `(..., classes)`.
@@ -15,8 +14,7 @@ pub fn cross_entropy(logits: &Tensor, labels: &Tensor) -> Tensor {
     require!(OP, fits, "logits of {} need a label for each row of classes, not {}", logits.shape(), labels.shape());
     let ((logits, dtype), classes) = (logits.widened(), logits.size(-1));
     // A mask fuses with the softmax, in both passes, where a gather and its scatter would not.
-    let labels = labels.cast(if labels.dtype().size() < 8 { index_dtype(classes) } else { DType::I64 });
-    let is_label = Tensor::arange(classes, labels.dtype()).eq(labels.unsqueeze(-1));
+    let (is_label, labels) = (labels.one_hot(classes, DType::Bool), labels.as_labels(classes));
     let likelihoods = is_label.select(logits.log_softmax(-1), logits.literal(0.0)).sum(-1);
     let known = labels.ge(labels.literal(0.0)) & labels.lt(labels.literal(classes as f64));
     -known.select(likelihoods, logits.literal(f64::NAN)).mean(..).cast(dtype)

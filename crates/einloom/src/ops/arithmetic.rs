@@ -105,6 +105,7 @@ pub(super) fn real_floats(name: &str, left: Value, right: Value) -> [Tensor; 2] 
     operands.map(|operand| operand.inexact())
 }
 
+#[track_caller]
 fn hypot(operands: [Tensor; 2]) -> Tensor {
     let [(x, dtype), (y, _)] = operands.map(|operand| operand.widened());
     // The scale cancels out, and so needs no gradient.
@@ -114,11 +115,13 @@ fn hypot(operands: [Tensor; 2]) -> Tensor {
     (x.is_infinite() | y.is_infinite()).select(x.literal(f64::INFINITY), length).cast(dtype)
 }
 
+#[track_caller]
 fn logaddexp(operands: [Tensor; 2]) -> Tensor {
     let [(x, dtype), (y, _)] = operands.map(|operand| operand.widened());
     // Unlike `maximum` and `abs`, one choice of order keeps every derivative right at a tie.
     let ordered = x.gt(&y);
     let (high, low) = (ordered.select(&x, &y), ordered.select(&y, &x));
-    let gap = (x.eq(&y) & x.is_infinite()).select(x.literal(0.0), low - &high);
+    let (level, zero) = (x.eq(&y) & x.is_infinite(), x.literal(0.0));
+    let gap = level.select(&zero, low) - level.select(&zero, &high);
     (high + gap.exp().log1p()).cast(dtype)
 }

@@ -44,14 +44,14 @@ impl Tensor {
 
     /// Where an element, or either of its parts, is infinite.
     pub fn is_infinite(&self) -> Tensor {
-        let infinite = |x: Tensor| x.abs().eq(x.literal(f64::INFINITY));
+        let infinite = |x: Tensor| x.eq(x.literal(f64::INFINITY)) | x.eq(x.literal(f64::NEG_INFINITY));
         if self.dtype().is_complex() { infinite(self.real()) | infinite(self.imag()) } else { infinite(self.inexact()) }
     }
 
     /// Where an element is neither infinite nor NaN.
     pub fn is_finite(&self) -> Tensor {
-        let x = self.inexact();
-        (&x * x.literal(0.0)).eq(x.literal(0.0))
+        let finite = |x: Tensor| x.lt(x.literal(f64::INFINITY)) & x.gt(x.literal(f64::NEG_INFINITY));
+        if self.dtype().is_complex() { finite(self.real()) & finite(self.imag()) } else { finite(self.inexact()) }
     }
 
     /// Where the sign bit is set, as it is in `-0.0` and in some NaNs.

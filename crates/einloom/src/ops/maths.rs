@@ -7,6 +7,9 @@ use einloom_graph::{Binary, Op, Unary};
 use super::{Over, keep};
 use crate::Tensor;
 
+/// Rounding moves a logarithm by less than this. A subnormal number may equal a rounded power and yet be further off.
+const NEARLY_WHOLE: f64 = 1e-4;
+
 macro_rules! functions {
     ($($method:ident $function:ident $doc:literal;)*) => {$(
         #[doc = $doc]
@@ -60,22 +63,26 @@ impl Tensor {
     }
 
     /// The logarithm to base 2, which is exact for the powers of 2.
+    #[track_caller]
     pub fn log2(&self) -> Tensor {
         self.log_to_base(2.0)
     }
 
     /// The logarithm to base 10, which is exact for the powers of 10.
+    #[track_caller]
     pub fn log10(&self) -> Tensor {
         self.log_to_base(10.0)
     }
 
     /// `1 / x`.
+    #[track_caller]
     pub fn recip(&self) -> Tensor {
         let x = self.inexact();
         x.literal(1.0) / x
     }
 
     /// `x * x`.
+    #[track_caller]
     pub fn square(&self) -> Tensor {
         self * self
     }
@@ -87,6 +94,7 @@ impl Tensor {
     }
 
     /// `x * sigmoid(x)`.
+    #[track_caller]
     pub fn silu(&self) -> Tensor {
         self * self.sigmoid()
     }
@@ -99,12 +107,14 @@ impl Tensor {
     }
 
     /// The approximation of [`gelu`](Tensor::gelu) by a hyperbolic tangent.
+    #[track_caller]
     pub fn gelu_tanh(&self) -> Tensor {
         let (x, dtype) = self.widened();
         let inner = (&x + x.square() * &x * x.literal(0.044715)) * x.literal(FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
         (&x * x.literal(0.5) * (inner.tanh() + x.literal(1.0))).cast(dtype)
     }
 
+    #[track_caller]
     fn log_to_base(&self, base: f64) -> Tensor {
         let (x, dtype) = self.widened();
         let quotient = x.log().map_parts(|part| part / part.literal(base.ln()));
@@ -112,9 +122,10 @@ impl Tensor {
             return quotient;
         }
         // The quotient may miss a whole number by a rounding, which `floor` or `ceil` would make an error of one.
-        let whole = quotient.round();
-        let miss = &whole - &quotient;
-        let is_power = x.literal(base).pow(whole).eq(&x) & miss.abs().lt(x.literal(1e-4));
+        let finite = quotient.is_finite().select(&quotient, x.literal(0.0));
+        let whole = finite.round();
+        let miss = &whole - finite;
+        let is_power = x.literal(base).pow(whole).eq(&x) & miss.abs().lt(x.literal(NEARLY_WHOLE));
         (quotient + is_power.select(miss, x.literal(0.0)).stop_gradient()).cast(dtype)
     }
 }

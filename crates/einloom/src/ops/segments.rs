@@ -58,8 +58,12 @@ impl Tensor {
     pub fn one_hot(&self, classes: usize, dtype: DType) -> Tensor {
         require!("one_hot", self.dtype().is_integer(), "the labels must be integers, not {}", self.ty());
         ArrayType::new(dtype, [self.shape(), &[classes][..]].concat()).checked_bytes().or_misuse("one_hot");
-        // A cast to a signed dtype may wrap, but only a label that is no class, and only to a negative one.
-        let wide = if self.dtype().size() == 8 { DType::I64 } else { index_dtype(classes) };
-        Tensor::arange(classes, wide).eq(self.cast(wide).unsqueeze(-1)).cast(dtype)
+        let labels = self.as_labels(classes);
+        Tensor::arange(classes, labels.dtype()).eq(labels.unsqueeze(-1)).cast(dtype)
+    }
+
+    /// These labels in a signed dtype that holds every class. One that wraps on the way turns negative, so is no class.
+    pub(crate) fn as_labels(&self, classes: usize) -> Tensor {
+        self.cast(if self.dtype().size() < 8 { index_dtype(classes) } else { DType::I64 })
     }
 }

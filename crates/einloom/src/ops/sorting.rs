@@ -109,9 +109,10 @@ impl Tensor {
         if !self.dtype().is_float() {
             return self.clone();
         }
-        let magnitude = self.abs().signed_bits();
-        let greatest = Tensor::constant(Scalar::highest(magnitude.dtype()));
-        self.is_nan().select(greatest, self.lt(self.literal(0.0)).select(-&magnitude, &magnitude))
+        let bits = self.signed_bits();
+        let greatest = Tensor::constant(Scalar::highest(bits.dtype()));
+        let magnitude = &bits & &greatest;
+        self.is_nan().select(greatest, bits.lt(bits.literal(0.0)).select(-&magnitude, &magnitude))
     }
 
     /// A float's bits, as the signed integer of its width.

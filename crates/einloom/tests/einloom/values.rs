@@ -3,6 +3,7 @@
 use einloom::nn::{AttentionOptions, attention};
 use einloom::prelude::*;
 use einloom::primitive::{Op, try_apply};
+use einloom::settings::Settings;
 use einloom::stablehlo::Function;
 use einloom::{bf16, f16};
 
@@ -137,6 +138,29 @@ fn a_large_mean_does_not_swamp_a_small_spread() {
         let layer_norm = |x: &Tensor| (x - x.mean(keep(-1))) * (x.variance(keep(-1)) + 1e-5).rsqrt();
         check(x, layer_norm, &[-1.224_735_7, 0., 1.224_735_7].repeat(times));
     }
+}
+
+#[test]
+fn no_op_makes_a_nan_on_its_way_to_a_number() {
+    let ops = |[x, y]: &[Tensor; 2]| {
+        let elementwise = [x.hypot(y), x.logaddexp(y), x.abs().log2(), x.floor_div(x.is_finite()), x.trunc()];
+        let blind = attention(
+            &counting([4, 1]),
+            &counting([1, 1]),
+            &counting([1, 1]),
+            &AttentionOptions::new().mask(&x.gt(0).unsqueeze(1)),
+        );
+        let others =
+            [x.cumlogsumexp(0), x.unsqueeze(1).logsumexp(1), (x.is_finite() | y.is_infinite()), blind.squeeze(1)];
+        Tensor::stack(elementwise.iter().chain(&others), 0)
+    };
+    let inputs = [[-INF, INF, 0., 0.], [-INF, INF, 0., INF]].map(floats);
+    let unchecked = elements(&ops(&inputs));
+    assert!(!unchecked.iter().any(|value| value.is_nan()));
+    Settings::new().check(true).scope(|| {
+        check(inputs, ops, &unchecked);
+        check(floats([NAN, 1.]), |x| x.is_finite().select(x, x.argsort(0)), &[1, 1]);
+    });
 }
 
 #[test]
