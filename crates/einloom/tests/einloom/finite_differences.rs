@@ -21,11 +21,12 @@ impl Dice {
     }
 }
 
-/// Compares derivatives along random directions, to second order and on each device, with central differences.
+/// Compares derivatives along random directions, to second order, in both modes and on each device, with central
+/// differences.
 pub fn check_derivatives(name: &str, dice: &mut Dice, inputs: Vec<Tensor>, function: impl Fn(&[Tensor]) -> Tensor) {
     const STEP: f64 = 1e-6;
     let weights = dice.tensor(function(&inputs).shape());
-    let [first, second] = [(); 2].map(|()| inputs.map(|input| dice.tensor(input.shape())));
+    let [first, second] = [(); 2].map(|()| inputs.map(|input| dice.tensor(input.shape()).cast(input.dtype())));
     let along = |direction: &[Tensor], gradient: Vec<Tensor>| {
         gradient.iter().zip(direction).map(|(part, step)| (part * step).sum(..)).reduce(|a, b| a + b).unwrap()
     };
@@ -41,12 +42,20 @@ pub fn check_derivatives(name: &str, dice: &mut Dice, inputs: Vec<Tensor>, funct
         (above - below) / (2.0 * STEP)
     };
     let estimates = on_reference(|| [difference(&value, &first), difference(&slope, &second)]);
+    let forward_slope = |inputs: &Vec<Tensor>| jvp(value, inputs, &first).1;
+    let derivatives = jit(|inputs| {
+        [[slope(inputs), along(&second, grad(slope)(inputs))], <[_; 2]>::from(jvp(forward_slope, inputs, &second))]
+    });
     on_each_device(|| {
-        let exact = jit(|inputs| [slope(inputs), along(&second, grad(slope)(inputs))]).call(&inputs).unwrap();
-        for (order, (exact, estimate)) in (1..).zip(exact.iter().zip(estimates)) {
-            let (exact, device) = (elements(exact)[0], settings::device().unwrap());
-            let close = (exact - estimate).abs() <= 1e-6 * (1.0 + exact.abs());
-            assert!(close, "{name} on {device}: derivative {order} is {exact}, not {estimate}, at {inputs:?}");
+        for (mode, exact) in ["reverse", "forward"].into_iter().zip(derivatives.call(&inputs).unwrap()) {
+            for (order, (exact, estimate)) in (1..).zip(exact.iter().zip(estimates)) {
+                let (exact, device) = (on_reference(|| elements(exact))[0], settings::device().unwrap());
+                let close = (exact - estimate).abs() <= 1e-6 * (1.0 + exact.abs());
+                assert!(
+                    close,
+                    "{name} on {device}: {mode} derivative {order} is {exact}, not {estimate}, at {inputs:?}"
+                );
+            }
         }
     });
 }

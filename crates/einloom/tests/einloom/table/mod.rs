@@ -19,6 +19,11 @@ macro_rules! table {
         fn derivatives_match_finite_differences() {
             super::run(module_path!(), rows(), super::properties::derivatives);
         }
+
+        #[test]
+        fn vmap_matches_a_loop() {
+            super::run(module_path!(), rows(), super::properties::mapping);
+        }
     };
 }
 

@@ -41,6 +41,42 @@ pub fn derivatives(row: &Row, case: &Case) {
     });
 }
 
+/// `vmap` gives what a loop does: over the last axis of all operands on each device, and over the first of each alone.
+pub fn mapping(row: &Row, case: &Case) {
+    let arity = case.inputs.len();
+    let compare = |mapped: &[usize], axis: isize| {
+        let function = |given: &Vec<Tensor>| {
+            let mut operands = case.inputs.clone();
+            mapped.iter().zip(given).for_each(|(&position, operand)| operands[position] = operand.clone());
+            (row.function)(&operands)
+        };
+        let (batches, expected) = on_reference(|| {
+            let examples = VARIATIONS.map(|vary| Vec::from_iter(mapped.iter().map(|&at| vary(&case.inputs[at]))));
+            (stacked(&examples, axis), stacked(&examples.each_ref().map(function), 0))
+        });
+        assert_agree(row, &jit(vmap_along(function, axis, 0)).call(&batches).unwrap(), &expected);
+    };
+    if row.traceable && arity > 0 {
+        on_each_device(|| compare(&Vec::from_iter(0..arity), -1));
+        on_reference(|| (0..arity).for_each(|position| compare(&[position], 0)));
+    }
+}
+
+/// Ways to make other examples from an operand. They keep indices in range, and matrices positive definite.
+const VARIATIONS: [fn(&Tensor) -> Tensor; 3] = [
+    Tensor::clone,
+    |x| x.flip(..),
+    |x| if x.dtype().real().is_float() { x * 0.75 } else { x.flatten(0).roll(1, 0).reshape(x.shape()) },
+];
+
+/// The examples' first tensors stacked, then their second ones, and so on.
+fn stacked(examples: &[Vec<Tensor>], axis: isize) -> Vec<Tensor> {
+    let stack = |at: usize| Tensor::stack(examples.iter().map(|example| &example[at]), axis);
+    let stacks = Vec::from_iter((0..examples[0].len()).map(stack));
+    stacks.evaluate_all().unwrap();
+    stacks
+}
+
 fn parts(x: &Tensor) -> Vec<Tensor> {
     let part = |part| apply(&Op::Unary(part), std::slice::from_ref(x));
     if x.dtype().is_complex() { vec![part(Unary::Real), part(Unary::Imag)] } else { vec![x.clone()] }
