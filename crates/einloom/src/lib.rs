@@ -72,6 +72,7 @@ pub use ops::{
     At, AtMut, ConvOptions, FloatInfo, Index, IndexEntry, IntegerInfo, Operand, Over, PadMode, Side, Unique, can_cast,
     finfo, iinfo, keep, result_type,
 };
+pub use ops::{Einsum, Reduction, einsum};
 pub use profile::{KernelProfile, Profile};
 pub use random::Key;
 pub use tensor::{GridOrder, Tensor};
@@ -88,7 +89,7 @@ pub mod prelude {
     pub use crate::optim::Adam;
     pub use crate::{
         ConvOptions, DType, Key, Padding, Shape, Tensor, Tree, Window, associative_scan, checkpoint, cond, custom_jvp,
-        custom_vjp, for_loop, grad, hessian, ix, jacobian, jacobian_forward, jit, jit_mut, jvp, keep, scan,
+        custom_vjp, einsum, for_loop, grad, hessian, ix, jacobian, jacobian_forward, jit, jit_mut, jvp, keep, scan,
         scan_reverse, stop_gradient, switch, unfold, value_and_grad, value_and_grad_mut, vjp, vmap, vmap_along,
         while_loop,
     };

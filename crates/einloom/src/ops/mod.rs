@@ -6,6 +6,7 @@ mod convolution;
 mod cumulative;
 mod division;
 mod dtypes;
+mod einsum;
 mod floats;
 mod indexing;
 mod joining;
@@ -24,6 +25,7 @@ mod views;
 
 pub use convolution::ConvOptions;
 pub use dtypes::{FloatInfo, IntegerInfo, can_cast, finfo, iinfo};
+pub use einsum::{Einsum, Reduction, einsum};
 pub(crate) use indexing::index_dtype;
 pub use indexing::{At, AtMut, Index, IndexEntry};
 pub use padding::PadMode;

@@ -4,6 +4,7 @@ mod checks;
 mod debugging;
 mod derivatives;
 mod dtypes;
+mod einsum;
 mod files;
 mod finite_differences;
 mod gradient_state;
