@@ -12,7 +12,10 @@ pub(super) fn plan(operands: &[Labels], result: Labels, extents: &[usize]) -> Ve
     match operands.len() {
         2 => vec![[0, 1]],
         ..=MAX_OPTIMAL => optimal(operands, result, extents),
-        _ => greedy(operands, result, extents),
+        _ => {
+            let plans = [Greed::Shrinking, Greed::Cheapest].map(|greed| greedy(operands, result, extents, greed));
+            plans.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are two plans").1
+        }
     }
 }
 
@@ -60,10 +63,19 @@ fn optimal(operands: &[Labels], result: Labels, extents: &[usize]) -> Vec<[usize
     pairs
 }
 
-/// Always multiplies the two that shrink the most, and leaves outer products to the end.
-fn greedy(operands: &[Labels], result: Labels, extents: &[usize]) -> Vec<[usize; 2]> {
+/// Which pair a greedy search multiplies next.
+#[derive(Clone, Copy)]
+enum Greed {
+    /// The one that saves the most elements, which suits networks.
+    Shrinking,
+    /// The one that takes the fewest multiplications, which suits chains.
+    Cheapest,
+}
+
+/// An order that leaves outer products to the end, after its cost.
+fn greedy(operands: &[Labels], result: Labels, extents: &[usize], greed: Greed) -> (f64, Vec<[usize; 2]>) {
     let mut live = Vec::from_iter(operands.iter().copied().enumerate());
-    let mut pairs = Vec::new();
+    let (mut cost, mut pairs) = (0.0, Vec::new());
     while live.len() > 1 {
         // The labels that at least one, two and three of the factors and the result hold.
         let [mut once, mut twice, mut thrice] = [result, Labels::default(), Labels::default()];
@@ -75,12 +87,17 @@ fn greedy(operands: &[Labels], result: Labels, extents: &[usize]) -> Vec<[usize;
         let candidates = (0..live.len()).flat_map(|right| (0..right).map(move |left| (left, right)));
         let weighed = candidates.map(|(left, right)| {
             let (a, b) = (live[left].1, live[right].1);
-            ((a & b).is_empty(), product(a, b).size(extents) - sizes[left] - sizes[right], left, right)
+            let weight = match greed {
+                Greed::Shrinking => product(a, b).size(extents) - sizes[left] - sizes[right],
+                Greed::Cheapest => ((a | b) & twice).size(extents),
+            };
+            ((a & b).is_empty(), weight, left, right)
         });
         let (.., left, right) = weighed.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).expect("two are left");
         let (right, left) = (live.remove(right), live.remove(left));
         live.push((operands.len() + pairs.len(), product(left.1, right.1)));
         pairs.push([left.0, right.0]);
+        cost += ((left.1 | right.1) & twice).size(extents);
     }
-    pairs
+    (cost, pairs)
 }

@@ -1,6 +1,6 @@
 //! An index, resolved against a tensor: a window of it for each position of the index tensors.
 
-use einloom_core::{Axes, DType, Shape};
+use einloom_core::{Axes, DType, Scalar, Shape};
 use einloom_graph::{Op, Region};
 
 use super::index::{Entry, Index, Run};
@@ -241,18 +241,15 @@ fn where_true(op: &str, mask: &Tensor) -> (usize, Vec<Tensor>) {
              `x.at(mask).set(scalar)`, or index outside the transform ({error})"
         )
     };
-    let flags = mask.to_vec::<bool>().map_err(advice).or_misuse(op);
-    let found = Vec::from_iter((0..).zip(flags).filter_map(|(position, flag): (i64, _)| flag.then_some(position)));
-    let along = |(&extent, stride): (&usize, usize)| {
-        let indices = Vec::from_iter(found.iter().map(|position| position / stride as i64 % extent as i64));
-        Tensor::from(indices)
-    };
-    (found.len(), mask.shape().iter().zip(mask.shape().strides()).map(along).collect())
+    mask.evaluate().map_err(advice).or_misuse(op);
+    // One more axis gives even a scalar something to count along.
+    let mut indices = mask.unsqueeze(0).nonzero().or_misuse(op);
+    (indices.remove(0).numel(), indices)
 }
 
 /// A position along an axis, as an argument of the program, so that a loop over positions compiles once.
 fn position(position: usize, extent: usize) -> Tensor {
-    Tensor::from_array(einloom_core::Scalar::from_integer(index_dtype(extent), position as i128).into())
+    Tensor::from_array(Scalar::from_integer(index_dtype(extent), position as i128).into())
 }
 
 /// Exchanges the first `leading` axes, as a block, with the `following` ones.

@@ -31,7 +31,9 @@ mod fixture;
 mod properties;
 
 mod creation;
+mod einsum;
 mod elementwise;
+mod indexing;
 mod manipulation;
 mod reductions;
 mod sorting;
