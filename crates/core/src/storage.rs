@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::alloc;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use crate::ShapeError;
+use crate::{Element, ShapeError};
 
 /// The sizes of block worth keeping for reuse: the allocator recycles smaller ones by itself.
 const SPARE_SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=SPARE_BYTES;
@@ -27,7 +28,8 @@ pub enum AllocationError {
     Shape(#[from] ShapeError),
 }
 
-/// A run of bytes, aligned to a cache line. It starts as zeros, and takes no memory until it is used.
+/// A run of bytes. Unless it is adopted, it is aligned to a cache line, starts as zeros, and takes no memory until it
+/// is used.
 #[derive(Debug)]
 pub struct Storage {
     len: usize,
@@ -53,6 +55,17 @@ impl Storage {
         };
         let block = recycles.then(reuse).flatten().map_or_else(|| Block::zeroed(len), Ok)?;
         Ok(Storage { len, block: block.into(), recycles })
+    }
+
+    /// The memory of `elements`, without a copy. It is aligned only as they are, which is all that kernels need.
+    pub fn adopt<T: Element>(elements: Vec<T>) -> Storage {
+        if elements.is_empty() {
+            return Storage::zeros(0);
+        }
+        let mut elements = ManuallyDrop::new(elements);
+        let layout = alloc::Layout::array::<T>(elements.capacity()).expect("the vector was allocated with it");
+        let base = NonNull::new(elements.as_mut_ptr().cast()).expect("a vector's pointer is never null");
+        Storage { len: size_of::<T>() * elements.len(), block: Block { base, layout, skip: 0 }.into(), recycles: false }
     }
 
     /// The size in bytes.
@@ -107,6 +120,8 @@ impl Drop for Storage {
 struct Block {
     base: NonNull<u8>,
     layout: alloc::Layout,
+    /// The bytes before the start.
+    skip: usize,
 }
 
 // SAFETY: a block owns its memory, like a `Box<[u8]>`.
@@ -120,21 +135,22 @@ impl Block {
         let layout = alloc::Layout::array::<u8>(len.saturating_add(Storage::ALIGNMENT)).map_err(|_| refused())?;
         // SAFETY: the layout's size is at least `Storage::ALIGNMENT`, so not zero.
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refused)?;
-        Ok(Block { base, layout })
+        Ok(Block { base, layout, skip: base.addr().get().wrapping_neg() % Storage::ALIGNMENT })
     }
 
+    /// What was asked of [`zeroed`](Block::zeroed).
     fn len(&self) -> usize {
         self.layout.size() - Storage::ALIGNMENT
     }
 
     fn start(&self) -> *mut u8 {
-        self.base.as_ptr().map_addr(|address| address.next_multiple_of(Storage::ALIGNMENT))
+        self.base.as_ptr().wrapping_add(self.skip)
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: `base` came from the global allocator with this layout.
+        // SAFETY: `base` came from the global allocator with this layout, directly or as a vector's buffer.
         unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) }
     }
 }

@@ -43,6 +43,7 @@ extern crate self as einloom;
 
 mod backend;
 mod buckets;
+mod convert;
 pub mod data;
 mod error;
 pub mod io;
@@ -50,6 +51,7 @@ pub mod nn;
 mod ops;
 pub mod optim;
 pub mod primitive;
+mod printing;
 mod profile;
 mod random;
 pub mod stablehlo;
@@ -61,7 +63,7 @@ pub mod tuning;
 pub use backend::compilations;
 pub use buckets::Buckets;
 pub use einloom_core::{
-    ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Padding, ParseTypeError,
+    ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Nested, Padding, ParseTypeError,
     PerAxis, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window, WindowError, bf16, cdiv, f16, quiet,
     settings,
 };

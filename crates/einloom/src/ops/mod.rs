@@ -29,6 +29,7 @@ pub use einsum::{Einsum, Reduction, einsum};
 pub(crate) use indexing::index_dtype;
 pub use indexing::{At, AtMut, Index, IndexEntry};
 pub use padding::PadMode;
+pub(crate) use promotion::as_tensor;
 pub use promotion::{Operand, result_type};
 pub use reductions::{Over, keep};
 pub use sets::Unique;

@@ -46,6 +46,14 @@ pub(super) mod sealed {
     }
 }
 
+/// An operand on its own. A Rust scalar keeps its type.
+pub(crate) fn as_tensor(operand: impl Operand) -> Tensor {
+    match operand.value() {
+        Value::Tensor(tensor) => tensor,
+        Value::Scalar(scalar) => Tensor::from_array(scalar.into()),
+    }
+}
+
 /// The operands in their common dtype and broadcast shape.
 #[track_caller]
 pub(super) fn unify(op: &str, left: Value, right: Value) -> [Tensor; 2] {

@@ -1,28 +1,28 @@
 //! Counter-based random numbers: Threefry-2x32 with 20 rounds, used as JAX uses it.
 
-use std::f64::consts::SQRT_2;
+mod distributions;
 
 use einloom_core::{DType, Scalar, Shape};
 
 use crate::error::{OrMisuse, require};
-use crate::ops::index_dtype;
-use crate::{Tensor, Tree};
+use crate::ops::as_tensor;
+use crate::{Operand, Tensor, Tree};
 
 /// The source of random numbers. A key always gives the same ones, so [`split`](Key::split) it for each use.
 ///
-/// Keys, bits, uniforms and permutations are bit for bit those of JAX. A key is a [`Tree`]: pass it to a jitted
-/// function, and new keys give new draws without compiling again.
+/// Keys and draws are those of JAX: bit for bit, or but for the rounding of `log` and `erf_inv`. A key is a [`Tree`]:
+/// pass it to a jitted function, and new keys give new draws without compiling again.
 ///
 /// ```
 /// # use einloom::prelude::*;
 /// let [for_noise, for_order] = Key::new(42).split();
 /// let noise = for_noise.normal([2, 3], DType::F32);
-/// let shuffled = noise.take(&for_order.permutation(3), 1);
+/// let shuffled = for_order.shuffle(&noise, 1);
 /// # assert!(shuffled.has_shape([2, 3]));
 /// ```
 #[derive(Clone, Debug, Tree)]
 pub struct Key {
-    /// Two `u32` words.
+    /// Two `u32` words, after the axes of a stack.
     words: Tensor,
 }
 
@@ -32,25 +32,44 @@ impl Key {
         Key { words: Tensor::from([(seed >> 32) as u32, seed as u32]) }
     }
 
+    /// The key with these two `u32` words, which JAX calls its data.
+    #[track_caller]
+    pub fn from_words(words: &Tensor) -> Key {
+        let fits = words.dtype() == DType::U32 && words.shape().last() == Some(&2);
+        require!("from_words", fits, "a key is two u32 words, not {}", words.ty());
+        Key { words: words.clone() }
+    }
+
     /// The key's two `u32` words.
     pub fn words(&self) -> &Tensor {
         &self.words
     }
 
     /// Independent keys, as many as the pattern asks for.
+    #[track_caller]
     pub fn split<const COUNT: usize>(&self) -> [Key; COUNT] {
         self.split_into(COUNT).try_into().expect("there are as many keys as were asked for")
     }
 
     /// `count` independent keys.
+    #[track_caller]
     pub fn split_into(&self, count: usize) -> Vec<Key> {
-        let all = Tensor::stack(&self.enciphered(&[count].into()), 1);
-        (0..count).map(|index| Key { words: all.narrow(0, index, 1).reshape([2]) }).collect()
+        let all = self.split_stacked(count).words;
+        (0..count).map(|index| Key { words: all.index(index) }).collect()
     }
 
-    /// An independent key for each value of `data`, such as a step's number.
-    pub fn fold_in(&self, data: u32) -> Key {
-        Key { words: Tensor::stack(&self.threefry([word(0), Tensor::scalar(data)]), 0) }
+    /// The keys of [`split_into`](Key::split_into) along a first axis, for `vmap` or `scan` to take apart.
+    #[track_caller]
+    pub fn split_stacked(&self, count: usize) -> Key {
+        Key { words: Tensor::stack(&self.enciphered(&[count].into()), 1) }
+    }
+
+    /// An independent key for each value of an integer scalar, such as a step's number. Its low 32 bits count.
+    #[track_caller]
+    pub fn fold_in(&self, data: impl Operand) -> Key {
+        let data = as_tensor(data);
+        require!("fold_in", data.rank() == 0 && data.dtype().is_integer(), "{} is not an integer scalar", data.ty());
+        Key { words: Tensor::stack(&self.threefry([word(0), data.cast(DType::U32)]), 0) }
     }
 
     /// Uniformly random bits, in an unsigned dtype.
@@ -59,47 +78,6 @@ impl Key {
         require!("bits", dtype == unsigned(dtype.size()), "the dtype must be unsigned, not {dtype}");
         let [high, low] = self.enciphered(&shape.into());
         if dtype == DType::U64 { (high.cast(dtype) << word(32)) | low } else { (high ^ low).cast(dtype) }
-    }
-
-    /// Floats that are uniform in `[0, 1)`.
-    #[track_caller]
-    pub fn uniform(&self, shape: impl Into<Shape>, dtype: DType) -> Tensor {
-        self.unit_interval("uniform", shape.into(), dtype)
-    }
-
-    /// Floats from the standard normal distribution.
-    #[track_caller]
-    pub fn normal(&self, shape: impl Into<Shape>, dtype: DType) -> Tensor {
-        let unit = self.unit_interval("normal", shape.into(), dtype);
-        // Starting just above -1 keeps the inverse finite.
-        let low = Tensor::constant(Scalar::from_bits(dtype, Scalar::from_f64(dtype, -1.0).bits() - 1));
-        (&unit * unit.literal(2.0) + low).erf_inv() * unit.literal(SQRT_2)
-    }
-
-    /// `0..count` in a random order, as `i32`.
-    #[track_caller]
-    pub fn permutation(&self, count: usize) -> Tensor {
-        // Sorting by random words leaves ties in order, so it is repeated until a tie in every round is improbable.
-        let rounds = (3.0 * (count.max(1) as f64).ln() / f64::from(u32::MAX).ln()).ceil() as usize;
-        let (mut key, mut order) = (self.clone(), Tensor::arange(count, index_dtype(count)));
-        for _ in 0..rounds {
-            let [next, current] = key.split();
-            (key, order) = (next, order.take(&current.bits([count], DType::U32).argsort(0), 0));
-        }
-        order
-    }
-
-    /// Fills the fraction of a float in `[1, 2)` with random bits, and takes away one.
-    #[track_caller]
-    fn unit_interval(&self, op: &str, shape: Shape, dtype: DType) -> Tensor {
-        require!(op, dtype.is_float(), "the dtype must be a float, not {dtype}");
-        let (one, integer) = (Scalar::one(dtype).bits(), unsigned(dtype.size()));
-        let fraction = one.trailing_zeros();
-        let drawn = if fraction < 8 { DType::U8 } else { integer };
-        let bits = self.bits(shape, drawn).cast(integer);
-        let surplus = bits.literal(f64::from(8 * drawn.size() as u32 - fraction));
-        let floats = ((bits >> surplus) | Tensor::constant(Scalar::from_bits(integer, one))).bitcast(dtype);
-        &floats - floats.literal(1.0)
     }
 
     /// The two words that each element's row-major position enciphers to.
@@ -115,10 +93,13 @@ impl Key {
         self.threefry(counter)
     }
 
+    #[track_caller]
     fn threefry(&self, [high, low]: [Tensor; 2]) -> [Tensor; 2] {
         const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
         const PARITY: u32 = 0x1BD1_1BDA;
-        let [first, second] = [0, 1].map(|index| self.words.narrow(0, index, 1).squeeze(0));
+        let stack = self.words.shape();
+        require!("random", stack.rank() == 1, "words of {stack} are a stack of keys: `vmap` draws from each");
+        let [first, second] = [0, 1].map(|index| self.words.index(index));
         let parity = &first ^ &second ^ word(PARITY);
         let schedule = [first, second, parity];
         let (mut x, mut y) = (high + &schedule[0], low + &schedule[1]);

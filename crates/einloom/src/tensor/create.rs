@@ -77,21 +77,3 @@ impl Tensor {
         Tensor::from_array(Array::splat(value, shape))
     }
 }
-
-impl<T: Element> From<&[T]> for Tensor {
-    fn from(elements: &[T]) -> Tensor {
-        Tensor::from_slice([elements.len()], elements)
-    }
-}
-
-impl<T: Element, const LEN: usize> From<[T; LEN]> for Tensor {
-    fn from(elements: [T; LEN]) -> Tensor {
-        Tensor::from(&elements[..])
-    }
-}
-
-impl<T: Element> From<Vec<T>> for Tensor {
-    fn from(elements: Vec<T>) -> Tensor {
-        Tensor::from(&elements[..])
-    }
-}

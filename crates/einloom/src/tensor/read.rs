@@ -78,13 +78,3 @@ impl fmt::Debug for Tensor {
         }
     }
 }
-
-/// The type and the first elements, evaluating the tensor if it can be.
-impl fmt::Display for Tensor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.array() {
-            Err(error) if error.kind() != ErrorKind::Trace => write!(f, "{} ({error})", self.ty()),
-            _ => fmt::Debug::fmt(self, f),
-        }
-    }
-}

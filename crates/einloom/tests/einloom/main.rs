@@ -1,6 +1,7 @@
 //! Tests of the library through its public API.
 
 mod checks;
+mod conversions;
 mod debugging;
 mod derivatives;
 mod dtypes;
@@ -16,6 +17,7 @@ mod laziness;
 mod misuse;
 #[cfg(feature = "numpy")]
 mod numpy;
+mod printing;
 mod random;
 #[cfg(target_arch = "x86_64")]
 mod schedules;

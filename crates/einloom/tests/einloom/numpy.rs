@@ -36,7 +36,8 @@ fn every_dtype_and_any_view_comes_back() -> Result<()> {
         write_npz(&many, ["a", "b/c", "d.npy", "é"].into_iter().zip(&tensors))?;
         for (tensor, (_, from_archive)) in tensors.iter().zip(read_npz(&many)?) {
             write_npy(&one, tensor)?;
-            assert_eq!([from_archive.to_string(), read_npy(&one)?.to_string()], [(); 2].map(|()| tensor.to_string()));
+            let text = |tensor: &Tensor| format!("{} {tensor}", tensor.ty());
+            assert_eq!([&from_archive, &read_npy(&one)?].map(text), [tensor; 2].map(text));
         }
         assert_eq!(Vec::from_iter(read_npz(&many)?.keys()), ["a", "b/c", "d.npy", "é"]);
     }

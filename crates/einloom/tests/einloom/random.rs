@@ -3,6 +3,7 @@
 use einloom::prelude::*;
 
 use crate::checks::*;
+use crate::misuse::panics;
 
 fn check_draw<T: Into<f64> + Copy>(draw: impl Fn(&Key) -> Tensor, expected: &[T]) {
     check(Key::new(42), draw, expected);
@@ -57,4 +58,36 @@ fn a_jitted_sampler_draws_afresh_for_each_key() {
         assert!(draw == elements(&sample(&key)) && !draws.contains(&draw));
         draws.push(draw);
     }
+}
+
+#[test]
+fn draws_stay_inside_their_bounds() {
+    let key = Key::new(3);
+    for dtype in [DType::BF16, DType::F16, DType::F32, DType::F64] {
+        let draws = elements(&key.truncated_normal([4000], dtype, -0.5, 0.25));
+        assert!(draws.iter().all(|&draw| -0.5 < draw && draw < 0.25), "{dtype}");
+        assert!(elements(&key.gumbel([4000], dtype)).iter().all(|draw| draw.is_finite()), "{dtype}");
+    }
+    let bytes = key.integers::<i8>([4000], ..);
+    assert_close(&Tensor::stack(&[bytes.min(..), bytes.max(..)], 0), &[-128, 127]);
+    assert_close(&key.bernoulli([4000, 2], Tensor::from([0., 1.])).sum(0), &[0, 4000]);
+}
+
+#[test]
+fn classes_are_drawn_as_often_as_their_softmax_says() {
+    let logits = floats([0.5, 0., 0.3, 0.2]).log().broadcast_to([10_000, 4]);
+    let counts = elements(&Tensor::zeros([4], DType::I32).at(Key::new(0).categorical(&logits, -1)).add(1));
+    // Four standard deviations are at most 200.
+    let close = counts.iter().zip([5000., 0., 3000., 2000.]).all(|(count, mean)| (count - mean).abs() < 200.);
+    assert!(close && counts[1] == 0., "{counts:?}");
+}
+
+#[test]
+fn misuse_names_the_draw() {
+    let key = Key::new(0);
+    panics("integers: the range 3..=2 is empty", || key.integers([1], 3..3));
+    panics("bernoulli: a parameter of (3) does not broadcast to (2)", || key.bernoulli([2], counting([3])));
+    panics("categorical: axis 0 of (0) has no class", || key.categorical(&counting([0]), 0));
+    panics("fold_in: f64() is not an integer scalar", || key.fold_in(0.5));
+    panics("random: words of (2, 2) are a stack of keys", || key.split_stacked(2).uniform([1], DType::F32));
 }

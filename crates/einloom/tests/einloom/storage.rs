@@ -42,5 +42,5 @@ fn reading_converts_only_when_asked() {
     let bytes = Tensor::from([1u8, 200]);
     assert_eq!(bytes.to_f32_vec(), Ok(vec![1.0, 200.0]));
     assert!(bytes.to_vec::<i8>().unwrap_err().to_string().contains("u8(2) as i8"));
-    assert_eq!((&bytes + 1).to_string(), "u8(2) [2, 201]");
+    assert_eq!((&bytes + 1).to_string(), "[  2 201]");
 }

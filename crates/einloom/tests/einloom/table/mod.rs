@@ -35,6 +35,7 @@ mod einsum;
 mod elementwise;
 mod indexing;
 mod manipulation;
+mod random;
 mod reductions;
 mod sorting;
 mod special_values;
