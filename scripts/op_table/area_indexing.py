@@ -17,6 +17,7 @@ ROWS = [
     row("set mask", lambda x, mask, u: np.where(mask[:, None], u, x), reals(4, 2), bools(4), reals(2)),
     row("add", lambda x, i, u: jnp.array(x).at[i].add(u), reals(4), i32(1, -1, 1), reals(3)),
     row("mul", lambda x, u: jnp.array(x).at[::2].mul(u), reals(4), reals(2)),
+    row("mul with repeats", lambda x, i, u: jnp.array(x).at[i].mul(u), reals(4), i32(1, -1, 1), reals(3)),
     row("min", lambda x, i, u: jnp.array(x).at[i].min(u), reals(4), i32(1, -1, 1), reals(3)),
     row("max", lambda x, i, u: jnp.array(x).at[i].max(u), reals(4), i32(1, -1, 1), reals(3)),
 ]

@@ -58,3 +58,7 @@ impl Tensor {
         AtMut::new(self, index.into())
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../../docs/indexing.md")]
+struct Manual;

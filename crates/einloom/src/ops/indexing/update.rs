@@ -97,7 +97,7 @@ impl Update {
                 selection.write(&values, Program::combiner(function, tensor.dtype()))
             }
             _ if tensor.numel() == 0 => tensor.clone(),
-            // An elementwise op has every derivative, which a scatter that multiplies has not.
+            // Without repeats, an elementwise op does the same, and has a far cheaper derivative.
             _ => replace(tensor, &selection, &self.combine(&selection.read(), values)),
         }
     }

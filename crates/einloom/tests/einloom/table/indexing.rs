@@ -16,6 +16,7 @@ table![
     row("set mask", |[x, mask, u]| x.at(mask).set(u)),
     row("add", |[x, i, u]| x.at(i).add(u)),
     row("mul", |[x, u]| x.at(ix![..;2]).mul(u)),
+    row("mul with repeats", |[x, i, u]| x.at(i).mul(u)),
     row("min", |[x, i, u]| x.at(i).min(u)),
     row("max", |[x, i, u]| x.at(i).max(u)),
 ];
