@@ -43,6 +43,8 @@ pub struct Kernel {
     pub scratch_bytes: usize,
     /// The nests, in order.
     pub nests: Vec<Assignment>,
+    /// In a kernel of one task: the position of a bool argument. While the nests leave it true, they run again.
+    pub repeats_while: Option<usize>,
 }
 
 /// A kernel, applied to arrays of a routine.
@@ -137,7 +139,8 @@ impl Launch {
         }
         let useful_threads = ((group.cycles() / TASK_CYCLES) as usize).max(1);
         let work = Work::of(group, &arguments, arrays, stored);
-        Launch { kernel: Kernel { grid, places, scratch_bytes, nests }, arguments, useful_threads, work }
+        let kernel = Kernel { grid, places, scratch_bytes, nests, repeats_while: None };
+        Launch { kernel, arguments, useful_threads, work }
     }
 
     /// Whether both kernels are a single task, and short enough together to compile as one.
@@ -194,12 +197,15 @@ impl Effects for Launch {
 
 impl Display for Launch {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Kernel { grid, scratch_bytes, nests, places } = &self.kernel;
+        let Kernel { grid, scratch_bytes, nests, places, repeats_while } = &self.kernel;
         writeln!(f, "kernel({}) over {grid:?}, with {scratch_bytes} bytes of scratch", list(&self.arguments))?;
         let scratch = places.iter().enumerate().filter(|(_, place)| matches!(place, Place::Scratch(_)));
         let scratch: Vec<ArrayId> = scratch.map(|(local, _)| ArrayId(local)).collect();
         if !scratch.is_empty() {
             writeln!(f, "  scratch: {}", list(&scratch))?;
+        }
+        if let Some(position) = repeats_while {
+            writeln!(f, "  repeated while {}", self.arguments[*position])?;
         }
         nests.iter().try_for_each(|nest| indented(f, nest))
     }

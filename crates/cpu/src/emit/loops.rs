@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use einloom_loops::{Index, LoopId, LoopKind, Role};
 
-use super::{Binding, COORDINATES, Emitter, Source};
+use super::{Binding, COORDINATES, Emitter, Source, entry};
 
 /// The most copies of a nest's body that deciding its guards may make.
 const MAX_COPIES: usize = 48;
@@ -43,7 +43,7 @@ impl<'b> Emitter<'b> {
                 }
             };
             if self.nest.loops[id.0].role == Role::Grid {
-                let coordinate = self.entry(COORDINATES, id.0);
+                let coordinate = entry(self.builder, COORDINATES, id.0);
                 let after_start = (piece.start > 0).then(|| coordinate + -piece.start);
                 let before_end = (piece.end < extent as i64).then(|| coordinate * -1 + (piece.end - 1));
                 match after_start.into_iter().chain(before_end).reduce(|a, b| a | b) {

@@ -6,7 +6,7 @@ use einloom_core::DType;
 use einloom_loops::{Access, Index, LoopId, LoopSet, Place, Role};
 
 use super::indices::{Predicate, with_lane};
-use super::{ARGUMENTS, Emitter, SCRATCH, Source};
+use super::{ARGUMENTS, Emitter, SCRATCH, Source, entry, parameter};
 use crate::elementwise::{from_memory, lane_type, to_memory};
 use crate::vector::{Address, Cells, Op, Type, Value};
 
@@ -126,8 +126,8 @@ impl<'b> Emitter<'b> {
 
     fn pointer(&self, access: &Access, position: &Index, size: usize, lane: usize) -> (Value<'b>, i64) {
         let (base, offset) = match self.places[access.array.0] {
-            Place::Argument(argument) | Place::Temporary(argument) => (self.entry(ARGUMENTS, argument), 0),
-            Place::Scratch(offset) => (self.parameter(SCRATCH), offset as i64),
+            Place::Argument(argument) | Place::Temporary(argument) => (entry(self.builder, ARGUMENTS, argument), 0),
+            Place::Scratch(offset) => (parameter(self.builder, SCRATCH), offset as i64),
         };
         let (pointer, displacement) = self.word(base, position, size as i64, lane);
         (pointer, displacement.wrapping_add(offset))

@@ -21,13 +21,25 @@ const SCRATCH: usize = 2;
 
 pub(crate) fn emit(kernel: &Kernel, target: &Target) -> Function {
     let builder = Builder::new(target.vector_bytes);
+    match kernel.repeats_while {
+        None => emit_nests(&builder, kernel, target),
+        Some(verdict) => builder.repeat_while(|| {
+            emit_nests(&builder, kernel, target);
+            let address = builder.address(entry(&builder, ARGUMENTS, verdict), 0);
+            builder.pure(Op::Lane(builder.pinned(Op::LoadOne(address, 1), Type::I32).id, 0), Type::Word)
+        }),
+    }
+    builder.finish()
+}
+
+fn emit_nests(builder: &Builder, kernel: &Kernel, target: &Target) {
     for nest in &kernel.nests {
         let vector = nest.loops_where(|each| matches!(each.role, Role::Vector(_))).iter().next();
         let truth = if nest.lane_bytes() == 4 { Type::Mask32 } else { Type::Mask64 };
         let tests =
             nest.nodes.iter().filter_map(|(node, _)| if let Node::Holds(index) = node { Some(index) } else { None });
         let mut emitter = Emitter {
-            builder: &builder,
+            builder,
             places: &kernel.places,
             nest,
             vector,
@@ -41,7 +53,6 @@ pub(crate) fn emit(kernel: &Kernel, target: &Target) -> Function {
         };
         builder.nest(vector.map_or(1, |_| target.lanes(nest)), truth, || emitter.outer_loops());
     }
-    builder.finish()
 }
 
 /// What is known of a loop's counter at the place being written.
@@ -92,14 +103,12 @@ struct Emitter<'b> {
     values: Vec<Option<Value<'b>>>,
 }
 
-impl<'b> Emitter<'b> {
-    fn parameter(&self, position: usize) -> Value<'b> {
-        self.builder.pure(Op::Parameter(position), Type::Word)
-    }
+fn parameter(builder: &Builder, position: usize) -> Value<'_> {
+    builder.pure(Op::Parameter(position), Type::Word)
+}
 
-    /// An entry of the arguments or the coordinates.
-    fn entry(&self, parameter: usize, position: usize) -> Value<'b> {
-        let address = self.builder.address(self.parameter(parameter), (position * size_of::<usize>()) as i64);
-        self.builder.pure(Op::LoadOne(address, size_of::<usize>()), Type::Word)
-    }
+/// An entry of the arguments or the coordinates.
+fn entry(builder: &Builder, list: usize, position: usize) -> Value<'_> {
+    let address = builder.address(parameter(builder, list), (position * size_of::<usize>()) as i64);
+    builder.pure(Op::LoadOne(address, size_of::<usize>()), Type::Word)
 }

@@ -184,6 +184,13 @@ impl Builder {
         self.push(Statement::Repeat(count.id, body));
     }
 
+    /// Runs `body`, and again for as long as the word that it gives is not zero.
+    pub fn repeat_while<'b>(&'b self, body: impl FnOnce() -> Value<'b>) {
+        let mut again = None;
+        let body = self.scoped(false, |_| again = Some(body().id));
+        self.push(Statement::RepeatWhile(again.expect("the body has run"), body));
+    }
+
     /// Runs `body` unless `test` is negative.
     pub fn when(&self, test: Value, body: impl FnOnce()) {
         let body = self.scoped(true, |_| body());

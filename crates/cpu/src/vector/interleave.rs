@@ -16,7 +16,10 @@ const MAX_RUNS: usize = 4;
 /// that another sets.
 pub(super) fn interleave(runs: Vec<Vec<Statement>>) -> Vec<Statement> {
     let straight = |statement: &Statement| {
-        !matches!(statement, Statement::Repeat(..) | Statement::When(..) | Statement::Set(_, Op::Call(..)))
+        !matches!(
+            statement,
+            Statement::Repeat(..) | Statement::RepeatWhile(..) | Statement::When(..) | Statement::Set(_, Op::Call(..))
+        )
     };
     let Some(typical) = runs.last().filter(|run| run.len() >= LONG_RUN && runs.iter().flatten().all(straight)) else {
         return runs.into_iter().flatten().collect();
@@ -66,7 +69,7 @@ fn used(statement: &Statement) -> impl Iterator<Item = ValueId> {
         Statement::Set(_, op) => op.operands(),
         Statement::Store(cells, value) => [cells.address.base, *value][..].into(),
         Statement::Prefetch(address) => [address.base][..].into(),
-        Statement::Repeat(word, _) | Statement::When(word, _) => [*word][..].into(),
+        Statement::Repeat(word, _) | Statement::RepeatWhile(word, _) | Statement::When(word, _) => [*word][..].into(),
     }
     .into_iter()
 }

@@ -190,6 +190,8 @@ pub(crate) enum Statement {
     Prefetch(Address),
     /// Runs the body as many times as a word says, which is at least once.
     Repeat(ValueId, Vec<Statement>),
+    /// Runs the statements, and again for as long as they leave the word other than zero.
+    RepeatWhile(ValueId, Vec<Statement>),
     /// Runs the body unless a word is negative.
     When(ValueId, Vec<Statement>),
 }

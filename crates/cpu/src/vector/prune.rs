@@ -26,7 +26,7 @@ fn visit(body: &[Statement], live: &mut [bool], passed: &mut Vec<ValueId>) {
             Statement::Set(_, op) => op.operands().iter().for_each(|operand| live[operand.index()] = true),
             Statement::Store(cells, value) => (live[cells.address.base.index()], live[value.index()]) = (true, true),
             Statement::Prefetch(address) => live[address.base.index()] = true,
-            Statement::Repeat(word, body) | Statement::When(word, body) => {
+            Statement::Repeat(word, body) | Statement::RepeatWhile(word, body) | Statement::When(word, body) => {
                 live[word.index()] = true;
                 visit(body, live, passed);
             }
@@ -38,7 +38,7 @@ fn sweep(body: &mut Vec<Statement>, live: &[bool]) {
     body.retain_mut(|statement| match statement {
         Statement::Set(value, _) => live[value.index()],
         Statement::Store(..) | Statement::Prefetch(_) => true,
-        Statement::Repeat(_, body) | Statement::When(_, body) => {
+        Statement::Repeat(_, body) | Statement::RepeatWhile(_, body) | Statement::When(_, body) => {
             sweep(body, live);
             !body.is_empty()
         }

@@ -283,3 +283,17 @@ fn what_no_iteration_changes_is_computed_before_the_loop() {
     let (before, inside) = repeated.loops.split_once("while").unwrap();
     assert!(before.contains("tanh") && !inside.contains("tanh"), "{}", repeated.loops);
 }
+
+#[test]
+fn a_scan_of_small_steps_is_one_kernel() {
+    // The first carry reads cells other than the one it writes, so it cannot be updated in place.
+    let orbit = |(state, pushes): &(Tensor, Tensor)| {
+        let step = |state: &Tensor, push: &Tensor| ((state.flip(0) * state).cos() + push, state.sum(..));
+        let (last, sums) = einloom::scan(step, state, pushes);
+        Tensor::concatenate([&last, &sums], 0)
+    };
+    for steps in [1, 2, 7] {
+        let orbit = checked((normal(0, [3]), normal(1, [steps, 3])), orbit);
+        assert!(orbit.loops.contains("repeated while"), "{}", orbit.loops);
+    }
+}

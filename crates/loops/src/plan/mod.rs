@@ -3,6 +3,7 @@
 pub(crate) mod arena;
 mod buffers;
 mod offer;
+mod small_loops;
 
 use std::fmt::{self, Display, Formatter};
 
@@ -11,6 +12,7 @@ use einloom_core::{Array, ArrayType};
 use self::arena::Lifetime;
 use self::buffers::Buffers;
 pub use self::offer::{Chooser, Offer};
+use self::small_loops::close_small_loop;
 use crate::fusion::group::group;
 use crate::routine::{indented, writer_counts};
 use crate::schedule::schedule;
@@ -63,6 +65,12 @@ impl Plan {
                 )
             })
             .collect();
+
+        for step in &mut steps {
+            if let Statement::While { condition, body, .. } = step {
+                close_small_loop(condition, body);
+            }
+        }
 
         let mut buffers = Buffers::new(&arrays, &inputs, &outputs, &aliases, &steps);
         buffers.elide_copies(&arrays, &steps);

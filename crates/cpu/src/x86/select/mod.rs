@@ -85,6 +85,13 @@ impl Selector<'_> {
                     self.push(Code::Dec_rm64, &[update(left)]);
                     self.selected.code.push(Machine::Leave);
                 }
+                Statement::RepeatWhile(again, body) => {
+                    self.selected.code.push(Machine::Enter(Region::Loop));
+                    self.statements(body);
+                    let again = self.register(*again);
+                    self.push(Code::Test_rm64_r64, &[read(again), read(again)]);
+                    self.selected.code.push(Machine::Leave);
+                }
                 Statement::When(test, body) => {
                     let test = self.register(*test);
                     self.push(Code::Test_rm64_r64, &[read(test), read(test)]);
