@@ -6,12 +6,14 @@
 mod indices;
 mod loops;
 mod memory;
+mod streams;
 mod tile;
 
 use std::ops::RangeInclusive;
 
 use einloom_loops::{Assignment, Index, Kernel, LoopId, LoopSet, Node, Place, Role, Target};
 
+use self::streams::{Stream, upcoming};
 use crate::vector::{Builder, Counter, Function, Op, Type, Value, Variable};
 
 /// The function's parameters.
@@ -41,6 +43,7 @@ fn emit_nests(builder: &Builder, kernel: &Kernel, target: &Target) {
         let mut emitter = Emitter {
             builder,
             places: &kernel.places,
+            upcoming: upcoming(kernel, nest),
             nest,
             vector,
             dependencies: nest.dependencies(),
@@ -87,6 +90,8 @@ impl Binding<'_> {
 struct Emitter<'b> {
     builder: &'b Builder,
     places: &'b [Place],
+    /// What other nests will stream through memory, and this one asks for while it computes.
+    upcoming: Vec<Stream<'b>>,
     nest: &'b Assignment,
     vector: Option<LoopId>,
     dependencies: Vec<LoopSet>,

@@ -58,6 +58,9 @@ impl<'b> Emitter<'b> {
         let epilogue = nest.needed(writes.iter().flat_map(|write| write.operands()));
         self.for_each_register(kept, &mut |this, register| {
             let Some(predicate) = this.domain(reduced) else { return };
+            if nest.accumulators.is_empty() {
+                this.prefetch_upcoming();
+            }
             this.evaluate(if across.is_empty() { &[] } else { &initial }, &predicate);
             let totals: Vec<Value> = (0..nest.accumulators.len())
                 .map(|each| {
@@ -91,6 +94,7 @@ impl<'b> Emitter<'b> {
     fn step(&mut self, register: usize) {
         let (nest, builder, reduced) = (self.nest, self.builder, self.nest.loops_of(LoopKind::Reduction));
         let Some(predicate) = self.domain(LoopSet::default()) else { return };
+        self.prefetch_upcoming();
         let variables = self.accumulators[register].clone();
         let writes: Vec<&Write> = nest.writes.iter().filter(|write| nest.is_inner(write)).collect();
         let updates = nest.accumulators.iter().map(|accumulator| accumulator.update.node());

@@ -35,7 +35,8 @@ fn copy_and_sum(role: Role) -> Kernel {
         ],
         ..Assignment::default()
     };
-    Kernel { grid: vec![], places: (0..4).map(Place::Argument).collect(), scratch_bytes: 0, nests: vec![nest] }
+    let places = (0..4).map(Place::Argument).collect();
+    Kernel { grid: vec![], places, scratch_bytes: 0, nests: vec![nest], repeats_while: None }
 }
 
 #[test]

@@ -289,7 +289,7 @@ fn a_scan_of_small_steps_is_one_kernel() {
     // The first carry reads cells other than the one it writes, so it cannot be updated in place.
     let orbit = |(state, pushes): &(Tensor, Tensor)| {
         let step = |state: &Tensor, push: &Tensor| ((state.flip(0) * state).cos() + push, state.sum(..));
-        let (last, sums) = einloom::scan(step, state, pushes);
+        let (last, sums) = einloom::scan(state, pushes, step);
         Tensor::concatenate([&last, &sums], 0)
     };
     for steps in [1, 2, 7] {

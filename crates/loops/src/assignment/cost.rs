@@ -24,7 +24,7 @@ impl Node {
 
 impl Assignment {
     /// The arithmetic at one point of the loops.
-    pub(crate) fn arithmetic(&self) -> f64 {
+    pub fn arithmetic(&self) -> f64 {
         self.nodes.iter().map(|(node, _)| node.arithmetic()).sum()
     }
 
