@@ -36,7 +36,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         });
         writeln!(out, "{}", serde_json::json!({ "results": Vec::from_iter(described) }))?;
     } else {
-        named().try_for_each(|(name, result)| writeln!(out, "{name}: {result}"))?;
+        named().try_for_each(|(name, result)| writeln!(out, "{name}: {result:?}"))?;
     }
     Ok(())
 }
