@@ -49,7 +49,8 @@ impl Function {
         &self.results
     }
 
-    /// Runs the function. Within a transform, it becomes part of that one's program, and so can be differentiated.
+    /// Runs the function. Within a transform, it becomes part of that one's program, and so can be differentiated
+    /// and mapped.
     pub fn call(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
         if TraceId::current().is_some() {
             self.check(arguments)?;
@@ -60,7 +61,7 @@ impl Function {
     }
 
     /// The function from the same arguments to the gradient of the first result, which must be a float scalar, with
-    /// respect to each argument that holds floats.
+    /// respect to each argument that holds floats, real or complex.
     pub fn gradient(&self) -> Result<Function> {
         let (start, program) = (Instant::now(), &self.program);
         let refused = |cause: String| Error::new(ErrorKind::Type, format_args!("cannot take the gradient: {cause}"));
@@ -69,7 +70,7 @@ impl Function {
             Some(ty) => return Err(refused(format!("the first result must be a float scalar, not {ty}"))),
             None => return Err(refused("there is no result".into())),
         };
-        let active = Vec::from_iter(program.input_types().map(|ty| ty.dtype.is_float()));
+        let active = Vec::from_iter(program.input_types().map(|ty| ty.dtype.real().is_float()));
         let wanted = Vec::from_iter((0..program.outputs().len()).map(|output| output == 0));
         let reverse = autodiff::vjp(program, &active, &wanted).map_err(|cause| refused(cause.to_string()))?;
 

@@ -26,5 +26,6 @@ mod stablehlo;
 mod storage;
 mod table;
 mod training;
+mod transforms;
 mod tuning;
 mod values;

@@ -27,12 +27,29 @@ impl Split {
 pub(super) fn split(program: &Program, late_inputs: &[bool], late_outputs: &[bool], at_hand: Option<&[bool]>) -> Split {
     let has_control = program.instructions().iter().any(|instruction| instruction.op.is_control());
     let separated = has_control.then(|| fission::separate(program, late_inputs));
-    let program = separated.as_deref().unwrap_or(program);
+    cut(separated.as_deref().unwrap_or(program), late_inputs, late_outputs, at_hand, |_| false)
+}
 
+/// Splits a loop's body into what its first `constants` inputs determine, and a step that gives all the outputs.
+///
+/// Calls stay in the step, since a custom rule for each step is not one for their sum.
+pub(super) fn hoist(body: &Program, constants: usize) -> Split {
+    let varies = Vec::from_iter((0..body.inputs().len()).map(|input| input >= constants));
+    cut(body, &varies, &vec![true; body.outputs().len()], Some(&varies), Op::is_control)
+}
+
+/// As [`split`], with each instruction whole. It is late if an operand is, or if `stays_late` holds of its op.
+fn cut(
+    program: &Program,
+    late_inputs: &[bool],
+    late_outputs: &[bool],
+    at_hand: Option<&[bool]>,
+    stays_late: fn(&Op) -> bool,
+) -> Split {
     let mut is_late = vec![false; program.value_count()];
     marked(program.inputs(), late_inputs).iter().for_each(|value| is_late[value.index()] = true);
     let (late, early): (Vec<_>, Vec<_>) = program.instructions().iter().partition(|instruction| {
-        let waits = instruction.operands.iter().any(|value| is_late[value.index()]);
+        let waits = stays_late(&instruction.op) || instruction.operands.iter().any(|value| is_late[value.index()]);
         instruction.results.iter().for_each(|value| is_late[value.index()] = waits);
         waits
     });

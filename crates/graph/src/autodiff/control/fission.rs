@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::autodiff::expression::{Emitter, Expr};
-use crate::autodiff::partial::{Split, split};
+use crate::autodiff::partial::{Split, hoist, split};
 use crate::dependence::Dependence;
 use crate::marks::{count, marked, merged, not};
-use crate::regions::{region, scan_groups, types};
+use crate::regions::{region, row_types, scan_groups, types};
 use crate::rewrite::replay;
 use crate::{Derivative, Direction, Op, Program, Region};
 
@@ -79,13 +79,19 @@ impl<'e> Mixed<'_, 'e> {
             });
         let stacks = early_results.split_off(results);
 
-        let late_operands =
+        let [fixed, carried, sequences] =
             [[&invariants, operands[0]].concat(), marked(operands[1], &not(early[1])), [&stacks, operands[2]].concat()];
-        let late_operands = late_operands.each_ref().map(Vec::as_slice);
-        let late_results = self.emitter.scan(length, direction, late_operands, |emitter, [fixed, carried, rows]| {
+        let step = region(&[types(&fixed), types(&carried), row_types(&sequences)].concat(), |emitter, inputs| {
+            let [fixed, carried, rows] = scan_groups(inputs, fixed.len(), carried.len());
             let ((invariants, fixed), (stored, rows)) = (fixed.split_at(invariants.len()), rows.split_at(stacks.len()));
             let residuals = merged(&varies[results..], stored.to_vec(), invariants.to_vec());
             emitter.inline(&unknown, &[&residuals, fixed, carried, rows].concat())
+        });
+        // What every step does to a weight's tangent goes in front of the loop, and so its transpose goes after.
+        let Split { known: before_loop, unknown: step } = hoist(&step, fixed.len());
+        let fixed = self.emitter.inline(&before_loop, &fixed);
+        let late_results = self.emitter.scan(length, direction, [&fixed, &carried, &sequences], |emitter, inputs| {
+            emitter.inline(&step, &inputs.concat())
         });
         (early_results, late_results)
     }
