@@ -2,6 +2,7 @@
 
 use super::traced::{Caller, at, described};
 use crate::Tree;
+use crate::tree::for_each_tuple;
 
 /// The axis that [`vmap_along`](crate::vmap_along) maps in each leaf of a tree, if any.
 ///
@@ -100,13 +101,4 @@ macro_rules! tuples {
     )*};
 }
 
-tuples! {
-    (A 0)
-    (A 0 B 1)
-    (A 0 B 1 C 2)
-    (A 0 B 1 C 2 D 3)
-    (A 0 B 1 C 2 D 3 E 4)
-    (A 0 B 1 C 2 D 3 E 4 F 5)
-    (A 0 B 1 C 2 D 3 E 4 F 5 G 6)
-    (A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7)
-}
+for_each_tuple!(tuples);

@@ -5,6 +5,7 @@ mod outline;
 mod structure;
 mod visitor;
 
+pub(crate) use containers::for_each_tuple;
 pub(crate) use outline::Outline;
 pub use structure::Static;
 pub(crate) use structure::Structure;
