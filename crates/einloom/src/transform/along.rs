@@ -12,11 +12,15 @@ use crate::tree::for_each_tuple;
 /// ```
 /// # use einloom::prelude::*;
 /// # use einloom::Along;
-/// // An ensemble of layers that share their bias, all on the same input.
-/// let layers = Linear { weight: Tensor::ones([5, 3, 3], DType::F32), ..Linear::new(&Key::new(0), 3, 3) };
-/// let axes = (Along::from(0).at("bias", None), None);
-/// let each = vmap_along(|(layer, x): &(Linear, Tensor)| layer.forward(x), axes, 0);
-/// assert!(each(&(layers, Tensor::ones([4, 3], DType::F32))).has_shape([5, 4, 3]));
+/// #[derive(Clone, Tree)]
+/// struct Line { slope: Tensor, offset: Tensor }
+///
+/// // Two lines that share their offset, both at the same point.
+/// let lines = Line { slope: Tensor::from([2, 3]), offset: Tensor::scalar(1) };
+/// let axes = (Along::from(0).at("offset", None), None);
+/// let heights = vmap_along(|(line, x): &(Line, Tensor)| &line.slope * x + &line.offset, axes, 0);
+/// assert_eq!(heights(&(lines, Tensor::scalar(10))).to_vec::<i32>()?, [21, 31]);
+/// # Ok::<(), einloom::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Along {
