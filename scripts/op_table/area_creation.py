@@ -12,7 +12,7 @@ ROWS = [
     row("arange", lambda: np.arange(4, dtype="f4")),
     row("arange_by", lambda: (np.arange(1, 8, 3), np.arange(1, 1, 3))),
     row("arange_by downwards", lambda: np.arange(1, -0.2, -0.25)),
-    row("arange_by across i8", lambda: np.arange(-128, 127, 50, "i1")),
+    row("arange_by across i8", lambda: np.arange(-128, 127, 50, dtype="i1")),
     row("linspace", lambda: [np.linspace(-1, 0.3, count) for count in (0, 1, 7)]),
     row("linspace short of the end", lambda: np.linspace(2, 3, 5, False, dtype="f4")),
     row("eye", lambda: np.eye(3)),

@@ -125,22 +125,14 @@ fn structured(kind: usize, dice: &mut Dice) -> Option<(Op, Vec<Tensor>)> {
     })
 }
 
+/// The table of ops covers the other elementwise functions.
 #[test]
-fn elementwise_functions_match_finite_differences() {
+fn functions_that_only_importers_use_match_finite_differences() {
     let dice = &mut Dice(1);
-    for &function in Unary::ALL.iter().filter(|&&f| f.result(DType::F64).is_some() && f != Unary::BesselI1e) {
-        let x = dice.tensor(&[5]) + f64::from(function == Unary::Acosh);
-        check_derivatives(function.name(), dice, vec![x], |x| apply(&Op::Unary(function), x));
-    }
-    for &function in Binary::ALL.iter().filter(|f| f.result(DType::F64) == Some(DType::F64)) {
-        let operands = vec![
-            dice.tensor(&[5]),
-            dice.tensor(&[5]) + f64::from(matches!(function, Binary::Zeta | Binary::Polygamma)),
-        ];
-        let fixed_order = matches!(function, Binary::Zeta | Binary::Polygamma).then(|| Tensor::full([5], 2.0));
-        check_derivatives(function.name(), dice, operands, |x| {
-            apply(&Op::Binary(function), &[fixed_order.as_ref().unwrap_or(&x[0]).clone(), x[1].clone()])
-        });
+    for op in [Op::Unary(Unary::RoundAway), Op::Binary(Binary::Zeta), Op::Binary(Binary::Polygamma)] {
+        let order = matches!(op, Op::Binary(_)).then(|| Tensor::full([5], 2.0));
+        let x = dice.tensor(&[5]) + 1;
+        check_derivatives(op.name(), dice, vec![x], |x| apply(&op, &[order.as_slice(), x].concat()));
     }
 }
 
