@@ -30,7 +30,7 @@ impl Tensor {
     }
 
     /// Applies a real function to a real tensor, or to both parts of a complex one.
-    pub(super) fn map_parts(&self, function: impl Fn(&Tensor) -> Tensor) -> Tensor {
+    pub(crate) fn map_parts(&self, function: impl Fn(&Tensor) -> Tensor) -> Tensor {
         if self.dtype().is_complex() {
             Tensor::complex(function(&self.real()), function(&self.imag()))
         } else {

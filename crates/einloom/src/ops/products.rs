@@ -1,11 +1,11 @@
-//! Matrix products.
+//! Products of vectors, matrices and tensors, and the diagonals of matrices.
 
 use einloom_core::{Axes, Shape};
 use einloom_graph::{Dot, Op};
 
 use super::promotion::promote;
 use crate::Tensor;
-use crate::error::{misuse, require};
+use crate::error::{OrMisuse, misuse, require};
 
 /// Products.
 impl Tensor {
@@ -34,6 +34,89 @@ impl Tensor {
             batch.rank(),
             batch.rank(),
         )
+    }
+
+    /// Sums products over this tensor's last `count` axes and the other's first. Its remaining axes come first.
+    #[track_caller]
+    pub fn tensordot(&self, other: &Tensor, count: usize) -> Tensor {
+        let (left, right) = (self.shape(), other.shape());
+        require!("tensordot", count <= left.rank().min(right.rank()), "{left} and {right} lack {count} axes to pair");
+        self.tensordot_axes(other, &Vec::from_iter((-(count as isize)..0).zip(0..)))
+    }
+
+    /// As [`tensordot`](Tensor::tensordot), over these pairs of an axis of this tensor and one of the other.
+    #[track_caller]
+    pub fn tensordot_axes(&self, other: &Tensor, pairs: &[(isize, isize)]) -> Tensor {
+        let mut dot = Dot::default();
+        for &(left, right) in pairs {
+            dot.contracted.push((self.axis("tensordot", left), other.axis("tensordot", right)));
+        }
+        self.product("tensordot", Op::Dot(dot), other)
+    }
+
+    /// The inner products of vectors along `axis`, with this tensor conjugated. The other axes broadcast.
+    #[track_caller]
+    pub fn vecdot(&self, other: &Tensor, axis: isize) -> Tensor {
+        let [x, y] = self.conj().paired_vectors("vecdot", other, axis);
+        x.contract("vecdot", &y, x.rank() - 1, x.rank() - 1)
+    }
+
+    /// The cross products of vectors of three along `axis`. The other axes broadcast.
+    #[track_caller]
+    pub fn cross(&self, other: &Tensor, axis: isize) -> Tensor {
+        let [x, y] = self.paired_vectors("cross", other, axis);
+        require!("cross", x.size(-1) == 3, "axis {axis} of {} does not have an extent of 3", self.shape());
+        (x.roll(-1, -1) * y.roll(1, -1) - x.roll(1, -1) * y.roll(-1, -1)).moveaxis(-1, axis)
+    }
+
+    /// The matrix of the products of each element of this vector with each of the other.
+    #[track_caller]
+    pub fn outer(&self, other: &Tensor) -> Tensor {
+        let (left, right) = (self.shape(), other.shape());
+        require!("outer", left.rank() == 1 && right.rank() == 1, "{left} and {right} must both be vectors");
+        self.unsqueeze(-1) * other
+    }
+
+    /// The conjugate transpose of each matrix.
+    #[track_caller]
+    pub fn adjoint(&self) -> Tensor {
+        self.t().conj()
+    }
+
+    /// A diagonal of each matrix: the main one for an `offset` of zero, and those above it for positive ones.
+    #[track_caller]
+    pub fn diagonal(&self, offset: isize) -> Tensor {
+        require!("diagonal", self.rank() >= 2, "{} does not hold matrices", self.shape());
+        let (rows, columns) = (self.size(-2), self.size(-1));
+        let (row, column) = (offset.min(0).unsigned_abs(), offset.max(0).unsigned_abs());
+        let elements = self.flatten(-2);
+        match rows.saturating_sub(row).min(columns.saturating_sub(column)) {
+            0 => elements.narrow(-1, 0, 0),
+            len => elements.narrow(-1, row * columns + column, (len - 1) * (columns + 1) + 1).step_by(-1, columns + 1),
+        }
+    }
+
+    /// The sum of a [`diagonal`](Tensor::diagonal) of each matrix.
+    #[track_caller]
+    pub fn trace(&self, offset: isize) -> Tensor {
+        require!("trace", self.rank() >= 2, "{} does not hold matrices", self.shape());
+        self.diagonal(offset).sum(-1)
+    }
+
+    /// Both tensors with `axis` last, and their other axes broadcast.
+    #[track_caller]
+    fn paired_vectors(&self, name: &str, other: &Tensor, axis: isize) -> [Tensor; 2] {
+        let (left, right) = (self.shape(), other.shape());
+        let (a, b) = (left[self.axis(name, axis)], right[other.axis(name, axis)]);
+        require!(
+            name,
+            axis < 0 || left.rank() == right.rank(),
+            "{left} and {right} differ in rank: count from the end"
+        );
+        require!(name, a == b, "cannot pair axis {axis} of {left} and {right}: the extents {a} and {b} differ");
+        let (x, y) = (self.moveaxis(axis, -1), other.moveaxis(axis, -1));
+        let shape = x.shape().broadcast(y.shape()).or_misuse(name);
+        [x.stretch(name, &shape), y.stretch(name, &shape)]
     }
 
     /// Sums over this tensor's last axis and axis `inner` of `other`. The first `batch` axes of both pair up.

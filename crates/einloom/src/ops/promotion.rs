@@ -137,7 +137,7 @@ pub(super) fn promote(left: DType, right: DType) -> Option<DType> {
 impl Tensor {
     /// This tensor broadcast to `shape`, as part of the caller's op.
     #[track_caller]
-    pub(super) fn stretch(&self, op: &str, shape: &Shape) -> Tensor {
+    pub(crate) fn stretch(&self, op: &str, shape: &Shape) -> Tensor {
         if self.shape() == shape {
             return self.clone();
         }

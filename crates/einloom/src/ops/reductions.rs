@@ -55,7 +55,7 @@ impl From<isize> for Over {
 impl Over {
     /// The positions of these axes in `x`, in ascending order.
     #[track_caller]
-    pub(super) fn resolve(&self, op: &str, x: &Tensor) -> Axes {
+    pub(crate) fn resolve(&self, op: &str, x: &Tensor) -> Axes {
         let Some(axes) = &self.axes else { return (0..x.rank()).collect() };
         let mut positions = Axes::new();
         for &axis in axes {

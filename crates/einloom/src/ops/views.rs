@@ -93,6 +93,7 @@ impl Tensor {
     }
 
     /// Exchanges the last two axes.
+    #[doc(alias = "matrix_transpose", alias = "mT")]
     #[track_caller]
     pub fn t(&self) -> Tensor {
         self.transpose(-2, -1)

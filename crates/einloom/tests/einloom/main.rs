@@ -8,12 +8,15 @@ mod dtypes;
 mod einsum;
 mod files;
 mod finite_differences;
+mod fourier;
 mod gradient_state;
 mod gradients;
 mod indexing;
 mod integers;
 mod jit;
 mod laziness;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod misuse;
 #[cfg(feature = "numpy")]
 mod numpy;

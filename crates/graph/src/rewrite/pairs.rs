@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use einloom_core::{Array, ArrayType, Axes, DType, Scalar, Shape};
+use einloom_core::{Array, ArrayType, Axes, DType, MAX_RANK, Scalar, Shape};
 use rustc_hash::FxHashMap;
 
 use super::driver::replay;
@@ -194,8 +194,11 @@ impl Splitter {
             _ => ty.clone(),
         };
         let words = match target.dtype.size() / self.ty(source).dtype.size() {
-            0 | 1 => self.reshape(cast(source, target.dtype), target.shape),
-            pieces => cast(self.reshape(source, extended(&target.shape, pieces)), target.dtype),
+            0 | 1 => self.reshape(cast(self.with_room(source), target.dtype), target.shape),
+            pieces => {
+                let grouped = self.reshape(source, extended(&roomy(&target.shape), pieces));
+                self.reshape(cast(grouped, target.dtype), target.shape)
+            }
         };
         match ty.dtype {
             DType::C64 => {
@@ -208,11 +211,12 @@ impl Splitter {
     }
 
     fn unpack(&self, value: ValueId) -> Value {
-        let dtype = self.ty(value).dtype;
+        let ArrayType { dtype, shape } = self.ty(value);
         if !dtype.is_complex() {
             return Value::Real(value);
         }
-        let parts = self.deinterleave(self.emit(Op::Bitcast(dtype.real()), &[value]));
+        let pairs = self.emit(Op::Bitcast(dtype.real()), &[self.with_room(value)]);
+        let parts = self.deinterleave(pairs).map(|part| self.reshape(part, shape.clone()));
         self.origins.borrow_mut().insert(parts, value);
         Value::Pair(parts)
     }
@@ -222,7 +226,8 @@ impl Splitter {
             Value::Real(value) => value,
             Value::Pair(parts) => self.origins.borrow().get(&parts).copied().unwrap_or_else(|| {
                 let dtype = self.ty(parts[0]).dtype.complex().expect("parts are f32 or f64");
-                self.emit(Op::Bitcast(dtype), &[self.interleave(parts)])
+                let pairs = self.interleave(parts.map(|part| self.with_room(part)));
+                self.reshape(self.emit(Op::Bitcast(dtype), &[pairs]), self.ty(parts[0]).shape)
             }),
         }
     }
@@ -241,6 +246,10 @@ impl Splitter {
             let column = self.emit(Op::Slice { start, limit, stride: Axes::from_elem(1, last + 1) }, &[pairs]);
             self.reshape(column, shape[..last].into())
         })
+    }
+
+    fn with_room(&self, value: ValueId) -> ValueId {
+        self.reshape(value, roomy(&self.ty(value).shape))
     }
 
     fn reshape(&self, value: ValueId, shape: Shape) -> ValueId {
@@ -272,6 +281,11 @@ fn project(array: &Array, part: usize) -> Array {
         Some(z) => Array::splat(project(z), array.shape()),
         None => collect(&ty, walk(array).map(project)).expect("half of a constant fits in memory"),
     }
+}
+
+/// A shape of as many elements that can take another axis.
+fn roomy(shape: &Shape) -> Shape {
+    if shape.rank() < MAX_RANK { shape.clone() } else { [shape.numel()].into() }
 }
 
 fn extended(shape: &Shape, last: usize) -> Shape {

@@ -30,11 +30,17 @@ macro_rules! table {
 mod fixture;
 mod properties;
 
+mod complex_functions;
 mod creation;
 mod einsum;
 mod elementwise;
+mod fft;
 mod indexing;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod manipulation;
+mod manipulation;
+mod products;
 mod random;
 mod reductions;
 mod sorting;
