@@ -270,7 +270,7 @@ def fourier_transforms(x: Array, z: Array, volume: Array) -> Any:
     return filtered, jnp.fft.fft(z, axis=0), jnp.fft.ifft2(z), jnp.fft.irfft(z, 13), jnp.fft.fftn(volume)
 
 
-@loss(normal(2, 5, 5, dtype=np.float64), normal(2, 5, 3, dtype=np.float64), has_rules=False)
+@loss(normal(2, 5, 5, dtype=np.float64), normal(2, 5, 3, dtype=np.float64))
 def gaussian_likelihood(a: Array, b: Array) -> Array:
     factor = jnp.linalg.cholesky(a @ a.mT + jnp.eye(5))
     whitened = linalg.solve_triangular(factor, b, lower=True)

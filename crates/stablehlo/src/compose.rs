@@ -102,6 +102,13 @@ pub(crate) trait Emit {
         self.compare(comparison, x, y)
     }
 
+    /// Where, in the matrices of `x`, the row's number is in this relation to the column's.
+    fn mask(&mut self, relation: Comparison, x: ValueId) -> Result<ValueId> {
+        let (shape, rank) = (self.shape(x), self.rank(x));
+        let (row, column) = (self.iota(DType::I32, &shape, rank - 2)?, self.iota(DType::I32, &shape, rank - 1)?);
+        self.compare(relation, row, column)
+    }
+
     fn select(&mut self, condition: ValueId, on_true: ValueId, on_false: ValueId) -> Result<ValueId> {
         self.apply(Op::Select, &[condition, on_true, on_false])
     }

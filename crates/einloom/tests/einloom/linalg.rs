@@ -155,6 +155,4 @@ fn misuse_names_the_function_and_the_shapes() {
     panics("svd: f32(3) does not end in matrices", || svd(&counting([3])));
     panics("solve: cannot solve (3, 2, 2) for (3): both must have 2 rows", || solve(&square, &counting([3])));
     panics("solve: cannot solve (3, 2, 2) for (2, 2, 2): their batch", || solve(&square, &counting([2, 2, 2])));
-    panics("pinv: cannot broadcast (2) to (3)", || pinv_with(&square, counting([2])));
-    panics("grad: cannot differentiate svd_full", || grad(|a: &Tensor| svd_full(a).2.sum(..))(&wide));
 }

@@ -107,7 +107,7 @@ fn apply(op: &Op, operands: Vec<Array>, types: &[ArrayType]) -> Result<Vec<Array
         Op::Reduce { axes, combiner } => fold::reduce(&operands, axes, combiner, types)?,
         Op::ReduceWindow { window, combiner } => fold::reduce_window(&operands, window, combiner, types)?,
         Op::Cumulative { axis, direction, combiner } => fold::cumulative(&operands, *axis, *direction, combiner)?,
-        Op::Factor(factorization) => routines::factor(*factorization, &operands, types)?,
+        Op::Factor(_) | Op::TriangularSolve { .. } => routines::linear_algebra(op, &operands, types)?,
         Op::Sort { axis, less } => routines::sort(&operands, *axis, less)?,
         _ => vec![apply_single(op, &operands, &types[0])?],
     })
@@ -137,9 +137,6 @@ fn apply_single(op: &Op, operands: &[Array], ty: &ArrayType) -> Allocated {
         (Op::Dot(axes), [x, y]) => contraction::dot(x, y, axes, ty),
         (Op::Convolution { window, groups }, [x, filter]) => contraction::convolution(x, filter, window, *groups, ty),
         (Op::Fft { kind, lengths }, [x]) => routines::fft(x, *kind, lengths, ty),
-        (Op::TriangularSolve { triangle, unit_diagonal }, [a, b]) => {
-            routines::triangular_solve(a, b, *triangle, *unit_diagonal)
-        }
         _ => elementwise::map(op, operands, ty),
     }
 }

@@ -1,23 +1,25 @@
 //! The opaque routines, which compiled programs call as well as the interpreter.
 
 mod fft;
+#[cfg(feature = "linalg")]
+mod matrices;
+#[cfg(feature = "linalg")]
+mod precision;
 mod ranking;
 mod sort;
-mod triangular;
 
 use einloom_core::{Array, ArrayType};
 pub(crate) use fft::fft;
+#[cfg(feature = "linalg")]
+pub(crate) use matrices::linear_algebra;
 pub(crate) use ranking::Ranking;
 pub(crate) use sort::{Keys, sort};
-pub(crate) use triangular::triangular_solve;
 
-use crate::{CustomRoutine, EvalError, Factorization};
+use crate::{CustomRoutine, EvalError};
 
-pub(crate) fn factor(kind: Factorization, operands: &[Array], _: &[ArrayType]) -> Result<Vec<Array>, EvalError> {
-    match kind {
-        Factorization::Cholesky => Ok(vec![triangular::cholesky(&operands[0])?]),
-        _ => Err(EvalError::Custom { op: kind.name().into(), cause: "this build has no routine for it".into() }),
-    }
+#[cfg(not(feature = "linalg"))]
+pub(crate) fn linear_algebra(op: &crate::Op, _: &[Array], _: &[ArrayType]) -> Result<Vec<Array>, EvalError> {
+    Err(EvalError::Custom { op: op.name().into(), cause: "einloom was built without its `linalg` feature".into() })
 }
 
 /// Runs a user's routine, and holds it to the types that it promised.

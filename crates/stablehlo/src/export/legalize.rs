@@ -178,11 +178,8 @@ impl Legalizer {
 
     /// StableHLO leaves the other triangle undefined.
     fn cholesky(&mut self, a: ValueId) -> Result<ValueId> {
-        let (factor, shape) = (self.keep(Op::Factor(Factorization::Cholesky), &[a])?[0], self.shape(a));
-        let row = self.iota(DType::I32, &shape, shape.rank() - 2)?;
-        let column = self.iota(DType::I32, &shape, shape.rank() - 1)?;
-        let inside = self.compare(Comparison::Ge, row, column)?;
-        let zeros = self.like(a, 0)?;
+        let factor = self.keep(Op::Factor(Factorization::Cholesky), &[a])?[0];
+        let (inside, zeros) = (self.mask(Comparison::Ge, a)?, self.like(a, 0)?);
         self.select(inside, factor, zeros)
     }
 

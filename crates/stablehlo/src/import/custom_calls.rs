@@ -1,28 +1,24 @@
 //! The custom calls whose meaning is known, and the assertions of self-checking programs.
 
-use einloom_core::DType;
-use einloom_graph::{Binary, Comparison, Op, Unary, Values};
-use smallvec::smallvec;
+use einloom_graph::{Op, Unary, Values};
 
-use super::linear_algebra::{System, cholesky_of};
 use super::site::Site;
-use super::{folds, limits};
+use super::{folds, lapack, limits};
 use crate::check::{Assertion, Tolerance};
 use crate::compose::Emit;
 use crate::error::{Result, fault, require};
 
 pub(super) fn custom_call(site: &mut Site) -> Result<Values> {
     let target = site.attributes().name("call_target_name")?;
-    // The routines' names have a letter for the dtype, as in `lapack_spotrf_ffi`.
-    let routine = target.strip_prefix("lapack_").and_then(|routine| routine.get(1..));
-    match routine.unwrap_or(target) {
+    if let Some(routine) = lapack::routine(target) {
+        return routine(site);
+    }
+    match target {
         "Sharding" | "LayoutConstraint" | "annotate_device_placement" => Ok(site.operands.clone()),
         "mhlo.erf" => site.apply_many(Op::Unary(Unary::Erf), &site.operands::<1>()?),
         "mhlo.tan" => site.apply_many(Op::Unary(Unary::Tan), &site.operands::<1>()?),
         "mhlo.topk" => folds::top_k(site),
         "ApproxTopK" => approximate_top_k(site),
-        "potrf_ffi" => cholesky(site),
-        "trsm_ffi" => triangular_solve(site),
         "check.expect_eq" => assert(site, Tolerance::Exact),
         "check.expect_close" => assert(site, Tolerance::Ulps(0..=3)),
         "check.expect_almost_eq" => assert(site, Tolerance::Absolute(0.001)),
@@ -67,28 +63,4 @@ fn approximate_top_k(site: &mut Site) -> Result<Values> {
     let (less, _) = site.scalar_region(&site.importer.module.function(comparator)?.body)?;
     let sorted = site.apply_many(Op::Sort { axis, less }, &[values, indices])?;
     site.each(&sorted, |site, array| site.narrow(array, axis, 0, count))
-}
-
-/// Whether one of LAPACK's options, which are letters, is this one.
-fn option_is(site: &Site, name: &str, letter: u8) -> Result<bool> {
-    Ok(site.attributes().number::<u8>(name)? == letter)
-}
-
-/// The factor, and for each matrix a status that is nonzero if it is not positive definite.
-fn cholesky(site: &mut Site) -> Result<Values> {
-    let factor = cholesky_of(site, option_is(site, "uplo", b'L')?)?;
-    let (is_nan, rank) = (site.compare(Comparison::Ne, factor, factor)?, site.rank(factor));
-    let failed = site.reduce(Binary::Or, is_nan, &[rank - 2, rank - 1])?;
-    Ok(smallvec![factor, site.convert(failed, DType::I32)?])
-}
-
-fn triangular_solve(site: &mut Site) -> Result<Values> {
-    let system = System {
-        left_side: option_is(site, "side", b'L')?,
-        lower: option_is(site, "uplo", b'L')?,
-        unit_diagonal: option_is(site, "diag", b'U')?,
-        transposed: !option_is(site, "trans_x", b'N')?,
-        conjugated: option_is(site, "trans_x", b'C')?,
-    };
-    Ok(smallvec![system.solve(site)?])
 }

@@ -151,7 +151,7 @@ impl System {
 }
 
 /// Transposes each matrix, if `wanted`.
-fn flip(site: &mut Site, x: ValueId, wanted: bool) -> Result<ValueId> {
+pub(super) fn flip(site: &mut Site, x: ValueId, wanted: bool) -> Result<ValueId> {
     let rank = site.rank(x);
     require!(rank >= 2, "{} does not end in matrices", site.ty(x));
     let mut permutation: Axes = (0..rank).collect();

@@ -7,6 +7,7 @@ mod elementwise;
 mod folds;
 mod importer;
 mod indexing;
+mod lapack;
 mod limits;
 mod linear_algebra;
 mod normalization;

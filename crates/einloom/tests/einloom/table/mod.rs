@@ -39,7 +39,6 @@ mod indexing;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod manipulation;
-mod manipulation;
 mod products;
 mod random;
 mod reductions;

@@ -1,0 +1,96 @@
+//! QR factorisations by Householder reflectors.
+//!
+//! `faer`'s own QR skips columns that it finds dependent, and leaves complex numbers on the diagonal. This one uses its
+//! products and solves, and chooses reflectors as LAPACK does, so that signs are those of NumPy and JAX.
+
+use faer::Accum;
+use faer::linalg::matmul::matmul;
+use faer::prelude::*;
+
+use crate::matrix::{Number, capacity, write, write_matrix};
+use crate::{Failure, Matrix};
+
+/// The most reflectors that are applied as one product. Combining more costs more than it saves.
+const PANEL: usize = 48;
+
+pub(crate) fn reflectors<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+    let (packed, scales) = factorise::<T>(&operands[0]);
+    write_matrix(results[0], packed.as_ref());
+    write(results[1], scales);
+    Ok(())
+}
+
+pub(crate) fn qr<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+    let (packed, scales) = factorise::<T>(&operands[0]);
+    let width = capacity::<T>(results[0]) / packed.nrows();
+    let mut q = Mat::identity(packed.nrows(), width);
+    for (panel, scales) in scales.chunks(PANEL).enumerate().rev() {
+        let start = panel * PANEL;
+        reflect(packed.get(start.., start..), scales, Order::LastFirst, q.get_mut(start.., start..));
+    }
+    write_matrix(results[0], q.as_ref());
+    let r = Mat::from_fn(width, packed.ncols(), |i, j| if i <= j { packed[(i, j)] } else { T::zero() });
+    write_matrix(results[1], r.as_ref());
+    Ok(())
+}
+
+fn factorise<T: Number>(a: &Matrix) -> (Mat<T>, Vec<T>) {
+    let (mut packed, mut scales) = (a.read(), vec![T::zero(); a.rows.min(a.columns)]);
+    triangularise(packed.as_mut(), &mut scales);
+    (packed, scales)
+}
+
+fn triangularise<T: Number>(mut a: MatMut<'_, T>, scales: &mut [T]) {
+    let width = (scales.len() / 4).clamp(1, PANEL);
+    for (panel, scales) in scales.chunks_mut(width).enumerate() {
+        let start = panel * width;
+        let (mut columns, rest) = a.rb_mut().get_mut(start.., start..).split_at_col_mut(scales.len());
+        match scales {
+            [scale] => *scale = reflector(columns.rb_mut().col_mut(0)),
+            _ => triangularise(columns.rb_mut(), scales),
+        }
+        reflect(columns.rb(), &Vec::from_iter(scales.iter().map(|scale| scale.conj())), Order::FirstFirst, rest);
+    }
+}
+
+/// Leaves in a column its real image on the first axis, and then the rest of the reflector's vector. Gives the scale.
+fn reflector<T: Number>(mut column: ColMut<'_, T>) -> T {
+    let (head, tail) = (column[0], column.rb().get(1..).norm_l2());
+    if tail == 0.0 && head.im() == 0.0 {
+        return T::zero();
+    }
+    let image: T = (-head.abs().hypot(tail).copysign(head.re())).into();
+    column.rb_mut().iter_mut().for_each(|x| *x = x.over(head - image));
+    column[0] = image;
+    (image - head).over(image)
+}
+
+/// Which of a run of reflectors acts first.
+enum Order {
+    FirstFirst,
+    LastFirst,
+}
+
+/// Applies the reflectors in the first columns of `packed` to `target`, all in one product.
+fn reflect<T: Number>(packed: MatRef<'_, T>, scales: &[T], order: Order, target: MatMut<'_, T>) {
+    if target.ncols() == 0 {
+        return;
+    }
+    let unit_lower = |i, j| if i > j { packed[(i, j)] } else { f64::from(i == j).into() };
+    let vectors = Mat::from_fn(packed.nrows(), scales.len(), unit_lower);
+    let project = |x: MatRef<'_, T>| {
+        let mut projection = Mat::zeros(scales.len(), x.ncols());
+        matmul(projection.as_mut(), Accum::Replace, vectors.adjoint(), x, T::one(), Par::Seq);
+        for column in projection.col_iter_mut() {
+            column.iter_mut().zip(scales).for_each(|(x, &scale)| *x = scale * *x);
+        }
+        projection
+    };
+    // Each reflector's amount is its projection of the target, less its projections of what those before it took away.
+    let (overlaps, mut amounts) = (project(vectors.as_ref()), project(target.rb()));
+    match order {
+        Order::FirstFirst => overlaps.solve_unit_lower_triangular_in_place(&mut amounts),
+        Order::LastFirst => overlaps.solve_unit_upper_triangular_in_place(&mut amounts),
+    }
+    matmul(target, Accum::Add, vectors.as_ref(), amounts.as_ref(), -T::one(), Par::Seq);
+}

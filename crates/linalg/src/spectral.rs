@@ -1,0 +1,105 @@
+//! Eigenvalues and singular values.
+
+use faer::linalg::matmul::matmul;
+use faer::prelude::*;
+use faer::{Accum, Side};
+use num_complex::Complex64;
+
+use crate::matrix::{Number, capacity, write, write_matrix};
+use crate::{Failure, Matrix};
+
+pub(crate) fn eigh<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+    let mut a = operands[0].read::<T>();
+    for j in 0..a.ncols() {
+        a[(j, j)] = a[(j, j)].re().into();
+        a.get_mut(..j, j).fill(T::zero());
+    }
+    let exponent = normalise(&mut a)?;
+    let values = if let [_, vectors] = results {
+        let eigen = a.self_adjoint_eigen(Side::Lower).map_err(|_| Failure)?;
+        write_matrix(vectors, eigen.U());
+        eigen.S().column_vector().iter().map(|value| value.re()).collect()
+    } else {
+        a.self_adjoint_eigenvalues(Side::Lower).map_err(|_| Failure)?
+    };
+    write(results[0], values.into_iter().map(|value| value.shifted(exponent)));
+    Ok(())
+}
+
+pub(crate) fn eig<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+    let mut a = operands[0].read::<T>();
+    let exponent = normalise(&mut a)?;
+    let values = if let [_, result] = results {
+        let eigen = a.eigen().map_err(|_| Failure)?;
+        let mut vectors = eigen.U().to_owned();
+        vectors.col_iter_mut().for_each(standardise);
+        write_matrix(result, vectors.as_ref());
+        eigen.S().column_vector().iter().copied().collect()
+    } else {
+        a.eigenvalues().map_err(|_| Failure)?
+    };
+    write(results[0], values.into_iter().map(|value| value.shifted(exponent)));
+    Ok(())
+}
+
+/// Gives an eigenvector a length of one, and makes its largest entry real and positive.
+fn standardise(vector: ColMut<'_, Complex64>) {
+    let largest = vector.rb().iter().copied().reduce(|best, x| if x.norm() > best.norm() { x } else { best });
+    let largest = largest.expect("an eigenvector has entries");
+    let (phase, length) = (largest.conj() / largest.norm(), vector.norm_l2());
+    vector.iter_mut().for_each(|x| *x = if *x == largest { x.norm().into() } else { *x * phase } / length);
+}
+
+pub(crate) fn svd<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+    let mut a = operands[0].read::<T>();
+    if let [s, left, right] = results {
+        let is_full = capacity::<T>(left) == a.nrows().pow(2) && capacity::<T>(right) == a.ncols().pow(2);
+        let (u, values, v) = singular_triplets(a, is_full)?;
+        write(s, values);
+        write_matrix(left, u.as_ref());
+        write(right, v.col_iter().flat_map(|vector| vector.iter().map(|x| x.conj())));
+    } else {
+        let exponent = normalise(&mut a)?;
+        write(results[0], a.singular_values().map_err(|_| Failure)?.into_iter().map(|value| value.shifted(exponent)));
+    }
+    Ok(())
+}
+
+pub(crate) fn pseudo_inverse<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+    let (u, values, v) = singular_triplets(operands[0].read::<T>(), false)?;
+    let cutoff = values[0] * operands[1].parts[0];
+    let inverses = Vec::from_iter(values.iter().map(|&value| if value <= cutoff { 0.0 } else { 1.0 / value }.into()));
+    write_matrix(results[0], recombine(v, &inverses, &u).as_ref());
+    Ok(())
+}
+
+/// `u`, `s` and `v`.
+type Triplets<T> = (Mat<T>, Vec<f64>, Mat<T>);
+
+pub(crate) fn singular_triplets<T: Number>(mut a: Mat<T>, is_full: bool) -> Result<Triplets<T>, Failure> {
+    let exponent = normalise(&mut a)?;
+    let svd = if is_full { a.svd() } else { a.thin_svd() }.map_err(|_| Failure)?;
+    let values = svd.S().column_vector().iter().map(|value| value.re().shifted(exponent)).collect();
+    Ok((svd.U().to_owned(), values, svd.V().to_owned()))
+}
+
+/// `left diag(weights) rightᴴ`.
+pub(crate) fn recombine<T: Number>(mut left: Mat<T>, weights: &[T], right: &Mat<T>) -> Mat<T> {
+    for (column, &weight) in left.col_iter_mut().zip(weights) {
+        column.iter_mut().for_each(|x| *x = *x * weight);
+    }
+    let mut product = Mat::zeros(left.nrows(), right.nrows());
+    matmul(product.as_mut(), Accum::Replace, left.as_ref(), right.adjoint(), T::one(), Par::Seq);
+    product
+}
+
+/// Divides by the power of two that brings the largest element near one, and gives its exponent. The iterations square
+/// elements, and would never settle on one that is not finite.
+fn normalise<T: Number>(a: &mut Mat<T>) -> Result<i32, Failure> {
+    if !a.is_all_finite() {
+        return Err(Failure);
+    }
+    let exponent = a.norm_max().exponent();
+    a.col_iter_mut().flat_map(|column| column.iter_mut()).for_each(|x| *x = x.shifted(-exponent));
+    Ok(exponent)
+}

@@ -1,0 +1,70 @@
+"""einloom runs the LAPACK calls of JAX's linear algebra, and of its gradients."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import Array, lax
+from jax.numpy import linalg
+
+from harness import Program, assert_agree, einloom, run_with_einloom, save
+from programs import complex_normal, normal
+
+
+def elimination(a: Array) -> Any:
+    square = a[:, :3, :3]
+    singular = lax.linalg.lu(square.at[..., 0].set(0))
+    return lax.linalg.lu(a), singular, linalg.solve(square, a[:, :3]), linalg.inv(square), linalg.slogdet(square)
+
+
+def householder(a: Array) -> Any:
+    return linalg.qr(a), linalg.qr(a, "complete"), linalg.qr(jnp.triu(a)), linalg.qr(a, "raw")
+
+
+def hermitian_eigenproblem(a: Array) -> Any:
+    found = [lax.linalg.eigh(a[:, :3, :3], lower=lower, symmetrize_input=False) for lower in (True, False)]
+    return [(values, vectors * vectors[:, :1].conj()) for vectors, values in found], linalg.eigvalsh(a @ a.mT.conj())
+
+
+def general_eigenproblem(a: Array) -> Any:
+    values, vectors = linalg.eig(a[:, :3, :3])
+    return (vectors * jnp.exp(values)[:, None]) @ linalg.inv(vectors), jnp.exp(linalg.eigvals(a[:, :3, :3])).sum(1)
+
+
+def singular_values(a: Array) -> Any:
+    (u, s, vh), full = linalg.svd(a, full_matrices=False), linalg.svd(a)
+    return u @ vh, s, abs(full.U[..., :3]), abs(full.Vh[:, :3]), linalg.svdvals(a), linalg.pinv(a)
+
+
+def gradients(a: Array) -> Array:
+    def loss(a: Array) -> Array:
+        parts = [linalg.qr(a[..., :3]).Q, linalg.svd(a, False).S, linalg.eigh(a[:, :3, :3])[1], linalg.inv(a[:, :3, :3])]
+        return jnp.stack([jnp.sin(abs(part)).sum() for part in parts]).sum()
+
+    gradient: Array = jax.grad(loss)(a)
+    return gradient
+
+
+def failures(a: Array) -> Any:
+    square = a[:, :3, :3].at[0, 1, 1].set(jnp.nan)
+    return linalg.eigvalsh(square)[1], jnp.isnan(linalg.svdvals(square)), jnp.isnan(linalg.eigh(square)[0]).any(1)
+
+
+FUNCTIONS = [elimination, householder, hermitian_eigenproblem, general_eigenproblem, singular_values, gradients, failures]
+MATRICES = [normal(2, 5, 3, dtype=np.float64), complex_normal(2, 3, 4, dtype=np.complex128), normal(2, 3, 3)]
+
+
+@pytest.mark.parametrize("matrices", MATRICES, ids=["tall", "wide_complex", "square_f32"])
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_results_agree_with_lapack(function: Any, matrices: Any, tmp_path: Path) -> None:
+    program = Program(function, (matrices,))
+    assert_agree(run_with_einloom(program.lower().as_text(), program.arguments, tmp_path), program.results())
+
+
+def test_exporting_a_factorisation_is_refused_by_name(tmp_path: Path) -> None:
+    done = einloom("export", save(jax.jit(linalg.svdvals).lower(normal(3, 3)).as_text(), tmp_path))
+    assert done.returncode == 1
+    assert "StableHLO has no op for `svdvals`" in done.stderr
