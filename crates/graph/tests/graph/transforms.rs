@@ -188,6 +188,13 @@ impl Point {
         numbers(&Vec::from_iter(results.filter(|(_, wanted)| **wanted).map(|(result, _)| result)))
     }
 
+    /// Whether a constant is so large that adding it and taking it away again would swallow a small step.
+    fn has_huge_constant(&self) -> bool {
+        let is_huge =
+            |element: Scalar| element.dtype().is_float() && element.to_f64().is_finite() && !is_tame(element.to_f64());
+        ops(&self.program).iter().any(|op| matches!(op, Op::Constant(array) if array.elements().any(is_huge)))
+    }
+
     fn has(&self, name: &str) -> bool {
         ops(&self.program).iter().any(|op| op.name() == name)
     }
@@ -204,13 +211,13 @@ fn is_tame(number: f64) -> bool {
 fn forward_mode_agrees_with_finite_differences() {
     const STEP: f64 = 1e-6;
     let mut checked = 0;
-    for point in Point::all().filter(|point| !point.has("stop_gradient")) {
+    for point in Point::all().filter(|point| !point.has("stop_gradient") && !point.has_huge_constant()) {
         let Some(slopes) = point.slopes() else { continue };
         let [below, at, above] = [-STEP, 0.0, STEP].map(|step| point.values_at(step));
         for (element, &slope) in slopes.iter().enumerate() {
             let (left, right) = ((at[element] - below[element]) / STEP, (above[element] - at[element]) / STEP);
             let tolerance = 1e-4 * (1.0 + left.abs()) + 1e-8 * at[element].abs();
-            // A constant that is infinite or huge may swallow a step, or make a NaN of a slope of zero.
+            // An infinite constant may make a NaN of a slope of zero, and a kink has no one slope.
             if is_tame(at[element]) && is_tame(slope) && (left - right).abs() < tolerance {
                 let Point { seed, program, .. } = &point;
                 assert!(
