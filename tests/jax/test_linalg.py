@@ -41,7 +41,12 @@ def singular_values(a: Array) -> Any:
 
 def gradients(a: Array) -> Array:
     def loss(a: Array) -> Array:
-        parts = [linalg.qr(a[..., :3]).Q, linalg.svd(a, False).S, linalg.eigh(a[:, :3, :3])[1], linalg.inv(a[:, :3, :3])]
+        parts = [
+            linalg.qr(a[..., :3]).Q,
+            linalg.svd(a, False).S,
+            linalg.eigh(a[:, :3, :3])[1],
+            linalg.inv(a[:, :3, :3]),
+        ]
         return jnp.stack([jnp.sin(abs(part)).sum() for part in parts]).sum()
 
     gradient: Array = jax.grad(loss)(a)
@@ -53,7 +58,15 @@ def failures(a: Array) -> Any:
     return linalg.eigvalsh(square)[1], jnp.isnan(linalg.svdvals(square)), jnp.isnan(linalg.eigh(square)[0]).any(1)
 
 
-FUNCTIONS = [elimination, householder, hermitian_eigenproblem, general_eigenproblem, singular_values, gradients, failures]
+FUNCTIONS = [
+    elimination,
+    householder,
+    hermitian_eigenproblem,
+    general_eigenproblem,
+    singular_values,
+    gradients,
+    failures,
+]
 MATRICES = [normal(2, 5, 3, dtype=np.float64), complex_normal(2, 3, 4, dtype=np.complex128), normal(2, 3, 3)]
 
 

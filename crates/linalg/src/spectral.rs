@@ -30,16 +30,33 @@ pub(crate) fn eig<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) ->
     let mut a = operands[0].read::<T>();
     let exponent = normalise(&mut a)?;
     let values = if let [_, result] = results {
-        let eigen = a.eigen().map_err(|_| Failure)?;
-        let mut vectors = eigen.U().to_owned();
-        vectors.col_iter_mut().for_each(standardise);
+        let complex = Mat::from_fn(a.nrows(), a.ncols(), |i, j| Complex64::new(a[(i, j)].re(), a[(i, j)].im()));
+        // `faer`'s real vectors come from Cramer's rule, which fails where a pair of complex values nearly repeats.
+        let (values, vectors) = match eigenpairs(&a)? {
+            (values, vectors) if T::IS_REAL && !are_eigenpairs(&complex, &values, &vectors) => eigenpairs(&complex)?,
+            pairs => pairs,
+        };
         write_matrix(result, vectors.as_ref());
-        eigen.S().column_vector().iter().copied().collect()
+        values
     } else {
         a.eigenvalues().map_err(|_| Failure)?
     };
     write(results[0], values.into_iter().map(|value| value.shifted(exponent)));
     Ok(())
+}
+
+fn eigenpairs<T: Number>(a: &Mat<T>) -> Result<(Vec<Complex64>, Mat<Complex64>), Failure> {
+    let eigen = a.eigen().map_err(|_| Failure)?;
+    let mut vectors = eigen.U().to_owned();
+    vectors.col_iter_mut().for_each(standardise);
+    Ok((eigen.S().column_vector().iter().copied().collect(), vectors))
+}
+
+/// Whether `a v = v diag(values)` but for rounding, where no element of `a` or `v` is much above one.
+fn are_eigenpairs(a: &Mat<Complex64>, values: &[Complex64], v: &Mat<Complex64>) -> bool {
+    let mut residual = Mat::from_fn(v.nrows(), v.ncols(), |i, j| -v[(i, j)] * values[j]);
+    matmul(residual.as_mut(), Accum::Add, a.as_ref(), v.as_ref(), Complex64::ONE, Par::Seq);
+    residual.is_all_finite() && residual.norm_max() <= 64.0 * a.nrows() as f64 * f64::EPSILON
 }
 
 /// Gives an eigenvector a length of one, and makes its largest entry real and positive.

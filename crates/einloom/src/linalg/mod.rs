@@ -65,6 +65,6 @@ fn default_tolerance(name: &str, a: &Tensor) -> f64 {
 #[track_caller]
 fn tolerances(name: &str, a: &Tensor, tolerance: impl Operand) -> Tensor {
     extents(name, a);
-    let zeros = Tensor::zeros(&a.shape()[..a.rank() - 2], a.inexact().dtype().real());
-    zeros.maximum(tolerance).cast(zeros.dtype()).stretch(name, zeros.shape()).stop_gradient()
+    let (batch, dtype) = (a.shape()[..a.rank() - 2].into(), a.inexact().dtype().real());
+    Tensor::zeros([], dtype).maximum(tolerance).cast(dtype).stretch(name, &batch).stop_gradient()
 }

@@ -26,6 +26,17 @@ fn nan_stays_in_its_line_and_an_empty_batch_is_empty() {
 }
 
 #[test]
+fn complex_arrays_may_have_the_greatest_rank() {
+    let shape = [&[1; 63][..], &[2]].concat();
+    let z = Tensor::complex(floats([3., 0.]), floats([4., 2.])).reshape(shape).contiguous().unwrap();
+    on_each_device(|| {
+        assert_close(&(&z * &z).abs(), &[25, 4]);
+        assert_close(&fft(&z.conj(), -1).imag(), &[-6, -2]);
+        assert_close(&z.bitcast(DType::C128).bitcast(DType::F32), &[3, 4, 0, 2]);
+    });
+}
+
+#[test]
 fn misuse_names_the_transform() {
     let x = counting([2, 1]);
     panics("fft: axis 0 of (2, 1) is named twice", || fft(&x, [0, -2]));

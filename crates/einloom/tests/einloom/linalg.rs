@@ -69,6 +69,8 @@ fn degenerate_and_extreme_matrices_are_factorised() {
         let shift = |offset| Tensor::eye_offset(6, 6, offset, dtype);
         let low_rank = a.narrow(1, 0, 2).matmul(&a.narrow(0, 0, 2));
         let (jordan, cycle) = (shift(0) + shift(1), shift(1) + shift(-5));
+        let turns = shift(1) * floats([0., 1., 0., 1., 0., 1.]);
+        assert_factors_hold(&(&turns - turns.t()));
         for a in [
             a.zeros_like(),
             a.ones_like(),
@@ -155,4 +157,6 @@ fn misuse_names_the_function_and_the_shapes() {
     panics("svd: f32(3) does not end in matrices", || svd(&counting([3])));
     panics("solve: cannot solve (3, 2, 2) for (3): both must have 2 rows", || solve(&square, &counting([3])));
     panics("solve: cannot solve (3, 2, 2) for (2, 2, 2): their batch", || solve(&square, &counting([2, 2, 2])));
+    panics("pinv: cannot broadcast (2) to (3)", || pinv_with(&square, counting([2])));
+    panics("grad: cannot differentiate svd_full", || grad(|a: &Tensor| svd_full(a).2.sum(..))(&wide));
 }

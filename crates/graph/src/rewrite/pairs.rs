@@ -1,6 +1,7 @@
 //! Turns complex values into pairs of real ones.
 
 use std::cell::RefCell;
+use std::error::Error;
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Axes, DType, MAX_RANK, Scalar, Shape};
@@ -10,7 +11,7 @@ use super::driver::replay;
 use super::{dead_code, selection};
 use crate::complex::{Complex, Term};
 use crate::interpreter::elements::{collect, walk};
-use crate::{Binary, Builder, Op, Program, Region, ValueId};
+use crate::{Binary, Builder, CustomOp, CustomRoutine, Op, Program, Region, ValueId, evaluate};
 
 /// Computes on the real and imaginary parts of complex values, with real primitives.
 ///
@@ -253,7 +254,11 @@ impl Splitter {
     }
 
     fn reshape(&self, value: ValueId, shape: Shape) -> ValueId {
-        if self.ty(value).shape == shape { value } else { self.emit(Op::Reshape(shape), &[value]) }
+        match self.ty(value) {
+            ty if ty.shape == shape => value,
+            ty if ty.dtype.is_complex() => self.emit(Op::Custom(CustomRoutine(Arc::new(Reshape(shape)))), &[value]),
+            _ => self.emit(Op::Reshape(shape), &[value]),
+        }
     }
 
     fn emit(&self, op: Op, operands: &[ValueId]) -> ValueId {
@@ -262,6 +267,23 @@ impl Splitter {
 
     fn ty(&self, value: ValueId) -> ArrayType {
         self.builder.borrow().ty(value).clone()
+    }
+}
+
+/// A reshape as an opaque op, which alone may take a complex array that has no room for an axis of parts.
+struct Reshape(Shape);
+
+impl CustomOp for Reshape {
+    fn name(&self) -> &str {
+        "reshape"
+    }
+
+    fn result_types(&self, operands: &[&ArrayType]) -> Result<Vec<ArrayType>, String> {
+        Ok(vec![operands[0].with_shape(&self.0)])
+    }
+
+    fn run(&self, operands: &[Array]) -> Result<Vec<Array>, Box<dyn Error + Send + Sync>> {
+        Ok(evaluate(&Op::Reshape(self.0.clone()), operands)?)
     }
 }
 
