@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Type,
     /// A tensor of a trace was read.
     Trace,
+    /// A routine of assignments cannot be proved sound, has no name, or lacks a value.
+    Routine,
     /// A setting is malformed or cannot be met.
     Settings,
     /// A program could not be compiled or run, or there is no memory for a tensor.

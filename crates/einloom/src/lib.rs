@@ -41,6 +41,7 @@
 // The derive macro names this crate as its users do.
 extern crate self as einloom;
 
+pub mod assignments;
 mod backend;
 mod buckets;
 mod convert;

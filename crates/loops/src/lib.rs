@@ -6,6 +6,7 @@
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 #![forbid(unsafe_code)]
 
+mod accumulation;
 mod arrays;
 mod assignment;
 mod fusion;
@@ -16,6 +17,7 @@ mod routine;
 mod schedule;
 mod target;
 
+pub use accumulation::Accumulation;
 pub use arrays::ArrayId;
 pub use assignment::{
     Access, Accumulator, Assignment, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Shortcut, Update,

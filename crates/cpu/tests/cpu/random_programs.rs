@@ -3,19 +3,12 @@
 //!
 //! `EINLOOM_TEST_SEEDS=START..END` runs other seeds than the quick slice.
 
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use einloom_core::{Array, DType};
-use einloom_graph::random::{Case, Family, Options};
+use einloom_graph::random::{Case, Family, Options, seeds};
 use einloom_graph::{Builder, Op, Unary};
 use einloom_runtime::{Alias, Executable};
-
-pub fn seeds(quick: u64) -> Range<u64> {
-    let Ok(range) = std::env::var("EINLOOM_TEST_SEEDS") else { return 0..quick };
-    let (start, end) = range.split_once("..").expect("the seeds are START..END");
-    start.parse().unwrap()..end.parse().unwrap()
-}
 
 /// Pairs each output with the first argument of its type that is still free.
 fn aliases(case: &Case) -> Vec<Alias> {

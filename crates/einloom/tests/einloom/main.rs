@@ -1,5 +1,6 @@
 //! Tests of the library through its public API.
 
+mod assignments;
 mod checks;
 mod conversions;
 mod debugging;

@@ -1,5 +1,6 @@
 //! Users' own routines as primitives.
 
+use std::any::Any;
 use std::error::Error;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -8,8 +9,8 @@ use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType};
 
-/// A pure routine that the compiler calls but cannot see into.
-pub trait CustomOp: Send + Sync {
+/// A pure routine that the compiler calls as it is, unless a later stage knows its type.
+pub trait CustomOp: Any + Send + Sync {
     /// The name in messages and printed programs.
     fn name(&self) -> &str;
 
@@ -23,6 +24,13 @@ pub trait CustomOp: Send + Sync {
 /// A shared [`CustomOp`], equal only to its own clones.
 #[derive(Clone)]
 pub struct CustomRoutine(pub Arc<dyn CustomOp>);
+
+impl CustomRoutine {
+    /// The routine, if it is of this type.
+    pub fn downcast<T: CustomOp>(&self) -> Option<&T> {
+        (&*self.0 as &dyn Any).downcast_ref()
+    }
+}
 
 impl Deref for CustomRoutine {
     type Target = dyn CustomOp;

@@ -8,50 +8,55 @@ use crate::interpreter::elements::collect;
 use crate::interpreter::views;
 
 /// Steele, Lea and Flood's SplitMix64.
-pub(super) struct Dice(pub u64);
+pub struct Dice(pub u64);
 
 impl Dice {
-    pub fn bits(&mut self) -> u64 {
+    pub(super) fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         mixed ^ mixed >> 31
     }
 
+    /// A number in `0..limit`.
     pub fn below(&mut self, limit: usize) -> usize {
         (self.bits() % limit as u64) as usize
     }
 
+    /// A number in `range`.
     pub fn within(&mut self, range: RangeInclusive<usize>) -> usize {
         range.start() + self.below(range.end() - range.start() + 1)
     }
 
+    /// A number in `range`.
     pub fn signed(&mut self, range: RangeInclusive<isize>) -> isize {
         range.start() + self.within(0..=range.end().abs_diff(*range.start())) as isize
     }
 
+    /// True once in so many times.
     pub fn one_in(&mut self, odds: usize) -> bool {
         self.below(odds) == 0
     }
 
+    /// One of `choices`.
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())].clone()
     }
 
-    pub fn permutation(&mut self, len: usize) -> Axes {
+    pub(super) fn permutation(&mut self, len: usize) -> Axes {
         let mut order: Axes = (0..len).collect();
         (1..len).for_each(|last| order.swap(last, self.within(0..=last)));
         order
     }
 
     /// Some of the axes, in any order; seldom none.
-    pub fn axes(&mut self, rank: usize) -> Axes {
+    pub(super) fn axes(&mut self, rank: usize) -> Axes {
         let count = if rank == 0 || self.one_in(12) { 0 } else { self.within(1..=rank).min(self.within(1..=rank + 1)) };
         self.permutation(rank)[..count].into()
     }
 
     /// An extent of at most `limit`: mostly small, or next to a vector's or a tile's width.
-    pub fn extent(&mut self, limit: usize) -> usize {
+    pub(super) fn extent(&mut self, limit: usize) -> usize {
         let extent = match self.below(100) {
             0 => 0,
             1..=10 => 1,
@@ -63,7 +68,7 @@ impl Dice {
         if extent <= limit { extent } else { self.within(1..=limit.max(1)) }
     }
 
-    pub fn shape_of_rank(&mut self, rank: usize, mut limit: usize) -> Shape {
+    pub(super) fn shape_of_rank(&mut self, rank: usize, mut limit: usize) -> Shape {
         let mut extents = vec![0; rank];
         for axis in self.permutation(rank) {
             extents[axis] = self.extent(limit);
@@ -72,18 +77,18 @@ impl Dice {
         extents.into()
     }
 
-    pub fn shape(&mut self, limit: usize) -> Shape {
+    pub(super) fn shape(&mut self, limit: usize) -> Shape {
         let rank = self.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5]);
         self.shape_of_rank(rank, limit)
     }
 
     /// Small integers, or else values from the dtype's whole range.
-    pub fn array(&mut self, ty: &ArrayType, tame: bool) -> Array {
+    pub(super) fn array(&mut self, ty: &ArrayType, tame: bool) -> Array {
         let elements = std::iter::repeat_with(|| self.scalar(ty.dtype, tame));
         collect(ty, elements).expect("a test's array fits in memory")
     }
 
-    pub fn scalar(&mut self, dtype: DType, tame: bool) -> Scalar {
+    pub(super) fn scalar(&mut self, dtype: DType, tame: bool) -> Scalar {
         match dtype.kind() {
             Kind::Bool => Scalar::new(self.one_in(2)),
             Kind::Complex => {
@@ -107,7 +112,7 @@ impl Dice {
     }
 
     /// An array that is transposed, reversed, offset and strided in its storage.
-    pub fn strided(&mut self, ty: &ArrayType, tame: bool) -> Array {
+    pub(super) fn strided(&mut self, ty: &ArrayType, tame: bool) -> Array {
         let rank = ty.shape.rank();
         let order = self.permutation(rank);
         let (start, step): (Axes, Axes) = (0..rank).map(|_| (self.below(2), self.pick(&[1, 1, 1, 2]))).unzip();

@@ -12,9 +12,19 @@ mod folds;
 mod generator;
 mod movement;
 
+use std::ops::Range;
+
+pub use dice::Dice;
 use einloom_core::{Array, DType};
 
 use crate::Program;
+
+/// The seeds in `EINLOOM_TEST_SEEDS=START..END`, or else the first `quick`.
+pub fn seeds(quick: u64) -> Range<u64> {
+    let Ok(range) = std::env::var("EINLOOM_TEST_SEEDS") else { return 0..quick };
+    let (start, end) = range.split_once("..").expect("the seeds are START..END");
+    start.parse().unwrap()..end.parse().unwrap()
+}
 
 /// A program and arguments for it.
 #[derive(Clone, Debug)]

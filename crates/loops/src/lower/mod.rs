@@ -1,5 +1,6 @@
 //! From a program to a routine: each primitive becomes an assignment or two, and fusion does the rest.
 
+mod accumulation;
 mod contraction;
 mod control;
 mod folds;
@@ -82,6 +83,12 @@ impl Lowering {
     /// Computes `results`, or replaces them by arrays that already hold their values.
     fn primitive(&mut self, op: &Op, operands: &[ArrayId], results: &mut [ArrayId]) -> Result<(), TooMuchWork> {
         let result = results[0];
+        if let Op::Custom(routine) = op
+            && let Some(accumulation) = routine.downcast()
+        {
+            self.accumulate(accumulation, operands, result);
+            return Ok(());
+        }
         match op {
             Op::Constant(value) => self.constant(value, result),
             Op::Iota { axis, ty } => self.map(result, |_, composer, indices| {

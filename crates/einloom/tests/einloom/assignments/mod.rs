@@ -1,0 +1,6 @@
+//! Routines that are written by hand.
+
+mod forms;
+mod random;
+mod refusals;
+mod running;
