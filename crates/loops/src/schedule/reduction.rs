@@ -40,7 +40,8 @@ impl Scheduler<'_> {
         let extent = assignment.extent(cut);
         let run = extent.div_ceil(extent.div_ceil(chunk / whole));
         let run = if run > 64 { run.next_multiple_of(32) } else { run };
-        let split = assignment.split(cut, run);
+        // A run of one would vanish, and a guard on it would then skip the chunk's store rather than its terms.
+        let split = if run == 1 { assignment.clone() } else { assignment.split(cut, run) };
         let reduced = split.loops_of(LoopKind::Reduction);
         let chunks: LoopSet = reduced.iter().filter(|&id| id <= cut).collect();
         let kept: Vec<LoopId> = chunks.iter().chain((split.all_loops() - reduced).iter()).collect();
