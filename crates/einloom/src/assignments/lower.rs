@@ -73,7 +73,9 @@ impl Body<'_> {
             }
         }
         for (position, (each, kind)) in accumulation.kinds().into_iter().enumerate() {
-            body.assignment.loops.push(loops::Loop { extent: each.bound() as usize, kind, role: Role::Serial });
+            // A loop of one iteration vanishes, but a run-time extent needs a loop to cut short.
+            let extent = each.bound().max(if each.extent().terms.is_empty() { 1 } else { 2 }) as usize;
+            body.assignment.loops.push(loops::Loop { extent, kind, role: Role::Serial });
             body.variables.insert(Variable::Loop(each), LoopId(position).into());
             body.assignment.guards.push(body.index(&each.extent()) - LoopId(position) - 1);
         }

@@ -59,6 +59,8 @@ fn the_first_nan_is_reported_with_its_line() {
     reports("sqrt: the result", || jit(|x: &Tensor| later(x.sqrt())).call(&x));
     reports("sqrt: the result", || Ok(grad(|x: &Tensor| later(x.sqrt()))(&x)));
     reports("sqrt: the result", || jit(grad(|x: &Tensor| later(x.sqrt()))).call(&x));
+    reports("sqrt: the result has a NaN at [1]", || Ok(vmap(|x: &Tensor| later(x.sqrt()))(&x)));
+    reports("sqrt: the result", || Ok(scan(&x.sum(..), &x, |sum, x| (sum + x.sqrt(), ())).0));
     reports("matmul: the result", || Ok(later(floats([INF, INF]).matmul(&x))));
     reports("", || Ok(later(floats([-INF, -INF]).softmax(0))));
     reports("", || Ok(later(floats([INF, -INF]).mean(0))));

@@ -181,3 +181,19 @@ fn a_run_time_extent_cuts_a_long_reduction_short() {
         }
     }
 }
+
+#[test]
+fn a_routine_can_be_mapped_scanned_and_given_a_derivative() {
+    let (x, y, i) = (array("x", [2]), array("y", [2]), Loop::new("i", 2));
+    let routine = y.assign(i, x.at(i) * x.at(i)).compile().unwrap();
+    let square = |value: &Tensor| {
+        let mut bindings = Bindings::new();
+        routine.run(bindings.set(&x, value.clone())).unwrap();
+        bindings[&y].clone()
+    };
+    check(counting([2, 2]), vmap(square), &[0, 1, 4, 9]);
+    let twice = |start: &Tensor| scan(start, &counting([2]), |x, _| (square(x), ())).0;
+    check(floats([2., 3.]), twice, &[16, 81]);
+    let with_rule = custom_vjp(square, |x: &Tensor, _: &Tensor, dy: &Tensor| 2.0 * x * dy);
+    check(floats([2., 3.]), grad(|x: &Tensor| with_rule(x).sum(..)), &[4, 6]);
+}
