@@ -179,9 +179,10 @@ impl Assignment {
                 };
             }
         }
-        let epilogue = self.needed(self.writes.iter().flat_map(|write| write.operands()));
-        let end = composer.import(self, epilogue, &counters, with(state));
         let guards = self.guards.iter().filter(|guard| !guard.loops().meets(reduced));
+        let stored = self.writes.iter().flat_map(|write| write.operands());
+        let epilogue = self.needed(stored.chain(guards.clone().flat_map(Index::loaded)));
+        let end = composer.import(self, epilogue, &counters, with(state));
         guards.for_each(|guard| composer.guard(end.index(guard, &composer)));
         composer.import_writes(self, &end);
         composer.finish()
