@@ -3,21 +3,19 @@
 use std::sync::{Arc, LazyLock};
 
 use einloom_core::Array;
-use einloom_graph::{Op, Program};
 use einloom_runtime::{Cache, Executable};
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tensor;
 use super::backlog::{Backlog, MAX_PENDING};
-use super::graph::{Graph, Scalars};
-use super::node::is_view;
+use super::graph::Graph;
+use super::recipe::{Job, Recipe};
 use crate::backend::{self, Target};
 use crate::{Error, Result};
 
 /// The memory that programs compiled outside `jit` may keep. Unit tests have little, so as to fill it.
 const CACHE_BYTES: usize = if cfg!(test) { 64 << 10 } else { 64 << 20 };
 
-type Programs = Cache<(Target, Program), Arc<Executable>>;
+type Programs = Cache<(Target, Recipe), Arc<Executable>>;
 
 static PROGRAMS: LazyLock<Programs> = LazyLock::new(|| Cache::new(CACHE_BYTES));
 
@@ -43,31 +41,10 @@ pub(super) fn flush(results: &[Tensor]) {
     }
 }
 
-/// Gives a value to every tensor of the graph that something outside it holds, so that none is computed twice.
 fn compute(graph: &Graph) -> Result<()> {
-    let (mut uses, mut counted) = (FxHashMap::<_, usize>::default(), FxHashSet::default());
-    for (_, source) in graph.steps.iter().filter(|(_, source)| counted.insert(Arc::as_ptr(&source.application))) {
-        source.application.operands.iter().for_each(|operand| *uses.entry(operand.address()).or_default() += 1);
-    }
-    // A view that is held is taken afterwards, from its stored operand, so that it shares that storage.
-    let (mut viewed, mut views, mut outputs) = (FxHashSet::default(), Vec::new(), Vec::new());
-    for (tensor, source) in graph.steps.iter().rev() {
-        let inside = 1 + uses.get(&tensor.address()).unwrap_or(&0);
-        if Arc::strong_count(&tensor.node) <= inside && !viewed.contains(&tensor.address()) {
-            continue;
-        }
-        let application = &source.application;
-        if is_view(&application.op) || matches!(application.op, Op::Constant(_)) {
-            viewed.extend(application.operands.iter().map(Tensor::address));
-            views.push((tensor, application));
-        } else {
-            outputs.push(tensor);
-        }
-    }
-
+    let Job { recipe, mut arguments, outputs, views } = Job::of(graph);
     if !outputs.is_empty() {
-        let (program, captured) = graph.program(&[], &outputs, Scalars::Arguments);
-        let results = backend::run(&*compiled(program)?, &mut values(&captured))?;
+        let results = backend::run(&*compiled(recipe)?, &mut arguments)?;
         outputs.iter().zip(results).for_each(|(tensor, value)| tensor.settle(value));
     }
     for (tensor, application) in views.into_iter().rev() {
@@ -81,13 +58,14 @@ fn values(tensors: &[Tensor]) -> Vec<Array> {
     tensors.iter().map(|tensor| tensor.evaluated().expect("what is not pending has a value").clone()).collect()
 }
 
-fn compiled(program: Program) -> Result<Arc<Executable>> {
-    let key = (Target::current()?, program);
+fn compiled(recipe: Recipe) -> Result<Arc<Executable>> {
+    let key = (Target::current()?, recipe);
     if let Some(executable) = PROGRAMS.get(&key) {
         return Ok(executable);
     }
-    let executable = Arc::new(key.0.compile(&key.1, &[])?);
-    let cost = backend::cost(&key.1, &executable);
+    let program = key.1.program();
+    let executable = Arc::new(key.0.compile(&program, &[])?);
+    let cost = backend::cost(&program, &executable);
     PROGRAMS.insert(key, executable.clone(), cost);
     Ok(executable)
 }
@@ -108,8 +86,7 @@ mod tests {
         (3..10_000).for_each(|scalar| assert_eq!(step(scalar), first));
 
         let doubled = &x + &x;
-        let (program, _) = Graph::pending(&[&doubled]).program(&[], &[&doubled], Scalars::Arguments);
-        let oldest = Arc::downgrade(&compiled(program).unwrap());
+        let oldest = Arc::downgrade(&compiled(Job::of(&Graph::pending(&[&doubled])).recipe).unwrap());
         assert!(oldest.upgrade().is_some());
         for length in 1..=300 {
             (Tensor::from_slice([length], &vec![1; length]) + 1).evaluate().unwrap();

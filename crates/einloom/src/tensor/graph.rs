@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use einloom_core::{Array, Axes, Layout, Scalar, Shape};
 use einloom_graph::{Builder, Instruction, Op, Program, ValueId, Values};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Tensor;
 use super::node::{Application, Node, Source};
@@ -38,8 +38,11 @@ impl Graph {
 
     /// The tensors that `roots` are computed from, as far back as `includes` holds of each and the trace it was made in.
     pub(super) fn behind(roots: &[&Tensor], includes: impl Fn(&Tensor, Option<TraceId>) -> bool) -> Graph {
-        let (mut steps, mut seen) = (Vec::new(), FxHashSet::default());
-        let mut stack: Vec<(Tensor, Option<Source>)> = roots.iter().rev().map(|&root| (root.clone(), None)).collect();
+        // Room for a step of a small loop, which so never grows these.
+        const ROOM: usize = 24;
+        let (mut steps, mut stack) = (Vec::with_capacity(ROOM), Vec::with_capacity(ROOM));
+        let mut seen = FxHashSet::with_capacity_and_hasher(ROOM, FxBuildHasher);
+        stack.extend(roots.iter().rev().map(|&root| (root.clone(), None)));
         while let Some((tensor, expanded)) = stack.pop() {
             if let Some(source) = expanded {
                 steps.push((tensor, source));
@@ -99,12 +102,18 @@ impl Writer {
                 self.builder.input(compact.ty().clone())
             }
         };
-        if compact.has_same_shape(tensor) {
-            return value;
-        }
-        let repeat = Op::Broadcast { shape: tensor.shape().clone(), axes: (0..compact.rank()).collect() };
-        self.builder.apply(repeat, &[value]).expect("an array broadcasts from its own elements")
+        repeated(&mut self.builder, value, tensor.shape())
     }
+}
+
+/// The value of a [`compact`] array, in the shape that it came from.
+pub(super) fn repeated(builder: &mut Builder, value: ValueId, shape: &Shape) -> ValueId {
+    let own = &builder.ty(value).shape;
+    if own == shape {
+        return value;
+    }
+    let repeat = Op::Broadcast { shape: shape.clone(), axes: (0..own.rank()).collect() };
+    builder.apply(repeat, &[value]).expect("an array broadcasts from its own elements")
 }
 
 /// The value of a tensor, if it has one and nothing but that value matters.
@@ -114,7 +123,7 @@ fn constant_value(tensor: &Tensor) -> Option<&Array> {
 
 /// The one scalar that an array repeats, or else the array with each repeating axis cut to one element. `None` if that
 /// is the array itself.
-fn compact(array: &Array) -> Option<Array> {
+pub(super) fn compact(array: &Array) -> Option<Array> {
     let Layout { strides, offset } = array.layout();
     let extent = |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
     let (shape, strides) = match array.as_splat() {

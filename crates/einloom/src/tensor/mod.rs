@@ -9,6 +9,7 @@ pub(crate) mod graph;
 mod grids;
 mod node;
 mod read;
+mod recipe;
 mod storage;
 pub(crate) mod tracing;
 

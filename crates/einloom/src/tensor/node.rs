@@ -35,6 +35,7 @@ pub(super) struct Source {
 pub(super) struct Application {
     pub(super) op: Op,
     pub(super) operands: Tensors,
+    pub(super) results: usize,
     /// The trace that was running when it was made.
     pub(super) made_in: Option<TraceId>,
 }
@@ -84,7 +85,8 @@ impl Tensor {
         let types = op.result_types(&operands.iter().map(|operand| operand.ty()).collect::<SmallVec<[_; 4]>>())?;
         let depends_on = operands.iter().filter_map(|operand| operand.node.depends_on).max();
         let mut backlog = Backlog::after(&op, operands.iter().map(|operand| operand.hand_on_backlog()));
-        let application = Arc::new(Application { op, operands: operands.iter().copied().cloned().collect(), made_in });
+        let operands = operands.iter().copied().cloned().collect();
+        let application = Arc::new(Application { op, operands, results: types.len(), made_in });
         let result = |(result, ty): (usize, ArrayType)| {
             let source = Source { application: application.clone(), result, backlog: backlog.hand_on() };
             let tracking = if tracked && ty.dtype.real().is_float() { Tracking::Derived } else { Tracking::Off };

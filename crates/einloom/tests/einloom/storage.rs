@@ -1,9 +1,12 @@
 //! Views, borrows and writes.
 
-use einloom::ErrorKind;
+use std::io::Write;
+
 use einloom::prelude::*;
+use einloom::{ArrayType, ErrorKind, ValueType};
 
 use crate::checks::*;
+use crate::misuse::panics;
 
 #[test]
 fn views_share_storage_whether_or_not_it_is_computed_yet() {
@@ -43,4 +46,34 @@ fn reading_converts_only_when_asked() {
     assert_eq!(bytes.to_f32_vec(), Ok(vec![1.0, 200.0]));
     assert!(bytes.to_vec::<i8>().unwrap_err().to_string().contains("u8(2) as i8"));
     assert_eq!((&bytes + 1).to_string(), "[  2 201]");
+}
+
+#[test]
+fn shapes_are_known_without_evaluating() {
+    let x = counting([2, 3]) + 1;
+    assert_eq!((x.rank(), x.size(-1), x.numel(), x.matrix_rows(), x.matrix_cols()), (2, 3, 6, 2, 3));
+    assert!(x.has_shape([2, 3]) && !x.has_shape([3, 2]) && x.has_same_shape(&x.exp()) && !x.has_same_shape(&x.t()));
+    assert_eq!(ValueType::of(&x), ValueType::of(&ArrayType::new(DType::F32, [2, 3])));
+    assert!(!x.is_evaluated() && !x.has_host_storage());
+    panics("matrix_rows: (3) is not a matrix", || counting([3]).matrix_rows());
+}
+
+#[test]
+fn every_kind_of_write_bumps_the_version() {
+    let mut x = counting([2]);
+    let before = x.clone();
+    x.set(&[0], 5).unwrap();
+    x.as_mut_slice::<f32>().unwrap()[1] = 6.0;
+    x.at_mut(0).add(1);
+    x *= 2;
+    jit_mut(|x: &mut Tensor, (): &()| *x += 1).call(&mut x, &()).unwrap();
+    assert_eq!((x.version(), before.version()), (5, 0));
+    assert_close(&Tensor::stack([&x, &before], 0), &[13, 13, 0, 1]);
+}
+
+#[test]
+fn a_tensor_prints_to_any_writer() {
+    let (x, mut bytes) = (Tensor::from([7]), Vec::new());
+    write!(bytes, "{x}").and_then(|()| write!(std::io::sink(), "{x}")).unwrap();
+    assert!(bytes.contains(&b'7'));
 }
