@@ -108,6 +108,10 @@ impl Tensor {
     }
 }
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/foundations.md")]
+struct Manual;
+
 #[cfg(test)]
 mod tests {
     use super::*;

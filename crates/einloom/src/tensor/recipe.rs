@@ -92,6 +92,7 @@ impl Recipe {
             inputs.into_iter().zip(&self.inputs).map(|(input, (_, shape))| repeated(&mut builder, input, shape));
         let (inputs, mut values) = (Vec::from_iter(inputs), Vec::<ValueId>::new());
         // The results of one application are steps of their own.
+        #[expect(clippy::mutable_key_type, reason = "allocating a constant's storage leaves its hash alone")]
         let mut applied = FxHashMap::<_, Values>::default();
         for Step { op, operands, result } in &self.steps {
             let value = |&number: &u32| match (number as usize).checked_sub(self.steps.len()) {
