@@ -136,7 +136,9 @@ fn random_routines_match_the_evaluator() {
         reference().scope(|| routine.run(&mut expected)).unwrap();
         routine.run(&mut found).unwrap();
         for array in &generator.arrays {
-            let same = reference().scope(|| found[array].eq(&expected[array]).all(..).item::<bool>());
+            // An infinite neutral element may meet a zero.
+            let (x, y) = (&found[array], &expected[array]);
+            let same = reference().scope(|| (x.eq(y) | (x.ne(x) & y.ne(y))).all(..).item::<bool>());
             let name = statement.identifier(array);
             assert!(same.unwrap(), "seed {seed}: {name:?} differs in {dtype}, with {:?}\n{routine}", generator.symbols);
         }
