@@ -7,7 +7,7 @@ use super::{lane_bits, lane_type};
 use crate::vector::{Op, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Function {
+pub(crate) enum Function {
     Unary(Unary),
     Binary(Binary),
     Convert,
@@ -28,12 +28,17 @@ pub(super) fn call<'b>(function: Function, from: DType, to: DType, operands: &[V
     builder.pure(Op::Call(callout, operands.iter().map(|operand| operand.id).collect()), lane_type(builder, to))
 }
 
-/// `usual`, except in the lanes of `rare`, which take `function` of the floats `x`. Calls only if there are any.
-pub(crate) fn call_where<'b>(rare: Value<'b>, function: Unary, x: Value<'b>, usual: Value<'b>) -> Value<'b> {
-    let (builder, dtype) = (x.builder, if x.ty() == Type::F32 { DType::F32 } else { DType::F64 });
+/// `usual`, except in the lanes of `rare`, which take `function` of the float `operands`. Calls only if there are any.
+pub(crate) fn call_where<'b>(
+    rare: Value<'b>,
+    function: Function,
+    operands: &[Value<'b>],
+    usual: Value<'b>,
+) -> Value<'b> {
+    let (builder, dtype) = (usual.builder, if usual.ty() == Type::F32 { DType::F32 } else { DType::F64 });
     let result = builder.variable(usual);
     builder.when(builder.pure(Op::Any(rare.id), Type::Word), || {
-        builder.set(result, rare.select(call(Function::Unary(function), dtype, dtype, &[x]), builder.get(result)));
+        builder.set(result, rare.select(call(function, dtype, dtype, operands), builder.get(result)));
     });
     builder.get(result)
 }

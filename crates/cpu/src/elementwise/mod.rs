@@ -8,11 +8,10 @@ mod convert;
 mod float;
 mod integer;
 
-pub(crate) use callout::{Callout, call_where};
+pub(crate) use callout::{Callout, Function, call_where};
 use einloom_core::{DType, Kind, Scalar};
 use einloom_graph::{Binary, Comparison, Unary};
 
-use self::callout::Function;
 pub(crate) use self::convert::{bitcast, convert, from_memory, to_memory};
 use crate::vector::{Builder, Type, Value};
 

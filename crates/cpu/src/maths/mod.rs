@@ -6,6 +6,7 @@ mod format;
 mod logarithm;
 mod pair;
 mod polynomial;
+mod remainder;
 mod tables;
 mod trigonometry;
 
@@ -44,6 +45,7 @@ pub(crate) fn unary(function: Unary, x: Value) -> Option<Value> {
 pub(crate) fn binary<'b>(function: Binary, x: Value<'b>, y: Value<'b>) -> Option<Value<'b>> {
     match function {
         Binary::Pow => Some(logarithm::pow(x, y)),
+        Binary::Rem => Some(remainder::remainder(x, y)),
         Binary::Atan2 => Some(trigonometry::atan2(x, y)),
         _ => None,
     }

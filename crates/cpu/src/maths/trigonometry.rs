@@ -7,7 +7,7 @@ use einloom_graph::Unary;
 use super::format::{aligner, by_type, half_pi, odd};
 use super::pair::Pair;
 use super::tables::{ATAN, COS, SIN};
-use crate::elementwise::call_where;
+use crate::elementwise::{Function, call_where};
 use crate::vector::Value;
 
 /// The nearest whole number of quarter turns to an angle.
@@ -44,7 +44,7 @@ fn turned<'b>(value: Value<'b>, quarters: Value<'b>) -> Value<'b> {
 
 /// Leaves to Rust the angles that three floats of `π/2` cannot reduce.
 fn unless_huge<'b>(function: Unary, x: Value<'b>, usual: Value<'b>) -> Value<'b> {
-    call_where(x.abs().gt(by_type(x, 1_u64 << 17, 1 << 40) as f64), function, x, usual)
+    call_where(x.abs().gt(by_type(x, 1_u64 << 17, 1 << 40) as f64), Function::Unary(function), &[x], usual)
 }
 
 pub(super) fn sin(x: Value) -> Value {

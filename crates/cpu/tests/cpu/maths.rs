@@ -198,6 +198,29 @@ fn binary_functions_keep_their_bounds() {
 }
 
 #[test]
+fn remainders_are_exact() {
+    for dtype in [DType::F32, DType::F64] {
+        let (mut xs, mut ys) = pairs(dtype);
+        // Rounded multiples of the divisor have quotients on either side of a whole number.
+        let mut next = uniform(6);
+        for y in doubles(&array(dtype, &sample(dtype, 7))) {
+            xs.push(y * (56.0 * next()).exp2().floor());
+            ys.push(y);
+        }
+        let mut operands = [xs, ys].map(|values| array(dtype, &values));
+        let [xs, ys] = operands.each_ref().map(doubles);
+        let Some(outputs) = run(Op::Binary(Binary::Rem), &mut operands) else { return };
+        for ((x, y), found) in xs.into_iter().zip(ys).zip(doubles(&outputs)) {
+            let exact = x % y;
+            assert!(
+                found.to_bits() == exact.to_bits() || found.is_nan() && exact.is_nan(),
+                "{x:e} % {y:e} is not {found:e}"
+            );
+        }
+    }
+}
+
+#[test]
 fn limits_and_whole_results_are_exact() {
     const INF: f64 = f64::INFINITY;
     let rows: &[(Unary, &[f64], &[f64])] = &[
