@@ -103,7 +103,7 @@ pub(crate) fn singular_triplets<T: Number>(mut a: Mat<T>, is_full: bool) -> Resu
 /// `left diag(weights) rightᴴ`.
 pub(crate) fn recombine<T: Number>(mut left: Mat<T>, weights: &[T], right: &Mat<T>) -> Mat<T> {
     for (column, &weight) in left.col_iter_mut().zip(weights) {
-        column.iter_mut().for_each(|x| *x = *x * weight);
+        column.iter_mut().for_each(|x| *x *= weight);
     }
     let mut product = Mat::zeros(left.nrows(), right.nrows());
     matmul(product.as_mut(), Accum::Replace, left.as_ref(), right.adjoint(), T::one(), Par::Seq);
