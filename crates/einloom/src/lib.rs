@@ -86,11 +86,11 @@ pub use transform::{
     for_loop, grad, hessian, jacobian, jacobian_forward, jit, jit_mut, jvp, scan, scan_reverse, stop_gradient, switch,
     unfold, value_and_grad, value_and_grad_mut, vjp, vmap, vmap_along, while_loop,
 };
-pub use tree::{Path, Role, Static, Tree, Visitor};
+pub use tree::{Frozen, Path, Role, Static, Tree, Visitor};
 
 /// What most programs need.
 pub mod prelude {
-    pub use crate::nn::{Conv2d, Linear, cross_entropy};
+    pub use crate::nn::{BatchNorm, Conv, Dropout, Embedding, LayerNorm, Linear, Loss, Mode, cross_entropy};
     pub use crate::optim::Adam;
     pub use crate::{
         ConvOptions, DType, Key, Padding, Shape, Tensor, Tree, Window, associative_scan, checkpoint, cond, custom_jvp,

@@ -41,7 +41,7 @@ impl Architecture {
 /// A classifier of grey images.
 #[derive(Clone, Tree)]
 pub struct Model {
-    convolutions: Vec<Conv2d>,
+    convolutions: Vec<Conv>,
     hidden: Vec<Linear>,
     output: Linear,
     #[tree(static)]
@@ -64,7 +64,7 @@ impl Model {
 
         let [for_convolutions, for_hidden, for_output] = key.split();
         let convolution = |(pair, layer): (&[usize], u32)| {
-            Conv2d::new(&for_convolutions.fold_in(layer), pair[0], pair[1], 3, ConvOptions::new().padding(1))
+            Conv::new(&for_convolutions.fold_in(layer), pair[0], pair[1], [3, 3], ConvOptions::new().padding(1))
         };
         let linear = |(pair, layer): (&[usize], u32)| Linear::new(&for_hidden.fold_in(layer), pair[0], pair[1]);
         Ok(Model {

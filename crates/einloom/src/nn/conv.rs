@@ -1,53 +1,55 @@
-//! The convolutional layer.
+//! Convolutional layers, over `(batch, channels, spatial...)` in any number of dimensions.
 
-use crate::error::{OrMisuse, require};
-use crate::{ConvOptions, Key, PerAxis, Tensor, Tree, Window};
+use super::init::default_weights;
+use super::{check_bias, per_channel};
+use crate::error::require;
+use crate::{ConvOptions, Key, Tensor, Tree};
 
-/// Learned filters that slide over images of `(batch, channels, height, width)`, plus a bias for each.
+/// Learned filters that slide over their input, plus a bias for each.
 ///
 /// ```
 /// # use einloom::prelude::*;
-/// let conv = Conv2d::new(&Key::new(0), 3, 16, 3, ConvOptions::new().stride(2).padding(Padding::Same));
+/// let conv = Conv::new(&Key::new(0), 3, 16, [3, 3], ConvOptions::new().stride(2).padding(Padding::Same));
 /// assert!(conv.forward(&Tensor::zeros([8, 3, 32, 32], DType::F32)).has_shape([8, 16, 16, 16]));
 /// ```
 #[derive(Clone, Debug, Tree)]
-pub struct Conv2d {
+#[doc(alias = "Conv1d", alias = "Conv2d", alias = "Conv3d")]
+pub struct Conv {
     weight: Tensor,
     bias: Option<Tensor>,
     #[tree(static)]
     options: ConvOptions,
 }
 
-impl Conv2d {
-    /// A layer with random `f32` weights, whose filters have one `size` or `[height, width]`.
+impl Conv {
+    /// A layer with random weights. The filters' `size` has an extent for each spatial axis.
     #[track_caller]
-    pub fn new(
+    pub fn new<const RANK: usize>(
         key: &Key,
         inputs: usize,
         outputs: usize,
-        size: impl Into<PerAxis<usize>>,
+        size: [usize; RANK],
         options: ConvOptions,
-    ) -> Conv2d {
-        let (size, groups) = (Window::new(size).sizes(2).or_misuse("Conv2d"), options.group_count());
-        let divides = groups > 0 && inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups);
-        require!("Conv2d", divides, "{inputs} inputs and {outputs} outputs do not both make {groups} groups");
-        let (weight, bias) = super::initial_weights(key, outputs, &[inputs / groups, size[0], size[1]]);
-        Conv2d { weight, bias: Some(bias), options }
+    ) -> Conv {
+        let groups = groups("Conv", inputs, outputs, &options);
+        let (weight, bias) = default_weights(key, &[&[outputs, inputs / groups], &size[..]].concat(), outputs);
+        Conv::from_weights(weight, Some(bias), options)
     }
 
-    /// A layer with a weight of `(outputs, inputs / groups, height, width)`, and perhaps a bias of `(outputs)`.
+    /// A layer with a weight of `(outputs, inputs / groups, spatial...)`, and perhaps a bias of `(outputs)`.
     #[track_caller]
-    pub fn from_weights(weight: Tensor, bias: Option<Tensor>, options: ConvOptions) -> Conv2d {
-        super::check_weights("Conv2d", 4, &weight, bias.as_ref());
-        Conv2d { weight, bias, options }
+    pub fn from_weights(weight: Tensor, bias: Option<Tensor>, options: ConvOptions) -> Conv {
+        check_filters("Conv", &weight);
+        check_bias("Conv", bias.as_ref(), weight.size(0));
+        Conv { weight, bias, options }
     }
 
     /// This layer without its bias.
-    pub fn without_bias(self) -> Conv2d {
-        Conv2d { bias: None, ..self }
+    pub fn without_bias(self) -> Conv {
+        Conv { bias: None, ..self }
     }
 
-    /// The filters, of `(outputs, inputs / groups, height, width)`.
+    /// The filters, of `(outputs, inputs / groups, spatial...)`.
     pub fn weight(&self) -> &Tensor {
         &self.weight
     }
@@ -57,10 +59,88 @@ impl Conv2d {
         self.bias.as_ref()
     }
 
-    /// From `(batch, inputs, height, width)` to `(batch, outputs, height, width)`.
+    /// From `(batch, inputs, spatial...)` to `(batch, outputs, spatial...)`, by [`Tensor::conv`].
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        let filtered = x.conv(&self.weight, &self.options);
-        self.bias.iter().fold(filtered, |filtered, bias| filtered + bias.reshape([bias.numel(), 1, 1]))
+        biased(x.conv(&self.weight, &self.options), self.bias())
     }
+}
+
+/// The transpose of a [`Conv`], whose stride enlarges its input.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// let enlarge = einloom::nn::ConvTranspose::new(&Key::new(0), 16, 3, [2, 2], ConvOptions::new().stride(2));
+/// assert!(enlarge.forward(&Tensor::zeros([8, 16, 7, 7], DType::F32)).has_shape([8, 3, 14, 14]));
+/// ```
+#[derive(Clone, Debug, Tree)]
+pub struct ConvTranspose {
+    weight: Tensor,
+    bias: Option<Tensor>,
+    #[tree(static)]
+    options: ConvOptions,
+}
+
+impl ConvTranspose {
+    /// A layer with random weights. The filters' `size` has an extent for each spatial axis.
+    #[track_caller]
+    pub fn new<const RANK: usize>(
+        key: &Key,
+        inputs: usize,
+        outputs: usize,
+        size: [usize; RANK],
+        options: ConvOptions,
+    ) -> ConvTranspose {
+        let groups = groups("ConvTranspose", inputs, outputs, &options);
+        let (weight, bias) = default_weights(key, &[&[inputs, outputs / groups], &size[..]].concat(), outputs);
+        ConvTranspose::from_weights(weight, Some(bias), options)
+    }
+
+    /// A layer with a weight of `(inputs, outputs / groups, spatial...)`, and perhaps a bias of `(outputs)`.
+    #[track_caller]
+    pub fn from_weights(weight: Tensor, bias: Option<Tensor>, options: ConvOptions) -> ConvTranspose {
+        check_filters("ConvTranspose", &weight);
+        check_bias("ConvTranspose", bias.as_ref(), weight.size(1).saturating_mul(options.group_count()));
+        ConvTranspose { weight, bias, options }
+    }
+
+    /// This layer without its bias.
+    pub fn without_bias(self) -> ConvTranspose {
+        ConvTranspose { bias: None, ..self }
+    }
+
+    /// The filters, of `(inputs, outputs / groups, spatial...)`.
+    pub fn weight(&self) -> &Tensor {
+        &self.weight
+    }
+
+    /// The bias, of `(outputs)`.
+    pub fn bias(&self) -> Option<&Tensor> {
+        self.bias.as_ref()
+    }
+
+    /// From `(batch, inputs, spatial...)` to `(batch, outputs, spatial...)`, by [`Tensor::conv_transpose`].
+    #[track_caller]
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        biased(x.conv_transpose(&self.weight, &self.options), self.bias())
+    }
+}
+
+fn biased(filtered: Tensor, bias: Option<&Tensor>) -> Tensor {
+    bias.into_iter().fold(filtered, |filtered, bias| &filtered + per_channel(bias, &filtered))
+}
+
+/// The number of groups, which must divide the channels.
+#[track_caller]
+fn groups(layer: &str, inputs: usize, outputs: usize, options: &ConvOptions) -> usize {
+    let groups = options.group_count();
+    let divides = groups > 0 && inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups);
+    require!(layer, divides, "{inputs} inputs and {outputs} outputs do not both make {groups} groups");
+    groups
+}
+
+#[track_caller]
+fn check_filters(layer: &str, weight: &Tensor) {
+    let fits = weight.rank() > 2 && !weight.shape()[2..].contains(&0);
+    require!(layer, fits, "a weight of {} needs spatial axes after its first two, and none empty", weight.shape());
 }

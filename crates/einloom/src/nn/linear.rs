@@ -1,5 +1,7 @@
 //! The fully connected layer.
 
+use super::check_bias;
+use super::init::default_weights;
 use crate::error::require;
 use crate::{Key, Tensor, Tree};
 
@@ -14,14 +16,15 @@ impl Linear {
     /// A layer with random `f32` weights.
     #[track_caller]
     pub fn new(key: &Key, inputs: usize, outputs: usize) -> Linear {
-        let (weight, bias) = super::initial_weights(key, outputs, &[inputs]);
+        let (weight, bias) = default_weights(key, &[outputs, inputs], outputs);
         Linear { weight, bias: Some(bias) }
     }
 
     /// A layer with a weight of `(outputs, inputs)`, and perhaps a bias of `(outputs)`.
     #[track_caller]
     pub fn from_weights(weight: Tensor, bias: Option<Tensor>) -> Linear {
-        super::check_weights("Linear", 2, &weight, bias.as_ref());
+        require!("Linear", weight.rank() == 2, "the weight must be (outputs, inputs), not {}", weight.shape());
+        check_bias("Linear", bias.as_ref(), weight.size(0));
         Linear { weight, bias }
     }
 

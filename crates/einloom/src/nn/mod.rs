@@ -1,42 +1,70 @@
-//! Layers and losses. Weights have PyTorch's names, layouts and initial distributions.
+//! Layers and losses. Weights have PyTorch's names, layouts and initial distributions, and start as `f32`.
 //!
-//! Activations and pooling hold no weights, so they are ops: [`Tensor::relu`], [`Tensor::max_pool`] and the like.
+//! A layer is a plain [`Tree`](crate::Tree) with a `forward` method. Activations and pooling hold no weights, so they
+//! are ops: [`Tensor::relu`], [`Tensor::max_pool`] and the like.
 
+mod activation;
 mod attention;
 mod conv;
+mod dropout;
+mod embedding;
+mod feed_forward;
+mod init;
 mod linear;
+mod lora;
 mod loss;
+mod mode;
+mod multi_head;
+mod norm;
+mod recurrent;
+mod rotary;
+mod summary;
+mod transformer;
 
+pub use activation::Activation;
 pub use attention::{AttentionOptions, attention};
-pub use conv::Conv2d;
+pub use conv::{Conv, ConvTranspose};
+pub use dropout::Dropout;
+pub use embedding::Embedding;
+pub use feed_forward::FeedForward;
+pub use init::Init;
 pub use linear::Linear;
-pub use loss::cross_entropy;
+pub use lora::Lora;
+pub use loss::{Loss, cross_entropy};
+pub use mode::Mode;
+pub use multi_head::{Heads, MultiHeadAttention};
+pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
+pub use recurrent::{Cell, Recurrent, RecurrentOptions, RecurrentState};
+pub use rotary::Rotary;
+pub use summary::{Summary, summary};
+pub use transformer::{Norm, TransformerBlock};
 
+use crate::Tensor;
 use crate::error::require;
-use crate::{DType, Key, Tensor};
 
-/// A weight of `(outputs, inputs...)` and a bias of `(outputs)`, uniform within `±1 / sqrt(inputs)`.
-#[track_caller]
-fn initial_weights(key: &Key, outputs: usize, inputs: &[usize]) -> (Tensor, Tensor) {
-    let bound = inputs.iter().map(|&extent| extent as f64).product::<f64>().max(1.0).sqrt().recip();
-    let [for_weight, for_bias] = key.split();
-    let [weight, bias] =
-        [for_weight.uniform([&[outputs], inputs].concat(), DType::F32), for_bias.uniform([outputs], DType::F32)]
-            .map(|unit| unit * (2.0 * bound) - bound);
-    (weight, bias)
+/// `x` with axes of extent one after its own, up to `rank`, so that it broadcasts from the front.
+fn trailed(x: &Tensor, rank: usize) -> Tensor {
+    x.reshape([&x.shape()[..], &vec![1; rank - x.rank()]].concat())
+}
+
+/// A vector with a value for each channel, shaped to broadcast against `x`, of `(batch, channels, spatial...)`.
+fn per_channel(vector: &Tensor, x: &Tensor) -> Tensor {
+    trailed(vector, x.rank() - 1)
 }
 
 #[track_caller]
-fn check_weights(layer: &str, rank: usize, weight: &Tensor, bias: Option<&Tensor>) {
-    require!(layer, weight.rank() == rank, "the weight must have rank {rank}, not be {}", weight.shape());
+fn check_features(layer: &str, x: &Tensor, features: usize) {
+    require!(layer, x.shape().last() == Some(&features), "the input must be (..., {features}), not {}", x.shape());
+}
+
+#[track_caller]
+fn check_bias(layer: &str, bias: Option<&Tensor>, outputs: usize) {
     if let Some(bias) = bias {
-        let fits = bias.has_shape([weight.size(0)]);
-        require!(
-            layer,
-            fits,
-            "a bias of {} does not match the outputs of a weight of {}",
-            bias.shape(),
-            weight.shape()
-        );
+        require!(layer, bias.has_shape([outputs]), "{outputs} outputs do not match a bias of {}", bias.shape());
     }
 }
+
+/// The examples in the manual's page, as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/layers.md")]
+struct Manual;

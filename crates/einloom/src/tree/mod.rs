@@ -1,11 +1,13 @@
 //! Trees: plain Rust values that hold tensors, such as models, batches and optimisers.
 
 mod containers;
+mod frozen;
 mod outline;
 mod structure;
 mod visitor;
 
 pub(crate) use containers::for_each_tuple;
+pub use frozen::Frozen;
 pub(crate) use outline::Outline;
 pub use structure::Static;
 pub(crate) use structure::Structure;
@@ -13,7 +15,7 @@ pub use visitor::{Path, Role, Visitor};
 
 use crate::{Result, Tensor};
 
-/// A value that holds tensors, its *leaves*, in a fixed order. Derive it for a struct of trees.
+/// A value that holds tensors, its *leaves*, in a fixed order. Derive it for a struct or an enum of trees.
 ///
 /// Tensors are trees, and so are tuples, arrays, vectors, options, boxes and string-keyed `BTreeMap`s of trees.
 ///
@@ -60,17 +62,33 @@ pub trait Tree: Clone {
         mapped
     }
 
+    /// As [`map`](Tree::map), with each leaf's path.
+    fn map_with_path(&self, mut function: impl FnMut(&Path<'_>, &Tensor) -> Tensor) -> Self {
+        let mut leaves = Vec::new();
+        self.for_each(|path, leaf| leaves.push(function(path, leaf)));
+        refill(self, &mut leaves.into_iter())
+    }
+
     /// Computes every pending leaf, in one program.
     fn evaluate_all(&self) -> Result<()> {
         crate::tensor::evaluate(&self.leaves())
     }
 }
 
-/// For each leaf, whether it is trained: it is not state, and its dtype is not discrete.
+/// For each leaf, whether it is trained: it is neither state nor frozen, and its dtype is not discrete.
 pub(crate) fn trained(tree: &impl Tree) -> Vec<bool> {
     let mut flags = Vec::new();
-    tree.for_each(|path, leaf| flags.push(path.role() == Role::Trainable && leaf.dtype().real().is_float()));
+    tree.for_each(|path, leaf| flags.push(is_trained(path, leaf)));
     flags
+}
+
+pub(crate) fn is_trained(path: &Path<'_>, leaf: &Tensor) -> bool {
+    path.role() == Role::Trainable && leaf.dtype().real().is_float()
+}
+
+/// Whether `name` is a run of whole words of a dotted path.
+pub(crate) fn mentions(path: &str, name: &str) -> bool {
+    format!(".{path}.").contains(&format!(".{name}."))
 }
 
 /// A copy of `tree` with the next of `leaves` in each place.

@@ -13,6 +13,8 @@ pub enum Role {
     Trainable,
     /// It lies within a `#[tree(state)]` field: its gradient is zero, and optimisers leave it alone.
     State,
+    /// It would be trainable, but lies within a [`Frozen`](crate::Frozen), and so is treated as state is.
+    Frozen,
 }
 
 /// Where a leaf lies in its tree. It displays with dots, as `layers.0.weight`.
@@ -76,6 +78,16 @@ impl<'a, 'tree> Visitor<'a, 'tree> {
         if let Some(structure) = &mut self.structure {
             structure.add_count(&self.path, count);
         }
+    }
+
+    /// Visits a part without a name, and freezes the trainable leaves that `picks` by their paths within it.
+    pub(super) fn frozen(&mut self, part: &'tree impl Tree, picks: &dyn Fn(&str) -> bool) {
+        let outside = self.path.to_string().len();
+        let mut on_leaf = |path: &Path<'_>, leaf: &'tree Tensor| {
+            let freezes = path.role == Role::Trainable && picks(&path.to_string()[outside..]);
+            (self.on_leaf)(&Path { role: if freezes { Role::Frozen } else { path.role }, ..*path }, leaf);
+        };
+        part.visit(&mut Visitor { path: self.path, on_leaf: &mut on_leaf, structure: self.structure.as_deref_mut() });
     }
 
     pub(super) fn leaf(&mut self, tensor: &'tree Tensor) {

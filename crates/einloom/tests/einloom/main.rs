@@ -15,6 +15,7 @@ mod gradients;
 mod indexing;
 mod integers;
 mod jit;
+mod layers;
 mod laziness;
 #[cfg(feature = "linalg")]
 mod linalg;
@@ -31,5 +32,6 @@ mod storage;
 mod table;
 mod training;
 mod transforms;
+mod trees;
 mod tuning;
 mod values;

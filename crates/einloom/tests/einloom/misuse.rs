@@ -114,7 +114,7 @@ fn a_shape_that_depends_on_traced_values_is_an_error_with_advice() {
 #[test]
 fn layers_report_the_line_that_called_them() {
     let (key, x, images) = (Key::new(0), counting([2, 3]), counting([1, 2, 4, 4]));
-    let conv = Conv2d::new(&key, 3, 1, 3, ConvOptions::new());
+    let conv = Conv::new(&key, 3, 1, [3, 3], ConvOptions::new());
     panics("Linear: a weight of (1, 4) takes 4 features", || Linear::new(&key, 4, 1).forward(&x));
     panics("conv: cannot apply filters of f32(1, 3, 3, 3) to f32(1, 2, 4, 4)", || conv.forward(&images));
     panics("max_pool: a window of 5 does not fit", || images.max_pool(&Window::tiles(5)));

@@ -1,31 +1,9 @@
-//! Layers, losses and the optimiser.
+//! Whole training steps.
 
 use einloom::prelude::*;
 use einloom::settings::Settings;
 
 use crate::checks::*;
-
-#[test]
-fn layers_have_the_layouts_of_pytorch() {
-    let linear = Linear::from_weights(counting([2, 3]), Some(floats([10., 20.])));
-    check((linear, counting([1, 1, 3])), |(layer, x)| layer.forward(x), &[15, 34]);
-    let conv = Conv2d::from_weights(counting([2, 1, 1, 2]), Some(floats([10., 20.])), ConvOptions::new());
-    check((conv, counting([1, 1, 1, 3])), |(layer, x)| layer.forward(x), &[11, 12, 23, 28]);
-
-    let conv = Conv2d::new(&Key::new(0), 8, 6, [5, 5], ConvOptions::new().groups(2));
-    assert!(conv.weight().has_shape([6, 4, 5, 5]));
-    assert!((0.099..=0.1).contains(&elements(&conv.weight().abs().max(..))[0]));
-}
-
-#[test]
-fn cross_entropy_is_the_mean_surprise() {
-    let logits = floats([0., -INF, 0., 1000., 0., 0.]).reshape([2, 3]);
-    let loss = |(logits, labels): &(Tensor, Tensor)| cross_entropy(logits, labels);
-    let inputs = (logits.clone(), Tensor::from([2u8, 1]));
-    check(inputs.clone(), loss, &[(2f64.ln() + 1000.) / 2.]);
-    check(inputs, |inputs| grad(loss)(inputs).0, &[0.25, 0., -0.25, 0.5, -0.5, 0.]);
-    check((logits, Tensor::from([0i64, 3])), loss, &[NAN]);
-}
 
 #[test]
 fn adam_follows_its_definition() {
@@ -63,10 +41,10 @@ fn adam_keeps_wide_moments_for_narrow_weights() {
 #[test]
 fn training_gives_the_same_bits_on_any_number_of_threads() {
     let [first, second, third] = Key::new(3).split();
-    let model = (Conv2d::new(&first, 2, 8, 3, ConvOptions::new().padding(1)), Linear::new(&second, 8 * 36, 4));
+    let model = (Conv::new(&first, 2, 8, [3, 3], ConvOptions::new().padding(1)), Linear::new(&second, 8 * 36, 4));
     let batch = (third.normal([16, 2, 12, 12], DType::F32), Tensor::arange(16, DType::I32) % 4);
-    let step = jit_mut(|(model, adam): &mut ((Conv2d, Linear), Adam), (x, labels): &(Tensor, Tensor)| {
-        let (loss, gradients) = value_and_grad(|(conv, linear): &(Conv2d, Linear)| {
+    let step = jit_mut(|(model, adam): &mut ((Conv, Linear), Adam), (x, labels): &(Tensor, Tensor)| {
+        let (loss, gradients) = value_and_grad(|(conv, linear): &(Conv, Linear)| {
             cross_entropy(&linear.forward(&conv.forward(x).relu().max_pool(&Window::tiles(2)).flatten(1)), labels)
         })(model);
         adam.update(model, &gradients);

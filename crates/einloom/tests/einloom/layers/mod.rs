@@ -1,0 +1,9 @@
+//! Layers and losses: against PyTorch, and where it has nothing to say.
+
+mod adapting;
+mod edges;
+mod fixture;
+mod initial_weights;
+mod misuse;
+mod modes;
+mod pytorch;
