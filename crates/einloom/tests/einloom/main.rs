@@ -3,6 +3,7 @@
 mod assignments;
 mod checks;
 mod conversions;
+mod data;
 mod debugging;
 mod derivatives;
 mod dtypes;

@@ -1,0 +1,115 @@
+//! Decodes image files to upright, opaque pixels of one size.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+use std::panic::resume_unwind;
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use einloom_core::settings;
+use image::imageops::FilterType;
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
+
+use crate::data::formats::{check_size, ensure, files, malformed};
+use crate::{DType, Error, Result, Tensor};
+
+/// The most pixels that one image may have.
+const MAX_PIXELS: u64 = 128 << 20;
+
+/// How many images are enough to tell the commonest size.
+const SAMPLE: usize = 256;
+
+/// The commonest height and width of `paths`, and the smallest of those that are as common.
+pub fn commonest_size(paths: &[PathBuf]) -> Result<[usize; 2]> {
+    let mut counts = BTreeMap::new();
+    for path in paths.iter().step_by(paths.len().div_ceil(SAMPLE)) {
+        let (decoder, orientation) = open(path)?;
+        let (width, height) = decoder.dimensions();
+        let on_its_side = matches!(
+            orientation,
+            Orientation::Rotate90 | Orientation::Rotate270 | Orientation::Rotate90FlipH | Orientation::Rotate270FlipH
+        );
+        *counts.entry(if on_its_side { [width, height] } else { [height, width] }).or_insert(0_usize) += 1;
+    }
+    let (size, _) = counts.into_iter().rev().max_by_key(|&(_, count)| count).expect("there are images");
+    Ok(size.map(|side| side as usize))
+}
+
+/// The images at `paths`, as `u8` of `(count, channels, height, width)`, with one channel or three. They are in `folder`.
+pub fn decode_all(folder: &Path, paths: &[PathBuf], shape: [usize; 3]) -> Result<Tensor> {
+    let whole = [&[paths.len()], &shape[..]].concat();
+    check_size(&whole, DType::U8).map_err(|cause| malformed(folder, cause))?;
+    let (each, mut images) = (shape.iter().product::<usize>(), Tensor::zeros(whole, DType::U8));
+    let share = paths.len().div_ceil(settings::threads().map_err(Error::settings)?);
+    let pixels = images.as_mut_slice::<u8>()?;
+    thread::scope(|scope| {
+        let workers =
+            Vec::from_iter(paths.chunks(share).zip(pixels.chunks_mut(share * each)).map(|(paths, pixels)| {
+                let mut jobs = paths.iter().zip(pixels.chunks_mut(each));
+                scope.spawn(move || jobs.try_for_each(|(path, planes)| decode(path, shape, planes)))
+            }));
+        workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })?;
+    Ok(images)
+}
+
+fn decode(path: &Path, [channels, height, width]: [usize; 3], planes: &mut [u8]) -> Result<()> {
+    let (decoder, orientation) = open(path)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(|cause| undecodable(path, cause))?;
+    image.apply_orientation(orientation);
+    let image = on_white(image).resize_exact(width as u32, height as u32, FilterType::Triangle);
+    let pixels = if channels == 1 { image.into_luma8().into_raw() } else { image.into_rgb8().into_raw() };
+    for (channel, plane) in planes.chunks_mut(height * width).enumerate() {
+        plane.iter_mut().zip(pixels[channel..].iter().step_by(channels)).for_each(|(cell, &value)| *cell = value);
+    }
+    Ok(())
+}
+
+/// The contents, not the extension, say what format a file has.
+fn open(path: &Path) -> Result<(impl ImageDecoder + use<>, Orientation)> {
+    let bytes = files::read(path)?;
+    let format = image::guess_format(&bytes).map_err(|cause| undecodable(path, cause))?;
+    ensure!(path, format != ImageFormat::Jpeg || is_whole_jpeg(&bytes), "the image is cut off");
+    let reader = ImageReader::with_format(Cursor::new(bytes), format);
+    let mut decoder = reader.into_decoder().map_err(|cause| undecodable(path, cause))?;
+    let (width, height) = decoder.dimensions();
+    let fits = (1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height)));
+    ensure!(path, fits, "it has {width}x{height} pixels, but an image must have from 1 to {MAX_PIXELS}");
+    let orientation = decoder.orientation().map_err(|cause| undecodable(path, cause))?;
+    Ok((decoder, orientation))
+}
+
+/// Whether the end marker follows the first scan. The decoder makes up what is missing, and says nothing.
+fn is_whole_jpeg(bytes: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xda;
+    const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
+    // The segments before the scan are skipped, since one may hold a thumbnail with markers of its own.
+    let mut rest = &bytes[2..];
+    while let [0xff, marker, high, low, ..] = *rest
+        && marker != START_OF_SCAN
+    {
+        let len = if marker == 0xff { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
+        rest = rest.get(len..).unwrap_or_default();
+    }
+    rest.windows(2).any(|pair| pair == END_OF_IMAGE)
+}
+
+/// The image as a viewer shows it on a white page, in bytes, which make every colour mode scale alike.
+fn on_white(image: DynamicImage) -> DynamicImage {
+    if !image.color().has_alpha() {
+        return if image.color().has_color() { image.into_rgb8().into() } else { image.into_luma8().into() };
+    }
+    let mut image = image.into_rgba8();
+    for [colours @ .., alpha] in image.as_chunks_mut::<4>().0 {
+        for colour in colours {
+            *colour = u8::MAX - ((u16::from(u8::MAX - *colour) * u16::from(*alpha) + 127) / 255) as u8;
+        }
+        *alpha = u8::MAX;
+    }
+    image.into()
+}
+
+fn undecodable(path: &Path, cause: ImageError) -> Error {
+    malformed(path, format_args!("it is not a whole PNG, JPEG, WebP, BMP or PNM image: {cause}"))
+}

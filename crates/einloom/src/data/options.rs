@@ -1,0 +1,139 @@
+//! What a user may say about a data set, where its files leave a choice.
+
+use super::formats::table::DecimalMark;
+use crate::{Error, Result};
+
+/// What a model is to learn from the labels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Task {
+    /// Each distinct label is a class.
+    Classification,
+    /// The labels are quantities.
+    Regression,
+}
+
+/// What a text is cut into.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tokens {
+    /// The Unicode scalar values that occur in it.
+    #[default]
+    Characters,
+    /// The 256 bytes, of its UTF-8.
+    Bytes,
+}
+
+/// How to read a [`Dataset`](super::Dataset). An option that does not concern the data's format has no effect.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    pub(super) seed: u64,
+    test_share: Option<f64>,
+    pub(super) task: Option<Task>,
+    pub(super) label: Option<String>,
+    pub(super) ignored: Vec<String>,
+    pub(super) categorical: Vec<String>,
+    pub(super) header: Option<bool>,
+    decimal_mark: Option<char>,
+    pub(super) image_size: Option<[usize; 2]>,
+    pub(super) tokens: Tokens,
+    pub(super) context: Option<usize>,
+    pub(super) stride: Option<usize>,
+}
+
+impl ReadOptions {
+    /// Infers everything.
+    pub fn new() -> ReadOptions {
+        ReadOptions::default()
+    }
+
+    /// Decides which examples are held out, where the data has no test part.
+    pub fn seed(self, seed: u64) -> ReadOptions {
+        ReadOptions { seed, ..self }
+    }
+
+    /// How much is held out, where the data has no test part: by default 0.2 of the examples, or the last 0.1 of a text.
+    pub fn test_share(self, share: f64) -> ReadOptions {
+        ReadOptions { test_share: Some(share), ..self }
+    }
+
+    /// Says what the labels of a table or of arrays are.
+    pub fn task(self, task: Task) -> ReadOptions {
+        ReadOptions { task: Some(task), ..self }
+    }
+
+    /// The column to predict, by its name or else its number from 1. By default it is the last.
+    pub fn label(self, column: impl Into<String>) -> ReadOptions {
+        ReadOptions { label: Some(column.into()), ..self }
+    }
+
+    /// Columns to leave out.
+    pub fn ignore(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> ReadOptions {
+        self.ignored.extend(columns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Columns that hold categories, whatever they look like.
+    pub fn categorical(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> ReadOptions {
+        self.categorical.extend(columns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Says whether a table's first row names its columns.
+    pub fn header(self, present: bool) -> ReadOptions {
+        ReadOptions { header: Some(present), ..self }
+    }
+
+    /// Says whether `'.'` or `','` starts the fraction of a table's numbers.
+    pub fn decimal_mark(self, mark: char) -> ReadOptions {
+        ReadOptions { decimal_mark: Some(mark), ..self }
+    }
+
+    /// The size that the images of a folder are scaled to. By default it is their commonest, but at most 64 a side.
+    pub fn image_size(self, height: usize, width: usize) -> ReadOptions {
+        ReadOptions { image_size: Some([height, width]), ..self }
+    }
+
+    /// What a text is cut into.
+    pub fn tokens(self, tokens: Tokens) -> ReadOptions {
+        ReadOptions { tokens, ..self }
+    }
+
+    /// How many tokens make a window of a text: by default 64.
+    pub fn context(self, tokens: usize) -> ReadOptions {
+        ReadOptions { context: Some(tokens), ..self }
+    }
+
+    /// How many tokens apart the training windows start: by default the context, so that they do not overlap.
+    pub fn stride(self, tokens: usize) -> ReadOptions {
+        ReadOptions { stride: Some(tokens), ..self }
+    }
+
+    pub(super) fn share_of_examples(&self) -> f64 {
+        self.test_share.unwrap_or(0.2)
+    }
+
+    pub(super) fn share_of_text(&self) -> f64 {
+        self.test_share.unwrap_or(0.1)
+    }
+
+    pub(super) fn mark(&self) -> Option<DecimalMark> {
+        DecimalMark::ALL.into_iter().find(|mark| Some(mark.symbol()) == self.decimal_mark)
+    }
+
+    /// Options often come from a command line, so a bad one is an error rather than a panic.
+    pub(super) fn check(&self) -> Result<()> {
+        let fault = if !(0.0..1.0).contains(&self.share_of_examples()) {
+            "the test share must be at least 0 and below 1"
+        } else if self.decimal_mark.is_some() && self.mark().is_none() {
+            "the decimal mark must be `.` or `,`"
+        } else if self.image_size.is_some_and(|size| !size.iter().all(|side| (1..=4096).contains(side))) {
+            "each side of the image size must be from 1 to 4096"
+        } else if self.context == Some(0) || self.stride == Some(0) {
+            "the context and the stride must be at least 1"
+        } else {
+            return Ok(());
+        };
+        Err(Error::settings(fault))
+    }
+}
