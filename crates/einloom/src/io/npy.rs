@@ -22,7 +22,7 @@ pub fn read_npy(path: impl AsRef<Path>) -> Result<Tensor> {
 pub fn write_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     let mut bytes = Vec::new();
     encode(&tensor.contiguous()?, &mut bytes).map_err(|cause| Error::in_file(ErrorKind::Io, path.as_ref(), cause))?;
-    super::atomic::write(path.as_ref(), &bytes)
+    super::write_atomically(path, bytes)
 }
 
 fn type_char(dtype: DType) -> TypeChar {

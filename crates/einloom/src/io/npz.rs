@@ -51,5 +51,5 @@ fn write(path: &Path, tensors: &[(String, &Tensor)]) -> Result<()> {
         }
         Ok(archive.finish()?.into_inner())
     };
-    super::atomic::write(path, &archive().map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))?)
+    super::write_atomically(path, archive().map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))?)
 }

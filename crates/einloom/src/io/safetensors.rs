@@ -1,15 +1,18 @@
-//! Trees in the safetensors format, under their leaves' paths.
+//! The safetensors format: a header of JSON, and then the tensors' bytes.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
 use einloom_core::{Array, ArrayType, DType};
-use safetensors::tensor::{TensorInfo, TensorView};
+use safetensors::tensor::TensorInfo;
 use safetensors::{Dtype, SafeTensors};
+use serde_json::json;
 
-use crate::tree::refill;
-use crate::{Error, ErrorKind, Result, Tensor, Tree};
+use super::Named;
+use crate::tensor::evaluate;
+use crate::{Error, ErrorKind, Result, Tensor};
 
 const DTYPES: [(DType, Dtype); 14] = [
     (DType::Bool, Dtype::BOOL),
@@ -30,76 +33,89 @@ const DTYPES: [(DType, Dtype); 14] = [
 
 /// The header's one entry that is not a tensor.
 const METADATA: &str = "__metadata__";
+/// The bytes past which the format's readers refuse a header.
+const MAX_HEADER: usize = 100_000_000;
 
-/// Writes every leaf of `tree` to a safetensors file, under its dotted path. A failure leaves any old file whole.
-pub fn save(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
-    tree.evaluate_all()?;
-    write(path.as_ref(), &named(tree))
+/// What a file holds.
+pub(super) struct Contents {
+    pub tensors: Named,
+    pub metadata: BTreeMap<String, String>,
 }
 
-/// Replaces every leaf of `tree` by the tensor under its path in a safetensors file.
-///
-/// The file must hold those tensors and no others, in the leaves' shapes and dtypes. A failure leaves `tree` as it was.
-pub fn load<T: Tree>(path: impl AsRef<Path>, tree: &mut T) -> Result<()> {
-    let leaves = read_matching(path.as_ref(), &named(tree))?;
-    *tree = refill(tree, &mut leaves.into_iter());
-    Ok(())
-}
-
-/// Every tensor in a safetensors file, by name.
-pub fn read(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    read_all(path.as_ref())
-}
-
-fn named(tree: &impl Tree) -> Vec<(String, &Tensor)> {
-    let mut leaves = Vec::new();
-    tree.for_each(|path, leaf| leaves.push((path.to_string(), leaf)));
-    leaves
-}
-
-fn write(path: &Path, leaves: &[(String, &Tensor)]) -> Result<()> {
-    let refused = |cause: String| Error::in_file(ErrorKind::Format, path, cause);
-    let dense = leaves.iter().map(|(_, leaf)| leaf.contiguous()).collect::<Result<Vec<_>>>()?;
-    let mut views = BTreeMap::new();
-    for ((name, _), leaf) in leaves.iter().zip(&dense) {
-        let Some(&(_, dtype)) = DTYPES.iter().find(|(own, _)| *own == leaf.dtype()) else {
-            return Err(refused(format!("cannot save `{name}`: safetensors has no dtype for {}", leaf.dtype())));
-        };
-        let view = TensorView::new(dtype, leaf.shape().to_vec(), leaf.bytes_of(leaf.dtype())?);
-        let view = view.map_err(|cause| refused(format!("cannot save `{name}`: {cause}")))?;
-        if name == METADATA || views.insert(name, view).is_some() {
-            return Err(refused(format!("cannot save `{name}`: that name is taken")));
-        }
+impl Contents {
+    /// The header is made here since the library orders metadata at random, and the same contents should give the same
+    /// bytes.
+    pub fn write(mut self, path: &Path) -> Result<()> {
+        let refused = |cause: String| Error::in_file(ErrorKind::Format, path, cause);
+        // With the widest elements first, every tensor is aligned for readers that map the file.
+        self.tensors.sort_by_cached_key(|(name, tensor)| (Reverse(tensor.dtype().size()), name.clone()));
+        evaluate(&Vec::from_iter(self.tensors.iter().map(|(_, tensor)| tensor)))?;
+        let dense = self.tensors.iter().map(|(_, tensor)| tensor.contiguous()).collect::<Result<Vec<_>>>()?;
+        let data = dense.iter().map(|tensor| tensor.bytes_of(tensor.dtype())).collect::<Result<Vec<_>>>()?;
+        let header = self.header().map_err(refused)?;
+        let length = (header.len() as u64).to_le_bytes();
+        super::atomic::write(path, &[vec![&length[..], &header], data].concat())
     }
-    super::atomic::write(path, &safetensors::serialize(views, None).map_err(|cause| refused(cause.to_string()))?)
-}
 
-fn read_matching(path: &Path, leaves: &[(String, &Tensor)]) -> Result<Vec<Tensor>> {
-    let mismatch = |cause: String| Error::in_file(ErrorKind::Format, path, cause);
-    let mut stored = read_all(path)?;
-    let take = |(name, leaf): &(String, &Tensor)| match stored.remove(name) {
-        Some(tensor) if tensor.ty() == leaf.ty() => Ok(tensor),
-        Some(tensor) => Err(mismatch(format!("`{name}` is {}, but {} is needed", tensor.ty(), leaf.ty()))),
-        None => Err(mismatch(format!("there is no tensor `{name}`"))),
-    };
-    let loaded = leaves.iter().map(take).collect::<Result<_>>()?;
-    stored.keys().next().map_or(Ok(loaded), |name| Err(mismatch(format!("there is no place to load `{name}` into"))))
-}
+    fn header(&self) -> Result<Vec<u8>, String> {
+        let (mut entries, mut end) = (serde_json::Map::new(), 0);
+        for (name, tensor) in &self.tensors {
+            let Some(&(_, dtype)) = DTYPES.iter().find(|(own, _)| *own == tensor.dtype()) else {
+                return Err(format!("cannot save `{name}`: safetensors has no dtype for {}", tensor.dtype()));
+            };
+            let start = end;
+            end += tensor.ty().bytes();
+            let info = TensorInfo { dtype, shape: tensor.shape().to_vec(), data_offsets: (start, end) };
+            if name == METADATA || entries.insert(name.clone(), json!(info)).is_some() {
+                return Err(format!("cannot save `{name}`: that name is taken"));
+            }
+        }
+        if !self.metadata.is_empty() {
+            entries.insert(METADATA.to_owned(), json!(self.metadata));
+        }
+        let mut header = serde_json::Value::Object(entries).to_string().into_bytes();
+        header.resize(header.len().next_multiple_of(8), b' ');
+        if header.len() > MAX_HEADER {
+            return Err(format!("names and metadata take {} bytes, and safetensors allows {MAX_HEADER}", header.len()));
+        }
+        Ok(header)
+    }
 
-fn read_all(path: &Path) -> Result<BTreeMap<String, Tensor>> {
-    let malformed = |cause: String| Error::in_file(ErrorKind::Format, path, cause);
-    let bytes = fs::read(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
-    let file = SafeTensors::deserialize(&bytes).map_err(|cause| {
-        malformed(faulty_tensor(&bytes).unwrap_or_else(|| format!("it is not a whole safetensors file: {cause}")))
-    })?;
-    let tensor = |(name, view): (&str, TensorView<'_>)| {
-        let Some(&(dtype, _)) = DTYPES.iter().find(|(_, stored)| *stored == view.dtype()) else {
-            return Err(malformed(format!("`{name}` has the dtype {}, which is not supported", view.dtype())));
+    /// Reads a file. Its tensors come in the order of their names.
+    pub fn read(path: &Path) -> Result<Contents> {
+        let bytes = fs::read(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
+        Contents::decode(&bytes).map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))
+    }
+
+    fn decode(file: &[u8]) -> Result<Contents, String> {
+        let (length, header) = SafeTensors::read_metadata(file).map_err(|cause| {
+            let fault = other_format(file).map(str::to_owned).or_else(|| faulty_tensor(file));
+            fault.unwrap_or_else(|| format!("it is not a whole safetensors file: {cause}"))
+        })?;
+        let data = &file[size_of::<u64>() + length..];
+        let tensor = |(name, info): (String, &TensorInfo)| {
+            let Some(&(dtype, _)) = DTYPES.iter().find(|(_, stored)| *stored == info.dtype) else {
+                return Err(format!("`{name}` has the dtype {}, which is not supported", info.dtype));
+            };
+            let (start, end) = info.data_offsets;
+            let array = Array::from_bytes(ArrayType::new(dtype, &info.shape[..]), &data[start..end]);
+            let array = array.map_err(|cause| format!("`{name}`: {cause}"))?;
+            Ok((name, Tensor::from_array(array)))
         };
-        let array = Array::from_bytes(ArrayType::new(dtype, view.shape()), view.data());
-        Ok((name.to_owned(), Tensor::from_array(array.map_err(|cause| malformed(format!("`{name}`: {cause}")))?)))
-    };
-    file.iter().map(tensor).collect()
+        let tensors = BTreeMap::from_iter(header.tensors()).into_iter().map(tensor).collect::<Result<_, _>>()?;
+        Ok(Contents { tensors, metadata: header.metadata().clone().into_iter().flatten().collect() })
+    }
+}
+
+/// What a file is, if it is one of those that people mistake for weights in this format.
+fn other_format(file: &[u8]) -> Option<&'static str> {
+    if file.starts_with(b"PK\x03\x04") {
+        Some("it is a zip archive, as `torch.save` writes: save it with `safetensors.torch.save_file` instead")
+    } else if file.starts_with(b"version https://git-lfs") {
+        Some("it is only a Git LFS pointer: `git lfs pull` fetches the file")
+    } else {
+        None
+    }
 }
 
 /// Which tensor makes a file invalid, and how: the library that refuses the file does not say.

@@ -1,6 +1,7 @@
 //! Tests of the library through its public API.
 
 mod assignments;
+mod checkpoints;
 mod checks;
 mod conversions;
 mod data;
@@ -23,6 +24,7 @@ mod linalg;
 mod misuse;
 #[cfg(feature = "numpy")]
 mod numpy;
+mod optimisers;
 mod printing;
 mod random;
 #[cfg(target_arch = "x86_64")]

@@ -119,7 +119,6 @@ fn layers_report_the_line_that_called_them() {
     panics("conv: cannot apply filters of f32(1, 3, 3, 3) to f32(1, 2, 4, 4)", || conv.forward(&images));
     panics("max_pool: a window of 5 does not fit", || images.max_pool(&Window::tiles(5)));
     panics("cross_entropy: logits of (2, 3)", || cross_entropy(&x, &Tensor::from([0])));
-    panics("Adam: it was made for a leaf of (2, 3)", || Adam::new(&x, 0.1).update(&mut x.t(), &x.t()));
 }
 
 #[test]

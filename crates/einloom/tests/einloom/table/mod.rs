@@ -39,6 +39,7 @@ mod indexing;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod manipulation;
+mod optimisers;
 mod products;
 mod random;
 mod reductions;

@@ -1,0 +1,228 @@
+//! What every optimiser does around its rule.
+
+use std::sync::Arc;
+
+use super::accumulation::Accumulator;
+use super::clipping::Clipping;
+use super::parameters::{PerParameter, pick};
+use super::{Decay, Parameter, Rule, Schedule, Step, magnitude};
+use crate::error::{misuse, require};
+use crate::tree::{Structure, trained};
+use crate::{Tensor, Tree, cond};
+
+/// An optimiser for one model. It is a [`Tree`], so [`jit_mut`](crate::jit_mut) updates it in place, and a
+/// [`Checkpoint`](crate::io::Checkpoint) saves it.
+///
+/// Its state is at least `f32`. It also keeps an `f32` *master* copy of each 16-bit weight, in which steps that are
+/// too small for the weight itself add up.
+// The fields' names are those of the tensors in checkpoints.
+#[derive(Clone, Debug, Tree)]
+pub struct Optimizer<R: Rule> {
+    #[tree(state)]
+    rate: Tensor,
+    #[tree(state)]
+    steps: Tensor,
+    #[tree(state)]
+    state: PerParameter<R::State>,
+    #[tree(state)]
+    master: PerParameter<Option<Tensor>>,
+    #[tree(state)]
+    accumulated: Option<Accumulator>,
+    #[tree(static)]
+    rule: R,
+    // These two are shared, since each jitted call clones the static fields.
+    #[tree(static)]
+    parameters: Arc<Vec<Parameter>>,
+    #[tree(static)]
+    options: Arc<Options>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Options {
+    schedule: Schedule,
+    clipping: Clipping,
+    decay: f64,
+    /// For each parameter, whether it decays.
+    decays: Vec<bool>,
+}
+
+impl<R: Rule> Optimizer<R> {
+    /// An optimiser that moves the trained leaves of `model` by `rule`, with no decay, clipping or schedule.
+    #[track_caller]
+    pub fn with_rule(model: &impl Tree, rate: f64, rule: R) -> Self {
+        let parameters = Arc::new(Parameter::of(model));
+        for parameter in parameters.iter() {
+            require!("Optimizer", parameter.dtype().is_float(), "{parameter} is complex: train its two parts");
+        }
+        let decays = vec![true; parameters.len()];
+        let master = |parameter: &Parameter| Some(parameter.zeros()).filter(|wide| wide.dtype() != parameter.dtype());
+        Optimizer {
+            rate: Tensor::scalar(magnitude("rate", rate) as f32),
+            steps: Tensor::scalar(0),
+            state: PerParameter::new(&parameters, |parameter| rule.state(parameter)),
+            master: PerParameter::new(&parameters, master),
+            accumulated: None,
+            rule,
+            parameters,
+            options: Arc::new(Options {
+                schedule: Schedule::constant(),
+                clipping: Clipping::default(),
+                decay: 0.0,
+                decays,
+            }),
+        }
+    }
+
+    /// Multiplies the rate by a factor that depends on the number of steps so far.
+    pub fn schedule(mut self, schedule: Schedule) -> Self {
+        self.options_mut().schedule = schedule;
+        self
+    }
+
+    /// Sets the strength of weight decay, which acts in the rule's [way](Decay).
+    #[track_caller]
+    pub fn weight_decay(mut self, decay: f64) -> Self {
+        self.options_mut().decay = magnitude("weight_decay", decay);
+        self
+    }
+
+    /// Limits weight decay to the parameters that `mask` holds for.
+    pub fn decay_where(mut self, mask: impl FnMut(&Parameter) -> bool) -> Self {
+        self.options_mut().decays = self.parameters.iter().map(mask).collect();
+        self
+    }
+
+    /// Scales the gradients down wherever their [`global_norm`](super::global_norm) is above `limit`.
+    #[track_caller]
+    pub fn clip_norm(mut self, limit: f64) -> Self {
+        self.options_mut().clipping.norm = Some(magnitude("clip_norm", limit));
+        self
+    }
+
+    /// Moves each element of the gradients into `-limit..=limit`, before any [`clip_norm`](Self::clip_norm).
+    #[track_caller]
+    pub fn clip_value(mut self, limit: f64) -> Self {
+        self.options_mut().clipping.value = Some(magnitude("clip_value", limit));
+        self
+    }
+
+    /// Takes one step for this many calls of [`update`](Self::update), with the mean of their gradients.
+    #[track_caller]
+    pub fn accumulate(self, calls: usize) -> Self {
+        let Ok(calls @ 1..) = i32::try_from(calls) else {
+            misuse("accumulate", format_args!("a step takes from 1 to {} calls, not {calls}", i32::MAX));
+        };
+        Optimizer { accumulated: (calls > 1).then(|| Accumulator::new(&self.parameters, calls)), ..self }
+    }
+
+    /// Changes the rate that the schedule multiplies, which compiles nothing again.
+    #[track_caller]
+    pub fn set_rate(&mut self, rate: f64) {
+        self.rate = Tensor::scalar(magnitude("rate", rate) as f32);
+    }
+
+    /// The scheduled rate of the next step, as an `f32` scalar.
+    pub fn rate(&self) -> Tensor {
+        &self.rate * self.options.schedule.at(&self.steps)
+    }
+
+    /// The number of steps so far, as an `i32` scalar.
+    pub fn steps(&self) -> &Tensor {
+        &self.steps
+    }
+
+    /// Moves each trained leaf of `model` one step against its gradient.
+    ///
+    /// # Panics
+    /// If the trained leaves are not those that the optimiser was made for, or the gradients do not fit them.
+    #[track_caller]
+    pub fn update<M: Tree>(&mut self, model: &mut M, gradients: &M) {
+        let trained = trained(model);
+        require_fit(&self.parameters, &Parameter::among(model, &trained), &Parameter::among(gradients, &trained));
+        let mut leaves = Vec::new();
+        model.for_each_mut(&mut |leaf| leaves.push(leaf));
+        self.update_leaves(pick(leaves, &trained), pick(gradients.leaves(), &trained));
+    }
+
+    fn update_leaves(&mut self, leaves: Vec<&mut Tensor>, gradients: Vec<&Tensor>) {
+        // The state would otherwise keep the history of every step alive, for a `backward` that never comes.
+        let detached = |leaf: &Tensor| if leaf.is_tracked() { leaf.detach() } else { leaf.clone() };
+        let mut weights = Vec::from_iter(leaves.iter().map(|leaf| detached(leaf)));
+        let wide = |(gradient, weight): (&Tensor, &Tensor)| gradient.cast(weight.dtype().accumulator());
+        let gradients = Vec::from_iter(gradients.into_iter().zip(&weights).map(wide));
+        if let Some(mut accumulator) = self.accumulated.take() {
+            accumulator.add(&gradients);
+            let step = || {
+                let mut stepped = self.clone();
+                (stepped.step(&weights, accumulator.means()), stepped)
+            };
+            (weights, *self) = cond(&accumulator.is_full(), step, || (weights.clone(), self.clone()));
+            self.accumulated = Some(accumulator.emptied_if_full());
+        } else {
+            weights = self.step(&weights, gradients);
+        }
+        leaves.into_iter().zip(weights).for_each(|(leaf, weight)| *leaf = weight);
+    }
+
+    /// Takes a step, and gives the new weights.
+    fn step(&mut self, weights: &[Tensor], gradients: Vec<Tensor>) -> Vec<Tensor> {
+        let rate = self.rate();
+        self.steps += 1;
+        let gradients = self.options.clipping.apply(gradients);
+        let moved = |(index, parameter): (usize, &Parameter)| {
+            let (state, master) = (&mut self.state.values[index], &mut self.master.values[index]);
+            let (weight, gradient) = (&at_full_precision(&weights[index], master.as_ref()), &gradients[index]);
+            let decay = if self.options.decays[index] { self.options.decay } else { 0.0 };
+            let (gradient, kept) = match R::DECAY {
+                _ if decay == 0.0 => (gradient.clone(), weight.clone()),
+                Decay::Coupled => (gradient + decay * weight, weight.clone()),
+                Decay::Decoupled => (gradient.clone(), weight - decay * &rate * weight),
+            };
+            let step = Step { parameter, weight, gradient: &gradient, rate: &rate, count: &self.steps };
+            let moved = kept - self.rule.descent(state, &step);
+            require!("update", moved.ty() == weight.ty(), "the rule turns {parameter} into {}", moved.ty());
+            if let Some(master) = master {
+                *master = moved.clone();
+            }
+            moved.cast(parameter.dtype())
+        };
+        self.parameters.iter().enumerate().map(moved).collect()
+    }
+
+    pub(super) fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    /// Changes the rule's options. A parameter's state starts afresh only if the rule now needs another kind.
+    pub(super) fn configured(mut self, change: impl FnOnce(&mut R)) -> Self {
+        change(&mut self.rule);
+        for (parameter, state) in self.parameters.iter().zip(&mut self.state.values) {
+            let fresh = self.rule.state(parameter);
+            if Structure::of(&fresh) != Structure::of(state) {
+                *state = fresh;
+            }
+        }
+        self
+    }
+
+    fn options_mut(&mut self) -> &mut Options {
+        Arc::make_mut(&mut self.options)
+    }
+}
+
+#[track_caller]
+fn require_fit(expected: &[Parameter], weights: &[Parameter], gradients: &[Parameter]) {
+    let count = expected.len();
+    require!("update", weights.len() == count, "the optimiser is for {count} parameters, not {}", weights.len());
+    require!("update", gradients.len() == count, "{count} parameters have {} gradients", gradients.len());
+    for ((expected, weight), gradient) in expected.iter().zip(weights).zip(gradients) {
+        require!("update", weight == expected, "the optimiser is for {expected}, not {weight}");
+        let fits = (gradient.path(), gradient.shape()) == (weight.path(), weight.shape());
+        require!("update", fits, "the gradient of {weight} cannot be {gradient}");
+    }
+}
+
+/// A master counts only where it still rounds to its weight, so whatever loads or edits the model is obeyed.
+fn at_full_precision(weight: &Tensor, master: Option<&Tensor>) -> Tensor {
+    master.map_or_else(|| weight.clone(), |master| master.cast(weight.dtype()).eq(weight).select(master, weight))
+}
