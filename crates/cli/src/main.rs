@@ -1,7 +1,11 @@
-//! The `einloom` command. Results go to standard output and progress to standard error; a failure exits with 1, and
-//! bad usage with 2.
+//! The `einloom` command. Results go to standard output and progress to standard error; a failure exits with 1, bad
+//! usage with 2, and a run that is stopped by a signal with 128 more than its number.
 #![forbid(unsafe_code)]
 
+mod export;
+mod model;
+mod numbers;
+mod predict;
 mod stablehlo;
 mod train;
 mod tuning;
@@ -15,8 +19,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "einloom", version)]
 enum Command {
-    /// Train an image classifier, on the embedded digits or on MNIST-style files
-    Train(train::Options),
+    /// Train a network on images, a table or a text
+    Train(Box<train::Options>),
+    /// Apply a trained network to new data
+    Predict(predict::Options),
     /// Run a StableHLO program
     Run(stablehlo::run::Options),
     /// Time a StableHLO program
@@ -25,32 +31,42 @@ enum Command {
     Check(stablehlo::check::Options),
     /// Print a StableHLO program at one stage of compiling
     Inspect(stablehlo::inspect::Options),
-    /// Print a StableHLO program, or its gradient, as einloom writes StableHLO
-    Export(stablehlo::export::Options),
+    /// Print a trained network, a StableHLO program or its gradient as StableHLO
+    Export(export::Options),
     /// Show or clear the tuner's cache
     Cache(tuning::Options),
 }
 
-/// A failure whose causes are in the command's results, which must end with their own last line.
+/// An ending that the command has explained in its own words, with its exit code.
 #[derive(Debug, thiserror::Error)]
-#[error("the results show a failure")]
-struct Reported;
+#[error("the command ends with code {0}")]
+struct Reported(u8);
+
+impl Reported {
+    const FAILURE: Reported = Reported(1);
+
+    /// The code that shells give a process which this signal has ended.
+    fn signal(number: i32) -> Reported {
+        Reported(128 + number as u8)
+    }
+}
 
 fn main() -> ExitCode {
     let out = &mut io::stdout();
     let outcome = match Command::parse() {
         Command::Train(options) => train::run(&options, out),
+        Command::Predict(options) => predict::run(&options, out),
         Command::Run(options) => stablehlo::run::run(&options, out),
         Command::Bench(options) => stablehlo::bench::run(&options, out),
         Command::Check(options) => stablehlo::check::run(&options, out),
         Command::Inspect(options) => stablehlo::inspect::run(&options, out),
-        Command::Export(options) => stablehlo::export::run(&options, out),
+        Command::Export(options) => export::run(&options, out),
         Command::Cache(options) => tuning::run(&options, out),
     };
-    match outcome {
+    match outcome.map_err(anyhow::Error::downcast) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<Reported>() => ExitCode::FAILURE,
-        Err(error) => {
+        Err(Ok(Reported(code))) => ExitCode::from(code),
+        Err(Err(error)) => {
             let _ = writeln!(io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }

@@ -79,7 +79,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         )?;
         writeln!(out, "{passed} passed, {failed} failed")?;
     }
-    if unexpected > 0 { Err(crate::Reported.into()) } else { Ok(()) }
+    if unexpected > 0 { Err(crate::Reported::FAILURE.into()) } else { Ok(()) }
 }
 
 /// One file that cannot be read, or that trips the compiler, does not keep the rest from being checked.

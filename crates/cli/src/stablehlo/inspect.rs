@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::Subject;
+use super::{Subject, text_report};
 
 /// The flags of `einloom inspect`.
 #[derive(clap::Args)]
@@ -36,5 +36,6 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         Stage::Loops => einloom::Stage::Loops,
         Stage::Asm => einloom::Stage::Asm,
     };
-    Ok(writeln!(out, "{}", options.subject.report(&options.subject.load()?.describe(stage)?))?)
+    let text = options.subject.load()?.describe(stage)?;
+    Ok(writeln!(out, "{}", text_report(&text, options.subject.json))?)
 }

@@ -2,7 +2,6 @@
 
 pub mod bench;
 pub mod check;
-pub mod export;
 pub mod inspect;
 pub mod run;
 
@@ -27,11 +26,11 @@ impl Subject {
     fn load(&self) -> Result<Function> {
         Ok(Function::load(&self.program)?)
     }
+}
 
-    /// A report that is all one text.
-    fn report(&self, text: &str) -> String {
-        if self.json { serde_json::json!({ "text": text }).to_string() } else { text.trim_end().into() }
-    }
+/// A report that is all one text.
+pub fn text_report(text: &str, json: bool) -> String {
+    if json { serde_json::json!({ "text": text }).to_string() } else { text.trim_end().into() }
 }
 
 /// Where a program's arguments come from.
@@ -69,6 +68,6 @@ impl Inputs {
 }
 
 /// The name that `numpy.savez` gives to the array at this position.
-fn array_name(position: usize) -> String {
+pub fn array_name(position: usize) -> String {
     format!("arr_{position}")
 }

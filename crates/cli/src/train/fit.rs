@@ -1,93 +1,157 @@
 //! The training loop, and the test after it.
 
+use std::collections::VecDeque;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use einloom::data::Loader;
 use einloom::prelude::*;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::dataset::{Batch, Examples};
-use super::model::Model;
+use super::Job;
+use super::data::Examples;
+use super::folder::Folder;
+use super::progress::{Measures, Split};
+use super::score::{Score, judge, scorer};
+use super::state::{Learner, State};
+use crate::model::Model;
 
-const LEARNING_RATE: f64 = 1e-3;
+/// A save takes some hundredths of a second, so this loses little time either to saving or to a crash.
+const SAVE_PERIOD: Duration = Duration::from_secs(5);
+/// The median time of a step is that of the latest so many.
+const TIMED_STEPS: usize = 4096;
 
-/// Large enough to keep the cores busy, and small enough that the activations take little memory.
-const TEST_BATCH: usize = 250;
-
-/// Which batches to train on.
-pub struct Schedule {
-    pub steps: usize,
-    pub batch_size: usize,
-    /// Shuffles each epoch.
-    pub order: Key,
+/// Why the loop stopped.
+pub enum Ending {
+    /// It took its steps, or stopped early.
+    Finished { test: Score, median_step_ms: Option<f64> },
+    /// This signal asked it to.
+    Interrupted(i32),
 }
 
-/// The loss and the wall time of each step.
-#[derive(Default)]
-pub struct History {
-    pub losses: Vec<f32>,
-    times: Vec<Duration>,
-}
+/// Trains from `state` on, and leaves the checkpoint, the model and the metrics in `folder`.
+pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option<NonZero<usize>>) -> Result<Ending> {
+    let Job { recipe, data, .. } = job;
+    let loader = Loader::new(&data.train, recipe.batch_size)?.shuffle(recipe.seed);
+    let (step, score) = (stepper(job), scorer(recipe.batch_size));
+    let (signal, bar) = (watch_for_signals()?, progress_bar(state.progress.step, recipe.steps)?);
+    let (mut times, mut last_save) = (VecDeque::new(), Instant::now());
 
-impl History {
-    pub fn median_step_ms(&self) -> f64 {
-        let mut times = self.times.clone();
-        times.sort_unstable();
-        1e3 * (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_secs_f64() / 2.0
-    }
-}
-
-/// Trains `model` with Adam.
-pub fn fit(model: Model, examples: &Examples, schedule: &Schedule) -> Result<(Model, History)> {
-    let step = jit_mut(|(model, adam): &mut (Model, Adam), (images, labels): &Batch| {
-        let (loss, gradients) = value_and_grad(|model: &Model| cross_entropy(&model.forward(images), labels))(model);
-        adam.update(model, &gradients);
-        loss
-    });
-    let shuffle = jit(|key: &Key| key.permutation(examples.len()));
-
-    let style = ProgressStyle::with_template("{bar:32} step {pos}/{len}, {msg}, {eta} left")?;
-    let progress = ProgressBar::new(schedule.steps as u64).with_style(style);
-    let adam = Adam::new(&model, LEARNING_RATE);
-    let (mut state, mut history, mut epoch) = ((model, adam), History::default(), 0);
-    while history.losses.len() < schedule.steps {
-        epoch += 1;
-        let order = shuffle.call(&schedule.order.fold_in(epoch))?.to_vec::<i32>()?;
-        let order: Vec<usize> = order.into_iter().map(|index| index as usize).collect();
-        for indices in order.chunks(schedule.batch_size).take(schedule.steps - history.losses.len()) {
-            let batch = examples.batch(indices)?;
-            let start = Instant::now();
-            let loss: f32 = step.call(&mut state, &batch)?.item()?;
-            history.times.push(start.elapsed());
-            history.losses.push(loss);
-            ensure!(loss.is_finite(), "the loss became {loss} at step {}", history.losses.len());
-            progress.set_message(format!("epoch {epoch}, loss {loss:.4}"));
-            progress.inc(1);
+    while state.progress.step < recipe.steps {
+        if state.progress.is_between_epochs() && !state.progress.is_reviewed() {
+            review(job, state, &score)?;
         }
+        folder.log(&state.progress.records)?;
+        if recipe.patience.is_some_and(|patience| state.progress.has_stalled(patience)) {
+            break;
+        }
+        let (number, signal) = (state.progress.step, signal.load(Ordering::Relaxed));
+        let is_due = save_every.map_or(last_save.elapsed() >= SAVE_PERIOD, |every| number % every == 0);
+        // Only the next step's loss shows that a state is good, so it is saved after that step.
+        let unproven = (is_due || signal != 0 || folder.saved.is_none()).then(|| state.clone());
+
+        let batch = loader.batch(number)?;
+        let start = Instant::now();
+        let measures = step(&mut state.learner, &batch)?;
+        times.truncate(TIMED_STEPS - 1);
+        times.push_front(start.elapsed());
+        require_finite("the loss", measures.loss, number + 1)?;
+
+        if let Some(proven) = unproven {
+            folder.save(job, &proven, &proven)?;
+            last_save = Instant::now();
+            if signal != 0 {
+                *state = proven;
+                return Ok(Ending::Interrupted(signal as i32));
+            }
+        }
+        state.progress.add_step(&measures);
+        bar.set_message(format!("epoch {}, loss {:.4}", state.progress.epoch(), measures.loss));
+        bar.inc(1);
     }
-    progress.finish_and_clear();
-    Ok((state.0, history))
+
+    // The closing records stay out of the checkpoint, so that a longer run can go on as if this one had not ended.
+    let resumable = state.clone();
+    state.progress.record_training();
+    if data.validation.is_some() && !state.progress.is_reviewed() {
+        review(job, state, &score)?;
+    }
+    let test = score(state.result(), &data.test)?;
+    require_finite("the test loss", test.loss, state.progress.step)?;
+    if data.validation.is_none() && !state.progress.is_reviewed() {
+        state.progress.add_review(Split::Test, &test);
+    }
+    folder.save(job, &resumable, state)?;
+    folder.log(&state.progress.records)?;
+    Ok(Ending::Finished { test, median_step_ms: median_ms(times.into()) })
 }
 
-/// How well a model does on some examples.
-pub struct Score {
-    /// The share that it labels rightly.
-    pub accuracy: f64,
-    /// The mean cross-entropy.
-    pub loss: f64,
-}
-
-/// Tests `model` on every example, a batch at a time.
-pub fn score(model: &Model, examples: &Examples) -> Result<Score> {
-    let test = jit(|(images, labels): &Batch| {
-        let logits = model.forward(images);
-        (logits.argmax(-1).eq(labels).sum(..), cross_entropy(&logits, labels))
+/// A function that takes one step, as one compiled program.
+fn stepper(job: &Job) -> impl Fn(&mut Learner, &Examples) -> Result<Measures> {
+    let inputs = &job.data.train.0;
+    let augmentation = job.recipe.augmentation(inputs.size(-1).min(inputs.size(-2)));
+    let step = jit_mut(move |Learner { model, optimizer, key }: &mut Learner, (inputs, targets): &Examples| {
+        let [for_inputs, for_model] = key.fold_in(optimizer.steps()).split();
+        let inputs = augmentation.map_or(inputs.clone(), |augmentation| augmentation.apply(&for_inputs, inputs));
+        let objective = |model: &mut Model| judge(&model.forward(&inputs, &mut Mode::train(&for_model)), targets);
+        let ((loss, guesses), gradients) = value_and_grad_mut(objective)(model);
+        let rate = optimizer.rate();
+        optimizer.update(model, &gradients);
+        (loss, guesses.map(|guesses| guesses.eq(targets).sum(..)), rate)
     });
-    let (mut correct, mut total_loss) = (0.0, 0.0);
-    for indices in Vec::from_iter(0..examples.len()).chunks(TEST_BATCH) {
-        let (hits, loss) = test.call(&examples.batch(indices)?)?;
-        correct += f64::from(hits.item::<i32>()?);
-        total_loss += f64::from(loss.item::<f32>()?) * indices.len() as f64;
+    move |learner, batch| {
+        let (loss, right, rate) = step.call(learner, batch)?;
+        let right = right.map(|right| right.item::<i32>()).transpose()?;
+        Ok(Measures {
+            examples: batch.1.size(0),
+            loss: loss.item::<f32>()?.into(),
+            accuracy: right.map(|right| f64::from(right) / batch.1.numel() as f64),
+            learning_rate: rate.item::<f32>()?.into(),
+        })
     }
-    Ok(Score { accuracy: correct / examples.len() as f64, loss: total_loss / examples.len() as f64 })
+}
+
+/// Scores the model on the validation examples. Without any, it scores the test ones, which then decide nothing.
+fn review(job: &Job, state: &mut State, score: &impl Fn(&Model, &Examples) -> Result<Score>) -> Result<()> {
+    let (split, examples) = match &job.data.validation {
+        Some(examples) => (Split::Validation, examples),
+        None => (Split::Test, &job.data.test),
+    };
+    let score = score(&state.learner.model, examples)?;
+    require_finite("the held-out loss", score.loss, state.progress.step)?;
+    if state.progress.add_review(split, &score) && job.recipe.patience.is_some() {
+        state.best = Some(state.learner.model.clone());
+    }
+    Ok(())
+}
+
+fn require_finite(name: &str, loss: f64, step: usize) -> Result<()> {
+    ensure!(loss.is_finite(), "{name} became {loss} at step {step}: try a lower --learning-rate, or --clip-norm");
+    Ok(())
+}
+
+/// From now on, a request to stop only puts its signal's number here, in place of zero.
+fn watch_for_signals() -> Result<Arc<AtomicUsize>> {
+    let received = Arc::<AtomicUsize>::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_usize(signal, received.clone(), signal as usize)?;
+    }
+    Ok(received)
+}
+
+fn progress_bar(taken: usize, steps: usize) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{bar:32} step {pos}/{len}, {msg}, {eta} left")?;
+    let bar = ProgressBar::new(steps as u64).with_style(style).with_position(taken as u64);
+    bar.reset_eta();
+    Ok(bar.with_finish(ProgressFinish::AndClear))
+}
+
+fn median_ms(mut times: Vec<Duration>) -> Option<f64> {
+    times.sort_unstable();
+    let upper = *times.get(times.len() / 2)?;
+    Some(1e3 * (times[(times.len() - 1) / 2] + upper).as_secs_f64() / 2.0)
 }

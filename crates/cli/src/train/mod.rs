@@ -1,113 +1,149 @@
-//! `einloom train`: fits an image classifier, tests it, and writes its weights and a plot of its loss.
+//! `einloom train`: fits a network to some data, tests it, and writes its weights, a checkpoint and a report.
 
-mod dataset;
+mod bigram;
+mod data;
 mod fit;
-mod idx_folder;
-mod model;
-mod plot;
+mod flags;
+mod folder;
+mod progress;
+mod recipe;
+mod report;
+mod results;
+mod score;
+mod state;
 
-use std::fs;
 use std::io::{self, Write};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use einloom::Key;
+use anyhow::{Result, anyhow};
 
-use self::dataset::Dataset;
-use self::fit::{Schedule, fit, score};
-use self::model::{Architecture, Model};
+use self::data::Data;
+use self::fit::{Ending, fit};
+use self::flags::Flags;
+use self::folder::{CHECKPOINT, Folder, METRICS, PLOT, REPORT};
+use self::recipe::Recipe;
+use self::results::Results;
+use self::state::{Earlier, State};
+use crate::Reported;
+use crate::model::{Blueprint, MODEL_FILE};
 use crate::tuning::Tune;
-
-const CHECKPOINT: &str = "model.safetensors";
-const PLOT: &str = "loss.svg";
-
-/// The digits are few, so they take many passes.
-const DIGITS_EPOCHS: usize = 80;
-const DATA_EPOCHS: usize = 3;
 
 /// The flags of `einloom train`.
 #[derive(clap::Args)]
 pub struct Options {
-    /// The network to train
-    #[arg(long, value_enum, default_value_t = Architecture::Cnn)]
-    model: Architecture,
-    /// A folder with four MNIST-style IDX files, gzipped or not [default: the embedded 8x8 digits]
-    #[arg(long, value_name = "PATH")]
-    data: Option<PathBuf>,
-    /// Passes over the training images [default: 80 for the digits, 3 with --data]
-    #[arg(long, value_name = "N", conflicts_with = "steps")]
-    epochs: Option<NonZero<usize>>,
-    /// Batches to train on, instead of whole epochs
-    #[arg(long, value_name = "N")]
-    steps: Option<NonZero<usize>>,
-    /// Images in each batch [default: 64 for cnn, 128 for mlp]
-    #[arg(long, value_name = "N")]
-    batch_size: Option<NonZero<usize>>,
-    /// Decides the first weights and the order of the batches
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
-    /// The folder for model.safetensors and loss.svg
+    /// The folder for the model, the checkpoint, the metrics and the report
     #[arg(long, value_name = "DIR", default_value = "out")]
     out: PathBuf,
+    /// Go on from the checkpoint in --out, whose flags stand for those that are left out
+    #[arg(long)]
+    resume: bool,
+    /// Save a checkpoint after each so many steps [default: every 5 seconds]
+    #[arg(long, value_name = "STEPS")]
+    save_every: Option<NonZero<usize>>,
     #[command(flatten)]
     tune: Tune,
     /// Print the results as one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// What stays the same throughout a run.
+struct Job {
+    recipe: Recipe,
+    data: Data,
+    blueprint: Blueprint,
+}
+
+impl Job {
+    fn new(flags: &Flags) -> Result<Job> {
+        let (dataset, full_scale) = data::read(flags)?;
+        dataset.notes().iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
+        let recipe = Recipe::new(flags, &dataset)?;
+        let blueprint = Blueprint { architecture: recipe.model, full_scale };
+        Ok(Job { data: Data::new(dataset, &recipe)?, recipe, blueprint })
+    }
+
+    /// Such as "CNN on 1438 images of 8x8".
+    fn title(&self) -> String {
+        format!("{} on {}", self.recipe.model, self.data.describe(&self.data.train))
+    }
 }
 
 /// Runs the command, and writes its results to `out`.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     options.tune.install();
-    let data = options.data.as_deref().map_or_else(Dataset::digits, idx_folder::read)?;
-    let [for_weights, for_order] = Key::new(options.seed).split();
-    let model = Model::new(options.model, &for_weights, &data)?;
-    let [checkpoint, plot] = writable(&options.out, [CHECKPOINT, PLOT])?;
-
-    let batch_size = options.batch_size.map_or(options.model.batch_size(), NonZero::get).min(data.train.len());
-    let epochs = options.epochs.map_or(if options.data.is_some() { DATA_EPOCHS } else { DIGITS_EPOCHS }, NonZero::get);
-    let steps = options.steps.map_or(epochs.saturating_mul(data.train.len().div_ceil(batch_size)), NonZero::get);
-    let (name, images, [height, width]) = (options.model.name(), data.train.len(), data.train.size());
-    writeln!(
-        io::stderr(),
-        "Training the {name} on {images} images of {height}x{width}: {steps} steps of {batch_size}"
-    )?;
-    let (model, history) = fit(model, &data.train, &Schedule { steps, batch_size, order: for_order })?;
-
-    einloom::io::save(&checkpoint, &model)?;
-    let picture = plot::loss_curve(&format!("Training loss of the {name}"), &history.losses)?;
-    fs::write(&plot, picture).with_context(|| format!("cannot write {}", plot.display()))?;
-
-    let (test, median_step_ms) = (score(&model, &data.test)?, history.median_step_ms());
-    if options.json {
-        let report = serde_json::json!({
-            "test_accuracy": test.accuracy,
-            "test_loss": test.loss,
-            "steps": steps,
-            "median_step_ms": median_step_ms,
-            "batch_size": batch_size,
-            "checkpoint": checkpoint.to_string_lossy(),
-            "plot": plot.to_string_lossy(),
-        });
-        writeln!(out, "{report}")?;
-    } else {
-        writeln!(out, "Test accuracy  {:.2}% of {} held-out images", 100.0 * test.accuracy, data.test.len())?;
-        writeln!(out, "Test loss      {:.4}", test.loss)?;
-        writeln!(out, "Steps          {steps}, with a median of {median_step_ms:.2} ms")?;
-        writeln!(out, "Checkpoint     {}", checkpoint.display())?;
-        writeln!(out, "Loss plot      {}", plot.display())?;
+    let (job, mut state, mut folder) = start(options)?;
+    let checkpoint = folder.file(CHECKPOINT);
+    match fit(&job, &mut state, &mut folder, options.save_every) {
+        Ok(Ending::Finished { test, median_step_ms }) => {
+            let results = Results::new(&job, &state, test, median_step_ms)?;
+            report::write(&folder, &job, &state.progress, &results)?;
+            print(results, &folder, options.json, out)
+        }
+        Ok(Ending::Interrupted(signal)) => {
+            let message = format!("Stopped at step {} of {}", state.progress.step, job.recipe.steps);
+            writeln!(io::stderr(), "{message}, and saved {}: add --resume to go on", checkpoint.display())?;
+            report::write(&folder, &job, &state.progress, &Results::unfinished(message))?;
+            Err(Reported::signal(signal).into())
+        }
+        Err(cause) => {
+            // The curves show what led up to it, but a full disk must not hide the first fault behind a second.
+            let _ = report::write(&folder, &job, &state.progress, &Results::unfinished(format!("Failed: {cause:#}")));
+            let Some(step) = folder.saved else { return Err(cause) };
+            Err(anyhow!("{cause:#}\nThe last good checkpoint, of step {step}, is {}", checkpoint.display()))
+        }
     }
-    Ok(())
 }
 
-/// The paths of files in `folder`, which is made if need be. A fault shows here, rather than after the training.
-fn writable<const COUNT: usize>(folder: &Path, names: [&str; COUNT]) -> Result<[PathBuf; COUNT]> {
-    let probe = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-    probe.with_context(|| format!("cannot write into the folder {}", folder.display()))?;
-    let paths = names.map(|name| folder.join(name));
-    for path in &paths {
-        ensure!(!path.is_dir(), "cannot write {}: a folder has that name", path.display());
+/// Checks all that can be checked, and only then touches the folder.
+fn start(options: &Options) -> Result<(Job, State, Folder)> {
+    let checkpoint = options.out.join(CHECKPOINT);
+    let (job, state, resumed) = if options.resume && checkpoint.try_exists()? {
+        let earlier = Earlier::open(&checkpoint)?;
+        let job = Job::new(&options.flags.or(&earlier.recipe)?)?;
+        let state = earlier.resume(&job)?;
+        let step = state.progress.step;
+        (job, state, Some(step))
+    } else {
+        // A run that was killed before its first save is resumed by starting it again.
+        if options.resume {
+            writeln!(
+                io::stderr(),
+                "note: there is no {} to resume from, so the run starts anew",
+                checkpoint.display()
+            )?;
+        }
+        let job = Job::new(&options.flags)?;
+        let state = State::new(&job)?;
+        (job, state, None)
+    };
+    let mut folder = Folder::claim(&options.out, resumed)?;
+    folder.log(&state.progress.records)?;
+
+    let Recipe { steps, batch_size, .. } = job.recipe;
+    let from = resumed.map_or(String::new(), |step| format!(", resumed after step {step}"));
+    writeln!(io::stderr(), "Training the {}: {steps} steps of {batch_size}{from}", job.title())?;
+    Ok((job, state, folder))
+}
+
+fn print(mut results: Results, folder: &Folder, json: bool, out: &mut dyn Write) -> Result<()> {
+    for (label, key, name) in [
+        ("Model", "model", MODEL_FILE),
+        ("Checkpoint", "checkpoint", CHECKPOINT),
+        ("Metrics", "metrics", METRICS),
+        ("Loss plot", "plot", PLOT),
+        ("Report", "report", REPORT),
+    ] {
+        let path = folder.file(name).display().to_string();
+        results.set(key, path.as_str());
+        results.lines.push((label, path));
     }
-    Ok(paths)
+    if json {
+        return Ok(writeln!(out, "{}", serde_json::Value::from(results.json))?);
+    }
+    results.lines.iter().try_for_each(|(label, text)| writeln!(out, "{label:<15}{text}"))?;
+    Ok(results.sample.iter().try_for_each(|sample| writeln!(out, "\n{sample}"))?)
 }

@@ -8,7 +8,7 @@ use einloom::io::{read_npz, write_npz};
 use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
-use crate::{Outcome, einloom};
+use crate::{command, einloom};
 
 const DOT: &str = "func.func @main(%x: tensor<2xf32>, %y: tensor<2xf32>) -> (tensor<f32>, tensor<2xf32>) {
   %dot = stablehlo.dot %x, %y : (tensor<2xf32>, tensor<2xf32>) -> tensor<f32>
@@ -22,10 +22,6 @@ fn workspace() -> TempDir {
     let (x, y) = (Tensor::from([1f32, 2.0]), Tensor::from([3f32, 4.0]));
     write_npz(folder.path().join("in.npz"), [("arr_1", &y), ("arr_0", &x)]).unwrap();
     folder
-}
-
-fn command(folder: &TempDir, line: &str) -> Outcome {
-    einloom(folder.path(), &[], &Vec::from_iter(line.split(' ')))
 }
 
 #[test]

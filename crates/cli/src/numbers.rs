@@ -1,0 +1,15 @@
+//! Parsers for the flags that take a real number in some range.
+
+/// A finite number of at least zero.
+pub fn magnitude(text: &str) -> Result<f64, String> {
+    within(text, "a finite number of at least 0", |value| (value as f32).is_finite() && value >= 0.0)
+}
+
+/// A number between zero and one.
+pub fn share(text: &str) -> Result<f64, String> {
+    within(text, "a number above 0 and below 1", |value| value > 0.0 && value < 1.0)
+}
+
+fn within(text: &str, range: &str, holds: fn(f64) -> bool) -> Result<f64, String> {
+    text.parse().ok().filter(|&value| holds(value)).ok_or_else(|| format!("it must be {range}"))
+}

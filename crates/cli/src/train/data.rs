@@ -1,0 +1,123 @@
+//! The examples of a run: those to learn from, to validate on and to test on.
+
+use std::io;
+
+use anyhow::{Result, ensure};
+use einloom::data::{Dataset, Form, Preparation, ReadOptions, split};
+use einloom::prelude::*;
+use flate2::Crc;
+use flate2::read::GzDecoder;
+use serde::{Deserialize, Serialize};
+
+use super::flags::Flags;
+use super::recipe::Recipe;
+
+/// By E. Alpaydin and C. Kaynak: see the README beside it.
+const DIGITS: &[u8] = include_bytes!("../../data/digits.csv.gz");
+
+/// Inputs, and their targets.
+pub type Examples = (Tensor, Tensor);
+
+/// The data that the flags name, and the value of a full pixel in it.
+pub fn read(flags: &Flags) -> Result<(Dataset, u8)> {
+    let options = flags.source.read_options(flags.seed());
+    Ok(match &flags.source.data {
+        Some(path) => (Dataset::read(path, &options)?, u8::MAX),
+        None => (digits(&options)?, 16),
+    })
+}
+
+/// The embedded 8×8 digits, of which every fifth is held out.
+fn digits(options: &ReadOptions) -> Result<Dataset> {
+    let text = io::read_to_string(GzDecoder::new(DIGITS))?;
+    let rows = text.lines().map(|row| row.split(',').map(str::parse).collect()).collect::<Result<Vec<Vec<u8>>, _>>()?;
+    let part = |held_out: bool| {
+        let chosen = rows.iter().enumerate().filter(|(index, _)| (index % 5 == 4) == held_out);
+        let (pixels, labels): (Vec<_>, Vec<_>) = chosen.map(|(_, row)| (&row[..64], i32::from(row[64]))).unzip();
+        (Tensor::from_slice([labels.len(), 8, 8], &pixels.concat()), Tensor::from(labels))
+    };
+    Ok(Dataset::new(part(false), part(true), options)?)
+}
+
+/// A data set in its three parts.
+pub struct Data {
+    pub train: Examples,
+    pub validation: Option<Examples>,
+    pub test: Examples,
+    pub preparation: Preparation,
+    pub fingerprint: Fingerprint,
+}
+
+impl Data {
+    pub fn new(dataset: Dataset, recipe: &Recipe) -> Result<Data> {
+        let (all, preparation) = (dataset.train(), dataset.preparation().clone());
+        let examples = all.0.size(0);
+        ensure!(dataset.test().0.size(0) > 0, "there are no examples to test on: give a larger --test-share");
+        let (train, validation) = match recipe.validation_count(examples) {
+            0 => (all.clone(), None),
+            // Passages from among those that it learns would flatter a language model.
+            count if preparation.form() == Form::Text => {
+                let part = |start, len| Tree::map(all, |windows| windows.narrow(0, start, len));
+                (part(0, examples - count), Some(part(examples - count, count)))
+            }
+            count => {
+                let (train, validation) = split(all, count as f64 / examples as f64, recipe.seed)?;
+                (train, Some(validation))
+            }
+        };
+        Ok(Data {
+            train,
+            validation,
+            test: dataset.test().clone(),
+            preparation,
+            fingerprint: Fingerprint::of(&dataset)?,
+        })
+    }
+
+    /// Such as "1438 images of 8x8".
+    pub fn describe(&self, examples: &Examples) -> String {
+        match (self.preparation.form(), examples.0.shape().extents()) {
+            (Form::Images, [count, _, height, width]) => format!("{count} images of {height}x{width}"),
+            (Form::Text, _) => format!("{} tokens", examples.0.numel()),
+            _ => format!("{} rows of {} features", examples.0.size(0), examples.0.size(-1)),
+        }
+    }
+}
+
+/// Tells one data set from another, wherever its files lie and however they are packed.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// The types of the inputs to train and to test on.
+    types: [String; 2],
+    examples: u32,
+    preparation: u32,
+}
+
+impl Fingerprint {
+    fn of(dataset: &Dataset) -> Result<Fingerprint> {
+        let (mut examples, mut preparation) = (Crc::new(), Crc::new());
+        for tensor in [dataset.train(), dataset.test()].into_iter().flat_map(Tree::leaves) {
+            let tensor = tensor.contiguous()?;
+            examples.update(match tensor.dtype() {
+                DType::U8 => tensor.as_slice::<u8>()?,
+                DType::I32 => bytemuck::cast_slice(tensor.as_slice::<i32>()?),
+                _ => bytemuck::cast_slice(tensor.as_slice::<f32>()?),
+            });
+        }
+        preparation.update(dataset.preparation().to_string().as_bytes());
+        let types = [dataset.train(), dataset.test()].map(|(inputs, _)| inputs.ty().to_string());
+        Ok(Fingerprint { types, examples: examples.sum(), preparation: preparation.sum() })
+    }
+
+    /// How the data has changed, if it has.
+    pub fn change_from(&self, earlier: &Fingerprint) -> Option<String> {
+        let ([train, test], [old_train, old_test]) = (&self.types, &earlier.types);
+        if self.types != earlier.types {
+            Some(format!("the data is {train} to train and {test} to test, but was {old_train} and {old_test}"))
+        } else if self.examples != earlier.examples {
+            Some("the data is of the same size, but has other values or another order".into())
+        } else {
+            (self != earlier).then(|| "the data has other names or units for its columns or classes".into())
+        }
+    }
+}

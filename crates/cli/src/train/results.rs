@@ -1,0 +1,105 @@
+//! What a finished run has to say, for people and for scripts.
+
+use anyhow::Result;
+use einloom::prelude::*;
+use serde_json::{Map, Value};
+
+use super::score::{Confusion, Score};
+use super::state::State;
+use super::{Job, bigram};
+use crate::model::sampling::Sampler;
+
+/// A sample goes on from this many tokens of the held-out text.
+const PROMPT_TOKENS: usize = 16;
+
+/// The same facts as lines of text and as JSON.
+#[derive(Default)]
+pub struct Results {
+    /// Each has a label and a text.
+    pub lines: Vec<(&'static str, String)>,
+    pub json: Map<String, Value>,
+    pub confusion: Confusion,
+    pub sample: Option<String>,
+}
+
+impl Results {
+    pub fn new(job: &Job, state: &State, test: Score, median_step_ms: Option<f64>) -> Result<Results> {
+        let mut results = Results::default();
+        results.set("test_accuracy", test.accuracy());
+        results.set("test_loss", test.loss);
+        match test.accuracy() {
+            Some(accuracy) => {
+                let text = format!("{:.2}% of {}, held out", 100.0 * accuracy, job.data.describe(&job.data.test));
+                results.lines.push(("Test accuracy", text));
+            }
+            None => results.add_errors(job, test.loss)?,
+        }
+        results.lines.push(("Test loss", format!("{:.4}", test.loss)));
+        results.add_language(job, state)?;
+        results.add_length(job, state, median_step_ms);
+        Ok(Results { confusion: test.confusion, ..results })
+    }
+
+    /// Those of a run that did not get to its test, for this reason.
+    pub fn unfinished(reason: String) -> Results {
+        Results { lines: vec![("Unfinished", reason)], ..Results::default() }
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.json.insert(key.into(), value.into());
+    }
+
+    /// Of a regression, whose `loss` is the mean squared error of standardised amounts.
+    fn add_errors(&mut self, Job { data, .. }: &Job, loss: f64) -> Result<()> {
+        let ends = data.preparation.unscale(&Tensor::from([[0.0f32], [1.0]])).to_vec::<f64>()?;
+        let rmse = loss.sqrt() * (ends[1] - ends[0]);
+        let explained = 1.0 - loss / data.test.1.cast(DType::F64).variance(..).item::<f64>()?;
+        self.set("test_rmse", rmse);
+        self.set("test_r2", explained);
+        self.lines.push(("Test RMSE", format!("{} on {}, held out", significant(rmse), data.describe(&data.test))));
+        if explained.is_finite() {
+            self.lines.push(("Test R²", format!("{explained:.4}")));
+        }
+        Ok(())
+    }
+
+    /// Of a model of text, the baseline and a sample.
+    fn add_language(&mut self, Job { data, recipe, .. }: &Job, state: &State) -> Result<()> {
+        let Some(vocabulary) = data.preparation.vocabulary() else { return Ok(()) };
+        let baseline = bigram::loss([&data.train].into_iter().chain(&data.validation), &data.test, vocabulary.size())?;
+        self.set("bigram_loss", baseline);
+        self.lines.push(("Bigram loss", format!("{baseline:.4}, on the same text")));
+
+        let mut tokens = data.test.0.index(0).to_vec::<i32>()?;
+        let context = tokens.len();
+        tokens.truncate(PROMPT_TOKENS);
+        let sampler = Sampler { count: Sampler::COUNT, temperature: Sampler::TEMPERATURE, seed: recipe.seed };
+        tokens.extend(sampler.continuation(state.result(), context, &tokens)?);
+        self.sample = Some(vocabulary.decode(&tokens));
+        self.set("sample", self.sample.clone());
+        Ok(())
+    }
+
+    fn add_length(&mut self, Job { recipe, .. }: &Job, State { progress, best, .. }: &State, median: Option<f64>) {
+        let stopped_early = progress.step < recipe.steps;
+        self.set("steps", progress.step);
+        self.set("batch_size", recipe.batch_size);
+        self.set("median_step_ms", median);
+        self.set("stopped_early", stopped_early);
+        let planned = if stopped_early { format!(" of {} (stopped early)", recipe.steps) } else { String::new() };
+        let median = median.map_or(String::new(), |median| format!(", with a median of {median:.2} ms"));
+        self.lines.push(("Steps", format!("{}{planned}{median}", progress.step)));
+        if let (Some(record), Some(_)) = (&progress.best, best) {
+            self.set("best_step", record.step);
+            self.set("validation_loss", record.loss);
+            let text = format!("Those of step {}, with the lowest validation loss, {:.4}", record.step, record.loss);
+            self.lines.push(("Weights", text));
+        }
+    }
+}
+
+/// An amount of any size, with at least four significant digits.
+fn significant(amount: f64) -> String {
+    let decimals = (3.0 - amount.log10().floor()).clamp(0.0, 12.0) as usize;
+    format!("{amount:.decimals$}")
+}

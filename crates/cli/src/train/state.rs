@@ -1,0 +1,132 @@
+//! Everything that changes in a run, and its form in a checkpoint.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use einloom::io::Checkpoint;
+use einloom::optim::AdamW;
+use einloom::prelude::*;
+use serde_json::{Map, Value};
+
+use super::Job;
+use super::data::Fingerprint;
+use super::flags::{Decline, by_name};
+use super::progress::Progress;
+use super::recipe::typed;
+use crate::model::{BEST, Model, stored};
+
+const OPTIMIZER: &str = "optimizer";
+const KEY: &str = "key";
+const RECIPE: &str = "recipe";
+const DATA: &str = "data";
+const PROGRESS: &str = "progress";
+
+/// What a step works on.
+#[derive(Clone, Tree)]
+pub struct Learner {
+    pub model: Model,
+    pub optimizer: AdamW,
+    /// Each step's randomness comes from this and the step's number.
+    pub key: Key,
+}
+
+/// A run between two steps. A clone shares the tensors until the next step.
+#[derive(Clone)]
+pub struct State {
+    pub learner: Learner,
+    /// With early stopping, the model of the best validation so far.
+    pub best: Option<Model>,
+    pub progress: Progress,
+}
+
+impl State {
+    /// The state before the first step.
+    pub fn new(job: &Job) -> Result<State> {
+        let [for_weights, key] = Key::new(job.recipe.seed).split();
+        let model = job.blueprint.build(&for_weights, &job.data.preparation)?;
+        let progress = Progress::new(job.data.train.0.size(0).div_ceil(job.recipe.batch_size));
+        Ok(State { learner: Learner { optimizer: job.recipe.optimizer(&model), model, key }, best: None, progress })
+    }
+
+    /// The model that the run has to offer.
+    pub fn result(&self) -> &Model {
+        self.best.as_ref().unwrap_or(&self.learner.model)
+    }
+
+    /// The checkpoint that [`Earlier::resume`] goes on from.
+    pub fn checkpoint(&self, job: &Job) -> Result<Checkpoint> {
+        let Learner { model, optimizer, key } = &self.learner;
+        let checkpoint = job.blueprint.checkpoint(model, &job.data.preparation)?;
+        Ok(checkpoint
+            .with(OPTIMIZER, optimizer)
+            .with(KEY, key)
+            .with(BEST, &self.best)
+            .with_metadata(RECIPE, serde_json::to_string(&job.recipe)?)
+            .with_metadata(DATA, serde_json::to_string(&job.data.fingerprint)?)
+            .with_metadata(PROGRESS, serde_json::to_string(&self.progress)?))
+    }
+}
+
+/// A run that has left a checkpoint.
+pub struct Earlier {
+    path: PathBuf,
+    checkpoint: Checkpoint,
+    pub recipe: Map<String, Value>,
+    fingerprint: Fingerprint,
+    progress: Progress,
+}
+
+impl Earlier {
+    pub fn open(path: &Path) -> Result<Earlier> {
+        let checkpoint = Checkpoint::open(path)?;
+        let described =
+            || anyhow::Ok((stored(&checkpoint, RECIPE)?, stored(&checkpoint, DATA)?, stored(&checkpoint, PROGRESS)?));
+        let (recipe, fingerprint, progress) = described().with_context(|| path.display().to_string())?;
+        Ok(Earlier { path: path.into(), checkpoint, recipe, fingerprint, progress })
+    }
+
+    /// The state that it had reached, if `job` is the same run but for its length.
+    pub fn resume(self, job: &Job) -> Result<State> {
+        let (path, taken, steps) = (self.path.display(), self.progress.step, job.recipe.steps);
+        let differences = self.differences(job)?;
+        ensure!(differences.is_empty(), "cannot resume from {path}:\n  {}", differences.join("\n  "));
+        ensure!(
+            taken <= steps,
+            "cannot resume from {path}: it has taken {taken} steps, and this run is to take {steps}"
+        );
+        if let Some(planned) = self.recipe.get("steps").filter(|&planned| planned != steps)
+            && job.recipe.schedule != Decline::Constant
+        {
+            writeln!(
+                io::stderr(),
+                "note: the schedule spanned {planned} steps so far, and spans {steps} from here on"
+            )?;
+        }
+
+        let mut state = State::new(job)?;
+        state.best = self.checkpoint.has(BEST).then(|| state.learner.model.clone());
+        self.checkpoint.load_model(&mut state.learner.model)?;
+        self.checkpoint.load(OPTIMIZER, &mut state.learner.optimizer)?;
+        self.checkpoint.load(KEY, &mut state.learner.key)?;
+        self.checkpoint.load(BEST, &mut state.best)?;
+        Ok(State { progress: self.progress, ..state })
+    }
+
+    fn differences(&self, job: &Job) -> Result<Vec<String>> {
+        let change = job.data.fingerprint.change_from(&self.fingerprint);
+        // Files may move, and flags may spell out what was inferred, as long as the examples come out the same.
+        let reading = by_name(&job.recipe.source)?;
+        let matters = |name: &str| name != "steps" && (change.is_some() || !reading.contains_key(name));
+        let shown = |value: Option<&Value>| value.and_then(typed).unwrap_or("not given".into());
+        let mut differences = Vec::new();
+        for (name, value) in by_name(&job.recipe)? {
+            let (now, then) = (shown(Some(&value)), shown(self.recipe.get(&name)));
+            if now != then && matters(&name) {
+                differences.push(format!("--{name} is {now}, but was {then}"));
+            }
+        }
+        differences.extend(change);
+        Ok(differences)
+    }
+}
