@@ -22,6 +22,8 @@ fn other_spellings_give_the_clean_result() {
         CLEAN.replace('\n', ",\n"),
         CLEAN.replacen('é', "e\u{301}", 1),
         CLEAN.replace("-3", "−3e0").replace("15000", "\"$15,000.00\"").replace("2.25", "225%"),
+        CLEAN.replace("-3", "($3.00)"),
+        CLEAN.replace("-3", "3-"),
         quoted.replace(',', ", "),
         quoted,
         german.replace("15000", "15.000").replace("1200", "1\u{a0}200 €"),

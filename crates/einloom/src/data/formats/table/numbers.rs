@@ -35,9 +35,8 @@ impl DecimalMark {
     fn parse_formatted(self, cell: &str) -> Option<f64> {
         let (cell, divisor) = cell.strip_suffix('%').map_or((cell, 1.0), |cell| (cell, 100.0));
         let cell = cell.trim_matches(CURRENCIES).trim();
-        let (cell, sign) =
-            cell.strip_prefix(['-', '−']).map_or((cell.trim_start_matches('+'), 1.0), |cell| (cell, -1.0));
-        let cell = cell.trim_start_matches(CURRENCIES);
+        let (cell, sign) = negated(cell).map_or((cell.trim_start_matches('+'), 1.0), |cell| (cell, -1.0));
+        let cell = cell.trim_matches(CURRENCIES).trim();
         if !cell.starts_with(|first: char| first.is_ascii_digit() || first == self.symbol()) {
             return None;
         }
@@ -52,6 +51,12 @@ impl DecimalMark {
         let digits = groups.concat() + &fraction.map_or(String::new(), |fraction| format!(".{fraction}"));
         Some(sign * digits.parse::<f64>().ok()? / divisor)
     }
+}
+
+/// The rest of a negative number. Accountants put the minus last, or use brackets.
+fn negated(cell: &str) -> Option<&str> {
+    let bracketed = || cell.strip_prefix('(')?.strip_suffix(')');
+    cell.strip_prefix(['-', '−']).or(cell.strip_suffix('-')).or_else(bracketed)
 }
 
 pub fn is_missing(cell: &str) -> bool {
