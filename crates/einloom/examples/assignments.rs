@@ -37,5 +37,14 @@ fn main() -> Result<()> {
         routine.run(bindings.set_symbol(batch, position).set_symbol(rows, count))?;
         println!("after batch {position}: {}", bindings[&total]);
     }
+
+    // The runs have taken the first five rows.
+    let taken = bindings[&data].reshape([6, 4]).index(..5);
+    assert_eq!(bindings[&total].to_vec::<f32>()?, taken.matmul(&bindings[&weight]).relu().sum(0).to_vec::<f32>()?);
     Ok(())
+}
+
+#[test]
+fn runs() -> Result<()> {
+    main()
 }

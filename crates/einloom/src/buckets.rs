@@ -71,7 +71,3 @@ impl Buckets {
         Ok(Tensor::from_array(padded.map_err(Error::execution)?.remove(0)))
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/serving.md")]
-struct Manual;

@@ -50,6 +50,8 @@ mod error;
 pub mod fft;
 pub mod io;
 pub mod linalg;
+#[cfg(doctest)]
+mod manuals;
 pub mod nn;
 mod ops;
 pub mod optim;

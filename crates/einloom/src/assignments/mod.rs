@@ -54,7 +54,3 @@ impl Id {
         Id(MADE.fetch_add(1, Ordering::Relaxed))
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/assignments.md")]
-struct Manual;

@@ -47,7 +47,3 @@ impl Tensor {
         Tensor::record(Op::Check(check.into()), &[self]).expect("a check takes any operand").remove(0)
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/debugging.md")]
-struct Manual;

@@ -108,10 +108,6 @@ impl Tensor {
     }
 }
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/foundations.md")]
-struct Manual;
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -251,7 +251,3 @@ fn contract<'a>(factors: Vec<Factor<'a>>, order: &[[usize; 2]], kept: Labels) ->
     }
     factors.pop().flatten().expect("the last product is of all operands").fold(Binary::Add, kept)
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../../docs/einsum.md")]
-struct Manual;

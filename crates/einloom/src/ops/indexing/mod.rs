@@ -58,7 +58,3 @@ impl Tensor {
         AtMut::new(self, index.into())
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../../docs/indexing.md")]
-struct Manual;

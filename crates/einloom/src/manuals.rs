@@ -1,0 +1,23 @@
+//! Makes doc tests of the code on the pages under `docs/`.
+
+macro_rules! manuals {
+    ($($(#[$condition:meta])? $name:ident $file:literal,)*) => {$(
+        $(#[$condition])?
+        #[doc = include_str!(concat!("../../../docs/", $file))]
+        mod $name {}
+    )*};
+}
+
+manuals! {
+    assignments "assignments.md",
+    coming_from "coming-from.md",
+    debugging "debugging.md",
+    einsum "einsum.md",
+    foundations "foundations.md",
+    guide "guide.md",
+    indexing "indexing.md",
+    #[cfg(feature = "linalg")]
+    linalg "linalg.md",
+    serving "serving.md",
+    transforms "transforms.md",
+}
