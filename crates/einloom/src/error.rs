@@ -1,5 +1,6 @@
 //! The two ways to fail: an [`Error`] for what depends on the world, and a panic at the caller's line for misuse.
 
+use std::cell::Cell;
 use std::fmt::{self, Display};
 use std::panic::Location;
 use std::path::Path;
@@ -76,11 +77,40 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+thread_local! {
+    static HELD_LINE: Cell<Option<&'static Location<'static>>> = const { Cell::new(None) };
+}
+
+/// Makes all that an op reports name the line that called it, until this is dropped. An op needs one if it applies
+/// other ops within closures, where `#[track_caller]` does not reach. No user's closure may run meanwhile.
+pub(crate) struct CallerLine {
+    outer: Option<&'static Location<'static>>,
+}
+
+impl CallerLine {
+    #[track_caller]
+    pub(crate) fn hold() -> CallerLine {
+        CallerLine { outer: HELD_LINE.replace(Some(CallerLine::current())) }
+    }
+
+    /// The line that is held, or else the caller's.
+    #[track_caller]
+    pub(crate) fn current() -> &'static Location<'static> {
+        HELD_LINE.get().unwrap_or(Location::caller())
+    }
+}
+
+impl Drop for CallerLine {
+    fn drop(&mut self) {
+        HELD_LINE.set(self.outer);
+    }
+}
+
 /// Panics because the caller's use of `op` breaks `rule`.
 #[cold]
 #[track_caller]
 pub(crate) fn misuse(op: &str, rule: impl Display) -> ! {
-    misuse_at(Location::caller(), op, rule)
+    misuse_at(CallerLine::current(), op, rule)
 }
 
 /// As [`misuse`], for a closure that was made at `location`.

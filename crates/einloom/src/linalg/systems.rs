@@ -4,7 +4,7 @@ use einloom_core::{DType, Shape};
 use einloom_graph::{Factorization, Op, Triangle};
 
 use super::{default_tolerance, extents, factor, order, tolerances};
-use crate::error::{misuse, require};
+use crate::error::{CallerLine, misuse, require};
 use crate::{Operand, Tensor, result_type};
 
 /// The `x` with `a x = b`. `b` is a vector if its rank is one, and otherwise holds matrices; the batches broadcast.
@@ -70,6 +70,7 @@ pub fn pinv_with(a: &Tensor, tolerance: impl Operand) -> Tensor {
 /// The product of `exponent` copies of `a`, or for a negative exponent, of its inverse.
 #[track_caller]
 pub fn matrix_power(a: &Tensor, exponent: isize) -> Tensor {
+    let _line = CallerLine::hold();
     let identity = Tensor::eye(order("matrix_power", a), a.dtype()).broadcast_to(a.shape());
     let Some(digits) = exponent.unsigned_abs().checked_ilog2() else { return identity };
     let base = if exponent < 0 { inv(a) } else { a.clone() };
@@ -101,7 +102,9 @@ impl System {
         System { a: a.cast(dtype), b: columns.cast(dtype).stretch(name, &[&batch, matrix].concat().into()), is_vector }
     }
 
+    #[track_caller]
     fn solved(self, method: impl FnOnce(&Tensor, &Tensor) -> Tensor) -> Tensor {
+        let _line = CallerLine::hold();
         let x = method(&self.a, &self.b);
         if self.is_vector { x.squeeze(-1) } else { x }
     }

@@ -4,7 +4,7 @@ use einloom_core::DType;
 use einloom_graph::{Binary, Direction, Op, Program};
 
 use crate::Tensor;
-use crate::error::require;
+use crate::error::{CallerLine, require};
 
 /// Running folds. Each element of the result takes in those up to its own position along `axis`.
 impl Tensor {
@@ -48,6 +48,7 @@ impl Tensor {
     /// Each slice along `axis` less the one before it, `order` times over. For bools, where they differ.
     #[track_caller]
     pub fn diff(&self, order: usize, axis: isize) -> Tensor {
+        let _line = CallerLine::hold();
         let step = |x: Tensor, _| {
             let (later, earlier) = (x.slice(axis, 1..), x.slice(axis, ..-1));
             if x.dtype() == DType::Bool { later ^ earlier } else { later - earlier }

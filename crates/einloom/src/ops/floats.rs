@@ -11,25 +11,30 @@ use crate::error::require;
 /// Rounding, which leaves integers as they are, and rounds both parts of a complex number.
 impl Tensor {
     /// Rounds down.
+    #[track_caller]
     pub fn floor(&self) -> Tensor {
         self.rounded(Unary::Floor)
     }
 
     /// Rounds up.
+    #[track_caller]
     pub fn ceil(&self) -> Tensor {
         self.rounded(Unary::Ceil)
     }
 
     /// Rounds to the nearest integer, and halves to the even one.
+    #[track_caller]
     pub fn round(&self) -> Tensor {
         self.rounded(Unary::RoundEven)
     }
 
     /// Rounds towards zero.
+    #[track_caller]
     pub fn trunc(&self) -> Tensor {
         self.map_parts(|x| x.lt(x.literal(0.0)).select(x.ceil(), x.floor()))
     }
 
+    #[track_caller]
     fn rounded(&self, function: Unary) -> Tensor {
         self.map_parts(|x| if x.dtype().is_float() { x.apply("round", Op::Unary(function), &[]) } else { x.clone() })
     }
@@ -43,12 +48,14 @@ impl Tensor {
     }
 
     /// Where an element, or either of its parts, is infinite.
+    #[track_caller]
     pub fn is_infinite(&self) -> Tensor {
         let infinite = |x: Tensor| x.eq(x.literal(f64::INFINITY)) | x.eq(x.literal(f64::NEG_INFINITY));
         if self.dtype().is_complex() { infinite(self.real()) | infinite(self.imag()) } else { infinite(self.inexact()) }
     }
 
     /// Where an element is neither infinite nor NaN.
+    #[track_caller]
     pub fn is_finite(&self) -> Tensor {
         let finite = |x: Tensor| x.lt(x.literal(f64::INFINITY)) & x.gt(x.literal(f64::NEG_INFINITY));
         if self.dtype().is_complex() { finite(self.real()) & finite(self.imag()) } else { finite(self.inexact()) }

@@ -88,6 +88,7 @@ impl Tensor {
     }
 
     /// Zero where an element is not positive, with a gradient of zero at zero. NaN stays NaN.
+    #[track_caller]
     pub fn relu(&self) -> Tensor {
         let zero = self.literal(0.0);
         self.le(&zero).select(&zero, self)

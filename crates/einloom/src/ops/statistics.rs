@@ -60,11 +60,13 @@ impl Tensor {
         (self - self.average(name, &keep(over.clone()), 0.0)).squared_magnitude().average(name, over, correction)
     }
 
+    #[track_caller]
     fn squared_magnitude(&self) -> Tensor {
         if self.dtype().is_complex() { self.real().square() + self.imag().square() } else { self.square() }
     }
 
     /// The square root, with a gradient of zero rather than infinity at zero.
+    #[track_caller]
     pub(super) fn length_from_square(&self) -> Tensor {
         let vanishes = self.eq(self.literal(0.0));
         vanishes.select(self.literal(0.0), vanishes.select(self.literal(1.0), self).sqrt())

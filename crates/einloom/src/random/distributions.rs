@@ -7,7 +7,7 @@ use einloom_core::{DType, Element, Scalar, Shape};
 use einloom_graph::{Binary, Op};
 
 use super::{Key, unsigned};
-use crate::error::require;
+use crate::error::{CallerLine, require};
 use crate::ops::index_dtype;
 use crate::{Operand, Tensor};
 
@@ -40,6 +40,7 @@ impl Key {
         high: impl Operand,
     ) -> Tensor {
         const OP: &str = "truncated_normal";
+        let _line = CallerLine::hold();
         let unit = self.unit_interval(OP, shape.into(), dtype);
         let low = parameter(OP, low, dtype, unit.shape()).cast(dtype);
         let high = parameter(OP, high, dtype, unit.shape()).cast(dtype);

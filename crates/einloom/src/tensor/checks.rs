@@ -3,28 +3,29 @@
 //! A check is a primitive, so it follows its op into compiled programs, loops and derivatives.
 
 use std::ops::RangeInclusive;
-use std::panic::Location;
 
 use einloom_core::settings;
 use einloom_graph::{Check, Fault, Op, TypeError};
 
 use super::Tensor;
 use super::node::{Tensors, is_view};
+use crate::error::CallerLine;
 
-/// Whether an op only passes on elements that are there already.
-fn only_moves(op: &Op) -> bool {
+/// Whether an op computes floats itself. The others pass on or compare elements, or run regions that have checks.
+fn may_make_nans(op: &Op) -> bool {
     let picks = matches!(op, Op::Select | Op::Gather { .. } | Op::Concatenate(_) | Op::Pad { .. } | Op::Sort { .. });
-    picks || is_view(op) || matches!(op, Op::Constant(_) | Op::Convert(_) | Op::Bitcast(_) | Op::StopGradient)
+    let relabels = is_view(op) || matches!(op, Op::Convert(_) | Op::Bitcast(_) | Op::StopGradient);
+    !(picks || relabels || op.is_control() || matches!(op, Op::Constant(_) | Op::Iota { .. } | Op::Compare(_)))
 }
 
 impl Tensor {
     /// Applies a primitive lazily, as part of the caller's op `name`.
     #[track_caller]
     pub(super) fn apply_as(name: Option<&str>, op: Op, operands: &[&Tensor]) -> Result<Tensors, TypeError> {
-        if !settings::check() || only_moves(&op) {
+        if !settings::check() || !may_make_nans(&op) {
             return Tensor::record(op, operands);
         }
-        let (name, location) = (name.unwrap_or(op.name()).to_owned(), Location::caller());
+        let (name, location) = (name.unwrap_or(op.name()).to_owned(), CallerLine::current());
         let watch = |tensor: &Tensor, fault| match tensor.dtype().real().is_float() {
             true => tensor.watched(Check::new(&name, location, fault)),
             false => tensor.clone(),
@@ -38,7 +39,7 @@ impl Tensor {
     #[track_caller]
     pub(crate) fn checked_indices(&self, op: &str, valid: RangeInclusive<i64>) -> Tensor {
         match settings::check() {
-            true => self.watched(Check::new(op, Location::caller(), Fault::IndexOutside(valid))),
+            true => self.watched(Check::new(op, CallerLine::current(), Fault::IndexOutside(valid))),
             false => self.clone(),
         }
     }

@@ -64,6 +64,9 @@ fn the_first_nan_is_reported_with_its_line() {
     reports("matmul: the result", || Ok(later(floats([INF, INF]).matmul(&x))));
     reports("", || Ok(later(floats([-INF, -INF]).softmax(0))));
     reports("", || Ok(later(floats([INF, -INF]).mean(0))));
+    reports("", || Ok(later(einsum("i,i", [&floats([INF, INF]), &x]))));
+    // A branch that only passes a NaN on is not to blame.
+    reports("exp: the result", || Ok(cond(&Tensor::scalar(true), || floats([NAN]), || floats([0.])).exp()));
 }
 
 #[test]

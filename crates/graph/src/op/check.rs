@@ -1,5 +1,6 @@
 //! What the checked mode looks for in a value, and whose line it blames.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::panic::Location;
 
@@ -67,5 +68,11 @@ impl Check {
             }
             None => Ok(()),
         }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} for {} at {}", self.fault, self.op, self.location)
     }
 }

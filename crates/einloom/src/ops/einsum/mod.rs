@@ -20,7 +20,7 @@ use labels::Labels;
 use spec::{Dialect, Spec};
 
 use super::promotion::promote;
-use crate::error::OrMisuse;
+use crate::error::{CallerLine, OrMisuse};
 use crate::{Result, Tensor};
 
 /// Sums the product of `operands` over the labels that the result lacks, as NumPy's `einsum` does.
@@ -110,8 +110,11 @@ impl Einsum {
     }
 
     /// As [`apply`](Einsum::apply), for a spec or operands that come from outside: it never panics.
+    #[track_caller]
     pub fn try_apply<'a>(&self, operands: impl IntoIterator<Item = &'a Tensor>) -> Result<Tensor> {
-        self.result(&Vec::from_iter(operands)).map_err(|fault| fault.shown_in(&self.spec))
+        let operands = Vec::from_iter(operands);
+        let _line = CallerLine::hold();
+        self.result(&operands).map_err(|fault| fault.shown_in(&self.spec))
     }
 
     /// The pairs in which a sum multiplies `operands`. Each pair's product takes the next number after the operands'.

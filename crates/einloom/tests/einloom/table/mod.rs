@@ -24,6 +24,11 @@ macro_rules! table {
         fn vmap_matches_a_loop() {
             super::run(module_path!(), rows(), super::properties::mapping);
         }
+
+        #[test]
+        fn faults_name_the_line_of_the_caller() {
+            super::run(module_path!(), rows(), super::properties::blame);
+        }
     };
 }
 

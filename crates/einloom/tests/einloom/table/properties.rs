@@ -1,8 +1,11 @@
 //! What must hold of every row.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use einloom::prelude::*;
 use einloom::primitive::{Binary, Op, Unary};
-use einloom::{Complex64, settings};
+use einloom::settings::{self, Settings};
+use einloom::{Complex64, Stage};
 
 use super::Row;
 use super::fixture::Case;
@@ -61,6 +64,35 @@ pub fn mapping(row: &Row, case: &Case) {
         on_reference(|| (0..arity).for_each(|position| compare(&[position], 0)));
     }
 }
+
+/// No line of the library is blamed: not for operands that do not suit, and not for a NaN in the checked mode.
+pub fn blame(row: &Row, case: &Case) {
+    let in_library = |text: &str| text.contains(&format!("at crates{0}einloom{0}src", std::path::MAIN_SEPARATOR));
+    for (position, distort) in (0..case.inputs.len()).flat_map(|position| DISTORTIONS.map(|how| (position, how))) {
+        let mut operands = case.inputs.clone();
+        operands[position] = distort(&operands[position]);
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(|| on_reference(|| (row.function)(&operands)))) {
+            let message = payload.downcast::<String>().expect("misuse has a formatted message");
+            let is_row_unwrapping = message.starts_with("called `Result::unwrap()`");
+            assert!(is_row_unwrapping || message.contains("\n  at ") && !in_library(&message), "{operands:?}");
+        }
+    }
+    if row.traceable {
+        let describe = || jit(|inputs: &Vec<Tensor>| (row.function)(inputs)).describe(&case.inputs, Stage::Graph);
+        let program = on_reference(|| Settings::new().check(true).scope(describe)).unwrap();
+        assert_eq!(program.lines().find(|line| line.contains("Nan") && in_library(line)), None, "{}", row.name);
+    }
+}
+
+/// Ways to make an operand that an op may refuse.
+const DISTORTIONS: [fn(&Tensor) -> Tensor; 6] = [
+    |x| x.cast(DType::Bool),
+    |x| x.cast(DType::U64),
+    |x| x.cast(DType::C64),
+    |x| Tensor::zeros([], x.dtype()),
+    |x| Tensor::zeros(vec![0; x.rank()], x.dtype()),
+    |x| Tensor::zeros([&[5], &x.shape()[..]].concat(), x.dtype()),
+];
 
 /// Ways to make other examples from an operand. They keep indices in range, and matrices positive definite.
 const VARIATIONS: [fn(&Tensor) -> Tensor; 3] = [
