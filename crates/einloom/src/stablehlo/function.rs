@@ -52,7 +52,7 @@ impl Function {
     /// Runs the function. Within a transform, it becomes part of that one's program, and so can be differentiated
     /// and mapped.
     pub fn call(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        if TraceId::current().is_some() {
+        if TraceId::current().is_some() || arguments.iter().any(Tensor::is_tracked) {
             self.check(arguments)?;
             return Ok(replay(&self.program, arguments.to_vec()));
         }

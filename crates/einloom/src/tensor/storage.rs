@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, DType, Element, Scalar};
+use einloom_graph::Op;
 
 use super::Tensor;
 use super::gradient::Tracking;
@@ -47,7 +48,14 @@ impl Tensor {
 
     /// This tensor if it is contiguous, or else a copy that is.
     pub fn contiguous(&self) -> Result<Tensor> {
-        self.array()?.to_contiguous().map(Tensor::from_array).map_err(Error::execution)
+        let array = self.array()?.to_contiguous().map_err(Error::execution)?;
+        if !self.is_tracked() {
+            return Ok(Tensor::from_array(array));
+        }
+        // An op that changes nothing keeps the way back for `backward`.
+        let copy = self.apply("contiguous", Op::Reshape(self.shape().clone()), &[]);
+        copy.settle(array);
+        Ok(copy)
     }
 
     /// The elements of a contiguous tensor.

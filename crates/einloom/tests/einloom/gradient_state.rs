@@ -2,6 +2,7 @@
 
 use einloom::ErrorKind;
 use einloom::prelude::*;
+use einloom::stablehlo::Function;
 
 use crate::checks::*;
 use crate::misuse::panics;
@@ -69,6 +70,16 @@ fn gradients_pass_through_transforms() {
     let refusal = jit_mut(|x: &mut Tensor, (): &()| *x += 1).call(&mut w.clone(), &()).unwrap_err();
     assert!(refusal.to_string().contains("`detach`"));
     jit(|()| assert_eq!(w.sum(..).backward().unwrap_err().kind(), ErrorKind::Trace)).call(&()).unwrap();
+}
+
+#[test]
+fn gradients_pass_through_a_contiguous_copy_and_an_imported_function() {
+    let w = counting([2, 2]).requires_grad();
+    let copy = w.t().contiguous().unwrap();
+    assert_eq!(copy.as_slice::<f32>().unwrap(), [0., 2., 1., 3.]);
+    let square = Function::parse(&jit(Tensor::square).to_stablehlo(&w).unwrap()).unwrap();
+    (copy * counting([2, 2]) + &square.call(std::slice::from_ref(&w)).unwrap()[0]).sum(..).backward().unwrap();
+    assert_close(&w.grad().unwrap(), &[0, 2 + 2, 1 + 4, 3 + 6]);
 }
 
 #[test]

@@ -36,8 +36,7 @@ impl Compiled {
         let outputs = Vec::from_iter(aliases.iter().map(|alias| after[alias.input]).chain(results.iter().copied()));
         let (program, captured) = trace.finish(&outputs, Scalars::Constants);
         evaluate(&Vec::from_iter(&captured))?;
-        let dense = |tensor: &Tensor| if tensor.is_tracked() { Ok(tensor.clone()) } else { tensor.contiguous() };
-        let captured = captured.iter().map(dense).collect::<Result<_>>()?;
+        let captured = captured.iter().map(Tensor::contiguous).collect::<Result<_>>()?;
         Ok(Compiled { executable: target.compile(&program, &aliases)?, program, aliases, captured, target })
     }
 
