@@ -25,7 +25,7 @@ pub fn slogdet(a: &Tensor) -> (Tensor, Tensor) {
     ((signs.prod(-1) + signs.literal(0.0)).cast(dtype), pivots.abs().log().sum(-1).cast(dtype.real()))
 }
 
-/// The rank, with a tolerance of the greater extent times the dtype's epsilon.
+/// The rank, with the tolerance of [`pinv`](super::pinv).
 #[track_caller]
 pub fn matrix_rank(a: &Tensor) -> Tensor {
     matrix_rank_with(a, default_tolerance("matrix_rank", a))

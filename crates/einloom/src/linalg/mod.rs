@@ -54,11 +54,13 @@ fn order(name: &str, a: &Tensor) -> usize {
     rows
 }
 
-/// The share of the largest singular value that rounding alone could account for.
+/// The share of the largest singular value that rounding alone could account for. A 16-bit epsilon times an extent
+/// would soon pass one, and discard every value.
 #[track_caller]
 fn default_tolerance(name: &str, a: &Tensor) -> f64 {
     let (rows, columns) = extents(name, a);
-    rows.max(columns) as f64 * finfo(a.inexact().dtype()).expect("the dtype is inexact").eps
+    let (dtype, eps) = (a.inexact().dtype(), |dtype| finfo(dtype).expect("the dtype is inexact").eps);
+    (rows.max(columns) as f64 * eps(dtype.accumulator())).max(eps(dtype))
 }
 
 /// A tolerance for each matrix.

@@ -54,7 +54,8 @@ pub fn inv(a: &Tensor) -> Tensor {
     solve(a, &Tensor::eye(order("inv", a), a.dtype()))
 }
 
-/// The Moore-Penrose inverse, with a tolerance of the greater extent times the dtype's epsilon.
+/// The Moore-Penrose inverse, with a tolerance of the greater extent times the dtype's epsilon. For 16-bit floats, it
+/// is that of `f32`, but at least their own epsilon.
 #[track_caller]
 pub fn pinv(a: &Tensor) -> Tensor {
     pinv_with(a, default_tolerance("pinv", a))

@@ -160,3 +160,13 @@ fn misuse_names_the_function_and_the_shapes() {
     panics("pinv: cannot broadcast (2) to (3)", || pinv_with(&square, counting([2])));
     panics("grad: cannot differentiate svd_full", || grad(|a: &Tensor| svd_full(a).2.sum(..))(&wide));
 }
+
+#[test]
+fn a_tall_matrix_of_narrow_floats_keeps_its_rank() {
+    let tall = Tensor::eye(2, DType::BF16).tile(&[128, 1]);
+    assert_close(&matrix_rank(&tall), &[2]);
+    assert_close(&lstsq(&tall, &Tensor::from([3, 5]).tile(&[128])), &[3, 5]);
+    // Rounding alone gives this product further singular values.
+    let line = Tensor::linspace(1.0..=2.0, 9, DType::BF16);
+    assert_close(&matrix_rank(&line.outer(&line.sqrt())), &[1]);
+}
