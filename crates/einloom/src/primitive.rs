@@ -1,7 +1,7 @@
 //! The primitives beneath every op, for importers and bindings that must report a broken rule rather than panic.
 
 pub use einloom_graph::{
-    Basis, Binary, Comparison, Derivative, Direction, Dot, Factorization, Fft, Op, Program, Triangle, Unary, WindowAxis,
+    Basis, Binary, Comparison, Direction, Dot, Factorization, Fft, Op, Program, Triangle, Unary, WindowAxis,
 };
 
 use crate::{Error, ErrorKind, Result, Tensor};

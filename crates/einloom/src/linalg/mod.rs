@@ -68,5 +68,5 @@ fn default_tolerance(name: &str, a: &Tensor) -> f64 {
 fn tolerances(name: &str, a: &Tensor, tolerance: impl Operand) -> Tensor {
     extents(name, a);
     let (batch, dtype) = (a.shape()[..a.rank() - 2].into(), a.inexact().dtype().real());
-    Tensor::zeros([], dtype).maximum(tolerance).cast(dtype).stretch(name, &batch).stop_gradient()
+    Tensor::zeros([], dtype).maximum(tolerance).cast(dtype).stretch(name, &batch).detach()
 }

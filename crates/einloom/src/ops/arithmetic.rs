@@ -58,6 +58,7 @@ impl Tensor {
     }
 
     /// Each element, moved into `low..=high`.
+    #[doc(alias = "clip")]
     #[track_caller]
     pub fn clamp(&self, low: impl Operand, high: impl Operand) -> Tensor {
         let raised = binary("clamp", Op::Binary(Binary::Max), self.value(), low.value());
@@ -65,12 +66,14 @@ impl Tensor {
     }
 
     /// `on_true` where this tensor of bools is true, and `on_false` elsewhere.
+    #[doc(alias = "where")]
     #[track_caller]
     pub fn select(&self, on_true: impl Operand, on_false: impl Operand) -> Tensor {
         select(self, on_true.value(), on_false.value())
     }
 
     /// Each element converted to `dtype`. Floats truncate and saturate into integers, with NaN as zero; integers wrap.
+    #[doc(alias = "astype")]
     #[track_caller]
     pub fn cast(&self, dtype: DType) -> Tensor {
         if self.dtype() == dtype { self.clone() } else { self.apply("cast", Op::Convert(dtype), &[]) }
@@ -82,10 +85,6 @@ impl Tensor {
         self.apply("bitcast", Op::Bitcast(dtype), &[])
     }
 
-    /// The same values, through which no gradient flows.
-    pub fn stop_gradient(&self) -> Tensor {
-        self.apply("stop_gradient", Op::StopGradient, &[])
-    }
 }
 
 #[track_caller]
@@ -109,7 +108,7 @@ pub(super) fn real_floats(name: &str, left: Value, right: Value) -> [Tensor; 2] 
 fn hypot(operands: [Tensor; 2]) -> Tensor {
     let [(x, dtype), (y, _)] = operands.map(|operand| operand.widened());
     // The scale cancels out, and so needs no gradient.
-    let greater = x.abs().maximum(y.abs()).stop_gradient();
+    let greater = x.abs().maximum(y.abs()).detach();
     let scale = (greater.is_finite() & greater.is_nonzero()).select(greater, x.literal(1.0));
     let length = ((&x / &scale).square() + (&y / &scale).square()).length_from_square() * scale;
     (x.is_infinite() | y.is_infinite()).select(x.literal(f64::INFINITY), length).cast(dtype)

@@ -11,12 +11,14 @@ use crate::error::require;
 /// Division as in Python.
 impl Tensor {
     /// The quotient, rounded down: Python's `//`.
+    #[doc(alias = "floor_divide")]
     #[track_caller]
     pub fn floor_div(&self, divisor: impl Operand) -> Tensor {
         floor_div(unify("floor_div", self.value(), divisor.value()))
     }
 
     /// The remainder with the divisor's sign: Python's `%`.
+    #[doc(alias = "remainder")]
     #[track_caller]
     pub fn floor_mod(&self, divisor: impl Operand) -> Tensor {
         floor_mod(unify("floor_mod", self.value(), divisor.value()))

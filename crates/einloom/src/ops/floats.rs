@@ -43,11 +43,13 @@ impl Tensor {
 /// Signs, neighbours and special values.
 impl Tensor {
     /// Where an element, or either of its parts, is NaN.
+    #[doc(alias = "isnan")]
     pub fn is_nan(&self) -> Tensor {
         self.ne(self)
     }
 
     /// Where an element, or either of its parts, is infinite.
+    #[doc(alias = "isinf")]
     #[track_caller]
     pub fn is_infinite(&self) -> Tensor {
         let infinite = |x: Tensor| x.eq(x.literal(f64::INFINITY)) | x.eq(x.literal(f64::NEG_INFINITY));
@@ -55,6 +57,7 @@ impl Tensor {
     }
 
     /// Where an element is neither infinite nor NaN.
+    #[doc(alias = "isfinite")]
     #[track_caller]
     pub fn is_finite(&self) -> Tensor {
         let finite = |x: Tensor| x.lt(x.literal(f64::INFINITY)) & x.gt(x.literal(f64::NEG_INFINITY));
@@ -62,6 +65,7 @@ impl Tensor {
     }
 
     /// Where the sign bit is set, as it is in `-0.0` and in some NaNs.
+    #[doc(alias = "signbit")]
     #[track_caller]
     pub fn is_sign_negative(&self) -> Tensor {
         require!("is_sign_negative", !self.dtype().is_complex(), "is not defined on {}", self.ty());

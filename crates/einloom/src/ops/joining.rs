@@ -10,6 +10,7 @@ use crate::error::{OrMisuse, require};
 /// Joining, which promotes the parts to one dtype.
 impl Tensor {
     /// Joins tensors along an axis that they have.
+    #[doc(alias = "concat", alias = "cat")]
     #[track_caller]
     pub fn concatenate<'a>(parts: impl IntoIterator<Item = &'a Tensor>, axis: isize) -> Tensor {
         join("concatenate", &Vec::from_iter(parts), axis)
@@ -71,6 +72,7 @@ impl Tensor {
 /// Repeating and rotating.
 impl Tensor {
     /// Each slice along `axis`, `count` times in a row, as NumPy's `repeat`. PyTorch's is [`tile`](Tensor::tile).
+    #[doc(alias = "repeat_interleave")]
     #[track_caller]
     pub fn repeat(&self, count: usize, axis: isize) -> Tensor {
         let axis = self.axis("repeat", axis);

@@ -127,7 +127,7 @@ impl Tensor {
         let whole = finite.round();
         let miss = &whole - finite;
         let is_power = x.literal(base).pow(whole).eq(&x) & miss.abs().lt(x.literal(NEARLY_WHOLE));
-        (quotient + is_power.select(miss, x.literal(0.0)).stop_gradient()).cast(dtype)
+        (quotient + is_power.select(miss, x.literal(0.0)).detach()).cast(dtype)
     }
 }
 
@@ -162,6 +162,6 @@ impl Tensor {
     /// The maximum as a shift, which cancels out and so needs no gradient.
     #[track_caller]
     pub(crate) fn peak(&self, name: &str, axes: Over) -> Tensor {
-        self.stop_gradient().reduce(name, Binary::Max, &axes)
+        self.detach().reduce(name, Binary::Max, &axes)
     }
 }

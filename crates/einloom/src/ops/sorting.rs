@@ -54,6 +54,7 @@ impl Tensor {
     /// assert_eq!((values.to_vec::<i32>()?, indices.to_vec::<i32>()?), (vec![9, 9, 3], vec![1, 3, 0]));
     /// # Ok::<(), einloom::Error>(())
     /// ```
+    #[doc(alias = "topk")]
     #[track_caller]
     pub fn top_k(&self, k: usize, axis: isize) -> (Tensor, Tensor) {
         let order = self.order("top_k", axis, Comparison::Gt);

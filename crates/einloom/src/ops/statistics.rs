@@ -15,6 +15,7 @@ impl Tensor {
     }
 
     /// The mean square distance from the mean.
+    #[doc(alias = "var")]
     #[track_caller]
     pub fn variance(&self, axes: impl Into<Over>) -> Tensor {
         self.variance_corrected(axes, 0.0)

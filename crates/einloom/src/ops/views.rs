@@ -28,6 +28,7 @@ impl Tensor {
     }
 
     /// Adds an axis of extent one, which is `axis` of the result.
+    #[doc(alias = "expand_dims")]
     #[track_caller]
     pub fn unsqueeze(&self, axis: isize) -> Tensor {
         let (before, after) = self.shape().split_at(self.axis_among("unsqueeze", axis, self.rank() + 1));
@@ -52,12 +53,14 @@ impl Tensor {
     }
 
     /// Repeats the elements to fill `shape`, by NumPy's rules.
+    #[doc(alias = "expand")]
     #[track_caller]
     pub fn broadcast_to(&self, shape: impl Into<Shape>) -> Tensor {
         self.stretch("broadcast_to", &shape.into())
     }
 
     /// Broadcasts tensors to the one shape that holds them all. Each keeps its dtype.
+    #[doc(alias = "broadcast_arrays")]
     #[track_caller]
     pub fn broadcast_all<const COUNT: usize>(tensors: [&Tensor; COUNT]) -> [Tensor; COUNT] {
         let shape = tensors.iter().try_fold(Shape::scalar(), |shape, tensor| shape.broadcast(tensor.shape()));
@@ -75,6 +78,7 @@ impl Tensor {
     }
 
     /// Reorders the axes: axis `i` of the result is axis `axes[i]` of this tensor.
+    #[doc(alias = "permute_dims")]
     #[track_caller]
     pub fn permute(&self, axes: &[isize]) -> Tensor {
         let mut permutation = Axes::new();
@@ -85,6 +89,7 @@ impl Tensor {
     }
 
     /// Exchanges two axes.
+    #[doc(alias = "swapaxes")]
     #[track_caller]
     pub fn transpose(&self, first: isize, second: isize) -> Tensor {
         let mut permutation: Axes = (0..self.rank()).collect();

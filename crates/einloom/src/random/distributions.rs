@@ -48,7 +48,7 @@ impl Key {
         let draws = (&unit * (to - &from) + from).erf_inv() * unit.literal(SQRT_2);
         let beside = |bound: &Tensor, towards: f64| {
             let towards = bound.literal(towards).broadcast_to(bound.shape());
-            bound.stop_gradient().apply(OP, Op::Binary(Binary::NextAfter), &[&towards])
+            bound.detach().apply(OP, Op::Binary(Binary::NextAfter), &[&towards])
         };
         draws.clamp(beside(&low, f64::INFINITY), beside(&high, f64::NEG_INFINITY))
     }

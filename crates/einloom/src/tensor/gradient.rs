@@ -50,7 +50,8 @@ impl Tensor {
         !matches!(self.node.tracking, Tracking::Off)
     }
 
-    /// The same value, with no history: no gradient passes through it.
+    /// The same value, with no history: no gradient passes through it, from `backward` or from a transform.
+    #[doc(alias = "stop_gradient")]
     pub fn detach(&self) -> Tensor {
         match self.evaluated() {
             Some(array) => Tensor::from_array(array.clone()),

@@ -94,7 +94,7 @@ pub(super) fn differentiate<T: Tree, R: Tree>(caller: Caller, argument: &T, func
     (refill(&result, &mut outputs), refill_marked(argument, &trained, &mut outputs))
 }
 
-/// The same values, through which no gradient flows.
+/// The same values, through which no gradient flows: [`detach`](Tensor::detach) of each leaf.
 pub fn stop_gradient<T: Tree>(tree: &T) -> T {
-    tree.map(Tensor::stop_gradient)
+    tree.map(Tensor::detach)
 }

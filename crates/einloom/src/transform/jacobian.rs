@@ -20,6 +20,7 @@ use crate::{Tensor, Tree, vmap};
 /// assert_eq!(matrix.to_vec::<f32>()?, [4.0, 1.0, 2.0, 5.0]);
 /// # Ok::<(), einloom::Error>(())
 /// ```
+#[doc(alias = "jacrev")]
 #[track_caller]
 pub fn jacobian<T: Tree>(function: impl Fn(&T) -> Tensor) -> impl Fn(&T) -> T {
     let caller = Caller::of("jacobian");
@@ -38,6 +39,7 @@ pub fn jacobian<T: Tree>(function: impl Fn(&T) -> Tensor) -> impl Fn(&T) -> T {
 ///
 /// # Panics
 /// The returned function panics if the argument has a complex leaf.
+#[doc(alias = "jacfwd")]
 #[track_caller]
 pub fn jacobian_forward<T: Tree>(function: impl Fn(&T) -> Tensor) -> impl Fn(&T) -> T {
     let caller = Caller::of("jacobian_forward");

@@ -61,6 +61,7 @@ pub fn unfold<C: Tree, Y: Tree>(steps: usize, initial: &C, step: impl FnOnce(&C)
 /// assert_eq!(for_loop(1..6, &Tensor::scalar(1), |i, product| product * i).item::<i32>()?, 120);
 /// # Ok::<(), einloom::Error>(())
 /// ```
+#[doc(alias = "fori_loop")]
 #[track_caller]
 pub fn for_loop<C: Tree>(range: Range<i32>, initial: &C, body: impl FnOnce(&Tensor, &C) -> C) -> C {
     let (caller, initial) = (Caller::of("for_loop"), (Tensor::scalar(range.start), initial.clone()));

@@ -18,6 +18,7 @@ use crate::tree::refill;
 /// assert_eq!(grad(|x| block(&block(x)))(&Tensor::scalar(0.0f32)).item::<f32>()?, 1.0);
 /// # Ok::<(), einloom::Error>(())
 /// ```
+#[doc(alias = "remat")]
 #[track_caller]
 pub fn checkpoint<A: Tree, R: Tree>(function: impl Fn(&A) -> R) -> impl Fn(&A) -> R {
     let caller = Caller::of("checkpoint");

@@ -3,22 +3,10 @@
 use einloom::prelude::*;
 use einloom::settings::{Device, Settings};
 use einloom::{Einsum, Reduction, Stage};
+use einloom_graph::random::Dice;
 
 use crate::checks::*;
 use crate::misuse::panics;
-
-/// A seeded sequence of choices.
-struct Dice(std::vec::IntoIter<u32>);
-
-impl Dice {
-    fn new(seed: u64, rolls: usize) -> Dice {
-        Dice(Key::new(seed).bits([rolls], DType::U32).to_vec().unwrap().into_iter())
-    }
-
-    fn below(&mut self, limit: usize) -> usize {
-        self.0.next().expect("there are enough rolls") as usize % limit
-    }
-}
 
 const NAMES: [&str; 5] = ["a", "bee", "c", "d2", "e"];
 
@@ -57,7 +45,7 @@ fn cell(term: &[Axis], point: &[usize]) -> Option<usize> {
 
 #[test]
 fn random_specs_agree_with_a_loop_over_every_label() {
-    let mut dice = Dice::new(0, 150_000);
+    let mut dice = Dice(0);
     for case in 0..600 {
         let (reduction, fold): (_, fn(f64, f64) -> f64) = match case % 7 {
             0 => (Reduction::Max, f64::max),
@@ -125,6 +113,13 @@ fn empty_labels_reduce_to_the_neutral_element() {
     assert!(einsum("ij->jji", [&empty]).has_shape([0, 0, 2]));
     assert_close(&empty.reduce_by("i j -> i", Reduction::Prod, &[]), &[1, 1]);
     assert_close(&empty.reduce_by("i j -> i", Reduction::Mean, &[]), &[NAN, NAN]);
+}
+
+#[test]
+fn operands_promote_in_any_order() {
+    let [unsigned, signed, float] = [DType::U64, DType::I32, DType::F16].map(|dtype| Tensor::ones([2], dtype));
+    assert_eq!(einsum("i,i,i", [&unsigned, &signed, &float]).dtype(), DType::F16);
+    panics("einsum: no integer dtype holds both", || einsum("i,i", [&unsigned, &signed]));
 }
 
 #[test]
@@ -224,7 +219,7 @@ fn no_mutation_of_a_spec_panics() {
     let pieces = Vec::from_iter("i|j|k| |,|->|-|+|*|(|)|...|..|.|0|1|2|4294967295|é|\n|..a..|()".split('|'));
     let operands = [[counting([2, 3, 3]), counting([3, 3])], [counting([2, 1, 0]), counting([1, 0])]];
     let reductions = [Reduction::Sum, Reduction::Sum, Reduction::Mean, Reduction::Max];
-    let (mut dice, mut accepted) = (Dice::new(1, 200_000), 0);
+    let (mut dice, mut accepted) = (Dice(1), 0);
     for _ in 0..15_000 {
         let mut spec = Vec::from_iter(specs[dice.below(specs.len())].chars());
         for _ in 0..1 + dice.below(3) {

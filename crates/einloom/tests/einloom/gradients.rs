@@ -100,7 +100,7 @@ fn a_grouped_strided_convolution_has_the_known_gradients() {
 fn nested_gradients_keep_their_variables_apart() {
     // The inner derivative is `x`, so the whole is `x * x`.
     check_gradient(Tensor::scalar(3f32), |x| x * grad(|y: &Tensor| x * y)(x), &[6]);
-    check_gradient(floats([3.]), |x| x * x.stop_gradient(), &[3]);
+    check_gradient(floats([3.]), |x| x * x.detach(), &[3]);
     check_gradient(floats([3., 1., 2.]), |x| x.sort(0) * counting([3]), &[2, 0, 1]);
 }
 

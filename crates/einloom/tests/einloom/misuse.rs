@@ -127,5 +127,5 @@ fn a_missing_derivative_is_an_error_and_never_a_zero() {
     let bessel = |x: &Tensor| try_apply(Op::Unary(Unary::BesselI1e), &[x]).unwrap()[0].sum(..);
     panics("grad: the function must return a float scalar, not f32(1, 1)", || grad(Tensor::exp)(&x));
     panics("grad: cannot differentiate bessel_i1e", || grad(bessel)(&x));
-    assert_close(&grad(|x: &Tensor| bessel(&(x - 4)).stop_gradient().exp() * x.sum(..))(&x), &[1]);
+    assert_close(&grad(|x: &Tensor| bessel(&(x - 4)).detach().exp() * x.sum(..))(&x), &[1]);
 }

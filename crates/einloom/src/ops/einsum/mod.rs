@@ -19,7 +19,7 @@ use fault::{Fallible, Fault, ensure};
 use labels::Labels;
 use spec::{Dialect, Spec};
 
-use super::promotion::promote;
+use super::result_type;
 use crate::error::{CallerLine, OrMisuse};
 use crate::{Result, Tensor};
 
@@ -138,7 +138,8 @@ impl Einsum {
     fn result(&self, operands: &[&Tensor]) -> Fallible<Tensor> {
         let (binding, reduction) = (self.bind(operands)?, self.reduction.unwrap_or(Reduction::Sum));
         let (extents, kept, reduced) = (&binding.extents[..], binding.output.labels(), binding.reduced());
-        let mut dtype = common_dtype(&binding, operands)?;
+        let mut dtype = result_type(operands.iter().map(|operand| operand.dtype()))
+            .ok_or_else(|| Fault::general("no integer dtype holds both u64 and a signed one: cast an operand"))?;
         let mut working = dtype;
         if reduction == Reduction::Mean {
             dtype = if dtype.real().is_float() { dtype } else { DType::F32 };
@@ -235,13 +236,6 @@ impl Binding<'_> {
         }
         Ok(())
     }
-}
-
-fn common_dtype(binding: &Binding<'_>, operands: &[&Tensor]) -> Fallible<DType> {
-    operands.iter().zip(&binding.inputs).try_fold(operands[0].dtype(), |dtype, (operand, input)| {
-        let unfit = || Fault::new(&input.at, format_args!("no dtype holds both {dtype} and {}", operand.dtype()));
-        promote(dtype, operand.dtype()).ok_or_else(unfit)
-    })
 }
 
 /// Multiplies factors pair by pair, and sums over each label as soon as nothing else needs it.

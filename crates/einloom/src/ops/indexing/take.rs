@@ -11,6 +11,7 @@ use crate::error::{OrMisuse, require};
 /// Picking along an axis. A negative index counts from the end, and one that is still outside is clamped.
 impl Tensor {
     /// The slices at `indices` along `axis`, whose place the indices' axes take.
+    #[doc(alias = "index_select")]
     #[track_caller]
     pub fn take(&self, indices: &Tensor, axis: isize) -> Tensor {
         require!("take", indices.dtype().is_integer(), "the indices must be integers, not {}", indices.ty());
@@ -20,6 +21,7 @@ impl Tensor {
 
     /// For each position of `indices`, the element at that position but for its index along `axis`. The indices have
     /// this tensor's rank, and the two broadcast along the other axes.
+    #[doc(alias = "gather")]
     #[track_caller]
     pub fn take_along_axis(&self, indices: &Tensor, axis: isize) -> Tensor {
         const OP: &str = "take_along_axis";
