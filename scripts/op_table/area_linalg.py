@@ -67,6 +67,7 @@ ROWS = [
     row("eigvals", lambda a: eig(a)[0], reals(3, 3)),
     row("svd", svd, reals(2, 3, 3)),
     row("tall and wide svd", lambda a: svd(a) + svd(a.T), complexes(3, 2)),
+    row("svd_full", lambda a: [abs(factor) for factor in linalg.svd(a)], reals(3, 2)),
     row("svdvals", linalg.svdvals, reals(2, 2, 4)),
     row("solve", linalg.solve, reals(2, 1, 3, 3), reals(2, 3, 2)),
     row("solve for a vector", linalg.solve, complexes(2, 2, 2), reals(2)),

@@ -38,5 +38,6 @@ ROWS = [
     integers(np.uint64, 5, 3_000_000_000),
     integers(np.uint64, 1, 2**62),
     draw("categorical", lambda key, logits: random.categorical(key, logits, 0), reals(3, 8)),
+    draw("permutation", lambda key: random.permutation(key, 7)),
     draw("shuffle", lambda key, x: random.permutation(key, x, 1), reals(2, 5)),
 ]

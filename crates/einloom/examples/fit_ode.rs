@@ -52,7 +52,10 @@ fn main() -> Result<()> {
     for number in 0..=300 {
         let error: f64 = step.call(&mut state, &observed)?.item()?;
         if number % 50 == 0 {
-            println!("{number:3}: error {error:.1e}, stiffness {:.4}, friction {:.4}", state.0.stiffness, state.0.friction);
+            println!(
+                "{number:3}: error {error:.1e}, stiffness {:.4}, friction {:.4}",
+                state.0.stiffness, state.0.friction
+            );
         }
     }
 

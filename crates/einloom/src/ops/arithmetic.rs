@@ -84,7 +84,6 @@ impl Tensor {
     pub fn bitcast(&self, dtype: DType) -> Tensor {
         self.apply("bitcast", Op::Bitcast(dtype), &[])
     }
-
 }
 
 #[track_caller]

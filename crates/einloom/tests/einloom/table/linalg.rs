@@ -1,10 +1,10 @@
 //! Factorisations and solves. Vectors whose phases are free are compared through products that cancel them.
 
-use einloom::Tensor;
 use einloom::linalg::MatrixNorm::{MinSingularValue, Nuclear, Spectral};
 use einloom::linalg::Triangle::{Lower, Upper};
 use einloom::linalg::*;
 use einloom::primitive::{Factorization, Op, try_apply};
+use einloom::{Tensor, Tree};
 
 use super::row;
 
@@ -53,12 +53,14 @@ table![
     row("eigvals", |[a]| ordered(&eigvals(a), &eigvals(a))),
     row("svd", |[a]| phased_svd(a)),
     row("tall and wide svd", |[a]| (phased_svd(a), phased_svd(&a.t()))),
+    row("svd_full", |[a]| svd_full(a).map(|factor| factor.abs())).without_derivatives(),
     row("svdvals", |[a]| svdvals(a)),
     row("solve", |[a, b]| solve(a, b)),
     row("solve for a vector", |[a, b]| solve(a, b)),
     row("solve integers", |[a, b]| solve(a, b)),
     row("solve_triangular", |[a, b]| {
-        [solve_triangular, solve_unit_triangular].map(|solve| (solve(a, b, Lower), solve(a, b, Upper)))
+        let triangles = [Lower, Upper];
+        (triangles.map(|side| solve_triangular(a, b, side)), triangles.map(|side| solve_unit_triangular(a, b, side)))
     }),
     row("cholesky_solve", |[l, b]| cholesky_solve(l, b)),
     row("lstsq", |[a, b]| (lstsq(a, b), lstsq(&a.t(), &b.narrow(0, 0, 2).narrow(1, 0, 1).squeeze(1)))),
