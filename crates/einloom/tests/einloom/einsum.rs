@@ -123,6 +123,11 @@ fn operands_promote_in_any_order() {
 }
 
 #[test]
+fn narrow_values_that_meet_in_the_result_do_not_drift() {
+    assert_close(&einsum("i k -> i+k", [&Tensor::ones([260, 260], DType::BF16)]).max(0), &[260]);
+}
+
+#[test]
 fn padding_never_wins_a_maximum() {
     let pool = Einsum::new("o+k-1 -> o").extent("k", 3).reduction(Reduction::Max);
     check(floats([-4., -5., -9.]), |x| pool.apply([x]), &[-4, -4, -5]);

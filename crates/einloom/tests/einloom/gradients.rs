@@ -89,6 +89,13 @@ fn repeated_indices_add_up() {
 }
 
 #[test]
+fn a_narrow_row_that_is_read_many_times_gets_every_share() {
+    let row = Tensor::from([f16::ONE]);
+    check_gradient(row.clone(), |x| x.take(&Tensor::zeros([3000], DType::I32), 0), &[3000]);
+    check_gradient(row, |x| x.broadcast_to([3000]), &[3000]);
+}
+
+#[test]
 fn a_grouped_strided_convolution_has_the_known_gradients() {
     let inputs = (counting([1, 2, 5]), floats([1., 2., 3., 4.]).reshape([2, 1, 2]));
     let conv = |(x, w): &(Tensor, Tensor)| x.conv(w, &ConvOptions::new().stride(2).groups(2));

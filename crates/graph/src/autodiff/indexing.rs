@@ -92,7 +92,10 @@ pub(super) fn transpose_gather<'e>(
     // A gather clamps where a scatter would skip.
     let clamped =
         Vec::from_iter(starts.iter().zip(axes).map(|(&start, &axis)| clamp(start, ty.shape[axis] - sizes[axis])));
-    scatter(Program::combiner(Binary::Add, ty.dtype), axes, cotangent.emitter.full(ty, 0.0), &clamped, cotangent)
+    // Many windows may read one cell, and a scatter rounds after each that it adds.
+    let wide = if is_one_window(starts) { ty.dtype } else { ty.dtype.accumulator() };
+    let zeros = cotangent.emitter.full(&ty.with_dtype(wide), 0.0);
+    scatter(Program::combiner(Binary::Add, wide), axes, zeros, &clamped, cotangent.convert(wide)).convert(ty.dtype)
 }
 
 /// The cotangent of updates of type `ty`, from that of the array that they were added into.
@@ -114,7 +117,7 @@ pub(super) fn transpose_replacement<'e>(
     cotangent: Expr<'e>,
 ) -> Expr<'e> {
     let (emitter, all) = (cotangent.emitter, transpose_scatter(axes, ty, starts, cotangent));
-    if starts.iter().all(|start| start.shape().numel() == 1) {
+    if is_one_window(starts) {
         return all;
     }
     // Scattering each update's position shows which write came last.
@@ -122,6 +125,10 @@ pub(super) fn transpose_replacement<'e>(
     let unwritten = emitter.full(&cotangent.ty().with_dtype(positions.dtype()), -1.0);
     let writers = scatter(Program::replacement(positions.dtype()), axes, unwritten, starts, positions);
     writers.apply(gather(axes, writers, positions), starts).is(Comparison::Eq, positions).select(all, 0.0)
+}
+
+fn is_one_window(starts: &[Expr<'_>]) -> bool {
+    starts.iter().all(|start| start.shape().numel() == 1)
 }
 
 fn scatter<'e>(combiner: Region, axes: &Axes, x: Expr<'e>, starts: &[Expr<'e>], updates: Expr<'e>) -> Expr<'e> {

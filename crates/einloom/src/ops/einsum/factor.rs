@@ -84,8 +84,11 @@ impl<'a> Factor<'a> {
             return self.spread(&target.order());
         };
         let updates = reshape(&self.spread(&labels)?, [&starts[0].shape()[..], &sizes].concat())?;
-        let scatter = Op::Scatter { axes, combiner: Program::combiner(Binary::Add, updates.dtype()) };
-        apply(scatter, &Vec::from_iter([&target.tensor].into_iter().chain(&starts).chain([&updates])))
+        // Unlike the other sums, a scatter rounds after each term.
+        let (dtype, wide) = (updates.dtype(), updates.dtype().accumulator());
+        let operands = [vec![convert(&target.tensor, wide)?], starts, vec![convert(&updates, wide)?]].concat();
+        let scatter = Op::Scatter { axes, combiner: Program::combiner(Binary::Add, wide) };
+        convert(&apply(scatter, &Vec::from_iter(&operands))?, dtype)
     }
 
     /// This factor with an axis for each label: diagonals are taken, and windows unfolded.
