@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rows import bools, f32, i32, integers, reals, row
+from rows import bools, complexes, f32, i32, integers, reals, row
 
 SPECIAL = f32(1, np.nan, 0.0, -np.inf, -0.0, 1, -np.nan, np.inf, 0.0, -2)
 ASCENDING = f32(-np.inf, -1, 0, 0, 2, np.nan)
@@ -26,6 +26,7 @@ ROWS = [
     row("searchsorted nothing", np.searchsorted, i32(), i32(1, 2)),
     row("isin", np.isin, integers(2, 9), integers(2, 4)),
     row("isin special", np.isin, SPECIAL, f32(np.nan, 0, np.inf)),
+    row("isin complex", lambda z: np.isin(z, z[:2]), complexes(3)),
     row("isin nothing", np.isin, i32(1, 2), i32()),
     row("nonzero", np.nonzero, integers(2, 3, 4, low=-1, high=2)),
     row("nonzero special", np.nonzero, SPECIAL),

@@ -118,12 +118,16 @@ impl Tensor {
 
 /// Membership.
 impl Tensor {
-    /// Where an element equals one of `members`, which may have any shape. Both must be real.
+    /// Where an element equals one of `members`, which may have any shape.
     #[track_caller]
     pub fn isin(&self, members: impl Operand) -> Tensor {
         let [x, members] = common_dtype("isin", self.value(), members.value());
         if members.numel() == 0 {
             return Tensor::zeros(x.shape(), DType::Bool);
+        }
+        if x.dtype().is_complex() {
+            // The binary search needs one integer key for each number, so these are compared with every member.
+            return x.unsqueeze(-1).eq(members.flatten(0)).any(-1);
         }
         let sorted = members.flatten(0).sort(0);
         let last = sorted.numel() as u64 - 1;

@@ -199,6 +199,8 @@ fn errors_point_at_their_place() {
     refuses(new("ii"), &[&counting([1, 3])], "`i` is 3 elsewhere, but 1", "^");
     refuses(new("ij->i").reduction(Reduction::Max), &[&counting([2, 0])], "`j` is empty", " ^");
     refuses(new("i j-1 -> i").reduction(Reduction::Mean), &[&x], "cannot leave out padding", "  ^^^");
+    panics("einsum: `ij` is ambiguous", || einsum("... ij, ... ij -> ...", [&x, &x]));
+    assert!(einsum("... (ij) -> ...", [&x]).has_shape([2]) && einsum("... j -> ...", [&x]).has_shape([2]));
     panics("einsum: expected a label", || einsum("i+", [&x]));
     panics("rearrange: `j` is missing from the result", || x.rearrange("i j -> i", &[]));
     panics("rearrange: an extent is given for `k`", || x.rearrange("i j -> j i", &[("k", 2)]));

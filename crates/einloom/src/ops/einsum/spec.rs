@@ -63,8 +63,17 @@ impl<'s> Spec<'s> {
                 text.len()
             )));
         }
-        let mut terms = text.split("->").flat_map(|side| side.split(','));
-        let spaced = terms.any(|term| term.trim().contains(|c: char| c.is_whitespace() || c == '('));
+        let terms = || text.split("->").flat_map(|side| side.split(','));
+        let has_words = |term: &str| term.trim().contains(|c: char| c.is_whitespace() || c == '(');
+        let (spaced, runs) = (terms().any(has_words), terms().flat_map(|term| term.split("...")).map(str::trim));
+        // NumPy reads `... ij` as two labels, and the ellipsis would hide the difference in rank.
+        let is_lettered = runs.clone().all(|run| run.chars().all(|c| c.is_ascii_alphabetic()));
+        if let Some(run) = runs.clone().find(|run| run.len() > 1 && is_lettered && spaced && dialect == Dialect::Einsum)
+        {
+            let advice =
+                format_args!("`{run}` is ambiguous: write `...{run}` for letters, or `... ({run})` for a word");
+            return Err(Fault::general(advice));
+        }
         let mut parser = Parser { text, at: 0, dialect, letters: dialect == Dialect::Einsum && !spaced };
         let mut inputs = vec![parser.term()?];
         while parser.eat(",") {

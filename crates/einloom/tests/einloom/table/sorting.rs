@@ -26,6 +26,7 @@ table![
     row("searchsorted nothing", |[x, v]| x.searchsorted(v, Side::Left)),
     row("isin", |[x, members]| x.isin(members)),
     row("isin special", |[x, members]| x.isin(members)),
+    row("isin complex", |[z]| z.isin(z.narrow(0, 0, 2))),
     row("isin nothing", |[x, members]| x.isin(members)),
     row("nonzero", |[x]| x.nonzero().unwrap()).untraced(),
     row("nonzero special", |[x]| x.nonzero().unwrap()).untraced(),
