@@ -14,12 +14,12 @@ fn main() -> Result<()> {
     let weight = Tensor::from([[0.5f32, -1.0, 0.25], [1.5, 0.0, -0.5]]);
     let x = Tensor::from([1f32, 2.0, 4.0]);
     let results = imported.call(&[weight.clone(), x.clone()])?;
-    compare("value", &results[0], Tensor::scalar(VALUE))?;
+    compare("value", &results[0], Tensor::scalar(0.38710365f32))?;
 
     // Within a transform a call only checks its arguments' types, and these have just passed.
     let score = |x: &Tensor| imported.call(&[weight.clone(), x.clone()]).expect("the types fit").remove(0);
-    compare("gradient", &grad(score)(&x), Tensor::from(GRADIENT))?;
-    compare("at each unit vector", &vmap(score)(&Tensor::eye(3, DType::F32)), Tensor::from(MAPPED))
+    compare("gradient", &grad(score)(&x), Tensor::from([-1.1979082f32, 0.5989541, 0.14973852]))?;
+    compare("at each unit vector", &vmap(score)(&Tensor::eye(3, DType::F32)), Tensor::from([0.79199994f32, 0.4574411, 0.25180674]))
 }
 
 fn compare(name: &str, found: &Tensor, from_jax: Tensor) -> Result<()> {

@@ -145,7 +145,7 @@ impl<'s> Namer<'s> {
                 _ => axes.extend(self.labels(item, row_length)?.into_iter().map(|label| axis(Map::single(label)))),
             }
         }
-        Ok(Projection { axes, at: term.at.clone() })
+        Ok(Projection { axes })
     }
 
     /// The labels of a word, a number or a row.
@@ -183,7 +183,7 @@ impl<'s> Namer<'s> {
         }));
         labels.sort_by_key(|&label| self.names[label].called);
         let axes = labels.into_iter().map(|label| Axis { map: Map::single(label), at: at.clone() });
-        Projection { axes: axes.collect(), at: at.clone() }
+        Projection { axes: axes.collect() }
     }
 }
 

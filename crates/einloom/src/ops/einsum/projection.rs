@@ -11,7 +11,6 @@ use crate::Tensor;
 
 pub(super) struct Projection {
     pub(super) axes: Vec<Axis>,
-    pub(super) at: Span,
 }
 
 pub(super) struct Axis {
