@@ -11,13 +11,16 @@ macro_rules! manuals {
 manuals! {
     assignments "assignments.md",
     coming_from "coming-from.md",
+    data "data.md",
     debugging "debugging.md",
     einsum "einsum.md",
     foundations "foundations.md",
     guide "guide.md",
     indexing "indexing.md",
+    layers "layers.md",
     #[cfg(feature = "linalg")]
     linalg "linalg.md",
+    optimisers "optimisers.md",
     serving "serving.md",
     transforms "transforms.md",
 }

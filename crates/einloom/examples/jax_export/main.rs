@@ -19,7 +19,11 @@ fn main() -> Result<()> {
     // Within a transform a call only checks its arguments' types, and these have just passed.
     let score = |x: &Tensor| imported.call(&[weight.clone(), x.clone()]).expect("the types fit").remove(0);
     compare("gradient", &grad(score)(&x), Tensor::from([-1.1979082f32, 0.5989541, 0.14973852]))?;
-    compare("at each unit vector", &vmap(score)(&Tensor::eye(3, DType::F32)), Tensor::from([0.79199994f32, 0.4574411, 0.25180674]))
+    compare(
+        "at each unit vector",
+        &vmap(score)(&Tensor::eye(3, DType::F32)),
+        Tensor::from([0.79199994f32, 0.4574411, 0.25180674]),
+    )
 }
 
 fn compare(name: &str, found: &Tensor, from_jax: Tensor) -> Result<()> {

@@ -23,7 +23,3 @@ pub use order::split;
 pub use prefetch::prefetch;
 pub use preparation::{Form, Inputs, Preparation};
 pub use vocabulary::Vocabulary;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/data.md")]
-struct Manual;

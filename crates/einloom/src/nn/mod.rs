@@ -63,8 +63,3 @@ fn check_bias(layer: &str, bias: Option<&Tensor>, outputs: usize) {
         require!(layer, bias.has_shape([outputs]), "{outputs} outputs do not match a bias of {}", bias.shape());
     }
 }
-
-/// The examples in the manual's page, as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/layers.md")]
-struct Manual;

@@ -67,7 +67,3 @@ fn share(option: &str, value: f64) -> f64 {
     require!(option, (0.0..1.0).contains(&value), "{value} is not at least 0 and below 1");
     value
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/optimisers.md")]
-struct Manual;
