@@ -15,7 +15,7 @@ fn rosenbrock(x: &Tensor) -> Tensor {
 fn main() -> Result<()> {
     let step = jit(|x: &Tensor| x - solve(&hessian(rosenbrock)(x), &grad(rosenbrock)(x)));
 
-    let mut x = Tensor::from([1.3, 0.7, 0.8, 1.9, 1.2]);
+    let mut x = Tensor::from([-1.2, 1.0]);
     for iteration in 1..=20 {
         x = step.call(&x)?;
         let height: f64 = rosenbrock(&x).item()?;
