@@ -82,7 +82,7 @@ thread_local! {
 }
 
 /// Makes all that an op reports name the line that called it, until this is dropped. An op needs one if it applies
-/// other ops within closures, where `#[track_caller]` does not reach. No user's closure may run meanwhile.
+/// other ops within closures, where `#[track_caller]` does not reach.
 pub(crate) struct CallerLine {
     outer: Option<&'static Location<'static>>,
 }

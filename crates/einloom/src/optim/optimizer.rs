@@ -6,7 +6,7 @@ use super::accumulation::Accumulator;
 use super::clipping::Clipping;
 use super::parameters::{PerParameter, pick};
 use super::{Decay, Parameter, Rule, Schedule, Step, magnitude};
-use crate::error::{misuse, require};
+use crate::error::{CallerLine, misuse, require};
 use crate::tree::{Structure, trained};
 use crate::{Tensor, Tree, cond};
 
@@ -137,7 +137,7 @@ impl<R: Rule> Optimizer<R> {
     /// If the trained leaves are not those that the optimiser was made for, or the gradients do not fit them.
     #[track_caller]
     pub fn update<M: Tree>(&mut self, model: &mut M, gradients: &M) {
-        let trained = trained(model);
+        let (_line, trained) = (CallerLine::hold(), trained(model));
         require_fit(&self.parameters, &Parameter::among(model, &trained), &Parameter::among(gradients, &trained));
         let mut leaves = Vec::new();
         model.for_each_mut(&mut |leaf| leaves.push(leaf));

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::magnitude;
-use crate::error::{misuse, require};
+use crate::error::{CallerLine, misuse, require};
 use crate::ops::as_tensor;
 use crate::{DType, Operand, Tensor};
 
@@ -105,6 +105,7 @@ impl Schedule {
     /// The `f32` factor after each of these numbers of steps.
     #[track_caller]
     pub fn at(&self, steps: impl Operand) -> Tensor {
+        let _line = CallerLine::hold();
         let steps = as_tensor(steps);
         require!("Schedule::at", steps.dtype().is_integer(), "steps are counted in integers, not {}", steps.ty());
         let steps = steps.cast(DType::I32);
