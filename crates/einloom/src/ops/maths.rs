@@ -6,6 +6,7 @@ use einloom_graph::{Binary, Op, Unary};
 
 use super::{Over, keep};
 use crate::Tensor;
+use crate::tensor::composite::composite;
 
 /// Rounding moves a logarithm by less than this. A subnormal number may equal a rounded power and yet be further off.
 const NEARLY_WHOLE: f64 = 1e-4;
@@ -103,16 +104,20 @@ impl Tensor {
     /// `x Φ(x)`, where `Φ` is the normal distribution function.
     #[track_caller]
     pub fn gelu(&self) -> Tensor {
-        let (x, dtype) = self.widened();
-        (&x * x.literal(0.5) * (&x * x.literal(-FRAC_1_SQRT_2)).erfc()).cast(dtype)
+        composite!("gelu", 0, x = self => {
+            let (x, dtype) = x.widened();
+            (&x * x.literal(0.5) * (&x * x.literal(-FRAC_1_SQRT_2)).erfc()).cast(dtype)
+        })
     }
 
     /// The approximation of [`gelu`](Tensor::gelu) by a hyperbolic tangent.
     #[track_caller]
     pub fn gelu_tanh(&self) -> Tensor {
-        let (x, dtype) = self.widened();
-        let inner = (&x + x.square() * &x * x.literal(0.044715)) * x.literal(FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
-        (&x * x.literal(0.5) * (inner.tanh() + x.literal(1.0))).cast(dtype)
+        composite!("gelu_tanh", 0, x = self => {
+            let (x, dtype) = x.widened();
+            let inner = (&x + x.square() * &x * x.literal(0.044715)) * x.literal(FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+            (&x * x.literal(0.5) * (inner.tanh() + x.literal(1.0))).cast(dtype)
+        })
     }
 
     #[track_caller]
@@ -136,17 +141,21 @@ impl Tensor {
     /// `exp(x)`, scaled to sum to one along `axis`.
     #[track_caller]
     pub fn softmax(&self, axis: isize) -> Tensor {
-        let (x, dtype) = self.widened();
-        let weights = (&x - x.peak("softmax", keep(axis))).exp();
-        (&weights / weights.sum(keep(axis))).cast(dtype)
+        composite!("softmax", axis, x = self => {
+            let (x, dtype) = x.widened();
+            let weights = (&x - x.peak("softmax", keep(axis))).exp();
+            (&weights / weights.sum(keep(axis))).cast(dtype)
+        })
     }
 
     /// The logarithm of [`softmax`](Tensor::softmax).
     #[track_caller]
     pub fn log_softmax(&self, axis: isize) -> Tensor {
-        let (x, dtype) = self.widened();
-        let shifted = &x - x.peak("log_softmax", keep(axis));
-        (&shifted - shifted.exp().sum(keep(axis)).log()).cast(dtype)
+        composite!("log_softmax", axis, x = self => {
+            let (x, dtype) = x.widened();
+            let shifted = &x - x.peak("log_softmax", keep(axis));
+            (&shifted - shifted.exp().sum(keep(axis)).log()).cast(dtype)
+        })
     }
 
     /// `log(sum(exp(x)))`.

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod checks;
+pub(crate) mod composite;
 mod create;
 mod evaluate;
 mod gradient;
