@@ -10,7 +10,7 @@ ROWS = [
     row("complex matmul", lambda a, b: a.conj().T @ b, complexes(3, 2), complexes(3, 2)),
     row("tensordot", lambda a, b: [np.tensordot(a, b, count) for count in (0, 1, 2)], reals(3, 2, 2), reals(2, 2)),
     row("tensordot_axes", lambda a, b: np.tensordot(a, b, ((2, 0), (0, 1))), reals(3, 1, 2), reals(2, 3, 2)),
-    row("vecdot", lambda a, b: linalg.vecdot(a, b, axis=-2), complexes(2, 3, 1), complexes(3, 2)),
+    row("vecdot", lambda a, b: (a.conj() * b).sum(-2), complexes(2, 3, 1), complexes(3, 2)),
     row("cross", lambda a, b: linalg.cross(a, b, axis=0), reals(3, 2), reals(3, 1)),
     row("outer", np.outer, reals(2), complexes(3)),
     row("diagonal", lambda a: [linalg.diagonal(a, offset=offset) for offset in range(-3, 5)], reals(2, 2, 3)),
