@@ -22,7 +22,7 @@ mod summary;
 mod transformer;
 
 pub use activation::Activation;
-pub use attention::{AttentionOptions, attention};
+pub use attention::{AttentionOptions, KvCache, attention};
 pub use conv::{Conv, ConvTranspose};
 pub use dropout::Dropout;
 pub use embedding::Embedding;

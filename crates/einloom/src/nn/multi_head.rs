@@ -1,6 +1,6 @@
 //! Attention as a layer: projections to several heads, and back.
 
-use super::{AttentionOptions, Linear, Rotary, attention};
+use super::{AttentionOptions, KvCache, Linear, Rotary, attention};
 use crate::error::require;
 use crate::{DType, Key, Tensor, Tree};
 
@@ -81,7 +81,7 @@ impl MultiHeadAttention {
         MultiHeadAttention { q_proj, k_proj, v_proj, o_proj, ..self }
     }
 
-    /// Rotates queries and keys by their positions, which count from zero.
+    /// Rotates queries and keys by their positions, which count from zero, or from the options' position.
     pub fn rotary(self, rotary: Rotary) -> MultiHeadAttention {
         MultiHeadAttention { rotary: Some(rotary), ..self }
     }
@@ -96,24 +96,46 @@ impl MultiHeadAttention {
     /// As [`forward`](Self::forward), with the keys and values from `memory`, which may have another number of steps.
     #[track_caller]
     pub fn cross(&self, x: &Tensor, memory: &Tensor, options: &AttentionOptions) -> Tensor {
-        let queries = self.rotated(self.heads(&self.q_proj, x));
-        let (keys, values) = (self.rotated(self.heads(&self.k_proj, memory)), self.heads(&self.v_proj, memory));
-        let group = queries.size(-3) / keys.size(-3);
-        let mixed = attention(&queries, &keys.repeat(group, -3), &values.repeat(group, -3), options);
-        self.o_proj.forward(&mixed.transpose(-3, -2).flatten(-2))
+        let queries = self.rotated(self.heads(&self.q_proj, x), options);
+        let keys = self.rotated(self.heads(&self.k_proj, memory), &AttentionOptions::new());
+        self.joined(&attention(&queries, &keys, &self.heads(&self.v_proj, memory), options))
+    }
+
+    /// An empty `f32` cache for `batch` sequences of `capacity` steps, or for so many pages of that length.
+    #[track_caller]
+    pub fn cache(&self, batch: usize, capacity: usize) -> KvCache {
+        KvCache::new([batch, self.count(&self.k_proj), capacity, self.head_features], DType::F32)
+    }
+
+    /// As [`forward`](Self::forward), for the next steps of the sequences in `cache`: see [`KvCache::attend`].
+    #[track_caller]
+    pub fn forward_cached(&self, x: &Tensor, cache: &mut KvCache, options: &AttentionOptions) -> Tensor {
+        let queries = self.rotated(self.heads(&self.q_proj, x), options);
+        let keys = self.rotated(self.heads(&self.k_proj, x), options);
+        self.joined(&cache.attend(&queries, &keys, &self.heads(&self.v_proj, x), options))
+    }
+
+    /// How many heads a projection gives.
+    fn count(&self, projection: &Linear) -> usize {
+        projection.weight().size(0) / self.head_features
     }
 
     /// Projects to `(..., heads, steps, head features)`.
     #[track_caller]
     fn heads(&self, projection: &Linear, x: &Tensor) -> Tensor {
         require!(LAYER, x.rank() >= 2, "the input must be (..., steps, features), not {}", x.shape());
-        let split = [projection.weight().size(0) / self.head_features, self.head_features];
+        let split = [self.count(projection), self.head_features];
         projection.forward(x).reshape([&x.shape()[..x.rank() - 1], &split].concat()).transpose(-3, -2)
     }
 
     #[track_caller]
-    fn rotated(&self, x: Tensor) -> Tensor {
+    fn joined(&self, heads: &Tensor) -> Tensor {
+        self.o_proj.forward(&heads.transpose(-3, -2).flatten(-2))
+    }
+
+    #[track_caller]
+    fn rotated(&self, x: Tensor, options: &AttentionOptions) -> Tensor {
         let Some(rotary) = &self.rotary else { return x };
-        rotary.forward(&x, &Tensor::arange(x.size(-2), DType::I32))
+        rotary.forward(&x, &options.positions(&x))
     }
 }

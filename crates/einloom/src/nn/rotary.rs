@@ -1,7 +1,9 @@
 //! Rotary positions.
 
+use einloom_core::Scalar;
+
 use crate::error::require;
-use crate::{Tensor, Tree};
+use crate::{DType, Tensor, Tree};
 
 /// Turns pairs of features by angles in proportion to their position, so that the product of a query and a key depends
 /// only on how far apart they are. Pair `i` of `n` turns by `base^(-i / n)` radians for each step.
@@ -9,9 +11,16 @@ use crate::{Tensor, Tree};
 #[doc(alias = "RoPE")]
 pub struct Rotary {
     #[tree(static)]
-    base: f64,
+    rates: Rates,
     #[tree(static)]
     interleaved: bool,
+}
+
+/// The radians by which each pair turns in a step.
+#[derive(Clone, Debug, PartialEq)]
+enum Rates {
+    PowersOf(f64),
+    Listed(Vec<f64>),
 }
 
 impl Rotary {
@@ -19,7 +28,14 @@ impl Rotary {
     #[track_caller]
     pub fn new(base: f64) -> Rotary {
         require!("Rotary", base > 0.0, "the base must be positive, not {base}");
-        Rotary { base, interleaved: false }
+        Rotary { rates: Rates::PowersOf(base), interleaved: false }
+    }
+
+    /// As [`new`](Self::new), with the radians by which each pair turns in a step, as for a stretched context.
+    #[track_caller]
+    pub fn with_rates(rates: Vec<f64>) -> Rotary {
+        require!("Rotary", rates.iter().all(|rate| rate.is_finite()), "the rates must be finite, not {rates:?}");
+        Rotary { rates: Rates::Listed(rates), interleaved: false }
     }
 
     /// Pairs neighbouring features instead.
@@ -40,8 +56,18 @@ impl Rotary {
         require!("Rotary", fits, "positions of {} do not broadcast to the rows of {shape}", positions.shape());
 
         let ((x, dtype), pairs) = (x.widened(), x.size(-1) / 2);
-        let rates = Vec::from_iter((0..pairs).map(|pair| self.base.powf(-(pair as f64) / pairs as f64)));
-        let angles = positions.cast(x.dtype()).unsqueeze(-1) * Tensor::from(rates).cast(x.dtype());
+        let rates = match &self.rates {
+            // As a formula rather than a table, so that all layers share their sines and cosines.
+            Rates::PowersOf(base) => {
+                let step = Tensor::constant(Scalar::new(-base.ln() / pairs as f64));
+                (Tensor::arange(pairs, DType::F64) * step).exp()
+            }
+            Rates::Listed(rates) => {
+                require!("Rotary", rates.len() == pairs, "{} rates do not match the pairs of {shape}", rates.len());
+                Tensor::from(rates.clone())
+            }
+        };
+        let angles = positions.cast(x.dtype()).unsqueeze(-1) * rates.cast(x.dtype());
         let (cos, sin) = (angles.cos(), angles.sin());
         let (split, axis) = if self.interleaved { ([pairs, 2], -1) } else { ([2, pairs], -2) };
         let paired = x.reshape([&shape[..x.rank() - 1], &split].concat());

@@ -1,6 +1,6 @@
 //! The block that transformers stack.
 
-use super::{AttentionOptions, Dropout, FeedForward, LayerNorm, Mode, MultiHeadAttention, RmsNorm};
+use super::{AttentionOptions, Dropout, FeedForward, KvCache, LayerNorm, Mode, MultiHeadAttention, RmsNorm};
 use crate::{Tensor, Tree};
 
 /// Either of the norms that a [`TransformerBlock`] takes.
@@ -96,13 +96,37 @@ impl TransformerBlock {
     /// From `(..., steps, features)` to the same. The `options` are as in [`MultiHeadAttention::forward`].
     #[track_caller]
     pub fn forward(&self, x: &Tensor, options: &AttentionOptions, mode: &mut Mode) -> Tensor {
-        let TransformerBlock { attention_norm, attention, feed_forward_norm, feed_forward, dropout, post_norm } = self;
-        if *post_norm {
-            let x = attention_norm.forward(&(x + dropout.forward(&attention.forward(x, options), mode)));
-            feed_forward_norm.forward(&(&x + dropout.forward(&feed_forward.forward(&x), mode)))
-        } else {
-            let x = x + dropout.forward(&attention.forward(&attention_norm.forward(x), options), mode);
-            &x + dropout.forward(&feed_forward.forward(&feed_forward_norm.forward(&x)), mode)
-        }
+        self.around(x, &self.attention.forward(&self.before(&self.attention_norm, x), options), mode)
+    }
+
+    /// As [`MultiHeadAttention::cache`].
+    #[track_caller]
+    pub fn cache(&self, batch: usize, capacity: usize) -> KvCache {
+        self.attention.cache(batch, capacity)
+    }
+
+    /// As [`forward`](Self::forward) in evaluation, for the next steps of the sequences in `cache`.
+    #[track_caller]
+    pub fn forward_cached(&self, x: &Tensor, cache: &mut KvCache, options: &AttentionOptions) -> Tensor {
+        let attended = self.attention.forward_cached(&self.before(&self.attention_norm, x), cache, options);
+        self.around(x, &attended, &mut Mode::eval())
+    }
+
+    /// The rest of the block, once its attention has given `attended`.
+    #[track_caller]
+    fn around(&self, x: &Tensor, attended: &Tensor, mode: &mut Mode) -> Tensor {
+        let x = self.after(&self.attention_norm, x + self.dropout.forward(attended, mode));
+        let fed = self.feed_forward.forward(&self.before(&self.feed_forward_norm, &x));
+        self.after(&self.feed_forward_norm, x + self.dropout.forward(&fed, mode))
+    }
+
+    #[track_caller]
+    fn before(&self, norm: &Norm, x: &Tensor) -> Tensor {
+        if self.post_norm { x.clone() } else { norm.forward(x) }
+    }
+
+    #[track_caller]
+    fn after(&self, norm: &Norm, x: Tensor) -> Tensor {
+        if self.post_norm { norm.forward(&x) } else { x }
     }
 }

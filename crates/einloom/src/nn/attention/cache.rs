@@ -1,0 +1,99 @@
+//! Keys and values that are kept from one call to the next.
+
+use einloom_core::Shape;
+
+use super::operands::count;
+use super::placement::Placement;
+use super::{AttentionOptions, attention, require_leading};
+use crate::error::require;
+use crate::{DType, Tensor, Tree};
+
+const NAME: &str = "KvCache";
+
+/// The keys and values of one layer's earlier steps. As the state of [`jit_mut`](crate::jit_mut), it is updated in
+/// place.
+///
+/// It holds no position: all layers share the one in their [options](AttentionOptions::position), so going back to an
+/// earlier step is only a smaller number.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// use einloom::nn::{AttentionOptions, KvCache};
+///
+/// let step = jit_mut(|cache: &mut KvCache, (value, position): &(Tensor, Tensor)| {
+///     let one = value.ones_like();
+///     cache.attend(&one, &one, value, &AttentionOptions::new().causal().position(position))
+/// });
+/// let mut cache = KvCache::new([8, 1], DType::F32);
+/// for (position, (value, mean)) in (0..).zip([(2.0f32, 2.0), (4.0, 3.0), (9.0, 5.0)]) {
+///     let mixed = step.call(&mut cache, &(Tensor::full([1, 1], value), Tensor::scalar(position)))?;
+///     assert_eq!(mixed.to_vec::<f32>()?, [mean]);
+/// }
+/// # Ok::<(), einloom::Error>(())
+/// ```
+#[derive(Clone, Debug, Tree)]
+pub struct KvCache {
+    #[tree(state)]
+    keys: Tensor,
+    #[tree(state)]
+    values: Tensor,
+}
+
+impl KvCache {
+    /// An empty cache of `(..., capacity, features)`, which is usually `(batch, heads, capacity, features)`. For
+    /// [pages](AttentionOptions::pages), it is `(pages, heads, positions in a page, features)`.
+    ///
+    /// The dtype may be narrower than that of the queries.
+    #[track_caller]
+    pub fn new(shape: impl Into<Shape>, dtype: DType) -> KvCache {
+        let shape = shape.into();
+        require!(NAME, shape.rank() >= 2, "the shape must be (..., capacity, features), not {shape}");
+        require!(NAME, dtype.is_float(), "keys and values are kept as floats, not {dtype}");
+        KvCache { keys: Tensor::zeros(&shape, dtype), values: Tensor::zeros(&shape, dtype) }
+    }
+
+    /// The positions in a sequence or, with pages, in a page.
+    pub fn capacity(&self) -> usize {
+        self.keys.size(-2)
+    }
+
+    /// The keys, at every position.
+    pub fn keys(&self) -> &Tensor {
+        &self.keys
+    }
+
+    /// The values, at every position.
+    pub fn values(&self) -> &Tensor {
+        &self.values
+    }
+
+    /// Writes a key and a value for each query, from the options' position on, or from zero, and gives the
+    /// [`attention`] of the queries to all that the cache holds up to the last of them.
+    ///
+    /// A sequence whose steps do not all fit is left as it was, and gives NaN.
+    #[track_caller]
+    pub fn attend(&mut self, queries: &Tensor, keys: &Tensor, values: &Tensor, options: &AttentionOptions) -> Tensor {
+        require!(NAME, queries.rank() >= 2, "the queries must be (..., steps, features), not {}", queries.shape());
+        let (steps, held) = (queries.size(-2), self.keys.shape());
+        let mut wanted = held.to_vec();
+        wanted[held.rank() - 2] = steps;
+        if let Some(table) = &options.pages {
+            require!(NAME, held.rank() == 4, "a pool must be (pages, heads, positions, features), not {held}");
+            wanted[0] = table.size(0);
+        }
+        let wanted = Shape::from(wanted);
+        for given in [keys, values].map(Tensor::shape) {
+            let rule = format_args!("a cache of {held} takes keys and values of {wanted} with these queries");
+            require!(NAME, *given == wanted, "{rule}, not {given}");
+        }
+        let first = options.position.clone().unwrap_or_else(|| count(0));
+        require_leading("position", first.shape(), &wanted[..held.rank() - 2]);
+
+        let options = options.clone().position(&first);
+        let placement = Placement::of(&options, steps, &self.keys).expect("there is a position");
+        let written = KvCache { keys: placement.written(&self.keys, keys), values: placement.written(&self.values, values) };
+        let mixed = attention(queries, &written.keys, &written.values, &options);
+        *self = written;
+        mixed
+    }
+}

@@ -1,0 +1,111 @@
+//! What attention means, as plain ops. Fusion keeps its scores in cache, and skips what its masks rule out.
+
+use einloom_core::Scalar;
+
+use super::options::Rules;
+use super::{AttentionOptions, Layout, OP};
+use crate::nn::trailed;
+use crate::{DType, Tensor, Tree, keep};
+
+/// Keys and values are `(..., shared heads, keys, features)`. The others have one more axis, and line up with the
+/// scores: `(..., shared heads, group, queries, keys)`.
+#[derive(Clone, Tree)]
+pub(super) struct Operands {
+    pub queries: Tensor,
+    pub keys: Tensor,
+    values: Tensor,
+    bias: Option<Tensor>,
+    sinks: Option<Tensor>,
+    mask: Option<Tensor>,
+    segments: Option<[Tensor; 2]>,
+    /// The position of the first query, unless that is zero.
+    pub first: Option<Tensor>,
+    /// How many of the keys exist, unless all do.
+    filled: Option<Tensor>,
+    #[tree(static)]
+    rules: Rules,
+}
+
+impl Operands {
+    #[track_caller]
+    pub fn new(layout: &Layout, [queries, keys, values]: [&Tensor; 3], options: &AttentionOptions) -> Operands {
+        let (rank, group) = (layout.leading.rank() + 2, layout.group);
+        let (heads, batch) = layout.leading.split_last().map_or((1, &[][..]), |(&heads, batch)| (heads, batch));
+        let grouped = |x: &Tensor| {
+            let shape = [&vec![1; rank.max(3) - x.rank()], &x.shape()[..]].concat();
+            let (batch, [own, matrix @ ..]) = shape.split_at(batch.len()) else { unreachable!("there are heads") };
+            x.reshape([batch, &if *own == heads { [heads / group, group] } else { [1, 1] }, matrix].concat())
+        };
+        let shared = |x: &Tensor| x.broadcast_to([batch, &[heads / group, x.size(-2), x.size(-1)]].concat());
+        let along_rows = |ids: &Tensor| {
+            let shape = [&ids.shape()[..ids.rank() - 1], &vec![1; rank - 1 - ids.rank()], &[ids.size(-1), 1]];
+            grouped(&ids.reshape(shape.concat()))
+        };
+        let first = options.position.as_ref().map(|position| grouped(&trailed(position, rank)));
+        Operands {
+            queries: grouped(&queries.broadcast_to(layout.with([layout.queries, queries.size(-1)]))),
+            keys: shared(keys),
+            values: shared(values),
+            bias: options.bias.as_ref().map(grouped),
+            sinks: options.sinks.as_ref().map(|sinks| grouped(&trailed(sinks, sinks.rank() + 2))),
+            mask: options.mask.as_ref().map(grouped),
+            segments: options.segments.as_ref().map(|[queries, keys]| [along_rows(queries), along_rows(keys).t()]),
+            filled: first.as_ref().filter(|_| !options.rules.causal).map(|first| first + count(layout.queries)),
+            first,
+            rules: options.rules,
+        }
+    }
+
+    /// The weighted means of the values. This is softmax, but for a row without a finite score, where that would give
+    /// NaN, and it divides the means rather than the weights, of which there are more.
+    #[track_caller]
+    pub fn mixed(&self) -> Tensor {
+        let scores = self.scores();
+        let [never, zero, one] = [f64::NEG_INFINITY, 0.0, 1.0].map(|value| scores.literal(value));
+        let sinks = self.sinks.as_ref().map(|sinks| sinks.cast(scores.dtype()));
+        let peak = sinks.iter().fold(scores.peak(OP, keep(-1)), |peak, sinks| peak.maximum(sinks.detach()));
+        let blind = peak.eq(&never);
+        let shift = blind.select(zero, peak);
+        let weights = (scores - &shift).exp();
+        let total = sinks.iter().fold(weights.sum(keep(-1)), |total, sinks| total + (sinks - &shift).exp());
+        let batch = self.values.rank() - 2;
+        weights.contract(OP, &self.values, batch, batch) / blind.select(one, total)
+    }
+
+    #[track_caller]
+    fn scores(&self) -> Tensor {
+        let (batch, features) = (self.keys.rank() - 2, self.keys.size(-1));
+        let scale = self.rules.scale.unwrap_or((features.max(1) as f64).sqrt().recip());
+        let products = self.queries.contract(OP, &self.keys, batch, batch + 1);
+        let mut scores = match self.rules.soft_cap {
+            Some(cap) => (products * (scale / cap)).tanh() * cap,
+            None => products * scale,
+        };
+        if let Some(bias) = &self.bias {
+            scores += bias;
+        }
+        let never = scores.literal(f64::NEG_INFINITY);
+        self.masks().iter().fold(scores, |scores, mask| mask.select(scores, &never))
+    }
+
+    /// Bools that are all true where a query sees a key.
+    fn masks(&self) -> Vec<Tensor> {
+        let (queries, keys) = (self.queries.size(-2), self.keys.size(-2));
+        let (query, key) = (Tensor::arange(queries, DType::I32).unsqueeze(1), Tensor::arange(keys, DType::I32));
+        let query = self.first.iter().fold(query, |query, first| first + query);
+        let mut masks = Vec::from_iter(self.mask.clone());
+        masks.extend(self.segments.iter().map(|[queries, keys]| queries.eq(keys)));
+        masks.extend(self.filled.iter().map(|filled| key.lt(filled)));
+        masks.extend(self.rules.window.map(|width| key.gt(&query - count(width))));
+        masks.extend(match self.rules.causal {
+            true => Some(key.le(&query)),
+            false => self.rules.window.map(|width| (&key - count(width)).lt(&query)),
+        });
+        masks
+    }
+}
+
+/// A number of positions, as a constant of the program.
+pub(super) fn count(positions: usize) -> Tensor {
+    Tensor::constant(Scalar::new(i32::try_from(positions).unwrap_or(i32::MAX)))
+}
