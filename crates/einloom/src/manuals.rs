@@ -10,6 +10,7 @@ macro_rules! manuals {
 
 manuals! {
     assignments "assignments.md",
+    attention "attention.md",
     coming_from "coming-from.md",
     data "data.md",
     debugging "debugging.md",

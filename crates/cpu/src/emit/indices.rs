@@ -147,16 +147,6 @@ impl<'b> Emitter<'b> {
         (varying, constant.wrapping_mul(scale))
     }
 
-    /// The greatest value that an index takes over the loops that are not entered yet.
-    pub(super) fn greatest(&self, index: &Index) -> Value<'b> {
-        let open =
-            index.loop_terms().filter(|&(id, step)| step > 0 && matches!(self.bindings[id.0].source, Source::Open));
-        let reach: i64 =
-            open.map(|(id, step)| step * (self.bindings[id.0].range.end() - self.bindings[id.0].range.start())).sum();
-        let (varying, constant) = self.word(self.builder.word(0), index, 1, 0);
-        varying + (constant + reach)
-    }
-
     fn clamped(&self, node: NodeId, limit: i64, lane: usize) -> Value<'b> {
         let varies = self.vector.is_some_and(|id| self.dependencies[node.0].contains(id));
         let word = self.builder.pure(Op::Lane(self.value(node).id, if varies { lane } else { 0 }), Type::Word);

@@ -33,12 +33,10 @@ impl<'b> Emitter<'b> {
                 let source = if piece.end - piece.start == 1 { Source::Fixed } else { source };
                 this.bindings[id.0] = Binding { range: range.clone(), source };
                 // A shortcut that is no bound is tested at each iteration, if that may spare a whole loop.
-                let tested = this.shortcuts(id).find(|guard| !is_bound(guard, id) && this.decides(guard, id));
-                match tested.filter(|_| {
-                    !inner.is_empty()
-                        || this.nest.loops[id.0].kind != LoopKind::Reduction && !this.nest.accumulators.is_empty()
-                }) {
-                    Some(guard) => builder.when(this.greatest(guard), || this.loops(inner, body)),
+                let folds_inside =
+                    this.nest.loops[id.0].kind != LoopKind::Reduction && !this.nest.accumulators.is_empty();
+                match (!inner.is_empty() || folds_inside).then(|| this.worth_running(id)).flatten() {
+                    Some(test) => builder.when(test, || this.loops(inner, body)),
                     None => this.loops(inner, body),
                 }
             };
@@ -58,53 +56,6 @@ impl<'b> Emitter<'b> {
         }
         self.bindings[id.0] = Binding::open(extent);
         self.copies = copies;
-    }
-
-    /// Writes one piece of a serial loop. A guard that comes to fail for good, at a place known only at run time,
-    /// becomes its end, and a shortcut that comes to hold for good becomes its start.
-    fn repeat(&mut self, id: LoopId, piece: &Range<i64>, enter: &dyn Fn(&mut Self, Source<'b>)) {
-        let (builder, guards) = (self.builder, self.guards.clone());
-        self.bindings[id.0] = Binding { range: piece.start..=piece.end - 1, source: Source::Open };
-        let bounds = |guard: &&Index, sign: i64| {
-            is_bound(guard, id) && guard.coefficient(id).signum() == sign && self.decides(guard, id)
-        };
-        let end = guards.iter().copied().chain(self.shortcuts(id)).find(|guard| bounds(guard, -1));
-        let start = self.shortcuts(id).find(|guard| bounds(guard, 1));
-        // By how many iterations the loop could pass the guard's best end before the guard fails.
-        let room = |this: &Self, guard: &Index| {
-            this.greatest(guard).shift_right_signed(i64::from(guard.coefficient(id).unsigned_abs().ilog2()))
-        };
-
-        let mut last = builder.word(piece.end - piece.start - 1);
-        let skipped = start.map(|guard| last + room(self, guard) * -1).map(|skipped| skipped.select(skipped, 0));
-        if let Some(guard) = end {
-            if guard.loops().iter().all(|other| other <= id) {
-                self.guards.retain(|&other| other != guard);
-            }
-            self.evaluate(&self.nest.needed(guard.loaded()), &self.everywhere());
-            last = last.min(room(self, guard));
-        }
-        let more = skipped.map_or(last, |skipped| last + skipped * -1);
-        let mut run = || builder.repeat(more + 1, |counter| enter(self, Source::Running { skipped, counter }));
-        if start.or(end).is_some() {
-            builder.when(more, run)
-        } else {
-            run()
-        }
-        self.guards = guards;
-    }
-
-    /// The guards of the shortcuts that a loop may take.
-    fn shortcuts(&self, id: LoopId) -> impl Iterator<Item = &'b Index> + use<'b> {
-        let kind = self.nest.loops[id.0].kind;
-        self.nest.shortcuts.iter().filter(move |shortcut| shortcut.cuts == kind).map(|shortcut| &shortcut.guard)
-    }
-
-    /// Whether `id` is the last serial loop on which a guard that may fail depends.
-    fn decides(&self, guard: &Index, id: LoopId) -> bool {
-        let last = (guard.loops() - self.tile_loops()).iter().next_back();
-        let invariant = guard.loaded().all(|node| self.dependencies[node.0].is_empty());
-        last == Some(id) && invariant && *self.range(guard).start() < 0
     }
 
     /// The runs of iterations to write apart, without those that a guard rules out.
@@ -157,9 +108,4 @@ impl<'b> Emitter<'b> {
             least.saturating_add(1)..greatest.saturating_add(1)
         })
     }
-}
-
-/// Whether a guard moves along a loop by a step that a shift divides by.
-fn is_bound(guard: &Index, id: LoopId) -> bool {
-    guard.coefficient(id).unsigned_abs().is_power_of_two()
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use einloom_core::DType;
-use einloom_loops::{Access, Index, LoopId, LoopSet, Place, Role};
+use einloom_loops::{Access, Index, LoopId, NodeId, Place, Role};
 
 use super::indices::{Predicate, with_lane};
 use super::{ARGUMENTS, Emitter, SCRATCH, Source, entry, parameter};
@@ -13,12 +13,16 @@ use crate::vector::{Address, Cells, Op, Type, Value};
 const LINE_BYTES: i64 = 64;
 
 impl<'b> Emitter<'b> {
-    pub(super) fn load(&self, access: &'b Access, dtype: DType, varies: LoopSet) -> Value<'b> {
+    pub(super) fn load(&self, access: &'b Access, node: NodeId) -> Value<'b> {
+        let (dtype, varies) = (self.nest.dtype(node), self.dependencies[node.0]);
         let (builder, position, size) = (self.builder, &access.indices[0], dtype.size());
         let ty = if dtype == DType::Bool { Type::I32 } else { lane_type(builder, dtype) };
-        // A guard on loops that the load does not use cannot be what keeps it inside its array.
-        let guards =
-            self.guards.iter().copied().filter(|guard| (guard.loops() - varies).is_empty()).chain(&access.guards);
+        // A guard on loops that the load does not use cannot be what keeps it inside its array, nor can a run-time
+        // bound protect the loads that bounds come from.
+        let protects = |guard: &&Index| {
+            (guard.loops() - varies).is_empty() && !(guard.loaded().next().is_some() && self.bounding.contains(&node))
+        };
+        let guards = self.guards.iter().copied().filter(protects).chain(&access.guards);
         let uniform = self.is_uniform(position);
         let predicate = self.and(if uniform { self.everywhere() } else { self.within_extent() }, guards);
         if predicate.lanes.is_empty() {

@@ -3,6 +3,7 @@
 //! Serial loops are peeled where a guard changes its answer, so that within each piece most guards are known at compile
 //! time: tails, ragged tiles, padding and joins all come out as plain code. What stays unknown is masked at run time.
 
+mod bounds;
 mod indices;
 mod loops;
 mod memory;
@@ -11,7 +12,7 @@ mod tile;
 
 use std::ops::RangeInclusive;
 
-use einloom_loops::{Assignment, Index, Kernel, LoopId, LoopSet, Node, Place, Role, Target};
+use einloom_loops::{Assignment, Index, Kernel, LoopId, LoopSet, Node, NodeId, Place, Role, Target};
 
 use self::streams::{Stream, upcoming};
 use crate::vector::{Builder, Counter, Function, Op, Type, Value, Variable};
@@ -50,6 +51,8 @@ fn emit_nests(builder: &Builder, kernel: &Kernel, target: &Target) {
             conditions: tests.chain(nest.accesses().flat_map(|access| &access.guards)).collect(),
             bindings: nest.loops.iter().map(|each| Binding::open(each.extent)).collect(),
             guards: nest.guards.iter().collect(),
+            obligations: nest.shortcuts.iter().filter(|each| each.obligatory).map(|each| &each.guard).collect(),
+            bounding: nest.needed(nest.bounds()),
             copies: 1,
             accumulators: Vec::new(),
             values: vec![None; nest.nodes.len()],
@@ -100,6 +103,10 @@ struct Emitter<'b> {
     bindings: Vec<Binding<'b>>,
     /// The nest's guards, but for those that a loop's bound has taken care of.
     guards: Vec<&'b Index>,
+    /// The same for the guards of its obligatory shortcuts.
+    obligations: Vec<&'b Index>,
+    /// The nodes that run-time bounds are computed from.
+    bounding: Vec<NodeId>,
     /// How many times peeling has multiplied the code at this place.
     copies: usize,
     /// For each register of the tile, a variable for each accumulator.

@@ -109,6 +109,8 @@ impl<'b> Emitter<'b> {
         let stored = self.domain(reduced).expect("the whole domain is within this part of it");
         let mut skipping = predicate.clone();
         skipping.undecided.retain(|guard| guard.loops().meets(reduced));
+        let skipping = self.and(skipping, self.obligations.iter().copied());
+        self.evaluate(&[], &skipping);
         let mask = self.mask(&skipping, &stored.lanes);
         for ((accumulator, &variable), &old) in nest.accumulators.iter().zip(&variables).zip(&running) {
             let node = accumulator.update.node();
@@ -164,7 +166,7 @@ impl<'b> Emitter<'b> {
         (!predicate.lanes.is_empty()).then_some(predicate)
     }
 
-    fn register_counts(&self, loops: LoopSet) -> Shape {
+    pub(super) fn register_counts(&self, loops: LoopSet) -> Shape {
         loops
             .iter()
             .map(|id| self.nest.extent(id).div_ceil(if Some(id) == self.vector { self.builder.lanes() } else { 1 }))
@@ -181,14 +183,14 @@ impl<'b> Emitter<'b> {
         self.reopen(loops);
     }
 
-    fn fix(&mut self, loops: LoopSet, register: &[usize]) {
+    pub(super) fn fix(&mut self, loops: LoopSet, register: &[usize]) {
         for (id, count) in loops.iter().zip(register) {
             self.bindings[id.0] =
                 Binding::fixed((count * if Some(id) == self.vector { self.builder.lanes() } else { 1 }) as i64);
         }
     }
 
-    fn reopen(&mut self, loops: LoopSet) {
+    pub(super) fn reopen(&mut self, loops: LoopSet) {
         loops.iter().for_each(|id| self.bindings[id.0] = Binding::open(self.nest.extent(id)));
     }
 
@@ -209,7 +211,7 @@ impl<'b> Emitter<'b> {
             let dtype = nest.dtype(id);
             let value = match *nest.node(id) {
                 Node::Constant(value) => elementwise::constant(builder, value),
-                Node::Load(ref access) => self.load(access, dtype, self.dependencies[id.0]),
+                Node::Load(ref access) => self.load(access, id),
                 Node::Position(ref index) => self.lanes_of(index, lane_type(builder, dtype)),
                 Node::Holds(ref index) => self.mask(
                     &self.and(Predicate { lanes: domain.lanes.clone(), ..self.everywhere() }, [index]),

@@ -156,7 +156,12 @@ impl<'b> Value<'b> {
 
     /// `self` if it is greater than `other`, else `other`, NaN or not.
     pub fn max(self, other: impl Operand<'b>) -> Value<'b> {
-        if self.ty() == Type::I64 { self.gt(other).select(self, other) } else { self.binary(Binary::Max, other) }
+        let other = other.like(self);
+        match self.ty() {
+            Type::I64 => self.gt(other).select(self, other),
+            Type::Word => (self + other * -1).select(self, other),
+            _ => self.binary(Binary::Max, other),
+        }
     }
 
     /// Limits a float to `low..=high`, and keeps NaN.

@@ -1,6 +1,7 @@
 //! Tests of the library through its public API.
 
 mod assignments;
+mod attention;
 mod checkpoints;
 mod checks;
 mod conversions;

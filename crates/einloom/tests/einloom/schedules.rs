@@ -182,7 +182,8 @@ fn a_sliding_window_skips_both_sides_of_its_band() {
         };
         let inputs = (normal(0, [263, 11]), normal(1, [263, 11]), normal(2, [263, 11]));
         let attention = checked(inputs.clone(), windowed);
-        assert_eq!(attention.loops.matches("needed only if").count(), 8, "{}", attention.loops);
+        let both_sides = attention.loops.lines().filter(|nest| nest.matches("only if").count() == 2);
+        assert_eq!(both_sides.count(), 5, "{}", attention.loops);
         checked(inputs, |inputs| Tensor::concatenate(grad(|inputs| windowed(inputs).sum(..))(inputs).leaves(), 0));
     }
 }
@@ -202,7 +203,11 @@ fn a_sort_by_key_ranks_only_what_is_read() {
 fn causal_attention_skips_what_its_mask_rules_out() {
     let inputs = (normal(0, [263, 11]), normal(1, [263, 11]), normal(2, [263, 11]));
     let attention = checked(inputs.clone(), causal_attention);
-    assert_eq!(attention.loops.matches("needed only if").count(), 4, "{}", attention.loops);
+    assert!(
+        attention.loops.lines().all(|line| line.contains("for (") == line.contains("only if")),
+        "{}",
+        attention.loops
+    );
     checked(inputs, |inputs| {
         let (q, k, v) = grad(|inputs| causal_attention(inputs).square().sum(..))(inputs);
         Tensor::concatenate([&q, &k, &v], 0)

@@ -5,7 +5,8 @@ use einloom_graph::{Binary, Comparison, Op, Program};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, Accumulator, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Role, Update, Variable, Write,
+    Access, Accumulator, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Role, Shortcut, Update, Variable,
+    Write,
 };
 
 /// An assignment under construction.
@@ -48,6 +49,13 @@ impl Composer {
         let implied = self.assignment.guards.iter().any(|other| guard.follows_from(other));
         if !implied && *guard.range(self.loops()).start() < 0 {
             self.assignment.guards.push(guard);
+        }
+    }
+
+    /// Adds a shortcut, unless its guard cannot fail.
+    pub fn shortcut(&mut self, shortcut: Shortcut) {
+        if *shortcut.guard.range(self.loops()).start() < 0 {
+            self.assignment.shortcuts.push(shortcut);
         }
     }
 

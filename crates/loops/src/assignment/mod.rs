@@ -5,6 +5,7 @@
 mod compose;
 mod cost;
 mod index;
+mod mask;
 mod print;
 mod rewrite;
 mod verify;
@@ -14,6 +15,7 @@ use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Comparison, Unary};
 pub(crate) use index::linear;
 pub use index::{Index, LoopId, LoopSet, Variable};
+pub(crate) use mask::{Bound, Mask};
 use smallvec::SmallVec;
 
 use crate::ArrayId;
@@ -183,6 +185,9 @@ pub struct Shortcut {
     pub guard: Index,
     /// The kind of loop that may be cut short for it.
     pub cuts: LoopKind,
+    /// Whether the folds must leave those points out, since nothing has written what they load. Unlike a guard, it
+    /// keeps no access inside its array.
+    pub obligatory: bool,
 }
 
 /// Stores the values of an expression at every point of some loops.
@@ -284,10 +289,15 @@ impl Assignment {
         sets
     }
 
-    /// The nodes that the stores, the accumulators and the guards read.
+    /// The nodes that the guards and the shortcuts read: the run-time values that decide which points run.
+    pub fn bounds(&self) -> impl Iterator<Item = NodeId> {
+        self.guards.iter().chain(self.shortcuts.iter().map(|shortcut| &shortcut.guard)).flat_map(Index::loaded)
+    }
+
+    /// The nodes that the stores and the accumulators read, and the bounds.
     pub fn roots(&self) -> impl Iterator<Item = NodeId> {
         let carried = self.accumulators.iter().flat_map(|accumulator| [accumulator.initial, accumulator.update.node()]);
-        self.writes.iter().flat_map(Write::operands).chain(carried).chain(self.guards.iter().flat_map(Index::loaded))
+        self.writes.iter().flat_map(Write::operands).chain(carried).chain(self.bounds())
     }
 
     /// The nodes that `roots` are computed from, themselves included, in order. It stops at the accumulators.
@@ -310,6 +320,7 @@ impl Assignment {
         };
         let tests =
             self.nodes.iter().filter_map(|(node, _)| if let Node::Holds(index) = node { Some(index) } else { None });
+        let tests = tests.chain(self.shortcuts.iter().map(|shortcut| &shortcut.guard));
         let narrow = self.nodes.iter().all(|(_, dtype)| dtype.size() <= 4) && tests.chain(&self.guards).all(fits);
         if narrow { 4 } else { 8 }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Access, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Role, Update, Variable};
+use super::{Access, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Role, Shortcut, Update, Variable};
 
 impl Display for LoopId {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -87,7 +87,9 @@ impl Display for Assignment {
         let loops: Vec<String> = self.all_loops().iter().map(|id| format!("{id} < {}", self.loops[id.0])).collect();
         write!(f, "for ({})", loops.join(", "))?;
         self.guards.iter().try_for_each(|guard| write!(f, " if {guard} >= 0"))?;
-        self.shortcuts.iter().try_for_each(|shortcut| write!(f, ", needed only if {} >= 0", shortcut.guard))?;
+        for Shortcut { guard, obligatory, .. } in &self.shortcuts {
+            write!(f, ", {} only if {guard} >= 0", if *obligatory { "folded" } else { "needed" })?;
+        }
         writeln!(f)?;
         for (position, (node, dtype)) in self.nodes.iter().enumerate() {
             writeln!(f, "  {}: {dtype} = {node}", NodeId(position))?;

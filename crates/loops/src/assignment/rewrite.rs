@@ -3,8 +3,8 @@
 use einloom_core::{DType, Shape};
 
 use super::{
-    Access, Accumulator, Assignment, Composer, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Shortcut,
-    Update, Variable,
+    Access, Accumulator, Assignment, Composer, Index, Loop, LoopId, LoopKind, LoopSet, Mask, Node, NodeId, Role,
+    Shortcut, Update, Variable,
 };
 
 /// Where the loops and nodes of one assignment went in another.
@@ -36,6 +36,10 @@ impl Renaming<'_> {
             Update::Step(next) => Update::Step(self.node(next)),
         };
         Accumulator { initial: self.node(accumulator.initial), update }
+    }
+
+    fn shortcut(&self, shortcut: &Shortcut, into: &Composer) -> Shortcut {
+        Shortcut { guard: self.index(&shortcut.guard, into), ..*shortcut }
     }
 
     fn rename(&self, node: &Node, into: &Composer) -> Node {
@@ -80,10 +84,7 @@ impl Composer {
     ) -> Renaming<'a> {
         let renaming = self.import(source, (0..source.nodes.len()).map(NodeId), counters, add);
         source.guards.iter().for_each(|guard| self.guard(renaming.index(guard, self)));
-        for Shortcut { guard, cuts } in &source.shortcuts {
-            let guard = renaming.index(guard, self);
-            self.assignment.shortcuts.push(Shortcut { guard, cuts: *cuts });
-        }
+        source.shortcuts.iter().for_each(|shortcut| self.shortcut(renaming.shortcut(shortcut, self)));
         let accumulators = source.accumulators.iter().map(|&accumulator| renaming.accumulator(accumulator));
         self.assignment.accumulators.extend(accumulators);
         renaming
@@ -203,6 +204,17 @@ impl Assignment {
         (composer, counters)
     }
 
+    /// Gives `copy`, which stores an operand for each point of the loops in `order`, leave to skip the cells that this
+    /// assignment's shortcuts leave unused.
+    pub(crate) fn pass_shortcuts_to(&self, copy: &mut Composer, order: &[LoopId]) {
+        let cell: Vec<Index> = order.iter().map(|&id| id.into()).collect();
+        let unused = self.shortcuts.iter().filter(|each| each.obligatory || each.cuts == LoopKind::Independent);
+        for mask in unused.filter_map(|each| Mask::of(&each.guard, self)?.image(&cell, &self.loops)) {
+            let guard = mask.guard(copy);
+            copy.shortcut(Shortcut { guard, cuts: LoopKind::Independent, obligatory: false });
+        }
+    }
+
     /// Drops the nodes that nothing reads.
     pub(super) fn pruned(self) -> Assignment {
         let needed = self.needed(self.roots());
@@ -213,7 +225,7 @@ impl Assignment {
         let renaming = composer.import(&self, needed, &counters, Composer::push);
         composer.assignment.guards = self.guards.iter().map(|guard| renaming.index(guard, &composer)).collect();
         composer.assignment.accumulators = self.accumulators.iter().map(|&each| renaming.accumulator(each)).collect();
-        composer.assignment.shortcuts = self.shortcuts.clone();
+        composer.assignment.shortcuts = self.shortcuts.iter().map(|each| renaming.shortcut(each, &composer)).collect();
         composer.import_writes(&self, &renaming);
         composer.assignment
     }

@@ -1,6 +1,7 @@
 //! From a program to a routine: each primitive becomes an assignment or two, and fusion does the rest.
 
 mod accumulation;
+mod bounds;
 mod contraction;
 mod control;
 mod folds;
@@ -98,13 +99,8 @@ impl Lowering {
             Op::Bitcast(dtype) if dtype.size() != self.ty(operands[0]).dtype.size() => {
                 self.copy_to(operands[0], result)
             }
-            Op::Unary(_)
-            | Op::Binary(_)
-            | Op::Compare(_)
-            | Op::Select
-            | Op::Convert(_)
-            | Op::Bitcast(_)
-            | Op::StopGradient => {
+            Op::Compare(comparison) => self.compare(*comparison, [operands[0], operands[1]], result),
+            Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Convert(_) | Op::Bitcast(_) | Op::StopGradient => {
                 self.map(result, |this, composer, indices| {
                     let values: Vec<NodeId> =
                         operands.iter().map(|&array| this.load(composer, array, indices)).collect();
@@ -228,7 +224,8 @@ impl Lowering {
         let plain = |(node, _): &(Node, _)| {
             matches!(node, Node::Constant(_) | Node::Position(_) | Node::Holds(_) | Node::Binary(Binary::And, ..))
         };
-        if assignment.is_view() || assignment.nodes.len() <= FORMULA_NODES && assignment.nodes.iter().all(plain) {
+        let short = assignment.nodes.len() <= FORMULA_NODES && assignment.nodes.iter().all(plain);
+        if assignment.is_view() || short || bounds::shifts_counters(&assignment) {
             self.formulas.insert(target, assignment.clone());
         }
         self.push(assignment);

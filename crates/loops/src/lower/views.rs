@@ -44,6 +44,13 @@ impl Lowering {
     pub(super) fn reshape(&mut self, source: ArrayId, result: ArrayId) {
         let (from, to) = (self.ty(source).shape.clone(), self.ty(result).shape.clone());
         let runs = matching_runs(&from, &to);
+        let split = |run: usize, indices: &[Index]| linear(&indices[runs[run].1.clone()], &to[runs[run].1.clone()]);
+        let long: Vec<usize> = (0..from.rank()).filter(|&axis| from[axis] != 1).collect();
+        if long.len() == runs.len() {
+            // There is nothing to merge.
+            let run = |axis: usize| long.binary_search(&axis).ok();
+            return self.view(source, result, |axis, indices| run(axis).map_or(0.into(), |run| split(run, indices)));
+        }
         let extents: Vec<usize> = runs.iter().map(|(run, _)| from[run.clone()].iter().product()).collect();
         let merged = self.temporary(self.ty(source).with_shape(extents));
 
@@ -54,7 +61,7 @@ impl Lowering {
         composer.write(Access::new(merged, flat.collect()), value);
         self.push(composer.finish());
 
-        self.view(merged, result, |axis, indices| linear(&indices[runs[axis].1.clone()], &to[runs[axis].1.clone()]));
+        self.view(merged, result, split);
     }
 
     pub(super) fn pad(&mut self, source: ArrayId, filler: ArrayId, low: &[isize], interior: &[usize], result: ArrayId) {

@@ -62,8 +62,7 @@ impl Offer<'_> {
 
     /// Whether the values in its arrays decide which points run, so that a trial on other values says nothing.
     pub fn depends_on_data(&self) -> bool {
-        let mut guards = self.heuristic.kernel.nests.iter().flat_map(|nest| &nest.guards);
-        guards.any(|guard| guard.loaded().next().is_some())
+        self.heuristic.kernel.nests.iter().any(|nest| nest.bounds().next().is_some())
     }
 
     /// The size of a buffer for each array that the kernel reads or writes. Any may be meant for the arena, so all have

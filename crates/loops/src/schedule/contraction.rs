@@ -266,6 +266,7 @@ impl Scheduler<'_> {
         let (mut composer, counters) = assignment.restricted_to(order);
         let renaming = composer.import(assignment, assignment.needed([node]), &counters, Composer::add);
         composer.write(renaming.access(&cell, &composer), renaming.node(node));
+        assignment.pass_shortcuts_to(&mut composer, order);
         let mut copy = composer.finish();
         copy.loops.iter_mut().for_each(|each| each.kind = LoopKind::Independent);
         self.schedule(copy);

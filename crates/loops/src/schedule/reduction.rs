@@ -64,7 +64,10 @@ impl Scheduler<'_> {
         let (vector, reduced) =
             (tiled.loops_where(|each| matches!(each.role, Role::Vector(_))), tiled.loops_of(LoopKind::Reduction));
         let streams = tiled.loads().any(|(_, access)| access.loops().meets(vector) && access.loops().meets(reduced));
-        if let Some(contraction) = Contraction::of(tiled) {
+        // Each chunk stores a result, however few terms a run-time bound leaves.
+        if tiled.shortcuts.iter().any(|each| each.cuts == LoopKind::Reduction && each.guard.loaded().next().is_some()) {
+            STREAMED_CHUNK
+        } else if let Some(contraction) = Contraction::of(tiled) {
             self.block_terms(tiled, &contraction)
         } else if vector.meets(reduced) {
             STREAMED_CHUNK

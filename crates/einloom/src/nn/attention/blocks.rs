@@ -3,7 +3,7 @@
 
 use super::operands::{Operands, count};
 use crate::tree::refill;
-use crate::{DType, Tensor, Tree, custom_vjp, scan, vjp};
+use crate::{DType, IndexEntry, Tensor, Tree, custom_vjp, for_loop, ix, vjp};
 
 /// Up to this many queries or keys, keeping the weights costs little memory, and is faster.
 const SHORT: usize = 1024;
@@ -19,42 +19,25 @@ pub(super) fn mixed(operands: &Operands) -> Tensor {
     custom_vjp(Operands::mixed, |operands, _, cotangent| pull_back(operands, cotangent))(operands)
 }
 
-/// Operands with a row for each query are cut into blocks, and so are their gradients. Those of the others add up.
+/// The sum of the blocks' gradients. Of an operand with a row for each query, a block has only its own rows.
 fn pull_back(whole: &Operands, cotangent: &Tensor) -> Operands {
-    let (leaves, queries) = (whole.leaves(), whole.queries.size(-2));
+    let queries = whole.queries.size(-2);
     let is_cut = |leaf: &Tensor| leaf.rank() == cotangent.rank() && leaf.size(-2) == queries;
-    let blocks = queries.div_ceil(BLOCK);
-    let rows = queries.div_ceil(blocks);
-    // The rows that fill the last block have a cotangent of zero.
-    let cut = |x: &Tensor| {
-        let (batch, columns) = (&x.shape()[..x.rank() - 2], x.size(-1));
-        let filler = Tensor::zeros([batch, &[blocks * rows - queries, columns]].concat(), x.dtype());
-        Tensor::concatenate([x, &filler], -2).reshape([batch, &[blocks, rows, columns]].concat()).moveaxis(-3, 0)
-    };
-    let joined = |x: Tensor| {
-        let shape = [&x.shape()[1..x.rank() - 2], &[blocks * rows, x.size(-1)]].concat();
-        x.moveaxis(0, -3).reshape(shape).narrow(-2, 0, queries)
-    };
+    for_loop(0..queries.div_ceil(BLOCK) as i32, &whole.map(Tensor::zeros_like), |number, sums| {
+        // The last block overlaps the one before, and the rows that they share count only there.
+        let fresh = number * count(BLOCK);
+        let start = fresh.minimum(count(queries - BLOCK));
+        let rows = ix![..., IndexEntry::span(&start, BLOCK), ..];
+        let is_fresh = (&start + Tensor::arange(BLOCK, DType::I32)).ge(fresh).unsqueeze(1);
+        let cotangent = is_fresh.select(cotangent.index(rows.clone()), cotangent.literal(0.0));
 
-    let parts = Vec::from_iter(leaves.iter().map(|leaf| is_cut(leaf).then(|| cut(leaf))));
-    let zeros = Vec::from_iter(leaves.iter().map(|leaf| (!is_cut(leaf)).then(|| leaf.zeros_like())));
-    let starts = Tensor::arange(blocks, DType::I32) * count(rows);
-    let (sums, parts) = scan(&zeros, &(parts, cut(cotangent), starts), |sums, (parts, cotangent, start)| {
-        let mut own = parts.iter().zip(&leaves).map(|(part, &leaf)| part.as_ref().unwrap_or(leaf).clone());
-        let mut block = refill(whole, &mut own);
-        let in_block = |block: &Operands| {
-            let first = block.first.iter().fold(start.clone(), |start, first| first + start);
-            let mut block = block.clone();
-            block.first = Some(first);
-            block.mixed()
-        };
-        block = vjp(in_block, &block).1(cotangent);
-        let shares = sums.iter().zip(block.leaves()).map(|(sum, gradient)| match sum {
-            Some(sum) if sum.dtype().is_float() => (Some(sum + gradient), None),
-            Some(zero) => (Some(zero.clone()), None),
-            None => (None, Some(gradient.clone())),
+        let block = whole.map(|leaf| if is_cut(leaf) { leaf.index(rows.clone()) } else { leaf.clone() });
+        let gradients = vjp(|block: &Operands| block.later_by(&start).mixed(), &block).1(&cotangent);
+        let mut sums = sums.leaves().into_iter().zip(gradients.leaves()).map(|(sum, gradient)| match is_cut(sum) {
+            _ if !sum.dtype().is_float() => sum.clone(),
+            true => sum.at(rows.clone()).add(gradient),
+            false => sum + gradient,
         });
-        shares.unzip::<_, _, Vec<_>, Vec<_>>()
-    });
-    refill(whole, &mut sums.into_iter().zip(parts).filter_map(|(sum, part)| sum.or_else(|| part.map(joined))))
+        refill(whole, &mut sums)
+    })
 }

@@ -91,7 +91,8 @@ impl KvCache {
 
         let options = options.clone().position(&first);
         let placement = Placement::of(&options, steps, &self.keys).expect("there is a position");
-        let written = KvCache { keys: placement.written(&self.keys, keys), values: placement.written(&self.values, values) };
+        let written =
+            KvCache { keys: placement.written(&self.keys, keys), values: placement.written(&self.values, values) };
         let mixed = attention(queries, &written.keys, &written.values, &options);
         *self = written;
         mixed

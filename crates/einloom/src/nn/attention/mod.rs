@@ -87,7 +87,10 @@ impl Layout {
             Shape::from(own).broadcast(&shared.into())
         });
         let Ok(leading) = leading else {
-            misuse(OP, format_args!("{given}: their leading axes do not broadcast, nor do the heads make equal groups"));
+            misuse(
+                OP,
+                format_args!("{given}: their leading axes do not broadcast, nor do the heads make equal groups"),
+            );
         };
         Layout { leading, group, queries: *rows, keys: *columns }
     }

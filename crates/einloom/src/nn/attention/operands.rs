@@ -19,7 +19,7 @@ pub(super) struct Operands {
     mask: Option<Tensor>,
     segments: Option<[Tensor; 2]>,
     /// The position of the first query, unless that is zero.
-    pub first: Option<Tensor>,
+    first: Option<Tensor>,
     /// How many of the keys exist, unless all do.
     filled: Option<Tensor>,
     #[tree(static)]
@@ -54,6 +54,11 @@ impl Operands {
             first,
             rules: options.rules,
         }
+    }
+
+    /// The same, with the queries so many positions later.
+    pub fn later_by(&self, steps: &Tensor) -> Operands {
+        Operands { first: Some(self.first.iter().fold(steps.clone(), |steps, first| first + steps)), ..self.clone() }
     }
 
     /// The weighted means of the values. This is softmax, but for a row without a finite score, where that would give

@@ -71,7 +71,9 @@ impl<'a> Placement<'a> {
 pub(super) fn in_order(pool: &Tensor, table: &Tensor) -> Tensor {
     let is_pool = pool.rank() == 4 && pool.size(0) > 0;
     require!(OP, is_pool, "a pool must be (pages, heads, positions, features), with a page, not {}", pool.shape());
-    let [batch, entries, heads, length, features] = [table.size(0), table.size(1), pool.size(1), pool.size(2), pool.size(3)];
-    let pages = pool.apply(OP, Op::Gather { axes: vec![0].into(), sizes: [1, heads, length, features].into() }, &[table]);
+    let [batch, entries, heads, length, features] =
+        [table.size(0), table.size(1), pool.size(1), pool.size(2), pool.size(3)];
+    let pages =
+        pool.apply(OP, Op::Gather { axes: vec![0].into(), sizes: [1, heads, length, features].into() }, &[table]);
     pages.squeeze(2).transpose(1, 2).reshape([batch, heads, entries * length, features])
 }

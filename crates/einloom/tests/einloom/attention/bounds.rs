@@ -1,0 +1,100 @@
+//! Masks with run-time bounds, in plain ops, give the same compiled as interpreted.
+
+use einloom::Stage;
+use einloom::prelude::*;
+use einloom_graph::random::seeds;
+
+use super::{assert_near, normal};
+use crate::checks::on_reference;
+
+/// Queries, keys, values, and the integers that the mask is shifted by.
+type Inputs = (Tensor, Tensor, Tensor, Tensor);
+
+struct Dice(u64);
+
+impl Dice {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        self.0 = self.0.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(0x1405_7b7e_f767_814f);
+        choices[(self.0 >> 33) as usize % choices.len()]
+    }
+}
+
+/// Which keys the queries see, in one of the ways that people write it.
+fn mask(form: usize, width: i32, (q, k, _, shift): &Inputs) -> Tensor {
+    let [query, key] = [q, k].map(|x| Tensor::arange(x.size(-2), shift.dtype()));
+    let query = query.unsqueeze(1);
+    match form {
+        0 => key.le(shift + query),
+        1 => key.lt(shift),
+        2 => (shift + &query).ge(&key) & (shift + query - key).lt(width),
+        3 => (key - shift).gt(query - width),
+        4 => key.ge(shift) & key.lt(shift + width),
+        _ => (key + query).lt(shift) & shift.ne(3),
+    }
+}
+
+fn consume(form: usize, visible: &Tensor, (q, k, v, _): &Inputs) -> Vec<Tensor> {
+    let masked = |[q, k]: [&Tensor; 2], filler: f32| visible.select(q.matmul(&k.t()), filler);
+    let attend = |[q, k, v]: &[Tensor; 3]| {
+        let weights = (masked([q, k], f32::NEG_INFINITY) - q.norm(keep(-1))).exp();
+        weights.matmul(v) / (weights.sum(keep(-1)) + 1)
+    };
+    let inputs = [q, k, v].map(Tensor::clone);
+    match form {
+        0 => vec![attend(&inputs)],
+        1 => grad(|inputs| attend(inputs).sin().sum(..))(&inputs).into(),
+        2 => vec![masked([q, k], 0.0).sum(-1), masked([q, k], 0.0).t().matmul(q), masked([q, k], 0.0).matmul(v)],
+        3 => vec![masked([q, k], f32::NEG_INFINITY).max(-2), masked([q, k], f32::INFINITY).min(-1)],
+        _ => vec![masked([q, k], 0.0) * 2, masked([q, k], 0.0).cumsum(-1)],
+    }
+}
+
+#[test]
+fn random_masks_agree_with_the_interpreter() {
+    let (mut bounded, mut count) = (0, 0);
+    for seed in seeds(24) {
+        let mut dice = Dice(seed);
+        let (queries, keys) = dice.pick(&[(1, 131), (3, 64), (7, 97), (13, 70), (26, 67), (66, 9)]);
+        let (batch, features, outputs) = (dice.pick(&[1, 2]), dice.pick(&[2, 5]), dice.pick(&[3, 9, 17]));
+        let (masking, width, consuming) =
+            (dice.pick(&[0, 0, 1, 2, 2, 3, 4, 5]), dice.pick(&[1, 9, 40]), seed as usize % 5);
+        let shape = dice.pick(&[[1, 1, 1], [1, 1, 1], [batch, 1, 1], [batch, queries, 1]]);
+        let dtype = dice.pick(&[DType::I32, DType::I32, DType::I32, DType::I64]);
+        let function = |inputs: &Inputs| consume(consuming, &mask(masking, width, inputs), inputs);
+        let compiled = jit(function);
+        let [q, k, v] = [[queries, features], [keys, features], [keys, outputs]]
+            .map(|[rows, columns]| normal(seed + rows as u64, &[batch, rows, columns]));
+        // Each call finds in its memory what the one before left there.
+        for shifts in [&[60, 64, 96, 130][..], &[0, 1, 7, 8, 23, 33], &[-70, -3, -1, 1000, i32::MAX, i32::MIN + 2]] {
+            let shift = Vec::from_iter((0..shape.iter().product()).map(|_| dice.pick(shifts)));
+            let inputs = (q.clone(), k.clone(), v.clone(), Tensor::from_slice(shape, &shift).cast(dtype));
+            let expected = on_reference(|| jit(function).call(&inputs).unwrap());
+            assert_near(&compiled.call(&inputs).unwrap(), &expected, &format!("seed {seed}, shifted by {shift:?}"));
+            bounded += usize::from(compiled.describe(&inputs, Stage::Assignments).unwrap().contains("only if"));
+            count += 1;
+        }
+    }
+    assert!(2 * bounded > count, "only {bounded} of {count} were bounded");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn plain_softmax_never_touches_what_lies_past_its_position() {
+    for (queries, capacity) in [(1, 512), (20, 512), (2, 20_000)] {
+        let function = |inputs: &Inputs| {
+            let (q, k, v, _) = inputs;
+            mask(0, 0, inputs).select(q.matmul(&k.t()), f32::NEG_INFINITY).softmax(-1).matmul(v)
+        };
+        let [q, k, v] =
+            [(0, queries), (1, 50 + queries), (2, 50 + queries)].map(|(seed, rows)| normal(seed, &[rows, 16]));
+        let expected =
+            on_reference(|| jit(function).call(&(q.clone(), k.clone(), v.clone(), Tensor::scalar(50))).unwrap());
+        let unwritten = Tensor::full([capacity - 50 - queries, 16], f32::NAN);
+        let [k, v] = [k, v].map(|x| Tensor::concatenate([&x, &unwritten], 0));
+        let (inputs, compiled) = ((q, k, v, Tensor::scalar(50)), jit(function));
+        assert_near(&compiled.call(&inputs).unwrap(), &expected, &format!("{queries} queries"));
+        let assignments = compiled.describe(&inputs, Stage::Assignments).unwrap();
+        let mut nests = assignments.lines().filter(|line| line.contains(&format!("< {capacity}")));
+        assert!(nests.all(|nest| nest.contains("only if")), "{assignments}");
+    }
+}

@@ -1,0 +1,28 @@
+//! Attention: its options, its cache, and the run-time masks that bound its loops.
+
+mod bounds;
+mod cache;
+mod long;
+mod options;
+
+use einloom::prelude::*;
+
+use crate::checks::elements;
+
+fn normal(seed: u64, shape: &[usize]) -> Tensor {
+    Key::new(seed).normal([shape.iter().product()], DType::F32).contiguous().unwrap().reshape(shape)
+}
+
+/// Asserts that two trees agree to within roundings of their largest finite elements, and have the same NaNs.
+#[track_caller]
+fn assert_near<T: Tree>(found: &T, expected: &T, context: &str) {
+    for (leaf, (found, expected)) in found.leaves().into_iter().zip(expected.leaves()).enumerate() {
+        assert_eq!(found.ty(), expected.ty(), "{context}, leaf {leaf}");
+        let (found, expected) = (elements(found), elements(expected));
+        let scale = expected.iter().filter(|value| value.is_finite()).fold(1.0, |scale, value| value.abs().max(scale));
+        for (at, (a, b)) in found.into_iter().zip(expected).enumerate() {
+            let near = a == b || (a - b).abs() <= 1e-5 * scale || a.is_nan() && b.is_nan();
+            assert!(near, "{context}, leaf {leaf}: {a}, not {b}, at {at}");
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Moves the computing of run-time bounds as early as it can go, so that what is written before a mask, as the scores
+//! and the keys of attention often are, can skip by it too.
+
+use crate::assignment::Mask;
+use crate::routine::{Effects, writer_counts};
+use crate::{Assignment, Node, Routine, Statement};
+
+pub(super) fn bounds_first(routine: &mut Routine) {
+    let writers = writer_counts(&routine.arrays, &routine.statements);
+    let (mut urgent, mut moves) = (routine.arrays.table(false), vec![false; routine.statements.len()]);
+    for (statement, moves) in routine.statements.iter().zip(&mut moves).rev() {
+        let Statement::Compute(assignment) = statement else { continue };
+        *moves = is_integer_arithmetic(assignment)
+            && assignment.targets().all(|target| urgent[target.array] && writers[target.array] == 1);
+        for (node, _) in &assignment.nodes {
+            match node {
+                Node::Load(access) => urgent[access.array] |= *moves,
+                Node::Holds(test) => {
+                    let bound = Mask::of(test, assignment).and_then(|mask| mask.bound);
+                    bound.inspect(|bound| urgent[bound.cell.array] = true);
+                }
+                _ => {}
+            }
+        }
+    }
+    // A statement that moves takes the rank of the last that it waits for, and the sort is stable.
+    let (mut ready, mut ranked) = (routine.arrays.table(0), Vec::with_capacity(moves.len()));
+    for ((statement, moves), own) in routine.statements.drain(..).zip(moves).zip(1..) {
+        let rank: usize =
+            if moves { statement.reads().into_iter().map(|array| ready[array]).fold(0, Ord::max) } else { own };
+        statement.writes().into_iter().for_each(|array| ready[array] = rank);
+        ranked.push((rank, statement));
+    }
+    ranked.sort_by_key(|&(rank, _)| rank);
+    routine.statements.extend(ranked.into_iter().map(|(_, statement)| statement));
+}
+
+fn is_integer_arithmetic(assignment: &Assignment) -> bool {
+    assignment.accumulators.is_empty() && assignment.nodes.iter().all(|(_, dtype)| !dtype.is_float())
+}
