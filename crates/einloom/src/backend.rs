@@ -72,13 +72,14 @@ impl Target {
         }
     }
 
-    pub(crate) fn compile(self, program: &Program, aliases: &[Alias]) -> Result<Executable> {
+    /// `fixed` will be the last arguments of every call.
+    pub(crate) fn compile(self, program: &Program, aliases: &[Alias], fixed: &[Array]) -> Result<Executable> {
         COMPILATIONS.set(COMPILATIONS.get() + 1);
-        Executable::tuned(program, aliases, self.backend(), &tuning::current(self)?).map_err(Error::execution)
+        Executable::tuned(program, aliases, fixed, self.backend(), &tuning::current(self)?).map_err(Error::execution)
     }
 
-    pub(crate) fn describe(self, program: &Program, aliases: &[Alias], stage: Stage) -> Result<String> {
-        einloom_runtime::describe(program, aliases, self.backend(), &tuning::current(self)?, stage)
+    pub(crate) fn describe(self, program: &Program, aliases: &[Alias], fixed: usize, stage: Stage) -> Result<String> {
+        einloom_runtime::describe(program, aliases, fixed, self.backend(), &tuning::current(self)?, stage)
             .map_err(Error::execution)
     }
 }

@@ -37,6 +37,8 @@ pub(crate) struct Declaration {
     pub order: Axes,
     /// Whether lowering chose to store this temporary, and in row-major order.
     pub pinned: bool,
+    /// Whether it follows from inputs that never change, so that work on it alone is done only once.
+    pub fixed: bool,
     /// For profiles: the op that defined it, and that op's operands.
     pub lineage: (Cow<'static, str>, Vec<ArrayId>),
 }
@@ -64,7 +66,7 @@ impl Arrays {
     /// Declares a row-major array.
     pub fn declare(&mut self, ty: ArrayType, origin: Origin) -> ArrayId {
         let order = (0..ty.shape.rank()).collect();
-        self.0.push(Declaration { ty, origin, order, pinned: false, lineage: Default::default() });
+        self.0.push(Declaration { ty, origin, order, pinned: false, fixed: false, lineage: Default::default() });
         ArrayId(self.0.len() - 1)
     }
 

@@ -2,7 +2,7 @@
 
 use einloom_core::{Array, ArrayType, DType};
 use einloom_graph::{Instruction, Op, Program, check_arguments, interpret};
-use einloom_loops::{Alias, Work};
+use einloom_loops::{Alias, Location, Plan, Work};
 
 use crate::executor::Executor;
 use crate::pipeline::{check_aliases, plan};
@@ -28,29 +28,33 @@ impl Executable {
         aliases: &[Alias],
         backend: Option<&dyn Backend>,
     ) -> Result<Executable, RuntimeError> {
-        Executable::build(program, aliases, backend, None)
+        Executable::build(program, aliases, &[], backend, None)
     }
 
-    /// As [`new`](Self::new), with the schedules that `tuning` leads to.
+    /// As [`new`](Self::new), with the schedules that `tuning` leads to. Every call must pass `fixed` as its last
+    /// arguments, since what follows from them alone is computed now.
     pub fn tuned(
         program: &Program,
         aliases: &[Alias],
+        fixed: &[Array],
         backend: Option<&dyn Backend>,
         tuning: &Tuning<'_>,
     ) -> Result<Executable, RuntimeError> {
-        Executable::build(program, aliases, backend, Some(tuning))
+        Executable::build(program, aliases, fixed, backend, Some(tuning))
     }
 
     fn build(
         program: &Program,
         aliases: &[Alias],
+        fixed: &[Array],
         backend: Option<&dyn Backend>,
         tuning: Option<&Tuning<'_>>,
     ) -> Result<Executable, RuntimeError> {
         check_aliases(program, aliases)?;
         let engine = match backend {
             Some(backend) => {
-                let plan = plan(program, aliases, backend, tuning)?;
+                let mut plan = plan(program, aliases, fixed.len(), backend, tuning)?;
+                run_prelude(&mut plan, program.inputs().len(), fixed, backend)?;
                 Engine::Compiled(Executor::new(plan, program.output_types().cloned(), backend)?)
             }
             None => Engine::Reference(program.clone()),
@@ -107,6 +111,21 @@ impl Executable {
             Engine::Compiled(executor) => executor.footprint(),
         }
     }
+}
+
+/// Makes constants of the inputs that a plan has besides the `passed` ones.
+fn run_prelude(plan: &mut Plan, passed: usize, fixed: &[Array], backend: &dyn Backend) -> Result<(), RuntimeError> {
+    let Some(prelude) = plan.prelude.take() else { return Ok(()) };
+    let outputs = prelude.output_types();
+    let results = Executor::new(*prelude, outputs, backend)?.run(&mut fixed.to_vec(), 1, &[])?;
+    for (_, location) in &mut plan.arrays {
+        if let Location::Input(position) = *location
+            && position >= passed
+        {
+            *location = Location::Constant(results[position - passed].clone());
+        }
+    }
+    Ok(())
 }
 
 fn footprint(program: &Program) -> usize {

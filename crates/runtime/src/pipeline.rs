@@ -20,10 +20,11 @@ pub enum Stage {
     Asm,
 }
 
-/// One stage of a program, for people to read.
+/// One stage of a program whose last `fixed` inputs never change, for people to read.
 pub fn describe(
     program: &Program,
     aliases: &[Alias],
+    fixed: usize,
     backend: Option<&dyn Backend>,
     tuning: &Tuning<'_>,
     stage: Stage,
@@ -31,10 +32,10 @@ pub fn describe(
     check_aliases(program, aliases)?;
     Ok(match (stage, backend) {
         (Stage::Graph, _) => rewrite::simplify(program).to_string(),
-        (Stage::Assignments, _) => routine(program, aliases)?.to_string(),
-        (Stage::Loops, Some(backend)) => plan(program, aliases, backend, Some(tuning))?.to_string(),
+        (Stage::Assignments, _) => routine(program, aliases, fixed)?.to_string(),
+        (Stage::Loops, Some(backend)) => plan(program, aliases, fixed, backend, Some(tuning))?.to_string(),
         (Stage::Asm, Some(backend)) => {
-            let plan = plan(program, aliases, backend, Some(tuning))?;
+            let plan = plan(program, aliases, fixed, backend, Some(tuning))?;
             let listings = plan.launches().into_iter().map(|launch| backend.disassemble(&launch.kernel));
             listings.enumerate().map(|(position, listing)| format!("kernel {position}:\n{listing}\n")).collect()
         }
@@ -57,18 +58,19 @@ pub(crate) fn check_aliases(program: &Program, aliases: &[Alias]) -> Result<(), 
 pub(crate) fn plan(
     program: &Program,
     aliases: &[Alias],
+    fixed: usize,
     backend: &dyn Backend,
     tuning: Option<&Tuning<'_>>,
 ) -> Result<Plan, RuntimeError> {
     let tuner = tuning.map(Tuner::new);
     let chooser = |offer: &mut Offer<'_>| tuner.as_ref().map_or(0, |tuner| tuner.choose(offer, backend));
-    Ok(Plan::new(routine(program, aliases)?, &backend.target(), &chooser))
+    Ok(Plan::new(routine(program, aliases, fixed)?, &backend.target(), &chooser))
 }
 
-fn routine(program: &Program, aliases: &[Alias]) -> Result<Routine, RuntimeError> {
+fn routine(program: &Program, aliases: &[Alias], fixed: usize) -> Result<Routine, RuntimeError> {
     let program = rewrite::scan_to_while(&rewrite::simplify(program));
     let program = rewrite::simplify(&rewrite::split_complex(&rewrite::sorts_to_rankings(&program)));
-    let routine = einloom_loops::inline(einloom_loops::lower(&program, aliases)?);
+    let routine = einloom_loops::inline(einloom_loops::lower(&program, aliases, fixed)?);
     if cfg!(debug_assertions) {
         routine.verify().unwrap_or_else(|fault| panic!("{fault}"));
     }

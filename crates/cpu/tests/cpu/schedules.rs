@@ -10,7 +10,7 @@ fn compare_candidates(case: &Case, backend: &dyn Backend, seed: u64) -> usize {
     let tuning = |forced| Tuning { forced, memory, cache_dir: None, tune: true, isa: "avx2".into(), threads: 2 };
     let loops = |forced| describe(program, &[], Some(backend), &tuning(Some(forced)), Stage::Loops).unwrap();
     let run = |forced, threads| {
-        let executable = Executable::tuned(program, &[], Some(backend), &tuning(forced)).unwrap();
+        let executable = Executable::tuned(program, &[], &[], Some(backend), &tuning(forced)).unwrap();
         executable.run(&mut case.arguments.clone(), threads).unwrap()
     };
     let others = (1..).take_while(|&position| loops(position) != loops(position - 1)).count();

@@ -24,7 +24,7 @@ pub enum Outcome {
 pub fn check(path: impl AsRef<Path>) -> Result<Vec<Outcome>> {
     let (source, target) = (super::read(path.as_ref())?, Target::current()?);
     let outcomes = einloom_stablehlo::check(&path.as_ref().to_string_lossy(), &source, &mut |program, arguments| {
-        let executable = target.compile(program, &[]);
+        let executable = target.compile(program, &[], &[]);
         executable.and_then(|code| backend::run(&code, &mut arguments.to_vec())).map_err(|cause| cause.to_string())
     });
     let public = |outcome| match outcome {

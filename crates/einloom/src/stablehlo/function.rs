@@ -96,7 +96,7 @@ impl Function {
 
     /// The text of the program at one stage of compiling.
     pub fn describe(&self, stage: Stage) -> Result<String> {
-        Target::current()?.describe(&self.program, &self.aliases, stage)
+        Target::current()?.describe(&self.program, &self.aliases, 0, stage)
     }
 
     /// The function as StableHLO text again, with its calls inlined and its tuples flattened.
@@ -118,7 +118,7 @@ impl Function {
     }
 
     pub(super) fn compile(&self, target: Target) -> Result<Executable> {
-        target.compile(&self.program, &self.aliases)
+        target.compile(&self.program, &self.aliases, &[])
     }
 
     fn executable(&self) -> Result<Arc<Executable>> {

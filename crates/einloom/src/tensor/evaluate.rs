@@ -64,7 +64,7 @@ fn compiled(recipe: Recipe) -> Result<Arc<Executable>> {
         return Ok(executable);
     }
     let program = key.1.program();
-    let executable = Arc::new(key.0.compile(&program, &[])?);
+    let executable = Arc::new(key.0.compile(&program, &[], &[])?);
     let cost = backend::cost(&program, &executable);
     PROGRAMS.insert(key, executable.clone(), cost);
     Ok(executable)

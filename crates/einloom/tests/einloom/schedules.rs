@@ -302,3 +302,27 @@ fn a_scan_of_small_steps_is_one_kernel() {
         assert!(orbit.loops.contains("repeated while"), "{}", orbit.loops);
     }
 }
+
+#[test]
+fn work_on_captured_tensors_alone_is_done_once() {
+    let (filters, variances, matrix) = (normal(1, [40, 24, 3, 3]), normal(2, [40, 1, 1]), normal(3, [37, 40]));
+    let network = |x: &Tensor, [filters, variances, matrix]: [&Tensor; 3]| {
+        let features = x.conv(filters, &ConvOptions::new().padding(1)) * (variances.abs() + 1.0).rsqrt();
+        features.relu().moveaxis(1, -1).matmul(&matrix.t())
+    };
+    let x = normal(0, [1, 24, 15, 17]);
+    let captured = checked(x.clone(), |x| network(x, [&filters, &variances, &matrix]));
+    let (each_call, once) = captured.loops.split_once("once beforehand").expect("there is a prelude");
+    assert!(once.contains("sqrt") && !each_call.contains("sqrt"), "{}", captured.loops);
+    let passed = compiled(&(x, filters, variances, matrix), |(x, f, v, m)| network(x, [f, v, m]));
+    assert!(!passed.loops.contains("beforehand"));
+}
+
+#[test]
+fn a_result_that_follows_from_captured_tensors_alone_is_the_caller_s_own() {
+    let weights = normal(0, [9, 7]);
+    let function = jit(|x: &Tensor| (weights.exp(), weights.exp().sum(0) + x));
+    let (mut first, _) = function.call(&normal(1, [7])).unwrap();
+    first.set(&[0, 0], -1f32).unwrap();
+    assert_eq!(elements(&function.call(&normal(1, [7])).unwrap().0), elements(&weights.exp()));
+}

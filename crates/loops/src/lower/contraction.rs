@@ -35,7 +35,7 @@ impl Lowering {
         groups: usize,
         result: ArrayId,
     ) {
-        if let Some(winograd) = Winograd::of(self.ty(filter), self.ty(result), window, groups) {
+        if let Some(winograd) = Winograd::of(&self.routine.arrays[filter], self.ty(result), window, groups) {
             return self.winograd(winograd, [image, filter], window, result);
         }
         let (shape, source) = (self.ty(result).shape.clone(), self.ty(image).shape.clone());

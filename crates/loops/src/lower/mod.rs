@@ -27,16 +27,18 @@ const FORMULA_NODES: usize = 3;
 #[error("{0} would take more than 2^63 steps")]
 pub struct TooMuchWork(String);
 
-/// Lowers a program that has no scan, and complex numbers only in bitcasts and opaque routines.
-pub fn lower(program: &Program, aliases: &[Alias]) -> Result<Routine, TooMuchWork> {
-    lower_to(program, program.outputs(), aliases)
+/// Lowers a program that has no scan, and complex numbers only in bitcasts and opaque routines. Its last `fixed` inputs
+/// are the same on every call.
+pub fn lower(program: &Program, aliases: &[Alias], fixed: usize) -> Result<Routine, TooMuchWork> {
+    lower_to(program, program.outputs(), aliases, fixed)
 }
 
-fn lower_to(program: &Program, outputs: &[ValueId], aliases: &[Alias]) -> Result<Routine, TooMuchWork> {
+fn lower_to(program: &Program, outputs: &[ValueId], aliases: &[Alias], fixed: usize) -> Result<Routine, TooMuchWork> {
     let mut lowering = Lowering::default();
     let mut arrays = FxHashMap::default();
-    for &input in program.inputs() {
+    for (position, &input) in program.inputs().iter().enumerate() {
         let array = lowering.routine.arrays.declare(program.ty(input).clone(), Origin::Interface);
+        lowering.routine.arrays[array].fixed = position + fixed >= program.inputs().len();
         lowering.routine.inputs.push(array);
         arrays.insert(input, array);
     }
@@ -44,8 +46,10 @@ fn lower_to(program: &Program, outputs: &[ValueId], aliases: &[Alias]) -> Result
         let operands: Vec<ArrayId> = operands.iter().map(|operand| arrays[operand]).collect();
         let mut targets: Vec<ArrayId> =
             results.iter().map(|&value| lowering.temporary(program.ty(value).clone())).collect();
+        let fixed = fixed > 0 && operands.iter().all(|&operand| lowering.routine.arrays[operand].fixed);
         for &target in &targets {
-            lowering.routine.arrays[target].lineage = (op.name().to_owned().into(), operands.clone());
+            let declaration = &mut lowering.routine.arrays[target];
+            (declaration.lineage, declaration.fixed) = ((op.name().to_owned().into(), operands.clone()), fixed);
         }
         if targets.iter().any(|&target| lowering.routine.arrays[target].len() > 0) {
             lowering.primitive(op, &operands, &mut targets)?;

@@ -9,6 +9,7 @@ use einloom_core::{ArrayType, Scalar, Shape};
 use einloom_graph::{Binary, WindowAxis};
 
 use super::Lowering;
+use crate::arrays::Declaration;
 use crate::assignment::Composer;
 use crate::{Access, ArrayId, Index, LoopKind, NodeId};
 
@@ -28,6 +29,8 @@ const OUTPUT_FORMS: Forms = [&[1., 0.], &[1., 1.], &[1., -1.], &[0., 1.]];
 const TILED_POINT: f64 = 8.0;
 /// The same for the taps, which lie apart and are too many to stay in cache.
 const TAP_POINT: f64 = 48.0;
+/// What is left of that if they are transformed only once: there are more of them to read.
+const FIXED_TAP_POINT: f64 = 6.0;
 
 /// Which side of a convolution has three cells along each axis.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +48,8 @@ pub(super) struct Winograd {
 }
 
 impl Winograd {
-    pub fn of(filter: &ArrayType, result: &ArrayType, window: &[WindowAxis], groups: usize) -> Option<Winograd> {
+    pub fn of(filter: &Declaration, result: &ArrayType, window: &[WindowAxis], groups: usize) -> Option<Winograd> {
+        let (filter, tap_point) = (&filter.ty, if filter.fixed { FIXED_TAP_POINT } else { TAP_POINT });
         let dense = window.iter().all(|axis| (axis.stride, axis.dilation, axis.base_dilation) == (1, 1, 1));
         if !(dense && groups == 1 && result.dtype.is_float()) {
             return None;
@@ -60,7 +64,7 @@ impl Winograd {
 
         let count = |extents: &[usize]| extents.iter().map(|&extent| extent as f64).product::<f64>();
         let (inputs, outputs, all_tiles) = (inputs as f64, result.shape[1] as f64, images as f64 * count(&tiles));
-        let per_point = (all_tiles + TAP_POINT) * inputs * outputs + TILED_POINT * all_tiles * (inputs + outputs);
+        let per_point = (all_tiles + tap_point) * inputs * outputs + TILED_POINT * all_tiles * (inputs + outputs);
         let direct = count(&result.shape) * count(&filter.shape[1..]);
         (per_point * (POINTS as f64).powi(window.len() as i32) < 0.9 * direct).then_some(Winograd { short, tiles })
     }
@@ -85,7 +89,7 @@ impl Lowering {
         let image = self.at_points(image, image_channels, IMAGE_FORMS, &tiles, &padding);
 
         let (shape, from) = (self.ty(result).shape.clone(), self.ty(filter).shape.clone());
-        let products = self.stage(filter, [&[from[0], shape[0]], &result_tiles[..], &[shape[1]]].concat());
+        let products = self.stage(result, [&[from[0], shape[0]], &result_tiles[..], &[shape[1]]].concat());
         let mut composer = Composer::default();
         let cell = composer.counters(&self.ty(products).shape, LoopKind::Independent);
         let summed = composer.counters(&from[1..from.rank() - 1], LoopKind::Reduction);
@@ -174,8 +178,9 @@ impl Lowering {
     /// An array between two stages, in the dtype in which `like` is summed.
     fn stage(&mut self, like: ArrayId, shape: impl Into<Shape>) -> ArrayId {
         let array = self.temporary(ArrayType::new(self.ty(like).dtype.accumulator(), shape.into()));
-        self.routine.arrays[array].pinned = true;
-        self.routine.arrays[array].lineage.0 = "winograd".into();
+        let arrays = &mut self.routine.arrays;
+        (arrays[array].pinned, arrays[array].fixed) = (true, arrays[like].fixed);
+        arrays[array].lineage.0 = "winograd".into();
         array
     }
 }

@@ -5,6 +5,7 @@ mod buffers;
 mod offer;
 mod small_loops;
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use einloom_core::{Array, ArrayType};
@@ -15,7 +16,7 @@ pub use self::offer::{Chooser, Offer};
 use self::small_loops::close_small_loop;
 use crate::fusion::group::group;
 use crate::routine::{indented, writer_counts};
-use crate::schedule::schedule;
+use crate::schedule::{prelude, schedule};
 use crate::{Alias, ArrayId, Launch, Routine, Statement, Target};
 
 type Step = Statement<Launch, Plan>;
@@ -46,12 +47,17 @@ pub struct Plan {
     pub in_place: Vec<Alias>,
     /// The aliased outputs that need a buffer of their own after all, since their inputs are read too late.
     pub displaced: Vec<Alias>,
+    /// What is computed once from the fixed inputs. Its outputs are this plan's last inputs.
+    pub prelude: Option<Box<Plan>>,
 }
 
 impl Plan {
     /// Schedules the assignments of `routine`, groups them into kernels, and assigns buffers.
     pub fn new(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
-        Plan::of_scheduled(schedule(routine, target), target, chooser)
+        let mut routine = schedule(routine, target);
+        // What runs once is not worth tuning.
+        let prelude = prelude(&mut routine).map(|prelude| Box::new(Plan::of_scheduled(prelude, target, &|_| 0)));
+        Plan { prelude, ..Plan::of_scheduled(routine, target, chooser) }
     }
 
     fn of_scheduled(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
@@ -98,7 +104,16 @@ impl Plan {
             .copied()
             .filter(|alias| buffers.owner(inputs[alias.input]) == buffers.owner(outputs[alias.output]))
             .collect();
-        Plan { steps: join_small_kernels(steps), arrays, arena_bytes, in_place, displaced }
+        Plan { steps: join_small_kernels(steps), arrays, arena_bytes, in_place, displaced, prelude: None }
+    }
+
+    /// The types of the outputs, if none is computed in place.
+    pub fn output_types(&self) -> Vec<ArrayType> {
+        let outputs = self.arrays.iter().filter_map(|(ty, location)| match location {
+            Location::Output(position) => Some((position, ty.clone())),
+            _ => None,
+        });
+        BTreeMap::from_iter(outputs).into_values().collect()
     }
 
     /// Every launch, in plans inside this one too.
@@ -128,6 +143,10 @@ fn join_small_kernels(steps: Vec<Step>) -> Vec<Step> {
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "plan, with an arena of {} bytes", self.arena_bytes)?;
-        self.steps.iter().try_for_each(|step| indented(f, step))
+        self.steps.iter().try_for_each(|step| indented(f, step))?;
+        self.prelude.iter().try_for_each(|prelude| {
+            let bytes: usize = prelude.output_types().iter().map(ArrayType::bytes).sum();
+            write!(f, "once beforehand, into {bytes} bytes: {prelude}")
+        })
     }
 }

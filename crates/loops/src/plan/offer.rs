@@ -88,6 +88,7 @@ impl Offer<'_> {
             arena_bytes: 0,
             in_place: Vec::new(),
             displaced: Vec::new(),
+            prelude: None,
         }
     }
 

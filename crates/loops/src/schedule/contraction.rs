@@ -19,6 +19,8 @@ const ISSUE_WIDTH: f64 = 4.5;
 const PACKING: f64 = 3.0;
 /// Cycles for each element that the epilogue loads or stores on its own, each in a different line.
 const STRIDED: f64 = 4.0;
+/// Cycles that each multiply-add loses if its broadcast value is alone in its line.
+const MISS: f64 = 0.5;
 /// Cycles for each result that breaks the order of the axes, which later ops may have to pay for.
 const REORDERING: f64 = 0.05;
 /// Rows that lie further apart than this are not prefetched well, and crowd into few sets of the cache.
@@ -117,6 +119,7 @@ impl Scheduler<'_> {
                 for (rows, registers) in
                     contraction.sides[1 - side].iter().rev().flat_map(|rows| [2, 3, 4, 1].map(|n| (rows, n)))
                 {
+                    let traffic = traffic + self.misses(assignment, &contraction, 1 - side, rows);
                     // Besides the accumulators: a row of vectors, and one broadcast value.
                     let tallest = ((self.target.registers - registers - 1) / registers).min(assignment.extent(rows));
                     for tile in (1..=tallest).rev().map(|height| Tile { rows, height, columns, registers }) {
@@ -150,11 +153,23 @@ impl Scheduler<'_> {
         cycles * assignment.points(assignment.all_loops() - tile.rows.into() - tile.columns.into()) as f64
     }
 
+    /// The cycles spent waiting for the broadcast factor, if it stays where it is and each load is from another line.
+    fn misses(&self, assignment: &Assignment, contraction: &Contraction, side: usize, rows: LoopId) -> f64 {
+        let access = contraction.loads(assignment)[side];
+        let apart = self.arrays.stride(access, rows).unsigned_abs() * self.arrays[access.array].ty.dtype.size() as u64;
+        let sparse = apart.min(self.reduction_step(assignment, contraction, side)) >= LINE_BYTES;
+        let loads = assignment.points(assignment.all_loops()) as f64 / self.target.lanes(assignment) as f64;
+        if sparse && !self.is_scattered(assignment, contraction, side) { MISS * loads } else { 0.0 }
+    }
+
     /// The cycles spent on packing and in the epilogue, if `columns` is the vector.
     fn traffic(&self, assignment: &Assignment, contraction: &Contraction, side: usize, columns: LoopId) -> f64 {
         let (lanes, factors) = (self.target.lanes(assignment) as f64, contraction.loads(assignment));
         let gathering = self.load_cost(assignment, factors[side], columns);
-        let moving = |side: usize, cost: f64| assignment.points(factors[side].loops()) as f64 / lanes * cost;
+        let moving = |side: usize, cost: f64| match self.arrays[factors[side].array].fixed {
+            true => 0.0,
+            false => assignment.points(factors[side].loops()) as f64 / lanes * cost,
+        };
         let scattered =
             |side: usize| if self.is_scattered(assignment, contraction, side) { PACKING + 1.0 } else { 0.0 };
         let packing = moving(side, if gathering > 1.0 { PACKING + gathering } else { scattered(side) });
@@ -195,7 +210,8 @@ impl Scheduler<'_> {
             && self.arrays.stride(contraction.loads(assignment)[side], along) != 1;
         let converts = !matches!(assignment.node(contraction.factors[side]), Node::Load(_));
         let reused = assignment.points(contraction.sides[1 - side]) > PACKED_REUSE;
-        strided || reused && (converts || self.is_scattered(assignment, contraction, side))
+        let fixed = self.arrays[contraction.loads(assignment)[side].array].fixed;
+        strided || reused && converts || (reused || fixed) && self.is_scattered(assignment, contraction, side)
     }
 
     /// How many terms a tile should sum at a stretch, for the lines that it touches to stay in cache for the next.

@@ -9,6 +9,7 @@ mod reduction;
 mod vector;
 
 pub(crate) use contraction::Contraction;
+pub(crate) use hoist::prelude;
 
 use crate::arrays::{Arrays, Origin, Table};
 use crate::routine::writer_counts;
@@ -28,7 +29,7 @@ pub(crate) fn schedule(mut routine: Routine, target: &Target) -> Routine {
                 None
             }
             Statement::While { condition, mut body, mut operands, carried, verdict } => {
-                scheduler.scheduled.extend(hoist::hoist(&mut body, &mut operands, scheduler.arrays));
+                scheduler.scheduled.extend(hoist::out_of_loop(&mut body, &mut operands, scheduler.arrays));
                 Some(Statement::While { condition, body, operands, carried, verdict })
             }
             other => Some(other),

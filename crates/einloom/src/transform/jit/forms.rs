@@ -14,7 +14,7 @@ use crate::tree::{Outline, Structure, refill};
 use crate::{Error, ErrorKind, Result, Tensor, Tree};
 
 /// The memory that the compiled forms of one function may keep.
-const CACHE_BYTES: usize = 256 << 20;
+const CACHE_BYTES: usize = 1 << 30;
 /// The most differences that a message lists.
 const LISTED: usize = 4;
 
