@@ -10,7 +10,7 @@ use super::{ARGUMENTS, Emitter, SCRATCH, Source, entry, parameter};
 use crate::elementwise::{from_memory, lane_type, to_memory};
 use crate::vector::{Address, Cells, Op, Type, Value};
 
-const LINE_BYTES: i64 = 64;
+pub(super) const LINE_BYTES: i64 = 64;
 
 impl<'b> Emitter<'b> {
     pub(super) fn load(&self, access: &'b Access, node: NodeId) -> Value<'b> {
@@ -128,7 +128,7 @@ impl<'b> Emitter<'b> {
         (fits && guards.all(holds_throughout)).then_some(column as usize)
     }
 
-    fn pointer(&self, access: &Access, position: &Index, size: usize, lane: usize) -> (Value<'b>, i64) {
+    pub(super) fn pointer(&self, access: &Access, position: &Index, size: usize, lane: usize) -> (Value<'b>, i64) {
         let (base, offset) = match self.places[access.array.0] {
             Place::Argument(argument) | Place::Temporary(argument) => (entry(self.builder, ARGUMENTS, argument), 0),
             Place::Scratch(offset) => (parameter(self.builder, SCRATCH), offset as i64),

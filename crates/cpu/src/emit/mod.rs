@@ -7,6 +7,7 @@ mod bounds;
 mod indices;
 mod loops;
 mod memory;
+mod operands;
 mod streams;
 mod tile;
 
@@ -14,6 +15,7 @@ use std::ops::RangeInclusive;
 
 use einloom_loops::{Assignment, Index, Kernel, LoopId, LoopSet, Node, NodeId, Place, Role, Target};
 
+use self::operands::{Lead, leads};
 use self::streams::{Stream, upcoming};
 use crate::vector::{Builder, Counter, Function, Op, Type, Value, Variable};
 
@@ -45,6 +47,7 @@ fn emit_nests(builder: &Builder, kernel: &Kernel, target: &Target) {
             builder,
             places: &kernel.places,
             upcoming: upcoming(kernel, nest),
+            leads: leads(nest, &kernel.places, target),
             nest,
             vector,
             dependencies: nest.dependencies(),
@@ -95,6 +98,8 @@ struct Emitter<'b> {
     places: &'b [Place],
     /// What other nests will stream through memory, and this one asks for while it computes.
     upcoming: Vec<Stream<'b>>,
+    /// What this nest will read itself, and asks for while it reduces.
+    leads: Vec<Lead<'b>>,
     nest: &'b Assignment,
     vector: Option<LoopId>,
     dependencies: Vec<LoopSet>,

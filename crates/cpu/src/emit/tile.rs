@@ -45,6 +45,7 @@ impl<'b> Emitter<'b> {
             });
             let serial: Vec<_> = (reduced - self.tile_loops()).iter().collect();
             self.loops(&serial, &|this| {
+                this.prefetch_operands();
                 let unrolled = (this.tile_loops() & reduced) - across;
                 for point in this.register_counts(unrolled).indices() {
                     this.fix(unrolled, &point);

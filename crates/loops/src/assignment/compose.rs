@@ -184,6 +184,13 @@ impl Composer {
                 let (x, y) = self.as_indices(x, y)?;
                 self.as_position(if function == Binary::Add { x + y } else { x - y }, dtype)
             }
+            Node::Binary(Binary::Mul, x, y) => {
+                let (x, y) = self.as_indices(x, y)?;
+                let (index, factor) =
+                    if let Some(factor) = y.as_constant() { (x, factor) } else { (y, x.as_constant()?) };
+                // The product of two that fit in 32 bits cannot wrap as an index.
+                self.fits(&index, DType::I32).then(|| self.as_position(index * factor, dtype))?
+            }
             Node::Compare(comparison, x, y) => {
                 let (x, y) = self.as_indices(x, y)?;
                 let guard = match comparison {

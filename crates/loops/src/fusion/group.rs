@@ -146,7 +146,10 @@ impl Group {
         let before = std::mem::replace(&mut self.axes, axes);
         self.members.push(producer);
         let tiling = Tiling::choose(self, arrays, target);
-        if tiling.cycles < self.tiling.cycles + alone.tiling.cycles && !self.strands_factors(arrays) {
+        if tiling.cycles < self.tiling.cycles + alone.tiling.cycles
+            && !self.strands_factors(arrays)
+            && !self.strands_terms(arrays)
+        {
             self.tiling = tiling;
             return None;
         }
@@ -166,6 +169,19 @@ impl Group {
         assignment.extent(batch) >= SHORT_LOOP
             && self.axes.iter().all(|axis| axis.spans[latest].along != batch)
             && computed > 2 * assignment.points(assignment.all_loops() - contraction.reduced)
+    }
+
+    /// Whether the group cannot be cut at all, though a member folds, for several results, terms that others compute.
+    /// That member should share tiles with them instead, or all the terms have to come to one core.
+    fn strands_terms(&self, arrays: &Arrays) -> bool {
+        let written = |array: ArrayId| self.members.iter().any(|member| member.assignment.writes().contains(&array));
+        let gathers = |Member { assignment, .. }: &Member| {
+            let (all, reduced) = (assignment.all_loops(), assignment.loops_of(LoopKind::Reduction));
+            let mut terms = assignment.loads().filter(|(_, load)| load.loops() == all);
+            assignment.points(reduced).min(assignment.points(all - reduced)) > SHORT_LOOP
+                && terms.any(|(_, load)| arrays[load.array].origin == Origin::Temporary && !written(load.array))
+        };
+        self.axes.is_empty() && self.members.iter().any(gathers)
     }
 
     /// `axis` with a span for `producer` too, if one of its loops follows that axis.

@@ -3,6 +3,7 @@
 use einloom_core::DType;
 
 use super::{SHORT_LOOP, Scheduler};
+use crate::arrays::Origin;
 use crate::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Role};
 
 /// A load through an in-register transposition, against 1 for a contiguous one.
@@ -13,6 +14,12 @@ const LANE: f64 = 1.5;
 const ACROSS_LANES: f64 = 10.0;
 /// Independent operations that keep a core's pipelines full.
 const IN_FLIGHT: usize = 4;
+/// The longest reduction loop that is unrolled so that its steps share a load.
+const FIELDS: usize = 8;
+/// The most runs of a matrix that are read side by side, and how large it and they must be for that.
+const STREAMS: usize = 4;
+const STREAMED_BYTES: usize = 128 << 10;
+const RUN_BYTES: usize = 2 << 10;
 /// The size of loop body, in instructions, past which unrolling gains nothing.
 const UNROLLED_BODY: f64 = 192.0;
 
@@ -51,6 +58,15 @@ impl Scheduler<'_> {
             }
         }
         let Some(vector) = vector else { return };
+        // As when a word is loaded once, and each step takes another field of it.
+        if let Some(last) = reduced.iter().next_back().filter(|&id| id != vector && assignment.extent(id) <= FIELDS)
+            && assignment.loads().any(|(id, _)| {
+                let on = dependencies[id.0];
+                on.contains(vector) && on.meets(reduced) && !on.contains(last)
+            })
+        {
+            assignment.loops[last.0].role = Role::Unrolled(assignment.extent(last));
+        }
 
         let lanes = self.target.lanes(assignment);
         let across = assignment.loads().find_map(|(_, access)| self.transposing_loop(assignment, access, vector));
@@ -65,7 +81,36 @@ impl Scheduler<'_> {
         while registers > 1 && (registers * unrolled) as f64 * body > UNROLLED_BODY {
             registers /= 2;
         }
+        if unrolled == 1
+            && let Some(rows) = self.streamed_rows(assignment, vector)
+        {
+            registers =
+                if reduced.contains(vector) { 2 } else { registers.min(assignment.extent(vector).div_ceil(lanes)) };
+            let streams = ((self.target.registers * 3 / 4) / registers).min(STREAMS);
+            assignment.loops[rows.0].role = Role::Unrolled(streams.min(assignment.extent(rows)));
+        }
         assignment.loops[vector.0].role = Role::Vector(lanes * registers);
+    }
+
+    /// In a product of a large matrix and a vector, the loop from one run of the matrix to the next. Memory delivers
+    /// half as much again if it is asked for several runs at once.
+    fn streamed_rows(&self, assignment: &Assignment, vector: LoopId) -> Option<LoopId> {
+        let (all, reduced) = (assignment.all_loops(), assignment.loops_of(LoopKind::Reduction));
+        let rows = (assignment.loops_of(LoopKind::Independent) - vector.into()).iter().next_back()?;
+        let mut terms = assignment.loads().map(|(_, load)| load).filter(|load| load.loops().meets(reduced));
+        let (first, second, None) = (terms.next()?, terms.next()?, terms.next()) else { return None };
+        let is_matrix = |load: &Access| {
+            let array = &self.arrays[load.array];
+            let run = self.arrays.stride(load, rows).unsigned_abs() as usize * array.ty.dtype.size();
+            load.loops() == all
+                && array.origin != Origin::Temporary
+                && array.ty.bytes() >= STREAMED_BYTES
+                && run >= RUN_BYTES
+        };
+        let product = |matrix, factor: &Access| is_matrix(matrix) && !factor.loops().contains(rows);
+        let plain =
+            assignment.accumulators.len() == 1 && assignment.guards.is_empty() && assignment.shortcuts.is_empty();
+        (plain && (product(first, second) || product(second, first))).then_some(rows)
     }
 
     /// The instructions that the whole assignment takes with this vector loop, or with none.

@@ -1,0 +1,80 @@
+//! Fetches a reduction's operands from memory ahead of their use. Weights are read once, or a block at a time: left
+//! alone, a core would wait during its first sweep of each block, and leave memory idle during the others.
+
+use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Place, Role, Target};
+
+use super::Emitter;
+use super::memory::LINE_BYTES;
+
+/// An operand smaller than this has arrived before asking for it could help.
+const LARGE_BYTES: usize = 32 << 10;
+/// How far ahead of its only sweep an operand is asked for: a page, past whose end a processor does not look.
+const AHEAD_BYTES: i64 = 4096;
+/// A step that needs more lines than this is busy enough with loading them.
+const MAX_LINES: usize = 8;
+
+/// What to ask for in each step of a reduction.
+pub(super) struct Lead<'b> {
+    access: &'b Access,
+    /// The first line's place in the array, in bytes.
+    place: Index,
+    lines: usize,
+}
+
+/// The leads for the large arguments that `nest` reduces over.
+pub(super) fn leads<'b>(nest: &'b Assignment, places: &[Place], target: &Target) -> Vec<Lead<'b>> {
+    let reduced = nest.loops_of(LoopKind::Reduction);
+    let loads = nest.loads().map(|(node, access)| (access, nest.dtype(node).size()));
+    let large = loads.filter(|&(access, size)| {
+        let affine = access.indices[0].loaded().next().is_none();
+        let passed = matches!(places[access.array.0], Place::Argument(_));
+        affine
+            && passed
+            && access.loops().meets(reduced)
+            && nest.points(access.loops()).saturating_mul(size) >= LARGE_BYTES
+    });
+    large.filter_map(|(access, size)| lead(nest, access, size, target)).collect()
+}
+
+/// Goes through the next block at an even pace while the loops sweep this one, however many times they do.
+fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize, target: &Target) -> Option<Lead<'b>> {
+    let (position, varies) = (&access.indices[0], access.loops());
+    let serial = nest.loops_where(|each| matches!(each.role, Role::Grid | Role::Serial));
+    let from = |first: LoopId| nest.all_loops().iter().filter(|&id| id >= first).collect::<LoopSet>();
+    let bytes = |first: LoopId| nest.points(from(first) & varies).saturating_mul(size);
+    let is_dense = |first: LoopId| {
+        let mut steps =
+            Vec::from_iter((from(first) & varies).iter().map(|id| (position.coefficient(id), nest.extent(id))));
+        steps.sort_unstable();
+        steps.into_iter().try_fold(1, |run, (step, extent)| (step == run).then(|| run * extent as i64)).is_some()
+    };
+    let fits = |&first: &LoopId| bytes(first) <= target.l2_bytes / 2;
+
+    let innermost = serial.iter().next_back()?;
+    let sweeps = (serial - varies).iter().find(fits);
+    let first = serial.iter().rev().filter(|&id| id <= sweeps.unwrap_or(innermost)).find(|&id| is_dense(id));
+    let first = first.filter(fits)?;
+    let ahead = match sweeps {
+        Some(_) => position.coefficient((varies - from(first)).iter().next_back()?) * size as i64,
+        None if position.coefficient(innermost) == nest.points(varies - serial) as i64 => AHEAD_BYTES,
+        // A processor follows several runs at once well enough by itself.
+        None => return None,
+    };
+    let inside = from(first) & serial;
+    let pace = |id: LoopId| bytes(first).div_ceil(nest.points(inside - from(LoopId(id.0 + 1))));
+    let start = position.without(from(first)) * size as i64 + ahead;
+    let place = inside.iter().fold(start, |place, id| place + Index::from(id) * pace(id) as i64);
+    let lines = pace(innermost).div_ceil(LINE_BYTES as usize);
+    (lines <= MAX_LINES).then_some(Lead { access, place, lines })
+}
+
+impl Emitter<'_> {
+    pub(super) fn prefetch_operands(&self) {
+        for Lead { access, place, lines } in &self.leads {
+            let (pointer, displacement) = self.pointer(access, place, 1, 0);
+            for line in 0..*lines as i64 {
+                self.builder.prefetch(self.builder.address(pointer, displacement.wrapping_add(line * LINE_BYTES)));
+            }
+        }
+    }
+}
