@@ -1,14 +1,15 @@
 //! The fully connected layer.
 
-use super::check_bias;
 use super::init::default_weights;
+use super::matrix::Matrix;
+use super::{WeightFormat, check_bias};
 use crate::error::require;
-use crate::{Key, Tensor, Tree};
+use crate::{Key, Result, Tensor, Tree};
 
 /// `x @ weight.T + bias`, over the last axis.
 #[derive(Clone, Debug, Tree)]
 pub struct Linear {
-    weight: Tensor,
+    weight: Matrix,
     bias: Option<Tensor>,
 }
 
@@ -17,7 +18,7 @@ impl Linear {
     #[track_caller]
     pub fn new(key: &Key, inputs: usize, outputs: usize) -> Linear {
         let (weight, bias) = default_weights(key, &[outputs, inputs], outputs);
-        Linear { weight, bias: Some(bias) }
+        Linear::from_weights(weight, Some(bias))
     }
 
     /// A layer with a weight of `(outputs, inputs)`, and perhaps a bias of `(outputs)`.
@@ -25,7 +26,7 @@ impl Linear {
     pub fn from_weights(weight: Tensor, bias: Option<Tensor>) -> Linear {
         require!("Linear", weight.rank() == 2, "the weight must be (outputs, inputs), not {}", weight.shape());
         check_bias("Linear", bias.as_ref(), weight.size(0));
-        Linear { weight, bias }
+        Linear { weight: Matrix::Plain(weight), bias }
     }
 
     /// This layer without its bias.
@@ -33,9 +34,36 @@ impl Linear {
         Linear { bias: None, ..self }
     }
 
-    /// The weight, of `(outputs, inputs)`.
-    pub fn weight(&self) -> &Tensor {
-        &self.weight
+    /// This layer for inference: its weight is stored now, in `format`, in the order that products read it.
+    ///
+    /// The packed weight is not trained, but gradients still reach the input and the bias.
+    ///
+    /// ```
+    /// # use einloom::prelude::*;
+    /// use einloom::nn::WeightFormat;
+    ///
+    /// let (layer, x) = (Linear::new(&Key::new(0), 64, 10), Tensor::ones([64], DType::F32));
+    /// let small = layer.packed(WeightFormat::Int8)?;
+    /// assert!((small.forward(&x) - layer.forward(&x)).abs().max(..).item::<f32>()? < 0.01);
+    /// # Ok::<(), einloom::Error>(())
+    /// ```
+    pub fn packed(&self, format: WeightFormat) -> Result<Linear> {
+        Ok(Linear { weight: self.weight.packed(format)?, bias: self.bias.clone() })
+    }
+
+    /// The features that it takes.
+    pub fn inputs(&self) -> usize {
+        self.weight.shape()[1]
+    }
+
+    /// The features that it gives.
+    pub fn outputs(&self) -> usize {
+        self.weight.shape()[0]
+    }
+
+    /// The weight, of `(outputs, inputs)`. A packed one is widened to `f32`.
+    pub fn weight(&self) -> Tensor {
+        self.weight.to_plain()
     }
 
     /// The bias, of `(outputs)`.
@@ -46,10 +74,14 @@ impl Linear {
     /// From `(..., inputs)` to `(..., outputs)`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        let (shape, inputs) = (self.weight.shape(), self.weight.size(1));
-        let fits = x.shape().last() == Some(&inputs);
-        require!("Linear", fits, "a weight of {shape} takes {inputs} features on the last axis, not {}", x.shape());
-        let product = x.contract("Linear", &self.weight, 0, 1);
+        let [outputs, inputs] = self.weight.shape();
+        require!(
+            "Linear",
+            x.shape().last() == Some(&inputs),
+            "a weight of ({outputs}, {inputs}) takes {inputs} features on the last axis, not {}",
+            x.shape()
+        );
+        let product = self.weight.times("Linear", x);
         self.bias.iter().fold(product, |product, bias| product + bias)
     }
 }

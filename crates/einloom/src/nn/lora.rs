@@ -88,7 +88,7 @@ impl Lora {
 
 impl Adapter {
     fn update(&self, scale: f64) -> Tensor {
-        (self.up.weight() * scale).matmul(self.down.weight())
+        (self.up.weight() * scale).matmul(&self.down.weight())
     }
 }
 

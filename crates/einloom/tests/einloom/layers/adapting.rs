@@ -79,5 +79,5 @@ fn adapters_change_nothing_at_first_and_then_only_their_targets() {
 fn a_small_update_survives_merging_into_narrow_weights() {
     let model = Linear::from_weights(Tensor::ones([1, 1], DType::BF16), None);
     let lora = Lora::new(&Key::new(0), &model, &["weight"], 1, 1e-4).map(Tensor::ones_like);
-    assert_close(lora.merged(&model).weight(), &[1.0001]);
+    assert_close(&lora.merged(&model).weight(), &[1.0001]);
 }

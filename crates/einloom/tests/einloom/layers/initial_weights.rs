@@ -26,7 +26,7 @@ fn layers_start_as_pytorchs_do() {
     uniform(Conv::new(&key, 8, 32, [4, 4], grouped.clone()).leaves(), 64.);
     uniform(ConvTranspose::new(&key, 8, 32, [4, 4], grouped).leaves(), 256.);
     uniform(Recurrent::new(&key, Cell::Gru, 4, 16, RecurrentOptions::new()).leaves(), 16.);
-    assert_spread(Embedding::new(&key, 50, 20).weight(), 1., f64::INFINITY);
+    assert_spread(&Embedding::new(&key, 50, 20).weight(), 1., f64::INFINITY);
 }
 
 #[test]
@@ -60,5 +60,5 @@ fn a_model_is_redrawn_in_its_trained_matrices_alone() {
     let redrawn = Init::Normal(1.0).apply(&Key::new(0), &model);
     let kept = model.leaves().into_iter().zip(redrawn.leaves()).map(|(old, new)| elements(old) == elements(new));
     assert_eq!(Vec::from_iter(kept), [false, true, false, true, true, true]);
-    assert_ne!(elements(redrawn.0.weight()), elements(redrawn.1.weight()));
+    assert_ne!(elements(&redrawn.0.weight()), elements(&redrawn.1.weight()));
 }

@@ -6,4 +6,5 @@ mod fixture;
 mod initial_weights;
 mod misuse;
 mod modes;
+mod packing;
 mod pytorch;
