@@ -121,9 +121,9 @@ impl Array {
         self.is_contiguous() && self.layout.offset == 0 && self.ty.bytes() == self.storage.len()
     }
 
-    /// Whether no other array shares the storage.
+    /// Whether no other array shares the storage, and no lender keeps it from being written.
     pub fn is_unique(&self) -> bool {
-        Arc::strong_count(&self.storage) == 1
+        Arc::strong_count(&self.storage) == 1 && self.storage.is_writable()
     }
 
     /// The one value of all elements, where the layout or unallocated storage shows that there is only one.
@@ -187,6 +187,14 @@ impl Array {
             *self = self.dense_copy()?;
         }
         Ok(())
+    }
+
+    /// As [`make_unique`](Self::make_unique), but it copies whatever is lent.
+    pub fn make_owned(&mut self) -> Result<(), AllocationError> {
+        if self.storage.is_lent() {
+            *self = self.dense_copy()?;
+        }
+        self.make_unique()
     }
 
     /// The bytes of the elements for writing, in row-major order, after [`make_unique`](Self::make_unique).

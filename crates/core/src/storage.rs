@@ -1,10 +1,10 @@
 //! Aligned host memory that is allocated on first use.
 #![allow(unsafe_code)]
 
-use std::alloc;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::{alloc, fmt};
 
 use crate::{Element, ShapeError};
 
@@ -28,13 +28,38 @@ pub enum AllocationError {
     Shape(#[from] ShapeError),
 }
 
-/// A run of bytes. Unless it is adopted, it is aligned to a cache line, starts as zeros, and takes no memory until it
-/// is used.
+/// Bytes that another owner lends, such as a mapped file or an array of another library. It gives the same ones every
+/// time, and is dropped with the last tensor that views them.
+pub trait Memory: Send + Sync + 'static {
+    /// The bytes.
+    fn bytes(&self) -> &[u8];
+
+    /// The bytes, if they may be overwritten. Otherwise a write goes to a copy.
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+/// A run of bytes. Unless it is adopted or lent, it is aligned to a cache line, starts as zeros, and takes no memory
+/// until it is used.
 #[derive(Debug)]
 pub struct Storage {
     len: usize,
     block: OnceLock<Block>,
     recycles: bool,
+    /// What stands in for the block.
+    loan: Option<Loan>,
+}
+
+struct Loan {
+    memory: Box<dyn Memory>,
+    is_writable: bool,
+}
+
+impl fmt::Debug for Loan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loan").field("is_writable", &self.is_writable).finish_non_exhaustive()
+    }
 }
 
 impl Storage {
@@ -43,7 +68,7 @@ impl Storage {
 
     /// `len` zero bytes, not yet allocated.
     pub fn zeros(len: usize) -> Storage {
-        Storage { len, block: OnceLock::new(), recycles: false }
+        Storage { len, block: OnceLock::new(), recycles: false, loan: None }
     }
 
     /// `len` bytes that are about to be overwritten. Until then they may hold what other such storage did.
@@ -54,7 +79,7 @@ impl Storage {
             spare.iter().rposition(|block| block.len() == len).map(|position| spare.remove(position))
         };
         let block = recycles.then(reuse).flatten().map_or_else(|| Block::zeroed(len), Ok)?;
-        Ok(Storage { len, block: block.into(), recycles })
+        Ok(Storage { len, block: block.into(), recycles, loan: None })
     }
 
     /// The memory of `elements`, without a copy. It is aligned only as they are, which is all that kernels need.
@@ -65,7 +90,28 @@ impl Storage {
         let mut elements = ManuallyDrop::new(elements);
         let layout = alloc::Layout::array::<T>(elements.capacity()).expect("the vector was allocated with it");
         let base = NonNull::new(elements.as_mut_ptr().cast()).expect("a vector's pointer is never null");
-        Storage { len: size_of::<T>() * elements.len(), block: Block { base, layout, skip: 0 }.into(), recycles: false }
+        Storage {
+            len: size_of::<T>() * elements.len(),
+            block: Block { base, layout, skip: 0 }.into(),
+            recycles: false,
+            loan: None,
+        }
+    }
+
+    /// The bytes of `memory`, without a copy.
+    pub fn lent(mut memory: Box<dyn Memory>) -> Storage {
+        let (len, is_writable) = (memory.bytes().len(), memory.bytes_mut().is_some());
+        Storage { len, block: OnceLock::new(), recycles: false, loan: Some(Loan { memory, is_writable }) }
+    }
+
+    /// Whether another owner lends the bytes.
+    pub fn is_lent(&self) -> bool {
+        self.loan.is_some()
+    }
+
+    /// Whether the bytes may be overwritten, as they may unless their lender forbids it.
+    pub fn is_writable(&self) -> bool {
+        self.loan.as_ref().is_none_or(|loan| loan.is_writable)
     }
 
     /// The size in bytes.
@@ -80,13 +126,16 @@ impl Storage {
 
     /// The bytes, if they have been allocated.
     pub fn allocated(&self) -> Option<&[u8]> {
+        if let Some(loan) = &self.loan {
+            return Some(&loan.memory.bytes()[..self.len]);
+        }
         // SAFETY: a block has `len` initialised bytes from `start`, and only `&mut self` can write them.
         self.block.get().map(|block| unsafe { std::slice::from_raw_parts(block.start(), self.len) })
     }
 
     /// The bytes, allocating them if need be.
     pub fn bytes(&self) -> Result<&[u8], AllocationError> {
-        if self.block.get().is_none() {
+        if self.block.get().is_none() && !self.is_lent() {
             let block = Block::zeroed(self.len)?;
             self.block.get_or_init(|| block);
         }
@@ -94,8 +143,14 @@ impl Storage {
     }
 
     /// The bytes for writing, allocating them if need be.
+    ///
+    /// # Panics
+    /// Unless they are [writable](Self::is_writable).
     pub fn bytes_mut(&mut self) -> Result<&mut [u8], AllocationError> {
         self.bytes()?;
+        if let Some(loan) = &mut self.loan {
+            return Ok(&mut loan.memory.bytes_mut().expect("the storage is writable")[..self.len]);
+        }
         let block = self.block.get().expect("the block was just allocated");
         // SAFETY: as in `allocated`, and `&mut self` makes this the only reference.
         Ok(unsafe { std::slice::from_raw_parts_mut(block.start(), self.len) })

@@ -1,11 +1,14 @@
 //! The two ways to fail: an [`Error`] for what depends on the world, and a panic at the caller's line for misuse.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::fmt::{self, Display};
-use std::panic::Location;
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::path::Path;
 
-use einloom_graph::TypeError;
+use einloom_core::AllocationError;
+use einloom_graph::{EvalError, TypeError};
+use einloom_runtime::RuntimeError;
 
 /// The result of what depends on outside data or resources.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,8 +32,14 @@ pub enum ErrorKind {
     Routine,
     /// A setting is malformed or cannot be met.
     Settings,
-    /// A program could not be compiled or run, or there is no memory for a tensor.
+    /// A program could not be compiled or run.
     Execution,
+    /// There is no memory for a tensor.
+    Memory,
+    /// A program was stopped, within [`interruptible`](crate::interruptible).
+    Interrupted,
+    /// An op's rule was broken, within [`catch_misuse`].
+    Misuse,
     /// The checked mode found a NaN, or an index that is out of range.
     Check,
     /// A file could not be read or written.
@@ -49,8 +58,18 @@ impl Error {
         Error { kind, message: message.to_string() }
     }
 
-    pub(crate) fn execution(cause: impl Display) -> Error {
-        Error::new(ErrorKind::Execution, cause)
+    pub(crate) fn execution(cause: impl Display + 'static) -> Error {
+        let any: &dyn Any = &cause;
+        let kind = match (any.downcast_ref(), any.downcast_ref()) {
+            _ if any.is::<AllocationError>() => ErrorKind::Memory,
+            (Some(EvalError::Allocation(_)), _)
+            | (_, Some(RuntimeError::Allocation(_) | RuntimeError::Evaluation(EvalError::Allocation(_)))) => {
+                ErrorKind::Memory
+            }
+            (_, Some(RuntimeError::Interrupted)) => ErrorKind::Interrupted,
+            _ => ErrorKind::Execution,
+        };
+        Error::new(kind, cause)
     }
 
     pub(crate) fn settings(cause: impl Display) -> Error {
@@ -79,6 +98,22 @@ impl std::error::Error for Error {}
 
 thread_local! {
     static HELD_LINE: Cell<Option<&'static Location<'static>>> = const { Cell::new(None) };
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, and gives an op's misuse on this thread as an error, with nothing printed. It is for bindings and
+/// servers, whose operands come from outside. Other panics pass through, and it needs panics to unwind.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// let refusal = einloom::catch_misuse(|| Tensor::from([1, 2]).sum(1)).unwrap_err();
+/// assert_eq!(refusal.to_string(), "sum: axis 1 is out of range for (2)");
+/// ```
+pub fn catch_misuse<R>(work: impl FnOnce() -> R) -> Result<R> {
+    let outer = IS_CATCHING.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_CATCHING.set(outer);
+    outcome.map_err(|payload| *payload.downcast().unwrap_or_else(|other| panic::resume_unwind(other)))
 }
 
 /// Makes all that an op reports name the line that called it, until this is dropped. An op needs one if it applies
@@ -117,6 +152,9 @@ pub(crate) fn misuse(op: &str, rule: impl Display) -> ! {
 #[cold]
 #[track_caller]
 pub(crate) fn misuse_at(location: &Location<'_>, op: &str, rule: impl Display) -> ! {
+    if IS_CATCHING.get() {
+        panic::resume_unwind(Box::new(Error::new(ErrorKind::Misuse, format_args!("{op}: {rule}"))));
+    }
     panic!("{op}: {rule}\n  at {location}")
 }
 
@@ -142,7 +180,7 @@ impl<T, E: Display + 'static> OrMisuse<T> for Result<T, E> {
         match self {
             Ok(value) => value,
             // The caller knows the op that it used, not the primitive beneath.
-            Err(error) => match (&error as &dyn std::any::Any).downcast_ref::<TypeError>() {
+            Err(error) => match (&error as &dyn Any).downcast_ref::<TypeError>() {
                 Some(TypeError { rule, .. }) => misuse(op, rule),
                 None => misuse(op, error),
             },

@@ -68,13 +68,13 @@ pub mod tuning;
 pub use backend::compilations;
 pub use buckets::Buckets;
 pub use einloom_core::{
-    ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Nested, Padding, ParseTypeError,
-    PerAxis, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window, WindowError, bf16, cdiv, f16, quiet,
-    settings,
+    ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Memory, Nested, Padding,
+    ParseTypeError, PerAxis, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window, WindowError, bf16, cdiv,
+    f16, quiet, settings,
 };
 pub use einloom_derive::Tree;
-pub use einloom_runtime::Stage;
-pub use error::{Error, ErrorKind, Result};
+pub use einloom_runtime::{Stage, interruptible};
+pub use error::{Error, ErrorKind, Result, catch_misuse};
 pub use ops::{
     At, AtMut, ConvOptions, FloatInfo, Index, IndexEntry, IntegerInfo, Operand, Over, PadMode, Side, Unique, can_cast,
     finfo, iinfo, keep, result_type,

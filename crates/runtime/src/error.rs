@@ -20,6 +20,9 @@ pub enum RuntimeError {
     /// The program could never finish.
     #[error(transparent)]
     TooMuchWork(#[from] TooMuchWork),
+    /// The caller asked for a loop to stop.
+    #[error("the program was interrupted")]
+    Interrupted,
     /// An alias pairs values of different types, or names one that is missing or already paired.
     #[error("result {} cannot take the place of argument {}", .0.output, .0.input)]
     Alias(Alias),

@@ -51,15 +51,23 @@ static JOB: AtomicPtr<Job<'static>> = AtomicPtr::new(std::ptr::null_mut());
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
 /// The workers, from rank 1. Holding the lock is holding the pool.
 static WORKERS: Mutex<Vec<Thread>> = Mutex::new(Vec::new());
+/// Whether this process was forked since it started its workers, and so has none of them.
+static FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Calls `job(chunk, rank)` for each chunk, on up to `threads` threads with distinct ranks below that number. While
-/// another caller has the pool, this one works alone.
+/// another caller has the pool, this one works alone, and so does a process that was forked meanwhile.
 pub(crate) fn run(chunks: u16, threads: usize, job: Job) {
     let Ok(mut workers) = WORKERS.try_lock() else {
         return (0..chunks.into()).for_each(|chunk| job(chunk, 0));
     };
+    if FORKED.load(Relaxed) {
+        FORKED.store(false, Relaxed);
+        workers.clear();
+    }
     let wanted = threads.clamp(1, MAX_THREADS);
     while workers.len() + 1 < wanted {
+        #[cfg(unix)]
+        notice_forks();
         let rank = workers.len() + 1;
         // If the system has no more threads to give, those that there are do the work.
         let Ok(worker) = thread::Builder::new().name(format!("einloom-{rank}")).spawn(move || serve(rank)) else {
@@ -82,6 +90,16 @@ pub(crate) fn run(chunks: u16, threads: usize, job: Job) {
     while !spin_until(|| UNFINISHED.load(Acquire) == 0) {
         thread::yield_now();
     }
+}
+
+#[cfg(unix)]
+fn notice_forks() {
+    static REGISTERED: std::sync::Once = std::sync::Once::new();
+    extern "C" fn in_child() {
+        FORKED.store(true, Relaxed);
+    }
+    // SAFETY: the handler only stores to an atomic, which a forked child may do.
+    REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
 fn serve(rank: usize) {

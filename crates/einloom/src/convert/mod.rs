@@ -3,7 +3,7 @@
 #[cfg(feature = "ndarray")]
 mod ndarray;
 
-use einloom_core::{Array, ArrayType, Element, Nested, Shape, Storage};
+use einloom_core::{Array, ArrayType, DType, Element, Layout, Memory, Nested, Shape, Storage};
 
 use crate::error::{OrMisuse, require};
 use crate::{Error, ErrorKind, Result, Tensor};
@@ -24,6 +24,42 @@ impl Tensor {
         let needed = ty.checked_bytes().or_misuse("from_vec") / size_of::<T>();
         require!("from_vec", needed == given, "{} holds {needed} elements, not {given}", ty.shape);
         Tensor::from_array(Array::from_storage(ty, Storage::adopt(elements)))
+    }
+
+    /// A view on memory that another owner lends. Index `i` is element `offset + Σ i[axis] * strides[axis]` of it.
+    ///
+    /// It is an error if the view leaves the memory, if that is not aligned for the dtype, or if a bool in it is neither
+    /// zero nor one.
+    ///
+    /// ```
+    /// use einloom::{ArrayType, DType, Memory, Tensor};
+    ///
+    /// struct Table(&'static [u8]);
+    ///
+    /// impl Memory for Table {
+    ///     fn bytes(&self) -> &[u8] {
+    ///         self.0
+    ///     }
+    /// }
+    ///
+    /// let backwards = Tensor::from_memory(Table(&[1, 2, 3]), ArrayType::new(DType::U8, [3]), &[-1], 2)?;
+    /// assert_eq!(backwards.to_vec::<u8>()?, [3, 2, 1]);
+    /// # Ok::<(), einloom::Error>(())
+    /// ```
+    pub fn from_memory(memory: impl Memory, ty: ArrayType, strides: &[isize], offset: usize) -> Result<Tensor> {
+        let refused = |cause: &str| Err(Error::new(ErrorKind::Type, format_args!("cannot view {ty}: {cause}")));
+        ty.checked_bytes().map_err(|cause| Error::new(ErrorKind::Type, cause))?;
+        let (storage, layout) = (Storage::lent(Box::new(memory)), Layout { strides: strides.into(), offset });
+        let (bytes, size) = (storage.bytes().map_err(Error::execution)?, ty.dtype.size());
+        if !bytes.len().is_multiple_of(size) || !bytes.as_ptr().addr().is_multiple_of(ty.dtype.real().size()) {
+            return refused("the memory is not a run of whole, aligned elements");
+        } else if !layout.fits(&ty.shape, bytes.len() / size) {
+            return refused("the strides and the offset do not keep within the memory");
+        } else if ty.dtype == DType::Bool && bytes.iter().fold(0, |bits, byte| bits | byte) > 1 {
+            return refused("a byte of the memory is neither zero nor one");
+        }
+        let whole = Array::from_storage(ty.with_shape([bytes.len() / size]), storage);
+        Ok(Tensor::from_array(whole.view(ty.shape, layout)))
     }
 
     /// A matrix with a copy of `rows`, or an error if their lengths differ.

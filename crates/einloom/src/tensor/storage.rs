@@ -43,7 +43,7 @@ impl Tensor {
 
     /// Evaluates this tensor and allocates its storage.
     pub fn materialize(&self) -> Result<&Tensor> {
-        self.array()?.storage().bytes().map(|_| self).map_err(Error::execution)
+        self.raw_storage().map(|_| self)
     }
 
     /// This tensor if it is contiguous, or else a copy that is.
@@ -65,7 +65,27 @@ impl Tensor {
 
     /// The whole allocation, which [`strides`](Tensor::strides) and [`storage_offset`](Tensor::storage_offset) index.
     pub fn storage_slice<T: Element>(&self) -> Result<&[T]> {
-        self.array_of(T::DTYPE)?.storage().bytes().map(bytemuck::checked::cast_slice).map_err(Error::execution)
+        self.array_of(T::DTYPE)?;
+        self.raw_storage().map(bytemuck::checked::cast_slice)
+    }
+
+    /// The bytes of [`storage_slice`](Tensor::storage_slice), whatever the dtype.
+    pub fn raw_storage(&self) -> Result<&[u8]> {
+        self.array()?.storage().bytes().map_err(Error::execution)
+    }
+
+    /// Whether this tensor is a view on what [`from_memory`](Tensor::from_memory) was lent. One that is pending is not.
+    pub fn is_borrowed(&self) -> bool {
+        self.evaluated().is_some_and(|array| array.storage().is_lent())
+    }
+
+    /// Copies the elements, unless they are contiguous in storage that no other tensor or lender has a part in.
+    pub fn unshare(&mut self) -> Result<()> {
+        self.evaluate()?;
+        if self.is_tracked() {
+            return Err(Error::new(ErrorKind::Type, "a gradient may need this tensor's storage: `detach` it first"));
+        }
+        self.array_mut().make_owned().map_err(Error::execution)
     }
 
     /// The elements for writing, in row-major order. They are copied first, unless this tensor covers its storage and

@@ -10,6 +10,7 @@ use super::Pointers;
 use super::block::Block;
 use super::kernel::{Compiled, Workers};
 use crate::RuntimeError;
+use crate::interrupt::Watch;
 use crate::profile::Tally;
 
 /// A block, with its buffers bound.
@@ -81,11 +82,12 @@ impl<'a> Frame<'a> {
         });
         // SAFETY: a spare is of its carry's size, and no arena overlaps it while the loop runs.
         unsafe {
-            let mut turn = 0;
+            let (mut turn, mut watch) = (0, Watch::new());
             while let [(test, condition), (step, body)] = &turns[turn]
                 && condition.run(test).map(|()| verdict[0].read() != 0)?
             {
                 body.run(step)?;
+                watch.tick()?;
                 turn ^= 1;
             }
             let inputs = &buffers[turn].0;

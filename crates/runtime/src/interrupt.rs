@@ -1,0 +1,64 @@
+//! Stopping a loop that runs for too long.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use crate::RuntimeError;
+
+/// How often a loop asks whether to stop: too seldom to slow it, and too often for a person to notice the wait.
+const PERIOD: Duration = Duration::from_millis(100);
+
+type Question = fn() -> bool;
+
+thread_local!(static SHOULD_STOP: Cell<Option<Question>> = const { Cell::new(None) });
+
+/// Runs `work`, in which each compiled loop on this thread asks `should_stop` between its turns, about ten times a
+/// second. If so, its program fails, and any state that it was updating in place is left half written.
+pub fn interruptible<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Question>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            SHOULD_STOP.set(self.0);
+        }
+    }
+
+    let _restore = Restore(SHOULD_STOP.replace(Some(should_stop)));
+    work()
+}
+
+/// Counts the turns of one loop. A turn may take less time than reading the clock, so that is done ever more seldom.
+pub(crate) struct Watch {
+    turns_left: u64,
+    stride: u64,
+    /// When the clock was last read, and the question last asked.
+    times: Option<(Instant, Instant)>,
+}
+
+impl Watch {
+    pub fn new() -> Watch {
+        Watch { turns_left: 1, stride: 1, times: None }
+    }
+
+    #[inline]
+    pub fn tick(&mut self) -> Result<(), RuntimeError> {
+        self.turns_left -= 1;
+        if self.turns_left == 0 { self.look() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn look(&mut self) -> Result<(), RuntimeError> {
+        let Some(should_stop) = SHOULD_STOP.get() else {
+            self.turns_left = u64::MAX;
+            return Ok(());
+        };
+        let now = Instant::now();
+        let (read, asked) = self.times.unwrap_or((now, now));
+        if self.times.is_some() && now - read < PERIOD / 16 {
+            self.stride *= 4;
+        }
+        let is_due = now - asked >= PERIOD;
+        (self.turns_left, self.times) = (self.stride, Some((now, if is_due { now } else { asked })));
+        if is_due && should_stop() { Err(RuntimeError::Interrupted) } else { Ok(()) }
+    }
+}
