@@ -1,0 +1,121 @@
+//! Dtypes under their Python names, and the ones that Python's numbers take.
+
+use einloom::{DType, Kind};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
+
+use crate::failure::{Class, Outcome};
+
+/// The type of an array's elements. `DType("float32")` is `einloom.float32`.
+#[pyclass(frozen, eq, hash, name = "DType", module = "einloom")]
+#[derive(PartialEq, Eq, Hash)]
+pub struct PyDType(pub DType);
+
+#[pymethods]
+impl PyDType {
+    #[new]
+    fn new(py: Python<'_>, name: &str) -> Outcome<Py<PyDType>> {
+        Ok(object(py, named(name).map_err(|failure| failure.about("the name"))?)?.unbind())
+    }
+
+    /// The name, as NumPy has it.
+    #[getter]
+    fn name(&self) -> String {
+        name(self.0)
+    }
+
+    /// The size of one element, in bytes.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.0.size()
+    }
+
+    /// The family, by the name that `isdtype` knows it by.
+    #[getter]
+    fn family(&self) -> &'static str {
+        match self.0.kind() {
+            Kind::Bool => "bool",
+            Kind::Signed => "signed integer",
+            Kind::Unsigned => "unsigned integer",
+            Kind::Float => "real floating",
+            Kind::Complex => "complex floating",
+        }
+    }
+
+    fn __repr__(&self) -> String {
+        format!("einloom.{}", self.name())
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (String,)) {
+        (py.get_type::<PyDType>(), (self.name(),))
+    }
+}
+
+/// The one Python object of a dtype.
+pub fn object(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyDType>> {
+    static OBJECTS: PyOnceLock<Vec<Py<PyDType>>> = PyOnceLock::new();
+    let objects =
+        OBJECTS.get_or_try_init(py, || DType::ALL.iter().map(|&dtype| Py::new(py, PyDType(dtype))).collect())?;
+    Ok(objects[dtype as usize].bind(py).clone())
+}
+
+pub fn name(dtype: DType) -> String {
+    let stem = match dtype.kind() {
+        Kind::Bool => return "bool".into(),
+        Kind::Signed => "int",
+        Kind::Unsigned => "uint",
+        Kind::Float if dtype == DType::BF16 => "bfloat",
+        Kind::Float => "float",
+        Kind::Complex => "complex",
+    };
+    format!("{stem}{}", 8 * dtype.size())
+}
+
+pub fn named(text: &str) -> Outcome<DType> {
+    let found = DType::ALL.iter().copied().find(|&dtype| name(dtype) == text);
+    found.ok_or_else(|| Class::Type.saying(format_args!("must be that of a dtype, not {text:?}")))
+}
+
+/// The dtype of this kind and size. Of the two 16-bit floats, it is IEEE's.
+pub fn sized(kind: Kind, bytes: usize) -> Option<DType> {
+    DType::ALL.iter().copied().find(|dtype| dtype.kind() == kind && dtype.size() == bytes)
+}
+
+/// Python's types of number, each of which holds those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Number {
+    Bool,
+    Int,
+    Float,
+    Complex,
+}
+
+impl Number {
+    pub fn of(dtype: DType) -> Number {
+        match dtype.kind() {
+            Kind::Bool => Number::Bool,
+            Kind::Signed | Kind::Unsigned => Number::Int,
+            Kind::Float => Number::Float,
+            Kind::Complex => Number::Complex,
+        }
+    }
+
+    /// The dtype of such a number where no array gives it one.
+    pub fn default_dtype(self) -> DType {
+        [DType::Bool, DType::I64, DType::F32, DType::C64][self as usize]
+    }
+
+    /// The dtype that keeps all of such a number's digits.
+    pub fn exact_dtype(self) -> DType {
+        [DType::Bool, DType::I64, DType::F64, DType::C128][self as usize]
+    }
+
+    /// The dtype of an op on such a number and an array.
+    pub fn beside(self, array: DType) -> DType {
+        match self <= Number::of(array) {
+            true => array,
+            false => einloom::result_type([array, self.default_dtype()]).expect("dtypes of different kinds promote"),
+        }
+    }
+}

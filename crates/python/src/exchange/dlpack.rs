@@ -1,0 +1,269 @@
+//! DLPack, in both directions. The structures are those of its `dlpack.h`, version 1.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use einloom::{ArrayType, DType, Kind, Tensor};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyCapsule};
+use pyo3::{ffi, intern};
+use smallvec::SmallVec;
+
+use super::{Access, Foreign, Owner, dense_strides, first_element};
+use crate::failure::{Class, Outcome};
+use crate::gil;
+
+const MAJOR: u32 = 1;
+const CPU: i32 = 1;
+const READ_ONLY: u64 = 1;
+const IS_COPIED: u64 = 2;
+
+#[repr(C)]
+struct Description {
+    data: *mut u8,
+    device_type: i32,
+    device_id: i32,
+    ndim: i32,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    shape: *mut i64,
+    strides: *mut i64,
+    byte_offset: u64,
+}
+
+#[repr(C)]
+pub(super) struct Legacy {
+    description: Description,
+    context: *mut c_void,
+    deleter: Option<unsafe extern "C" fn(*mut Legacy)>,
+}
+
+#[repr(C)]
+pub(super) struct Versioned {
+    version: [u32; 2],
+    context: *mut c_void,
+    deleter: Option<unsafe extern "C" fn(*mut Versioned)>,
+    flags: u64,
+    description: Description,
+}
+
+/// The start of the table of C functions that a type offers as `__dlpack_c_exchange_api__`.
+#[repr(C)]
+struct ExchangeApi {
+    version: [u32; 2],
+    previous: *const c_void,
+    allocate: *const c_void,
+    from_object: unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Versioned) -> c_int,
+}
+
+fn code(dtype: DType) -> u8 {
+    match dtype.kind() {
+        Kind::Signed => 0,
+        Kind::Unsigned => 1,
+        Kind::Float if dtype == DType::BF16 => 4,
+        Kind::Float => 2,
+        Kind::Complex => 5,
+        Kind::Bool => 6,
+    }
+}
+
+/// A managed tensor that was taken over.
+pub(super) enum Held {
+    Legacy(*mut Legacy),
+    Versioned(*mut Versioned),
+}
+
+impl Held {
+    /// # Safety
+    /// It is released only once.
+    pub(super) unsafe fn release(&mut self) {
+        // SAFETY: the tensor lives until its deleter is called, which every version has in the same place.
+        unsafe {
+            match *self {
+                Held::Legacy(tensor) => (*tensor).deleter.into_iter().for_each(|delete| delete(tensor)),
+                Held::Versioned(tensor) => (*tensor).deleter.into_iter().for_each(|delete| delete(tensor)),
+            }
+        }
+    }
+
+    fn into_foreign(self) -> Outcome<Foreign> {
+        // SAFETY: the tensor lives as long as its owner below, and has these fields if it is of our version.
+        let fields = unsafe {
+            match self {
+                Held::Legacy(tensor) => Some((&(*tensor).description, 0)),
+                Held::Versioned(tensor) => {
+                    ((*tensor).version[0] == MAJOR).then(|| (&(*tensor).description, (*tensor).flags))
+                }
+            }
+        };
+        let owner = Arc::new(Owner::Tensor(self));
+        let (it, flags) = fields.ok_or_else(|| Class::Buffer.saying("the array is of an unknown version of DLPack"))?;
+        if it.device_type != CPU {
+            return Err(Class::Buffer.saying("the array is not in the CPU's memory"));
+        }
+        let is_meant = |dtype: &DType| (code(*dtype), 8 * dtype.size(), 1) == (it.code, it.bits.into(), it.lanes);
+        let dtype = DType::ALL.iter().copied().find(is_meant).ok_or_else(|| {
+            Class::Type.saying(format_args!("no dtype has DLPack's code {} with {} bits", it.code, it.bits))
+        })?;
+        let per_axis = |numbers: *mut i64| {
+            // SAFETY: the shape and the strides are null, or have a number for each axis.
+            (!numbers.is_null()).then(|| unsafe { std::slice::from_raw_parts(numbers, it.ndim as usize) })
+        };
+        let extents = per_axis(it.shape).unwrap_or_default().iter().map(|&extent| extent as usize);
+        let ty = ArrayType { dtype, shape: extents.collect() };
+        let strides = match per_axis(it.strides) {
+            Some(strides) => {
+                strides.iter().map(|&stride| (stride as isize).wrapping_mul(dtype.size() as isize)).collect()
+            }
+            None => dense_strides(&ty, dtype.size()),
+        };
+        let data = it.data.wrapping_add(it.byte_offset as usize);
+        Ok(Foreign { owner, data, ty, strides, is_swapped: false, access: Access::new(flags & READ_ONLY != 0) })
+    }
+}
+
+/// The memory of `object`, if it is a capsule or can give one.
+pub(super) fn import(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
+    let py = object.py();
+    if object.is_instance_of::<PyCapsule>() {
+        return Ok(Some(Foreign { access: Access::Consumed, ..consume(object)? }));
+    }
+    // Only `__dlpack__` refuses a PyTorch tensor whose conjugation is still pending.
+    if let Some(foreign) = import_directly(object)?.filter(|foreign| !foreign.ty.dtype.is_complex()) {
+        return Ok(Some(foreign));
+    }
+    let Some(export) = object.getattr_opt(intern!(py, "__dlpack__"))? else { return Ok(None) };
+    let capsule = match export.call((), Some(&[("max_version", (MAJOR, 0))].into_py_dict(py)?)) {
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => export.call0()?,
+        capsule => capsule?,
+    };
+    consume(&capsule).map(Some)
+}
+
+/// The memory of `object`, if its type can describe it without running Python code.
+fn import_directly(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
+    let api = object.get_type().getattr_opt(intern!(object.py(), "__dlpack_c_exchange_api__"))?;
+    let api = api.and_then(|api| api.cast::<PyCapsule>().ok()?.pointer_checked(Some(c"dlpack_exchange_api")).ok());
+    let Some(api) = api.map(|api| api.cast::<ExchangeApi>().as_ptr()) else { return Ok(None) };
+    let mut tensor = ptr::null_mut();
+    // SAFETY: a capsule of that name holds a table that starts with its version, and lives as long as the process.
+    unsafe {
+        if (*api).version[0] != MAJOR {
+            return Ok(None);
+        } else if ((*api).from_object)(object.as_ptr(), &mut tensor) != 0 {
+            return Err(PyErr::fetch(object.py()).into());
+        }
+    }
+    Held::Versioned(tensor).into_foreign().map(Some)
+}
+
+fn consume(capsule: &Bound<'_, PyAny>) -> Outcome<Foreign> {
+    let capsule = capsule.cast::<PyCapsule>().map_err(PyErr::from)?;
+    let (held, used) = if capsule.is_valid_checked(Some(Versioned::NAME)) {
+        (Held::Versioned(capsule.pointer_checked(Some(Versioned::NAME))?.as_ptr().cast()), c"used_dltensor_versioned")
+    } else if capsule.is_valid_checked(Some(Legacy::NAME)) {
+        (Held::Legacy(capsule.pointer_checked(Some(Legacy::NAME))?.as_ptr().cast()), c"used_dltensor")
+    } else {
+        return Err(Class::Value.saying("the capsule holds no DLPack tensor, or has been used already"));
+    };
+    // SAFETY: the capsule is valid, and the name is static. It tells the capsule's destructor to leave the tensor alone.
+    unsafe { ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr()) };
+    held.into_foreign()
+}
+
+/// One of the two forms of managed tensor.
+trait Managed {
+    const NAME: &CStr;
+
+    fn description(&mut self) -> &mut Description;
+}
+
+impl Managed for Legacy {
+    const NAME: &CStr = c"dltensor";
+
+    fn description(&mut self) -> &mut Description {
+        &mut self.description
+    }
+}
+
+impl Managed for Versioned {
+    const NAME: &CStr = c"dltensor_versioned";
+
+    fn description(&mut self) -> &mut Description {
+        &mut self.description
+    }
+}
+
+/// A managed tensor, followed by what it points into.
+#[repr(C)]
+struct Exported<M> {
+    managed: M,
+    tensor: Tensor,
+    shape_and_strides: SmallVec<[i64; 8]>,
+}
+
+/// A capsule for an evaluated tensor, in the form that has no flags.
+pub fn export(py: Python<'_>, tensor: Tensor) -> Outcome<Bound<'_, PyAny>> {
+    let managed = Legacy { description: describe(&tensor)?, context: ptr::null_mut(), deleter: Some(delete) };
+    enclose(py, managed, tensor)
+}
+
+/// A capsule for an evaluated tensor, which is read-only unless it is a copy.
+pub fn export_versioned(py: Python<'_>, tensor: Tensor, is_copy: bool) -> Outcome<Bound<'_, PyAny>> {
+    let (description, flags) = (describe(&tensor)?, if is_copy { IS_COPIED } else { READ_ONLY });
+    let managed =
+        Versioned { version: [MAJOR, 0], context: ptr::null_mut(), deleter: Some(delete), flags, description };
+    enclose(py, managed, tensor)
+}
+
+/// All but the shape and the strides, which have no address yet.
+fn describe(tensor: &Tensor) -> Outcome<Description> {
+    Ok(Description {
+        data: first_element(tensor)?,
+        device_type: CPU,
+        device_id: 0,
+        ndim: tensor.rank() as i32,
+        code: code(tensor.dtype()),
+        bits: 8 * tensor.dtype().size() as u8,
+        lanes: 1,
+        shape: ptr::null_mut(),
+        strides: ptr::null_mut(),
+        byte_offset: 0,
+    })
+}
+
+fn enclose<M: Managed>(py: Python<'_>, managed: M, tensor: Tensor) -> Outcome<Bound<'_, PyAny>> {
+    let strides = if tensor.is_contiguous()? { dense_strides(tensor.ty(), 1) } else { tensor.strides()?.into() };
+    let extents = tensor.shape().iter().map(|&extent| extent as i64);
+    let shape_and_strides = extents.chain(strides.iter().map(|&stride| stride as i64)).collect();
+    let exported = Box::leak(Box::new(Exported { managed, tensor, shape_and_strides }));
+    let description = exported.managed.description();
+    description.shape = exported.shape_and_strides.as_mut_ptr();
+    description.strides = description.shape.wrapping_add(exported.tensor.rank());
+    // SAFETY: the pointer is to a managed tensor, which lives until its consumer or else the destructor deletes it.
+    let capsule = unsafe {
+        PyCapsule::new_with_pointer_and_destructor(py, NonNull::from(exported).cast(), M::NAME, Some(destroy::<M>))
+    };
+    Ok(capsule?.into_any())
+}
+
+/// # Safety
+/// `managed` is from [`enclose`], and is deleted only once. This may be on any thread, with or without the GIL.
+unsafe extern "C" fn delete<M>(managed: *mut M) {
+    // SAFETY: the managed tensor is the first field of a box that was leaked.
+    gil::between_forks(|| drop(unsafe { Box::from_raw(managed.cast::<Exported<M>>()) }));
+}
+
+/// # Safety
+/// `capsule` is from [`enclose`], and Python is destroying it.
+unsafe extern "C" fn destroy<M: Managed>(capsule: *mut ffi::PyObject) {
+    // SAFETY: a consumer would have renamed the capsule, so under its first name it still owns the tensor.
+    unsafe {
+        if ffi::PyCapsule_IsValid(capsule, M::NAME.as_ptr()) != 0 {
+            delete(ffi::PyCapsule_GetPointer(capsule, M::NAME.as_ptr()).cast::<M>());
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Memory that is shared with other libraries, through the buffer protocol and DLPack.
+#![allow(unsafe_code)]
+
+pub mod buffer;
+pub mod dlpack;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use einloom::{ArrayType, DType, Memory, Tensor};
+use pyo3::prelude::*;
+use smallvec::SmallVec;
+
+use crate::array;
+use crate::failure::{Class, Outcome};
+use crate::gil;
+use crate::value::Value;
+
+type Strides = SmallVec<[isize; 6]>;
+
+/// An array that shares the memory of `object`, or `None` if that offers none. Where the memory cannot be viewed, it is
+/// copied if `may_copy`.
+#[pyfunction]
+pub fn borrow<'py>(object: &Bound<'py, PyAny>, may_copy: bool) -> Outcome<Option<Bound<'py, PyAny>>> {
+    let Some(foreign) = Foreign::of(object)? else { return Ok(None) };
+    let tensor = match foreign.shared(false) {
+        Some(tensor) => tensor,
+        None if may_copy => foreign.copied()?,
+        None => return Err(Class::Value.saying("only a copy can be made of unaligned, byte-swapped or odd bool data")),
+    };
+    Ok(Some(array::wrap(object.py(), Value::Array(tensor))?))
+}
+
+/// Another library's array, whose memory stays where it is for as long as this or a view on it lives.
+pub struct Foreign {
+    owner: Arc<Owner>,
+    /// The first element.
+    data: *mut u8,
+    pub ty: ArrayType,
+    /// In bytes.
+    strides: Strides,
+    is_swapped: bool,
+    pub access: Access,
+}
+
+/// What the owner of a foreign array allows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    ReadOnly,
+    Writable,
+    /// It came in a capsule, so no object is left in which a write could be seen.
+    Consumed,
+}
+
+impl Access {
+    fn new(is_read_only: bool) -> Access {
+        if is_read_only { Access::ReadOnly } else { Access::Writable }
+    }
+}
+
+/// What keeps foreign memory alive.
+enum Owner {
+    Buffer(buffer::Held),
+    Tensor(dlpack::Held),
+}
+
+// SAFETY: an owner is touched only to be released, which `drop` does with the GIL.
+unsafe impl Send for Owner {}
+// SAFETY: as above.
+unsafe impl Sync for Owner {}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // If the interpreter has gone, there is nothing left to give the memory back to.
+        _ = gil::held(|_| {
+            // SAFETY: this thread has the GIL, and an owner is dropped once.
+            unsafe {
+                match self {
+                    Owner::Buffer(buffer) => buffer.release(),
+                    Owner::Tensor(tensor) => tensor.release(),
+                }
+            }
+            Ok(())
+        });
+    }
+}
+
+impl Foreign {
+    /// The memory of `object`, if it offers any.
+    pub fn of(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
+        let foreign = match buffer::import(object) {
+            Ok(Some(foreign)) => Some(foreign),
+            Ok(None) => dlpack::import(object)?,
+            // The protocol has no format for `bfloat16`.
+            Err(refusal) => {
+                let other_way = buffer::import_bfloat16(object).or_else(|| dlpack::import(object).ok()?);
+                Some(other_way.ok_or(refusal)?)
+            }
+        };
+        match foreign {
+            Some(Foreign { ref ty, .. }) if ty.checked_bytes().is_err() => {
+                Err(Class::Value.saying(format_args!("an array of {ty} is too large, or has too many axes")))
+            }
+            Some(Foreign { ref ty, data, .. }) if data.is_null() && ty.bytes() > 0 => {
+                Err(Class::Buffer.saying(format_args!("the array of {ty} has no memory")))
+            }
+            _ => Ok(foreign),
+        }
+    }
+
+    /// The addresses from its lowest byte to its highest.
+    pub fn span(&self) -> Range<usize> {
+        if self.ty.shape.contains(&0) {
+            return 0..0;
+        }
+        let reaches = self.ty.shape.iter().zip(&self.strides).map(|(&extent, stride)| (extent as isize - 1) * stride);
+        let (below, above) = reaches.fold((0, 0), |(below, above), reach| (below + reach.min(0), above + reach.max(0)));
+        self.data.addr().wrapping_add_signed(below)..self.data.addr().wrapping_add_signed(above) + self.ty.dtype.size()
+    }
+
+    /// A tensor on this memory that will never write it, or if there can be none, on a copy.
+    pub fn view(&self) -> Outcome<Tensor> {
+        self.shared(false).map_or_else(|| self.copied(), Ok)
+    }
+
+    /// A tensor on this memory, if its elements are laid out as a tensor's may be.
+    pub fn shared(&self, may_write: bool) -> Option<Tensor> {
+        let (span, size) = (self.span(), self.ty.dtype.size() as isize);
+        if span.is_empty() {
+            return Some(Tensor::zeros(&self.ty.shape, self.ty.dtype));
+        }
+        let steps =
+            self.ty.shape.iter().zip(&self.strides).map(|(&extent, &stride)| if extent > 1 { stride } else { 0 });
+        let strides: Strides = steps.map(|step| (step % size == 0).then_some(step / size)).collect::<Option<_>>()?;
+        let offset = (self.data.addr() - span.start) / size as usize;
+        let loan =
+            Loan { _owner: self.owner.clone(), start: self.data.with_addr(span.start), len: span.len(), may_write };
+        Tensor::from_memory(loan, self.ty.clone(), &strides, offset).ok().filter(|_| !self.is_swapped)
+    }
+
+    fn copied(&self) -> Outcome<Tensor> {
+        let (len, size, dtype) = (self.ty.bytes(), self.ty.dtype.size(), self.ty.dtype);
+        let mut words = Tensor::zeros([len.div_ceil(size_of::<u64>())], DType::U64);
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(words.as_mut_slice::<u64>()?);
+        for (element, index) in bytes.chunks_exact_mut(size).zip(self.ty.shape.indices()) {
+            let distance = index.iter().zip(&self.strides).map(|(&index, stride)| index as isize * stride).sum();
+            // SAFETY: the owner promised an element at each index.
+            element.copy_from_slice(unsafe { std::slice::from_raw_parts(self.data.offset(distance), size) });
+            if self.is_swapped {
+                element.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
+            }
+            if dtype == DType::Bool {
+                element[0] = element[0].min(1);
+            }
+        }
+        let mut copy = Tensor::from_memory(Words(words), self.ty.clone(), &dense_strides(&self.ty, 1), 0)?;
+        copy.unshare()?;
+        Ok(copy)
+    }
+}
+
+/// The row-major strides of an array, in which one element counts as `unit`.
+fn dense_strides(ty: &ArrayType, unit: usize) -> Strides {
+    let mut strides = Strides::from_elem(unit as isize, ty.shape.rank());
+    (1..strides.len()).rev().for_each(|axis| strides[axis - 1] = strides[axis].wrapping_mul(ty.shape[axis] as isize));
+    strides
+}
+
+/// The address of an evaluated tensor's first element.
+fn first_element(tensor: &Tensor) -> Outcome<*mut u8> {
+    let offset = if tensor.numel() == 0 { 0 } else { tensor.storage_offset()? * tensor.dtype().size() };
+    Ok(tensor.raw_storage()?.as_ptr().cast_mut().wrapping_add(offset))
+}
+
+/// A run of foreign bytes.
+struct Loan {
+    _owner: Arc<Owner>,
+    start: *mut u8,
+    len: usize,
+    may_write: bool,
+}
+
+// SAFETY: the bytes belong to no thread, and the owner may be shared and sent.
+unsafe impl Send for Loan {}
+// SAFETY: as above.
+unsafe impl Sync for Loan {}
+
+impl Memory for Loan {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: the owner keeps these bytes alive. As with NumPy, users must not write them while an op reads them.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        // SAFETY: as above, and only a donated array that overlaps no other argument may be written.
+        self.may_write.then(|| unsafe { std::slice::from_raw_parts_mut(self.start, self.len) })
+    }
+}
+
+/// Bytes that are aligned for every dtype.
+struct Words(Tensor);
+
+impl Memory for Words {
+    fn bytes(&self) -> &[u8] {
+        self.0.raw_storage().expect("the words were allocated when they were written")
+    }
+}

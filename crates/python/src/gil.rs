@@ -1,0 +1,95 @@
+//! Working without the GIL: signals still get through, and a fork waits for a moment at which no lock is held.
+//!
+//! A thread that forks has the GIL, so the only others that can be inside the library are those that released it here.
+//! They are counted, and the fork waits until each has finished, or has come back for the GIL.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+
+use crate::failure::{Class, Outcome, caught};
+
+/// The threads that may hold one of the library's locks without holding the GIL.
+static WORKING: AtomicUsize = AtomicUsize::new(0);
+/// The threads that are about to fork.
+static FORKING: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static IS_WORKING: Cell<bool> = const { Cell::new(false) };
+    /// What a signal's handler raised while a program ran.
+    static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// Runs `work` without the GIL. Misuse, a panic, or an exception from a signal's handler becomes its failure.
+pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {
+    let outcome = py.detach(|| between_forks(|| caught(|| einloom::interruptible(has_signal_raised, work))));
+    RAISED.take().map_or(outcome, |error| Err(error.into()))
+}
+
+/// Runs `work` with the GIL, from anywhere that holds none of the library's locks.
+pub fn held<T>(work: impl FnOnce(Python<'_>) -> Outcome<T>) -> Outcome<T> {
+    let was_working = set_working(false);
+    let outcome = Python::try_attach(|py| caught(|| work(py)));
+    set_working(was_working);
+    outcome.unwrap_or_else(|| Err(Class::Runtime.saying("the interpreter is shutting down")))
+}
+
+/// Runs `work`, which must not unwind, and keeps the process from forking meanwhile.
+pub fn between_forks<T>(work: impl FnOnce() -> T) -> T {
+    let was_working = set_working(true);
+    let result = work();
+    set_working(was_working);
+    result
+}
+
+/// Makes every fork of this process wait as the module describes.
+#[cfg(unix)]
+pub fn guard_forks() {
+    extern "C" fn before() {
+        FORKING.fetch_add(1, SeqCst);
+        wait_for_zero(&WORKING);
+    }
+    extern "C" fn in_parent() {
+        FORKING.fetch_sub(1, SeqCst);
+    }
+    extern "C" fn in_child() {
+        FORKING.store(0, SeqCst);
+        WORKING.store(0, SeqCst);
+    }
+    // SAFETY: the handlers only sleep and use atomics, and an extension module is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// Counts this thread as working or not, and says whether it was.
+fn set_working(is_working: bool) -> bool {
+    let was_working = IS_WORKING.replace(is_working);
+    match (was_working, is_working) {
+        (true, false) => _ = WORKING.fetch_sub(1, SeqCst),
+        // A fork counts itself and then looks at the workers. This does the reverse, so one of the two sees the other.
+        (false, true) => loop {
+            WORKING.fetch_add(1, SeqCst);
+            if FORKING.load(SeqCst) == 0 {
+                break;
+            }
+            WORKING.fetch_sub(1, SeqCst);
+            wait_for_zero(&FORKING);
+        },
+        _ => {}
+    }
+    was_working
+}
+
+fn wait_for_zero(count: &AtomicUsize) {
+    while count.load(SeqCst) != 0 {
+        std::thread::sleep(Duration::from_micros(100));
+    }
+}
+
+fn has_signal_raised() -> bool {
+    let raised = held(|py| Ok(py.check_signals()?)).err().map(PyErr::from);
+    raised.map(|error| RAISED.set(Some(error))).is_some()
+}

@@ -1,0 +1,42 @@
+//! `einloom._core`, the extension module beneath the Python package.
+//!
+//! Python objects become [`value::Value`]s, a table of [`ops`] works on those without the GIL, and the results become
+//! Python objects again. Signatures, defaults and nested containers belong to the package's Python source.
+
+mod array;
+mod dtype;
+mod exchange;
+mod failure;
+mod gil;
+mod ops;
+mod parameter;
+mod program;
+mod value;
+
+/// Arrays, their ops, and compiled programs. Import `einloom` instead.
+#[pyo3::pymodule(gil_used = true)]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::array::{Handle, register};
+    #[pymodule_export]
+    use crate::dtype::PyDType;
+    #[pymodule_export]
+    use crate::exchange::borrow;
+    #[pymodule_export]
+    use crate::ops::apply;
+    #[pymodule_export]
+    use crate::program::{Program, signature};
+    #[pymodule_export]
+    use crate::value::is_tracing;
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // Every panic becomes an exception. This module has its own standard library, so no other's hook changes.
+        std::panic::set_hook(Box::new(|_| {}));
+        #[cfg(unix)]
+        crate::gil::guard_forks();
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

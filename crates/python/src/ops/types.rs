@@ -1,0 +1,53 @@
+//! Conversions, questions about dtypes, and what else concerns an array as a whole.
+
+use einloom::settings::Settings;
+use einloom::{DType, Tensor, Tree};
+
+use super::elementwise::Operand;
+use super::ops;
+use crate::dtype;
+use crate::failure::{Class, Failure, Outcome};
+use crate::value::Value;
+
+ops! {
+    astype(x: Operand, dtype: DType) => x.0.to_dtype(dtype)?;
+    bitcast(x: Tensor, dtype: DType) => x.bitcast(dtype);
+    // Another Python array of the same value, which stays a Python number if it is one.
+    copy(x: Value) => x;
+    evaluate(arrays: Vec<Tensor>) => arrays.evaluate_all()?;
+    text(x: Tensor) => match x.evaluate() {
+        Err(error) if error.kind() == einloom::ErrorKind::Trace => None,
+        evaluated => Some(evaluated?.to_string()),
+    };
+
+    result_type(dtypes: Vec<DType>, numbers: Vec<Operand>) => {
+        numbers.iter().filter_map(|number| number.0.number()).fold(common(&dtypes)?, |dtype, number| number.beside(dtype))
+    };
+    can_cast(from_: DType, to: DType) => einloom::can_cast(from_, to);
+    finfo(dtype: DType) => {
+        let it = einloom::finfo(dtype).ok_or_else(|| lacks("finfo", dtype))?;
+        (it.bits, it.eps, it.max, it.min, it.smallest_normal, it.dtype)
+    };
+    iinfo(dtype: DType) => {
+        let it = einloom::iinfo(dtype).ok_or_else(|| lacks("iinfo", dtype))?;
+        (it.bits, it.max, it.min, dtype)
+    };
+
+    set_threads(count: usize) => {
+        let settings = Settings::new().threads(count);
+        settings.clone().scope(einloom::settings::threads).map_err(|cause| Class::Value.saying(cause))?;
+        settings.install()
+    };
+}
+
+/// The dtype that arrays of these promote to.
+pub(super) fn common(dtypes: &[DType]) -> Outcome<DType> {
+    einloom::result_type(dtypes.iter().copied()).ok_or_else(|| {
+        let names = Vec::from_iter(dtypes.iter().copied().map(dtype::name));
+        Class::Type.saying(format_args!("no dtype holds all of [{}]: convert with `astype`", names.join(", ")))
+    })
+}
+
+fn lacks(op: &str, dtype: DType) -> Failure {
+    Class::Type.saying(format_args!("{op}: is not defined on {}", dtype::name(dtype)))
+}

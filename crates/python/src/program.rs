@@ -1,0 +1,424 @@
+//! Compiled programs over flat lists, which read foreign arrays where they lie.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use einloom::{ArrayType, DType, ErrorKind, JitMut, PrecompiledMut, Shape, Stage, Tensor, ValueType, stablehlo};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyTuple};
+
+use crate::array::{self, Handle};
+use crate::dtype;
+use crate::exchange::{Access, Foreign, dlpack};
+use crate::failure::{Class, Failure, Outcome};
+use crate::gil;
+use crate::parameter::{Parameter, choices};
+use crate::value::{Function, Value, is_tracing};
+
+type Flat = Vec<Tensor>;
+
+/// A function of arrays of fixed types, compiled once. A call runs it at once, and gives a tuple.
+#[pyclass(frozen, weakref, module = "einloom")]
+pub struct Program {
+    /// Its state is the donated arguments, which become the results that they are paired with.
+    compiled: PrecompiledMut<Flat, Flat, Flat>,
+    arguments: Vec<ArrayType>,
+    results: Vec<ArrayType>,
+    /// The positions of the donated arguments, ascending.
+    donated: Vec<usize>,
+    /// For each result, the donated argument whose place it takes.
+    places: Vec<Option<usize>>,
+    capsules: bool,
+    overwrite_readonly: bool,
+}
+
+/// The keyword arguments of every constructor.
+#[derive(Default)]
+struct Options {
+    /// For each donated argument, the result that it was given for, if it was.
+    donate: BTreeMap<usize, Option<usize>>,
+    capsules: bool,
+    overwrite_readonly: bool,
+}
+
+impl Options {
+    fn new(keywords: Option<&Bound<'_, PyDict>>) -> Outcome<Options> {
+        let mut options = Options::default();
+        for (name, value) in keywords.into_iter().flatten() {
+            match name.extract::<&str>()? {
+                "donate" if value.is_instance_of::<PyDict>() => options.donate = value.extract()?,
+                "donate" => options.donate = value.extract::<Vec<usize>>()?.into_iter().map(|at| (at, None)).collect(),
+                "capsules" => options.capsules = value.extract()?,
+                "overwrite_readonly" => options.overwrite_readonly = value.extract()?,
+                other => return Err(Class::Type.saying(format_args!("a program has no option `{other}`"))),
+            }
+        }
+        Ok(options)
+    }
+
+    /// For each result, the argument that was given for it, or else the first free one of its type.
+    fn places(&self, arguments: &[ArrayType], results: &[Tensor]) -> Outcome<Vec<Option<usize>>> {
+        let mut places = vec![None; results.len()];
+        let mut free = std::collections::HashMap::<&ArrayType, Vec<usize>>::new();
+        for (&argument, &result) in self.donate.iter().rev() {
+            match result {
+                None => free.entry(&arguments[argument]).or_default().push(argument),
+                Some(at) if results.get(at).map(Tensor::ty) == Some(&arguments[argument]) && places[at].is_none() => {
+                    places[at] = Some(argument);
+                }
+                Some(at) => {
+                    return Err(
+                        Class::Value.saying(format_args!("result {at} cannot take argument {argument}'s place"))
+                    );
+                }
+            }
+        }
+        Ok(places
+            .into_iter()
+            .zip(results)
+            .map(|(place, result)| place.or_else(|| free.get_mut(result.ty())?.pop()))
+            .collect())
+    }
+}
+
+/// One argument of a call.
+enum Argument {
+    /// One of our arrays, or a Python number.
+    Native(Value),
+    Foreign(Foreign),
+}
+
+impl Argument {
+    fn of(object: &Bound<'_, PyAny>) -> Outcome<Argument> {
+        match Value::native(object)? {
+            Some(value) => Ok(Argument::Native(value)),
+            None => match Foreign::of(object)? {
+                Some(foreign) => Ok(Argument::Foreign(foreign)),
+                None => Err(Value::of(object)?.is_not("an array or a number").about("a program's argument")),
+            },
+        }
+    }
+
+    /// The type that a program traced for it takes, and whether it is a Python number.
+    fn traced_type(&self) -> (ArrayType, bool) {
+        match self {
+            Argument::Foreign(foreign) => (foreign.ty.clone(), false),
+            Argument::Native(Value::Array(tensor)) => (tensor.ty().clone(), false),
+            Argument::Native(number) => {
+                (ArrayType::scalar(number.number().map_or(DType::Bool, |it| it.exact_dtype())), true)
+            }
+        }
+    }
+
+    /// The addresses of its memory, if it has any yet.
+    fn span(&self) -> Range<usize> {
+        match self {
+            Argument::Foreign(foreign) => foreign.span(),
+            Argument::Native(Value::Array(tensor)) if tensor.has_host_storage() => {
+                let Range { start, end } = tensor.raw_storage().unwrap_or_default().as_ptr_range();
+                start.addr()..end.addr()
+            }
+            Argument::Native(_) => 0..0,
+        }
+    }
+}
+
+/// Bytes that are equal for two lists of arguments if one program serves for both.
+#[pyfunction]
+pub fn signature<'py>(py: Python<'py>, arguments: Vec<Bound<'py, PyAny>>) -> Outcome<Bound<'py, PyBytes>> {
+    let mut words = Vec::with_capacity(5 * arguments.len());
+    for argument in &arguments {
+        let (ty, is_number) = Argument::of(argument)?.traced_type();
+        words.extend([ty.dtype as usize, is_number.into(), ty.shape.rank()]);
+        words.extend_from_slice(&ty.shape);
+    }
+    Ok(PyBytes::new(py, bytemuck::cast_slice(&words)))
+}
+
+/// For each run of addresses, whether it has any in common with another.
+fn overlaps(spans: &[Range<usize>]) -> Vec<bool> {
+    let mut order = Vec::from_iter((0..spans.len()).filter(|&at| !spans[at].is_empty()));
+    order.sort_unstable_by_key(|&at| spans[at].start);
+    let (mut overlaps, mut reach) = (vec![false; spans.len()], 0);
+    for (rank, &at) in order.iter().enumerate() {
+        overlaps[at] =
+            spans[at].start < reach || order.get(rank + 1).is_some_and(|&next| spans[next].start < spans[at].end);
+        reach = reach.max(spans[at].end);
+    }
+    overlaps
+}
+
+/// The donated arguments, and the others.
+fn split(donated: &[usize], arguments: impl Iterator<Item = Tensor>) -> (Flat, Flat) {
+    let mut parts = (Vec::with_capacity(donated.len()), Vec::with_capacity(arguments.size_hint().0));
+    for (position, argument) in arguments.enumerate() {
+        if donated.get(parts.0.len()) == Some(&position) { &mut parts.0 } else { &mut parts.1 }.push(argument);
+    }
+    parts
+}
+
+fn slot(donated: &[usize], argument: usize) -> usize {
+    donated.partition_point(|&position| position < argument)
+}
+
+fn zeros(ty: &ArrayType) -> Tensor {
+    Tensor::zeros(&ty.shape, ty.dtype)
+}
+
+impl Program {
+    fn compile(arguments: Vec<ArrayType>, options: &Options, function: impl Fn(Flat) -> Flat) -> Outcome<Program> {
+        let donated = Vec::from_iter(options.donate.keys().copied());
+        if let Some(position) = donated.last().filter(|&&position| position >= arguments.len()) {
+            return Err(Class::Value.saying(format_args!("cannot donate argument {position} of {}", arguments.len())));
+        }
+        let learned = RefCell::default();
+        let compiled = einloom::jit_mut(|state: &mut Flat, others: &Flat| {
+            let mut inputs = others.clone();
+            donated.iter().zip(&*state).for_each(|(&position, input)| inputs.insert(position, input.clone()));
+            let results = function(inputs);
+            let places = options.places(&arguments, &results).unwrap_or_else(|failure| failure.unwind());
+            let mut fresh = Flat::new();
+            for (result, place) in results.iter().cloned().zip(&places) {
+                match *place {
+                    Some(argument) => state[slot(&donated, argument)] = result,
+                    None => fresh.push(result),
+                }
+            }
+            learned.replace((results.iter().map(|result| result.ty().clone()).collect(), places));
+            fresh
+        })
+        .compile([split(&donated, arguments.iter().map(zeros))])?;
+        let ((results, places), &Options { capsules, overwrite_readonly, .. }) = (learned.take(), options);
+        Ok(Program { compiled, arguments, results, donated, places, capsules, overwrite_readonly })
+    }
+
+    fn import(function: &stablehlo::Function, options: &Options) -> Outcome<Program> {
+        let (mut pending, mut arguments) = (Vec::from_iter(function.argument_types().iter().rev()), Vec::new());
+        while let Some(ty) = pending.pop() {
+            match ty {
+                ValueType::Tuple(parts) => pending.extend(parts.iter().rev()),
+                ty => arguments.extend(ty.as_array().cloned()),
+            }
+        }
+        Program::compile(arguments, options, |inputs| or_unwind(function.call(&inputs)))
+    }
+
+    fn arguments_of(&self, objects: &Bound<'_, PyTuple>) -> Outcome<Vec<Argument>> {
+        let (needed, given) = (self.arguments.len(), objects.len());
+        if given != needed {
+            return Err(Class::Type.saying(format_args!("the program takes {needed} arguments, not {given}")));
+        }
+        objects.iter_borrowed().map(|object| Argument::of(&object)).collect()
+    }
+
+    /// The tensor for the argument at `position`, if that has the right type.
+    fn admit(&self, position: usize, argument: Argument, may_write: bool) -> Outcome<Tensor> {
+        let expected = &self.arguments[position];
+        let subject = |failure: Failure| failure.about(format_args!("argument {position}"));
+        let mut tensor = match argument {
+            Argument::Native(Value::Array(tensor)) => tensor,
+            Argument::Native(number) => number.to_holder(expected.dtype).map_err(subject)?,
+            Argument::Foreign(foreign) => foreign.shared(may_write).map_or_else(|| foreign.view(), Ok)?,
+        };
+        if tensor.ty() != expected {
+            let expected = format!("an array of {}{}", dtype::name(expected.dtype), expected.shape);
+            return Err(subject(Value::Array(tensor).is_not(&expected)));
+        } else if is_tracing() && tensor.is_borrowed() {
+            tensor.unshare()?;
+        }
+        Ok(tensor)
+    }
+
+    /// The results, among which the donated arguments that have become results are moved from `state`.
+    fn run(&self, state: &mut Flat, others: &Flat) -> einloom::Result<Flat> {
+        let mut fresh = self.compiled.call(state, others)?.into_iter();
+        let mut state = Vec::from_iter(state.drain(..).map(Some));
+        let result = |place: &Option<usize>| match *place {
+            Some(argument) => state[slot(&self.donated, argument)].take(),
+            None => fresh.next(),
+        };
+        Ok(self.places.iter().filter_map(result).collect())
+    }
+
+    /// Traces the program again, for `look` to take that apart.
+    fn inspect<T: Send>(
+        &self,
+        py: Python<'_>,
+        look: impl FnOnce(JitMut<Flat, Flat, Flat, &dyn Fn(&mut Flat, &Flat) -> Flat>, &Flat, &Flat) -> einloom::Result<T>
+        + Send,
+    ) -> Outcome<T> {
+        gil::released(py, || {
+            let (state, others) = split(&self.donated, self.arguments.iter().map(zeros));
+            let function = |state: &mut Flat, others: &Flat| or_unwind(self.compiled.call(state, others));
+            Ok(look(einloom::jit_mut(&function), &state, &others)?)
+        })
+    }
+}
+
+fn or_unwind<T>(result: einloom::Result<T>) -> T {
+    result.unwrap_or_else(|error| Failure::from(error).unwind())
+}
+
+fn described<'py>(py: Python<'py>, types: &[ArrayType]) -> PyResult<Vec<(Bound<'py, PyAny>, Bound<'py, PyTuple>)>> {
+    let pair =
+        |(dtype, shape): (DType, &Shape)| Ok((dtype::object(py, dtype)?.into_any(), PyTuple::new(py, shape.iter())?));
+    types.iter().map(|ty| pair((ty.dtype, &ty.shape))).collect()
+}
+
+choices! {
+    Stage {
+        "graph" => Stage::Graph,
+        "assignments" => Stage::Assignments,
+        "loops" => Stage::Loops,
+        "asm" => Stage::Asm,
+    }
+}
+
+#[pymethods]
+impl Program {
+    /// Compiles the `@main` of some StableHLO text.
+    #[staticmethod]
+    #[pyo3(signature = (text, /, **options))]
+    fn parse(py: Python<'_>, text: &str, options: Option<&Bound<'_, PyDict>>) -> Outcome<Program> {
+        let options = Options::new(options)?;
+        gil::released(py, || Program::import(&stablehlo::Function::parse(text)?, &options))
+    }
+
+    /// Compiles the `@main` of a file of StableHLO text.
+    #[staticmethod]
+    #[pyo3(signature = (path, /, **options))]
+    fn load(path: &Bound<'_, PyAny>, options: Option<&Bound<'_, PyDict>>) -> Outcome<Program> {
+        let (file, options) = (path.extract::<PathBuf>()?, Options::new(options)?);
+        // Python's own refusal has the subclass of `OSError`, and the fields, that callers expect.
+        path.py().import("io")?.call_method1("FileIO", (path,))?.call_method0("close")?;
+        gil::released(path.py(), || Program::import(&stablehlo::Function::load(&file)?, &options))
+    }
+
+    /// Compiles `function`, which is called once, on placeholders for `examples`, and returns a sequence of arrays.
+    #[staticmethod]
+    #[pyo3(signature = (function, examples, /, **options))]
+    fn trace(
+        function: &Bound<'_, PyAny>,
+        examples: Vec<Bound<'_, PyAny>>,
+        options: Option<&Bound<'_, PyDict>>,
+    ) -> Outcome<Program> {
+        let (py, function, options) = (function.py(), Function::new(function), Options::new(options)?);
+        let types = examples.iter().map(|example| Ok(Argument::of(example)?.traced_type()));
+        let (arguments, numbers): (Vec<_>, Vec<_>) = types.collect::<Outcome<_>>()?;
+        let placeholder = |(input, &is_number)| if is_number { Value::Weak(input) } else { Value::Array(input) };
+        let traced = |inputs: Flat| function.trace(Vec::from_iter(inputs.into_iter().zip(&numbers).map(placeholder)));
+        gil::released(py, || Program::compile(arguments, &options, traced))
+    }
+
+    #[pyo3(signature = (*objects))]
+    fn __call__<'py>(&self, objects: &Bound<'py, PyTuple>) -> Outcome<Bound<'py, PyTuple>> {
+        let (py, runs) = (objects.py(), !is_tracing());
+        let arguments = self.arguments_of(objects)?;
+
+        // The address of each foreign argument that may be overwritten.
+        let mut targets = Vec::new();
+        if runs && self.donated.iter().any(|&at| matches!(arguments[at], Argument::Foreign(_))) {
+            let spans = Vec::from_iter(arguments.iter().map(Argument::span));
+            let overlaps = overlaps(&spans);
+            targets.resize(arguments.len(), None);
+            for &at in self.places.iter().flatten() {
+                if let Argument::Foreign(foreign) = &arguments[at]
+                    && (foreign.access == Access::Writable
+                        || foreign.access == Access::ReadOnly && self.overwrite_readonly)
+                {
+                    targets[at] = Some(spans[at].start).filter(|_| !overlaps[at]);
+                }
+            }
+        }
+        let target = |at: usize| targets.get(at).copied().flatten();
+        let admitted = arguments.into_iter().enumerate().map(|(at, it)| self.admit(at, it, target(at).is_some()));
+        let (mut state, others) = split(&self.donated, admitted.collect::<Outcome<Flat>>()?.into_iter());
+
+        let mut emptied = Vec::new();
+        for &at in self.places.iter().flatten().filter(|_| runs) {
+            if let Ok(array) = objects.get_item(at)?.cast_into::<Handle>() {
+                array.get().replace(None);
+                emptied.push((at, array));
+            }
+        }
+        let outcome = gil::released(py, || {
+            let results = self.run(&mut state, &others).inspect_err(|error| {
+                if error.kind() == ErrorKind::Interrupted {
+                    state.clear();
+                }
+            })?;
+            let settle = |(mut result, place): (Tensor, &Option<usize>)| match place.and_then(target) {
+                Some(address) if result.raw_storage()?.as_ptr().addr() == address && result.covers_storage()? => {
+                    Ok(None)
+                }
+                _ if runs => Ok(result.unshare().map(|()| Some(result))?),
+                _ => Ok(Some(result)),
+            };
+            results.into_iter().zip(&self.places).map(settle).collect::<Outcome<Vec<_>>>()
+        });
+        // Whatever a failure has left whole goes back.
+        for (at, array) in emptied {
+            array.get().replace(state.get(slot(&self.donated, at)).cloned().map(Value::Array));
+        }
+        let object = |(result, place): (Option<Tensor>, &Option<usize>)| match result {
+            Some(tensor) if self.capsules && runs => dlpack::export(py, tensor),
+            Some(tensor) => Ok(array::wrap(py, Value::Array(tensor))?),
+            None => Ok(objects.get_item(place.expect("only a donated argument is overwritten"))?),
+        };
+        Ok(PyTuple::new(py, outcome?.into_iter().zip(&self.places).map(object).collect::<Outcome<Vec<_>>>()?)?)
+    }
+
+    /// The dtype and the shape of each argument.
+    #[getter]
+    fn argument_types<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Bound<'py, PyAny>, Bound<'py, PyTuple>)>> {
+        described(py, &self.arguments)
+    }
+
+    /// The dtype and the shape of each result.
+    #[getter]
+    fn result_types<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Bound<'py, PyAny>, Bound<'py, PyTuple>)>> {
+        described(py, &self.results)
+    }
+
+    /// For each donated argument that has one, the result that takes its place.
+    #[getter]
+    fn aliases(&self) -> BTreeMap<usize, usize> {
+        self.places.iter().enumerate().filter_map(|(result, &place)| Some((place?, result))).collect()
+    }
+
+    /// How many kernels the program has.
+    fn kernel_count(&self, py: Python<'_>) -> Outcome<usize> {
+        self.inspect(py, |program, state, others| program.kernel_count(state, others))
+    }
+
+    /// The text of the program at one stage of compiling: "graph", "assignments", "loops" or "asm".
+    #[pyo3(signature = (stage = "graph"))]
+    fn describe(&self, py: Python<'_>, stage: &str) -> Outcome<String> {
+        let stage = Stage::from_value(&Value::Text(stage.into())).map_err(|failure| failure.about("the stage"))?;
+        self.inspect(py, |program, state, others| program.describe(state, others, stage))
+    }
+
+    /// A table of the time that each kernel takes, from runs on `arguments` for about so many seconds.
+    #[pyo3(signature = (*arguments, seconds = 0.5))]
+    fn profile(&self, arguments: &Bound<'_, PyTuple>, seconds: f64) -> Outcome<String> {
+        let duration = Duration::try_from_secs_f64(seconds).map_err(|cause| Class::Value.saying(cause))?;
+        let admitted = self.arguments_of(arguments)?.into_iter().enumerate().map(|(at, it)| self.admit(at, it, false));
+        let inputs = admitted.collect::<Outcome<Flat>>()?;
+        let (state, others) = split(&self.donated, inputs.into_iter());
+        self.inspect(arguments.py(), |program, _, _| Ok(program.profile(&state, &others, duration)?.to_string()))
+    }
+
+    /// The program as StableHLO text, for XLA or IREE.
+    fn to_stablehlo(&self, py: Python<'_>) -> Outcome<String> {
+        gil::released(py, || {
+            let flat = einloom::jit(|inputs: &Flat| {
+                let (mut state, others) = split(&self.donated, inputs.iter().cloned());
+                or_unwind(self.run(&mut state, &others))
+            });
+            Ok(flat.to_stablehlo(&self.arguments.iter().map(zeros).collect())?)
+        })
+    }
+}

@@ -1,0 +1,306 @@
+"""The array, with its operators and the protocols that other libraries read it by."""
+
+from __future__ import annotations
+
+import importlib
+import operator
+import re
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, Self, TypeAlias
+
+from ._core import DType, Handle, apply, register
+
+__all__ = ["Array"]
+
+Axes: TypeAlias = int | tuple[int, ...] | None
+Shape: TypeAlias = int | tuple[int, ...]
+
+CPU = "cpu"
+VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_DLPACK_CPU = (1, 0)
+
+
+def check_device(device: object) -> None:
+    if device is not None and device != CPU:
+        raise ValueError(f"the only device is {CPU!r}, not {device!r}")
+
+
+def is_array_like(value: object) -> bool:
+    """Whether it is a number, or an array of any library."""
+    if isinstance(value, (Handle, float, int, complex)):
+        return True
+    return not isinstance(value, type) and (hasattr(value, "__dlpack__") or hasattr(value, "__array_interface__"))
+
+
+def _forward(name: str) -> Callable[[Array, Operand], Array]:
+    def method(self: Array, other: Operand, /) -> Any:
+        return apply(name, self, other) if is_array_like(other) else NotImplemented
+
+    return method
+
+
+def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
+    """The methods for `x + y`, `y + x` and `x += y`."""
+
+    def reflected(self: Array, other: Operand, /) -> Any:
+        return apply(name, other, self) if is_array_like(other) else NotImplemented
+
+    def in_place(self: Array, other: Operand, /) -> Any:
+        if not is_array_like(other):
+            return NotImplemented
+        result = apply(name, self, other)
+        if result.shape != self.shape:
+            raise ValueError(f"{name}: a result of {result.shape} cannot take the place of an array of {self.shape}")
+        self._assign(result if result.dtype is self.dtype else apply("at_set", self, ..., result))
+        return self
+
+    return _forward(name), reflected, in_place
+
+
+class Array(Handle):
+    """An array that is computed when it is read. `asarray` and the other functions of `einloom` make them.
+
+    A write gives this object a new value, which no other array sees: not even a slice that was taken before.
+    """
+
+    __slots__ = ()
+    __module__ = "einloom"
+    # NumPy then leaves `ndarray + Array` to this class.
+    __array_priority__ = 100
+    __hash__ = None  # type: ignore[assignment]
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __eq__ = _forward("equal")  # type: ignore[assignment]
+    __ne__ = _forward("not_equal")  # type: ignore[assignment]
+    __lt__ = _forward("less")
+    __le__ = _forward("less_equal")
+    __gt__ = _forward("greater")
+    __ge__ = _forward("greater_equal")
+
+    def __neg__(self) -> Array:
+        return apply("negative", self)
+
+    def __pos__(self) -> Array:
+        return apply("positive", self)
+
+    def __abs__(self) -> Array:
+        return apply("abs", self)
+
+    def __invert__(self) -> Array:
+        return apply("bitwise_invert", self)
+
+    @property
+    def device(self) -> str:
+        """Always "cpu"."""
+        return CPU
+
+    @property
+    def T(self) -> Array:
+        """The transpose of a matrix."""
+        if self.ndim != 2:
+            raise ValueError(f"`T` needs two axes, not {self.shape}: use `mT` or `permute_dims`")
+        return self.mT
+
+    @property
+    def mT(self) -> Array:
+        """The transpose of each matrix in the last two axes."""
+        return apply("matrix_transpose", self)
+
+    @property
+    def at(self) -> Indexer:
+        """Updates that give a new array, as in `x.at[indices].add(1)`."""
+        return Indexer(self)
+
+    def __getitem__(self, key: object, /) -> Array:
+        return apply("index", self, _entries(key))
+
+    def __setitem__(self, key: object, value: Operand, /) -> None:
+        self._assign(Part(self, key).set(value))
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("an array without axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[index] for index in range(len(self)))
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"an array of {self.shape} does not hold exactly one element")
+        return self._elements()[0]
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        items, shape = self._elements(), self.shape
+        counts = [1]
+        for extent in shape:
+            counts.append(counts[-1] * extent)
+        for extent, count in zip(reversed(shape), reversed(counts[:-1]), strict=True):
+            items = [items[row * extent : (row + 1) * extent] for row in range(count)]
+        return items[0]
+
+    def _scalar(self) -> Any:
+        if self.ndim != 0:
+            raise TypeError(f"only an array without axes converts to a Python number, not one of {self.shape}")
+        return self._elements()[0]
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
+    def __index__(self) -> int:
+        if not self.dtype.family.endswith("integer"):
+            raise TypeError(f"an array of {self.dtype.name} is not an index")
+        return self._scalar()
+
+    def _text(self) -> str | None:
+        """The elements, spelled as in Python, or `None` if they are being traced."""
+        text = apply("text", self)
+        return text and re.sub(r"i\b", "j", text).replace("true", "True").replace("false", "False")
+
+    def __str__(self) -> str:
+        return self._text() or repr(self)
+
+    def __repr__(self) -> str:
+        text = self._text()
+        if text is None or self.size == 0:
+            return f"Array({text or '<traced>'}, shape={self.shape}, dtype={self.dtype.name})"
+        indented = text.replace("\n ", "\n" + " " * len("Array(["))
+        return f"Array({indented}, dtype={self.dtype.name})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar(), spec) if spec else str(self)
+
+    def __copy__(self) -> Array:
+        return apply("copy", self)
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return apply("copy", self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        words = apply("bitcast", self, "uint16") if self.dtype.name == "bfloat16" else self
+        return _from_bytes, (memoryview(words).tobytes(), self.dtype, self.shape)
+
+    def to_device(self, device: str, /, *, stream: object = None) -> Self:
+        """This array, which is on the only device."""
+        check_device(device)
+        return self
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in VERSIONS:
+            raise ValueError(f"the versions of the Array API are {VERSIONS}, not {api_version!r}")
+        return importlib.import_module("einloom")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        numpy = importlib.import_module("numpy")
+        if self.dtype.name == "bfloat16":
+            words = numpy.asarray(memoryview(apply("bitcast", self, "uint16")))
+            return numpy.array(words.view(importlib.import_module("ml_dtypes").bfloat16), dtype, copy=copy)
+        return numpy.array(memoryview(self), dtype, copy=copy)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if stream is not None:
+            raise ValueError("the CPU has no streams")
+        if dl_device is not None and tuple(dl_device) != _DLPACK_CPU:
+            raise BufferError(f"cannot export to DLPack's device {dl_device}")
+        return self._to_dlpack(max_version is not None and max_version[0] >= 1, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+
+register(Array)
+
+Operand: TypeAlias = Array | complex
+
+
+class Indexer:
+    """What `Array.at` gives."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def __getitem__(self, key: object, /) -> Part:
+        return Part(self._array, key)
+
+
+class Part:
+    """Part of an array. Each method gives a new array, in which a position is updated as often as it is named."""
+
+    def __init__(self, array: Array, key: object) -> None:
+        self._array, self._key = array, _entries(key)
+
+    def set(self, value: Operand, /) -> Array:
+        return self._update("at_set", value)
+
+    def add(self, value: Operand, /) -> Array:
+        return self._update("at_add", value)
+
+    def multiply(self, value: Operand, /) -> Array:
+        return self._update("at_multiply", value)
+
+    def min(self, value: Operand, /) -> Array:
+        return self._update("at_min", value)
+
+    def max(self, value: Operand, /) -> Array:
+        return self._update("at_max", value)
+
+    def _update(self, name: str, value: Operand) -> Array:
+        if isinstance(value, (list, tuple)):
+            value = self._array.__array_namespace__().asarray(value, dtype=self._array.dtype)
+        return apply(name, self._array, self._key, value)
+
+
+def _entries(key: object) -> list[object]:
+    return [_entry(entry) for entry in key] if isinstance(key, tuple) else [_entry(key)]
+
+
+def _entry(entry: Any) -> object:
+    if isinstance(entry, (int, slice, Handle)):
+        return entry
+    if isinstance(entry, (list, tuple, range)):
+        array = importlib.import_module("einloom").asarray(entry)
+        return array if array.size else apply("astype", array, "int64")
+    # A NumPy integer is a position, which unlike an array is checked against the axis.
+    return operator.index(entry) if hasattr(entry, "__index__") and not hasattr(entry, "__len__") else entry
+
+
+def _from_bytes(data: bytes, dtype: DType, shape: tuple[int, ...]) -> Array:
+    octets = apply("reshape", data, (*shape, dtype.itemsize) if dtype.itemsize > 1 else shape)
+    if dtype.name == "bool":
+        return apply("astype", octets, dtype)
+    if dtype.family != "complex floating":
+        return apply("bitcast", octets, dtype)
+    parts = _from_bytes(data, DType(f"float{4 * dtype.itemsize}"), (*shape, 2))
+    return apply("make_complex", parts[..., 0], parts[..., 1])

@@ -1,0 +1,231 @@
+"""Arrays from data, and from rules."""
+
+import array
+import itertools
+import math
+import operator
+from typing import Any, Literal
+
+from ._array import Array, Shape, check_device
+from ._core import DType, apply, borrow
+from ._dtypes import float32, float64, int64
+
+__all__ = [
+    "arange", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like", "linspace", "meshgrid",
+    "ones", "ones_like", "tril", "triu", "zeros", "zeros_like",
+]  # fmt: skip
+
+_NESTING = (list, tuple, range)
+_MAX_AXES = 64
+# Each holds those before it.
+_DEFAULTS: dict[type, DType] = {bool: DType("bool"), int: int64, float: float32, complex: DType("complex64")}
+_TYPE_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+
+
+def asarray(
+    obj: object, /, *, dtype: DType | None = None, device: str | None = None, copy: bool | None = None
+) -> Array:
+    """An array from a number, nested sequences, or another library's array.
+
+    Another library's memory is copied, so that the result never changes, unless `copy=False` asks to share it.
+    """
+    check_device(device)
+    if isinstance(obj, Array):
+        found = obj
+    elif (shared := borrow(obj, copy is None or bool(copy))) is not None:
+        found, copy = shared, copy is None or copy
+    elif copy is not None and not copy:
+        raise ValueError(f"asarray: only a copy can be made of {type(obj).__name__!r}")
+    elif isinstance(obj, (int, float, complex, *_NESTING)):
+        return _from_nested(obj, dtype)
+    elif hasattr(obj, "__array__") and (converted := borrow(obj.__array__(), True)) is not None:
+        found, copy = converted, True
+    else:
+        raise TypeError(f"asarray: cannot make an array of {type(obj).__name__!r}")
+
+    if dtype is None or dtype == found.dtype:
+        return apply("copy", found) if copy else found
+    if copy is not None and not copy:
+        raise ValueError(f"asarray: only a copy can be made of {found.dtype} as {dtype}")
+    return apply("astype", found, dtype)
+
+
+def from_dlpack(x: object, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    """An array that shares the memory of `x`, and so sees writes to it. What is computed from it does not."""
+    check_device(device)
+    if isinstance(x, Array):
+        return apply("copy", x)
+    shared = borrow(x, copy is None or bool(copy))
+    if shared is None:
+        raise AttributeError(f"from_dlpack: {type(x).__name__!r} has no `__dlpack__`")
+    return apply("copy", shared) if copy else shared
+
+
+def _from_nested(nested: object, dtype: DType | None) -> Array:
+    shape: list[int] = []
+    items: list[Any] = [nested]
+    while items and all(isinstance(item, _NESTING) for item in items):
+        shape.append(len(items[0]))
+        if any(len(item) != shape[-1] for item in items):
+            raise ValueError(f"asarray: the sequences along axis {len(shape) - 1} differ in length")
+        if len(shape) > _MAX_AXES:
+            raise ValueError(f"asarray: the sequences nest past the limit of {_MAX_AXES} axes")
+        items = list(itertools.chain.from_iterable(items))
+    if not items:
+        return zeros(tuple(shape), dtype=dtype)
+
+    types = set(map(type, items))
+    if types <= _DEFAULTS.keys():
+        flat = _from_numbers(items, dtype or next(_DEFAULTS[kind] for kind in reversed(_DEFAULTS) if kind in types))
+    elif not shape:
+        flat = apply("astype", nested, dtype) if dtype else apply("positive", nested)
+    elif any(isinstance(item, _NESTING) for item in items) and types & _DEFAULTS.keys():
+        raise ValueError(f"asarray: axis {len(shape) - 1} holds both numbers and sequences")
+    else:
+        # Python's numbers take the dtype of the arrays beside them, as in an op.
+        parts = [item if type(item) in _DEFAULTS else asarray(item, dtype=dtype) for item in items]
+        dtypes = [part.dtype for part in parts if isinstance(part, Array)]
+        dtype = dtype or apply("result_type", dtypes, [part for part in parts if not isinstance(part, Array)])
+        flat = apply("stack", [apply("astype", part, dtype) for part in parts], 0)
+    return apply("reshape", flat, (*shape, *flat.shape[1:]))
+
+
+def _from_numbers(numbers: list[Any], dtype: DType) -> Array:
+    if not isinstance(dtype, DType):
+        raise TypeError(f"asarray: `dtype` must be one of einloom's dtypes, not {dtype!r}")
+    data: object
+    match dtype.family:
+        case "bool":
+            data = memoryview(bytes(map(bool, numbers))).cast("?")
+        case "signed integer":
+            data = array.array(_TYPE_CODES[dtype.itemsize], map(int, numbers))
+        case "unsigned integer":
+            data = array.array(_TYPE_CODES[dtype.itemsize].upper(), map(int, numbers))
+        case "real floating":
+            data = array.array("f" if dtype == float32 else "d", numbers)
+        case _:
+            part = DType(f"float{4 * dtype.itemsize}")
+            real, imag = ([getattr(number, name) for number in numbers] for name in ("real", "imag"))
+            return apply("make_complex", _from_numbers(real, part), _from_numbers(imag, part))
+    return apply("astype", data, dtype)
+
+
+def zeros(shape: Shape, *, dtype: DType | None = None, device: str | None = None) -> Array:
+    """Zeros, which take no memory until they must."""
+    check_device(device)
+    return apply("zeros", shape, dtype or float32)
+
+
+def ones(shape: Shape, *, dtype: DType | None = None, device: str | None = None) -> Array:
+    """Ones, of which only one is stored."""
+    return full(shape, 1, dtype=dtype or float32, device=device)
+
+
+def full(shape: Shape, fill_value: complex, *, dtype: DType | None = None, device: str | None = None) -> Array:
+    """One value, which is stored once."""
+    check_device(device)
+    return apply("broadcast_to", fill_value if dtype is None else apply("astype", fill_value, dtype), shape)
+
+
+def zeros_like(x: Array, /, *, dtype: DType | None = None, device: str | None = None) -> Array:
+    """Zeros of the shape of `x`, and by default of its dtype."""
+    x = asarray(x)
+    return zeros(x.shape, dtype=dtype or x.dtype, device=device)
+
+
+def ones_like(x: Array, /, *, dtype: DType | None = None, device: str | None = None) -> Array:
+    """Ones of the shape of `x`, and by default of its dtype."""
+    return full_like(x, 1, dtype=dtype, device=device)
+
+
+def full_like(x: Array, /, fill_value: complex, *, dtype: DType | None = None, device: str | None = None) -> Array:
+    """One value in the shape of `x`, and by default in its dtype."""
+    x = asarray(x)
+    return full(x.shape, fill_value, dtype=dtype or x.dtype, device=device)
+
+
+empty = zeros
+empty_like = zeros_like
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DType | None = None,
+    device: str | None = None,
+) -> Array:
+    """The numbers from `start` on, `step` apart, that come before `stop`."""
+    check_device(device)
+    if stop is None:
+        start, stop = 0, start
+    if step == 0:
+        raise ValueError("arange: the step cannot be zero")
+    try:
+        numbers = range(*map(operator.index, (start, stop, step)))  # type: ignore[arg-type]
+    except TypeError:
+        start, stop, step = map(float, (start, stop, step))
+        counts = apply("arange", max(0, math.ceil((stop - start) / step)), float64)
+        return apply("astype", start + counts * step, dtype or float32)
+    dtype = dtype or int64
+    for end in (*numbers[:1], *numbers[-1:]):
+        apply("astype", end, dtype)
+    if (numbers.start, numbers.step) == (0, 1):
+        return apply("arange", len(numbers), dtype)
+    if not dtype.family.endswith("integer"):
+        return apply("astype", numbers.start + apply("arange", len(numbers), float64) * numbers.step, dtype)
+    # Both ends fit, so whatever wraps on the way wraps back.
+    first, stride = (number % 2**64 for number in (numbers.start, numbers.step))
+    return apply("astype", first + apply("arange", len(numbers), "uint64") * stride, dtype)
+
+
+def linspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int,
+    *,
+    dtype: DType | None = None,
+    device: str | None = None,
+    endpoint: bool = True,
+) -> Array:
+    """`num` evenly spaced numbers."""
+    check_device(device)
+    if not isinstance(start, complex) and not isinstance(stop, complex):
+        return apply("astype", apply("linspace", start, stop, num, endpoint), dtype or float32)
+    start, stop = complex(start), complex(stop)
+    parts = (apply("linspace", *ends, num, endpoint) for ends in ((start.real, stop.real), (start.imag, stop.imag)))
+    return apply("astype", apply("make_complex", *parts), dtype or _DEFAULTS[complex])
+
+
+def eye(
+    n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DType | None = None, device: str | None = None
+) -> Array:
+    """A matrix with ones on diagonal `k`, and zeros elsewhere."""
+    check_device(device)
+    return apply("eye", n_rows, n_rows if n_cols is None else n_cols, k, dtype or float32)
+
+
+def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
+    """Each vector, repeated along the axes of the others."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'meshgrid: `indexing` must be "xy" or "ij", not {indexing!r}')
+    vectors = [apply("reshape", vector, -1) for vector in arrays]
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    shape = [vectors[axis].size for axis in axes]
+    along = ([extent if other == axis else 1 for other, extent in enumerate(shape)] for axis in axes)
+    return tuple(apply("broadcast_to", apply("reshape", *pair), shape) for pair in zip(vectors, along, strict=True))
+
+
+def tril(x: Array, /, *, k: int = 0) -> Array:
+    """Each matrix, with zeros above diagonal `k`."""
+    return apply("tril", x, k)
+
+
+def triu(x: Array, /, *, k: int = 0) -> Array:
+    """Each matrix, with zeros below diagonal `k`."""
+    return apply("triu", x, k)

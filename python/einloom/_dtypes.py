@@ -1,0 +1,103 @@
+"""Dtypes, conversions between them, and questions about them."""
+
+import builtins
+from typing import Any, NamedTuple
+
+from ._array import Array, Operand, check_device
+from ._core import DType, apply
+
+__all__ = [
+    "DType", "astype", "bfloat16", "bitcast", "bool", "can_cast", "complex64", "complex128", "finfo", "float16",
+    "float32", "float64", "iinfo", "int8", "int16", "int32", "int64", "isdtype", "result_type", "uint8", "uint16",
+    "uint32", "uint64",
+]  # fmt: skip
+
+bool = DType("bool")
+int8 = DType("int8")
+int16 = DType("int16")
+int32 = DType("int32")
+int64 = DType("int64")
+uint8 = DType("uint8")
+uint16 = DType("uint16")
+uint32 = DType("uint32")
+uint64 = DType("uint64")
+float16 = DType("float16")
+bfloat16 = DType("bfloat16")
+float32 = DType("float32")
+float64 = DType("float64")
+complex64 = DType("complex64")
+complex128 = DType("complex128")
+
+_INTEGRAL = ("signed integer", "unsigned integer")
+_FLOATING = ("real floating", "complex floating")
+_FAMILIES = {"integral": _INTEGRAL, "numeric": _INTEGRAL + _FLOATING} | {
+    family: (family,) for family in ("bool", *_INTEGRAL, *_FLOATING)
+}
+
+
+class FloatInfo(NamedTuple):
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+
+class IntegerInfo(NamedTuple):
+    bits: int
+    max: int
+    min: int
+    dtype: DType
+
+
+def astype(x: Array, dtype: DType, /, *, copy: builtins.bool = True, device: str | None = None) -> Array:
+    """Converts each element. Floats truncate and saturate into integers, with NaN as zero, and integers wrap."""
+    check_device(device)
+    return x if not copy and isinstance(x, Array) and x.dtype == dtype else apply("astype", x, dtype)
+
+
+def bitcast(x: Array, dtype: DType, /) -> Array:
+    """The same bytes, read as `dtype`. A narrower one adds a last axis, and a wider one consumes it."""
+    return apply("bitcast", x, dtype)
+
+
+def can_cast(from_: DType | Array, to: DType, /) -> builtins.bool:
+    """Whether `to` holds every value exactly."""
+    return apply("can_cast", _dtype(from_), to)
+
+
+def finfo(type: DType | Array, /) -> FloatInfo:
+    """The limits of a float dtype, or of a complex dtype's parts."""
+    return FloatInfo(*apply("finfo", _dtype(type)))
+
+
+def iinfo(type: DType | Array, /) -> IntegerInfo:
+    """The limits of an integer dtype."""
+    return IntegerInfo(*apply("iinfo", _dtype(type)))
+
+
+def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> builtins.bool:
+    """Whether `dtype` is a given one, is of a named kind, or is any of a tuple of those."""
+    if not isinstance(dtype, DType):
+        raise TypeError(f"isdtype: {dtype!r} is not one of einloom's dtypes")
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    if isinstance(kind, DType):
+        return dtype == kind
+    if kind not in _FAMILIES:
+        raise ValueError(f"isdtype: the kinds are {list(_FAMILIES)}, not {kind!r}")
+    return dtype.family in _FAMILIES[kind]
+
+
+def result_type(*arrays_and_dtypes: Operand | DType) -> DType:
+    """The dtype that these promote to."""
+    numbers = [item for item in arrays_and_dtypes if isinstance(item, (int, float, complex))]
+    dtypes = [_dtype(item) for item in arrays_and_dtypes if not isinstance(item, (int, float, complex))]
+    if not dtypes:
+        raise ValueError("result_type: there must be an array or a dtype")
+    return apply("result_type", dtypes, numbers)
+
+
+def _dtype(value: Any) -> DType:
+    return value.dtype if isinstance(value, Array) else value

@@ -1,0 +1,39 @@
+"""Sums of products."""
+
+from collections.abc import Sequence
+
+from ._array import Array
+from ._core import apply
+from ._manipulation import as_tuple
+
+__all__ = ["einsum", "matmul", "matrix_transpose", "tensordot", "vecdot"]
+
+
+def matmul(x1: Array, x2: Array, /) -> Array:
+    """`x1 @ x2`."""
+    return apply("matmul", x1, x2)
+
+
+def matrix_transpose(x: Array, /) -> Array:
+    """The transpose of each matrix in the last two axes."""
+    return apply("matrix_transpose", x)
+
+
+def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
+    """Sums products over so many last axes of `x1` and first of `x2`, or over the axes that are listed for each."""
+    if not isinstance(axes, Sequence):
+        return apply("tensordot", x1, x2, axes)
+    left, right = map(as_tuple, axes)
+    if len(left) != len(right):
+        raise ValueError(f"tensordot: the axes {left} and {right} differ in number")
+    return apply("tensordot_axes", x1, x2, list(zip(left, right, strict=True)))
+
+
+def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
+    """The inner products of vectors along `axis`, with `x1` conjugated."""
+    return apply("vecdot", x1, x2, axis)
+
+
+def einsum(spec: str, /, *operands: Array) -> Array:
+    """Sums the product of the operands over the labels that the result lacks, as NumPy's `einsum` does."""
+    return apply("einsum", spec, operands)
