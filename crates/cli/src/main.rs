@@ -6,6 +6,7 @@ mod export;
 mod model;
 mod numbers;
 mod predict;
+mod pretrained;
 mod stablehlo;
 mod train;
 mod tuning;
@@ -23,6 +24,16 @@ enum Command {
     Train(Box<train::Options>),
     /// Apply a trained network to new data
     Predict(predict::Options),
+    /// Continue a text with a pretrained language model
+    Generate(pretrained::generate::Options),
+    /// Talk with a pretrained language model
+    Chat(pretrained::chat::Options),
+    /// Measure how well a pretrained language model predicts a text
+    Perplexity(pretrained::perplexity::Options),
+    /// Turn texts into vectors with a pretrained model
+    Embed(pretrained::embed::Options),
+    /// Label images with a pretrained model
+    Classify(pretrained::classify::Options),
     /// Run a StableHLO program
     Run(stablehlo::run::Options),
     /// Time a StableHLO program
@@ -56,6 +67,11 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Train(options) => train::run(&options, out),
         Command::Predict(options) => predict::run(&options, out),
+        Command::Generate(options) => pretrained::generate::run(&options, out),
+        Command::Chat(options) => pretrained::chat::run(&options, out),
+        Command::Perplexity(options) => pretrained::perplexity::run(&options, out),
+        Command::Embed(options) => pretrained::embed::run(&options, out),
+        Command::Classify(options) => pretrained::classify::run(&options, out),
         Command::Run(options) => stablehlo::run::run(&options, out),
         Command::Bench(options) => stablehlo::bench::run(&options, out),
         Command::Check(options) => stablehlo::check::run(&options, out),

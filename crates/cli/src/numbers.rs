@@ -10,6 +10,16 @@ pub fn share(text: &str) -> Result<f64, String> {
     within(text, "a number above 0 and below 1", |value| value > 0.0 && value < 1.0)
 }
 
+/// A number above zero, and at most one.
+pub fn fraction(text: &str) -> Result<f64, String> {
+    within(text, "a number above 0 and at most 1", |value| value > 0.0 && value <= 1.0)
+}
+
+/// A finite number above zero.
+pub fn factor(text: &str) -> Result<f64, String> {
+    within(text, "a finite number above 0", |value| (value as f32).is_normal() && value > 0.0)
+}
+
 fn within(text: &str, range: &str, holds: fn(f64) -> bool) -> Result<f64, String> {
     text.parse().ok().filter(|&value| holds(value)).ok_or_else(|| format!("it must be {range}"))
 }

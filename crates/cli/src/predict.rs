@@ -122,7 +122,8 @@ fn forward(options: &Options, trained: &Trained, inputs: &Tensor) -> Result<Tens
     Ok(outputs)
 }
 
-fn table<const COLUMNS: usize>(
+/// Writes `rows` as CSV.
+pub fn table<const COLUMNS: usize>(
     header: [&str; COLUMNS],
     mut rows: impl Iterator<Item = impl serde::Serialize>,
     out: &mut dyn Write,

@@ -2,6 +2,9 @@
 
 mod datasets;
 mod forms;
+#[cfg(feature = "hub")]
+mod hub;
+mod pretrained;
 mod report;
 mod resume;
 mod stablehlo;

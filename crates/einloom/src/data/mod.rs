@@ -17,6 +17,8 @@ mod vocabulary;
 pub use augmentation::Augmentation;
 pub use dataset::Dataset;
 pub use formats::idx::read_idx;
+#[cfg(feature = "images")]
+pub use formats::images::decode::read_image;
 pub use loader::Loader;
 pub use options::{ReadOptions, Task, Tokens};
 pub use order::split;

@@ -17,6 +17,7 @@ pub use self::matching::{LoadOptions, LoadReport};
 pub use self::npy::{read_npy, write_npy};
 #[cfg(feature = "numpy")]
 pub use self::npz::{read_npz, write_npz};
+pub use self::safetensors::Reader;
 pub use self::trees::{load, load_with, read, save};
 use crate::{Tensor, Tree};
 

@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 
-use einloom_core::{Array, ArrayType, DType};
-use safetensors::tensor::TensorInfo;
-use safetensors::{Dtype, SafeTensors};
+use einloom_core::{Array, ArrayType, DType, Storage};
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
 use serde_json::json;
 
 use super::Named;
@@ -83,28 +85,102 @@ impl Contents {
 
     /// Reads a file. Its tensors come in the order of their names.
     pub fn read(path: &Path) -> Result<Contents> {
-        let bytes = fs::read(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
-        Contents::decode(&bytes).map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))
+        let mut reader = Reader::open(path)?;
+        let names = Vec::from_iter(reader.names().map(str::to_owned));
+        let tensors = names.into_iter().map(|name| reader.read(&name).map(|tensor| (name, tensor)));
+        Ok(Contents { tensors: tensors.collect::<Result<_>>()?, metadata: reader.metadata })
+    }
+}
+
+/// An open safetensors file, which gives one tensor at a time and keeps none in memory.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("layer.safetensors");
+/// einloom::io::save(&path, &Linear::new(&Key::new(0), 3, 2))?;
+/// let mut reader = einloom::io::Reader::open(&path)?;
+/// assert_eq!(Vec::from_iter(reader.names()), ["bias", "weight"]);
+/// assert!(reader.read("weight")?.has_shape([2, 3]));
+/// # Ok::<(), einloom::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Reader {
+    path: PathBuf,
+    file: File,
+    /// Where the header ends.
+    data_start: u64,
+    tensors: BTreeMap<String, TensorInfo>,
+    metadata: BTreeMap<String, String>,
+}
+
+impl Reader {
+    /// Reads the header, and checks it against the size of the file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Reader> {
+        let path = path.as_ref();
+        let unreadable = |cause: io::Error| Error::in_file(ErrorKind::Io, path, cause);
+        let file = File::open(path).map_err(unreadable)?;
+        let (size, start) = (file.metadata().map_err(unreadable)?.len(), read_start(&file).map_err(unreadable)?);
+        let (data_start, header) = parse_header(&start, size).map_err(|cause| {
+            Error::in_file(ErrorKind::Format, path, other_format(&start).map_or(cause, str::to_owned))
+        })?;
+        let tensors = header.tensors().into_iter().map(|(name, info)| (name, info.clone())).collect();
+        let metadata = header.metadata().clone().into_iter().flatten().collect();
+        Ok(Reader { path: path.to_owned(), file, data_start, tensors, metadata })
     }
 
-    fn decode(file: &[u8]) -> Result<Contents, String> {
-        let (length, header) = SafeTensors::read_metadata(file).map_err(|cause| {
-            let fault = other_format(file).map(str::to_owned).or_else(|| faulty_tensor(file));
-            fault.unwrap_or_else(|| format!("it is not a whole safetensors file: {cause}"))
-        })?;
-        let data = &file[size_of::<u64>() + length..];
-        let tensor = |(name, info): (String, &TensorInfo)| {
-            let Some(&(dtype, _)) = DTYPES.iter().find(|(_, stored)| *stored == info.dtype) else {
-                return Err(format!("`{name}` has the dtype {}, which is not supported", info.dtype));
-            };
-            let (start, end) = info.data_offsets;
-            let array = Array::from_bytes(ArrayType::new(dtype, &info.shape[..]), &data[start..end]);
-            let array = array.map_err(|cause| format!("`{name}`: {cause}"))?;
-            Ok((name, Tensor::from_array(array)))
-        };
-        let tensors = BTreeMap::from_iter(header.tensors()).into_iter().map(tensor).collect::<Result<_, _>>()?;
-        Ok(Contents { tensors, metadata: header.metadata().clone().into_iter().flatten().collect() })
+    /// The names of the tensors, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tensors.keys().map(String::as_str)
     }
+
+    /// The tensor of this name.
+    pub fn read(&mut self, name: &str) -> Result<Tensor> {
+        let failed = |kind, cause: &dyn Display| Error::in_file(kind, &self.path, format_args!("`{name}` {cause}"));
+        let info = self.tensors.get(name).ok_or_else(|| failed(ErrorKind::Format, &"is not among its tensors"))?;
+        let Some(&(dtype, _)) = DTYPES.iter().find(|(_, stored)| *stored == info.dtype) else {
+            let cause = format!("has the dtype {}, which is not supported", info.dtype);
+            return Err(failed(ErrorKind::Format, &cause));
+        };
+        let ty = ArrayType::new(dtype, &info.shape[..]);
+        let size = ty.checked_bytes().map_err(|cause| failed(ErrorKind::Format, &format!("is too large: {cause}")))?;
+        let mut storage = Storage::zeros(size);
+        let bytes =
+            storage.bytes_mut().map_err(|cause| failed(ErrorKind::Execution, &format!("is too large: {cause}")))?;
+        let start = SeekFrom::Start(self.data_start + info.data_offsets.0 as u64);
+        let filled = self.file.seek(start).and_then(|_| self.file.read_exact(bytes));
+        filled.map_err(|cause| failed(ErrorKind::Io, &format!("cannot be read: {cause}")))?;
+        if dtype == DType::Bool {
+            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        Ok(Tensor::from_array(Array::from_storage(ty, storage)))
+    }
+}
+
+/// The length of the header, and the header. Where that length cannot be right, just enough to tell other formats.
+fn read_start(file: &File) -> io::Result<Vec<u8>> {
+    const SIGNATURE: u64 = 32;
+    let mut start = Vec::new();
+    file.take(SIGNATURE).read_to_end(&mut start)?;
+    let length = start.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
+    file.take(length.filter(|&length| length <= MAX_HEADER as u64).unwrap_or(0)).read_to_end(&mut start)?;
+    Ok(start)
+}
+
+/// Where the data starts and what it holds, in a file of `size` bytes.
+fn parse_header(start: &[u8], size: u64) -> Result<(u64, Metadata), String> {
+    let broken = |cause: &dyn Display| format!("it is not a whole safetensors file: {cause}");
+    let text =
+        start.split_first_chunk().and_then(|(length, rest)| rest.get(..u64::from_le_bytes(*length).try_into().ok()?));
+    let text = text.ok_or_else(|| broken(&"its header is cut off, or has an impossible length"))?;
+    let data_start = (size_of::<u64>() + text.len()) as u64;
+    let data = size.saturating_sub(data_start);
+    let cause = match serde_json::from_slice::<Metadata>(text) {
+        Ok(header) if header.data_len() as u64 == data => return Ok((data_start, header)),
+        Ok(header) => format!("its tensors take {} bytes, and its data {data}", header.data_len()),
+        Err(cause) => cause.to_string(),
+    };
+    Err(faulty_tensor(text, data).unwrap_or_else(|| broken(&cause)))
 }
 
 /// What a file is, if it is one of those that people mistake for weights in this format.
@@ -119,9 +195,7 @@ fn other_format(file: &[u8]) -> Option<&'static str> {
 }
 
 /// Which tensor makes a file invalid, and how: the library that refuses the file does not say.
-fn faulty_tensor(file: &[u8]) -> Option<String> {
-    let (length, rest) = file.split_first_chunk()?;
-    let (header, data) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+fn faulty_tensor(header: &[u8], data: u64) -> Option<String> {
     let entries: BTreeMap<String, serde_json::Value> = serde_json::from_slice(header).ok()?;
     entries.into_iter().filter(|(name, _)| name != METADATA).find_map(|(name, entry)| {
         let TensorInfo { dtype, shape, data_offsets: (start, end) } = match serde_json::from_value(entry) {
@@ -132,7 +206,7 @@ fn faulty_tensor(file: &[u8]) -> Option<String> {
         let fault = match bits.map(|bits| bits.div_ceil(8)) {
             None => "is too large to address".into(),
             Some(size) if end.checked_sub(start) != Some(size) => format!("takes {size} bytes, not {start}..{end}"),
-            Some(_) if end > data.len() => format!("ends at byte {end}, but the data is cut off at {}", data.len()),
+            Some(_) if end as u64 > data => format!("ends at byte {end}, but the data is cut off at {data}"),
             Some(_) => return None,
         };
         Some(format!("`{name}`, of {dtype} {shape:?}, {fault}"))

@@ -5,7 +5,7 @@ mod cifar;
 mod files;
 pub(super) mod idx;
 #[cfg(feature = "images")]
-mod images;
+pub(super) mod images;
 #[cfg(feature = "numpy")]
 mod numpy;
 pub(super) mod table;

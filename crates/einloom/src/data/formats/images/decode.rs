@@ -54,16 +54,28 @@ pub fn decode_all(folder: &Path, paths: &[PathBuf], shape: [usize; 3]) -> Result
     Ok(images)
 }
 
+/// Reads a PNG, JPEG, WebP, BMP or PNM file as `u8` of `(3, height, width)`: upright, and white where it is transparent.
+pub fn read_image(path: impl AsRef<Path>) -> Result<Tensor> {
+    let image = viewed(path.as_ref())?.into_rgb8();
+    let shape = [image.height() as usize, image.width() as usize, 3];
+    Ok(Tensor::from_vec(shape, image.into_raw()).moveaxis(-1, 0))
+}
+
 fn decode(path: &Path, [channels, height, width]: [usize; 3], planes: &mut [u8]) -> Result<()> {
-    let (decoder, orientation) = open(path)?;
-    let mut image = DynamicImage::from_decoder(decoder).map_err(|cause| undecodable(path, cause))?;
-    image.apply_orientation(orientation);
-    let image = on_white(image).resize_exact(width as u32, height as u32, FilterType::Triangle);
+    let image = viewed(path)?.resize_exact(width as u32, height as u32, FilterType::Triangle);
     let pixels = if channels == 1 { image.into_luma8().into_raw() } else { image.into_rgb8().into_raw() };
     for (channel, plane) in planes.chunks_mut(height * width).enumerate() {
         plane.iter_mut().zip(pixels[channel..].iter().step_by(channels)).for_each(|(cell, &value)| *cell = value);
     }
     Ok(())
+}
+
+/// The image at `path`, as a viewer shows it.
+fn viewed(path: &Path) -> Result<DynamicImage> {
+    let (decoder, orientation) = open(path)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(|cause| undecodable(path, cause))?;
+    image.apply_orientation(orientation);
+    Ok(on_white(image))
 }
 
 /// The contents, not the extension, say what format a file has.

@@ -1,6 +1,6 @@
 //! Folders of images: by class to train on, or in any arrangement to predict.
 
-mod decode;
+pub(in crate::data) mod decode;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,43 @@
+//! `einloom embed`: turns texts into vectors.
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use einloom_models::Embedder;
+use serde_json::json;
+
+use super::{Model, Repeat};
+
+/// The flags of `einloom embed`.
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    model: Model,
+    /// The texts, each of which gives a line of numbers
+    #[arg(value_name = "TEXT", required = true)]
+    texts: Vec<String>,
+    /// Cut texts that are too long for the model, rather than refuse them
+    #[arg(long)]
+    truncate: bool,
+    #[command(flatten)]
+    repeat: Repeat,
+}
+
+/// Runs the command, and writes its results to `out`.
+pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
+    let embedder = Embedder::load(&options.model.source()?)?;
+    let embedder = if options.truncate { embedder.truncating() } else { embedder };
+    let encode = |(text, number): (&String, usize)| {
+        embedder.encode(text).with_context(|| format!("cannot embed text {number} (--truncate cuts long ones)"))
+    };
+    let texts = options.texts.iter().zip(1..).map(encode).collect::<Result<Vec<_>>>()?;
+    let (vectors, median_ms) = options.repeat.time(|| Ok(embedder.embed(&texts)?))?;
+
+    let rows = vectors.to_rows::<f32>()?;
+    if options.model.json {
+        return Ok(writeln!(out, "{}", json!({ "embeddings": rows, "median_ms": median_ms }))?);
+    }
+    let mut table = csv::Writer::from_writer(out);
+    rows.iter().try_for_each(|row| table.serialize(row))?;
+    Ok(table.flush()?)
+}

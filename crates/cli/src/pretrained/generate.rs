@@ -1,0 +1,70 @@
+//! `einloom generate`: continues a text.
+
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use einloom_models::Generator;
+
+use super::Model;
+use super::writing::{Choices, Written};
+
+/// The flags of `einloom generate`.
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    model: Model,
+    /// The text to continue
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: String,
+    /// Repeat or cut the prompt to exactly so many tokens, for timing
+    #[arg(long, value_name = "N")]
+    prompt_tokens: Option<NonZero<usize>>,
+    /// Generate so many times, and report the best rates
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZero<usize>,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+/// Runs the command, and writes its results to `out`.
+pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
+    let start = Instant::now();
+    let mut generator = Generator::load(&options.model.source()?)?;
+    let load_ms = 1e3 * start.elapsed().as_secs_f64();
+    let mut prompt = generator.tokenizer().encode(&options.prompt)?;
+    if let Some(count) = options.prompt_tokens {
+        let context = generator.model().context();
+        ensure!(count.get() <= context, "--prompt-tokens is {count}, but the model's context is {context}");
+        prompt = prompt.into_iter().cycle().take(count.get()).collect();
+    }
+    let sampling = options.choices.sampling(&generator, 0)?;
+
+    let hidden = &mut io::sink();
+    let mut best = Written::stream(&mut generator, &prompt, &sampling, if options.model.json { hidden } else { out })?;
+    for _ in 1..options.repeat.get() {
+        generator.forget();
+        let again = Written::stream(&mut generator, &prompt, &sampling, hidden)?;
+        (best.prompt_rate, best.rate) = (best.prompt_rate.max(again.prompt_rate), best.rate.max(again.rate));
+    }
+
+    let compile_ms = 1e3 * best.compile_time.as_secs_f64();
+    if options.model.json {
+        let mut report = best.to_json();
+        report["prompt_tokens"] = prompt.len().into();
+        report["prompt_tokens_per_s"] = best.prompt_rate.into();
+        report["load_ms"] = load_ms.into();
+        report["compile_ms"] = compile_ms.into();
+        report["first_token_ms"] = best.first_token.map(|at| 1e3 * (at - start).as_secs_f64()).into();
+        return Ok(writeln!(out, "{report}")?);
+    }
+    let rates = format!(
+        "{} tokens read at {:.0}/s, and {} written at {:.1}/s",
+        prompt.len(),
+        best.prompt_rate,
+        best.tokens.len(),
+        best.rate
+    );
+    Ok(writeln!(io::stderr(), "{rates}; {load_ms:.0} ms to load, and {compile_ms:.0} ms to compile")?)
+}

@@ -1,0 +1,64 @@
+//! The commands that run pretrained models, and the flags that they share.
+
+pub mod chat;
+pub mod classify;
+pub mod embed;
+pub mod generate;
+pub mod perplexity;
+mod writing;
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use einloom::nn::WeightFormat;
+use einloom_models::Source;
+
+use crate::tuning::Tune;
+
+/// The flags that name a model.
+#[derive(clap::Args)]
+struct Model {
+    /// A folder with a config.json and safetensors, or a model's id on the Hugging Face Hub
+    #[arg(long, value_name = "ID_OR_DIR")]
+    model: PathBuf,
+    /// How to keep the matrices: f32, bf16, int8 or int4
+    #[arg(long, value_name = "FORMAT", default_value = "f32")]
+    weights: WeightFormat,
+    #[command(flatten)]
+    tune: Tune,
+    /// Print the results as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Model {
+    fn source(&self) -> Result<Source> {
+        self.tune.install();
+        Ok(Source::open(&self.model)?.packed(self.weights))
+    }
+}
+
+/// The flag of the commands that time one forward pass.
+#[derive(clap::Args)]
+struct Repeat {
+    /// Time so many more runs of the model. Without it, the time is that of the only run, which compiles too
+    #[arg(long, value_name = "N")]
+    repeat: Option<NonZero<usize>>,
+}
+
+impl Repeat {
+    /// What `work` gives, and its median time in milliseconds.
+    fn time<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<(T, f64)> {
+        let mut timed = || {
+            let start = Instant::now();
+            work().map(|result| (result, 1e3 * start.elapsed().as_secs_f64()))
+        };
+        let (result, first) = timed()?;
+        let Some(count) = self.repeat else { return Ok((result, first)) };
+        let mut times = (0..count.get()).map(|_| Ok(timed()?.1)).collect::<Result<Vec<_>>>()?;
+        times.sort_by(f64::total_cmp);
+        Ok((result, times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])))
+    }
+}

@@ -1,0 +1,104 @@
+//! What `generate` and `chat` share: the flags for sampling, and one generation that is streamed and timed.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
+use einloom_models::{Generator, Sampling};
+use serde_json::{Value, json};
+
+use crate::numbers::{factor, fraction, magnitude};
+
+/// The flags that choose tokens. What is left out is as the model's generation_config.json says.
+#[derive(clap::Args)]
+pub struct Choices {
+    /// The most tokens to add
+    #[arg(long, value_name = "N", default_value_t = 256, help_heading = "Sampling")]
+    max_tokens: usize,
+    /// Higher gives more varied text, and 0 the likeliest token each time [default: the model's own, or 0]
+    #[arg(long, value_name = "T", value_parser = magnitude, help_heading = "Sampling")]
+    temperature: Option<f64>,
+    /// Draw only from the K likeliest tokens; 0 sets no limit
+    #[arg(long, value_name = "K", help_heading = "Sampling")]
+    top_k: Option<usize>,
+    /// Draw only from the fewest tokens whose probabilities add up to P
+    #[arg(long, value_name = "P", value_parser = fraction, help_heading = "Sampling")]
+    top_p: Option<f64>,
+    /// Above 1, makes tokens that have occurred less likely
+    #[arg(long, value_name = "R", value_parser = factor, help_heading = "Sampling")]
+    repetition_penalty: Option<f64>,
+    /// Decides the draws
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Sampling")]
+    seed: u64,
+    /// Stop before this text or special token. It may be given several times
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new(), help_heading = "Sampling")]
+    stop: Vec<String>,
+    /// Go on past the model's token for the end of a text
+    #[arg(long, help_heading = "Sampling")]
+    ignore_eos: bool,
+}
+
+impl Choices {
+    /// The sampling for a generator. Each `turn` of a conversation has draws of its own.
+    pub fn sampling(&self, generator: &Generator, turn: u64) -> Result<Sampling> {
+        let mut sampling = generator.sampling().max_tokens(self.max_tokens).seed(self.seed ^ (turn << 32));
+        sampling = self.temperature.into_iter().fold(sampling, Sampling::temperature);
+        sampling = self.top_k.into_iter().fold(sampling, Sampling::top_k);
+        sampling = self.top_p.into_iter().fold(sampling, Sampling::top_p);
+        sampling = self.repetition_penalty.into_iter().fold(sampling, Sampling::repetition_penalty);
+        sampling = self.stop.iter().fold(sampling, Sampling::stop);
+        if (self.top_k.is_some() || self.top_p.is_some()) && self.temperature.is_none() && sampling.is_greedy() {
+            writeln!(io::stderr(), "note: --top-k and --top-p change nothing without a --temperature above 0")?;
+        }
+        Ok(if self.ignore_eos { sampling.ignore_end() } else { sampling })
+    }
+}
+
+/// What one generation gave, and how fast. The rates leave compiling out, and are zero where there was nothing to time.
+pub struct Written {
+    pub text: String,
+    pub tokens: Vec<u32>,
+    pub first_token: Option<Instant>,
+    pub compile_time: Duration,
+    pub prompt_rate: f64,
+    pub rate: f64,
+}
+
+impl Written {
+    /// Continues `prompt`, and shows the text on `out` as it comes.
+    pub fn stream(
+        generator: &mut Generator,
+        prompt: &[u32],
+        sampling: &Sampling,
+        out: &mut dyn Write,
+    ) -> Result<Written> {
+        let (mut text, mut tokens, mut first_token) = (String::new(), Vec::new(), None);
+        let (mut prompt_time, mut time) = (Duration::ZERO, Duration::ZERO);
+        let mut generation = generator.generate(prompt, sampling)?;
+        loop {
+            let (start, compiling) = (Instant::now(), generation.compile_time());
+            let Some(token) = generation.next().transpose()? else { break };
+            let spent = start.elapsed().saturating_sub(generation.compile_time() - compiling);
+            *(if tokens.is_empty() { &mut prompt_time } else { &mut time }) += spent;
+            first_token.get_or_insert_with(Instant::now);
+            tokens.push(token.id());
+            text.push_str(token.text());
+            out.write_all(token.text().as_bytes())?;
+            out.flush()?;
+        }
+        writeln!(out)?;
+        let compile_time = generation.compile_time();
+        let context = generator.model().context();
+        if prompt.len() + tokens.len() > context {
+            writeln!(io::stderr(), "note: the model's context of {context} tokens is full")?;
+        }
+        let rate = |count: usize, time: Duration| if time.is_zero() { 0.0 } else { count as f64 / time.as_secs_f64() };
+        let (prompt_rate, rate) = (rate(prompt.len(), prompt_time), rate(tokens.len().saturating_sub(1), time));
+        Ok(Written { text, tokens, first_token, compile_time, prompt_rate, rate })
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({ "text": self.text, "tokens": self.tokens, "tokens_per_s": self.rate })
+    }
+}

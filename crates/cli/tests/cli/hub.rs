@@ -1,0 +1,99 @@
+//! Downloads, from a stand-in for the Hub that serves the tiny models on this machine.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread;
+
+use tempfile::TempDir;
+
+use crate::pretrained::fixtures;
+use crate::{Outcome, einloom};
+
+#[derive(Default)]
+struct Server {
+    requests: AtomicUsize,
+    /// Whether to hang up halfway through weights.
+    breaks_off: AtomicBool,
+}
+
+impl Server {
+    /// Serves `tiny/FAMILY` until the tests end, and gives its address.
+    fn start() -> (Arc<Server>, String) {
+        let (server, listener) = (Arc::new(Server::default()), TcpListener::bind("127.0.0.1:0").unwrap());
+        let (shared, address) = (server.clone(), format!("http://{}", listener.local_addr().unwrap()));
+        thread::spawn(move || listener.incoming().for_each(|stream| shared.answer(stream.unwrap())));
+        (server, address)
+    }
+
+    fn answer(&self, mut stream: TcpStream) {
+        self.requests.fetch_add(1, SeqCst);
+        let request =
+            Vec::from_iter(BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()));
+        let words = Vec::from_iter(request[0].split([' ', '/']));
+        let [method, _, owner, family, "resolve", _, file, ..] = words[..] else { panic!("{request:?}") };
+        let (status, body) = match fs::read(fixtures().join(family).join(file)) {
+            _ if owner != "tiny" => ("401 Unauthorized", Vec::new()),
+            Ok(body) => ("200 OK", body),
+            Err(_) => ("404 Not Found", Vec::new()),
+        };
+        let (commit, length) = ("c".repeat(40), body.len());
+        let headers =
+            format!("ETag: \"{file}\"\r\nX-Repo-Commit: {commit}\r\nContent-Length: {length}\r\nConnection: close");
+        write!(stream, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n").unwrap();
+        let breaks_off = self.breaks_off.load(SeqCst) && file.ends_with(".safetensors");
+        if method == "GET" {
+            stream.write_all(&body[..if breaks_off { length / 2 } else { length }]).unwrap();
+        }
+    }
+}
+
+fn generate(home: &TempDir, address: &str, model: &str, offline: &str) -> Outcome {
+    let path = home.path().to_str().unwrap();
+    let variables = [
+        ("HF_ENDPOINT", address),
+        ("HF_HOME", path),
+        ("HF_HUB_CACHE", path),
+        ("HF_HUB_OFFLINE", offline),
+        ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1"),
+        ("NO_PROXY", "127.0.0.1"),
+    ];
+    einloom(home.path(), &variables, &["generate", "--model", model, "--prompt", "a", "--max-tokens", "3", "--json"])
+}
+
+#[test]
+fn a_download_that_broke_off_is_made_again_and_then_needs_no_network() {
+    let (home, (server, address)) = (TempDir::new().unwrap(), Server::start());
+    let local = generate(&home, &address, fixtures().join("qwen2").to_str().unwrap(), "0").json();
+
+    server.breaks_off.store(true, SeqCst);
+    generate(&home, &address, "tiny/qwen2", "0").assert_fails(1, &["tiny/qwen2", ".safetensors broke off"]);
+    server.breaks_off.store(false, SeqCst);
+    assert_eq!(generate(&home, &address, "tiny/qwen2", "0").json()["tokens"], local["tokens"]);
+
+    let requests = server.requests.load(SeqCst);
+    assert_eq!(generate(&home, &address, "tiny/qwen2", "0").json()["tokens"], local["tokens"]);
+    assert_eq!(server.requests.load(SeqCst), requests);
+}
+
+#[test]
+fn a_wrong_id_is_named() {
+    let (home, (server, address)) = (TempDir::new().unwrap(), Server::start());
+    generate(&home, &address, "tiny/gpt2", "1").assert_fails(1, &["tiny/gpt2", "HF_HUB_OFFLINE"]);
+    assert_eq!(server.requests.load(SeqCst), 0);
+    generate(&home, &address, "tiny/absent", "0").assert_fails(1, &["tiny/absent", "nor a model of that id"]);
+    generate(&home, &address, "private/gpt2", "0").assert_fails(1, &["private/gpt2", "check the id", "HF_TOKEN"]);
+}
+
+#[test]
+fn a_hub_that_cannot_be_reached_is_named() {
+    // The listener goes, and the connection keeps anyone else from being given its port.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let _connection = (TcpStream::connect(address).unwrap(), listener.accept().unwrap());
+    drop(listener);
+    let outcome = generate(&TempDir::new().unwrap(), &format!("http://{address}"), "tiny/gpt2", "0");
+    outcome.assert_fails(1, &["not in the cache", &address.to_string(), "cannot be reached"]);
+}

@@ -1,0 +1,110 @@
+//! The commands for pretrained models, on the tiny ones that `einloom-models` is tested with.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use einloom::prelude::*;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{BINARY, Outcome, einloom};
+
+pub fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../models/tests/models/fixtures")
+}
+
+/// Runs a command line that needs no quotes, with some texts after it.
+fn run(line: &str, texts: &[&str]) -> Outcome {
+    einloom(&fixtures(), &[], &Vec::from_iter(line.split_whitespace().chain(texts.iter().copied())))
+}
+
+fn expected() -> Value {
+    serde_json::from_slice(&fs::read(fixtures().join("expected.json")).unwrap()).unwrap()
+}
+
+#[track_caller]
+fn assert_close(rows: &Value, name: &str) {
+    let found = Tensor::from_rows(&serde_json::from_value::<Vec<Vec<f32>>>(rows.clone()).unwrap()).unwrap();
+    let expected = &einloom::io::read(fixtures().join("expected.safetensors")).unwrap()[name];
+    assert!((found - expected).abs().max(..).item::<f32>().unwrap() < 2e-5);
+}
+
+#[test]
+fn generate_streams_the_text_that_it_reports() {
+    let line = "generate --model gpt2 --max-tokens 16 --repetition-penalty 1.5 --ignore-eos --prompt";
+    let (report, expected) =
+        (run(line, &["a loom weaves", "--json", "--repeat", "2"]).json(), &expected()["gpt2.short"]);
+    assert_eq!((&report["tokens"], &report["text"]), (&expected["tokens"], &expected["text"]));
+    assert!(["prompt_tokens_per_s", "tokens_per_s"].iter().all(|key| report[key].as_f64().unwrap() > 0.0));
+    assert_eq!(run(line, &["a loom weaves"]).stdout, format!("{}\n", expected["text"].as_str().unwrap()));
+}
+
+#[test]
+fn generate_says_when_the_context_is_full_or_too_small() {
+    let full = run("generate --model gpt2 --weights int8 --prompt a --prompt-tokens 159 --ignore-eos --json", &[]);
+    assert_eq!(full.json()["tokens"].as_array().unwrap().len(), 2);
+    assert!(full.stderr.contains("context of 160 tokens is full"));
+    run("generate --model gpt2 --prompt", &[&"a".repeat(161)]).assert_fails(1, &["161 tokens", "context is 160"]);
+    run("generate --model bert --prompt a", &[]).assert_fails(1, &["bert", "not supported"]);
+    run("generate --model gpt2 --prompt a --weights int3", &[]).assert_fails(2, &["int3", "int4"]);
+    run("generate --model gpt2 --prompt a --top-p 2", &[]).assert_fails(2, &["--top-p"]);
+}
+
+#[test]
+fn chat_answers_each_line_in_the_light_of_those_before() {
+    const FLAGS: &str = "--model llama --max-tokens 4 --ignore-eos --json";
+    let mut chat = Command::new(BINARY);
+    chat.current_dir(fixtures()).arg("chat").args(FLAGS.split(' '));
+    let mut chat = chat.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    chat.stdin.take().unwrap().write_all(b"Hello\r\n\nAgain").unwrap();
+    let report = Outcome::from(chat.wait_with_output().unwrap()).json();
+    let [first, second] = &report["replies"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!(run(&format!("chat {FLAGS} --prompt Hello"), &[]).json()["tokens"], first["tokens"]);
+
+    let transcript = format!("\nUser: Hello\n{}</s>\nUser: Again\nAssistant:", first["text"].as_str().unwrap());
+    assert_eq!(run(&format!("generate {FLAGS} --prompt"), &[&transcript]).json()["tokens"], second["tokens"]);
+    run("chat --model gpt2 --prompt a", &[]).assert_fails(1, &["no chat template"]);
+}
+
+#[test]
+fn perplexity_weighs_each_token_alike() {
+    let folder = TempDir::new().unwrap();
+    let total = |text: &str| {
+        let path = folder.path().join("text");
+        fs::write(&path, text).unwrap();
+        let report = run("perplexity --model gpt2 --context 4 --json", &[path.to_str().unwrap()]).json();
+        report["perplexity"].as_f64().unwrap().ln() * report["predicted_tokens"].as_f64().unwrap()
+    };
+    assert!((total("w e a v i n g") - total("w e a v i") - total("i n g")).abs() < 1e-4);
+    run("perplexity --model gpt2 absent.txt", &[]).assert_fails(1, &["absent.txt"]);
+}
+
+#[test]
+fn embed_gives_a_vector_for_each_text() {
+    let sentences: Vec<String> = serde_json::from_value(expected()["sentences"].take()).unwrap();
+    let report =
+        run("embed --model bert --repeat 2 --json", &Vec::from_iter(sentences.iter().map(String::as_str))).json();
+    assert_close(&report["embeddings"], "bert.output");
+    assert!(report["median_ms"].as_f64().unwrap() > 0.0);
+
+    let long = "a ".repeat(63);
+    run("embed --model bert short", &[&long]).assert_fails(1, &["text 2", "65 tokens", "--truncate"]);
+    assert_eq!(run("embed --model bert --truncate", &[&long]).stdout.split(',').count(), 16);
+}
+
+#[test]
+fn classify_labels_each_image() {
+    let report = run("classify --model vit --top 9 --json noise.png noise.png", &[]).json();
+    assert_close(&report["logits"], "vit.output");
+    let logit = |class: &usize| report["logits"][0][class].as_f64().unwrap();
+    let label = ["warp", "weft", "shuttle"][(0..3).max_by(|a, b| logit(a).total_cmp(&logit(b))).unwrap()];
+    assert_eq!((&report["labels"], report["top"][1].as_array().unwrap().len()), (&json!([label, label]), 3));
+    assert!(
+        run("classify --model vit noise.png", &[])
+            .stdout
+            .starts_with(&format!("image,label,probability\nnoise.png,{label},0."))
+    );
+    run("classify --model vit expected.json", &[]).assert_fails(1, &["expected.json", "not a whole PNG"]);
+}

@@ -1,0 +1,110 @@
+//! GPT-2 (Radford et al., 2019).
+
+use einloom::nn::{Activation, AttentionOptions};
+use einloom::prelude::*;
+
+use super::{Past, Sizes};
+use crate::source::{Config, Weights};
+use crate::{Result, Source, heads};
+
+#[derive(Clone, Debug, Tree)]
+pub struct Gpt2 {
+    #[tree(rename = "transformer.wte")]
+    words: Embedding,
+    #[tree(rename = "transformer.wpe")]
+    positions: Embedding,
+    #[tree(rename = "transformer.h")]
+    blocks: Vec<Block>,
+    #[tree(rename = "transformer.ln_f")]
+    norm: LayerNorm,
+    /// Unless it is tied to the words.
+    lm_head: Option<Linear>,
+}
+
+#[derive(Clone, Debug, Tree)]
+struct Block {
+    ln_1: LayerNorm,
+    #[tree(rename = "attn.c_attn")]
+    qkv: Linear,
+    #[tree(rename = "attn.c_proj")]
+    projection: Linear,
+    ln_2: LayerNorm,
+    #[tree(rename = "mlp.c_fc")]
+    up: Linear,
+    #[tree(rename = "mlp.c_proj")]
+    down: Linear,
+    #[tree(static)]
+    head_features: usize,
+    #[tree(static)]
+    scale: f64,
+    #[tree(static)]
+    activation: Activation,
+}
+
+impl Block {
+    fn forward(&self, x: &Tensor, past: &mut Past<'_>) -> Tensor {
+        let [q, k, v] =
+            self.qkv.forward(&self.ln_1.forward(x)).chunk(-1).map(|it| heads::split(&it, self.head_features));
+        let attended = past.attend(&q, &k, &v, AttentionOptions::new().scale(self.scale));
+        let x = x + self.projection.forward(&heads::join(&attended));
+        &x + self.down.forward(&self.activation.forward(&self.up.forward(&self.ln_2.forward(&x))))
+    }
+}
+
+impl Gpt2 {
+    pub(super) fn features(&self, tokens: &Tensor, past: &mut Past<'_>) -> Tensor {
+        let x = self.words.forward(tokens) + self.positions.forward(&past.positions(tokens));
+        self.norm.forward(&self.blocks.iter().fold(x, |x, block| block.forward(&x, past)))
+    }
+
+    pub(super) fn logits(&self, features: &Tensor) -> Tensor {
+        self.lm_head.as_ref().map_or_else(|| self.words.logits(features), |head| head.forward(features))
+    }
+
+    pub(super) fn load(source: &Source, config: &Config) -> Result<(Gpt2, Sizes)> {
+        config.require("add_cross_attention", false)?;
+        let sizes @ Sizes { vocabulary, head_features, .. } = Sizes {
+            vocabulary: config.size("vocab_size")?,
+            context: config.size("n_positions")?,
+            layers: config.size("n_layer")?,
+            shared_heads: config.size("n_head")?,
+            head_features: config.quotient("n_embd", "n_head")?,
+        };
+        let width = config.size("n_embd")?;
+        let hidden = config.optional_size("n_inner")?.unwrap_or(4 * width);
+        let activation = config.activation("activation_function", Activation::GeluTanh)?;
+        let epsilon = config.positive("layer_norm_epsilon")?.unwrap_or(1e-5);
+        let scale = if config.or("scale_attn_weights", true)? { (head_features as f64).sqrt().recip() } else { 1.0 };
+        let scale_by_depth = config.or("scale_attn_by_inverse_layer_idx", false)?;
+        let tied = config.or("tie_word_embeddings", true)?;
+
+        let weights = Weights::open(source)?;
+        let body = weights.body("transformer");
+        let network = Gpt2 {
+            words: body.embedding("wte", vocabulary, width)?,
+            lm_head: (!tied).then(|| weights.root().output("lm_head", vocabulary, width)).transpose()?,
+            positions: body.table("wpe", sizes.context, width)?,
+            blocks: body.each("h", sizes.layers, |index, block| {
+                Ok(Block {
+                    ln_1: block.layer_norm("ln_1", width, epsilon)?,
+                    qkv: block.transposed_linear("attn.c_attn", [width, 3 * width])?,
+                    projection: block.transposed_linear("attn.c_proj", [width, width])?,
+                    ln_2: block.layer_norm("ln_2", width, epsilon)?,
+                    up: block.transposed_linear("mlp.c_fc", [width, hidden])?,
+                    down: block.transposed_linear("mlp.c_proj", [hidden, width])?,
+                    head_features,
+                    scale: if scale_by_depth { scale / (index + 1) as f64 } else { scale },
+                    activation,
+                })
+            })?,
+            norm: body.layer_norm("ln_f", width, epsilon)?,
+        };
+        Ok((network, sizes))
+    }
+
+    /// The leaves as files hold them, with the blocks' matrices transposed.
+    pub(super) fn as_stored(&self) -> impl Tree {
+        let blocks = Tree::map(&self.blocks, |leaf| if leaf.rank() == 2 { leaf.t() } else { leaf.clone() });
+        Gpt2 { blocks, ..self.clone() }
+    }
+}

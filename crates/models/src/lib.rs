@@ -1,0 +1,39 @@
+//! Pretrained models on [`einloom`]: GPT-2, Llama, SmolLM2, Qwen2, Qwen3, Gemma 2, BERT, ResNet and ViT.
+//!
+//! ```no_run
+//! use einloom::nn::WeightFormat;
+//! use einloom_models::{Generator, Source};
+//!
+//! let source = Source::open("HuggingFaceTB/SmolLM2-135M-Instruct")?.packed(WeightFormat::Int8);
+//! let mut generator = Generator::load(&source)?;
+//! let prompt = generator.tokenizer().encode("The history of the printing press begins")?;
+//! for token in generator.generate(&prompt, &generator.sampling().max_tokens(64))? {
+//!     print!("{}", token?.text());
+//! }
+//! # Ok::<(), einloom_models::Error>(())
+//! ```
+//!
+//! [`LanguageModel`], [`SentenceModel`] and [`ImageModel`] are trees of plain tensors, so every transform takes them.
+#![forbid(unsafe_code)]
+
+mod encoder;
+mod error;
+mod generation;
+mod heads;
+mod images;
+mod language;
+mod sentences;
+mod source;
+mod tokenizer;
+
+pub use error::{Error, ErrorKind, Result};
+pub use generation::{ChatTemplate, Generation, Generator, Message, Sampling, Token};
+pub use images::{ImageModel, Preprocessor};
+pub use language::LanguageModel;
+pub use sentences::{Embedder, SentenceModel};
+pub use source::Source;
+pub use tokenizer::Tokenizer;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/models.md")]
+mod manual {}

@@ -1,0 +1,171 @@
+//! The JSON files that describe a model, read with errors that name the file and the key.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+use einloom::nn::Activation;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::read_text;
+use crate::{Error, ErrorKind, Result};
+
+/// The greatest count or extent. It is far past any real model's, and products of two cannot overflow.
+const MAX_SIZE: usize = 1 << 24;
+
+/// An object of settings. A setting that is `null` counts as unset.
+#[derive(Clone, Debug)]
+pub struct Config {
+    path: PathBuf,
+    values: Map<String, Value>,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Config> {
+        Ok(Config { path: path.to_owned(), values: Config::parse(path)? })
+    }
+
+    /// Any file of JSON.
+    pub fn parse<T: DeserializeOwned>(path: &Path) -> Result<T> {
+        serde_json::from_str(&read_text(path)?).map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))
+    }
+
+    pub fn empty(path: PathBuf) -> Config {
+        Config { path, values: Map::new() }
+    }
+
+    /// These settings, with `default` for a key that is left out. It does not replace `null`.
+    pub fn with_default(mut self, key: &str, default: impl Into<Value>) -> Config {
+        self.values.entry(key).or_insert(default.into());
+        self
+    }
+
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Config {
+        self.values.insert(key.to_owned(), value.into());
+        self
+    }
+
+    pub fn without(mut self, key: &str) -> Config {
+        self.values.remove(key);
+        self
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.values.keys().map(String::as_str)
+    }
+
+    pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let value = self.values.get(key).filter(|value| !value.is_null());
+        value
+            .map(|value| T::deserialize(value).map_err(|cause| self.invalid(key, format!("is wrong: {cause}"))))
+            .transpose()
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.optional(key)?.ok_or_else(|| self.invalid(key, "is missing"))
+    }
+
+    pub fn or<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<T> {
+        Ok(self.optional(key)?.unwrap_or(default))
+    }
+
+    /// One value, or a list of them.
+    pub fn list<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Vec<T>>> {
+        match self.values.get(key) {
+            Some(Value::Array(_)) => self.optional(key),
+            _ => Ok(self.optional(key)?.map(|one| vec![one])),
+        }
+    }
+
+    /// The object under `key`.
+    pub fn section(&self, key: &str) -> Result<Option<Config>> {
+        Ok(self.optional(key)?.map(|values| Config { path: self.path.clone(), values }))
+    }
+
+    /// A count or an extent.
+    pub fn size(&self, key: &str) -> Result<usize> {
+        self.checked_size(key, self.get(key)?)
+    }
+
+    pub fn optional_size(&self, key: &str) -> Result<Option<usize>> {
+        self.optional(key)?.map(|size| self.checked_size(key, size)).transpose()
+    }
+
+    /// One count or extent, or a list of them.
+    pub fn sizes(&self, key: &str) -> Result<Vec<usize>> {
+        let sizes = self.list(key)?.ok_or_else(|| self.invalid(key, "is missing"))?;
+        sizes.into_iter().map(|size| self.checked_size(key, size)).collect()
+    }
+
+    /// A height and a width: one number for both, a list, or an object.
+    pub fn sides(&self, key: &str) -> Result<[usize; 2]> {
+        if let Ok(Some(sides)) = self.section(key) {
+            return Ok([sides.size("height")?, sides.size("width")?]);
+        }
+        match self.sizes(key)?[..] {
+            [side] => Ok([side, side]),
+            [height, width] => Ok([height, width]),
+            _ => Err(self.invalid(key, "must be a height and a width")),
+        }
+    }
+
+    /// The size under `whole` over that under `parts`, which must divide it.
+    pub fn quotient(&self, whole: &str, parts: &str) -> Result<usize> {
+        let (size, count) = (self.size(whole)?, self.size(parts)?);
+        if !size.is_multiple_of(count) {
+            return Err(self.invalid(parts, format!("is {count}, which does not divide the `{whole}` of {size}")));
+        }
+        Ok(size / count)
+    }
+
+    /// A number above zero.
+    pub fn positive(&self, key: &str) -> Result<Option<f64>> {
+        match self.optional::<f64>(key)? {
+            Some(number) if number <= 0.0 => Err(self.invalid(key, format!("must be above 0, not {number}"))),
+            number => Ok(number),
+        }
+    }
+
+    pub fn activation(&self, key: &str, default: Activation) -> Result<Activation> {
+        match self.optional::<String>(key)?.as_deref() {
+            None => Ok(default),
+            Some("relu") => Ok(Activation::Relu),
+            Some("gelu") => Ok(Activation::Gelu),
+            Some("gelu_new" | "gelu_fast" | "gelu_pytorch_tanh") => Ok(Activation::GeluTanh),
+            Some("silu" | "swish") => Ok(Activation::Silu),
+            Some(_) => Err(self.unsupported(key, "relu, gelu, gelu_new, gelu_fast, gelu_pytorch_tanh, silu or swish")),
+        }
+    }
+
+    /// Refuses an option unless it is unset, or has the one value that is implemented.
+    pub fn require(&self, key: &str, supported: impl Into<Value>) -> Result<()> {
+        let supported = supported.into();
+        let same = |value: &Value| *value == supported || (value.is_number() && value.as_f64() == supported.as_f64());
+        match self.values.get(key) {
+            Some(value) if !value.is_null() && !same(value) => Err(self.unsupported(key, supported)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn unsupported(&self, key: &str, supported: impl Display) -> Error {
+        let value = self.values.get(key).unwrap_or(&Value::Null);
+        let cause = format!("a `{key}` of {value} is not supported: it must be {supported}");
+        Error::in_file(ErrorKind::Unsupported, &self.path, cause)
+    }
+
+    pub fn invalid(&self, key: &str, fault: impl Display) -> Error {
+        Error::in_file(ErrorKind::Format, &self.path, format_args!("`{key}` {fault}"))
+    }
+
+    fn checked_size(&self, key: &str, size: usize) -> Result<usize> {
+        let fits = (1..=MAX_SIZE).contains(&size);
+        fits.then_some(size).ok_or_else(|| self.invalid(key, format!("must be from 1 to {MAX_SIZE}, not {size}")))
+    }
+}
+
+/// The text of a file with these settings.
+impl Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{:#}", Value::Object(self.values.clone()))
+    }
+}

@@ -1,0 +1,110 @@
+//! Downloads from the Hugging Face Hub, through its cache.
+
+use std::error::Error as _;
+use std::path::PathBuf;
+use std::{fmt, iter};
+
+use einloom::settings;
+use hf_hub::progress::{DownloadEvent, Progress, ProgressEvent, ProgressHandler};
+use hf_hub::{HFClientSync, HFError, split_id};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use super::CONFIG;
+use crate::{Error, ErrorKind, Result};
+
+/// One revision of one model.
+#[derive(Clone)]
+pub struct Hub {
+    client: HFClientSync,
+    repository: String,
+    revision: String,
+    offline: bool,
+}
+
+impl Hub {
+    /// The model with this id, and its folder in the cache.
+    pub fn open(id: &str) -> Result<(Hub, PathBuf)> {
+        let (repository, revision) = id.split_once('@').unwrap_or((id, "main"));
+        let client =
+            HFClientSync::new().map_err(|cause| Error::new(ErrorKind::Network, format_args!("{id}: {cause}")))?;
+        let offline = settings::flag("HF_HUB_OFFLINE", false);
+        let hub = Hub { client, repository: repository.to_owned(), revision: revision.to_owned(), offline };
+        let Some(mut folder) = hub.fetch(CONFIG)? else {
+            let cause = if offline { "in the cache, and HF_HUB_OFFLINE is set" } else { "on the Hub" };
+            let message = format_args!("{id}: there is no such folder, nor a model of that id with a {CONFIG} {cause}");
+            return Err(Error::new(ErrorKind::NotFound, message));
+        };
+        folder.pop();
+        // The folder is named by its commit. Holding to that keeps the files of two versions apart.
+        let revision = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok((Hub { revision, ..hub }, folder))
+    }
+
+    /// The path of a file in the cache, unless the model has none of that name. A download takes that path only once it
+    /// is whole.
+    pub fn fetch(&self, file: &str) -> Result<Option<PathBuf>> {
+        let (owner, name) = split_id(&self.repository);
+        let model = self.client.model(owner, name);
+        let request = || model.download_file().filename(file).revision(&self.revision);
+        let outcome = match request().local_files_only(true).send() {
+            Err(HFError::LocalEntryNotFound { .. }) if !self.offline => request().progress(Bar::start(file)).send(),
+            cached => cached,
+        };
+        match outcome {
+            Ok(path) => Ok(Some(path)),
+            Err(HFError::EntryNotFound { .. } | HFError::LocalEntryNotFound { .. }) => Ok(None),
+            Err(error) => Err(self.explain(file, &error)),
+        }
+    }
+
+    fn explain(&self, file: &str, error: &HFError) -> Error {
+        let root = iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(error);
+        let (kind, cause) = match error {
+            // The Hub does not tell strangers whether a model is private or absent.
+            HFError::AuthRequired { context } | HFError::Forbidden { context } => {
+                let advice = "check the id, and for a private or gated model, set HF_TOKEN";
+                (ErrorKind::NotFound, format!("the Hub does not give its {file} ({}): {advice}", context.status))
+            }
+            HFError::Request { source, url } if source.is_connect() => {
+                let url = url.as_deref().unwrap_or("the Hub");
+                (ErrorKind::Network, format!("{file} is not in the cache, and {url} cannot be reached: {root}"))
+            }
+            HFError::Request { .. } => (ErrorKind::Network, format!("the download of {file} broke off: {root}")),
+            HFError::Io(cause) => (ErrorKind::Io, format!("cannot write {file} to the cache: {cause}")),
+            _ => (ErrorKind::Network, format!("cannot download {file}: {error}")),
+        };
+        Error::new(kind, format_args!("{}: {cause}", self.repository))
+    }
+}
+
+impl fmt::Debug for Hub {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.repository, self.revision)
+    }
+}
+
+/// Shows a download on standard error, if that is a terminal.
+struct Bar(ProgressBar);
+
+impl Bar {
+    fn start(file: &str) -> Progress {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}");
+        let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr());
+        let bar = bar.with_style(style.expect("the template is valid")).with_finish(ProgressFinish::AndClear);
+        Progress::new(Bar(bar.with_message(file.to_owned())))
+    }
+}
+
+impl ProgressHandler for Bar {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let ProgressEvent::Download(event) = event else { return };
+        match event {
+            DownloadEvent::Start { total_bytes, .. } => self.0.set_length(*total_bytes),
+            DownloadEvent::Progress { files } => {
+                files.iter().for_each(|file| self.0.set_position(file.bytes_completed))
+            }
+            DownloadEvent::AggregateProgress { bytes_completed, .. } => self.0.set_position(*bytes_completed),
+            DownloadEvent::Complete => self.0.finish_and_clear(),
+        }
+    }
+}

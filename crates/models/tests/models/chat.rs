@@ -1,0 +1,43 @@
+//! Chat templates.
+
+use einloom_models::{ChatTemplate, ErrorKind, Message, Result};
+use serde_json::json;
+
+use crate::case::{Case, assert_refused, fact};
+
+fn conversation() -> Vec<Message> {
+    fact::<Vec<(String, String)>>("conversation").into_iter().map(|(role, text)| Message::new(role, text)).collect()
+}
+
+fn prompt(case: &Case) -> Result<String> {
+    ChatTemplate::load(&case.source())?.prompt(&conversation())
+}
+
+#[test]
+fn a_template_writes_what_it_does_in_transformers() {
+    let template = ChatTemplate::load(&Case::new("llama").source()).unwrap();
+    assert_eq!(template.prompt(&conversation()), Ok(fact("chat.prompt")));
+    assert_eq!(template.transcript(&conversation()), Ok(fact("chat.transcript")));
+    assert_refused(template.prompt(&[Message::new("loom", "")]), ErrorKind::Input, &["there is no role loom"]);
+}
+
+#[test]
+fn a_template_may_be_one_of_several_or_a_file() {
+    let several =
+        json!([{ "name": "tool_use", "template": "tools" }, { "name": "default", "template": "{{ eos_token }}" }]);
+    let case = Case::new("llama").with("tokenizer_config.json", json!({ "chat_template": several }));
+    assert_eq!(prompt(&case).unwrap(), "</s>");
+    assert_eq!(prompt(&case.with_text("chat_template.jinja", "a\r\n{{ messages|length }}\r\n")).unwrap(), "a\n4");
+}
+
+#[test]
+fn a_template_that_is_absent_wrong_or_endless_is_refused() {
+    let with = |text| prompt(&Case::new("llama").with_text("chat_template.jinja", text));
+    assert_refused(prompt(&Case::new("gpt2")), ErrorKind::Unsupported, &["no chat template"]);
+    assert_refused(with("\n{% for %}"), ErrorKind::Format, &["chat_template:2"]);
+    assert_refused(
+        with("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}"),
+        ErrorKind::Input,
+        &["fuel"],
+    );
+}

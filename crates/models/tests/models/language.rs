@@ -1,0 +1,93 @@
+//! Language models as trees: their logits, gradients, packing and saving.
+
+use einloom::nn::{Lora, WeightFormat};
+use einloom::prelude::*;
+use einloom_models::{ErrorKind, Generator, LanguageModel, Source};
+
+use crate::case::{Case, array, assert_close, assert_matches, assert_refused, distance};
+
+const CASES: [&str; 12] = [
+    "llama",
+    "llama.linear",
+    "llama.llama3",
+    "llama.yarn",
+    "llama-biased",
+    "qwen2",
+    "qwen2.sliding",
+    "qwen3",
+    "gemma2",
+    "gemma2.uncapped",
+    "gpt2",
+    "gpt2.by-depth",
+];
+
+/// The logits that the fixtures hold: those of the first 64 tokens.
+fn logits(model: &LanguageModel) -> Tensor {
+    model.forward(&array("tokens")).narrow(-1, 0, 64)
+}
+
+#[test]
+fn every_family_has_the_logits_and_gradients_of_transformers() {
+    for name in CASES {
+        assert_matches(name, &LanguageModel::load(&Case::new(name).source()).unwrap(), logits);
+    }
+}
+
+#[test]
+fn packed_weights_lose_only_what_their_format_cannot_hold() {
+    let case = Case::new("llama");
+    let plain = LanguageModel::load(&case.source()).unwrap();
+    // The file holds bf16, so that format loses nothing.
+    for (format, exact) in [(WeightFormat::Bf16, true), (WeightFormat::Int8, false), (WeightFormat::Int4, false)] {
+        let rounded = plain.map_with_path(|path, leaf| match leaf.rank() {
+            1 => leaf.clone(),
+            _ if path.to_string().contains("embed") => {
+                Embedding::from_weights(leaf.clone()).packed(format).unwrap().weight()
+            }
+            _ => Linear::from_weights(leaf.clone(), None).packed(format).unwrap().weight(),
+        });
+        rounded.evaluate_all().unwrap();
+        let packed = logits(&LanguageModel::load(&case.source().packed(format)).unwrap());
+        assert!(distance(&packed, &logits(&rounded)) < 1e-4, "{format}");
+        assert_eq!(distance(&packed, &array("llama.output")) < 2e-5, exact, "{format}");
+    }
+    let transposed = LanguageModel::load(&Case::new("gpt2").source().packed(WeightFormat::F32)).unwrap();
+    assert_close(&logits(&transposed), "gpt2.output");
+}
+
+#[test]
+fn a_model_that_was_saved_without_its_head_loads() {
+    let bare = Case::new("gpt2").with_weights(|weights| {
+        *weights = weights.iter().map(|(name, weight)| (name.replace("transformer.", ""), weight.clone())).collect();
+    });
+    assert_close(&logits(&LanguageModel::load(&bare.source()).unwrap()), "gpt2.output");
+}
+
+#[test]
+fn a_tuned_model_is_saved_as_a_folder_that_loads() {
+    for (name, target) in [("gpt2", "c_attn"), ("qwen2", "q_proj")] {
+        let case = Case::new(name);
+        let model = LanguageModel::load(&case.source()).unwrap();
+        let tuned = Lora::new(&Key::new(0), &model, &[target], 2, 4.0).map(|leaf| leaf + 0.1).merged(&model);
+        assert!(distance(&logits(&tuned), &logits(&model)) > 0.01);
+
+        tuned.save(&case.source(), case.path("tuned")).unwrap();
+        let saved = Generator::load(&Source::open(case.path("tuned")).unwrap()).unwrap();
+        assert!(distance(&logits(saved.model()), &logits(&tuned)) < 2e-5);
+    }
+}
+
+#[test]
+fn packed_weights_are_not_saved() {
+    let case = Case::new("llama");
+    let packed = case.source().packed(WeightFormat::Int8);
+    let model = LanguageModel::load(&packed).unwrap();
+    assert_refused(model.save(&packed, case.path("out")), ErrorKind::Unsupported, &["packed"]);
+    assert!(!case.path("out").exists());
+}
+
+#[test]
+#[should_panic(expected = "at most 160 steps, not (1, 161)")]
+fn more_tokens_than_the_context_are_misuse() {
+    let _ = LanguageModel::load(&Case::new("gpt2").source()).unwrap().forward(&Tensor::zeros([1, 161], DType::I32));
+}

@@ -1,0 +1,9 @@
+//! Tests on tiny random models, against what `scripts/model_cases.py` recorded from `transformers`.
+
+mod case;
+mod chat;
+mod generation;
+mod images;
+mod language;
+mod refusals;
+mod sentences;
