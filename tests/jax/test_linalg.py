@@ -36,7 +36,45 @@ def general_eigenproblem(a: Array) -> Any:
 
 def singular_values(a: Array) -> Any:
     (u, s, vh), full = linalg.svd(a, full_matrices=False), linalg.svd(a)
-    return u @ vh, s, abs(full.U[..., :3]), abs(full.Vh[:, :3]), linalg.svdvals(a), linalg.pinv(a)
+    by_qr = lax.linalg.svd(a, compute_uv=False, algorithm=lax.linalg.SvdAlgorithm.QR)
+    return u @ vh, s, abs(full.U[..., :3]), abs(full.Vh[:, :3]), linalg.svdvals(a), linalg.pinv(a), by_qr
+
+
+def reflections(a: Array) -> Any:
+    packed, scales = linalg.qr(a, "raw")
+    sides = [(a, True), (a.mT, False)]
+    products = [
+        lax.linalg.ormqr(packed.mT, scales, c, left=left, transpose=t) for c, left in sides for t in (True, False)
+    ]
+    return (
+        products,
+        lax.linalg.qr(a, pivoting=True),
+        lax.linalg.hessenberg(a[:, :3, :3]),
+        lax.linalg.hessenberg(a[:, :1, :1]),
+    )
+
+
+def tridiagonal_systems(a: Array) -> Any:
+    lower, diagonal, upper = a[..., 0].at[:, 0].set(jnp.nan), a[..., 1], a[..., 2].at[:, -1].set(jnp.nan)
+    solve = lax.linalg.tridiagonal_solve
+    needs_a_swap, singular = diagonal.at[:, 0].set(0), (lower.at[0].set(0), diagonal.at[0, 1].set(0))
+    single = solve(lower[0, :1], diagonal[0, :1], upper[0, :1], a[0, :1])
+    return solve(lower, needs_a_swap, upper, a), solve(*singular, upper, a), single
+
+
+def left_eigenvectors(a: Array) -> Any:
+    def errors(a: Array) -> Array:
+        values, left, right = lax.linalg.eig(a)
+        residuals = a @ right - right * values[:, None], a.mT.conj() @ left - left * values[:, None].conj()
+        return jnp.stack([linalg.norm(x, axis=1) for x in (left, right, *residuals)])
+
+    return errors(a[:, :3, :3]), errors((jnp.eye(30, k=1) + 2 * jnp.eye(30)).astype(a.dtype)[None])
+
+
+def schur_form(a: Array) -> Any:
+    cycle = jnp.roll(jnp.eye(7, dtype=a.dtype), 1, 0)
+    forms = [jax.scipy.linalg.schur(square, output="complex") for square in (a[:, :3, :3], cycle, a[:, :1, :1])]
+    return [(z @ t @ z.mT.conj(), z @ z.mT.conj(), jnp.tril(t, -1)) for t, z in forms]
 
 
 def gradients(a: Array) -> Array:
@@ -64,6 +102,10 @@ FUNCTIONS = [
     hermitian_eigenproblem,
     general_eigenproblem,
     singular_values,
+    reflections,
+    tridiagonal_systems,
+    left_eigenvectors,
+    schur_form,
     gradients,
     failures,
 ]

@@ -37,6 +37,12 @@ pub(crate) fn adjugate<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]
     Ok(())
 }
 
+pub(crate) fn inverse<T: Number>(a: Mat<T>) -> Mat<T> {
+    let mut inverse = Mat::identity(a.nrows(), a.ncols());
+    Lu::new(a).solve(inverse.as_mut());
+    inverse
+}
+
 /// The adjugate of each factor of an SVD needs no division.
 fn singular_adjugate<T: Number>(a: Mat<T>) -> Result<Mat<T>, Failure> {
     let (u, values, v) = spectral::singular_triplets(a, false)?;

@@ -1,4 +1,4 @@
-//! QR factorisations by Householder reflectors.
+//! QR factorisations and Hessenberg forms, by Householder reflectors.
 //!
 //! `faer`'s own QR skips columns that it finds dependent, and leaves complex numbers on the diagonal. This one uses its
 //! products and solves, and chooses reflectors as LAPACK does, so that signs are those of NumPy and JAX.
@@ -24,14 +24,55 @@ pub(crate) fn qr<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> 
     let (packed, scales) = factorise::<T>(&operands[0]);
     let width = capacity::<T>(results[0]) / packed.nrows();
     let mut q = Mat::identity(packed.nrows(), width);
-    for (panel, scales) in scales.chunks(PANEL).enumerate().rev() {
-        let start = panel * PANEL;
-        reflect(packed.get(start.., start..), scales, Order::LastFirst, q.get_mut(start.., start..));
-    }
+    multiply_out(packed.as_ref(), &scales, q.as_mut());
     write_matrix(results[0], q.as_ref());
     let r = Mat::from_fn(width, packed.ncols(), |i, j| if i <= j { packed[(i, j)] } else { T::zero() });
     write_matrix(results[1], r.as_ref());
     Ok(())
+}
+
+pub(crate) fn pivoted_reflectors<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+    let mut a = operands[0].read::<T>();
+    write(results[2], (0..a.ncols()).map(|column| column as f64));
+    let mut scales = Vec::new();
+    for k in 0..a.nrows().min(a.ncols()) {
+        let lengths = (k..a.ncols()).map(|j| (j, a.get(k.., j).norm_l2()));
+        let (longest, _) = lengths.fold((k, 0.0), |best, column| if column.1 > best.1 { column } else { best });
+        (0..a.nrows()).for_each(|i| (a[(i, k)], a[(i, longest)]) = (a[(i, longest)], a[(i, k)]));
+        results[2].swap(k, longest);
+        scales.push(T::zero());
+        triangularise(a.get_mut(k.., k..), &mut scales[k..]);
+    }
+    write_matrix(results[0], a.as_ref());
+    write(results[1], scales);
+    Ok(())
+}
+
+pub(crate) fn hessenberg<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+    let mut a = operands[0].read::<T>();
+    write(results[1], reduce_to_hessenberg(&mut a));
+    write_matrix(results[0], a.as_ref());
+    Ok(())
+}
+
+/// Leaves the reflectors' vectors under the subdiagonal, and gives their scales.
+pub(crate) fn reduce_to_hessenberg<T: Number>(a: &mut Mat<T>) -> Vec<T> {
+    let mut scales = vec![T::zero(); a.nrows() - 1];
+    for k in 0..scales.len() {
+        triangularise(a.get_mut(k + 1.., k..), &mut scales[k..=k]);
+        // On the transpose, a reflector from the right is one from the left with the conjugate vector.
+        let vector = Mat::from_fn(scales.len() - k, 1, |i, _| a[(k + 1 + i, k)].conj());
+        reflect(vector.as_ref(), &scales[k..=k], Order::FirstFirst, a.get_mut(.., k + 1..).transpose_mut());
+    }
+    scales
+}
+
+/// Turns the leading columns of an identity into those of the product of the reflectors.
+pub(crate) fn multiply_out<T: Number>(packed: MatRef<'_, T>, scales: &[T], mut q: MatMut<'_, T>) {
+    for (panel, scales) in scales.chunks(PANEL).enumerate().rev() {
+        let start = panel * PANEL;
+        reflect(packed.get(start.., start..), scales, Order::LastFirst, q.rb_mut().get_mut(start.., start..));
+    }
 }
 
 fn factorise<T: Number>(a: &Matrix) -> (Mat<T>, Vec<T>) {

@@ -7,6 +7,7 @@
 mod elimination;
 mod householder;
 mod matrix;
+mod schur;
 mod spectral;
 mod triangular;
 
@@ -52,9 +53,15 @@ routines! {
     householder::qr,
     /// `r` packed with the reflectors' vectors, and their scales.
     householder::reflectors,
+    /// As [`reflectors`], taking the longest column that is left at each step, and then the order of the columns.
+    householder::pivoted_reflectors,
+    /// The Hessenberg form packed with the reflectors' vectors, and their scales.
+    householder::hessenberg,
+    /// The complex Schur form, and its basis.
+    schur::schur,
     /// The ascending eigenvalues of the Hermitian matrix with this lower triangle, and perhaps the vectors.
     spectral::eigh,
-    /// The complex eigenvalues, and perhaps the vectors.
+    /// The complex eigenvalues, perhaps the right vectors, and perhaps the left ones.
     spectral::eig,
     /// The descending singular values, and perhaps `u` and `vᴴ`, thin or full.
     spectral::svd,

@@ -1,8 +1,9 @@
 //! Plain slices as matrices of real or complex numbers.
 
 use bytemuck::Pod;
+use faer::linalg::matmul::matmul;
 use faer::traits::ComplexField;
-use faer::{Mat, MatRef};
+use faer::{Accum, Mat, MatRef, Par};
 use num_complex::{Complex64, ComplexFloat};
 
 /// An operand.
@@ -39,6 +40,16 @@ pub(crate) fn write_matrix<T: Number>(result: &mut [f64], matrix: MatRef<'_, T>)
 /// How many elements a result has room for.
 pub(crate) fn capacity<T: Number>(result: &[f64]) -> usize {
     size_of_val(result) / size_of::<T>()
+}
+
+pub(crate) fn complexified<T: Number>(a: &Mat<T>) -> Mat<Complex64> {
+    Mat::from_fn(a.nrows(), a.ncols(), |i, j| Complex64::new(a[(i, j)].re(), a[(i, j)].im()))
+}
+
+pub(crate) fn product<T: Number>(a: MatRef<'_, T>, b: MatRef<'_, T>) -> Mat<T> {
+    let mut product = Mat::zeros(a.nrows(), b.ncols());
+    matmul(product.as_mut(), Accum::Replace, a, b, T::one(), Par::Seq);
+    product
 }
 
 /// `f64` or its complex numbers.

@@ -5,7 +5,9 @@ use faer::prelude::*;
 use faer::{Accum, Side};
 use num_complex::Complex64;
 
-use crate::matrix::{Number, capacity, write, write_matrix};
+use crate::elimination::inverse;
+use crate::matrix::{Number, capacity, complexified, product, write, write_matrix};
+use crate::schur::Schur;
 use crate::{Failure, Matrix};
 
 pub(crate) fn eigh<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
@@ -29,34 +31,54 @@ pub(crate) fn eigh<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -
 pub(crate) fn eig<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
     let mut a = operands[0].read::<T>();
     let exponent = normalise(&mut a)?;
-    let values = if let [_, result] = results {
-        let complex = Mat::from_fn(a.nrows(), a.ncols(), |i, j| Complex64::new(a[(i, j)].re(), a[(i, j)].im()));
-        // `faer`'s real vectors come from Cramer's rule, which fails where a pair of complex values nearly repeats.
-        let (values, vectors) = match eigenpairs(&a)? {
-            (values, vectors) if T::IS_REAL && !are_eigenpairs(&complex, &values, &vectors) => eigenpairs(&complex)?,
-            pairs => pairs,
-        };
-        write_matrix(result, vectors.as_ref());
-        values
-    } else {
-        a.eigenvalues().map_err(|_| Failure)?
+    let values = match results.len() - 1 {
+        0 => a.eigenvalues().map_err(|_| Failure)?,
+        sides => {
+            let (values, vectors) = eigenpairs(&a, sides)?;
+            results[1..].iter_mut().zip(vectors).for_each(|(result, side)| write_matrix(result, side.as_ref()));
+            values
+        }
     };
     write(results[0], values.into_iter().map(|value| value.shifted(exponent)));
     Ok(())
 }
 
-fn eigenpairs<T: Number>(a: &Mat<T>) -> Result<(Vec<Complex64>, Mat<Complex64>), Failure> {
-    let eigen = a.eigen().map_err(|_| Failure)?;
-    let mut vectors = eigen.U().to_owned();
-    vectors.col_iter_mut().for_each(standardise);
-    Ok((eigen.S().column_vector().iter().copied().collect(), vectors))
+/// The values, and the right vectors, and for two sides the left ones too.
+type Eigenpairs = (Vec<Complex64>, Vec<Mat<Complex64>>);
+
+/// `faer` is the quicker, and keeps a real matrix's values in exact pairs. But its vectors overflow for a long Jordan
+/// block, and its real ones come from Cramer's rule, which fails where a pair of complex values nearly repeats.
+fn eigenpairs<T: Number>(a: &Mat<T>, sides: usize) -> Result<Eigenpairs, Failure> {
+    let (eigen, a) = (a.eigen().map_err(|_| Failure)?, complexified(a));
+    let values = Vec::from_iter(eigen.S().column_vector().iter().copied());
+    let mut vectors = vec![standardised(eigen.U().to_owned())];
+    let mut hold = are_eigenpairs(&a, &values, &vectors[0]);
+    if hold && sides == 2 {
+        vectors.push(standardised(adjoint(&inverse(vectors[0].clone()))));
+        hold = are_eigenpairs(&adjoint(&a), &Vec::from_iter(values.iter().map(Complex64::conj)), &vectors[1]);
+    }
+    if hold {
+        return Ok((values, vectors));
+    }
+    let form = Schur::new(a)?;
+    let vectors = [Schur::right_vectors, Schur::left_vectors].map(|side| standardised(side(&form)));
+    Ok((form.values(), vectors.into_iter().take(sides).collect()))
+}
+
+fn adjoint(a: &Mat<Complex64>) -> Mat<Complex64> {
+    Mat::from_fn(a.ncols(), a.nrows(), |i, j| a[(j, i)].conj())
 }
 
 /// Whether `a v = v diag(values)` but for rounding, where no element of `a` or `v` is much above one.
 fn are_eigenpairs(a: &Mat<Complex64>, values: &[Complex64], v: &Mat<Complex64>) -> bool {
-    let mut residual = Mat::from_fn(v.nrows(), v.ncols(), |i, j| -v[(i, j)] * values[j]);
-    matmul(residual.as_mut(), Accum::Add, a.as_ref(), v.as_ref(), Complex64::ONE, Par::Seq);
-    residual.is_all_finite() && residual.norm_max() <= 64.0 * a.nrows() as f64 * f64::EPSILON
+    let (image, bound) = (product(a.as_ref(), v.as_ref()), 64.0 * a.nrows() as f64 * f64::EPSILON);
+    let holds = |j: usize| (0..v.nrows()).all(|i| (image[(i, j)] - v[(i, j)] * values[j]).norm() <= bound);
+    (0..v.ncols()).all(holds)
+}
+
+fn standardised(mut vectors: Mat<Complex64>) -> Mat<Complex64> {
+    vectors.col_iter_mut().for_each(standardise);
+    vectors
 }
 
 /// Gives an eigenvector a length of one, and makes its largest entry real and positive.
@@ -112,7 +134,7 @@ pub(crate) fn recombine<T: Number>(mut left: Mat<T>, weights: &[T], right: &Mat<
 
 /// Divides by the power of two that brings the largest element near one, and gives its exponent. The iterations square
 /// elements, and would never settle on one that is not finite.
-fn normalise<T: Number>(a: &mut Mat<T>) -> Result<i32, Failure> {
+pub(crate) fn normalise<T: Number>(a: &mut Mat<T>) -> Result<i32, Failure> {
     if !a.is_all_finite() {
         return Err(Failure);
     }

@@ -89,6 +89,18 @@ fn degenerate_and_extreme_matrices_are_factorised() {
 }
 
 #[test]
+fn long_jordan_blocks_have_eigenvectors() {
+    for dtype in [DType::F64, DType::C128] {
+        let shift = |offset| Tensor::eye_offset(30, 30, offset, dtype);
+        for a in [shift(1), shift(-1), shift(0) * 3.0 + shift(1), shift(0) + shift(-1) + shift(-2)] {
+            let (values, vectors) = eig(&a);
+            assert_near(&(&a + a.matmul(&vectors) - &vectors * &values), &a, "eig");
+            assert_near(&vectors.norm(0), &values.real().ones_like(), "the eigenvectors' length");
+        }
+    }
+}
+
+#[test]
 fn empty_matrices_and_batches_have_factors() {
     on_each_device(|| {
         for shape in [[0, 0], [3, 0], [0, 3], [1, 1]] {

@@ -28,6 +28,9 @@ pub(super) fn tangents<'e>(
         Qr(Basis::Full) if m > n => return Err("the extra columns of a full `q` are not unique; take the thin one"),
         Qr(_) => qr(y[0], y[1], da).into(),
         Reflectors => reflectors(a, y[0], da).into(),
+        PivotedReflectors | Hessenberg | Schur | EigBothSides => {
+            return Err("this factorisation has no derivative rule");
+        }
         Eigh { .. } => {
             let y = complete(Eigh { vectors: true });
             let turned = y[1].adjoint().dot(da.hermitian()).dot(y[1]);

@@ -21,6 +21,13 @@ pub enum Factorization {
     /// `(packed, scales)`: a QR factorisation in LAPACK's form. `packed` has `r` on and above the diagonal. `q` is the
     /// product of `k` reflectors `1 - scale v vᴴ`, each `v` being a one on the diagonal and the column below it.
     Reflectors,
+    /// `(packed, scales, columns)`: as `Reflectors`, of `a[:, columns]`. Each step takes the column with the most left in it.
+    PivotedReflectors,
+    /// `(packed, scales)` with `a = q h qᴴ`. `packed` has `h` on and above the subdiagonal, and `q` is the product of the
+    /// `n - 1` reflectors that `Reflectors` would leave in all but its first row.
+    Hessenberg,
+    /// `(t, z)`, both complex, with `a = z t zᴴ`, where `t` is upper triangular and `z` is unitary.
+    Schur,
     /// `(values)` or `(values, vectors)` of the Hermitian matrix with this lower triangle. The values are real and
     /// ascend, and the vectors are orthonormal columns.
     Eigh {
@@ -33,6 +40,8 @@ pub enum Factorization {
         /// Whether to give the vectors.
         vectors: bool,
     },
+    /// `(values, right, left)`: as `Eig`, and then the adjoint's vectors for the conjugates of the values.
+    EigBothSides,
     /// `(s)`, or with a basis `(s, u, vᴴ)`, where `a = u diag(s) vᴴ`. The `k` values are real and descend.
     Svd(Option<Basis>),
     /// The determinant.
@@ -62,10 +71,14 @@ impl Factorization {
             Self::Qr(Basis::Thin) => "qr",
             Self::Qr(Basis::Full) => "qr_full",
             Self::Reflectors => "reflectors",
+            Self::PivotedReflectors => "pivoted_reflectors",
+            Self::Hessenberg => "hessenberg",
+            Self::Schur => "schur",
             Self::Eigh { vectors: true } => "eigh",
             Self::Eigh { vectors: false } => "eigvalsh",
             Self::Eig { vectors: true } => "eig",
             Self::Eig { vectors: false } => "eigvals",
+            Self::EigBothSides => "eig_both_sides",
             Self::Svd(Some(Basis::Thin)) => "svd",
             Self::Svd(Some(Basis::Full)) => "svd_full",
             Self::Svd(None) => "svdvals",
@@ -83,7 +96,8 @@ impl Factorization {
         let a = operands[0];
         let (dtype, real) = (a.dtype, a.dtype.real());
         let &[ref batch @ .., m, n] = &a.shape[..] else { return Err(format!("{a} does not end in matrices")) };
-        if m != n && !matches!(self, Self::Lu | Self::Qr(_) | Self::Reflectors | Self::Svd(_) | Self::PseudoInverse) {
+        let is_qr = matches!(self, Self::Qr(_) | Self::Reflectors | Self::PivotedReflectors);
+        if m != n && !is_qr && !matches!(self, Self::Lu | Self::Svd(_) | Self::PseudoInverse) {
             return Err(format!("{a} does not end in square matrices"));
         }
         if !real.is_float() {
@@ -94,16 +108,23 @@ impl Factorization {
         let spectrum = |values, vectors: Option<DType>| {
             [each(values, &[n])].into_iter().chain(vectors.map(|dtype| each(dtype, &[n, n]))).collect()
         };
+        let complex = real.complex().ok_or_else(|| format!("is not defined on {a}"));
         Ok(match self {
             Self::Cholesky | Self::Adjugate => vec![a.clone()],
             Self::Lu if i32::try_from(m).is_err() => return Err(format!("cannot number the rows of {a} in i32")),
             Self::Lu => vec![a.clone(), each(DType::I32, &[m.min(n)]), each(DType::I32, &[m])],
             Self::Qr(basis) => vec![each(dtype, &[m, width(basis, m)]), each(dtype, &[width(basis, m), n])],
             Self::Reflectors => vec![a.clone(), each(dtype, &[m.min(n)])],
+            Self::PivotedReflectors if i32::try_from(n).is_err() => {
+                return Err(format!("cannot number the columns of {a} in i32"));
+            }
+            Self::PivotedReflectors => vec![a.clone(), each(dtype, &[m.min(n)]), each(DType::I32, &[n])],
+            Self::Hessenberg => vec![a.clone(), each(dtype, &[n.saturating_sub(1)])],
+            Self::Schur => vec![each(complex?, &[n, n]); 2],
             Self::Eigh { vectors } => spectrum(real, vectors.then_some(dtype)),
-            Self::Eig { vectors } => {
-                let complex = real.complex().ok_or_else(|| format!("is not defined on {a}"))?;
-                spectrum(complex, vectors.then_some(complex))
+            Self::Eig { vectors } => complex.map(|dtype| spectrum(dtype, vectors.then_some(dtype)))?,
+            Self::EigBothSides => {
+                complex.map(|dtype| vec![each(dtype, &[n]), each(dtype, &[n, n]), each(dtype, &[n, n])])?
             }
             Self::Svd(None) => vec![each(real, &[m.min(n)])],
             Self::Svd(Some(basis)) => {

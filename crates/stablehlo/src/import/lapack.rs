@@ -6,6 +6,7 @@ use smallvec::smallvec;
 
 use super::linear_algebra::{System, cholesky_of, flip};
 use super::site::Site;
+use super::tridiagonal;
 use crate::compose::Emit;
 use crate::error::{Result, require};
 
@@ -14,12 +15,17 @@ pub(super) fn routine(target: &str) -> Option<fn(&mut Site) -> Result<Values>> {
     Some(match target.strip_prefix("lapack_")?.strip_suffix("_ffi")?.get(1..)? {
         "potrf" => cholesky,
         "trsm" => triangular_solve,
+        "gtsv" => tridiagonal_solve,
         "getrf" => lu,
         "geqrf" => |site| site.apply_many(Op::Factor(Factorization::Reflectors), &site.operands::<1>()?),
+        "geqp3" => pivoted_qr,
         "orgqr" | "ungqr" => product_of_reflectors,
+        "ormqr" | "unmqr" => product_with_reflectors,
+        "gehrd" => hessenberg,
+        "gees" => schur,
         "syevd" | "heevd" => eigh,
         "geev" => eig,
-        "gesdd" => svd,
+        "gesdd" | "gesvd" => svd,
         _ => return None,
     })
 }
@@ -40,6 +46,14 @@ fn triangular_solve(site: &mut Site) -> Result<Values> {
     Ok(smallvec![system.solve(site)?])
 }
 
+/// The first results are the diagonals' buffers, which LAPACK works in. The status is positive if a pivot is zero.
+fn tridiagonal_solve(site: &mut Site) -> Result<Values> {
+    let [x, pivots] = tridiagonal::solve(site)?;
+    let is_singular = site.compare_with(Comparison::Eq, pivots, 0)?;
+    let status = any(site, is_singular, 1)?;
+    Ok(site.operands[..3].iter().copied().chain([x, status]).collect())
+}
+
 /// LAPACK numbers rows from one. Its status is positive if a pivot is zero.
 fn lu(site: &mut Site) -> Result<Values> {
     let factors = site.apply_many(Op::Factor(Factorization::Lu), &site.operands::<1>()?)?;
@@ -49,37 +63,91 @@ fn lu(site: &mut Site) -> Result<Values> {
     Ok(smallvec![factors[0], site.with(Binary::Add, factors[1], 1)?, any(site, is_singular, 2)?])
 }
 
-/// The product of the reflectors `v` with scales `d` is `1 - v (1 + d u)⁻¹ d vᴴ`, where `u` is `vᴴ v` above its diagonal.
+/// The second operand could hold columns in place, but JAX leaves them all free. LAPACK numbers them from one.
+fn pivoted_qr(site: &mut Site) -> Result<Values> {
+    let [a, _] = site.operands()?;
+    let found = site.apply_many(Op::Factor(Factorization::PivotedReflectors), &[a])?;
+    Ok(smallvec![found[0], site.with(Binary::Add, found[2], 1)?, found[1]])
+}
+
 fn product_of_reflectors(site: &mut Site) -> Result<Values> {
     let [packed, scales] = site.operands()?;
-    let (shape, counts) = (site.shape(packed), site.shape(scales));
-    let fits =
-        matches!((&shape[..], &counts[..]), ([batch @ .., m, n], [each @ .., k]) if batch == each && m >= n && n >= k);
-    require!(fits, "{shape} does not hold {counts} reflectors");
-    let (rows, columns) = (shape.rank() - 2, shape.rank() - 1);
-    let dot = |site: &mut Site, x, y| {
-        let batch = (0..rows).map(|axis| (axis, axis)).collect();
-        site.apply(Op::Dot(Dot { batch, contracted: smallvec![(columns, rows)] }), &[x, y])
-    };
+    let reflectors = Reflectors::unpack(site, packed, scales)?;
+    let identity = identity(site, packed)?;
+    Ok(smallvec![reflectors.apply(site, identity, false)?])
+}
 
-    let identity = site.mask(Comparison::Eq, packed).and_then(|ones| site.convert(ones, site.dtype(packed)))?;
-    let unit_lower = site.mask(Comparison::Gt, packed).and_then(|below| site.select(below, packed, identity))?;
-    let vectors = site.narrow(unit_lower, columns, 0, counts[rows])?;
-    let adjoint = site.conjugate(vectors).and_then(|conjugate| flip(site, conjugate, true))?;
-    let scales = site.broadcast(scales, site.shape(adjoint), &Vec::from_iter(0..columns))?;
-    let scaled = site.binary(Binary::Mul, scales, adjoint)?;
-    let system = [dot(site, scaled, vectors)?, site.narrow(scaled, columns, 0, shape[columns])?];
-    let amounts = site.apply(Op::TriangularSolve { triangle: Triangle::Upper, unit_diagonal: true }, &system)?;
-    let removed = dot(site, vectors, amounts)?;
-    Ok(smallvec![site.binary(Binary::Sub, identity, removed)?])
+/// `c q` is the adjoint of `qᴴ cᴴ`.
+fn product_with_reflectors(site: &mut Site) -> Result<Values> {
+    let [packed, scales, c] = site.operands()?;
+    let reflectors = Reflectors::unpack(site, packed, scales)?;
+    let (left, inverted) = (site.attributes().flag("left")?, site.attributes().flag("transpose")?);
+    let turn = |site: &mut Site, x| if left { Ok(x) } else { adjoint(site, x) };
+    let product = turn(site, c).and_then(|c| reflectors.apply(site, c, inverted == left))?;
+    Ok(smallvec![turn(site, product)?])
+}
+
+/// The unitary `q` that is the product of reflectors with vectors `v` and scales `d`.
+struct Reflectors {
+    vectors: ValueId,
+    scales: ValueId,
+}
+
+impl Reflectors {
+    fn unpack(site: &mut Site, packed: ValueId, scales: ValueId) -> Result<Reflectors> {
+        let (shape, counts) = (site.shape(packed), site.shape(scales));
+        let fits =
+            matches!((&shape[..], &counts[..]), ([batch @ .., m, n], [each @ .., k]) if batch == each && m.min(n) >= k);
+        require!(fits, "{shape} does not hold {counts} reflectors");
+        let identity = identity(site, packed)?;
+        let unit_lower = site.mask(Comparison::Gt, packed).and_then(|below| site.select(below, packed, identity))?;
+        Ok(Reflectors { vectors: site.narrow(unit_lower, shape.rank() - 1, 0, counts[counts.rank() - 1])?, scales })
+    }
+
+    /// `q c`, which is `c - v (1 + d u)⁻¹ d vᴴ c`, where `u` is `vᴴ v` above its diagonal. For `qᴴ c`, the scales are
+    /// conjugated and `u` is the part below.
+    fn apply(&self, site: &mut Site, c: ValueId, inverted: bool) -> Result<ValueId> {
+        let rows = site.rank(self.vectors) - 2;
+        let dot = |site: &mut Site, x, y| {
+            let batch = (0..rows).map(|axis| (axis, axis)).collect();
+            site.apply(Op::Dot(Dot { batch, contracted: smallvec![(rows + 1, rows)] }), &[x, y])
+        };
+        let (scales, triangle) =
+            if inverted { (site.conjugate(self.scales)?, Triangle::Lower) } else { (self.scales, Triangle::Upper) };
+        let adjoint = adjoint(site, self.vectors)?;
+        let scales = site.broadcast(scales, site.shape(adjoint), &Vec::from_iter(0..=rows))?;
+        let scaled = site.binary(Binary::Mul, scales, adjoint)?;
+        let system = [dot(site, scaled, self.vectors)?, dot(site, scaled, c)?];
+        let amounts = site.apply(Op::TriangularSolve { triangle, unit_diagonal: true }, &system)?;
+        let removed = dot(site, self.vectors, amounts)?;
+        site.binary(Binary::Sub, c, removed)
+    }
+}
+
+fn hessenberg(site: &mut Site) -> Result<Values> {
+    let [a] = site.operands()?;
+    let mut results = site.apply_many(Op::Factor(Factorization::Hessenberg), &[a])?;
+    let range = (site.attributes().number::<usize>("low")?, site.attributes().number::<usize>("high")?);
+    require!(range == (1, site.shape(a)[site.rank(a) - 1]), "only a whole matrix can be reduced");
+    results.push(unset(site, 2)?);
+    Ok(results)
+}
+
+/// The form, its basis, its diagonal, and how many values were sorted to the front.
+fn schur(site: &mut Site) -> Result<Values> {
+    let [a] = site.operands()?;
+    require!(site.dtype(a).is_complex(), "the real Schur form is not supported; ask for the complex one");
+    require!(option_is(site, "sort", b'N')?, "a sorted Schur form is not supported");
+    let found = site.apply_many(Op::Factor(Factorization::Schur), &[a])?;
+    let (on_diagonal, zeros) = (site.mask(Comparison::Eq, a)?, site.like(a, 0)?);
+    let diagonal = site.select(on_diagonal, found[0], zeros)?;
+    let values = site.reduce(Binary::Add, diagonal, &[site.rank(a) - 1])?;
+    Ok(smallvec![found[0], found[1], values, unset(site, 3)?, status(site, values, 1)?])
 }
 
 fn eigh(site: &mut Site) -> Result<Values> {
     let [a] = site.operands()?;
-    let lower = match option_is(site, "uplo", b'L')? {
-        true => a,
-        false => site.conjugate(a).and_then(|conjugate| flip(site, conjugate, true))?,
-    };
+    let lower = if option_is(site, "uplo", b'L')? { a } else { adjoint(site, a)? };
     let vectors = option_is(site, "mode", b'V')?;
     let found = site.apply_many(Op::Factor(Factorization::Eigh { vectors }), &[lower])?;
     Ok(smallvec![*found.get(1).unwrap_or(&a), found[0], status(site, found[0], 1)?])
@@ -87,13 +155,16 @@ fn eigh(site: &mut Site) -> Result<Values> {
 
 /// A real matrix's values come as their two parts. The left vectors follow, and then the right ones.
 fn eig(site: &mut Site) -> Result<Values> {
-    require!(option_is(site, "compute_left", b'N')?, "left eigenvectors are not supported");
     let ([a], vectors) = (site.operands()?, option_is(site, "compute_right", b'V')?);
-    let found = site.apply_many(Op::Factor(Factorization::Eig { vectors }), &[a])?;
+    let wants_left = option_is(site, "compute_left", b'V')?;
+    let factorization = if wants_left { Factorization::EigBothSides } else { Factorization::Eig { vectors } };
+    let found = site.apply_many(Op::Factor(factorization), &[a])?;
     let mut results: Values =
         if site.dtype(a).is_complex() { found[..1].into() } else { site.parts(found[0])?[..].into() };
-    let unset = site.splat(Scalar::zero(site.dtype(found[0])), site.shape(a))?;
-    results.extend([unset, *found.get(1).unwrap_or(&unset), status(site, found[0], 1)?]);
+    for side in [2, 1] {
+        results.push(found.get(side).map_or_else(|| unset(site, results.len()), |&vectors| Ok(vectors))?);
+    }
+    results.push(status(site, found[0], 1)?);
     Ok(results)
 }
 
@@ -107,12 +178,26 @@ fn svd(site: &mut Site) -> Result<Values> {
     };
     let mut results = site.operands.clone();
     results.extend(site.apply_many(Op::Factor(Factorization::Svd(basis)), &site.operands::<1>()?)?);
-    for unset in results.len()..4 {
-        let ty = site.declared(unset)?.fixed()?;
-        results.push(site.splat(Scalar::zero(ty.dtype), ty.shape)?);
+    for position in results.len()..4 {
+        results.push(unset(site, position)?);
     }
     results.push(status(site, results[1], 1)?);
     Ok(results)
+}
+
+fn adjoint(site: &mut Site, x: ValueId) -> Result<ValueId> {
+    site.conjugate(x).and_then(|conjugate| flip(site, conjugate, true))
+}
+
+/// Ones on the diagonals of matrices like these.
+fn identity(site: &mut Site, like: ValueId) -> Result<ValueId> {
+    site.mask(Comparison::Eq, like).and_then(|ones| site.convert(ones, site.dtype(like)))
+}
+
+/// Zeros for the result at this position.
+fn unset(site: &mut Site, position: usize) -> Result<ValueId> {
+    let ty = site.declared(position)?.fixed()?;
+    site.splat(Scalar::zero(ty.dtype), ty.shape)
 }
 
 /// Whether one of LAPACK's options, which are letters, is this one.

@@ -15,6 +15,7 @@ mod random;
 mod rules;
 mod shapes;
 mod site;
+mod tridiagonal;
 
 use einloom_core::ValueType;
 use einloom_graph::Program;
