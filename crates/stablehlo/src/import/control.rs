@@ -38,7 +38,7 @@ pub(super) fn while_loop(site: &mut Site) -> Result<Values> {
     let op = Op::While { condition: condition.clone(), body: body.clone() };
     op.result_types(&site.types(&operands).iter().collect::<Vec<_>>())?;
     let mut results = match counted_loop::steps(site, &condition, &body, &operands) {
-        Some(steps) => counted_loop::as_scan(site, &body, &operands, steps)?,
+        Some(steps) => counted_loop::repeat(site, &body, &operands, steps)?,
         None => site.apply_many(op, &operands)?,
     };
     results.truncate(carried.len());

@@ -11,6 +11,11 @@ use super::site::Site;
 use crate::compose::{Emit, program};
 use crate::error::Result;
 
+/// The most steps that are written out, the most instructions that they may come to, and their largest array.
+const MAX_UNROLLED_STEPS: usize = 8;
+const MAX_UNROLLED_INSTRUCTIONS: usize = 1024;
+const MAX_UNROLLED_ELEMENTS: usize = 256;
+
 /// The number of steps of a well-typed loop, if it is `for (i = known; i < known; i += 1)`.
 pub(super) fn steps(site: &Site, condition: &Program, body: &Program, initial: &[ValueId]) -> Option<usize> {
     let position = |region: &Program, value: ValueId| region.inputs().iter().position(|&input| input == value);
@@ -28,8 +33,24 @@ pub(super) fn steps(site: &Site, condition: &Program, body: &Program, initial: &
     steps.filter(|&steps| counts && isize::try_from(steps).is_ok())
 }
 
-/// Runs the loop's body `steps` times. What it only passes on becomes the scan's constants.
-pub(super) fn as_scan(site: &mut Site, body: &Program, initial: &[ValueId], steps: usize) -> Result<Values> {
+/// Runs the loop's body `steps` times.
+///
+/// A few small steps within a region are written out, so that a loop around them can be one kernel. JAX rolls up the
+/// five rounds of each random draw in this way.
+pub(super) fn repeat(site: &mut Site, body: &Program, initial: &[ValueId], steps: usize) -> Result<Values> {
+    let is_small = |instruction: &Instruction| {
+        !matches!(instruction.op, Op::While { .. } | Op::Scan { .. } | Op::Case(_))
+            && instruction.results.iter().all(|&value| body.ty(value).shape.numel() <= MAX_UNROLLED_ELEMENTS)
+    };
+    let is_short = steps <= MAX_UNROLLED_STEPS && steps * body.instructions().len() <= MAX_UNROLLED_INSTRUCTIONS;
+    if site.importer.is_inside_region() && is_short && body.instructions().iter().all(is_small) {
+        return (0..steps).try_fold(Values::from(initial), |carried, _| site.inline(body, &carried));
+    }
+    as_scan(site, body, initial, steps)
+}
+
+/// What the body only passes on becomes the scan's constants.
+fn as_scan(site: &mut Site, body: &Program, initial: &[ValueId], steps: usize) -> Result<Values> {
     let (constants, carries): (Vec<_>, Vec<_>) = (0..initial.len()).partition(|&at| is_invariant(body, at));
     let order = [&constants[..], &carries].concat();
     let operands: Values = order.iter().map(|&at| initial[at]).collect();

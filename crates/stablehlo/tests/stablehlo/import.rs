@@ -83,6 +83,60 @@ fn only_a_loop_that_counts_by_one_to_a_known_limit_becomes_a_scan() {
 }
 
 #[test]
+fn a_few_small_steps_within_a_loop_are_written_out() {
+    for (steps, extent, is_written_out) in [(5, 4, true), (0, 4, true), (9, 4, false), (5, 300, false)] {
+        let ty = format!("tensor<{extent}xf32>");
+        let repeat = |name: &str, steps: i32, start: &str, body: &str| {
+            format!(
+                "%{name}:2 = stablehlo.while(%{name}_i = %zero, %{name}_x = {start}) : tensor<i32>, {ty}
+                 cond {{
+                   %{name}_n = stablehlo.constant dense<{steps}> : tensor<i32>
+                   %{name}_go = stablehlo.compare LT, %{name}_i, %{name}_n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+                   stablehlo.return %{name}_go : tensor<i1>
+                 }} do {{
+                   %{name}_j = stablehlo.add %{name}_i, %one : tensor<i32>
+                   {body} : tensor<i32>, {ty}
+                 }}"
+            )
+        };
+        let double = format!("%y = stablehlo.add %b_x, %b_x : {ty} stablehlo.return %b_j, %y");
+        let outer = repeat("a", 2, "%x", &(repeat("b", steps, "%a_x", &double) + " stablehlo.return %a_j, %b#1"));
+        let program = read(&format!(
+            "func.func @main(%x: {ty}) -> {ty} {{
+               %zero = stablehlo.constant dense<0> : tensor<i32>
+               %one = stablehlo.constant dense<1> : tensor<i32>
+               {outer} return %a#1 : {ty}
+             }}"
+        ))
+        .program;
+        let Op::Scan { body, .. } = &program.instructions().last().unwrap().op else { panic!("{program}") };
+        assert_eq!(body.instructions().iter().all(|instruction| instruction.op.regions().is_empty()), is_written_out);
+        let results = interpret(&program, &[Array::splat(Scalar::new(1f32), [extent])]).unwrap();
+        assert_eq!(results[0].to_vec::<f32>(), vec![4f32.powi(steps); extent]);
+    }
+}
+
+#[test]
+fn a_tridiagonal_solve_pivots_and_reports_a_singular_system() {
+    let (diagonal, sides) = ("tensor<2x3xf64>", "tensor<2x3x1xf64>");
+    let operands = format!("{diagonal}, {diagonal}, {diagonal}, {sides}");
+    let imported = read(&format!(
+        "func.func @main() -> ({sides}, tensor<2xi32>) {{
+           %lower = stablehlo.constant dense<[[9.0, 2.0, 4.0], [9.0, 1.0, 0.0]]> : {diagonal}
+           %middle = stablehlo.constant dense<[[0.0, 1.0, 2.0], [1.0, 1.0, 1.0]]> : {diagonal}
+           %upper = stablehlo.constant dense<[[1.0, 1.0, 9.0], [1.0, 0.0, 9.0]]> : {diagonal}
+           %b = stablehlo.constant dense<[[[2.0], [7.0], [14.0]], [[1.0], [2.0], [3.0]]]> : {sides}
+           %r:5 = stablehlo.custom_call @lapack_dgtsv_ffi(%lower, %middle, %upper, %b)
+             : ({operands}) -> ({operands}, tensor<2xi32>)
+           return %r#3, %r#4 : {sides}, tensor<2xi32>
+         }}"
+    ));
+    let results = interpret(&imported.program, &[]).unwrap();
+    assert_eq!(results[0].to_vec::<f64>()[..3], [1.0, 2.0, 3.0]);
+    assert_eq!(results[1].to_vec::<i32>(), [0, 1]);
+}
+
+#[test]
 fn a_byte_order_mark_and_carriage_returns_change_nothing() {
     let text = crate::SAMPLES[2].split("// -----").next().unwrap();
     assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).program, read(text).program);
