@@ -86,10 +86,20 @@ impl Target {
 
 /// Runs a program on as many threads as the settings allow.
 pub(crate) fn run(executable: &Executable, arguments: &mut [Array]) -> Result<Vec<Array>> {
-    executable.run(arguments, settings::threads().map_err(Error::settings)?).map_err(|error| match error {
+    executable.run(arguments, settings::threads().map_err(Error::settings)?).map_err(failure)
+}
+
+/// As [`run`], on the caller's buffers.
+pub(crate) fn run_into(executable: &Executable, arguments: &[&[u8]], results: &mut [&mut [u8]]) -> Result<()> {
+    executable.run_into(arguments, results, settings::threads().map_err(Error::settings)?).map_err(failure)
+}
+
+fn failure(error: RuntimeError) -> Error {
+    match error {
         RuntimeError::Evaluation(EvalError::Check(fault)) => Error::new(ErrorKind::Check, fault),
+        RuntimeError::Buffers(fault) => Error::new(ErrorKind::Type, fault),
         error => Error::execution(error),
-    })
+    }
 }
 
 /// About how many bytes a cache keeps alive with a program and its executable.

@@ -26,6 +26,9 @@ pub enum RuntimeError {
     /// An alias pairs values of different types, or names one that is missing or already paired.
     #[error("result {} cannot take the place of argument {}", .0.output, .0.input)]
     Alias(Alias),
+    /// The buffers that were lent for the arguments or the results do not fit them.
+    #[error("{0}")]
+    Buffers(String),
     /// The system refused memory for generated code.
     #[error("cannot map executable memory: {0}")]
     ExecutableMemory(#[source] std::io::Error),

@@ -12,6 +12,8 @@ use crate::{Backend, RuntimeError, Tuning};
 /// A compiled program, or one that runs on the reference interpreter.
 pub struct Executable {
     inputs: Vec<ArrayType>,
+    /// The types of the buffers that [`run_into`](Self::run_into) takes. An aliased argument has none of its own.
+    lent: [Vec<Option<ArrayType>>; 2],
     aliases: Vec<Alias>,
     engine: Engine,
 }
@@ -59,7 +61,12 @@ impl Executable {
             }
             None => Engine::Reference(program.clone()),
         };
-        Ok(Executable { inputs: program.input_types().cloned().collect(), aliases: aliases.to_vec(), engine })
+        let mut lent = [
+            Vec::from_iter(program.input_types().cloned().map(Some)),
+            Vec::from_iter(program.output_types().cloned().map(Some)),
+        ];
+        aliases.iter().for_each(|alias| lent[0][alias.input] = None);
+        Ok(Executable { inputs: program.input_types().cloned().collect(), lent, aliases: aliases.to_vec(), engine })
     }
 
     /// Runs the program on up to `threads` threads, which do not change its results.
@@ -68,6 +75,30 @@ impl Executable {
     /// and an empty array is left; on failure every argument still has its value.
     pub fn run(&self, arguments: &mut [Array], threads: usize) -> Result<Vec<Array>, RuntimeError> {
         self.run_with(arguments, threads, &[])
+    }
+
+    /// Runs the program as [`run`](Self::run) does, on dense buffers that the caller lends for the results too.
+    ///
+    /// An aliased argument's value is taken from its result's buffer, and is lost if the run fails.
+    #[allow(unsafe_code)]
+    pub fn run_into(&self, arguments: &[&[u8]], results: &mut [&mut [u8]], threads: usize) -> Result<(), RuntimeError> {
+        check_buffers("argument", &self.lent[0], arguments)?;
+        check_buffers("result", &self.lent[1], results)?;
+        let program = match &self.engine {
+            Engine::Compiled(executor) => {
+                // SAFETY: the plan was made with these aliases, and the buffers were just checked.
+                return unsafe { executor.run_into(arguments, results, &self.aliases, threads) };
+            }
+            Engine::Reference(program) => program,
+        };
+        let mut sources = arguments.to_vec();
+        self.aliases.iter().for_each(|alias| sources[alias.input] = results[alias.output]);
+        let arrays = self.inputs.iter().zip(sources).map(|(ty, bytes)| Array::from_bytes(ty.clone(), bytes));
+        let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+        for (buffer, value) in results.iter_mut().zip(interpret(program, &arrays)?) {
+            buffer.copy_from_slice(value.to_contiguous()?.contiguous_bytes()?.expect("the array is contiguous"));
+        }
+        Ok(())
     }
 
     /// Runs the program as [`run`](Self::run) does, and also gives what each kernel took.
@@ -123,6 +154,21 @@ fn run_prelude(plan: &mut Plan, passed: usize, fixed: &[Array], backend: &dyn Ba
             && position >= passed
         {
             *location = Location::Constant(results[position - passed].clone());
+        }
+    }
+    Ok(())
+}
+
+fn check_buffers(role: &str, types: &[Option<ArrayType>], buffers: &[impl AsRef<[u8]>]) -> Result<(), RuntimeError> {
+    if types.len() != buffers.len() {
+        return Err(RuntimeError::Buffers(format!("{} buffers cannot hold {} {role}s", buffers.len(), types.len())));
+    }
+    for (position, (ty, bytes)) in types.iter().zip(buffers.iter().map(AsRef::as_ref)).enumerate() {
+        let Some(ty) = ty else { continue };
+        let (size, alignment) = (ty.bytes(), ty.dtype.real().size());
+        if bytes.len() != size || (size > 0 && !bytes.as_ptr().addr().is_multiple_of(alignment)) {
+            let needs = format!("{role} {position} is {ty}, which takes {size} bytes aligned to {alignment}");
+            return Err(RuntimeError::Buffers(format!("{needs}, not {} at {:p}", bytes.len(), bytes.as_ptr())));
         }
     }
     Ok(())

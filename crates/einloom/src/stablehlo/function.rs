@@ -60,6 +60,20 @@ impl Function {
         Ok(backend::run(&*self.executable()?, &mut arrays)?.into_iter().map(Tensor::from_array).collect())
     }
 
+    /// Runs the function on memory that another runtime owns, without a copy. Each buffer holds one array, row by row,
+    /// and is aligned as its elements are. A bool is a byte of zero or one.
+    ///
+    /// The value of an argument in [`aliases`](Function::aliases) is taken from its result's buffer, where it is updated
+    /// in place. Its own buffer is not read, and may be empty.
+    pub fn call_into(&self, arguments: &[&[u8]], results: &mut [&mut [u8]]) -> Result<()> {
+        backend::run_into(&*self.executable()?, arguments, results)
+    }
+
+    /// The position of each argument that `tf.aliasing_output` lets a result overwrite, with that result's.
+    pub fn aliases(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.aliases.iter().map(|alias| (alias.input, alias.output))
+    }
+
     /// The function from the same arguments to the gradient of the first result, which must be a float scalar, with
     /// respect to each argument that holds floats, real or complex.
     pub fn gradient(&self) -> Result<Function> {

@@ -42,6 +42,44 @@ fn neither_a_call_nor_a_benchmark_changes_an_aliased_argument() -> Result<()> {
     Ok(())
 }
 
+/// `(x, y, k)` to `(reverse(y), reverse(x), y + k)`. Each of the first two replaces what the other needs.
+const EXCHANGE: &str = "
+func.func @main(%x: tensor<2xi16> {tf.aliasing_output = 0 : i32}, %y: tensor<2xi16> {tf.aliasing_output = 1 : i32},
+                %k: tensor<2xi16>) -> (tensor<2xi16>, tensor<2xi16>, tensor<2xi16>) {
+  %r = stablehlo.reverse %y, dims = [0] : tensor<2xi16>
+  %s = stablehlo.reverse %x, dims = [0] : tensor<2xi16>
+  %t = stablehlo.add %y, %k : tensor<2xi16>
+  return %r, %s, %t : tensor<2xi16>, tensor<2xi16>, tensor<2xi16>
+}";
+
+#[test]
+fn a_call_into_buffers_finds_aliased_arguments_in_their_results() {
+    use bytemuck::{bytes_of, bytes_of_mut, cast_slice_mut};
+
+    crate::checks::on_each_device(|| {
+        let mut x = 5f32;
+        Function::parse(CUBE).unwrap().call_into(&[&[], bytes_of(&2f32)], &mut [bytes_of_mut(&mut x)]).unwrap();
+        assert_eq!(x, 40.0);
+
+        let (exchange, mut cells) = (Function::parse(EXCHANGE).unwrap(), [1i16, 2, 3, 4, 0, 0]);
+        assert!(exchange.aliases().eq([(0, 0), (1, 1)]));
+        let mut results = Vec::from_iter(cells.chunks_mut(2).map(cast_slice_mut));
+        exchange.call_into(&[&[], &[], bytes_of(&[10i16, 20])], &mut results).unwrap();
+        assert_eq!(cells, [4, 3, 2, 1, 13, 24]);
+    });
+}
+
+#[test]
+fn buffers_that_do_not_fit_are_refused() {
+    let (cube, mut words) = (Function::parse(CUBE).unwrap(), [0f32; 2]);
+    let (k, bytes) = (bytemuck::bytes_of(&2f32), bytemuck::bytes_of_mut(&mut words));
+    let refusal =
+        |arguments: &[&[u8]], result: &mut [u8]| cube.call_into(arguments, &mut [result]).unwrap_err().to_string();
+    assert_eq!(refusal(&[k], &mut bytes[..4]), "1 buffers cannot hold 2 arguments");
+    assert!(refusal(&[&[], &k[..2]], &mut bytes[..4]).starts_with("argument 1 is f32"));
+    assert!(refusal(&[&[], k], &mut bytes[1..5]).contains("takes 4 bytes aligned to 4, not 4 at"));
+}
+
 #[test]
 fn an_imported_function_inlines_under_transforms() -> Result<()> {
     let (cube, arguments) = (Function::parse(CUBE)?, scalars([5.0, 2.0]));

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod block;
+mod borrowed;
 mod frame;
 mod kernel;
 
@@ -107,7 +108,20 @@ impl Executor {
             results.push(result);
             outputs.push(pointer);
         }
+        // SAFETY: the pointers are to live, dense arrays of the planned types. Those that the plan writes, which are
+        // the aliased inputs and the outputs, have no other owner.
+        unsafe { self.start(&inputs, &outputs, threads, tallies) }.map(|()| results)
+    }
 
+    /// # Safety
+    /// As for [`Frame::run`].
+    unsafe fn start(
+        &self,
+        inputs: &[*mut u8],
+        outputs: &[*mut u8],
+        threads: usize,
+        tallies: &[Tally],
+    ) -> Result<(), RuntimeError> {
         // A custom op may run a program of its own meanwhile, which then finds no workspace and makes one.
         thread_local!(static WORKSPACE: Cell<Option<Storage>> = const { Cell::new(None) });
         let Needs { arena_bytes, scratch_bytes, .. } = self.needs;
@@ -120,17 +134,16 @@ impl Executor {
         let arena = scratch.wrapping_add(threads * scratch_bytes);
         let frame = Frame {
             block: &self.block,
-            inputs: &inputs,
-            outputs: &outputs,
+            inputs,
+            outputs,
             arena,
             workers: Workers { threads, scratch, scratch_bytes },
             tallies,
         };
-        // SAFETY: the pointers are to live, dense arrays of the planned types. Those that the plan writes, which are
-        // the aliased inputs, the outputs and the workspace, have no other owner.
+        // SAFETY: the caller vouches for the inputs and the outputs, and the workspace has no other owner.
         let outcome = unsafe { frame.run(&[]) };
         WORKSPACE.set(Some(workspace));
-        outcome.map(|()| results)
+        outcome
     }
 }
 

@@ -1,0 +1,38 @@
+//! Runs a plan on memory that the caller lends, for its results too.
+
+use einloom_core::Storage;
+use einloom_loops::Alias;
+
+use super::{Executor, Pointers};
+use crate::RuntimeError;
+
+impl Executor {
+    /// An aliased argument's value is in its result's buffer.
+    ///
+    /// # Safety
+    /// `aliases` are those of the plan. Every buffer but an aliased argument's has the size and the alignment of its type.
+    pub unsafe fn run_into(
+        &self,
+        arguments: &[&[u8]],
+        results: &mut [&mut [u8]],
+        aliases: &[Alias],
+        threads: usize,
+    ) -> Result<(), RuntimeError> {
+        let mut inputs = Pointers::from_iter(arguments.iter().map(|bytes| bytes.as_ptr().cast_mut()));
+        let mut copies = Vec::new();
+        for alias in aliases.iter().filter(|alias| self.outputs[alias.output].1.is_none()) {
+            // The argument is still read once its result has begun, so it moves out of the way.
+            let mut copy = Storage::recycled(results[alias.output].len())?;
+            let bytes = copy.bytes_mut()?;
+            bytes.copy_from_slice(results[alias.output]);
+            inputs[alias.input] = bytes.as_mut_ptr();
+            copies.push(copy);
+        }
+        let outputs = Pointers::from_iter(results.iter_mut().map(|bytes| bytes.as_mut_ptr()));
+        for (&output, (_, argument)) in outputs.iter().zip(&self.outputs) {
+            argument.inspect(|&position| inputs[position] = output);
+        }
+        // SAFETY: the plan writes only results and aliased arguments, which lie in exclusive borrows and in the copies.
+        unsafe { self.start(&inputs, &outputs, threads, &[]) }
+    }
+}
