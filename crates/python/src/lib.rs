@@ -12,6 +12,7 @@ mod ops;
 mod parameter;
 mod program;
 mod value;
+mod xla;
 
 /// Arrays, their ops, and compiled programs. Import `einloom` instead.
 #[pyo3::pymodule(gil_used = true)]
@@ -30,6 +31,8 @@ mod _core {
     use crate::program::{Program, signature};
     #[pymodule_export]
     use crate::value::is_tracing;
+    #[pymodule_export]
+    use crate::xla::{xla_aliases, xla_handler};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
