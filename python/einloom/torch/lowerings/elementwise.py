@@ -1,0 +1,138 @@
+"""Functions of each element."""
+
+import math
+import operator
+from collections.abc import Callable
+
+import einloom as xp
+from einloom import Array
+
+from .table import Forbid, Operands, aten, convert, is_float, lower_all
+
+SAME_NAMES = """
+    acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
+    copysign cos cosh digamma erf erfc exp expm1 hypot lgamma log log10 log1p log2 logaddexp logical_and logical_not
+    logical_or logical_xor maximum minimum reciprocal rsqrt sigmoid silu sin sinh sqrt tan tanh
+"""
+
+# As in PyTorch, these take no logarithm.
+POWERS: dict[float, Callable[[Array], Array]] = {
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: xp.sqrt,
+    -0.5: xp.rsqrt,
+    -1: xp.reciprocal,
+    -2: lambda x: 1 / (x * x),
+}
+
+
+def multiply(x: Array, y: Array) -> Array:
+    return x & y if x.dtype == xp.bool else x * y
+
+
+def scaled(x: Array, factor: float) -> Array:
+    return x if factor == 1 else multiply(x, convert(factor, x.dtype))
+
+
+def add(x: Array, y: Array, alpha: float = 1) -> Array:
+    return x | scaled(y, alpha) if x.dtype == xp.bool else x + scaled(y, alpha)
+
+
+def divisor(y: Array, forbid: Forbid) -> Array:
+    if not is_float(y.dtype):
+        forbid(y == 0, RuntimeError, "ZeroDivisionError")
+    return y
+
+
+def divide(x: Array, y: Array, rounding: str | None = None, *, forbid: Forbid) -> Array:
+    if rounding == "floor":
+        return x // divisor(y, forbid)
+    if rounding == "trunc":
+        return xp.trunc(x / y) if is_float(x.dtype) else xp.truncate_divide(x, divisor(y, forbid))
+    return x / y
+
+
+def power(x: Array, exponent: Array | float) -> Array:
+    if not isinstance(exponent, Array) and exponent in POWERS:
+        return POWERS[exponent](x)
+    return xp.pow(x, convert(exponent, x.dtype))
+
+
+def clamp(x: Array, low: Array | None, high: Array | None) -> Array:
+    x = x if low is None else xp.maximum(x, low)
+    return x if high is None else xp.minimum(x, high)
+
+
+def rounding(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    return lambda x: function(x) if is_float(x.dtype) else x
+
+
+def round_to(x: Array, decimals: int = 0) -> Array:
+    unit = 10.0 ** abs(decimals)
+    if decimals == 0:
+        return rounding(xp.round)(x)
+    return xp.round(x * unit) / unit if decimals > 0 else xp.round(x / unit) * unit
+
+
+def sign(x: Array) -> Array:
+    """Unlike the Array API's, it is zero for a NaN."""
+    return x if x.dtype == xp.bool else convert(x > 0, x.dtype) - convert(x < 0, x.dtype)
+
+
+def elu(x: Array, alpha: float, scale: float, input_scale: float) -> Array:
+    return xp.where(x > 0, scaled(x, scale), xp.expm1(scaled(x, input_scale)) * (alpha * scale))
+
+
+lower_all({getattr(aten, name): getattr(xp, name) for name in SAME_NAMES.split()}, Operands.AS_RESULT)
+
+lower_all(
+    {
+        aten.add: add,
+        aten.sub: lambda x, y, alpha: x - scaled(y, alpha),
+        aten.mul: multiply,
+        aten.div: divide,
+        aten.floor_divide: lambda x, y, *, forbid: x // divisor(y, forbid),
+        aten.remainder: lambda x, y, *, forbid: x % divisor(y, forbid),
+        aten.fmod: lambda x, y, *, forbid: xp.fmod(x, divisor(y, forbid)),
+        aten.neg: xp.negative,
+        aten.abs: xp.abs,
+        aten.sign: sign,
+        aten.pow: power,
+        aten.exp2: lambda x: xp.pow(convert(2, x.dtype), x),
+        aten.erfinv: xp.erf_inv,
+        aten.bitwise_not: xp.bitwise_invert,
+        aten.__lshift__: xp.bitwise_left_shift,
+        aten.__rshift__: xp.bitwise_right_shift,
+        aten.ceil: rounding(xp.ceil),
+        aten.floor: rounding(xp.floor),
+        aten.trunc: rounding(xp.trunc),
+        aten.round: round_to,
+        aten.where.self: xp.where,
+        aten.clamp: clamp,
+        aten.fmax: lambda x, y: xp.where((x > y) | (y != y), x, y),
+        aten.fmin: lambda x, y: xp.where((x < y) | (y != y), x, y),
+        aten.relu: lambda x: xp.relu(x) if is_float(x.dtype) else xp.maximum(x, convert(0, x.dtype)),
+        aten.leaky_relu: lambda x, slope: xp.where(x > 0, x, x * slope),
+        aten.hardtanh: lambda x, low, high: clamp(x, convert(low, x.dtype), convert(high, x.dtype)),
+        aten.elu: elu,
+        aten.gelu: lambda x, approximate: xp.gelu_tanh(x) if approximate == "tanh" else xp.gelu(x),
+    },
+    Operands.AS_RESULT,
+)
+
+lower_all(
+    {
+        aten.eq: operator.eq,
+        aten.ne: operator.ne,
+        aten.lt: operator.lt,
+        aten.le: operator.le,
+        aten.gt: operator.gt,
+        aten.ge: operator.ge,
+        aten.isnan: lambda x: x != x,
+        aten.isinf: lambda x: xp.abs(x) == math.inf if is_float(x.dtype) else x != x,
+        aten.signbit: lambda x: xp.signbit(x) if is_float(x.dtype) else x < convert(0, x.dtype),
+        aten.nextafter: xp.nextafter,
+    },
+    Operands.IN_COMMON,
+)

@@ -1,0 +1,99 @@
+"""Which nodes of a graph einloom takes, and the warning about those that it does not."""
+
+import operator
+import warnings
+from enum import Enum, auto
+from functools import cache
+from typing import Any
+
+import torch
+from torch._prims_common import is_non_overlapping_and_dense_or_false
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils._pytree import tree_leaves
+
+from .lowerings import DTYPES, aten, lowering_of, named_arguments
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+STRIDED = (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default)
+
+
+class FallbackWarning(UserWarning):
+    """An op runs in PyTorch, between compiled programs. The results are right, but nothing fuses across it."""
+
+
+class Place(Enum):
+    PYTORCH = auto()
+    EINLOOM = auto()
+    # Views and arithmetic on sizes cost nothing, so they are repeated wherever they are read.
+    EITHER = auto()
+
+
+def place_nodes(graph: Graph) -> dict[Node, Place]:
+    """Where each node runs, in the graph's order."""
+    places: dict[Node, Place] = {}
+    exposed = _exposed_layouts(graph)
+    for node in graph.nodes:
+        if node.op != "call_function" or node in exposed:
+            places[node] = Place.PYTORCH
+        elif node.target is operator.getitem:
+            places[node] = places[node.args[0]]
+        elif not _tensors(node):
+            places[node] = Place.EITHER if _is_size(node.meta.get("val")) else Place.PYTORCH
+        elif reason := obstacle(node):
+            _warn_once(str(node.target), reason)
+            places[node] = Place.PYTORCH
+        else:
+            places[node] = Place.EITHER if node.target.is_view or _is_size(node.meta.get("val")) else Place.EINLOOM
+    return places
+
+
+def obstacle(node: Node) -> str | None:
+    """Why einloom cannot take this op, if it cannot."""
+    lowering = lowering_of(node.target)
+    if lowering is None:
+        return "it has no lowering"
+    for tensor in _tensors(node):
+        if tensor.device.type != "cpu":
+            return f"a tensor is on {tensor.device.type}"
+        if tensor.layout != torch.strided or tensor.dtype not in DTYPES:
+            return f"a tensor is {tensor.layout if tensor.dtype in DTYPES else tensor.dtype}"
+        if tensor.is_neg():
+            return "a tensor is lazily negated"
+    if free_unbacked_symbols([value for value in _values(node) if isinstance(value, (torch.Tensor, *SYMBOLIC))]):
+        return "a shape or a number depends on a tensor's values"
+    arguments = torch.fx.map_arg(named_arguments(node), lambda operand: operand.meta["val"])
+    if arguments.get("generator") is not None:
+        return "it draws from a generator of its own"
+    return lowering.obstacle(arguments)
+
+
+def _exposed_layouts(graph: Graph) -> set[Node]:
+    """The nodes with gaps between their elements whose storage is read by strides. A program's results have no gaps."""
+    exposed: set[Node] = set()
+    for node in reversed(graph.nodes):
+        value = node.meta.get("val")
+        is_read = any(user.target in STRIDED or user in exposed for user in node.users)
+        if is_read and isinstance(value, torch.Tensor):
+            is_view = getattr(node.target, "is_view", False)
+            if is_view or not is_non_overlapping_and_dense_or_false(value):
+                exposed.add(node)
+    return exposed
+
+
+def _values(node: Node) -> list[Any]:
+    return tree_leaves([other.meta.get("val") for other in (node, *node.all_input_nodes)])
+
+
+def _tensors(node: Node) -> list[torch.Tensor]:
+    return [value for value in _values(node) if isinstance(value, torch.Tensor)]
+
+
+def _is_size(value: object) -> bool:
+    """Whether this is a number that follows from the arguments' shapes."""
+    return isinstance(value, (int, float, *SYMBOLIC)) and not free_unbacked_symbols(value)
+
+
+@cache
+def _warn_once(op: str, reason: str) -> None:
+    warnings.warn(f"einloom leaves {op} to PyTorch: {reason}", FallbackWarning, stacklevel=1)

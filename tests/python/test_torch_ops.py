@@ -1,0 +1,143 @@
+"""The lowerings against eager PyTorch, values and gradients, on the samples of PyTorch's own table of ops.
+
+A plain run takes a seeded slice. EINLOOM_TEST_TORCH=all takes every op in every dtype.
+"""
+
+import os
+import random
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pytest
+import torch
+from torch import Tensor
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+from einloom.torch import backend
+
+pytestmark = pytest.mark.filterwarnings("ignore", "error::einloom.torch.FallbackWarning")
+
+Function = Callable[..., Any]
+
+NAMES = """
+    abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_not bitwise_or
+    bitwise_right_shift bitwise_xor ceil clamp copysign cos cosh div.floor_rounding div.no_rounding_mode
+    div.trunc_rounding elu eq erf erfc erfinv exp exp2 expm1 floor floor_divide fmax fmin fmod ge gelu gt hardtanh hypot
+    isinf isnan le leaky_relu lgamma log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor lt
+    maximum minimum mul ne neg nextafter pow reciprocal relu remainder round round.decimals_3 round.decimals_neg_3 rsqrt
+    sgn sigmoid sign signbit silu sin sinh sqrt sub tan tanh trunc where __rpow__
+
+    arange bfloat16 bool clone eye full full_like linspace long scalar_tensor zeros_like
+
+    cat constant_pad_nd diagonal diagonal_scatter expand flip pad.circular pad.reflect pad.replicate
+    pad.replicate_negative permute repeat reshape roll select select_scatter slice slice_scatter split squeeze.multiple
+    tril unbind unfold_copy unsqueeze
+
+    all amax amin any argmax argmin cummax cummin cumprod cumsum log_softmax logcumsumexp logsumexp max.reduction_no_dim
+    max.reduction_with_dim mean min.reduction_no_dim min.reduction_with_dim norm prod softmax sort std sum topk var_mean
+
+    addmm addmv baddbmm bmm dot einsum linear matmul mm mv scaled_dot_product_attention
+
+    adaptive_avg_pool2d adaptive_avg_pool3d avg_pool1d avg_pool2d avg_pool3d conv1d conv2d conv3d conv_transpose1d
+    conv_transpose2d conv_transpose3d interpolate.bicubic interpolate.bilinear interpolate.nearest max_pool1d max_pool2d
+    max_pool3d unfold
+
+    bucketize embedding gather index_add index_copy index_select masked_fill scatter scatter_add scatter_reduce.amax
+    scatter_reduce.amin scatter_reduce.mean scatter_reduce.prod scatter_reduce.sum take_along_dim
+
+    batch_norm binary_cross_entropy_with_logits cross_entropy group_norm instance_norm layer_norm mse_loss nll_loss
+    rms_norm softplus
+"""
+# Error allowed, as a share of a result's greatest finite magnitude. Integers and bools must be equal.
+TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+DTYPES = [*TOLERANCE, torch.int64, torch.uint8, torch.bool]
+
+RUN_ALL = os.environ.get("EINLOOM_TEST_TORCH") == "all"
+OPS = {op.full_name.removeprefix("nn.functional."): op for op in op_db}
+
+
+def compiled(function: Function, tensors: Sequence[Tensor]) -> Function:
+    """`function` as a graph of one call, which spares the time that TorchDynamo would take."""
+    graph = torch.fx.Graph()
+    graph.output(graph.call_function(function, tuple(graph.placeholder(f"x{n}") for n in range(len(tensors)))))
+    return backend(torch.fx.GraphModule({}, graph), tensors)
+
+
+def assert_close(actual: Tensor, expected: Tensor, exact: Tensor, dtype: torch.dtype) -> None:
+    """Where an op is ill-conditioned, as eager mode's own distance from `exact` shows, ours may stray as far."""
+    allowed = 0.0
+    if expected.is_floating_point() and expected.numel():
+        scale, drift = (float(x.double().nan_to_num(0, 0, 0).abs().max()) for x in (expected, expected - exact))
+        allowed = max(TOLERANCE.get(dtype, 0), TOLERANCE[expected.dtype]) * max(scale, 1) + 2 * drift
+    torch.testing.assert_close(actual, expected, rtol=0, atol=allowed, equal_nan=True)
+
+
+def outcome(function: Function, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The results, and then the gradients of a weighted sum of them."""
+    results = list(function(*tensors))
+    sources, sinks = ([x for x in side if x.requires_grad] for side in (tensors, results))
+    if sources and sinks:
+        weights = [(torch.arange(x.numel()) % 7 / 4 - 0.5).reshape(x.shape).to(x.dtype) for x in sinks]
+        results += torch.autograd.grad(sinks, sources, weights, materialize_grads=True)
+    return [result.detach() for result in results]
+
+
+def check(function: Function, tensors: Sequence[Tensor], dtype: torch.dtype) -> None:
+    def copies(floats: torch.dtype | None = None) -> list[Tensor]:
+        converted = (x.detach().to(floats if x.is_floating_point() else None, copy=True) for x in tensors)
+        return [copy.requires_grad_(x.requires_grad) for copy, x in zip(converted, tensors, strict=True)]
+
+    actual = outcome(compiled(function, copies()), copies())
+    for triple in zip(actual, outcome(function, copies()), outcome(function, copies(torch.float64)), strict=True):
+        assert_close(*triple, dtype)
+
+
+def check_sample(op: Any, sample: Any, dtype: torch.dtype) -> None:
+    leaves, structure = tree_flatten(((sample.input, *sample.args), sample.kwargs))
+
+    def function(*tensors: Tensor) -> list[Tensor]:
+        rest = iter(tensors)
+        args, kwargs = tree_unflatten([next(rest) if isinstance(x, Tensor) else x for x in leaves], structure)
+        return tree_leaves(op(*args, **kwargs))
+
+    check(function, [leaf for leaf in leaves if isinstance(leaf, Tensor)], dtype)
+
+
+def samples(op: Any, dtype: torch.dtype, count: int) -> list[Any]:
+    torch.manual_seed(0)
+    differentiable = op.supports_autograd and dtype.is_floating_point and dtype in op.supported_backward_dtypes("cpu")
+    every = [x for x in op.sample_inputs("cpu", dtype, requires_grad=differentiable) if not x.kwargs.get("dropout_p")]
+    return random.Random(f"{op.full_name} {dtype}").sample(every, min(count, len(every)))
+
+
+CASES = [(name, dtype) for name in NAMES.split() for dtype in DTYPES if dtype in OPS[name].supported_dtypes("cpu")]
+# PyTorch does not say which of equal elements it picks, and samples in the coarser dtypes have ties.
+CASES = [(name, dtype) for name, dtype in CASES if name != "topk" or dtype in (torch.float32, torch.float64)]
+
+
+@pytest.mark.parametrize(("name", "dtype"), CASES if RUN_ALL else random.Random(0).sample(CASES, 60), ids=str)
+def test_an_op_matches_eager_mode(name: str, dtype: torch.dtype) -> None:
+    for sample in samples(OPS[name], dtype, 2 if RUN_ALL else 1):
+        check_sample(OPS[name], sample, dtype)
+
+
+# What PyTorch's samples lack, or mix with what einloom leaves to PyTorch. Each takes a tensor of (2, 4, 6).
+ROWS: dict[str, Function] = {
+    "index": lambda x: x[torch.tensor([[1], [-2]]), :, torch.tensor([5, 0, 5])],
+    "index_put": lambda x: x.index_put((torch.tensor([1, -2]), torch.tensor([3, 0])), x[0, :2]),
+    "index_put adding": lambda x: x.index_put((torch.tensor([1, 1]),), x[0], accumulate=True),
+    "index_put by mask": lambda x: x.index_put((x[..., 0] > 0,), torch.tensor(2.0)),
+    "masked_scatter": lambda x: x.detach().masked_scatter(x[0] > 0, x.detach().flip(0)),
+    "adaptive_max_pool": lambda x: torch.nn.functional.adaptive_max_pool2d(x, (2, 3)),
+    "copy": lambda x: (x * 2).copy_(x[0].double()),
+    "digamma": lambda x: x.detach().digamma(),
+    "shifts": lambda x: ((x * 100).long() << 3) >> 1,
+    "empty": lambda x: torch.empty_like(x).fill_(2) + x.new_empty_strided((6,), (1,)).zero_(),
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_a_row_matches_eager_mode(name: str) -> None:
+    torch.manual_seed(0)
+    check(lambda x: [ROWS[name](x)], [torch.randn(2, 4, 6, requires_grad=True)], torch.float32)
