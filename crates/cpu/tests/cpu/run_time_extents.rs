@@ -55,3 +55,18 @@ fn only_the_first_cells_are_touched() {
         }
     }
 }
+
+#[test]
+fn a_guard_without_loops_decides_for_the_whole_nest() {
+    let Some(backend) = einloom_cpu::avx2() else { return };
+    let mut kernel = copy_and_sum(Role::Vector(8));
+    kernel.nests[0].guards = vec![Index::from(Variable::Loaded { node: NodeId(0), limit: 1 }) - 1];
+    let code = backend.compile(&kernel).unwrap();
+    for (flag, sum) in [(0, -1), (1, CAPACITY as i32)] {
+        let mut arrays = [vec![flag], vec![1; CAPACITY], vec![0; CAPACITY], vec![-1]];
+        let pointers = arrays.each_mut().map(|array| array.as_mut_ptr().cast());
+        // SAFETY: the arrays have the sizes that the kernel's loops reach, and it has no grid and no scratch.
+        unsafe { code.run(&pointers, &[], std::ptr::null_mut()) };
+        assert_eq!((&arrays[2], arrays[3][0]), (&vec![flag; CAPACITY], sum));
+    }
+}

@@ -1,9 +1,16 @@
 //! Rough costs, in vector instructions. They rank choices; they do not predict times.
 
+use std::borrow::Cow;
+
 use einloom_core::DType;
 use einloom_graph::{Binary, Unary};
 
-use super::{Assignment, LoopKind, Node, Update};
+use super::{Assignment, LoopId, LoopKind, Node, Update};
+
+/// A run-time bound is taken to leave one in so many iterations of a loop, as a cache is mostly far from full.
+const LIKELY_SHARE: usize = 32;
+/// But no fewer than these.
+const LIKELY_ITERATIONS: usize = 256;
 
 impl Node {
     /// The arithmetic in this node. Memory traffic is counted apart.
@@ -26,6 +33,20 @@ impl Assignment {
     /// The arithmetic at one point of the loops.
     pub fn arithmetic(&self) -> f64 {
         self.nodes.iter().map(|(node, _)| node.arithmetic()).sum()
+    }
+
+    /// This assignment with the loops that run-time bounds cut at their likely extents. It is good only for costs.
+    pub(crate) fn likely(&self) -> Cow<'_, Assignment> {
+        let mut likely = Cow::Borrowed(self);
+        for guard in self.shortcuts.iter().map(|each| &each.guard).filter(|guard| guard.loaded().next().is_some()) {
+            let span = |id: LoopId| self.extent(id).saturating_mul(guard.coefficient(id).unsigned_abs() as usize);
+            let Some(longest) = guard.loops().iter().max_by_key(|&id| span(id)) else { continue };
+            let others = (guard.loops() - longest.into()).iter().map(span);
+            let left = others.fold(LIKELY_ITERATIONS.max(span(longest) / LIKELY_SHARE), usize::max);
+            let extent = &mut likely.to_mut().loops[longest.0].extent;
+            *extent = left.div_ceil(guard.coefficient(longest).unsigned_abs() as usize).min(*extent);
+        }
+        likely
     }
 
     /// The floating-point operations in the whole.

@@ -1,6 +1,8 @@
 //! Estimates the time of a group in tiles of some size. The one model decides both what is fused into cache and how it
 //! is tiled. It assumes a fixed number of cores, since results must not depend on the number of threads.
 
+use std::borrow::Cow;
+
 use super::group::{Group, SharedAxis};
 use crate::arrays::Arrays;
 use crate::{Access, ArrayId, Assignment, LoopSet, Target};
@@ -45,15 +47,18 @@ struct Footprint {
 pub(super) struct Model<'a> {
     group: &'a Group,
     target: &'a Target,
+    /// Each member, with the extents that it is likely to run to.
+    likely: Vec<Cow<'a, Assignment>>,
     footprints: Vec<Footprint>,
 }
 
 impl<'a> Model<'a> {
     pub fn new(group: &'a Group, arrays: &Arrays, target: &'a Target) -> Model<'a> {
         let (mut known, mut footprints): (Vec<(ArrayId, usize)>, Vec<Footprint>) = (Vec::new(), Vec::new());
+        let likely = Vec::from_iter(group.members.iter().map(|member| member.assignment.likely()));
         for (member, each) in group.members.iter().enumerate() {
             for access in each.assignment.accesses() {
-                let (loops, bytes) = (access.loops(), reach(&each.assignment, access, arrays));
+                let (loops, bytes) = (access.loops(), reach(&likely[member], access, arrays));
                 let position = known.iter().position(|known| known.0 == access.array).unwrap_or_else(|| {
                     known.push((access.array, member));
                     let size = arrays[access.array].ty.dtype.size() as f64;
@@ -73,7 +78,7 @@ impl<'a> Model<'a> {
                 }
             }
         }
-        Model { group, target, footprints }
+        Model { group, target, likely, footprints }
     }
 
     fn tasks(&self, tile: &[usize]) -> f64 {
@@ -90,7 +95,7 @@ impl<'a> Model<'a> {
         for (position, member) in members.iter().enumerate() {
             let unblocked = member.contraction.map_or(0.0, |contraction| {
                 let spills = |side: LoopSet| {
-                    let points = member.assignment.points(side | contraction.reduced) as f64;
+                    let points = self.likely[position].points(side | contraction.reduced) as f64;
                     let bytes = points * self.share(position, side, tile) * member.assignment.lane_bytes() as f64;
                     bytes > (self.target.l2_bytes / 2) as f64
                 };

@@ -1,6 +1,7 @@
 //! Fusion into cache. Going from the last assignment to the first, a producer joins the group of its first reader if
 //! they can be cut into the same tiles: each task then computes just the region that its readers ask for.
 
+use super::cost::TASK_CYCLES;
 use super::projection::digits;
 use super::tile::Tiling;
 use crate::arrays::{Arrays, Origin, Table};
@@ -118,7 +119,7 @@ impl Group {
                 spans: vec![Span { along, scale: 1, low: 0, high: 0 }],
             })
             .collect();
-        let (cycles, contraction) = (assignment.cycles(), Contraction::of(&assignment));
+        let (cycles, contraction) = (assignment.likely().cycles(), Contraction::of(&assignment));
         let members = vec![Member { assignment, scratch: Vec::new(), cycles, contraction }];
         let mut group = Group { members, axes, tiling: Tiling::default() };
         group.tiling = Tiling::choose(&group, arrays, target);
@@ -143,10 +144,13 @@ impl Group {
             axes.extend(self.extended(axis, &producer, arrays).filter(free));
         }
 
+        // In a group that cannot be cut, it would keep its own producers from sharing its tiles among cores.
+        let stifled = axes.is_empty() && !alone.axes.is_empty() && producer.cycles >= TASK_CYCLES;
         let before = std::mem::replace(&mut self.axes, axes);
         self.members.push(producer);
         let tiling = Tiling::choose(self, arrays, target);
         if tiling.cycles < self.tiling.cycles + alone.tiling.cycles
+            && !stifled
             && !self.strands_factors(arrays)
             && !self.strands_terms(arrays)
         {

@@ -112,10 +112,10 @@ struct Tile {
 
 impl Scheduler<'_> {
     pub(super) fn choose_register_tile(&self, assignment: &mut Assignment, contraction: Contraction) {
-        let mut best: Option<(f64, Tile)> = None;
+        let (mut best, likely): (Option<(f64, Tile)>, _) = (None, assignment.likely());
         for side in [1, 0] {
             for columns in contraction.sides[side].iter().rev() {
-                let traffic = self.traffic(assignment, &contraction, side, columns);
+                let traffic = self.traffic(&likely, &contraction, side, columns);
                 for (rows, registers) in
                     contraction.sides[1 - side].iter().rev().flat_map(|rows| [2, 3, 4, 1].map(|n| (rows, n)))
                 {
@@ -123,7 +123,7 @@ impl Scheduler<'_> {
                     // Besides the accumulators: a row of vectors, and one broadcast value.
                     let tallest = ((self.target.registers - registers - 1) / registers).min(assignment.extent(rows));
                     for tile in (1..=tallest).rev().map(|height| Tile { rows, height, columns, registers }) {
-                        let cycles = traffic + self.arithmetic(assignment, tile);
+                        let cycles = traffic + self.arithmetic(&likely, tile);
                         if best.is_none_or(|(least, _)| cycles < 0.995 * least) {
                             best = Some((cycles, tile));
                         }

@@ -47,8 +47,7 @@ pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, options: &Att
 
     let ((queries, dtype), (keys, _), (values, _)) = (queries.widened(), keys_in_order.widened(), values.widened());
     let operands = Operands::new(&layout, [&queries, &keys, &values], options);
-    let mixed = if blocks::is_long(&operands) { blocks::mixed(&operands) } else { operands.mixed() };
-    let mixed = mixed.reshape(layout.with([layout.queries, values.size(-1)])).cast(dtype);
+    let mixed = blocks::mixed(&operands).reshape(layout.with([layout.queries, values.size(-1)])).cast(dtype);
     match placement {
         Some(placement) => trailed(&placement.fits, mixed.rank()).select(&mixed, mixed.literal(f64::NAN)),
         None => mixed,

@@ -2,22 +2,13 @@
 
 use einloom::Stage;
 use einloom::prelude::*;
-use einloom_graph::random::seeds;
+use einloom_graph::random::{Dice, seeds};
 
 use super::{assert_near, normal};
 use crate::checks::on_reference;
 
 /// Queries, keys, values, and the integers that the mask is shifted by.
 type Inputs = (Tensor, Tensor, Tensor, Tensor);
-
-struct Dice(u64);
-
-impl Dice {
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        self.0 = self.0.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(0x1405_7b7e_f767_814f);
-        choices[(self.0 >> 33) as usize % choices.len()]
-    }
-}
 
 /// Which keys the queries see, in one of the ways that people write it.
 fn mask(form: usize, width: i32, (q, k, _, shift): &Inputs) -> Tensor {

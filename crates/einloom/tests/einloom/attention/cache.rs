@@ -121,6 +121,8 @@ fn a_step_copies_nothing_and_runs_no_loop_to_the_capacity() {
         let [assignments, loops] =
             [Stage::Assignments, Stage::Loops].map(|stage| step.describe(&cache, &arguments, stage).unwrap());
         assert!(!loops.contains("copy("), "{loops}");
+        // The cache's update, and then everything else for each head of keys.
+        assert!(steps > 1 || step.kernel_count(&cache, &arguments).unwrap() <= 2, "{loops}");
         let long = |line: &&str| line.contains("< 8192") || line.contains("< 256") && line.contains("< 32");
         let nests = Vec::from_iter(assignments.lines().filter(long));
         assert!(nests.len() >= 4 && nests.iter().all(|nest| nest.contains("only if")), "{assignments}");

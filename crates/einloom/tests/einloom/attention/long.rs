@@ -14,8 +14,8 @@ fn causal([q, k, v]: &[Tensor; 3]) -> Tensor {
 }
 
 fn plainly_causal([q, k, v]: &[Tensor; 3]) -> Tensor {
-    let steps = Tensor::arange(q.size(-2), DType::I32);
-    steps.unsqueeze(1).ge(&steps).select(q.matmul(&k.t()), f32::NEG_INFINITY).softmax(-1).matmul(v)
+    let [query, key] = [q, k].map(|x| Tensor::arange(x.size(-2), DType::I32));
+    query.unsqueeze(1).ge(key).select(q.matmul(&k.t()), f32::NEG_INFINITY).softmax(-1).matmul(v)
 }
 
 #[test]
@@ -35,6 +35,13 @@ fn gradients_in_blocks_equal_those_of_short_runs_of_queries() {
 }
 
 #[test]
+fn the_forward_pass_in_blocks_equals_a_plain_one() {
+    let inputs = [(0, STEPS), (1, 8200), (2, 8200)].map(|(seed, steps)| normal(seed, &[steps, 2]));
+    let [blocks, plain] = [causal, plainly_causal].map(|attend| jit(attend).call(&inputs).unwrap());
+    assert_near(&blocks, &plain, "8200 keys");
+}
+
+#[test]
 fn other_transforms_see_the_same_function() {
     let inputs = [0, 1, 2].map(|seed| normal(seed, &[2, STEPS, 2]));
     let transformed = |attend: fn(&[Tensor; 3]) -> Tensor| {
@@ -46,4 +53,19 @@ fn other_transforms_see_the_same_function() {
         transforms.call(&inputs).unwrap()
     };
     assert_near(&transformed(causal), &transformed(plainly_causal), "jvp, vmap and second derivatives");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_backward_pass_takes_memory_linear_in_the_length() {
+    let arenas = |steps: usize| {
+        let inputs = [(); 3].map(|()| Tensor::zeros([2, steps, 64], DType::F32));
+        let plan =
+            jit(grad(|inputs| causal(inputs).square().sum(..))).describe(&inputs, einloom::Stage::Loops).unwrap();
+        let sizes = plan.split("an arena of ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse::<usize>());
+        sizes.map(Result::unwrap).sum::<usize>()
+    };
+    let (short, long) = (arenas(8192), arenas(32_768));
+    // Keeping the weights alone would take 64 KiB for each step of the short one.
+    assert!(short <= 8192 * (12 << 10) && long <= 32_768 * (12 << 10), "{short} bytes, and then {long}");
 }
