@@ -117,7 +117,7 @@ impl MultiHeadAttention {
 
     /// How many heads a projection gives.
     fn count(&self, projection: &Linear) -> usize {
-        projection.weight().size(0) / self.head_features
+        projection.outputs() / self.head_features
     }
 
     /// Projects to `(..., heads, steps, head features)`.
