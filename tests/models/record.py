@@ -8,10 +8,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import inputs
 import torch
 import transformers
 from PIL import Image
+
+import inputs
 
 
 def rounded(values: Any) -> list[float]:

@@ -10,8 +10,9 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import inputs
 import pytest
+
+import inputs
 
 EXPECTED = json.loads(inputs.EXPECTED.read_text())
 TOLERANCE = 1e-4

@@ -10,7 +10,7 @@ use einloom::prelude::*;
 use einloom_models::{ImageModel, Preprocessor};
 use serde_json::json;
 
-use super::{Model, Repeat};
+use super::{Model, Repeat, check_finite};
 
 /// The flags of `einloom classify`.
 #[derive(clap::Args)]
@@ -38,6 +38,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let forward = jit(|image: &Tensor| model.forward(&preprocessor.normalize(&image.unsqueeze(0))));
     let run = |image| Ok(forward.call(image)?.to_vec::<f32>()?);
     let (rows, median_ms) = options.repeat.time(|| images.iter().map(run).collect::<Result<Vec<_>>>())?;
+    check_finite(rows.iter().flatten())?;
     let (shares, classes) =
         Tensor::from_rows(&rows)?.softmax(-1).top_k(options.top.get().min(model.labels().len()), -1);
     let label = |class: i32| &model.labels()[class as usize];

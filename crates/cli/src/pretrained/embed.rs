@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use einloom_models::Embedder;
 use serde_json::json;
 
-use super::{Model, Repeat};
+use super::{Model, Repeat, check_finite};
 
 /// The flags of `einloom embed`.
 #[derive(clap::Args)]
@@ -34,6 +34,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let (vectors, median_ms) = options.repeat.time(|| Ok(embedder.embed(&texts)?))?;
 
     let rows = vectors.to_rows::<f32>()?;
+    check_finite(rows.iter().flatten())?;
     if options.model.json {
         return Ok(writeln!(out, "{}", json!({ "embeddings": rows, "median_ms": median_ms }))?);
     }

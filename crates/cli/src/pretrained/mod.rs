@@ -11,7 +11,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use einloom::nn::WeightFormat;
 use einloom_models::Source;
 
@@ -38,6 +38,13 @@ impl Model {
         self.tune.install();
         Ok(Source::open(&self.model)?.packed(self.weights))
     }
+}
+
+/// Refuses results that JSON would show as `null`, and a label as a guess.
+fn check_finite<'a>(results: impl IntoIterator<Item = &'a f32>) -> Result<()> {
+    let finite = results.into_iter().all(|result| result.is_finite());
+    ensure!(finite, "the model gives numbers that are not finite: its weights may be damaged");
+    Ok(())
 }
 
 /// The flag of the commands that time one forward pass.

@@ -10,7 +10,7 @@ use einloom::prelude::*;
 use einloom_models::{LanguageModel, Tokenizer};
 use serde_json::json;
 
-use super::Model;
+use super::{Model, check_finite};
 
 /// Enough to predict well from, and its logits take little memory.
 const WINDOW: usize = 512;
@@ -50,7 +50,9 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     };
     let mut loss = 0.0;
     for (inputs, targets) in tokens[..count].chunks(window).zip(tokens[1..].chunks(window)) {
-        loss += f64::from(total.call(&(padded(inputs, 0), padded(targets, IGNORED)))?.item::<f32>()?) / count as f64;
+        let sum = total.call(&(padded(inputs, 0), padded(targets, IGNORED)))?.item::<f32>()?;
+        check_finite([&sum])?;
+        loss += f64::from(sum) / count as f64;
     }
     if options.model.json {
         writeln!(out, "{}", json!({ "perplexity": loss.exp(), "loss": loss, "predicted_tokens": count }))?;

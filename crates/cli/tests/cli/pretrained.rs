@@ -108,3 +108,15 @@ fn classify_labels_each_image() {
     );
     run("classify --model vit expected.json", &[]).assert_fails(1, &["expected.json", "not a whole PNG"]);
 }
+
+#[test]
+fn weights_that_hold_nans_give_no_results() {
+    let folder = TempDir::new().unwrap();
+    for file in ["config.json", "preprocessor_config.json"] {
+        fs::copy(fixtures().join("vit").join(file), folder.path().join(file)).unwrap();
+    }
+    let mut weights = einloom::io::read(fixtures().join("vit/model.safetensors")).unwrap();
+    weights.insert("classifier.bias".into(), Tensor::from([0.0, f32::NAN, 0.0]));
+    einloom::io::save(folder.path().join("model.safetensors"), &weights).unwrap();
+    run("classify noise.png --model", &[folder.path().to_str().unwrap()]).assert_fails(1, &["not finite"]);
+}

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use crate::Result;
-use crate::source::Config;
+use crate::source::{Config, MAX_SIZE};
 
 pub struct Rope {
     /// For each pair of features, in radians a step.
@@ -62,6 +62,7 @@ impl Rope {
         let slow = pair_making(config.positive("beta_slow")?.unwrap_or(1.0));
         let (low, high) = if config.or("truncate", true)? { (fast.floor(), slow.ceil()) } else { (fast, slow) };
         Ok(Rope {
+            context: self.context.max((original * factor) as usize).min(MAX_SIZE),
             magnitude: config.positive("attention_factor")?.unwrap_or(1.0 + 0.1 * factor.max(1.0).ln()),
             ..self.slowed(factor, |pair, _| ramp(pair, low.max(0.0), high.min(2.0 * pairs - 1.0)))
         })

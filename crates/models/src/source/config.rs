@@ -11,7 +11,7 @@ use super::read_text;
 use crate::{Error, ErrorKind, Result};
 
 /// The greatest count or extent. It is far past any real model's, and products of two cannot overflow.
-const MAX_SIZE: usize = 1 << 24;
+pub const MAX_SIZE: usize = 1 << 24;
 
 /// An object of settings. A setting that is `null` counts as unset.
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use einloom::nn::WeightFormat;
 use einloom::{Tree, io};
 
-pub(crate) use self::config::Config;
+pub(crate) use self::config::{Config, MAX_SIZE};
 pub(crate) use self::weights::{Scope, Weights};
 use crate::{Error, ErrorKind, Result};
 

@@ -91,3 +91,9 @@ fn packed_weights_are_not_saved() {
 fn more_tokens_than_the_context_are_misuse() {
     let _ = LanguageModel::load(&Case::new("gpt2").source()).unwrap().forward(&Tensor::zeros([1, 161], DType::I32));
 }
+
+#[test]
+fn yarn_lengthens_the_context() {
+    let case = Case::new("llama.yarn").with("config.json", serde_json::json!({ "max_position_embeddings": 32 }));
+    assert_eq!(LanguageModel::load(&case.source()).unwrap().context(), 256);
+}
