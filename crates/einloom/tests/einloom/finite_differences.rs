@@ -3,20 +3,18 @@
 use einloom::prelude::*;
 use einloom::primitive::{Op, try_apply};
 use einloom::settings;
+pub use einloom_graph::random::Dice;
 
 use crate::checks::{elements, on_each_device, on_reference};
 
-/// A linear congruential generator.
-pub struct Dice(pub u64);
-
-impl Dice {
-    pub fn unit(&mut self) -> f64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        ((self.0 ^ self.0 >> 29).wrapping_mul(0xBF58476D1CE4E5B9) >> 11) as f64 / (1u64 << 53) as f64
-    }
-
+/// Random tensors.
+pub trait Draw {
     /// Values within every function's domain.
-    pub fn tensor(&mut self, shape: &[usize]) -> Tensor {
+    fn tensor(&mut self, shape: &[usize]) -> Tensor;
+}
+
+impl Draw for Dice {
+    fn tensor(&mut self, shape: &[usize]) -> Tensor {
         Tensor::from_slice(shape, &Vec::from_iter((0..shape.iter().product()).map(|_: usize| 0.1 + 0.8 * self.unit())))
     }
 }

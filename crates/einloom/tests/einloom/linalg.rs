@@ -4,7 +4,7 @@ use einloom::linalg::*;
 use einloom::prelude::*;
 
 use crate::checks::*;
-use crate::finite_differences::Dice;
+use crate::finite_differences::{Dice, Draw};
 use crate::misuse::panics;
 
 fn random(dice: &mut Dice, rows: usize, columns: usize, dtype: DType) -> Tensor {

@@ -18,6 +18,11 @@ impl Dice {
         mixed ^ mixed >> 31
     }
 
+    /// A number in `0.0..1.0`.
+    pub fn unit(&mut self) -> f64 {
+        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
     /// A number in `0..limit`.
     pub fn below(&mut self, limit: usize) -> usize {
         (self.bits() % limit as u64) as usize
@@ -43,7 +48,8 @@ impl Dice {
         choices[self.below(choices.len())].clone()
     }
 
-    pub(super) fn permutation(&mut self, len: usize) -> Axes {
+    /// `0..len` in any order.
+    pub fn permutation(&mut self, len: usize) -> Axes {
         let mut order: Axes = (0..len).collect();
         (1..len).for_each(|last| order.swap(last, self.within(0..=last)));
         order

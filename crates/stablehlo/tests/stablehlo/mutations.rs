@@ -1,5 +1,6 @@
 //! Damaged text gives a sound program or a placed error, and never a panic.
 
+use einloom_graph::random::Dice;
 use einloom_stablehlo::import;
 
 use crate::SAMPLES;
@@ -31,18 +32,6 @@ const PIECES: [&str; 24] = [
     "é",
     "",
 ];
-
-/// Marsaglia's xorshift generator.
-struct Dice(u64);
-
-impl Dice {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 7;
-        self.0 ^= self.0 << 17;
-        (self.0 % limit as u64) as usize
-    }
-}
 
 /// Cuts the text into runs of digits, words, and single other characters.
 fn tokens(text: &str) -> Vec<&str> {
