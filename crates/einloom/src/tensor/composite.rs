@@ -54,7 +54,7 @@ impl<'a> Composite<'a> {
     pub(crate) fn finish(self, result: Tensor) -> Tensor {
         let Some((trace, signature, x)) = self.0 else { return result };
         let (body, _) = trace.finish(&[&result], Scalars::Constants);
-        let (name, call) = (signature.0, Op::Call { body: Arc::new(body), derivative: Derivative::Checkpoint });
+        let (name, call) = (signature.0, Op::Call { body: Arc::new(body), derivative: Derivative::Plain });
         CALLS.with_borrow_mut(|calls| {
             if calls.len() == MAX_CALLS {
                 calls.clear();

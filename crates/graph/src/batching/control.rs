@@ -104,8 +104,10 @@ impl<'e> Batch<'e> {
                 Derivative::Backward { captured, rule }
             }
             // What is left of these after reverse mode gives zeros, and has no use for its rule.
-            Derivative::Transpose(_) => Derivative::Checkpoint,
-            Derivative::Checkpoint | Derivative::Recomputation | Derivative::TooDeep => derivative.clone(),
+            Derivative::Transpose(_) => Derivative::Plain,
+            Derivative::Plain | Derivative::Checkpoint | Derivative::Recomputation | Derivative::TooDeep => {
+                derivative.clone()
+            }
         }
     }
 }

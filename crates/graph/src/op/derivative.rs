@@ -9,6 +9,8 @@ use crate::Region;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Derivative {
+    /// Nothing: the body is differentiated as if it stood in the call's place.
+    Plain,
     /// Reverse mode keeps only the operands, and computes the rest again.
     Checkpoint,
     /// A checkpoint that is that second computation, so the compiler must not share it with the first.
@@ -37,6 +39,7 @@ pub enum Derivative {
 impl Derivative {
     pub(super) fn name(&self) -> &'static str {
         match self {
+            Derivative::Plain => "call",
             Derivative::Checkpoint => "checkpoint",
             Derivative::Recomputation => "recomputation",
             Derivative::Forward { .. } => "custom_jvp",

@@ -268,6 +268,19 @@ impl Op {
         matches!(self, Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Convert(_) | Op::StopGradient)
     }
 
+    /// Whether a routine computes it on whole arrays, so that the compiler never looks inside.
+    pub fn is_opaque(&self) -> bool {
+        matches!(
+            self,
+            Op::Sort { .. }
+                | Op::Fft { .. }
+                | Op::Factor(_)
+                | Op::TriangularSolve { .. }
+                | Op::Custom(_)
+                | Op::Check(_)
+        )
+    }
+
     /// Whether it is a loop, a branch or a call, whose regions work on whole arrays.
     pub fn is_control(&self) -> bool {
         matches!(self, Op::While { .. } | Op::Case(_) | Op::Scan { .. } | Op::Call { .. })

@@ -92,12 +92,7 @@ impl Splitter {
             gives.iter().map(|ty| Value::of(ty, || parts.next().expect("there is a result for each part"))).collect()
         };
         match op {
-            Op::Sort { .. }
-            | Op::Fft { .. }
-            | Op::Factor(_)
-            | Op::TriangularSolve { .. }
-            | Op::Custom(_)
-            | Op::Check(_) => {
+            _ if op.is_opaque() => {
                 let operands: Vec<_> = operands.iter().map(|&operand| self.pack(operand)).collect();
                 let results = self.builder.borrow_mut().emit_many(op.clone(), &operands);
                 results.into_iter().map(|result| self.unpack(result)).collect()

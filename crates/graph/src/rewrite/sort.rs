@@ -1,6 +1,7 @@
 //! Takes apart a sort that compares one integer key. The keys and the gathers become array ops, which compile, and only
 //! the ranking is left to a routine: of just the first few positions, if no more are read, as in a top-k.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Axes, DType, MAX_RANK, Scalar, Shape};
@@ -11,7 +12,16 @@ use crate::routines::{Keys, Ranking};
 use crate::{Binary, Builder, CustomRoutine, Op, Program, Unary, ValueId};
 
 /// Replaces each such sort. The result is for compiling only: a ranking has no derivative, and cannot be exported.
-pub fn sorts_to_rankings(program: &Program) -> Program {
+pub fn sorts_to_rankings(program: &Program) -> Cow<'_, Program> {
+    if has_sort(program) { Cow::Owned(with_rankings(program)) } else { Cow::Borrowed(program) }
+}
+
+fn has_sort(program: &Program) -> bool {
+    let sorts = |op: &Op| matches!(op, Op::Sort { .. }) || op.regions().into_iter().any(|region| has_sort(region));
+    program.instructions().iter().any(|instruction| sorts(&instruction.op))
+}
+
+fn with_rankings(program: &Program) -> Program {
     let mut builder = Builder::new();
     let (inputs, limits) = (builder.inputs(program.input_types()), limits_read(program));
     let outputs = replay(program, &inputs, |instruction, operands| {
@@ -25,7 +35,7 @@ pub fn sorts_to_rankings(program: &Program) -> Program {
             let count = instruction.results.iter().map(read).fold(0, usize::max);
             return gathered(&mut builder, key, *axis, count, operands);
         }
-        let op = instruction.op.map_regions(|region| Arc::new(sorts_to_rankings(region)));
+        let op = instruction.op.map_regions(|region| Arc::new(with_rankings(region)));
         builder.emit_many(op, operands).into_vec()
     });
     builder.finish(&outputs)

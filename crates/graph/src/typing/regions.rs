@@ -30,7 +30,7 @@ pub(super) fn call(operands: &[&ArrayType], body: &Program, derivative: &Derivat
             let (residuals, tangents) = x.split_at(x.len().saturating_sub(rule.outputs().len()));
             signature("rule", rule, &[residuals, y].concat(), tangents)?;
         }
-        Derivative::Checkpoint | Derivative::Recomputation | Derivative::TooDeep => {}
+        Derivative::Plain | Derivative::Checkpoint | Derivative::Recomputation | Derivative::TooDeep => {}
     }
     Ok(y.to_vec())
 }

@@ -1,36 +1,33 @@
 //! Batching and derivatives of random programs, each held against something simpler.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, DType, Scalar};
 use einloom_graph::autodiff::{jvp, vjp};
 use einloom_graph::batching::batch;
-use einloom_graph::random::{Case, Family, Options};
+use einloom_graph::random::{Case, Dice, Family, Options, seeds};
 use einloom_graph::{Builder, Derivative, Op, Program, interpret, rewrite};
 
 use crate::random::ops;
 
-/// `EINLOOM_TEST_SEEDS=0..5000` asks for a long run.
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("EINLOOM_TEST_SEEDS") else { return 0..200 };
-    let (first, end) = range.split_once("..").unwrap();
-    first.parse().unwrap()..end.parse().unwrap()
-}
-
-/// Every other case is mostly loops and branches, and half of those have checkpoints in them.
+/// Every other case is mostly loops and branches, and half of those have checkpoints in them. Some others have calls.
 fn cases(dtypes: Vec<DType>) -> impl Iterator<Item = (u64, Program, Vec<Array>)> {
     let plain = Options { dtypes, max_steps: 6, max_elements: 30, ..Options::default() };
     let families = [&plain.families[..], &[Family::Control; 20]].concat();
     let looping = Options { families, max_steps: 3, ..plain.clone() };
-    seeds().map(move |seed| {
+    seeds(200).map(move |seed| {
         let Case { program, arguments, .. } = if seed % 2 == 0 { &plain } else { &looping }.case(seed);
-        (seed, if seed % 4 == 3 { with_checkpoints(&program) } else { program }, arguments)
+        let program = match seed % 8 {
+            3 | 7 => with_calls(&program, &Derivative::Checkpoint),
+            5 => with_calls(&program, &Derivative::Plain),
+            _ => program,
+        };
+        (seed, program, arguments)
     })
 }
 
-/// The program within a checkpoint, and the body of each of its scans too.
-fn with_checkpoints(program: &Program) -> Program {
+/// The program within a call, and the body of each of its scans too.
+fn with_calls(program: &Program, derivative: &Derivative) -> Program {
     let rebuilt = |body: &dyn Fn(&mut Builder, Vec<_>) -> Vec<_>| {
         let mut builder = Builder::new();
         let inputs = program.input_types().map(|ty| builder.input(ty.clone())).collect();
@@ -41,7 +38,7 @@ fn with_checkpoints(program: &Program) -> Program {
         let mut values = std::collections::HashMap::<_, _>::from_iter(program.inputs().iter().zip(inputs));
         for step in program.instructions() {
             let op = match &step.op {
-                scan @ Op::Scan { .. } => scan.map_regions(|body| Arc::new(with_checkpoints(body))),
+                scan @ Op::Scan { .. } => scan.map_regions(|body| Arc::new(with_calls(body, derivative))),
                 op => op.clone(),
             };
             let results = builder.apply_many(op, &Vec::from_iter(step.operands.iter().map(|value| values[value])));
@@ -49,22 +46,12 @@ fn with_checkpoints(program: &Program) -> Program {
         }
         program.outputs().iter().map(|value| values[value]).collect()
     }));
-    let call = Op::Call { body, derivative: Derivative::Checkpoint };
+    let call = Op::Call { body, derivative: derivative.clone() };
     rebuilt(&|builder, inputs| builder.apply_many(call.clone(), &inputs).unwrap().to_vec())
 }
 
-/// A linear congruential generator.
-struct Dice(u64);
-
-impl Dice {
-    fn unit(&mut self) -> f64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        ((self.0 ^ self.0 >> 29).wrapping_mul(0xBF58476D1CE4E5B9) >> 11) as f64 / (1u64 << 53) as f64
-    }
-
-    fn array(&mut self, ty: &ArrayType) -> Array {
-        Array::from_fn(ty.clone(), |_| Scalar::from_f64(ty.dtype, 4.0 * self.unit() - 2.0)).unwrap()
-    }
+fn uniform(dice: &mut Dice, ty: &ArrayType) -> Array {
+    Array::from_fn(ty.clone(), |_| Scalar::from_f64(ty.dtype, 4.0 * dice.unit() - 2.0)).unwrap()
 }
 
 fn numbers(arrays: &[Array]) -> Vec<f64> {
@@ -141,9 +128,10 @@ struct Point {
 impl Point {
     fn new(seed: u64, program: Program, arguments: &[Array]) -> Point {
         let mut dice = Dice(seed);
-        let arguments =
-            Vec::from_iter(arguments.iter().map(|x| if x.dtype().is_float() { dice.array(x.ty()) } else { x.clone() }));
-        let mut choose = |ty: &ArrayType| (ty.dtype.is_float() && dice.unit() < 0.85).then(|| dice.array(ty));
+        let arguments = Vec::from_iter(
+            arguments.iter().map(|x| if x.dtype().is_float() { uniform(&mut dice, x.ty()) } else { x.clone() }),
+        );
+        let mut choose = |ty: &ArrayType| (ty.dtype.is_float() && dice.unit() < 0.85).then(|| uniform(&mut dice, ty));
         let tangents = Vec::from_iter(program.input_types().map(&mut choose));
         let cotangents = Vec::from_iter(program.output_types().map(&mut choose));
         let [active, wanted] = [&tangents, &cotangents].map(|list| list.iter().map(Option::is_some).collect());

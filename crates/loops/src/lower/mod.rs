@@ -131,12 +131,7 @@ impl Lowering {
             }
             Op::Dot(axes) => self.dot(operands[0], operands[1], axes, result),
             Op::Convolution { window, groups } => self.convolution(operands[0], operands[1], window, *groups, result),
-            Op::Sort { .. }
-            | Op::Fft { .. }
-            | Op::Factor(_)
-            | Op::TriangularSolve { .. }
-            | Op::Custom(_)
-            | Op::Check(_) => {
+            _ if op.is_opaque() => {
                 self.expose(&[operands, results].concat());
                 let (op, operands, results) = (op.clone(), operands.to_vec(), results.to_vec());
                 self.routine.statements.push(Statement::Opaque { op, operands, results });
