@@ -2,7 +2,7 @@
 
 use super::trailed;
 use crate::error::{misuse, require};
-use crate::{DType, Tensor};
+use crate::{DType, Shape, Tensor};
 
 /// The mean of [`Loss::cross_entropy`], for `logits` of `(..., classes)` and integer `labels` of `(...)`.
 #[track_caller]
@@ -92,45 +92,58 @@ impl Loss {
     /// The loss of each element, or of each row of classes.
     #[track_caller]
     pub fn each(&self, predictions: &Tensor, targets: &Tensor) -> Tensor {
-        let (losses, dtype) = self.widely(predictions, targets);
+        let (losses, _, dtype) = self.widely(predictions, targets, None);
         losses.cast(dtype)
     }
 
     /// The mean of [`each`](Loss::each). It is zero if every label is ignored.
     #[track_caller]
     pub fn mean(&self, predictions: &Tensor, targets: &Tensor) -> Tensor {
-        let (losses, dtype) = self.widely(predictions, targets);
-        self.counted(targets).map_or_else(|| losses.mean(..), |counted| average(&losses, &counted)).cast(dtype)
+        self.average(predictions, targets, None)
     }
 
     /// The mean of [`each`](Loss::each) under `weights`, numbers or bools that have its leading axes, such as one for
     /// each example. It is zero if they all are.
     #[track_caller]
     pub fn weighted_mean(&self, predictions: &Tensor, targets: &Tensor, weights: &Tensor) -> Tensor {
-        let (losses, dtype) = self.widely(predictions, targets);
-        let (shape, given) = (losses.shape(), weights.shape());
-        require!(
-            self.name(),
-            shape.starts_with(given),
-            "weights of {given} lack the leading axes of losses of {shape}"
-        );
-        let weights = trailed(&weights.cast(losses.dtype()), losses.rank());
-        let weights = self.counted(targets).into_iter().fold(weights, |weights, counted| weights * counted);
-        average(&losses, &weights).cast(dtype)
+        self.average(predictions, targets, Some(weights))
     }
 
-    /// Each loss in the dtype that sums are taken in, and the dtype of the result.
     #[track_caller]
-    fn widely(&self, predictions: &Tensor, targets: &Tensor) -> (Tensor, DType) {
-        self.check(predictions, targets);
+    fn average(&self, predictions: &Tensor, targets: &Tensor, weights: Option<&Tensor>) -> Tensor {
+        let (losses, weights, dtype) = self.widely(predictions, targets, weights);
+        let Some(weights) = weights else { return losses.mean(..).cast(dtype) };
+        let total = weights.broadcast_to(losses.shape()).sum(..);
+        ((&losses * weights).sum(..) / total.eq(total.literal(0.0)).select(total.literal(1.0), &total)).cast(dtype)
+    }
+
+    /// Each loss in the dtype that sums are taken in, its weight unless all count alike, and the dtype of the result.
+    #[track_caller]
+    fn widely(
+        &self,
+        predictions: &Tensor,
+        targets: &Tensor,
+        weights: Option<&Tensor>,
+    ) -> (Tensor, Option<Tensor>, DType) {
+        let rank = self.check(predictions, targets, weights);
         let (x, dtype) = predictions.widened();
+        let factors = weights.cloned().into_iter().chain(self.counted(targets));
+        let weights = factors.map(|factor| trailed(&factor.cast(x.dtype()), rank)).reduce(|left, right| left * right);
+        // What has no weight is zeroed on the way in too, or a NaN in it would come back as one in the gradient.
+        let weighty = |values: Tensor| match &weights {
+            Some(weights) => trailed(weights, values.rank()).eq(x.literal(0.0)).select(values.literal(0.0), &values),
+            None => values,
+        };
+        let losses = weighty(self.between(&weighty(x.clone()), &weighty(targets.clone())));
+        (losses, weights, dtype)
+    }
+
+    #[track_caller]
+    fn between(&self, x: &Tensor, targets: &Tensor) -> Tensor {
         let (wanted, zero) = (targets.cast(x.dtype()), x.literal(0.0));
-        let losses = match self.0 {
-            Kind::CrossEntropy { smoothing, .. } => {
-                let losses = surprise(&x, targets, smoothing);
-                self.counted(targets).into_iter().fold(losses, |losses, counted| counted.select(losses, &zero))
-            }
-            Kind::BinaryCrossEntropy => (x.literal(1.0) - wanted) * &x - x.log_sigmoid(),
+        match self.0 {
+            Kind::CrossEntropy { smoothing, .. } => surprise(x, targets, smoothing),
+            Kind::BinaryCrossEntropy => (x.literal(1.0) - wanted) * x - x.log_sigmoid(),
             Kind::KlDivergence => {
                 let absent = wanted.eq(&zero);
                 let ratio = absent.select(x.literal(1.0), &wanted).log() - absent.select(zero, x.log_softmax(-1));
@@ -139,11 +152,10 @@ impl Loss {
             Kind::SquaredError => (x - wanted).square(),
             Kind::AbsoluteError => (x - wanted).abs(),
             Kind::Huber(delta) => {
-                let (error, delta, half) = (&x - wanted, x.literal(delta), x.literal(0.5));
+                let (error, delta, half) = (x - wanted, x.literal(delta), x.literal(0.5));
                 error.abs().le(&delta).select(error.square() * &half, (error.abs() - &delta * &half) * &delta)
             }
-        };
-        (losses, dtype)
+        }
     }
 
     /// Which targets are not ignored, if any may be.
@@ -152,8 +164,9 @@ impl Loss {
         ignored.map(|label| targets.cast(DType::I64).ne(label))
     }
 
+    /// Checks that the operands fit, and gives the rank of the losses.
     #[track_caller]
-    fn check(&self, predictions: &Tensor, targets: &Tensor) {
+    fn check(&self, predictions: &Tensor, targets: &Tensor, weights: Option<&Tensor>) -> usize {
         let (name, shape, given) = (self.name(), predictions.shape(), targets.shape());
         require!(name, !predictions.dtype().is_complex(), "is not defined on {}", predictions.ty());
         if let Kind::CrossEntropy { .. } = self.0 {
@@ -164,6 +177,13 @@ impl Loss {
             // Broadcasting `(batch, 1)` against `(batch)` would compare every pair, and train on in silence.
             require!(name, shape == given, "predictions of {shape} need targets of the same shape, not {given}");
         }
+        let sums_classes = matches!(self.0, Kind::CrossEntropy { .. } | Kind::KlDivergence);
+        require!(name, !sums_classes || shape.rank() > 0, "a scalar has no axis of classes");
+        let losses = Shape::from(&shape[..shape.rank() - usize::from(sums_classes)]);
+        if let Some(given) = weights.map(Tensor::shape) {
+            require!(name, losses.starts_with(given), "weights of {given} lack the leading axes of losses of {losses}");
+        }
+        losses.rank()
     }
 
     fn name(&self) -> &'static str {
@@ -189,11 +209,4 @@ fn surprise(logits: &Tensor, labels: &Tensor, smoothing: f64) -> Tensor {
     }
     let known = labels.ge(labels.literal(0.0)) & labels.lt(labels.literal(classes as f64));
     known.select(-likelihoods, logits.literal(f64::NAN))
-}
-
-/// A weighted mean, to which a weight of zero adds nothing, even if its loss is not finite.
-fn average(losses: &Tensor, weights: &Tensor) -> Tensor {
-    let (weights, zero) = (weights.cast(losses.dtype()).broadcast_to(losses.shape()), losses.literal(0.0));
-    let total = weights.sum(..);
-    (weights.eq(&zero).select(&zero, losses) * &weights).sum(..) / total.eq(&zero).select(losses.literal(1.0), &total)
 }

@@ -100,6 +100,20 @@ fn a_weight_of_zero_drops_an_example_whatever_its_label() {
 }
 
 #[test]
+fn a_nan_that_does_not_count_stays_out_of_the_gradient() {
+    let inputs = [floats([1., 0., NAN]), floats([0., NAN, 0.]), floats([1., 0., 0.])];
+    let sigmoid = 1. / (1. + (-1f64).exp());
+    for (loss, slope) in [(Loss::squared_error(), 2.), (Loss::huber(2.0), 1.), (Loss::binary_cross_entropy(), sigmoid)]
+    {
+        let mean = |[x, targets, weights]: &[Tensor; 3]| loss.weighted_mean(x, targets, weights);
+        check(inputs.clone(), |inputs| grad(mean)(inputs)[0].clone(), &[slope, 0., 0.]);
+    }
+    let loss = |(logits, labels): &(Tensor, Tensor)| Loss::cross_entropy().ignore(-1).mean(logits, labels);
+    let inputs = (Tensor::from([[0., 0.], [-INF, -INF]]), Tensor::from([1, -1]));
+    check(inputs, |inputs| grad(loss)(inputs).0, &[0.5, -0.5, 0., 0.]);
+}
+
+#[test]
 fn losses_of_probabilities_take_certainties() {
     let binary = |(x, y): &(Tensor, Tensor)| Loss::binary_cross_entropy().each(x, y);
     check((floats([500., 500., -500., -500.]), Tensor::from([true, false, true, false])), binary, &[0, 500, 500, 0]);
