@@ -4,6 +4,7 @@ mod adapting;
 mod edges;
 mod fixture;
 mod initial_weights;
+mod linear_recurrences;
 mod misuse;
 mod modes;
 mod packing;
