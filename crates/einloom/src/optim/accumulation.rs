@@ -31,9 +31,4 @@ impl Accumulator {
     pub fn means(&self) -> Vec<Tensor> {
         self.sum.values.map(|sum| sum / &self.count)
     }
-
-    pub fn emptied_if_full(&self) -> Accumulator {
-        let full = self.is_full();
-        self.map(|leaf| full.select(0, leaf))
-    }
 }

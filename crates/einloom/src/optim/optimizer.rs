@@ -8,7 +8,7 @@ use super::parameters::{PerParameter, pick};
 use super::{Decay, Parameter, Rule, Schedule, Step, magnitude};
 use crate::error::{CallerLine, misuse, require};
 use crate::tree::{Structure, trained};
-use crate::{Tensor, Tree, cond};
+use crate::{Tensor, Tree, while_loop};
 
 /// An optimiser for one model. It is a [`Tree`], so [`jit_mut`](crate::jit_mut) updates it in place, and a
 /// [`Checkpoint`](crate::io::Checkpoint) saves it.
@@ -106,7 +106,8 @@ impl<R: Rule> Optimizer<R> {
         self
     }
 
-    /// Takes one step for this many calls of [`update`](Self::update), with the mean of their gradients.
+    /// Takes one step for this many calls of [`update`](Self::update), with the mean of their gradients. Such an
+    /// update can itself be differentiated only in forward mode.
     #[track_caller]
     pub fn accumulate(self, calls: usize) -> Self {
         let Ok(calls @ 1..) = i32::try_from(calls) else {
@@ -152,12 +153,14 @@ impl<R: Rule> Optimizer<R> {
         let gradients = Vec::from_iter(gradients.into_iter().zip(&weights).map(wide));
         if let Some(mut accumulator) = self.accumulated.take() {
             accumulator.add(&gradients);
-            let step = || {
-                let mut stepped = self.clone();
-                (stepped.step(&weights, accumulator.means()), stepped)
+            let step = |(weights, optimizer, accumulator): &(Vec<Tensor>, Self, Accumulator)| {
+                let mut stepped = optimizer.clone();
+                (stepped.step(weights, accumulator.means()), stepped, accumulator.map(Tensor::zeros_like))
             };
-            (weights, *self) = cond(&accumulator.is_full(), step, || (weights.clone(), self.clone()));
-            self.accumulated = Some(accumulator.emptied_if_full());
+            // It runs once or not at all. A loop works in place, where a branch would copy all that it leaves alone.
+            let carry = (weights, self.clone(), accumulator);
+            (weights, *self, accumulator) = while_loop(&carry, |(.., accumulator)| accumulator.is_full(), step);
+            self.accumulated = Some(accumulator);
         } else {
             weights = self.step(&weights, gradients);
         }

@@ -196,3 +196,16 @@ fn a_rule_cannot_change_a_weights_shape() {
     }
     Optimizer::with_rule(&counting([3]), 0.1, Widening).update(&mut counting([3]), &counting([3]));
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn accumulation_works_in_place() {
+    let step = jit_mut(|(weight, adam): &mut (Tensor, Adam), gradient: &Tensor| adam.update(weight, gradient));
+    let (weight, gradient) = (counting([64, 64]), counting([64, 64]));
+    let state = (weight.clone(), Adam::new(&weight, 0.1).accumulate(4));
+    let cpu = einloom::settings::Settings::new().device(einloom::settings::Device::Cpu);
+    let plan = cpu.scope(|| step.describe(&state, &gradient, einloom::Stage::Loops)).unwrap();
+    let arena: usize = plan.split(' ').find_map(|word| word.parse().ok()).expect("a plan starts with its arena's size");
+    // The one copy is of a scalar, the count's zero.
+    assert!(arena < 64 * 64 && plan.matches("copy(").count() <= 1, "{plan}");
+}
