@@ -43,8 +43,8 @@ impl Unique {
     }
 }
 
-/// Ops that evaluate an operand to learn their result's shape. They fail on a tensor that is being traced, and say
-/// what to use instead.
+/// Ops that evaluate an operand to learn their result's shape. They fail on a tensor that is being traced, other than
+/// for a derivative, and say what to use instead.
 impl Tensor {
     /// The positions of the elements that are not zero, in row-major order: a vector of indices for each axis.
     ///
@@ -103,11 +103,11 @@ impl Tensor {
     }
 
     fn read_for_shape<T: Element>(&self, op: &str, instead: &str) -> Result<Vec<T>> {
-        self.to_vec().map_err(|error| match error.kind() {
+        self.untraced().to_vec().map_err(|error| match error.kind() {
             ErrorKind::Trace => Error::new(
                 ErrorKind::Trace,
                 format_args!(
-                    "{op}: the result's shape depends on values, which a tensor traced by `jit`, `grad` or `vmap` \
+                    "{op}: the result's shape depends on values, which a tensor traced by `jit`, `vmap` or a loop \
                      does not have: call it outside the closure, or else {instead}"
                 ),
             ),

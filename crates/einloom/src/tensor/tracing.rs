@@ -1,13 +1,13 @@
 //! Traces: the spans in which a transform runs a closure on placeholders, to learn its program.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use einloom_graph::Program;
 
 use super::Tensor;
-use super::graph::{Graph, Scalars};
+use super::graph::{Graph, Scalars, replay};
 use crate::{Error, ErrorKind, Tree};
 
 /// A trace. One that starts later, and so any that is nested, is greater.
@@ -16,6 +16,31 @@ pub(crate) struct TraceId(NonZero<u64>);
 
 thread_local! {
     static CURRENT: Cell<Option<TraceId>> = const { Cell::new(None) };
+    /// The running traces that serve only one argument, from the outermost in.
+    static POINTS: RefCell<Vec<Point>> = const { RefCell::new(Vec::new()) };
+}
+
+/// What a trace's placeholders stand for.
+struct Point {
+    trace: TraceId,
+    placeholders: Vec<Tensor>,
+    arguments: Vec<Tensor>,
+}
+
+impl Tensor {
+    /// The same values, computed from what the placeholders stand for, as far as that is known. No derivative flows
+    /// through them, so they are only for deciding a shape.
+    pub(crate) fn untraced(&self) -> Tensor {
+        let at = |tensor: Tensor, point: &Point| {
+            if tensor.node.depends_on != Some(point.trace) {
+                return tensor;
+            }
+            let graph = Graph::behind(&[&tensor], |step, _| step.node.depends_on == Some(point.trace));
+            let (program, captured) = graph.program(&point.placeholders, &[&tensor], Scalars::Arguments);
+            replay(&program, [&point.arguments[..], &captured].concat()).remove(0)
+        };
+        POINTS.with_borrow(|points| points.iter().rev().fold(self.clone(), at))
+    }
 }
 
 impl TraceId {
@@ -63,6 +88,15 @@ impl Trace {
         tree.map(|tensor| self.placeholder(tensor))
     }
 
+    /// As [`placeholders`](Self::placeholders), for a program that will run on `tree` alone, so that its shapes may
+    /// depend on the values.
+    pub(crate) fn placeholders_at<T: Tree>(&mut self, tree: &T) -> T {
+        let (stand_ins, arguments) = (self.placeholders(tree), tree.leaves().into_iter().cloned().collect());
+        let point = Point { trace: self.id, placeholders: self.placeholders.clone(), arguments };
+        POINTS.with_borrow_mut(|points| points.push(point));
+        stand_ins
+    }
+
     /// The program from `(placeholders..., captured...)` to `outputs`, and the tensors that it captured.
     pub(crate) fn finish(self, outputs: &[&Tensor], scalars: Scalars) -> (Program, Vec<Tensor>) {
         // Pending work from before the trace is captured, so that it is done once rather than on every call.
@@ -74,5 +108,6 @@ impl Trace {
 impl Drop for Trace {
     fn drop(&mut self) {
         CURRENT.set(self.outer);
+        POINTS.with_borrow_mut(|points| points.pop_if(|point| point.trace == self.id));
     }
 }

@@ -81,7 +81,7 @@ pub fn value_and_grad_mut<T: Tree, R: Tree>(function: impl Fn(&mut T) -> R) -> i
 const NO_RESULT: &str = "the function must return a float scalar, but returns no tensor";
 
 pub(super) fn differentiate<T: Tree, R: Tree>(caller: Caller, argument: &T, function: impl FnOnce(&T) -> R) -> (R, T) {
-    let (traced, result) = Traced::new(argument, function);
+    let (traced, result) = Traced::at(argument, function);
     let (leaves, trained) = (result.leaves(), trained(argument));
     let value = leaves.first().unwrap_or_else(|| caller.misuse(NO_RESULT));
     if value.rank() != 0 || !value.dtype().is_float() {

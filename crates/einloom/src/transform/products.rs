@@ -52,7 +52,7 @@ pub(super) fn push_forward<T: Tree, R: Tree>(
     tangent: &T,
 ) -> (R, R) {
     caller.require_alike(("the tangent", tangent), ("the argument", argument));
-    let (traced, result) = Traced::new(argument, function);
+    let (traced, result) = Traced::at(argument, function);
     let (active, wanted) = (trained(argument), continuous(&result));
     let forward = autodiff::jvp(&traced.program, &traced.marks(active.clone()), &wanted);
     let mut outputs =
@@ -65,7 +65,7 @@ pub(super) fn pull_back<T: Tree, R: Tree, F: FnOnce(&T) -> R>(
     function: F,
     argument: &T,
 ) -> (R, impl Fn(&R) -> T + use<T, R, F>) {
-    let (traced, result) = Traced::new(argument, function);
+    let (traced, result) = Traced::at(argument, function);
     let (active, wanted) = (trained(argument), continuous(&result));
     let passes = autodiff::passes(&traced.program, &traced.marks(active.clone()), &wanted);
     let Passes { forward, backward } = passes.unwrap_or_else(|error| caller.misuse(error));

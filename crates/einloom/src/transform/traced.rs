@@ -76,6 +76,17 @@ impl Traced {
     pub(super) fn new<A: Tree, R: Tree>(argument: &A, function: impl FnOnce(&A) -> R) -> (Traced, R) {
         let mut trace = Trace::start();
         let result = function(&trace.placeholders(argument));
+        Traced::finish(trace, result)
+    }
+
+    /// As [`new`](Self::new), for a program that runs only on `argument`, so that its shapes may depend on the values.
+    pub(super) fn at<A: Tree, R: Tree>(argument: &A, function: impl FnOnce(&A) -> R) -> (Traced, R) {
+        let mut trace = Trace::start();
+        let result = function(&trace.placeholders_at(argument));
+        Traced::finish(trace, result)
+    }
+
+    fn finish<R: Tree>(trace: Trace, result: R) -> (Traced, R) {
         let (program, captured) = trace.finish(&result.leaves(), Scalars::Arguments);
         (Traced { program, captured }, result)
     }

@@ -241,6 +241,7 @@ fn where_true(op: &str, mask: &Tensor) -> (usize, Vec<Tensor>) {
              `x.at(mask).set(scalar)`, or index outside the transform ({error})"
         )
     };
+    let mask = mask.untraced();
     mask.evaluate().map_err(advice).or_misuse(op);
     // One more axis gives even a scalar something to count along.
     let mut indices = mask.unsqueeze(0).nonzero().or_misuse(op);

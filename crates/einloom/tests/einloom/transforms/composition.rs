@@ -69,3 +69,19 @@ fn an_export_keeps_values_and_an_exported_gradient_keeps_rules() {
     assert_close(&round_trip(jit(&f).to_stablehlo(&scalar(1.0)).unwrap()), &[1f64.sin().sin().sin()]);
     assert_close(&round_trip(jit(grad(&f)).to_stablehlo(&scalar(1.0)).unwrap()), &[8]);
 }
+
+#[test]
+fn shapes_may_depend_on_the_point_that_a_derivative_is_taken_at() {
+    let cubes = |x: &Tensor| x.index(x.gt(0)).pow(3).sum(..);
+    let x = Tensor::from([1f32, -2., 3.]);
+    assert_close(&grad(cubes)(&x), &[3, 0, 27]);
+    assert_close(&grad(cubes)(&-&x), &[0, 12, 0]);
+    assert_close(&hessian(cubes)(&x).diagonal(0), &[6, 0, 18]);
+    assert_close(&jacobian(|x: &Tensor| x.abs().unique().unwrap().values())(&x), &[1, 0, 0, 0, -1, 0, 0, 0, 1]);
+    let repeated = |(x, counts): &(Tensor, Tensor)| x.repeat_each(counts, 0).unwrap().sum(..);
+    assert_close(&grad(repeated)(&(x.clone(), Tensor::from([2, 0, 5]))).0, &[2, 0, 5]);
+
+    // Under `jit` there is no one point.
+    let refused = |x: &Tensor| Tensor::scalar(f32::from(u8::from(x.nonzero().is_err()))) * x.sum(..);
+    assert_close(&jit(grad(refused)).call(&x).unwrap(), &[1, 1, 1]);
+}
