@@ -15,6 +15,8 @@ ROWS = [
     row("arange_by across i8", lambda: np.arange(-128, 127, 50, dtype="i1")),
     row("linspace", lambda: [np.linspace(-1, 0.3, count) for count in (0, 1, 7)]),
     row("linspace short of the end", lambda: np.linspace(2, 3, 5, False, dtype="f4")),
+    row("linspace of integers", lambda: np.linspace(-2, 9, 4, dtype="f4")),
+    row("linspace complex", lambda: np.linspace(1 - 2j, 0.3j, 4)),
     row("eye", lambda: np.eye(3)),
     row("eye_offset", lambda: [np.eye(2, 3, k, "i4") for k in (-1, 1, 9)]),
     row("tril", lambda x: [np.tril(x, k) for k in (-1, 0, 1)], reals(2, 2, 3)),

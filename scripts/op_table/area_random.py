@@ -20,6 +20,8 @@ def integers(dtype: type, low: int, high: int) -> Row:
     return draw(f"integers {low}..{high}", lambda key: random.randint(key, (6,), low, high, dtype))
 
 
+WEIGHTS = f32(0, 3, 1, 0, 2, 0.5)
+
 ROWS = [
     draw("split", lambda key: random.key_data(random.split(key, 3))),
     draw("fold_in", lambda key, n: random.key_data(random.fold_in(key, n)), np.array(9, np.int32)),
@@ -38,6 +40,8 @@ ROWS = [
     integers(np.uint64, 5, 3_000_000_000),
     integers(np.uint64, 1, 2**62),
     draw("categorical", lambda key, logits: random.categorical(key, logits, 0), reals(3, 8)),
+    draw("choice", lambda key, p: random.choice(key, 6, (4, 5), p=p).astype("i4"), WEIGHTS),
+    draw("choice_distinct", lambda key, p: random.choice(key, 6, (3,), False, p).astype("i4"), WEIGHTS),
     draw("permutation", lambda key: random.permutation(key, 7)),
     draw("shuffle", lambda key, x: random.permutation(key, x, 1), reals(2, 5)),
 ]

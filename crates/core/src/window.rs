@@ -94,7 +94,7 @@ macro_rules! per_axis {
     )*};
 }
 
-per_axis!(usize => usize, usize => Padding, (usize, usize) => Padding, Padding => Padding);
+per_axis!(isize => isize, usize => usize, usize => Padding, (usize, usize) => Padding, Padding => Padding);
 
 /// Window options that do not suit their operand.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

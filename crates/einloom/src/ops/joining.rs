@@ -1,11 +1,11 @@
 //! Joining tensors, cutting them apart, and repeating them.
 
-use einloom_core::Shape;
+use einloom_core::{PerAxis, Shape};
 use einloom_graph::Op;
 
-use super::result_type;
+use super::{Over, result_type};
 use crate::Tensor;
-use crate::error::{OrMisuse, require};
+use crate::error::{OrMisuse, misuse, require};
 
 /// Joining, which promotes the parts to one dtype.
 impl Tensor {
@@ -90,13 +90,27 @@ impl Tensor {
         tiled
     }
 
-    /// Moves each slice `shift` places on along `axis`. Those that pass one end come in at the other.
+    /// Moves the slices on along some axes, by one shift for all or one for each. Those that pass one end come in at
+    /// the other.
     #[track_caller]
-    pub fn roll(&self, shift: isize, axis: isize) -> Tensor {
-        match shift.checked_rem_euclid(self.shape()[self.axis("roll", axis)] as isize) {
-            None | Some(0) => self.clone(),
-            Some(shift) => Tensor::concatenate([&self.slice(axis, -shift..), &self.slice(axis, ..-shift)], axis),
+    pub fn roll(&self, shifts: impl Into<PerAxis<isize>>, axes: impl Into<Over>) -> Tensor {
+        self.rolled(&shifts.into(), &axes.into())
+    }
+
+    #[track_caller]
+    fn rolled(&self, shifts: &PerAxis<isize>, axes: &Over) -> Tensor {
+        // An axis may be named twice, as in NumPy.
+        let axes = axes.listed().map_or_else(|| Vec::from_iter(0..self.rank() as isize), Vec::from);
+        let Ok(shifts) = shifts.expand("shift", axes.len()) else {
+            misuse("roll", format_args!("the axes {axes:?} take one shift, or one each"));
+        };
+        let mut rolled = self.clone();
+        for (axis, shift) in axes.into_iter().zip(shifts) {
+            if let Some(shift @ 1..) = shift.checked_rem_euclid(self.shape()[self.axis("roll", axis)] as isize) {
+                rolled = Tensor::concatenate([&rolled.slice(axis, -shift..), &rolled.slice(axis, ..-shift)], axis);
+            }
         }
+        rolled
     }
 
     /// Broadcasts along a new axis at `position`, which is just before `axis` or just after it, and merges the two.

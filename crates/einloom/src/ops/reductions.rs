@@ -9,7 +9,7 @@ use super::indexing::index_dtype;
 use crate::Tensor;
 use crate::error::{misuse, require};
 
-/// The axes that a reduction folds: one (`-1`), several (`[0, 2]`) or all (`..`). See also [`keep`].
+/// The axes that a reduction folds, or another op works on: one (`-1`), several (`[0, 2]`) or all (`..`). See also [`keep`].
 #[derive(Clone, Debug)]
 pub struct Over {
     /// `None` is every axis.
@@ -56,15 +56,27 @@ impl Over {
     /// The positions of these axes in `x`, in ascending order.
     #[track_caller]
     pub(crate) fn resolve(&self, op: &str, x: &Tensor) -> Axes {
-        let Some(axes) = &self.axes else { return (0..x.rank()).collect() };
+        let mut positions = self.among(op, x, x.rank());
+        positions.sort_unstable();
+        positions
+    }
+
+    /// The positions of these axes in a result of `x` that has this `rank`, in the order given.
+    #[track_caller]
+    pub(super) fn among(&self, op: &str, x: &Tensor, rank: usize) -> Axes {
+        let Some(axes) = &self.axes else { return (0..rank).collect() };
         let mut positions = Axes::new();
         for &axis in axes {
-            let position = x.axis(op, axis);
+            let position = x.axis_among(op, axis, rank);
             require!(op, !positions.contains(&position), "axis {position} of {} is named twice", x.shape());
             positions.push(position);
         }
-        positions.sort_unstable();
         positions
+    }
+
+    /// The axes as they were given, unless they are all of them.
+    pub(super) fn listed(&self) -> Option<&[isize]> {
+        self.axes.as_deref()
     }
 
     /// The number of elements of `x` that fold into each of the result.

@@ -27,12 +27,11 @@ impl Tensor {
         self.reshape([kept, &[merged.iter().product()]].concat())
     }
 
-    /// Adds an axis of extent one, which is `axis` of the result.
+    /// Adds one axis of extent one or several, which are `axes` of the result.
     #[doc(alias = "expand_dims")]
     #[track_caller]
-    pub fn unsqueeze(&self, axis: isize) -> Tensor {
-        let (before, after) = self.shape().split_at(self.axis_among("unsqueeze", axis, self.rank() + 1));
-        self.apply("unsqueeze", Op::Reshape([before, &[1], after].concat().into()), &[])
+    pub fn unsqueeze(&self, axes: impl Into<Over>) -> Tensor {
+        self.with_unit_axes(&axes.into())
     }
 
     /// Removes one axis or several, whose extents must be one.
@@ -68,13 +67,10 @@ impl Tensor {
         tensors.map(|tensor| tensor.broadcast_to(&shape))
     }
 
-    /// Makes axis `from` axis `to`, and keeps the others in their order.
+    /// Moves one axis or several, each of `from` to its place in `to`, and keeps the others in their order.
     #[track_caller]
-    pub fn moveaxis(&self, from: isize, to: isize) -> Tensor {
-        let mut permutation: Axes = (0..self.rank()).collect();
-        let moved = permutation.remove(self.axis("moveaxis", from));
-        permutation.insert(self.axis("moveaxis", to), moved);
-        self.apply("moveaxis", Op::Transpose(permutation), &[])
+    pub fn moveaxis(&self, from: impl Into<Over>, to: impl Into<Over>) -> Tensor {
+        self.with_axes_moved(&from.into(), &to.into())
     }
 
     /// Reorders the axes: axis `i` of the result is axis `axes[i]` of this tensor.
@@ -127,6 +123,27 @@ impl Tensor {
     pub fn step_by(&self, axis: isize, step: usize) -> Tensor {
         let axis = self.axis("step_by", axis);
         self.strided("step_by", axis, 0, self.shape()[axis], step)
+    }
+
+    #[track_caller]
+    fn with_unit_axes(&self, axes: &Over) -> Tensor {
+        let Some(listed) = axes.listed() else { misuse("unsqueeze", "`..` does not say which axes to add") };
+        let mut added = axes.among("unsqueeze", self, self.rank() + listed.len());
+        added.sort_unstable();
+        let mut extents = Axes::from_slice(self.shape());
+        added.into_iter().for_each(|axis| extents.insert(axis, 1));
+        self.apply("unsqueeze", Op::Reshape(extents[..].into()), &[])
+    }
+
+    #[track_caller]
+    fn with_axes_moved(&self, from: &Over, to: &Over) -> Tensor {
+        let (from, to) = (from.among("moveaxis", self, self.rank()), to.among("moveaxis", self, self.rank()));
+        require!("moveaxis", from.len() == to.len(), "the axes {from:?} cannot move to the places {to:?}");
+        let mut permutation: Axes = (0..self.rank()).filter(|axis| !from.contains(axis)).collect();
+        let mut moves: Axes<(usize, usize)> = to.into_iter().zip(from).collect();
+        moves.sort_unstable();
+        moves.into_iter().for_each(|(place, axis)| permutation.insert(place, axis));
+        self.apply("moveaxis", Op::Transpose(permutation), &[])
     }
 
     #[track_caller]

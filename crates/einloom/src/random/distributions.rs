@@ -9,7 +9,7 @@ use einloom_graph::{Binary, Op};
 use super::{Key, unsigned};
 use crate::error::{CallerLine, require};
 use crate::ops::index_dtype;
-use crate::{Operand, Tensor};
+use crate::{Operand, Side, Tensor};
 
 /// Distributions. A parameter is a Rust scalar, or a tensor that broadcasts to the shape.
 impl Key {
@@ -103,6 +103,32 @@ impl Key {
         (self.gumbel(logits.shape(), logits.dtype().accumulator()) + logits).argmax(axis)
     }
 
+    /// Indices into the vector `weights`, each with a chance in proportion to its weight. None may be negative, and one
+    /// must be positive. [`take`](Tensor::take) turns them into elements; for equal chances, use
+    /// [`integers`](Key::integers).
+    ///
+    /// ```
+    /// # use einloom::prelude::*;
+    /// assert_eq!(Key::new(0).choice([3], &Tensor::from([0, 5, 0])).to_vec::<i32>()?, [1, 1, 1]);
+    /// # Ok::<(), einloom::Error>(())
+    /// ```
+    #[doc(alias = "multinomial")]
+    #[track_caller]
+    pub fn choice(&self, shape: impl Into<Shape>, weights: &Tensor) -> Tensor {
+        let (_line, shape) = (CallerLine::hold(), shape.into());
+        let totals = chances("choice", weights, 1).cumsum(0);
+        let unit = self.unit_interval("choice", shape, totals.dtype());
+        // A point above zero never falls on a weight of zero.
+        totals.searchsorted(totals.index(-1) * (unit.literal(1.0) - unit), Side::Left)
+    }
+
+    /// As [`choice`](Key::choice), for `count` indices without replacement. Those with no weight come last.
+    #[track_caller]
+    pub fn choice_distinct(&self, count: usize, weights: &Tensor) -> Tensor {
+        let weights = chances("choice_distinct", weights, count);
+        (self.gumbel(weights.shape(), weights.dtype()) + weights.log()).top_k(count, 0).1
+    }
+
     /// `0..count` in a random order, as `i32`. Its first few are a sample without replacement.
     #[track_caller]
     pub fn permutation(&self, count: usize) -> Tensor {
@@ -157,6 +183,14 @@ fn parameter(op: &str, value: impl Operand, dtype: DType, shape: &Shape) -> Tens
     let fits = value.shape().broadcast(shape).is_ok_and(|both| both == *shape);
     require!(op, fits, "a parameter of {} does not broadcast to {shape}", value.shape());
     value
+}
+
+/// `weights` as floats that can be summed, of which there must be at least `least`.
+#[track_caller]
+fn chances(op: &str, weights: &Tensor, least: usize) -> Tensor {
+    let fits = weights.rank() == 1 && weights.numel() >= least && !weights.dtype().is_complex();
+    require!(op, fits, "the weights must be a real vector of {least} or more, not {}", weights.ty());
+    weights.widened().0
 }
 
 fn fraction_bits(dtype: DType) -> u32 {

@@ -39,6 +39,7 @@ impl Tensor {
     }
 
     /// `count` evenly spaced numbers over `range`. The last is its end for `a..=b`, and a step short of it for `a..b`.
+    /// The bounds may be complex, if the dtype is.
     ///
     /// ```
     /// # use einloom::prelude::*;
@@ -46,14 +47,14 @@ impl Tensor {
     /// # Ok::<(), einloom::Error>(())
     /// ```
     #[track_caller]
-    pub fn linspace(range: impl RangeBounds<f64>, count: usize, dtype: DType) -> Tensor {
+    pub fn linspace<T: Element>(range: impl RangeBounds<T>, count: usize, dtype: DType) -> Tensor {
         let (start, end, steps) = match (range.start_bound(), range.end_bound()) {
             (Bound::Included(&start), Bound::Included(&end)) => (start, end, count.saturating_sub(1).max(1)),
             (Bound::Included(&start), Bound::Excluded(&end)) => (start, end, count.max(1)),
             _ => misuse("linspace", "the range must be `start..end` or `start..=end`"),
         };
-        let (index, steps) = (counting("linspace", count, DType::F64), steps as f64);
-        index.eq(steps).select(end, start + &index * ((end - start) / steps)).cast(dtype)
+        require!("linspace", dtype.is_complex() || !T::DTYPE.is_complex(), "{dtype} cannot hold complex bounds");
+        spaced([start, end].map(Scalar::new), count, steps).cast(dtype)
     }
 
     /// Each vector, repeated along the axes of the others.
@@ -128,6 +129,18 @@ fn counting(name: &str, count: usize, dtype: DType) -> Tensor {
     let ty = ArrayType::new(dtype, [count]);
     ty.checked_bytes().or_misuse(name);
     Tensor::iota(ty, 0)
+}
+
+/// The first `count` points of the line that goes from `start` to `end` in so many `steps`, at double precision.
+#[track_caller]
+fn spaced([start, end]: [Scalar; 2], count: usize, steps: usize) -> Tensor {
+    let (index, steps) = (counting("linspace", count, DType::F64), steps as f64);
+    let (first, last) = (start.to_complex(), end.to_complex());
+    let real = index.eq(steps).select(last.re, first.re + &index * ((last.re - first.re) / steps));
+    if !start.dtype().is_complex() {
+        return real;
+    }
+    Tensor::complex(real, spaced([first.im, last.im].map(Scalar::new), count, steps as usize))
 }
 
 #[track_caller]

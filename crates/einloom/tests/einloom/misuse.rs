@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use einloom::nn::{AttentionOptions, attention};
 use einloom::prelude::*;
 use einloom::primitive::{Op, Unary, try_apply};
-use einloom::{ErrorKind, GridOrder, PadMode, Side};
+use einloom::{Complex32, ErrorKind, GridOrder, PadMode, Side};
 
 use crate::checks::*;
 
@@ -64,6 +64,11 @@ fn compositions_report_their_own_name_and_not_that_of_a_part() {
     panics("split: the extents [1, 1] do not add up to axis 1 of (2, 3)", || x.split(&[1, 1], 1));
     panics("chunk: axis 1 of (2, 3) does not divide into 2 equal parts", || x.chunk::<2>(1));
     panics("roll: axis 2 is out of range for (2, 3)", || x.roll(1, 2));
+    panics("roll: the axes [0, 1] take one shift, or one each", || x.roll([1, 2, 3], ..));
+    panics("moveaxis: the axes [0, 1] cannot move to the places [1]", || x.moveaxis([0, 1], 1));
+    panics("unsqueeze: axis 3 of (2, 3) is named twice", || x.unsqueeze([3, -1]));
+    panics("linspace: f32 cannot hold", || Tensor::linspace(Complex32::ZERO..Complex32::I, 3, DType::F32));
+    panics("choice_distinct: the weights must be a real vector of 4 or more", || Key::new(0).choice_distinct(4, &ids));
     panics("tile: the shape", || x.tile(&[usize::MAX]));
     panics("repeat_each: axis 0 of (2, 3) needs an integer for each slice, not i32(3)", || x.repeat_each(&ids, 0));
     panics("pad: (2, 3) has fewer axes than the widths", || x.pad(&[(1, 1); 3], 0));

@@ -1,7 +1,7 @@
 //! Tensors from rules.
 
 use einloom::prelude::*;
-use einloom::{DType::*, GridOrder};
+use einloom::{Complex64, DType::*, GridOrder};
 
 use super::row;
 
@@ -15,6 +15,8 @@ table![
     row("arange_by across i8", |[]| Tensor::arange_by(-128i8..127, 50)),
     row("linspace", |[]| [0, 1, 7].map(|count| Tensor::linspace(-1.0..=0.3, count, F64))),
     row("linspace short of the end", |[]| Tensor::linspace(2.0..3.0, 5, F32)),
+    row("linspace of integers", |[]| Tensor::linspace(-2..=9, 4, F32)),
+    row("linspace complex", |[]| Tensor::linspace(Complex64::new(1.0, -2.0)..=Complex64::new(0.0, 0.3), 4, C128)),
     row("eye", |[]| Tensor::eye(3, F64)),
     row("eye_offset", |[]| [-1, 1, isize::MAX].map(|offset| Tensor::eye_offset(2, 3, offset, I32))),
     row("tril", |[x]| [-1, 0, 1].map(|offset| x.tril(offset))),

@@ -27,6 +27,8 @@ table![
     row("integers 5..3000000000", |[words]| key(words).integers([6], 5..3_000_000_000_u64)),
     row("integers 1..4611686018427387904", |[words]| key(words).integers([6], 1..1_u64 << 62)),
     row("categorical", |[words, logits]| key(words).categorical(logits, 0)),
+    row("choice", |[words, weights]| key(words).choice([4, 5], weights)),
+    row("choice_distinct", |[words, weights]| key(words).choice_distinct(3, weights)),
     row("permutation", |[words]| key(words).permutation(7)),
     row("shuffle", |[words, x]| key(words).shuffle(x, 1)),
 ];
