@@ -66,6 +66,12 @@ impl Dataset {
         Dataset { train, test, preparation: Preparation::new(inputs, target), notes: Vec::new() }
     }
 
+    /// The same examples, with another meaning for their targets.
+    #[cfg(feature = "numpy")]
+    pub(super) fn with_target(self, target: Target) -> Dataset {
+        Dataset { preparation: self.preparation.with_target(target), ..self }
+    }
+
     /// Adds a note on classes that are tested but cannot be learnt.
     fn with_notes(self, mut notes: Vec<String>) -> Result<Dataset> {
         if let Some(classes) = self.preparation.classes() {

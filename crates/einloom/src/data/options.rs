@@ -24,7 +24,7 @@ pub enum Tokens {
     Bytes,
 }
 
-/// How to read a [`Dataset`](super::Dataset). An option that does not concern the data's format has no effect.
+/// How to read a [`Dataset`](super::Dataset). An option that does not concern the data's format only gets a note.
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
     pub(super) seed: u64,
@@ -34,7 +34,7 @@ pub struct ReadOptions {
     pub(super) ignored: Vec<String>,
     pub(super) categorical: Vec<String>,
     pub(super) header: Option<bool>,
-    decimal_mark: Option<char>,
+    pub(super) decimal_mark: Option<char>,
     pub(super) image_size: Option<[usize; 2]>,
     pub(super) tokens: Tokens,
     pub(super) context: Option<usize>,

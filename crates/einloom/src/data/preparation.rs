@@ -79,6 +79,11 @@ impl Preparation {
         Preparation { saved: Saved { version: VERSION, inputs, target } }
     }
 
+    #[cfg(feature = "numpy")]
+    pub(super) fn with_target(self, target: Target) -> Preparation {
+        Preparation::new(self.saved.inputs, target)
+    }
+
     /// What an example is.
     pub fn form(&self) -> Form {
         match &self.saved.inputs {
@@ -131,7 +136,7 @@ impl Preparation {
     /// | A table | A table with the columns that were used, in any order |
     /// | Images of bytes | An image, a folder of images, or an IDX, CIFAR-10, npy or npz file |
     /// | Other arrays | An IDX, npy or npz file |
-    /// | Text | Nothing: [`Vocabulary::encode`] takes a prompt |
+    /// | Text | A text, whose tokens are one example of any length |
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Inputs> {
         formats::read_inputs(path.as_ref(), &self.saved.inputs)
     }
@@ -207,7 +212,7 @@ impl Inputs {
         &self.tensor
     }
 
-    /// Where each example came from: an image's path, a table's line (`line 7`), or an array's index.
+    /// Where each example came from: an image's or a text's path, a table's line (`line 7`), or an array's index.
     pub fn names(&self) -> &[String] {
         &self.names
     }

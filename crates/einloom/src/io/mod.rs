@@ -4,9 +4,9 @@ mod atomic;
 mod checkpoint;
 mod matching;
 #[cfg(feature = "numpy")]
-mod npy;
+pub(crate) mod npy;
 #[cfg(feature = "numpy")]
-mod npz;
+pub(crate) mod npz;
 mod safetensors;
 mod trees;
 

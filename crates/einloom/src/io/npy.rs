@@ -1,15 +1,24 @@
 //! NumPy's format for one array.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 
 use einloom_core::{Array, ArrayType, DType, Kind, Layout, Shape, Storage};
-use npyz::{Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
+use npyz::{Endianness, NpyFile, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// NumPy's own limit on a header, and the bytes before it.
 const MAX_HEADER: u64 = 10_012;
+
+/// The most characters that an element of an array of strings may have room for.
+const MAX_STRING: u64 = 1 << 16;
+
+/// An array that may name classes.
+pub(crate) enum Labels {
+    Numbers(Tensor),
+    Names(Vec<String>),
+}
 
 /// Reads an npy file, in either order of axes and of bytes. Two opaque bytes, as NumPy saves JAX's `bfloat16`, are `bf16`.
 pub fn read_npy(path: impl AsRef<Path>) -> Result<Tensor> {
@@ -46,13 +55,37 @@ pub(super) fn encode(tensor: &Tensor, mut out: impl Write) -> io::Result<()> {
     out.write_all(tensor.bytes_of(dtype).map_err(io::Error::other)?)
 }
 
-pub(super) fn decode(mut source: impl Read) -> io::Result<Tensor> {
+pub(crate) fn decode(source: impl Read) -> io::Result<Tensor> {
+    let (header, data) = split_header(source)?;
+    numbers(&header, data)
+}
+
+/// As [`decode`], but a vector or a column of strings is read too.
+pub(crate) fn decode_labels(source: impl Read) -> io::Result<Labels> {
+    let (header, mut data) = split_header(source)?;
+    let is_text = matches!(header.dtype(), npyz::DType::Plain(plain)
+        if matches!(plain.type_char(), TypeChar::UnicodeStr | TypeChar::ByteStr)
+            && (1..=MAX_STRING).contains(&plain.size_field()));
+    if !is_text || !matches!(header.shape(), [_] | [_, 1]) {
+        return numbers(&header, data).map(Labels::Numbers);
+    }
+    let names = NpyFile::with_header(header, &mut data).into_vec()?;
+    require_end(data, "its strings")?;
+    Ok(Labels::Names(names))
+}
+
+/// The header, and the data after it.
+fn split_header(mut source: impl Read) -> io::Result<(NpyHeader, impl Read)> {
     let mut start = Vec::new();
     source.by_ref().take(MAX_HEADER).read_to_end(&mut start)?;
     screen(&start)?;
-    let mut rest = &start[..];
+    let mut rest = Cursor::new(start);
     let header =
         NpyHeader::from_reader(&mut rest).map_err(|cause| invalid(format!("the npy header is bad: {cause}")))?;
+    Ok((header, rest.chain(source)))
+}
+
+fn numbers(header: &NpyHeader, mut data: impl Read) -> io::Result<Tensor> {
     let (dtype, endianness) = element_type(&header.dtype())?;
     let extents = header.shape().iter().map(|&extent| usize::try_from(extent));
     let ty = ArrayType::new(dtype, extents.collect::<Result<Shape, _>>().map_err(invalid)?);
@@ -60,15 +93,11 @@ pub(super) fn decode(mut source: impl Read) -> io::Result<Tensor> {
     // The storage is untouched zeros until the data comes, so a header cannot claim memory by lying.
     let mut storage = Storage::zeros(ty.checked_bytes().map_err(invalid)?);
     let bytes = storage.bytes_mut().map_err(|cause| invalid(format!("{ty}: {cause}")))?;
-    let mut data = rest.chain(source);
     data.read_exact(bytes).map_err(|cause| match cause.kind() {
         io::ErrorKind::UnexpectedEof => invalid(format!("the data is cut off: {ty} takes {} bytes", ty.bytes())),
         _ => cause,
     })?;
-    // Reading to the end is also what makes an archive verify its checksum.
-    if data.read(&mut [0])? > 0 {
-        return Err(invalid(format!("there is more data than the {} bytes of {ty}", ty.bytes())));
-    }
+    require_end(data, &format!("the {} bytes of {ty}", ty.bytes()))?;
     if endianness == Endianness::Big {
         bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
     }
@@ -77,6 +106,11 @@ pub(super) fn decode(mut source: impl Read) -> io::Result<Tensor> {
     }
     let array = Array::from_storage(ty, storage);
     Ok(Tensor::from_array(if header.order() == Order::Fortran { column_major(&array)? } else { array }))
+}
+
+/// Reading to the end is also what makes an archive verify its checksum.
+fn require_end(mut data: impl Read, contents: &str) -> io::Result<()> {
+    if data.read(&mut [0])? > 0 { Err(invalid(format!("there is more data than {contents}"))) } else { Ok(()) }
 }
 
 /// Refuses the headers that `npyz` cannot take: it recurses into brackets, and multiplies extents unchecked.
@@ -96,6 +130,9 @@ fn screen(start: &[u8]) -> io::Result<()> {
 fn element_type(descriptor: &npyz::DType) -> io::Result<(DType, Endianness)> {
     let unsupported = || invalid(format!("the dtype {} is not supported", descriptor.descr()));
     let npyz::DType::Plain(plain) = descriptor else { return Err(unsupported()) };
+    if plain.uses_pickled_array() {
+        return Err(invalid(format!("{}: it holds Python objects, so convert it with `astype`", unsupported())));
+    }
     let matches = |dtype: &&DType| (type_char(**dtype), dtype.size() as u64) == (plain.type_char(), plain.size_field());
     Ok((*DType::ALL.iter().find(matches).ok_or_else(unsupported)?, plain.endianness()))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader, Cursor};
+use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
 
 use zip::write::SimpleFileOptions;
@@ -14,20 +14,45 @@ use crate::{Error, ErrorKind, Result, Tensor};
 
 /// Every array in an npz file, compressed or not, by name. See [`read_npy`](super::read_npy).
 pub fn read_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    let path = path.as_ref();
-    let malformed = |cause: String| Error::in_file(ErrorKind::Format, path, cause);
-    let file = File::open(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
-    let mut archive =
-        ZipArchive::new(BufReader::new(file)).map_err(|cause| malformed(format!("it is not an npz file: {cause}")))?;
-    let count = archive.len();
-    let member = |index: usize| {
-        let member = archive.by_index(index).map_err(|cause| malformed(format!("member {index}: {cause}")))?;
-        let name = String::from_utf8_lossy(member.name_raw());
-        let name = name.strip_suffix(".npy").unwrap_or(&name).to_owned();
-        let tensor = npy::decode(member).map_err(|cause| malformed(format!("`{name}`: {cause}")))?;
-        Ok((name, tensor))
-    };
-    (0..count).map(member).collect()
+    let mut npz = Npz::open(path.as_ref())?;
+    let names = Vec::from_iter(npz.names().cloned());
+    names.into_iter().map(|name| npz.take(&name, |member| npy::decode(member)).map(|array| (name, array))).collect()
+}
+
+/// An npz file whose arrays are read only when they are asked for.
+pub(crate) struct Npz<'a> {
+    path: &'a Path,
+    archive: ZipArchive<BufReader<File>>,
+    /// The index of each array that has not been taken.
+    members: BTreeMap<String, usize>,
+}
+
+impl<'a> Npz<'a> {
+    pub(crate) fn open(path: &'a Path) -> Result<Npz<'a>> {
+        let malformed = |cause: String| Error::in_file(ErrorKind::Format, path, cause);
+        let file = File::open(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
+        let archive = ZipArchive::new(BufReader::new(file));
+        let mut archive = archive.map_err(|cause| malformed(format!("it is not an npz file: {cause}")))?;
+        let mut members = BTreeMap::new();
+        for index in 0..archive.len() {
+            let member = archive.by_index(index).map_err(|cause| malformed(format!("member {index}: {cause}")))?;
+            let name = String::from_utf8_lossy(member.name_raw());
+            members.insert(name.strip_suffix(".npy").unwrap_or(&name).to_owned(), index);
+        }
+        Ok(Npz { path, archive, members })
+    }
+
+    /// The names of the arrays that have not been taken.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+        self.members.keys()
+    }
+
+    /// What `decode` makes of the array with one of those names.
+    pub(crate) fn take<T>(&mut self, name: &str, decode: impl FnOnce(&mut dyn Read) -> io::Result<T>) -> Result<T> {
+        let index = self.members.remove(name).expect("the name is one of the archive's");
+        let decoded = self.archive.by_index(index).map_err(io::Error::from).and_then(|mut member| decode(&mut member));
+        decoded.map_err(|cause| Error::in_file(ErrorKind::Format, self.path, format_args!("`{name}`: {cause}")))
+    }
 }
 
 /// Writes named tensors to an npz file, uncompressed. A failure leaves any old file whole.

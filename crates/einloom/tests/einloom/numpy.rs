@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 
+use einloom::data::{Dataset, ReadOptions, Task};
 use einloom::io::{read_npy, read_npz, write_npy, write_npz};
 use einloom::prelude::*;
 use einloom::{Complex32, ErrorKind, Result, bf16};
@@ -98,4 +99,33 @@ fn a_compressed_archive_is_read_and_a_damaged_one_is_refused() -> Result<()> {
     fs::write(&path, &bytes[..15_000]).unwrap();
     assert!(read_npz(&path).unwrap_err().to_string().contains("it is not an npz file"));
     Ok(())
+}
+
+#[test]
+fn a_data_set_may_name_its_classes_and_hold_arrays_that_are_not_numbers() {
+    let folder = tempdir().unwrap();
+    let dataset = |members: &[(&str, &Vec<u8>)], options: &ReadOptions| {
+        let path = folder.path().join("data.npz");
+        let mut archive = zip::ZipWriter::new(fs::File::create(&path).unwrap());
+        for (name, bytes) in members {
+            archive.start_file(format!("{name}.npy"), SimpleFileOptions::default()).unwrap();
+            archive.write_all(bytes).unwrap();
+        }
+        archive.finish().unwrap();
+        Dataset::read(path, options)
+    };
+    let utf32 = Vec::from_iter("oxé\0ox".chars().flat_map(|letter| u32::from(letter).to_le_bytes()));
+    let (x, objects) = (npy("'|u1'", "False", "(3,)", &[0, 1, 2]), npy("'|O'", "False", "(3,)", b"pickle"));
+    let (names, bytes) = (npy("'<U2'", "False", "(3,)", &utf32), npy("'|S3'", "False", "(3, 1)", b"antox\0ox\0"));
+
+    let members = [("x_train", &x), ("y_train", &names), ("x_test", &x), ("y_test", &bytes), ("notes", &objects)];
+    let data = dataset(&members, &ReadOptions::new()).unwrap();
+    assert_eq!(data.preparation().classes().unwrap(), ["ant", "ox", "é"]);
+    assert_eq!((data.train().1.to_nested(), data.test().1.to_nested()), (Ok([1, 2, 1]), Ok([0, 1, 1])));
+    assert_eq!(data.notes()[0], "arrays left out: \"notes\"");
+
+    let fault = |members: &[_], options| dataset(members, &options).unwrap_err().to_string();
+    assert!(fault(&[("x", &x), ("y", &objects)], ReadOptions::new()).contains("Python objects"));
+    assert!(fault(&members, ReadOptions::new().task(Task::Regression)).contains("are strings"));
+    assert!(fault(&[members[0], members[1], members[2], ("y_test", &x)], ReadOptions::new()).contains("are strings"));
 }

@@ -15,9 +15,6 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The most that is read of a file that is held whole.
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
-/// How many lone folders may enclose a data set.
-const MAX_WRAPPERS: usize = 4;
-
 /// The first bytes, not the name, say whether a file is gzipped: browsers unpack downloads and keep the `.gz`.
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     let mut file = BufReader::new(File::open(path)?);
@@ -98,17 +95,5 @@ impl Listing {
         paths.sort();
         let (folders, files) = paths.into_iter().partition(|path| path.is_dir());
         Ok(Listing { path: folder.to_owned(), files, folders })
-    }
-
-    /// The listing of `folder`, or of the folder that is all it holds, as unpacking an archive leaves one.
-    pub fn unwrapping(folder: &Path) -> Result<Listing> {
-        let mut listing = Listing::of(folder)?;
-        for _ in 0..MAX_WRAPPERS {
-            match (&listing.folders[..], &listing.files[..]) {
-                ([only], []) => listing = Listing::of(only)?,
-                _ => break,
-            }
-        }
-        Ok(listing)
     }
 }

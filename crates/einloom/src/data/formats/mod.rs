@@ -1,8 +1,9 @@
-//! The formats of data sets, and which of them a path holds.
+//! The formats of data sets, and what their readers share.
 
 pub(super) mod arrays;
 mod cifar;
 mod files;
+mod format;
 pub(super) mod idx;
 #[cfg(feature = "images")]
 pub(super) mod images;
@@ -12,10 +13,11 @@ pub(super) mod table;
 mod text;
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use einloom_core::{ArrayType, DType};
 
+use self::format::Format;
 use super::preparation::Recipe;
 use super::{Dataset, Inputs, ReadOptions};
 use crate::{Error, ErrorKind, Result};
@@ -28,41 +30,21 @@ const LISTED: usize = 8;
 
 /// The data set at `path`.
 pub(super) fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
-    if files::is_folder(path)? {
-        return read_folder(path, options, notes);
-    }
-    match files::extension(path).as_str() {
-        "csv" | "tsv" => table::read(path, options, notes),
-        #[cfg(feature = "numpy")]
-        "npz" => numpy::read(path, options, notes),
-        #[cfg(not(feature = "numpy"))]
-        "npz" => Err(needs_feature(path, "numpy")),
-        _ if idx::is_named(path) || cifar::is_named(path) => {
-            Err(malformed(path, "it is one file of a data set: give the folder that it is in"))
-        }
-        _ if options.label.is_some() => table::read(path, options, notes),
-        _ => text::read(path, options),
-    }
-}
-
-fn read_folder(folder: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
-    let listing = files::Listing::unwrapping(folder)?;
-    if listing.files.iter().any(|file| idx::is_named(file)) {
-        idx::read_folder(&listing)
-    } else if listing.files.iter().any(|file| cifar::is_named(file)) {
-        cifar::read_folder(&listing, options, notes)
-    } else if listing.folders.is_empty() {
-        let wanted =
-            "IDX files such as train-images-idx3-ubyte, CIFAR-10's .bin files, or a folder of images for each class";
-        Err(malformed(
-            &listing.path,
-            format_args!("it holds no {wanted}; for a table, arrays or text, give the file itself"),
-        ))
-    } else {
+    let format = Format::of(path, options, notes)?;
+    format.note_idle(options, notes);
+    match format {
+        Format::Idx(listing) => idx::read_folder(&listing),
+        Format::Cifar(listing) => cifar::read_folder(&listing, options, notes),
         #[cfg(feature = "images")]
-        return images::read_folder(&listing, options, notes);
+        Format::Images(listing) => images::read_folder(&listing, options, notes),
         #[cfg(not(feature = "images"))]
-        Err(needs_feature(folder, "images"))
+        Format::Images(listing) => Err(needs_feature(&listing.path, "images")),
+        #[cfg(feature = "numpy")]
+        Format::Arrays => numpy::read(path, options, notes),
+        #[cfg(not(feature = "numpy"))]
+        Format::Arrays => Err(needs_feature(path, "numpy")),
+        Format::Table => table::read(path, options, notes),
+        Format::Text => text::read(path, options),
     }
 }
 
@@ -70,7 +52,7 @@ fn read_folder(folder: &Path, options: &ReadOptions, notes: &mut Vec<String>) ->
 pub(super) fn read_inputs(path: &Path, recipe: &Recipe) -> Result<Inputs> {
     let is_folder = files::is_folder(path)?;
     let array = match (recipe, files::extension(path).as_str()) {
-        (Recipe::Text { .. }, _) => return Err(malformed(path, "a model of text continues a prompt, not a file")),
+        (Recipe::Text { vocabulary, .. }, _) => return text::read_inputs(path, vocabulary),
         (Recipe::Table(schema), _) => return schema.read(path),
         #[cfg(feature = "numpy")]
         (_, "npy" | "npz") => return numpy::read_inputs(path, recipe),
@@ -102,6 +84,10 @@ pub(super) fn note(notes: &mut Vec<String>, what: &str, items: impl IntoIterator
     if !items.is_empty() {
         notes.push(format!("{what}: {items}"));
     }
+}
+
+fn note_strays(notes: &mut Vec<String>, strays: &[PathBuf]) {
+    note(notes, "files and folders left out", strays.iter().map(|path| path.display()));
 }
 
 /// The first few items, and how many more there are.

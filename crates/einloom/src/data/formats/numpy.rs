@@ -1,13 +1,14 @@
 //! Finds the inputs and the labels among the arrays of an npz file.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{arrays, files, listed, malformed, note, quoted};
 use crate::data::preparation::Recipe;
-use crate::data::{Dataset, Inputs, ReadOptions};
-use crate::io::{read_npy, read_npz};
-use crate::{Result, Tensor};
+use crate::data::{Dataset, Inputs, ReadOptions, Task, labels};
+use crate::io::npy::{self, Labels};
+use crate::io::npz::Npz;
+use crate::io::read_npy;
+use crate::{Error, ErrorKind, Result, Tensor};
 
 /// The usual names of inputs, and of labels. Each may have that of a part before or after it, joined by `_`.
 const INPUTS: &[&str] = &["x", "images", "inputs", "features", "data", "arr_0"];
@@ -20,13 +21,37 @@ const TESTING: &[&str] = &["test", "val", "valid"];
 /// The data set of an npz file.
 pub fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
     let mut archive = Archive::open(path)?;
-    let train = (archive.require(TRAINING, INPUTS)?, archive.require(TRAINING, LABELS)?);
-    let test = match TESTING.iter().find_map(|&part| Some((part, archive.take(part, INPUTS)?))) {
-        Some((part, inputs)) => Some((inputs, archive.require(&[part], LABELS)?)),
-        None => None,
-    };
-    note(notes, "arrays left out", archive.arrays.keys().map(quoted));
-    arrays::prepare(&train, test.as_ref(), options).map_err(|cause| malformed(path, cause))
+    let mut parts = vec![(archive.inputs(TRAINING)?, archive.labels(TRAINING)?)];
+    if let Some(&part) = TESTING.iter().find(|part| archive.find(part, INPUTS).is_some()) {
+        parts.push((archive.inputs(&[part])?, archive.labels(&[part])?));
+    }
+    note(notes, "arrays left out", archive.npz.names().map(quoted));
+    prepare(parts, options).map_err(|cause| malformed(path, cause))
+}
+
+/// The data set of a training part, and perhaps a test part.
+fn prepare(parts: Vec<(Tensor, Labels)>, options: &ReadOptions) -> Result<Dataset> {
+    let unfit = |cause: &str| Error::new(ErrorKind::Format, cause);
+    let (mut numbered, mut named) = (Vec::new(), Vec::new());
+    for (inputs, labels) in parts {
+        match labels {
+            Labels::Numbers(numbers) => numbered.push((inputs, numbers)),
+            Labels::Names(names) => named.push((inputs, names)),
+        }
+    }
+    if named.is_empty() {
+        return arrays::prepare(&numbered[0], numbered.get(1), options);
+    } else if !numbered.is_empty() {
+        return Err(unfit("the labels of one part are strings, and those of the other numbers"));
+    } else if options.task == Some(Task::Regression) {
+        return Err(unfit("the labels are strings, but regression takes numbers"));
+    }
+    let names = Vec::from_iter(named.iter().flat_map(|(_, names)| names).map(String::as_str));
+    let (classes, numbers) = labels::of_names(&names).map_err(|cause| unfit(&cause))?;
+    let numbers = numbers.split(&Vec::from_iter(named.iter().map(|(_, names)| names.len())), 0);
+    numbered.extend(named.into_iter().map(|(inputs, _)| inputs).zip(numbers));
+    let options = options.clone().task(Task::Classification);
+    Ok(arrays::prepare(&numbered[0], numbered.get(1), &options)?.with_target(classes))
 }
 
 /// The inputs in an npy file, or in an npz file: its only array, its inputs, or those of its test part.
@@ -36,9 +61,11 @@ pub fn read_inputs(path: &Path, recipe: &Recipe) -> Result<Inputs> {
         read_npy(path)?
     } else {
         let mut archive = Archive::open(path)?;
-        let only = if archive.arrays.len() == 1 { archive.arrays.pop_first() } else { None };
-        let array = only.map_or_else(|| archive.require(&["", "test"], INPUTS), |(_, array)| Ok(array))?;
-        note(&mut notes, "arrays left out", archive.arrays.keys().map(quoted));
+        let array = match &Vec::from_iter(archive.npz.names().cloned())[..] {
+            [only] => archive.npz.take(only, |member| npy::decode(member))?,
+            _ => archive.inputs(&["", "test"])?,
+        };
+        note(&mut notes, "arrays left out", archive.npz.names().map(quoted));
         array
     };
     Ok(Inputs { notes, ..arrays::inputs(&array, recipe).map_err(|cause| malformed(path, cause))? })
@@ -48,26 +75,33 @@ struct Archive<'a> {
     path: &'a Path,
     /// All the names, for messages.
     contents: String,
-    /// Those that have not been taken.
-    arrays: BTreeMap<String, Tensor>,
+    npz: Npz<'a>,
 }
 
 impl<'a> Archive<'a> {
     fn open(path: &'a Path) -> Result<Archive<'a>> {
-        let arrays = read_npz(path)?;
-        Ok(Archive { path, contents: listed(arrays.keys().map(quoted)), arrays })
+        let npz = Npz::open(path)?;
+        Ok(Archive { path, contents: listed(npz.names().map(quoted)), npz })
     }
 
-    fn take(&mut self, part: &str, names: &[&str]) -> Option<Tensor> {
+    /// The inputs of the first of `parts` that has any.
+    fn inputs(&mut self, parts: &[&str]) -> Result<Tensor> {
+        self.npz.take(&self.require(parts, INPUTS)?, |member| npy::decode(member))
+    }
+
+    /// As [`inputs`](Self::inputs), for the labels.
+    fn labels(&mut self, parts: &[&str]) -> Result<Labels> {
+        self.npz.take(&self.require(parts, LABELS)?, |member| npy::decode_labels(member))
+    }
+
+    fn find(&self, part: &str, names: &[&str]) -> Option<&String> {
         let mut spellings = names.iter().flat_map(|name| [format!("{name}_{part}"), format!("{part}_{name}")]);
-        let held =
-            |spelling: String| self.arrays.keys().find(|key| key.eq_ignore_ascii_case(spelling.trim_matches('_')));
-        let key = spellings.find_map(held)?.clone();
-        self.arrays.remove(&key)
+        spellings
+            .find_map(|spelling| self.npz.names().find(|name| name.eq_ignore_ascii_case(spelling.trim_matches('_'))))
     }
 
-    fn require(&mut self, parts: &[&str], names: &[&str]) -> Result<Tensor> {
-        parts.iter().find_map(|part| self.take(part, names)).ok_or_else(|| {
+    fn require(&self, parts: &[&str], names: &[&str]) -> Result<String> {
+        parts.iter().find_map(|part| self.find(part, names)).cloned().ok_or_else(|| {
             let usual =
                 Vec::from_iter(parts.iter().map(|part| quoted(format!("{}_{part}", names[0]).trim_matches('_'))));
             malformed(self.path, format_args!("it has no array named {}, but: {}", usual.join(" or "), self.contents))

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use einloom_core::Layout;
 
-use super::{ensure, files};
+use super::{ensure, files, malformed_at};
 use crate::data::dataset::Examples;
 use crate::data::preparation::{Recipe, Target};
-use crate::data::{Dataset, ReadOptions, Vocabulary};
+use crate::data::{Dataset, Inputs, ReadOptions, Vocabulary};
 use crate::{Result, Tensor};
 
 const DEFAULT_CONTEXT: usize = 64;
@@ -27,6 +27,16 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
     let test = train.split_off(count - held_out);
     let parts = (windows(train, context, options.stride.unwrap_or(context))?, windows(test, context, context)?);
     Ok(Dataset::assemble(parts, Recipe::Text { context, vocabulary }, Target::NextToken))
+}
+
+/// All the tokens of another text, as one example.
+pub fn read_inputs(path: &Path, vocabulary: &Vocabulary) -> Result<Inputs> {
+    let mut tokens = Vec::new();
+    for (number, line) in (1..).zip(files::read_text(path)?.split_inclusive('\n')) {
+        tokens.extend(vocabulary.encode(line).map_err(|cause| malformed_at(path, number, cause))?);
+    }
+    let tensor = Tensor::from_vec([1, tokens.len()], tokens);
+    Ok(Inputs { tensor, names: vec![path.display().to_string()], notes: Vec::new() })
 }
 
 /// Views of the whole windows that start `stride` apart, and of those one token later.

@@ -34,6 +34,15 @@ fn idx_files_are_found_in_any_usual_spelling() {
 }
 
 #[test]
+fn an_archive_may_lie_beside_the_folder_that_came_out_of_it() {
+    let folder = mnist();
+    folder.write("mnist.tar.gz", "packed");
+    let data = folder.read(&ReadOptions::new()).unwrap();
+    assert_eq!(data.train().1.to_nested(), Ok([7, 0]));
+    assert_noted(data.notes(), &["left out", "mnist.tar.gz"]);
+}
+
+#[test]
 fn idx_files_must_belong_together() {
     for (name, bytes, cause) in [
         ("train-labels.idx1-ubyte", idx(&[1], &[0]), "holds 1 labels"),

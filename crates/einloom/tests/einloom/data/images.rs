@@ -114,6 +114,8 @@ fn parts_above_the_classes_are_kept() {
 
     assert_refused(folder_of(&["train/a/0.png", "train/b/0.png", "test/c/0.png"]).read(&whole()), &["class \"c\""]);
     assert_refused(folder_of(&["train/0.png", "test/0.png"]).read(&whole()), &["a folder for each class"]);
+    assert_eq!(parts(&["readme.txt", "pets/a/0.png", "pets/a/1.png", "pets/b/0.png"]).0, 2);
+    assert_refused(folder_of(&["a/0.png"]).read(&whole()), &["has only \"a\""]);
     assert_refused(folder_of(&["a/0.png", "b/0.txt"]).read(&whole()), &["has only \"a\""]);
 }
 

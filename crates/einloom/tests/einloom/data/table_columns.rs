@@ -82,3 +82,10 @@ fn naming_a_label_makes_any_file_a_table() {
     let data = Dataset::read(Folder::new().write("iris.data", "a,1\nb,3\na,2\n"), &whole().label("1")).unwrap();
     assert_eq!(data.train().1.to_nested(), Ok([0, 1, 0]));
 }
+
+#[test]
+fn a_last_column_of_remarks_prompts_for_the_label() {
+    for remarks in ["x,y,remarks\n1,a,ok\n2,b,ok\n", "x,y,remarks\n1,a,ok\n2,b,\n"] {
+        assert_refused(table(remarks, &whole()), &["column \"remarks\"", "if the label is not the last column"]);
+    }
+}

@@ -38,6 +38,27 @@ fn marks_and_line_ends_do_not_enter_the_vocabulary() {
 }
 
 #[test]
+fn a_prompt_is_read_as_the_text_was() {
+    let data = read("one\ntwo\n", &whole().context(2)).unwrap();
+    let prompt = |text: &str| data.preparation().read(Folder::new().write("prompt.txt", text));
+    assert_eq!(windows(&data, prompt("\u{feff}two\r\non").unwrap().tensor()), ["two\non"]);
+    assert_refused(prompt("two\nsix"), &["prompt.txt: line 2: 's' is not in the vocabulary"]);
+}
+
+#[test]
+fn options_for_another_format_are_noted() {
+    let data = read("id,a\n1,2\n", &whole().context(2).ignore(["id"]).header(true)).unwrap();
+    assert_eq!(data.notes(), ["options that have no effect on text: ignore, header"]);
+}
+
+#[test]
+fn a_file_that_is_plainly_no_text_is_told_what_it_is() {
+    for (name, cause) in [("set.tar.gz", "unpack it"), ("x.npy", "one array"), ("cat.JPG", "one image")] {
+        assert_refused(Dataset::read(Folder::new().write(name, [0]), &whole()), &[name, cause]);
+    }
+}
+
+#[test]
 fn what_is_not_enough_text_is_refused() {
     assert_refused(read("short", &ReadOptions::new()), &["book.txt", "5 tokens are too few"]);
     assert_refused(read("short", &ReadOptions::new().context(usize::MAX)), &["too few"]);

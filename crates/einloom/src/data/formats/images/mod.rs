@@ -9,12 +9,11 @@ use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
 
 use super::files::{self, Listing};
-use super::{ensure, listed, malformed, note, quoted};
+use super::format::IMAGE_EXTENSIONS;
+use super::{ensure, listed, malformed, note_strays, quoted};
 use crate::data::preparation::Recipe;
 use crate::data::{Dataset, Inputs, ReadOptions, labels, split};
 use crate::{Error, ErrorKind, Result, Tensor};
-
-const EXTENSIONS: [&str; 10] = ["png", "jpg", "jpeg", "jfif", "webp", "bmp", "pbm", "pgm", "ppm", "pnm"];
 
 /// The names of the folders above the classes, in order of preference.
 const TRAINING: &[&str] = &["train", "training"];
@@ -66,7 +65,7 @@ pub fn read_inputs(path: &Path, shape: [usize; 3]) -> Result<Inputs> {
     ensure!(path, matches!(shape[0], 1 | 3), "the model takes {} channels: give an npy or npz file", shape[0]);
     let (mut strays, mut notes) = (Vec::new(), Vec::new());
     let paths = if path.is_dir() { images_under(path, &mut strays)? } else { vec![path.to_owned()] };
-    ensure!(path, !paths.is_empty(), "it holds no file that ends in .{}", EXTENSIONS.join(", ."));
+    ensure!(path, !paths.is_empty(), "it holds no file that ends in .{}", IMAGE_EXTENSIONS.join(", ."));
     note_strays(&mut notes, &strays);
     let names = paths.iter().map(|path| path.display().to_string()).collect();
     Ok(Inputs { tensor: decode::decode_all(path, &paths, shape)?, names, notes })
@@ -113,17 +112,13 @@ fn images_under(folder: &Path, strays: &mut Vec<PathBuf>) -> Result<Vec<PathBuf>
     let walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(|entry| !files::is_hidden(entry.file_name())) {
         let entry = entry.map_err(|cause| Error::in_file(ErrorKind::Io, folder, cause))?;
-        if entry.file_type().is_file() && EXTENSIONS.contains(&&*files::extension(entry.path())) {
+        if entry.file_type().is_file() && IMAGE_EXTENSIONS.contains(&&*files::extension(entry.path())) {
             images.push(entry.into_path());
         } else if !entry.file_type().is_dir() {
             strays.push(entry.into_path());
         }
     }
     Ok(images)
-}
-
-fn note_strays(notes: &mut Vec<String>, strays: &[PathBuf]) {
-    note(notes, "files and folders left out", strays.iter().map(|path| path.display()));
 }
 
 fn default_size(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<[usize; 2]> {

@@ -21,7 +21,7 @@ use super::{ensure, malformed, note, quoted};
 use crate::data::order::partition;
 use crate::data::preparation::{Recipe, Target};
 use crate::data::{Dataset, ReadOptions, Task, labels, rows};
-use crate::{Result, Tensor};
+use crate::{Error, Result, Tensor};
 
 /// The data set of a table. Only its training rows decide the features.
 pub(super) fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
@@ -66,6 +66,8 @@ fn find(sheet: &Sheet<'_>, names: &[String]) -> Result<BTreeSet<usize>> {
 /// The column to predict.
 struct Label {
     column: usize,
+    /// Whether the user chose the column.
+    is_named: bool,
     is_numeric: bool,
     task: Option<Task>,
 }
@@ -81,7 +83,7 @@ impl Label {
             Some(Task::Classification) => survey.words == 0,
             None => survey.numbers > survey.words,
         };
-        Ok(Label { column, is_numeric, task })
+        Ok(Label { column, is_named: options.label.is_some(), is_numeric, task })
     }
 
     /// The rows that have a label. Among names, `None` and `NA` are names too.
@@ -89,8 +91,9 @@ impl Label {
         let cells = &sheet.columns[self.column];
         let is_labelled = |cell: &str| if self.is_numeric { !numbers::is_missing(cell) } else { !cell.is_empty() };
         let (labelled, others): (Vec<_>, Vec<_>) = (0..sheet.lines.len()).partition(|&row| is_labelled(cells.get(row)));
-        let (count, name) = (labelled.len(), quoted(&cells.name));
-        ensure!(sheet.path, count > 1, "it needs two rows or more with a label in the column {name}, but has {count}");
+        if let count @ ..2 = labelled.len() {
+            return Err(self.fault(sheet, &format!("two rows or more need a label, not {count}")));
+        }
         note(notes, "lines left out, as they have no label", others.into_iter().map(|row| sheet.lines[row]));
         Ok(labelled)
     }
@@ -112,8 +115,7 @@ impl Label {
             labels::of_names(&Vec::from_iter(rows.iter().map(|&row| cells.get(row))))
         };
         let name = quoted(&cells.name);
-        let (target, targets) =
-            fitted.map_err(|cause| malformed(sheet.path, format!("in the column {name}, {cause}")))?;
+        let (target, targets) = fitted.map_err(|cause| self.fault(sheet, &cause))?;
         if let Target::Classes(classes) = &target {
             note(notes, &format!("the label is {name}, with {} classes", classes.len()), classes.iter().map(quoted));
             roles::note_lookalikes(&cells.name, classes, notes);
@@ -121,6 +123,15 @@ impl Label {
             notes.push(format!("the label is {name}, a quantity"));
         }
         Ok((target, targets))
+    }
+
+    /// The error for a column that makes no labels, as the last often does not.
+    fn fault(&self, sheet: &Sheet<'_>, cause: &str) -> Error {
+        let advice = if self.is_named { "" } else { ": if the label is not the last column, say which it is" };
+        malformed(
+            sheet.path,
+            format_args!("in the column {}, {cause}{advice}", quoted(&sheet.columns[self.column].name)),
+        )
     }
 }
 
