@@ -1,6 +1,5 @@
 //! `einloom predict`: applies a trained model to new data.
 
-use std::fs;
 use std::io::{self, Write};
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -89,21 +88,22 @@ fn label_examples(options: &Options, trained: &Trained, out: &mut dyn Write) -> 
 
 fn continue_text(options: &Options, trained: &Trained, vocabulary: &Vocabulary, out: &mut dyn Write) -> Result<()> {
     let prompt = match &options.data {
-        Some(path) => fs::read_to_string(path).with_context(|| path.display().to_string())?,
-        None => options.prompt.clone().unwrap_or_default(),
+        Some(path) => trained.preparation.read(path)?.tensor().to_vec()?,
+        None => vocabulary.encode(options.prompt.as_deref().unwrap_or_default()).context("cannot read the prompt")?,
     };
-    let tokens = vocabulary.encode(&prompt).context("cannot read the prompt")?;
-    ensure!(!tokens.is_empty(), "the prompt is empty, so there is nothing to continue");
+    ensure!(!prompt.is_empty(), "the prompt is empty, so there is nothing to continue");
     let context = trained.preparation.input_type().shape[0];
-    forward(options, trained, &window(&tokens, context))?;
+    if options.save_inputs.is_some() || options.outputs.is_some() {
+        forward(options, trained, &window(&prompt, context))?;
+    }
 
     let sampler = Sampler { count: options.max_tokens, temperature: options.temperature, seed: options.seed };
-    let tokens = sampler.continuation(&trained.model, context, &tokens)?;
+    let tokens = sampler.continuation(&trained.model, context, &prompt)?;
     let text = vocabulary.decode(&tokens);
     if options.json {
         writeln!(out, "{}", json!({ "text": text, "tokens": tokens }))?;
     } else {
-        writeln!(out, "{prompt}{text}")?;
+        writeln!(out, "{}{text}", vocabulary.decode(&prompt))?;
     }
     Ok(())
 }

@@ -58,8 +58,6 @@ impl fmt::Display for Architecture {
 #[derive(Serialize, Deserialize)]
 pub struct Blueprint {
     pub architecture: Architecture,
-    /// The value of a byte pixel that the network sees as one.
-    pub full_scale: u8,
 }
 
 impl Blueprint {
@@ -72,34 +70,27 @@ impl Blueprint {
             ensure!(height.min(width) >= least, "{needs}, not {height}x{width}: try --model mlp");
             Ok([channels, height, width])
         };
-        let network = match (architecture, preparation.form()) {
-            (Architecture::Cnn, Form::Images) => Network::Plain(Plain::cnn(key, image(Plain::MIN_SIDE)?, outputs)),
+        Ok(match (architecture, preparation.form()) {
+            (Architecture::Cnn, Form::Images) => Model::Plain(Plain::cnn(key, image(Plain::MIN_SIDE)?, outputs)),
             (Architecture::Mlp, Form::Images | Form::Features) => {
-                Network::Plain(Plain::mlp(key, shape.iter().product(), outputs))
+                Model::Plain(Plain::mlp(key, shape.iter().product(), outputs))
             }
             (Architecture::Resnet, Form::Images) => {
-                Network::ResNet(Box::new(ResNet::new(key, image(ResNet::MIN_SIDE)?[0], outputs)))
+                Model::ResNet(Box::new(ResNet::new(key, image(ResNet::MIN_SIDE)?[0], outputs)))
             }
-            (Architecture::Gpt, Form::Text) => Network::Gpt(Gpt::new(key, outputs)),
+            (Architecture::Gpt, Form::Text) => Model::Gpt(Gpt::new(key, outputs)),
             (_, Form::Images) => bail!("the {architecture} cannot learn from images: try --model cnn"),
-            (_, Form::Text) => bail!("the {architecture} cannot learn from text: try --model gpt"),
+            (_, Form::Text) => {
+                bail!("the {architecture} cannot learn from text: try --model gpt, or --label for a table")
+            }
             _ => bail!("the {architecture} cannot learn from rows of features: try --model mlp"),
-        };
-        Ok(Model { network, full_scale: self.full_scale })
+        })
     }
 }
 
 /// One of the networks, with its weights.
 #[derive(Clone, Tree)]
-pub struct Model {
-    #[tree(flatten)]
-    network: Network,
-    #[tree(static)]
-    full_scale: u8,
-}
-
-#[derive(Clone, Tree)]
-enum Network {
+pub enum Model {
     Plain(Plain),
     ResNet(Box<ResNet>),
     Gpt(Gpt),
@@ -109,13 +100,13 @@ impl Model {
     /// From a batch of prepared inputs to logits, or to standardised numbers.
     pub fn forward(&mut self, inputs: &Tensor, mode: &mut Mode) -> Tensor {
         let x = match inputs.dtype() {
-            DType::U8 => inputs.cast(DType::F32) * f64::from(self.full_scale).recip(),
+            DType::U8 => inputs.cast(DType::F32) * f64::from(u8::MAX).recip(),
             _ => inputs.clone(),
         };
-        match &mut self.network {
-            Network::Plain(plain) => plain.forward(x),
-            Network::ResNet(resnet) => resnet.forward(&x, mode),
-            Network::Gpt(gpt) => gpt.forward(&x, mode),
+        match self {
+            Model::Plain(plain) => plain.forward(x),
+            Model::ResNet(resnet) => resnet.forward(&x, mode),
+            Model::Gpt(gpt) => gpt.forward(&x, mode),
         }
     }
 

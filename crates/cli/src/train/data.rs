@@ -18,13 +18,13 @@ const DIGITS: &[u8] = include_bytes!("../../data/digits.csv.gz");
 /// Inputs, and their targets.
 pub type Examples = (Tensor, Tensor);
 
-/// The data that the flags name, and the value of a full pixel in it.
-pub fn read(flags: &Flags) -> Result<(Dataset, u8)> {
+/// The data that the flags name.
+pub fn read(flags: &Flags) -> Result<Dataset> {
     let options = flags.source.read_options(flags.seed());
-    Ok(match &flags.source.data {
-        Some(path) => (Dataset::read(path, &options)?, u8::MAX),
-        None => (digits(&options)?, 16),
-    })
+    match &flags.source.data {
+        Some(path) => Ok(Dataset::read(path, &options)?),
+        None => digits(&options),
+    }
 }
 
 /// The embedded 8×8 digits, of which every fifth is held out.
@@ -34,7 +34,9 @@ fn digits(options: &ReadOptions) -> Result<Dataset> {
     let part = |held_out: bool| {
         let chosen = rows.iter().enumerate().filter(|(index, _)| (index % 5 == 4) == held_out);
         let (pixels, labels): (Vec<_>, Vec<_>) = chosen.map(|(_, row)| (&row[..64], i32::from(row[64]))).unzip();
-        (Tensor::from_slice([labels.len(), 8, 8], &pixels.concat()), Tensor::from(labels))
+        // The file's pixels go up to 16, and those of the images that the model will be given up to 255.
+        let bytes = pixels.concat().into_iter().map(|pixel| ((255 * u16::from(pixel) + 8) / 16) as u8);
+        (Tensor::from_vec([labels.len(), 8, 8], bytes.collect()), Tensor::from(labels))
     };
     Ok(Dataset::new(part(false), part(true), options)?)
 }

@@ -74,6 +74,9 @@ pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option
         bar.inc(1);
     }
 
+    if data.validation.is_some() && state.progress.is_between_epochs() && !state.progress.is_reviewed() {
+        review(job, state, &score)?;
+    }
     // The closing records stay out of the checkpoint, so that a longer run can go on as if this one had not ended.
     let resumable = state.clone();
     state.progress.record_training();

@@ -59,10 +59,10 @@ struct Job {
 
 impl Job {
     fn new(flags: &Flags) -> Result<Job> {
-        let (dataset, full_scale) = data::read(flags)?;
+        let dataset = data::read(flags)?;
         dataset.notes().iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
         let recipe = Recipe::new(flags, &dataset)?;
-        let blueprint = Blueprint { architecture: recipe.model, full_scale };
+        let blueprint = Blueprint { architecture: recipe.model };
         Ok(Job { data: Data::new(dataset, &recipe)?, recipe, blueprint })
     }
 

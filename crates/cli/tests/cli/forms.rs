@@ -50,6 +50,20 @@ fn idx_files_with_a_resnet() {
 }
 
 #[test]
+fn a_model_of_the_digits_sees_an_image_file_as_it_saw_them() {
+    if only_interpreted() {
+        return;
+    }
+    let folder = tempdir().unwrap();
+    command(&folder, "train --steps 2 --json").json();
+    RgbImage::from_pixel(8, 8, Rgb([255; 3])).save(folder.path().join("white.png")).unwrap();
+    // So little training leaves a model unsure, unless its inputs are far brighter than any that it has seen.
+    let results = command(&folder, "predict out --data white.png --json").json();
+    let probabilities = results["probabilities"][0].as_array().unwrap();
+    assert!(probabilities.iter().all(|share| share.as_f64().unwrap() < 0.25), "{results}");
+}
+
+#[test]
 fn cifar_batches() {
     if only_interpreted() {
         return;
@@ -153,6 +167,8 @@ fn a_text_that_takes_more_than_a_bigram() {
     // The text grows past the context.
     let results = predict_and_export(&folder, "--prompt ba<< --temperature 0 --max-tokens 14");
     assert_eq!(results["text"], " a<b a>b ba<< ");
+    fs::write(folder.path().join("prompt.txt"), "\u{feff}ba<<").unwrap();
+    assert_eq!(command(&folder, "predict out --data prompt.txt --temperature 0 --max-tokens 4").stdout, "ba<< a<b\n");
 }
 
 #[test]

@@ -196,3 +196,15 @@ fn early_stopping_keeps_the_weights_that_validated_best() {
     let predict = |checkpoint| command(&folder, &format!("predict {checkpoint} --data t.csv --json")).json();
     assert_eq!(predict("out/checkpoint.safetensors"), predict("short"));
 }
+
+#[test]
+fn the_checkpoint_offers_the_last_epochs_weights_if_those_validated_best() {
+    if only_interpreted() {
+        return;
+    }
+    let folder = holding([("t.csv", table(60, |_, size| format!("{size:.1}")))]);
+    let results = command(&folder, "train --data t.csv --epochs 2 --patience 3 --json").json();
+    assert_eq!(results["best_step"], results["steps"]);
+    let predict = |checkpoint| command(&folder, &format!("predict {checkpoint} --data t.csv --json")).json();
+    assert_eq!(predict("out/checkpoint.safetensors"), predict("out"));
+}
