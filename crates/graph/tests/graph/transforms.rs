@@ -10,12 +10,14 @@ use einloom_graph::{Builder, Derivative, Op, Program, interpret, rewrite};
 
 use crate::random::ops;
 
+const SEEDS: u64 = 200;
+
 /// Every other case is mostly loops and branches, and half of those have checkpoints in them. Some others have calls.
 fn cases(dtypes: Vec<DType>) -> impl Iterator<Item = (u64, Program, Vec<Array>)> {
     let plain = Options { dtypes, max_steps: 6, max_elements: 30, ..Options::default() };
     let families = [&plain.families[..], &[Family::Control; 20]].concat();
     let looping = Options { families, max_steps: 3, ..plain.clone() };
-    seeds(200).map(move |seed| {
+    seeds(SEEDS).map(move |seed| {
         let Case { program, arguments, .. } = if seed % 2 == 0 { &plain } else { &looping }.case(seed);
         let program = match seed % 8 {
             3 | 7 => with_calls(&program, &Derivative::Checkpoint),
@@ -216,7 +218,7 @@ fn forward_mode_agrees_with_finite_differences() {
             }
         }
     }
-    assert!(checked > 5 * seeds().count(), "only {checked} slopes are not zero");
+    assert!(checked > 5 * seeds(SEEDS).count(), "only {checked} slopes are not zero");
 }
 
 #[test]
@@ -241,7 +243,7 @@ fn reverse_mode_is_the_adjoint_of_forward_mode() {
             }
         }
     }
-    assert!(scans > seeds().count() / 10, "only {scans} scans have a gradient");
+    assert!(scans > seeds(SEEDS).count() / 10, "only {scans} scans have a gradient");
 }
 
 #[test]
