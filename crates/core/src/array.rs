@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use crate::gather::gather;
 use crate::{AllocationError, ArrayType, DType, Element, Layout, Scalar, Shape, Storage};
 
 /// A strided view on shared storage. Clones and views share; a write copies first if anything else can see it.
@@ -216,16 +217,8 @@ impl Array {
         }
         let mut storage = Storage::zeros(self.ty.checked_bytes()?);
         if let Some(source) = self.storage.allocated() {
-            // A scalar or an empty array is contiguous, so there is a last axis, and it has elements.
-            let (size, last) = (self.dtype().size(), self.shape().rank() - 1);
-            let rows = storage.bytes_mut()?.chunks_exact_mut(self.shape()[last] * size);
-            for (row, index) in rows.zip(Shape::from(&self.shape()[..last]).indices()) {
-                let mut position = self.layout.position(&index);
-                for element in row.chunks_exact_mut(size) {
-                    element.copy_from_slice(&source[position * size..][..size]);
-                    position = position.wrapping_add_signed(self.layout.strides[last]);
-                }
-            }
+            // An empty array is contiguous, so this one has elements.
+            gather(storage.bytes_mut()?, source, self.dtype().size(), self.shape(), &self.layout);
         }
         Ok(Array::from_storage(self.ty.clone(), storage))
     }

@@ -3,12 +3,20 @@
 use crate::{Axes, Shape};
 
 /// Strides and an offset, both in elements: index `i` lies at `offset + Σ i[axis] * strides[axis]`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// The step along each axis: zero where it is broadcast, negative where it is reversed.
     pub strides: Axes<isize>,
     /// The position of the first element.
     pub offset: usize,
+}
+
+/// By hand, for the reason that a [`Shape`]'s is.
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Layout {
+        Layout { strides: Axes::from_slice(&self.strides), offset: self.offset }
+    }
 }
 
 impl Layout {

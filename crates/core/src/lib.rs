@@ -5,6 +5,7 @@
 mod array;
 mod division;
 mod dtype;
+mod gather;
 mod layout;
 mod nested;
 mod quiet;

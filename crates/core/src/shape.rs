@@ -28,8 +28,16 @@ pub enum ShapeError {
 }
 
 /// The extents of an array, outermost first. It dereferences to a slice of them.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Default, PartialEq, Eq, Hash)]
 pub struct Shape(Axes);
+
+/// Every op clones shapes, and a derived clone would push their extents one by one.
+impl Clone for Shape {
+    #[inline]
+    fn clone(&self) -> Shape {
+        Shape(Axes::from_slice(&self.0))
+    }
+}
 
 impl Shape {
     /// The shape with no axes and one element.

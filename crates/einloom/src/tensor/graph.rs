@@ -125,6 +125,9 @@ fn constant_value(tensor: &Tensor) -> Option<&Array> {
 /// is the array itself.
 pub(super) fn compact(array: &Array) -> Option<Array> {
     let Layout { strides, offset } = array.layout();
+    if array.shape().numel() > 1 && !strides.contains(&0) && array.storage().allocated().is_some() {
+        return None;
+    }
     let extent = |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
     let (shape, strides) = match array.as_splat() {
         Some(_) if array.storage().allocated().is_none() => return Some(Scalar::zero(array.dtype()).into()),
