@@ -326,3 +326,12 @@ fn a_result_that_follows_from_captured_tensors_alone_is_the_caller_s_own() {
     first.set(&[0, 0], -1f32).unwrap();
     assert_eq!(elements(&function.call(&normal(1, [7])).unwrap().0), elements(&weights.exp()));
 }
+
+#[test]
+fn a_small_loop_whose_carries_change_places_is_one_kernel() {
+    let recurrence = checked(normal(0, [2]), |start| {
+        let state = (Tensor::scalar(0), start.index(0), start.index(1));
+        while_loop(&state, |(step, ..)| step.lt(20), |(step, x, y)| (step + 1, x * 1.5 - y, x.clone())).1
+    });
+    assert!(recurrence.loops.contains("repeated while"), "{}", recurrence.loops);
+}

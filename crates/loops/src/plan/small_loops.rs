@@ -8,14 +8,23 @@ use crate::{Access, ArrayId, Kernel, Launch, LoopKind, Node, Place, Statement, W
 
 /// The most nodes that such a step evaluates, counting each lane.
 const MAX_STEP: usize = 4096;
-/// The most cells that it may copy back into a carry that it could not update in place.
+/// The most cells that it may copy at once, as into a carry that it could not update in place.
 const MAX_COPIED: usize = 16;
 
 /// If `body` and `condition` are small kernels, lets the body go on by itself for as long as the condition holds.
 pub(super) fn close_small_loop(condition: &Plan, body: &mut Plan) {
-    let ([Statement::Compute(step)], [Statement::Compute(test)]) = (&body.steps[..], &condition.steps[..]) else {
-        return;
+    let [Statement::Compute(test)] = &condition.steps[..] else { return };
+    let mut launches = body.steps.iter().map(|step| match *step {
+        Statement::Compute(ref launch) => Some(launch.clone()),
+        Statement::Copy { source, target } => copy(body, source, target),
+        _ => None,
+    });
+    let joined = |mut step: Launch, next: Option<Launch>| {
+        let next = next.filter(|next| step.can_append(next))?;
+        step.append(next);
+        Some(step)
     };
+    let Some(step) = launches.next().flatten().and_then(|first| launches.try_fold(first, joined)) else { return };
     let nests = step.kernel.nests.iter().chain(&test.kernel.nests);
     let size = nests.map(|nest| nest.points(nest.all_loops()) as f64 * nest.nodes.len() as f64).sum::<f64>();
     let at = |location: Location| body.arrays.iter().position(|array| array.1 == location).map(ArrayId);
@@ -25,7 +34,7 @@ pub(super) fn close_small_loop(condition: &Plan, body: &mut Plan) {
     let Some(copies) = copies.filter(|_| size <= MAX_STEP as f64 && step.can_append(test)) else { return };
 
     // The condition's arena, and then its verdict, follow the body's arena.
-    let (mut whole, mut test) = (step.clone(), test.clone());
+    let (mut whole, mut test) = (step, test.clone());
     let verdict = Location::Arena(body.arena_bytes + condition.arena_bytes);
     for argument in &mut test.arguments {
         let (ty, location) = condition.arrays[argument.0].clone();
