@@ -1,4 +1,4 @@
-//! Fetches a reduction's operands from memory ahead of their use. Weights are read once, or a block at a time: left
+//! Fetches a reduction's operands from memory ahead of their use. Weights are swept a block at a time: left
 //! alone, a core would wait during its first sweep of each block, and leave memory idle during the others.
 
 use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Place, Role, Target};
@@ -8,8 +8,6 @@ use super::memory::LINE_BYTES;
 
 /// An operand smaller than this has arrived before asking for it could help.
 const LARGE_BYTES: usize = 32 << 10;
-/// How far ahead of its only sweep an operand is asked for: a page, past whose end a processor does not look.
-const AHEAD_BYTES: i64 = 4096;
 /// A step that needs more lines than this is busy enough with loading them.
 const MAX_LINES: usize = 8;
 
@@ -36,7 +34,8 @@ pub(super) fn leads<'b>(nest: &'b Assignment, places: &[Place], target: &Target)
     large.filter_map(|(access, size)| lead(nest, access, size, target)).collect()
 }
 
-/// Goes through the next block at an even pace while the loops sweep this one, however many times they do.
+/// Goes through the next block at an even pace while the loops sweep this one several times. What is swept only once,
+/// a processor streams better by itself.
 fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize, target: &Target) -> Option<Lead<'b>> {
     let (position, varies) = (&access.indices[0], access.loops());
     let serial = nest.loops_where(|each| matches!(each.role, Role::Grid | Role::Serial));
@@ -51,15 +50,9 @@ fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize, target: &Target)
     let fits = |&first: &LoopId| bytes(first) <= target.l2_bytes / 2;
 
     let innermost = serial.iter().next_back()?;
-    let sweeps = (serial - varies).iter().find(fits);
-    let first = serial.iter().rev().filter(|&id| id <= sweeps.unwrap_or(innermost)).find(|&id| is_dense(id));
-    let first = first.filter(fits)?;
-    let ahead = match sweeps {
-        Some(_) => position.coefficient((varies - from(first)).iter().next_back()?) * size as i64,
-        None if position.coefficient(innermost) == nest.points(varies - serial) as i64 => AHEAD_BYTES,
-        // A processor follows several runs at once well enough by itself.
-        None => return None,
-    };
+    let sweeps = (serial - varies).iter().find(fits)?;
+    let first = serial.iter().rev().find(|&id| id <= sweeps && is_dense(id)).filter(fits)?;
+    let ahead = position.coefficient((varies - from(first)).iter().next_back()?) * size as i64;
     let inside = from(first) & serial;
     let pace = |id: LoopId| bytes(first).div_ceil(nest.points(inside - from(LoopId(id.0 + 1))));
     let start = position.without(from(first)) * size as i64 + ahead;

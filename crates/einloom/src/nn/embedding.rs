@@ -26,7 +26,10 @@ impl Embedding {
     }
 
     /// This layer for inference, as [`Linear::packed`](super::Linear::packed) makes one.
+    ///
+    /// [`WeightFormat::Int4`] gives eight bits here: logits differ by little of what they have in common.
     pub fn packed(&self, format: WeightFormat) -> Result<Embedding> {
+        let format = if format == WeightFormat::Int4 { WeightFormat::Int8 } else { format };
         Ok(Embedding { weight: self.weight.packed(format)? })
     }
 

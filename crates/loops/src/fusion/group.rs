@@ -12,6 +12,9 @@ use crate::{ArrayId, Assignment, Index, LoopId, LoopKind, Statement, Target};
 /// Longer chains gain nothing more, and the bound keeps compiling linear.
 const MAX_MEMBERS: usize = 32;
 
+/// A fold with this many results is worth sharing among cores.
+const STRANDED_RESULTS: usize = 128;
+
 /// How a member's loop follows a shared axis: a tile that spans `a..=b` of the axis runs the loop over
 /// `scale * a + low ..= scale * b + high`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,17 +178,19 @@ impl Group {
             && computed > 2 * assignment.points(assignment.all_loops() - contraction.reduced)
     }
 
-    /// Whether the group cannot be cut at all, though a member folds, for several results, terms that others compute.
+    /// Whether the group can hardly be cut, though a member folds, for many results, terms that others compute.
     /// That member should share tiles with them instead, or all the terms have to come to one core.
     fn strands_terms(&self, arrays: &Arrays) -> bool {
         let written = |array: ArrayId| self.members.iter().any(|member| member.assignment.writes().contains(&array));
         let gathers = |Member { assignment, .. }: &Member| {
             let (all, reduced) = (assignment.all_loops(), assignment.loops_of(LoopKind::Reduction));
             let mut terms = assignment.loads().filter(|(_, load)| load.loops() == all);
-            assignment.points(reduced).min(assignment.points(all - reduced)) > SHORT_LOOP
+            assignment.points(reduced) > SHORT_LOOP
+                && assignment.points(all - reduced) >= STRANDED_RESULTS
                 && terms.any(|(_, load)| arrays[load.array].origin == Origin::Temporary && !written(load.array))
         };
-        self.axes.is_empty() && self.members.iter().any(gathers)
+        let pieces = self.axes.iter().fold(1, |pieces: usize, axis| pieces.saturating_mul(axis.extent));
+        pieces <= SHORT_LOOP && self.members.iter().any(gathers)
     }
 
     /// `axis` with a span for `producer` too, if one of its loops follows that axis.

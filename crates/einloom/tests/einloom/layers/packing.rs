@@ -33,9 +33,17 @@ fn each_block_keeps_its_own_precision() {
 }
 
 #[test]
+fn four_bits_keep_a_column_of_small_weights() {
+    let weight = normal(0, [64, 32]) * Tensor::arange(32, DType::I32).eq(5).select(0.05, 1.0);
+    let error = (packed(&weight, "int4").weight() - &weight).index(ix![.., 5]);
+    assert!(largest(&error) < 0.03, "{error}");
+}
+
+#[test]
 fn integers_that_fit_are_kept_exactly() {
     for (format, levels) in [("int8", 256), ("int4", 16)] {
-        let weight = (Tensor::arange(64, DType::I32) % 32 * 7 % levels - levels / 2).reshape([2, 32]).cast(DType::F32);
+        let count = Tensor::arange(32, DType::I32);
+        let weight = ((&count + count.unsqueeze(1)) % 32 * 7 % levels - levels / 2).cast(DType::F32);
         assert_eq!(elements(&packed(&weight, format).weight()), elements(&weight));
     }
 }
