@@ -43,7 +43,7 @@ pub struct Kernel {
     pub scratch_bytes: usize,
     /// The nests, in order.
     pub nests: Vec<Assignment>,
-    /// In a kernel of one task: the position of a bool argument. While the nests leave it true, they run again.
+    /// In a kernel of one task: the position of a bool argument. While the nests leave it true, they may run again.
     pub repeats_while: Option<usize>,
 }
 

@@ -24,15 +24,24 @@ const ARGUMENTS: usize = 0;
 const COORDINATES: usize = 1;
 const SCRATCH: usize = 2;
 
+/// A kernel that repeats returns after so many turns, which lets the loop around it be interrupted.
+const MAX_TURNS: i64 = 1 << 14;
+
 pub(crate) fn emit(kernel: &Kernel, target: &Target) -> Function {
     let builder = Builder::new(target.vector_bytes);
     match kernel.repeats_while {
         None => emit_nests(&builder, kernel, target),
-        Some(verdict) => builder.repeat_while(|| {
-            emit_nests(&builder, kernel, target);
-            let address = builder.address(entry(&builder, ARGUMENTS, verdict), 0);
-            builder.pure(Op::Lane(builder.pinned(Op::LoadOne(address, 1), Type::I32).id, 0), Type::Word)
-        }),
+        Some(verdict) => {
+            let turns_left = builder.variable(builder.word(MAX_TURNS - 1));
+            builder.repeat_while(|| {
+                emit_nests(&builder, kernel, target);
+                let address = builder.address(entry(&builder, ARGUMENTS, verdict), 0);
+                let holds =
+                    builder.pure(Op::Lane(builder.pinned(Op::LoadOne(address, 1), Type::I32).id, 0), Type::Word);
+                builder.add_to(turns_left, builder.word(-1));
+                builder.get(turns_left).select(holds, builder.word(0))
+            });
+        }
     }
     builder.finish()
 }

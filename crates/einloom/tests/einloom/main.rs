@@ -2,6 +2,7 @@
 
 mod assignments;
 mod attention;
+mod bindings;
 mod checkpoints;
 mod checks;
 mod conversions;
