@@ -7,7 +7,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 from ._core import DType, Handle, apply, register
 
@@ -16,9 +16,18 @@ __all__ = ["Array"]
 Axes: TypeAlias = int | tuple[int, ...] | None
 Shape: TypeAlias = int | tuple[int, ...]
 
+_Function = TypeVar("_Function", bound=Callable[..., "Array"])
+
 CPU = "cpu"
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DLPACK_CPU = (1, 0)
+
+
+def named(function: _Function, name: str, doc: str) -> _Function:
+    """A function that was made from a table, with a name and a docstring of its own."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
 
 
 def check_device(device: object) -> None:

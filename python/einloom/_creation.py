@@ -61,6 +61,14 @@ def from_dlpack(x: object, /, *, device: str | None = None, copy: bool | None = 
     return apply("copy", shared) if copy else shared
 
 
+def viewed(x: object) -> Array:
+    """`x` as an array that lasts only for one call, and so need not be a copy."""
+    if isinstance(x, Array):
+        return x
+    shared = borrow(x, True)
+    return asarray(x) if shared is None else shared
+
+
 def _from_nested(nested: object, dtype: DType | None) -> Array:
     shape: list[int] = []
     items: list[Any] = [nested]
@@ -129,7 +137,7 @@ def full(shape: Shape, fill_value: complex, *, dtype: DType | None = None, devic
 
 def zeros_like(x: Array, /, *, dtype: DType | None = None, device: str | None = None) -> Array:
     """Zeros of the shape of `x`, and by default of its dtype."""
-    x = asarray(x)
+    x = viewed(x)
     return zeros(x.shape, dtype=dtype or x.dtype, device=device)
 
 
@@ -140,7 +148,7 @@ def ones_like(x: Array, /, *, dtype: DType | None = None, device: str | None = N
 
 def full_like(x: Array, /, fill_value: complex, *, dtype: DType | None = None, device: str | None = None) -> Array:
     """One value in the shape of `x`, and by default in its dtype."""
-    x = asarray(x)
+    x = viewed(x)
     return full(x.shape, fill_value, dtype=dtype or x.dtype, device=device)
 
 

@@ -1,11 +1,10 @@
 """Functions of each element."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
-from ._array import Array, Operand
+from ._array import Array, Operand, named
 from ._core import apply
-from ._creation import asarray
+from ._creation import viewed
 from ._dtypes import iinfo, isdtype
 
 __all__ = [
@@ -19,27 +18,19 @@ __all__ = [
     "silu", "sin", "sinh", "sqrt", "square", "stop_gradient", "subtract", "tan", "tanh", "trunc", "truncate_divide",
 ]  # fmt: skip
 
-_Function = TypeVar("_Function", bound=Callable[..., Array])
-
-
-def _named(function: _Function, name: str, doc: str) -> _Function:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
-
 
 def _unary(name: str, doc: str) -> Callable[[Operand], Array]:
     def function(x: Operand, /) -> Array:
         return apply(name, x)
 
-    return _named(function, name, doc)
+    return named(function, name, doc)
 
 
 def _binary(name: str, doc: str) -> Callable[[Operand, Operand], Array]:
     def function(x1: Operand, x2: Operand, /) -> Array:
         return apply(name, x1, x2)
 
-    return _named(function, name, doc)
+    return named(function, name, doc)
 
 
 abs = _unary("abs", "The magnitude.")
@@ -131,7 +122,7 @@ truncate_divide = _binary("truncate_divide", "The quotient, which for integers i
 
 def clip(x: Array, /, min: Array | float | None = None, max: Array | float | None = None) -> Array:
     """Each element, moved between the bounds. The result has the dtype of `x`."""
-    x = asarray(x)
+    x = viewed(x)
     # A bound past the dtype's range bounds nothing.
     if isdtype(x.dtype, "integral"):
         limits = iinfo(x)

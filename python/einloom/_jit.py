@@ -80,7 +80,7 @@ class Jit(Generic[_P, _R]):
         self._donated = donated
         self._programs: dict[object, tuple[Program, Flat]] = {}
 
-    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         if is_tracing():
             # As in a call that is compiled, a write to an argument is not seen by the caller.
             copies = tree_map(lambda leaf: apply("copy", leaf), self._marked(args, kwargs))
@@ -94,7 +94,7 @@ class Jit(Generic[_P, _R]):
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined]
 
-    def program(self, *args: _P.args, **kwargs: _P.kwargs) -> Program:
+    def program(self, /, *args: _P.args, **kwargs: _P.kwargs) -> Program:
         """The program for such arguments, which takes their leaves and gives the result's."""
         return self._compiled(args, kwargs)[1]
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ._array import Array, Axes, Operand
 from ._core import apply
-from ._creation import asarray
+from ._creation import viewed
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "concat", "expand_dims", "flip", "moveaxis", "pad",
@@ -32,8 +32,8 @@ def positions(name: str, axes: int | Sequence[int], rank: int, error: type[Excep
 
 def only_axis(name: str, x: Array, axis: int | None) -> int:
     """The axis, which only a vector may leave out."""
-    if axis is None and asarray(x).ndim != 1:
-        raise ValueError(f"{name}: `axis` is needed for an array of {asarray(x).shape}")
+    if axis is None and viewed(x).ndim != 1:
+        raise ValueError(f"{name}: `axis` is needed for an array of {viewed(x).shape}")
     return axis or 0
 
 
@@ -49,7 +49,7 @@ def permute_dims(x: Array, /, axes: tuple[int, ...]) -> Array:
 
 def moveaxis(x: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...], /) -> Array:
     """Moves some axes, and keeps the others in their order."""
-    x = asarray(x)
+    x = viewed(x)
     sources, destinations = (positions("moveaxis", axes, x.ndim) for axes in (source, destination))
     if len(sources) != len(destinations):
         raise ValueError(f"moveaxis: {source} and {destination} differ in length")
@@ -61,7 +61,7 @@ def moveaxis(x: Array, source: int | tuple[int, ...], destination: int | tuple[i
 
 def expand_dims(x: Array, /, axis: int | tuple[int, ...] = 0) -> Array:
     """Adds axes of extent one, at these positions of the result."""
-    x = asarray(x)
+    x = viewed(x)
     shape = list(x.shape)
     for place in sorted(positions("expand_dims", axis, x.ndim + len(as_tuple(axis)), IndexError)):
         shape.insert(place, 1)
@@ -85,7 +85,7 @@ def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
     """The arrays, in the shape that they broadcast to."""
-    arrays = tuple(map(asarray, arrays))
+    arrays = tuple(map(viewed, arrays))
     shape = broadcast_shapes(*(array.shape for array in arrays))
     return tuple(broadcast_to(array, shape) for array in arrays)
 
@@ -120,11 +120,11 @@ def flip(x: Array, /, *, axis: Axes = None) -> Array:
 def roll(x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Array:
     """Moves the elements on along some axes. Those that pass one end come in at the other."""
     if axis is None:
-        return reshape(roll(reshape(x, (-1,)), shift, axis=0), asarray(x).shape)
+        return reshape(roll(reshape(x, (-1,)), shift, axis=0), viewed(x).shape)
     shifts, axes = as_tuple(shift), as_tuple(axis)
     if len(shifts) not in (1, len(axes)):
         raise ValueError(f"roll: the shifts {shift} do not match the axes {axis}")
-    rolled = apply("copy", asarray(x))
+    rolled = apply("copy", viewed(x))
     for index, each in enumerate(axes):
         rolled = apply("roll", rolled, shifts[index % len(shifts)], each)
     return rolled

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from ._array import Array, Axes
+from ._array import Array, Axes, named
 from ._core import DType, apply
-from ._creation import asarray, full
+from ._creation import full, viewed
 from ._dtypes import int64, uint64
 from ._manipulation import concat, only_axis
 
@@ -25,9 +25,7 @@ def _reduction(name: str, doc: str) -> _Reduction:
     def function(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
         return apply(name, x, axis, keepdims)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
+    return named(function, name, doc)
 
 
 all = _reduction("all", "Whether every element is nonzero.")
@@ -43,7 +41,7 @@ min = _reduction("min", "The least element, or NaN if there is one.")
 
 def accumulated(name: str, x: Array, dtype: DType | None, *arguments: object) -> Array:
     """A sum or a product in `dtype`. By default that has 64 bits for bools and integers."""
-    own = asarray(x).dtype
+    own = viewed(x).dtype
     dtype = dtype or _ACCUMULATORS.get(own.family, own)
     result = apply(name, x if dtype is own else apply("astype", x, dtype), *arguments)
     return result if result.dtype is dtype else apply("astype", result, dtype)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias
 
-from ._array import Array, check_device
+from ._array import Array, check_device, named
 from ._core import DType, apply
 from ._dtypes import float32
 
@@ -30,9 +30,7 @@ def _one_axis(name: str, doc: str) -> _OneAxis:
     def function(x: Array, /, *, n: int | None = None, axis: int = -1, norm: _Norm = "backward") -> Array:
         return apply(name, x, n, axis, norm)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
+    return named(function, name, doc)
 
 
 def _several_axes(name: str) -> _SeveralAxes:
@@ -45,9 +43,7 @@ def _several_axes(name: str) -> _SeveralAxes:
             s = [x.shape[axis] if length == -1 else length for length, axis in zip(s, axes, strict=True)]
         return apply(name, x, s, axes, norm)
 
-    function.__name__ = function.__qualname__ = f"{name}n"
-    function.__doc__ = f"`{name}` over several axes, or all."
-    return function
+    return named(function, f"{name}n", f"`{name}` over several axes, or all.")
 
 
 fft = _one_axis("fft", "The spectrum of a signal.")

@@ -90,6 +90,6 @@ fn wait_for_zero(count: &AtomicUsize) {
 }
 
 fn has_signal_raised() -> bool {
-    let raised = held(|py| Ok(py.check_signals()?)).err().map(PyErr::from);
+    let raised = RAISED.take().or_else(|| held(|py| Ok(py.check_signals()?)).err().map(PyErr::from));
     raised.map(|error| RAISED.set(Some(error))).is_some()
 }

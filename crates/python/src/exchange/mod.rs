@@ -7,7 +7,7 @@ pub mod dlpack;
 use std::ops::Range;
 use std::sync::Arc;
 
-use einloom::{ArrayType, DType, Memory, Tensor};
+use einloom::{ArrayType, DType, Memory, Shape, Tensor};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
@@ -138,20 +138,25 @@ impl Foreign {
         Tensor::from_memory(loan, self.ty.clone(), &strides, offset).ok().filter(|_| !self.is_swapped)
     }
 
+    /// A dense copy of an array that is not empty.
     fn copied(&self) -> Outcome<Tensor> {
-        let (len, size, dtype) = (self.ty.bytes(), self.ty.dtype.size(), self.ty.dtype);
+        let (len, dtype) = (self.ty.bytes(), self.ty.dtype);
         let mut words = Tensor::zeros([len.div_ceil(size_of::<u64>())], DType::U64);
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(words.as_mut_slice::<u64>()?);
-        for (element, index) in bytes.chunks_exact_mut(size).zip(self.ty.shape.indices()) {
+        // The last axes make one run of bytes, as far back as they are dense.
+        let dense = dense_strides(&self.ty, dtype.size());
+        let outer = self.strides.iter().zip(&dense).rposition(|(own, dense)| own != dense).map_or(0, |axis| axis + 1);
+        let run = self.ty.shape[outer..].iter().product::<usize>() * dtype.size();
+        for (target, index) in bytes.chunks_exact_mut(run).zip(Shape::from(&self.ty.shape[..outer]).indices()) {
             let distance = index.iter().zip(&self.strides).map(|(&index, stride)| index as isize * stride).sum();
             // SAFETY: the owner promised an element at each index.
-            element.copy_from_slice(unsafe { std::slice::from_raw_parts(self.data.offset(distance), size) });
-            if self.is_swapped {
-                element.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
-            }
-            if dtype == DType::Bool {
-                element[0] = element[0].min(1);
-            }
+            target.copy_from_slice(unsafe { std::slice::from_raw_parts(self.data.offset(distance), run) });
+        }
+        if self.is_swapped {
+            bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
+        }
+        if dtype == DType::Bool {
+            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
         let mut copy = Tensor::from_memory(Words(words), self.ty.clone(), &dense_strides(&self.ty, 1), 0)?;
         copy.unshare()?;

@@ -1,18 +1,23 @@
 //! Compiled programs over flat lists, which read foreign arrays where they lie.
 
+mod arguments;
+mod options;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use einloom::{ArrayType, DType, ErrorKind, JitMut, PrecompiledMut, Shape, Stage, Tensor, ValueType, stablehlo};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 
+pub use self::arguments::signature;
+use self::arguments::{Argument, overlaps};
+use self::options::Options;
 use crate::array::{self, Handle};
 use crate::dtype;
-use crate::exchange::{Access, Foreign, dlpack};
+use crate::exchange::{Access, dlpack};
 use crate::failure::{Class, Failure, Outcome};
 use crate::gil;
 use crate::parameter::{Parameter, choices};
@@ -33,122 +38,6 @@ pub struct Program {
     places: Vec<Option<usize>>,
     capsules: bool,
     overwrite_readonly: bool,
-}
-
-/// The keyword arguments of every constructor.
-#[derive(Default)]
-struct Options {
-    /// For each donated argument, the result that it was given for, if it was.
-    donate: BTreeMap<usize, Option<usize>>,
-    capsules: bool,
-    overwrite_readonly: bool,
-}
-
-impl Options {
-    fn new(keywords: Option<&Bound<'_, PyDict>>) -> Outcome<Options> {
-        let mut options = Options::default();
-        for (name, value) in keywords.into_iter().flatten() {
-            match name.extract::<&str>()? {
-                "donate" if value.is_instance_of::<PyDict>() => options.donate = value.extract()?,
-                "donate" => options.donate = value.extract::<Vec<usize>>()?.into_iter().map(|at| (at, None)).collect(),
-                "capsules" => options.capsules = value.extract()?,
-                "overwrite_readonly" => options.overwrite_readonly = value.extract()?,
-                other => return Err(Class::Type.saying(format_args!("a program has no option `{other}`"))),
-            }
-        }
-        Ok(options)
-    }
-
-    /// For each result, the argument that was given for it, or else the first free one of its type.
-    fn places(&self, arguments: &[ArrayType], results: &[Tensor]) -> Outcome<Vec<Option<usize>>> {
-        let mut places = vec![None; results.len()];
-        let mut free = std::collections::HashMap::<&ArrayType, Vec<usize>>::new();
-        for (&argument, &result) in self.donate.iter().rev() {
-            match result {
-                None => free.entry(&arguments[argument]).or_default().push(argument),
-                Some(at) if results.get(at).map(Tensor::ty) == Some(&arguments[argument]) && places[at].is_none() => {
-                    places[at] = Some(argument);
-                }
-                Some(at) => {
-                    return Err(
-                        Class::Value.saying(format_args!("result {at} cannot take argument {argument}'s place"))
-                    );
-                }
-            }
-        }
-        Ok(places
-            .into_iter()
-            .zip(results)
-            .map(|(place, result)| place.or_else(|| free.get_mut(result.ty())?.pop()))
-            .collect())
-    }
-}
-
-/// One argument of a call.
-enum Argument {
-    /// One of our arrays, or a Python number.
-    Native(Value),
-    Foreign(Foreign),
-}
-
-impl Argument {
-    fn of(object: &Bound<'_, PyAny>) -> Outcome<Argument> {
-        match Value::native(object)? {
-            Some(value) => Ok(Argument::Native(value)),
-            None => match Foreign::of(object)? {
-                Some(foreign) => Ok(Argument::Foreign(foreign)),
-                None => Err(Value::of(object)?.is_not("an array or a number").about("a program's argument")),
-            },
-        }
-    }
-
-    /// The type that a program traced for it takes, and whether it is a Python number.
-    fn traced_type(&self) -> (ArrayType, bool) {
-        match self {
-            Argument::Foreign(foreign) => (foreign.ty.clone(), false),
-            Argument::Native(Value::Array(tensor)) => (tensor.ty().clone(), false),
-            Argument::Native(number) => {
-                (ArrayType::scalar(number.number().map_or(DType::Bool, |it| it.exact_dtype())), true)
-            }
-        }
-    }
-
-    /// The addresses of its memory, if it has any yet.
-    fn span(&self) -> Range<usize> {
-        match self {
-            Argument::Foreign(foreign) => foreign.span(),
-            Argument::Native(Value::Array(tensor)) if tensor.has_host_storage() => {
-                let Range { start, end } = tensor.raw_storage().unwrap_or_default().as_ptr_range();
-                start.addr()..end.addr()
-            }
-            Argument::Native(_) => 0..0,
-        }
-    }
-}
-
-/// Bytes that are equal for two lists of arguments if one program serves for both.
-#[pyfunction]
-pub fn signature<'py>(py: Python<'py>, arguments: Vec<Bound<'py, PyAny>>) -> Outcome<Bound<'py, PyBytes>> {
-    let mut words = Vec::with_capacity(5 * arguments.len());
-    for argument in &arguments {
-        let (ty, is_number) = Argument::of(argument)?.traced_type();
-        words.extend([ty.dtype as usize, is_number.into(), ty.shape.rank()]);
-        words.extend_from_slice(&ty.shape);
-    }
-    Ok(PyBytes::new(py, bytemuck::cast_slice(&words)))
-}
-
-/// For each run of addresses, whether it has any in common with another.
-fn overlaps(spans: &[Range<usize>]) -> Vec<bool> {
-    let mut order = Vec::from_iter((0..spans.len()).filter(|&at| !spans[at].is_empty()));
-    order.sort_unstable_by_key(|&at| spans[at].start);
-    let (mut overlaps, mut reach) = (vec![false; spans.len()], 0);
-    for (rank, &at) in order.iter().enumerate() {
-        overlaps[at] =
-            spans[at].start < reach || order.get(rank + 1).is_some_and(|&next| spans[next].start < spans[at].end);
-        reach = reach.max(spans[at].end);
-    }
-    overlaps
 }
 
 /// The donated arguments, and the others.

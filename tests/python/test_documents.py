@@ -1,0 +1,20 @@
+"""The Python examples in the README and the manual run as they stand."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from isolated import run_isolated
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = {
+    f"{page} {number}": code
+    for page in ("README.md", "docs/python.md")
+    for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S))
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example(name: str) -> None:
+    run_isolated(EXAMPLES[name])
