@@ -30,6 +30,8 @@ const LINE_BYTES: u64 = 64;
 const HEAVY_PRODUCTS: usize = 1 << 25;
 const LONG_LOOP: usize = 256;
 const PAGE_BYTES: u64 = 4096;
+/// The lines of a set of the first-level cache that one factor may take, of eight.
+const ROWS_IN_SET: usize = 6;
 /// Terms in a block of dense factors: a tile's operands for it fit in the second-level cache several times.
 const DENSE_TERMS: usize = 1024;
 /// Terms in a block of vectors that lie pages apart: about as many rows as can be streamed at once.
@@ -122,6 +124,7 @@ impl Scheduler<'_> {
                     let traffic = traffic + self.misses(assignment, &contraction, 1 - side, rows);
                     // Besides the accumulators: a row of vectors, and one broadcast value.
                     let tallest = ((self.target.registers - registers - 1) / registers).min(assignment.extent(rows));
+                    let tallest = tallest.min(self.rows_in_cache(assignment, &contraction, 1 - side, rows));
                     for tile in (1..=tallest).rev().map(|height| Tile { rows, height, columns, registers }) {
                         let cycles = traffic + self.arithmetic(&likely, tile);
                         if best.is_none_or(|(least, _)| cycles < 0.995 * least) {
@@ -153,10 +156,16 @@ impl Scheduler<'_> {
         cycles * assignment.points(assignment.all_loops() - tile.rows.into() - tile.columns.into()) as f64
     }
 
+    /// How many rows of the broadcast factor the first-level cache holds at once. Those a page apart share one set.
+    fn rows_in_cache(&self, assignment: &Assignment, contraction: &Contraction, side: usize, rows: LoopId) -> usize {
+        let apart = self.byte_stride(contraction.loads(assignment)[side], rows);
+        let sets = PAGE_BYTES >> apart.trailing_zeros().min(PAGE_BYTES.ilog2());
+        if self.is_scattered(assignment, contraction, side) { usize::MAX } else { ROWS_IN_SET * sets as usize }
+    }
+
     /// The cycles spent waiting for the broadcast factor, if it stays where it is and each load is from another line.
     fn misses(&self, assignment: &Assignment, contraction: &Contraction, side: usize, rows: LoopId) -> f64 {
-        let access = contraction.loads(assignment)[side];
-        let apart = self.arrays.stride(access, rows).unsigned_abs() * self.arrays[access.array].ty.dtype.size() as u64;
+        let apart = self.byte_stride(contraction.loads(assignment)[side], rows);
         let sparse = apart.min(self.reduction_step(assignment, contraction, side)) >= LINE_BYTES;
         let loads = assignment.points(assignment.all_loops()) as f64 / self.target.lanes(assignment) as f64;
         if sparse && !self.is_scattered(assignment, contraction, side) { MISS * loads } else { 0.0 }
@@ -199,8 +208,7 @@ impl Scheduler<'_> {
     /// The fewest bytes by which a reduction loop moves a factor.
     fn reduction_step(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> u64 {
         let access = contraction.loads(assignment)[side];
-        let nearest = contraction.reduced.iter().map(|id| self.arrays.stride(access, id).unsigned_abs()).min();
-        nearest.unwrap_or(0) * self.arrays[access.array].ty.dtype.size() as u64
+        contraction.reduced.iter().map(|id| self.byte_stride(access, id)).min().unwrap_or(0)
     }
 
     /// Whether a factor must be copied to fill vectors, or is reused enough for a copy in the order of reading to pay.

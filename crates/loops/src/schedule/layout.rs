@@ -44,6 +44,11 @@ impl Scheduler<'_> {
         }
     }
 
+    /// How many bytes one step of a loop moves an access, either way.
+    pub(super) fn byte_stride(&self, access: &Access, id: LoopId) -> u64 {
+        self.arrays.stride(access, id).unsigned_abs().saturating_mul(self.arrays[access.array].ty.dtype.size() as u64)
+    }
+
     /// The stride of an access along a loop, if that loop becomes the vector.
     pub(super) fn vector_stride(&self, access: &Access, id: LoopId) -> i64 {
         if self.is_free(access) {

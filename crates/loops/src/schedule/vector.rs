@@ -19,7 +19,7 @@ const FIELDS: usize = 8;
 /// The most runs of a matrix that are read side by side, and how large it and they must be for that.
 const STREAMS: usize = 4;
 const STREAMED_BYTES: usize = 128 << 10;
-const RUN_BYTES: usize = 2 << 10;
+const RUN_BYTES: u64 = 2 << 10;
 /// The size of loop body, in instructions, past which unrolling gains nothing.
 const UNROLLED_BODY: f64 = 192.0;
 
@@ -58,14 +58,8 @@ impl Scheduler<'_> {
             }
         }
         let Some(vector) = vector else { return };
-        // As when a word is loaded once, and each step takes another field of it.
-        if let Some(last) = reduced.iter().next_back().filter(|&id| id != vector && assignment.extent(id) <= FIELDS)
-            && assignment.loads().any(|(id, _)| {
-                let on = dependencies[id.0];
-                on.contains(vector) && on.meets(reduced) && !on.contains(last)
-            })
-        {
-            assignment.loops[last.0].role = Role::Unrolled(assignment.extent(last));
+        if let Some(fields) = field_loop(assignment, &dependencies, vector) {
+            assignment.loops[fields.0].role = Role::Unrolled(assignment.extent(fields));
         }
 
         let lanes = self.target.lanes(assignment);
@@ -101,11 +95,10 @@ impl Scheduler<'_> {
         let (first, second, None) = (terms.next()?, terms.next()?, terms.next()) else { return None };
         let is_matrix = |load: &Access| {
             let array = &self.arrays[load.array];
-            let run = self.arrays.stride(load, rows).unsigned_abs() as usize * array.ty.dtype.size();
             load.loops() == all
                 && array.origin != Origin::Temporary
                 && array.ty.bytes() >= STREAMED_BYTES
-                && run >= RUN_BYTES
+                && self.byte_stride(load, rows) >= RUN_BYTES
         };
         let product = |matrix, factor: &Access| is_matrix(matrix) && !factor.loops().contains(rows);
         let plain =
@@ -201,4 +194,12 @@ impl Scheduler<'_> {
         }
         length
     }
+}
+
+/// The innermost reduction loop, if it is short and its steps share a vector, as when each takes a field of one word.
+fn field_loop(assignment: &Assignment, dependencies: &[LoopSet], vector: LoopId) -> Option<LoopId> {
+    let reduced = assignment.loops_of(LoopKind::Reduction);
+    let last = reduced.iter().next_back().filter(|&id| id != vector && assignment.extent(id) <= FIELDS)?;
+    let mut loads = assignment.loads().map(|(node, _)| dependencies[node.0]);
+    loads.any(|on| on.contains(vector) && on.meets(reduced) && !on.contains(last)).then_some(last)
 }
