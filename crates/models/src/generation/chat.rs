@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::source::{Config, read_text};
 use crate::{Error, ErrorKind, Result, Source};
 
+const FILE: &str = "chat_template.jinja";
 /// The template's name, in its environment and so in errors.
 const NAME: &str = "chat_template";
 /// The steps that a template may take, so that none hangs. Real ones take about a hundred for a message.
@@ -46,7 +47,9 @@ impl ChatTemplate {
     /// Reads the model's `chat_template.jinja`, or else the template in its `tokenizer_config.json`.
     pub fn load(source: &Source) -> Result<ChatTemplate> {
         let settings = source.settings("tokenizer_config.json")?;
-        let text = match (source.find("chat_template.jinja")?, settings.get::<Vec<Named>>(NAME)) {
+        // With a template at hand, a cached model must not need the network to learn that it has no other.
+        let file = if settings.keys().any(|key| key == NAME) { source.at_hand(FILE) } else { source.find(FILE)? };
+        let text = match (file, settings.get::<Vec<Named>>(NAME)) {
             (Some(path), _) => Some(read_text(&path)?),
             (None, Ok(several)) => several.into_iter().find(|it| it.name == "default").map(|it| it.template),
             (None, Err(_)) => settings.optional(NAME)?,

@@ -78,7 +78,7 @@ impl Source {
     }
 
     /// The path of one of the model's files, if it needs no download.
-    fn at_hand(&self, file: &str) -> Option<PathBuf> {
+    pub(crate) fn at_hand(&self, file: &str) -> Option<PathBuf> {
         Some(self.folder.join(file)).filter(|path| path.exists())
     }
 
