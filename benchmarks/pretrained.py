@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from models import NEW_TOKENS, PROMPT, PROMPT_TOKENS, SENTENCES
 
 FORMATS = ("f32", "bf16", "int8", "int4")
