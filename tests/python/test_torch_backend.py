@@ -158,6 +158,23 @@ def test_dynamic_shapes_compile_once_for_each_shape(programs: list[Program]) -> 
     assert len(programs) == 2 * 3
 
 
+def test_an_optimiser_step_compiles() -> None:
+    ours, theirs = nn.Parameter(torch.ones(3)), nn.Parameter(torch.ones(3))
+    steps = torch.compile(torch.optim.Adam([ours], 0.1).step, backend="einloom"), torch.optim.Adam([theirs], 0.1).step
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(3)
+        for step in steps:
+            step()
+    assert_close(ours, theirs)
+
+
+def test_group_norm_takes_dynamic_shapes() -> None:
+    x = torch.randn(2, 4, 3, 5).contiguous(memory_format=torch.channels_last).requires_grad_()
+    model = nn.Sequential(nn.GroupNorm(2, 4), nn.BatchNorm2d(4), nn.SiLU(), nn.MaxPool2d(2, ceil_mode=True))
+    actual, expected = compile(model, dynamic=True)(x), model(x)
+    assert_close((actual, torch.autograd.grad(actual.sum(), x)), (expected, torch.autograd.grad(expected.sum(), x)))
+
+
 def test_a_float_that_keeps_changing_stops_compiling(programs: list[Program]) -> None:
     compiled, x = compile(lambda x, rate: x * rate), torch.randn(4)
     for rate in (0.1, 0.2, 0.3, 0.4):

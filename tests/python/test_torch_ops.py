@@ -114,6 +114,8 @@ def samples(op: Any, dtype: torch.dtype, count: int) -> list[Any]:
 CASES = [(name, dtype) for name in NAMES.split() for dtype in DTYPES if dtype in OPS[name].supported_dtypes("cpu")]
 # PyTorch does not say which of equal elements it picks, and samples in the coarser dtypes have ties.
 CASES = [(name, dtype) for name, dtype in CASES if name != "topk" or dtype in (torch.float32, torch.float64)]
+# PyTorch's own decomposition rounds otherwise than its eager kernel.
+CASES.remove(("interpolate.bicubic", torch.uint8))
 
 
 @pytest.mark.parametrize(("name", "dtype"), CASES if RUN_ALL else random.Random(0).sample(CASES, 60), ids=str)
@@ -141,3 +143,15 @@ ROWS: dict[str, Function] = {
 def test_a_row_matches_eager_mode(name: str) -> None:
     torch.manual_seed(0)
     check(lambda x: [ROWS[name](x)], [torch.randn(2, 4, 6, requires_grad=True)], torch.float32)
+
+
+def test_infinities_and_nans_follow_eager_mode() -> None:
+    def function(x: Tensor, y: Tensor) -> list[Tensor]:
+        arithmetic = x**y, x // y, x % y, x.fmod(y), x.fmax(y), x.clamp(y, y + 1), x.logaddexp(y)
+        folds = *(x + y).max(1), (x * y).argmin(1), *y.sort(descending=True), *y.flip(1).cummax(1), (x + y).softmax(1)
+        layers = x.relu(), torch.nn.functional.elu(x), torch.nn.functional.max_pool2d((x + y)[None], 2)
+        return [*arithmetic, *folds, *layers, x.sign(), x.bool()]
+
+    values = torch.tensor([torch.nan, torch.inf, -torch.inf, 0.0, -0.0, -2.5, 2.5, 1e30])
+    grids = [grid.contiguous() for grid in torch.meshgrid(values, values, indexing="ij")]
+    torch.testing.assert_close(list(compiled(function, grids)(*grids)), function(*grids), equal_nan=True)

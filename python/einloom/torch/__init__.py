@@ -21,10 +21,10 @@ from .saving import split_passes
 __all__ = ["FallbackWarning", "backend"]
 
 
-def backend(module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    """Compiles a graph that TorchDynamo has captured, and its backward pass when that is first needed."""
+def backend(module: GraphModule, example_inputs: Sequence[Any], **options: Any) -> Callable[..., Any]:
+    """Compiles a graph that TorchDynamo has captured. Inductor's `mode` and `options` are ignored, with a notice."""
     compiler = aot_autograd(fw_compiler=_compile, partition_fn=split_passes, decompositions=decompositions())
-    return compiler(module, example_inputs)
+    return compiler(module, example_inputs, **options)
 
 
 def _compile(module: GraphModule, _example_inputs: Sequence[Any]) -> Callable[..., Any]:

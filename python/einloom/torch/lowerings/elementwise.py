@@ -7,7 +7,7 @@ from collections.abc import Callable
 import einloom as xp
 from einloom import Array
 
-from .table import Forbid, Operands, aten, convert, is_float, lower_all
+from .table import Forbid, Operands, aten, convert, is_float, lower_all, prims
 
 SAME_NAMES = """
     acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
@@ -45,9 +45,18 @@ def divisor(y: Array, forbid: Forbid) -> Array:
     return y
 
 
+def floor_divide(x: Array, y: Array, *, forbid: Forbid) -> Array:
+    if not is_float(x.dtype):
+        return x // divisor(y, forbid)
+    # Unlike the Array API's, it goes by the remainder even where an operand is infinite.
+    remainder = xp.fmod(x, y)
+    whole = xp.round((x - remainder) / y) - ((remainder != 0) & ((remainder < 0) != (y < 0)))
+    return xp.where(y == 0, x / y, xp.copysign(whole, x / y))
+
+
 def divide(x: Array, y: Array, rounding: str | None = None, *, forbid: Forbid) -> Array:
     if rounding == "floor":
-        return x // divisor(y, forbid)
+        return floor_divide(x, y, forbid=forbid)
     if rounding == "trunc":
         return xp.trunc(x / y) if is_float(x.dtype) else xp.truncate_divide(x, divisor(y, forbid))
     return x / y
@@ -64,14 +73,14 @@ def clamp(x: Array, low: Array | None, high: Array | None) -> Array:
     return x if high is None else xp.minimum(x, high)
 
 
-def rounding(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def of_floats(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda x: function(x) if is_float(x.dtype) else x
 
 
 def round_to(x: Array, decimals: int = 0) -> Array:
     unit = 10.0 ** abs(decimals)
     if decimals == 0:
-        return rounding(xp.round)(x)
+        return of_floats(xp.round)(x)
     return xp.round(x * unit) / unit if decimals > 0 else xp.round(x / unit) * unit
 
 
@@ -92,9 +101,11 @@ lower_all(
         aten.sub: lambda x, y, alpha: x - scaled(y, alpha),
         aten.mul: multiply,
         aten.div: divide,
-        aten.floor_divide: lambda x, y, *, forbid: x // divisor(y, forbid),
+        aten.true_divide: divide,
+        aten.floor_divide: floor_divide,
         aten.remainder: lambda x, y, *, forbid: x % divisor(y, forbid),
         aten.fmod: lambda x, y, *, forbid: xp.fmod(x, divisor(y, forbid)),
+        prims.fma: lambda x, y, z: x * y + z,
         aten.neg: xp.negative,
         aten.abs: xp.abs,
         aten.sign: sign,
@@ -104,9 +115,9 @@ lower_all(
         aten.bitwise_not: xp.bitwise_invert,
         aten.__lshift__: xp.bitwise_left_shift,
         aten.__rshift__: xp.bitwise_right_shift,
-        aten.ceil: rounding(xp.ceil),
-        aten.floor: rounding(xp.floor),
-        aten.trunc: rounding(xp.trunc),
+        aten.ceil: of_floats(xp.ceil),
+        aten.floor: of_floats(xp.floor),
+        aten.trunc: of_floats(xp.trunc),
         aten.round: round_to,
         aten.where.self: xp.where,
         aten.clamp: clamp,
