@@ -8,7 +8,7 @@ use einloom_runtime::{Backend, Decisions, Executable, Stage, Tuning, describe};
 fn compare_candidates(case: &Case, backend: &dyn Backend, seed: u64) -> usize {
     let (program, memory) = (&case.program, &Decisions::default());
     let tuning = |forced| Tuning { forced, memory, cache_dir: None, tune: true, isa: "avx2".into(), threads: 2 };
-    let loops = |forced| describe(program, &[], Some(backend), &tuning(Some(forced)), Stage::Loops).unwrap();
+    let loops = |forced| describe(program, &[], 0, Some(backend), &tuning(Some(forced)), Stage::Loops).unwrap();
     let run = |forced, threads| {
         let executable = Executable::tuned(program, &[], &[], Some(backend), &tuning(forced)).unwrap();
         executable.run(&mut case.arguments.clone(), threads).unwrap()

@@ -89,3 +89,27 @@ fn plain_softmax_never_touches_what_lies_past_its_position() {
         assert!(nests.all(|nest| nest.contains("only if")), "{assignments}");
     }
 }
+
+#[test]
+fn scores_that_come_before_their_mask_are_bounded_too() {
+    let text = "
+        func.func @main(%q: tensor<8xf32>, %k: tensor<512x8xf32>, %position: tensor<i32>) -> tensor<f32> {
+          %scores = stablehlo.dot %k, %q : (tensor<512x8xf32>, tensor<8xf32>) -> tensor<512xf32>
+          %width = stablehlo.constant dense<512> : tensor<i32>
+          %first = stablehlo.remainder %position, %width : tensor<i32>
+          %firsts = stablehlo.broadcast_in_dim %first, dims = [] : (tensor<i32>) -> tensor<512xi32>
+          %key = stablehlo.iota dim = 0 : tensor<512xi32>
+          %seen = stablehlo.compare GT, %key, %firsts : (tensor<512xi32>, tensor<512xi32>) -> tensor<512xi1>
+          %zeros = stablehlo.constant dense<0.0> : tensor<512xf32>
+          %kept = stablehlo.select %seen, %scores, %zeros : tensor<512xi1>, tensor<512xf32>
+          %zero = stablehlo.constant dense<0.0> : tensor<f32>
+          %sum = stablehlo.reduce(%kept init: %zero) applies stablehlo.add across dimensions = [0]
+            : (tensor<512xf32>, tensor<f32>) -> tensor<f32>
+          return %sum : tensor<f32>
+        }";
+    let function = einloom::stablehlo::Function::parse(text).unwrap();
+    let inputs = [normal(0, &[8]), normal(1, &[512, 8]), Tensor::scalar(812)];
+    assert_near(&function.call(&inputs).unwrap(), &on_reference(|| function.call(&inputs).unwrap()), "the sum");
+    let assignments = function.describe(Stage::Assignments).unwrap();
+    assert!(assignments.lines().any(|nest| nest.contains("< 8 reduced") && nest.contains("only if")), "{assignments}");
+}

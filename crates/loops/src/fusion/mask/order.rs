@@ -11,7 +11,8 @@ pub(super) fn bounds_first(routine: &mut Routine) {
     for (statement, moves) in routine.statements.iter().zip(&mut moves).rev() {
         let Statement::Compute(assignment) = statement else { continue };
         *moves = is_integer_arithmetic(assignment)
-            && assignment.targets().all(|target| urgent[target.array] && writers[target.array] == 1);
+            && assignment.targets().any(|target| urgent[target.array])
+            && assignment.targets().all(|target| writers[target.array] == 1);
         for (node, _) in &assignment.nodes {
             match node {
                 Node::Load(access) => urgent[access.array] |= *moves,
