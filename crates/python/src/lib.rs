@@ -1,6 +1,6 @@
 //! `einloom._core`, the extension module beneath the Python package.
 //!
-//! Python objects become [`value::Value`]s, a table of [`ops`] works on those without the GIL, and the results become
+//! Python objects become `Value`s, a table of ops works on those without the GIL, and the results become
 //! Python objects again. Signatures, defaults and nested containers belong to the package's Python source.
 
 mod array;
