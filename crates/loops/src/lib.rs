@@ -10,6 +10,7 @@ mod accumulation;
 mod arrays;
 mod assignment;
 mod fusion;
+pub mod gpu;
 mod kernel;
 mod lower;
 mod plan;
