@@ -10,6 +10,8 @@ use einloom_runtime::{Alias, Backend, Executable, RuntimeError, Stage};
 
 use crate::{Error, ErrorKind, Result, tuning};
 
+const PORTABLE_NEEDS: &str = "the portable tier needs 64-bit Arm, or x86-64 with SSE4.2 and the `portable` feature";
+
 thread_local! {
     static COMPILATIONS: Cell<u64> = const { Cell::new(0) };
 }
@@ -35,6 +37,7 @@ pub(crate) enum Target {
     Reference,
     Avx2,
     Avx512,
+    Portable,
 }
 
 impl Target {
@@ -45,11 +48,12 @@ impl Target {
             (Device::Reference, _) => Ok(Target::Reference),
             (Device::Cpu, None | Some(Isa::Avx2)) if einloom_cpu::avx2().is_some() => Ok(Target::Avx2),
             (Device::Cpu, Some(Isa::Avx512)) if einloom_cpu::avx512().is_some() => Ok(Target::Avx512),
+            (Device::Cpu, None | Some(Isa::Portable)) if einloom_cpu::portable().is_some() => Ok(Target::Portable),
             (Device::Cpu, None) => {
                 static NOTICE: Once = Once::new();
                 NOTICE.call_once(|| {
                     eprintln!(
-                        "einloom: this processor lacks AVX2, FMA or F16C, so the slow reference interpreter runs"
+                        "einloom: the slow reference interpreter runs, since AVX2 is missing and {PORTABLE_NEEDS}"
                     );
                 });
                 Ok(Target::Reference)
@@ -57,9 +61,7 @@ impl Target {
             (Device::Cpu, Some(isa @ (Isa::Avx2 | Isa::Avx512))) => {
                 unmet(format!("EINLOOM_ISA is {isa}, but this processor lacks it"))
             }
-            (Device::Cpu, Some(isa)) => {
-                unmet(format!("EINLOOM_ISA is {isa}, but this build generates only avx2 and avx512"))
-            }
+            (Device::Cpu, Some(isa)) => unmet(format!("EINLOOM_ISA is {isa}, but {PORTABLE_NEEDS}")),
             (device, _) => unmet(format!("EINLOOM_DEVICE is {device}, but this build has only cpu and reference")),
         }
     }
@@ -69,6 +71,7 @@ impl Target {
             Target::Reference => None,
             Target::Avx2 => einloom_cpu::avx2(),
             Target::Avx512 => einloom_cpu::avx512(),
+            Target::Portable => einloom_cpu::portable(),
         }
     }
 

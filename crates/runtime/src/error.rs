@@ -29,6 +29,9 @@ pub enum RuntimeError {
     /// The buffers that were lent for the arguments or the results do not fit them.
     #[error("{0}")]
     Buffers(String),
+    /// A code generator could not compile a kernel.
+    #[error("cannot generate code: {0}")]
+    Generation(String),
     /// The system refused memory for generated code.
     #[error("cannot map executable memory: {0}")]
     ExecutableMemory(#[source] std::io::Error),

@@ -54,7 +54,7 @@ fn metrics(folder: &TempDir, split: &str) -> Vec<Value> {
 
 /// Whether whole training runs would take the reference interpreter too long for a test.
 fn only_interpreted() -> bool {
-    einloom_cpu::avx2().is_none() || settings::device() == Ok(Device::Reference)
+    einloom_cpu::native().is_none() || settings::device() == Ok(Device::Reference)
 }
 
 impl From<Output> for Outcome {

@@ -16,7 +16,7 @@ const SQUARE: &str = "func.func @main(%x: tensor<197x197xf32>) -> tensor<197x197
 
 /// A folder with `p.mlir` and `in.npz`, unless programs are interpreted, and so have no kernels.
 fn workspace() -> Option<TempDir> {
-    einloom_cpu::avx2().filter(|_| settings::device() == Ok(settings::Device::Cpu))?;
+    einloom_cpu::native().filter(|_| settings::device() == Ok(settings::Device::Cpu))?;
     let folder = tempdir().unwrap();
     fs::write(folder.path().join("p.mlir"), SQUARE).unwrap();
     let x = Tensor::from_slice([197, 197], &Vec::from_iter((0..197 * 197).map(|i| (i as f32).sin())));

@@ -122,7 +122,7 @@ impl<'b> Emitter<'b> {
                     builder.add_product_to(variable, self.value(x), self.value(y));
                 }
                 (Update::Fold(Binary::Add, _), &Node::Binary(Binary::Mul, x, y)) if dtype.is_float() => {
-                    builder.set(variable, mask.select(self.value(x).mul_add(self.value(y), old), old));
+                    builder.set(variable, mask.select(old.add_product(self.value(x), self.value(y)), old));
                 }
                 (Update::Fold(Binary::Add, _), _) if plain_sum => builder.add_to(variable, value),
                 (Update::Fold(function, _), _) => {

@@ -160,9 +160,9 @@ impl Builder {
         self.push(Statement::Set(variable.0, Op::Binary(Binary::Add, variable.0, term.id)));
     }
 
-    /// `variable += x * y`, rounded once.
+    /// `variable += x * y`: see [`Op::AddProduct`].
     pub fn add_product_to(&self, variable: Variable, x: Value, y: Value) {
-        self.push(Statement::Set(variable.0, Op::MulAdd(x.id, y.id, variable.0)));
+        self.push(Statement::Set(variable.0, Op::AddProduct(x.id, y.id, variable.0)));
     }
 
     /// Writes a nest. It sees the stores of those before it, since nothing moves out of it.

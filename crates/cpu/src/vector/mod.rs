@@ -89,6 +89,23 @@ pub(crate) struct Cells {
     pub lanes: Range<usize>,
 }
 
+impl Cells {
+    /// Those that are touched, counted from the address.
+    pub fn bytes(&self) -> Range<usize> {
+        self.lanes.start * self.size..self.lanes.end * self.size
+    }
+
+    /// The bytes in the fewest runs that are each a power of two long, and start at a multiple of their length.
+    pub fn pieces(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let Range { mut start, end } = self.bytes();
+        std::iter::from_fn(move || {
+            let length = 1 << (end - start).checked_ilog2()?.min(start.trailing_zeros());
+            start += length;
+            Some(start - length..start)
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Unary {
     /// The same bits, as another type of the same width.
@@ -148,6 +165,8 @@ pub(crate) enum Op {
     Binary(Binary, ValueId, ValueId),
     /// `x * y + z`, rounded once.
     MulAdd(ValueId, ValueId, ValueId),
+    /// `x * y + z` as a step of a sum. A back end rounds it once or twice, whichever is faster, but always alike.
+    AddProduct(ValueId, ValueId, ValueId),
     /// `(condition, on_true, on_false)`. Between words, the condition is a word that is true unless negative.
     Select(ValueId, ValueId, ValueId),
     /// For each lane, which lane of the two vectors, laid end to end, it takes.
@@ -175,7 +194,7 @@ impl Op {
             }
             Op::Load(Cells { address, .. }) | Op::LoadOne(address, _) => SmallVec::from_slice(&[address.base]),
             Op::Binary(_, x, y) | Op::Shuffle(x, y, _) => SmallVec::from_slice(&[x, y]),
-            Op::MulAdd(x, y, z) | Op::Select(x, y, z) => SmallVec::from_slice(&[x, y, z]),
+            Op::MulAdd(x, y, z) | Op::AddProduct(x, y, z) | Op::Select(x, y, z) => SmallVec::from_slice(&[x, y, z]),
             Op::Call(_, ref operands) => SmallVec::from_slice(operands),
         }
     }

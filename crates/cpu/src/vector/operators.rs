@@ -123,6 +123,11 @@ impl<'b> Value<'b> {
         self.builder.pure(Op::MulAdd(self.id, y.like(self).id, z.like(self).id), self.ty())
     }
 
+    /// `self + x * y`: see [`Op::AddProduct`].
+    pub fn add_product(self, x: Value<'b>, y: Value<'b>) -> Value<'b> {
+        self.builder.pure(Op::AddProduct(x.id, y.id, self.id), self.ty())
+    }
+
     /// `on_true` where this mask, of any width, holds, and `on_false` elsewhere.
     pub fn select(self, on_true: Value<'b>, on_false: impl Operand<'b>) -> Value<'b> {
         let (ty, on_false) = (on_true.ty(), on_false.like(on_true));

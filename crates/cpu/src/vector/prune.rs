@@ -10,6 +10,23 @@ impl Function {
         sweep(&mut self.body, &live);
         self
     }
+
+    /// Drops the prefetches, and the words that only they need.
+    #[cfg(any(target_arch = "aarch64", feature = "portable"))]
+    pub fn without_prefetches(mut self) -> Function {
+        fn strip(body: &mut Vec<Statement>) {
+            body.retain(|statement| !matches!(statement, Statement::Prefetch(_)));
+            for statement in body {
+                if let Statement::Repeat(_, body) | Statement::RepeatWhile(_, body) | Statement::When(_, body) =
+                    statement
+                {
+                    strip(body);
+                }
+            }
+        }
+        strip(&mut self.body);
+        self.pruned()
+    }
 }
 
 /// Whether a variable was found to be needed after one of its settings had been passed over.

@@ -8,9 +8,10 @@ use std::ops::Range;
 use iced_x86::{Code, Register};
 
 use super::Isa;
-use super::encode::{Assembly, EXCHANGED, Item, Physical};
+use super::encode::{Assembly, Item, Physical};
 use super::liveness::Liveness;
 use super::machine::{Class, FILES, Machine, Operand, Region, Selected, Use, Virtual};
+use crate::executable::EXCHANGED;
 
 /// The words, parameters first. `rsp` and `rbp` hold the frame.
 const WORDS: [Register; 14] = {

@@ -9,12 +9,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Isa;
-use super::executable::call_out_address;
 use super::machine::Bytes;
 use crate::elementwise::Callout;
+use crate::executable::call_out_address;
 
-/// The first slots of the frame, through which a call takes two vectors and gives one.
-pub(super) const EXCHANGED: usize = 3;
 /// The words that the System V convention has a function preserve.
 const PRESERVED: [Register; 6] = [RBX, R12, R13, R14, R15, RBP];
 /// A frame grows by at most this between touches, so that it cannot step over a guard page.
@@ -103,9 +101,13 @@ impl Assembly {
                 }
                 Item::Call(callout) => {
                     let callout = std::ptr::from_ref(&self.callouts[callout]).expose_provenance();
+                    let function = match self.isa {
+                        Isa::Avx2 => call_out_address::<{ Isa::Avx2.vector_bytes() }>(),
+                        Isa::Avx512 => call_out_address::<{ Isa::Avx512.vector_bytes() }>(),
+                    };
                     visit(plain(Mov_r64_imm64, &[Word(RDI), Wide(callout as i64)]));
                     visit(plain(Lea_r64_m, &[Word(RSI), Slot(0)]));
-                    visit(plain(Mov_r64_imm64, &[Word(RAX), Wide(call_out_address(self.isa) as i64)]));
+                    visit(plain(Mov_r64_imm64, &[Word(RAX), Wide(function as i64)]));
                     visit(plain(VEX_Vzeroupper, &[]));
                     visit(plain(Call_rm64, &[Word(RAX)]));
                 }

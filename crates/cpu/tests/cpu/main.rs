@@ -1,7 +1,27 @@
-//! Holds generated code against the reference interpreter.
-#![cfg(target_arch = "x86_64")]
+//! Holds generated code against the reference interpreter, on every back end that runs here.
 
+mod edge_values;
 mod maths;
 mod random_programs;
 mod run_time_extents;
 mod schedules;
+
+use einloom_core::Array;
+use einloom_graph::{Builder, Op};
+use einloom_runtime::Executable;
+
+/// The result of `op` on each back end, by its name.
+fn run(op: Op, operands: &[Array]) -> Vec<(&'static str, Array)> {
+    let mut builder = Builder::new();
+    let inputs: Vec<_> = operands.iter().map(|operand| builder.input(operand.ty().clone())).collect();
+    let output = builder.apply(op, &inputs).unwrap();
+    let program = builder.finish(&[output]);
+    let result = |backend| Executable::new(&program, &[], Some(backend)).unwrap().run(&mut operands.to_vec(), 1);
+    einloom_cpu::backends().into_iter().map(|(name, backend)| (name, result(backend).unwrap().remove(0))).collect()
+}
+
+#[test]
+fn the_portable_tier_runs_wherever_it_is_built() {
+    let built = cfg!(any(target_arch = "aarch64", all(target_arch = "x86_64", feature = "portable")));
+    assert_eq!(einloom_cpu::backends().iter().any(|&(name, _)| name == "portable"), built);
+}

@@ -5,9 +5,10 @@
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
-use einloom_core::{Array, ArrayType, DType, Scalar};
-use einloom_graph::{Binary, Builder, Op, Unary, scalar};
-use einloom_runtime::Executable;
+use einloom_core::{Array, DType, Scalar};
+use einloom_graph::{Binary, Op, Unary, scalar};
+
+use crate::run;
 
 /// Each function's bound, in units in the last place.
 const BOUNDS: &[(Unary, f64)] = &[
@@ -40,19 +41,6 @@ fn reference_error(function: Unary) -> f64 {
         Unary::Erfc | Unary::ErfInv => 3.0,
         _ => 1.0,
     }
-}
-
-/// `op` of arrays like `operands`, compiled; or `None` on a processor that has no back end.
-fn compile(op: Op, operands: &[&ArrayType]) -> Option<Executable> {
-    let mut builder = Builder::new();
-    let inputs: Vec<_> = operands.iter().map(|&ty| builder.input(ty.clone())).collect();
-    let output = builder.apply(op, &inputs).unwrap();
-    Some(Executable::new(&builder.finish(&[output]), &[], Some(einloom_cpu::avx2()?)).unwrap())
-}
-
-fn run(op: Op, operands: &mut [Array]) -> Option<Array> {
-    let executable = compile(op, &operands.iter().map(Array::ty).collect::<Vec<_>>())?;
-    Some(executable.run(operands, 1).unwrap().remove(0))
 }
 
 fn array(dtype: DType, values: &[f64]) -> Array {
@@ -129,13 +117,13 @@ fn reference(function: Unary, x: f64) -> f64 {
     }
 }
 
-/// The greatest error of `function` over `inputs`, and where it is.
-fn worst_error(function: Unary, inputs: Array) -> Option<(f64, f64)> {
-    let (dtype, outputs) = (inputs.dtype(), run(Op::Unary(function), &mut [inputs.clone()])?);
-    let errors = doubles(&inputs)
-        .into_iter()
-        .zip(doubles(&outputs))
-        .map(|(x, found)| (error(dtype, found, reference(function, x)), x));
+/// The greatest error of `function` over `inputs`, where it is, and on which back end.
+fn worst_error(function: Unary, inputs: Array) -> Option<(f64, f64, &'static str)> {
+    let (dtype, xs) = (inputs.dtype(), doubles(&inputs));
+    let exact = Vec::from_iter(xs.iter().map(|&x| (x, reference(function, x))));
+    let errors = run(Op::Unary(function), &[inputs]).into_iter().flat_map(|(name, outputs)| {
+        exact.iter().zip(doubles(&outputs)).map(move |(&(x, exact), found)| (error(dtype, found, exact), x, name))
+    });
     errors.reduce(|worst, other| if other.0 > worst.0 { other } else { worst })
 }
 
@@ -153,8 +141,8 @@ fn unary_functions_keep_their_bounds() {
     for dtype in [DType::F32, DType::F64] {
         let inputs = array(dtype, &sample(dtype, 1));
         for &(function, bound) in BOUNDS {
-            let Some((error, x)) = worst_error(function, inputs.clone()) else { return };
-            println!("{function:?} {dtype}: {error:.3} at {x:e}");
+            let Some((error, x, name)) = worst_error(function, inputs.clone()) else { return };
+            println!("{function:?} {dtype}: {error:.3} at {x:e} on {name}");
             if error > bound + if dtype == DType::F64 { reference_error(function) } else { 0.0 } {
                 broken.push((function, dtype));
             }
@@ -184,15 +172,16 @@ fn binary_functions_keep_their_bounds() {
         for (function, reference, bound) in
             [(Binary::Pow, f64::powf as fn(_, _) -> _, 1.0), (Binary::Atan2, f64::atan2, 2.0)]
         {
-            let Some(outputs) = run(Op::Binary(function), &mut operands.clone()) else { return };
-            let errors = xs
-                .iter()
-                .zip(&ys)
-                .zip(doubles(&outputs))
-                .map(|((&x, &y), found)| (error(dtype, found, reference(x, y)), x, y));
-            let (error, x, y) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
-            println!("{function:?} {dtype}: {error:.3} at {x:e}, {y:e}");
-            assert!(error <= bound + if dtype == DType::F64 { 1.0 } else { 0.0 });
+            for (name, outputs) in run(Op::Binary(function), &operands) {
+                let errors = xs
+                    .iter()
+                    .zip(&ys)
+                    .zip(doubles(&outputs))
+                    .map(|((&x, &y), found)| (error(dtype, found, reference(x, y)), x, y));
+                let (error, x, y) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+                println!("{function:?} {dtype}: {error:.3} at {x:e}, {y:e} on {name}");
+                assert!(error <= bound + if dtype == DType::F64 { 1.0 } else { 0.0 });
+            }
         }
     }
 }
@@ -207,15 +196,16 @@ fn remainders_are_exact() {
             xs.push(y * (56.0 * next()).exp2().floor());
             ys.push(y);
         }
-        let mut operands = [xs, ys].map(|values| array(dtype, &values));
+        let operands = [xs, ys].map(|values| array(dtype, &values));
         let [xs, ys] = operands.each_ref().map(doubles);
-        let Some(outputs) = run(Op::Binary(Binary::Rem), &mut operands) else { return };
-        for ((x, y), found) in xs.into_iter().zip(ys).zip(doubles(&outputs)) {
-            let exact = x % y;
-            assert!(
-                found.to_bits() == exact.to_bits() || found.is_nan() && exact.is_nan(),
-                "{x:e} % {y:e} is not {found:e}"
-            );
+        for (name, outputs) in run(Op::Binary(Binary::Rem), &operands) {
+            for ((x, y), found) in xs.iter().zip(&ys).zip(doubles(&outputs)) {
+                let exact = x % y;
+                assert!(
+                    found.to_bits() == exact.to_bits() || found.is_nan() && exact.is_nan(),
+                    "{x:e} % {y:e} is not {found:e} on {name}"
+                );
+            }
         }
     }
 }
@@ -240,16 +230,19 @@ fn limits_and_whole_results_are_exact() {
     ];
     for dtype in [DType::F32, DType::F64] {
         for &(function, inputs, expected) in rows {
-            let Some(found) = run(Op::Unary(function), &mut [array(dtype, inputs)]) else { return };
-            assert_eq!(
-                found.contiguous_bytes().unwrap(),
-                array(dtype, expected).contiguous_bytes().unwrap(),
-                "{function:?}"
-            );
+            for (name, found) in run(Op::Unary(function), &[array(dtype, inputs)]) {
+                assert_eq!(
+                    found.contiguous_bytes().unwrap(),
+                    array(dtype, expected).contiguous_bytes().unwrap(),
+                    "{function:?} on {name}"
+                );
+            }
         }
         let powers = (-40..40_i32).flat_map(|x| (0..5).map(move |y| [x, y, x.pow(y as u32)].map(f64::from)));
         let [x, y, expected] = [0, 1, 2].map(|at| array(dtype, &powers.clone().map(|row| row[at]).collect::<Vec<_>>()));
-        assert_eq!(run(Op::Binary(Binary::Pow), &mut [x, y]), Some(expected));
+        for (name, found) in run(Op::Binary(Binary::Pow), &[x, y]) {
+            assert_eq!(found, expected, "on {name}");
+        }
     }
 }
 
@@ -259,8 +252,10 @@ fn a_huge_angle_does_not_change_its_neighbours() {
         let angles: Vec<_> = (0..1001).map(|step| f64::from(step) * 0.37).collect();
         let mixed: Vec<_> = angles.iter().flat_map(|&angle| [angle, 1e30]).collect();
         for function in [Unary::Sin, Unary::Cos, Unary::Tan] {
-            let apply = |values| run(Op::Unary(function), &mut [array(dtype, values)]).as_ref().map(doubles);
-            assert_eq!(apply(&angles), apply(&mixed).map(|values| values.into_iter().step_by(2).collect()));
+            let apply = |values| run(Op::Unary(function), &[array(dtype, values)]);
+            for ((name, alone), (_, mixed)) in apply(&angles).into_iter().zip(apply(&mixed)) {
+                assert_eq!(doubles(&alone), Vec::from_iter(doubles(&mixed).into_iter().step_by(2)), "on {name}");
+            }
         }
     }
 }
@@ -277,8 +272,8 @@ fn every_f32_keeps_the_bounds() {
             let inputs: Vec<_> = (first..=first | 0xffff).map(f32::from_bits).collect();
             worst_error(function, Array::from_slice([inputs.len()], &inputs).unwrap())
         });
-        let Some((error, x)) = blocks.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-        println!("{function:?}: {error:.3} at {x:e}");
+        let Some((error, x, name)) = blocks.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
+        println!("{function:?}: {error:.3} at {x:e} on {name}");
         assert!(error <= bound);
     }
 }

@@ -1,13 +1,12 @@
 //! Seeded random programs give the same values compiled as interpreted, on each instruction set that the processor has.
-//! Where it lacks AVX-512, a third of them are still compiled for it.
+//! Where an x86 lacks AVX-512, a third of them are still compiled for it.
 //!
 //! `EINLOOM_TEST_SEEDS=START..END` runs other seeds than the quick slice.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use einloom_core::{Array, DType};
+use einloom_core::DType;
 use einloom_graph::random::{Case, Family, Options, seeds};
-use einloom_graph::{Builder, Op, Unary};
 use einloom_runtime::{Alias, Executable};
 
 /// Pairs each output with the first argument of its type that is still free.
@@ -24,9 +23,8 @@ fn aliases(case: &Case) -> Vec<Alias> {
 fn check(options: &Options, quick: u64) {
     for seed in seeds(quick) {
         let case = options.case(seed);
-        let (aliases, avx512) = (aliases(&case), einloom_cpu::avx512());
-        for (name, backend) in [("AVX2", einloom_cpu::avx2()), ("AVX-512", avx512)] {
-            let Some(backend) = backend else { continue };
+        let aliases = aliases(&case);
+        for (name, backend) in einloom_cpu::backends() {
             for (aliases, threads) in [(&[][..], 1), (&aliases, 2)] {
                 let results = survive(seed, &case, name, || {
                     let executable = Executable::new(&case.program, aliases, Some(backend)).unwrap();
@@ -35,9 +33,10 @@ fn check(options: &Options, quick: u64) {
                 case.check(&results).unwrap_or_else(|mismatch| panic!("on {name}: {mismatch}"));
             }
         }
-        if avx512.is_none() && seed % 3 == 0 {
+        #[cfg(target_arch = "x86_64")]
+        if einloom_cpu::avx512().is_none() && seed % 3 == 0 {
             let compile = || Executable::new(&case.program, &[], Some(einloom_cpu::avx512_unchecked())).unwrap();
-            survive(seed, &case, "AVX-512", compile);
+            survive(seed, &case, "avx512", compile);
         }
     }
 }
@@ -47,8 +46,12 @@ fn survive<T>(seed: u64, case: &Case, name: &str, work: impl FnOnce() -> T) -> T
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| panic!("seed {seed} failed on {name}:\n{}", case.program))
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn avx512_code_runs_only_where_the_processor_has_it() {
+    use einloom_core::Array;
+    use einloom_graph::{Builder, Op, Unary};
+
     let mut builder = Builder::new();
     let mut arguments = [Array::from_slice([2], &[4f32, 9.]).unwrap()];
     let input = builder.input(arguments[0].ty().clone());

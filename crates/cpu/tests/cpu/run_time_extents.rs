@@ -41,8 +41,8 @@ fn copy_and_sum(role: Role) -> Kernel {
 
 #[test]
 fn only_the_first_cells_are_touched() {
-    let Some(backend) = einloom_cpu::avx2() else { return };
-    for role in [Role::Serial, Role::Unrolled(3), Role::Vector(8), Role::Vector(16)] {
+    let roles = [Role::Serial, Role::Unrolled(3), Role::Vector(8), Role::Vector(16)];
+    for ((name, backend), role) in einloom_cpu::backends().into_iter().flat_map(|each| roles.map(|role| (each, role))) {
         let code = backend.compile(&copy_and_sum(role)).unwrap();
         for length in -2..=CAPACITY as i32 + 2 {
             let mut arrays = [vec![length], (1..=CAPACITY as i32).collect(), vec![-1; CAPACITY], vec![-1]];
@@ -51,22 +51,27 @@ fn only_the_first_cells_are_touched() {
             unsafe { code.run(&pointers, &[], std::ptr::null_mut()) };
             let taken = length.clamp(0, CAPACITY as i32);
             let copied = Vec::from_iter((1..=CAPACITY as i32).map(|n| if n <= taken { n } else { -1 }));
-            assert_eq!((&arrays[2], arrays[3][0]), (&copied, taken * (taken + 1) / 2), "{role:?} up to {length}");
+            assert_eq!(
+                (&arrays[2], arrays[3][0]),
+                (&copied, taken * (taken + 1) / 2),
+                "{role:?} up to {length} on {name}"
+            );
         }
     }
 }
 
 #[test]
 fn a_guard_without_loops_decides_for_the_whole_nest() {
-    let Some(backend) = einloom_cpu::avx2() else { return };
     let mut kernel = copy_and_sum(Role::Vector(8));
     kernel.nests[0].guards = vec![Index::from(Variable::Loaded { node: NodeId(0), limit: 1 }) - 1];
-    let code = backend.compile(&kernel).unwrap();
-    for (flag, sum) in [(0, -1), (1, CAPACITY as i32)] {
-        let mut arrays = [vec![flag], vec![1; CAPACITY], vec![0; CAPACITY], vec![-1]];
-        let pointers = arrays.each_mut().map(|array| array.as_mut_ptr().cast());
-        // SAFETY: the arrays have the sizes that the kernel's loops reach, and it has no grid and no scratch.
-        unsafe { code.run(&pointers, &[], std::ptr::null_mut()) };
-        assert_eq!((&arrays[2], arrays[3][0]), (&vec![flag; CAPACITY], sum));
+    for (name, backend) in einloom_cpu::backends() {
+        let code = backend.compile(&kernel).unwrap();
+        for (flag, sum) in [(0, -1), (1, CAPACITY as i32)] {
+            let mut arrays = [vec![flag], vec![1; CAPACITY], vec![0; CAPACITY], vec![-1]];
+            let pointers = arrays.each_mut().map(|array| array.as_mut_ptr().cast());
+            // SAFETY: the arrays have the sizes that the kernel's loops reach, and it has no grid and no scratch.
+            unsafe { code.run(&pointers, &[], std::ptr::null_mut()) };
+            assert_eq!((&arrays[2], arrays[3][0]), (&vec![flag; CAPACITY], sum), "on {name}");
+        }
     }
 }

@@ -164,7 +164,7 @@ fn scalar_tensors_slice_at_run_time() {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[test]
 fn a_dynamic_update_runs_in_place() {
     let append = jit_mut(|cache: &mut Tensor, (at, row): &(Tensor, Tensor)| cache.at_mut(ix![.., at]).set(row));

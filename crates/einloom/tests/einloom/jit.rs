@@ -73,7 +73,7 @@ fn state_is_updated_in_place_unless_it_is_shared() {
     let before = address(&state.0);
     step.call(&mut state, &floats([1.])).unwrap();
     assert_eq!((state.0.version(), state.1.version()), (1, 0));
-    if einloom::settings::device() == Ok(Device::Cpu) && einloom_cpu::avx2().is_some() {
+    if einloom::settings::device() == Ok(Device::Cpu) && einloom_cpu::native().is_some() {
         assert_eq!(address(&state.0), before);
     }
     let kept = state.0.clone();
@@ -113,7 +113,6 @@ fn a_failed_call_leaves_the_state_as_it_was() {
     for (settings, cause) in [
         (Settings::new().threads(0), "EINLOOM_THREADS"),
         (Settings::new().device(Device::Cuda), "EINLOOM_DEVICE is cuda"),
-        (Settings::new().device(Device::Cpu).isa(Isa::Portable), "EINLOOM_ISA is portable"),
     ] {
         let error = settings.scope(|| step.call(&mut x, &())).unwrap_err();
         assert!(error.kind() == ErrorKind::Settings && error.to_string().contains(cause), "{error}");
@@ -122,14 +121,20 @@ fn a_failed_call_leaves_the_state_as_it_was() {
 }
 
 #[test]
-fn avx512_runs_when_asked_for_or_is_refused() {
-    let settings = Settings::new().device(Device::Cpu).isa(Isa::Avx512);
-    let outcome = settings.scope(|| jit(|x: &Tensor| x * x).call(&floats([2., 3.])));
-    if einloom_cpu::avx512().is_some() {
-        assert_close(&outcome.unwrap(), &[4, 9]);
-    } else {
-        let error = outcome.unwrap_err().to_string();
-        assert!(error.contains("EINLOOM_ISA is avx512, but this processor lacks it"), "{error}");
+fn an_instruction_set_runs_when_asked_for_or_is_refused() {
+    for (isa, backend, refusal) in [
+        (Isa::Avx2, einloom_cpu::avx2(), "EINLOOM_ISA is avx2, but this processor lacks it"),
+        (Isa::Avx512, einloom_cpu::avx512(), "EINLOOM_ISA is avx512, but this processor lacks it"),
+        (Isa::Portable, einloom_cpu::portable(), "EINLOOM_ISA is portable, but the portable tier needs"),
+    ] {
+        let settings = Settings::new().device(Device::Cpu).isa(isa);
+        let outcome = settings.scope(|| jit(|x: &Tensor| x * x).call(&floats([2., 3.])));
+        if backend.is_some() {
+            assert_close(&outcome.unwrap(), &[4, 9]);
+        } else {
+            let error = outcome.unwrap_err();
+            assert!(error.kind() == ErrorKind::Settings && error.to_string().contains(refusal), "{error}");
+        }
     }
 }
 
@@ -159,7 +164,7 @@ fn a_panic_ends_its_trace() {
 
 #[test]
 fn elementwise_ops_fuse_into_one_kernel_that_can_be_printed() {
-    if einloom_cpu::avx2().is_none() {
+    if einloom_cpu::native().is_none() {
         return;
     }
     Settings::new().device(Device::Cpu).scope(|| {
@@ -167,7 +172,8 @@ fn elementwise_ops_fuse_into_one_kernel_that_can_be_printed() {
         assert_eq!(layer.kernel_count(&x), Ok(1));
         let stages = [Stage::Graph, Stage::Assignments, Stage::Loops, Stage::Asm];
         let texts = stages.map(|stage| layer.describe(&x, stage).unwrap());
-        assert!(texts[0].contains("exp") && texts[3].contains("ymm"), "{texts:#?}");
+        let product = if cfg!(target_arch = "x86_64") { "mulps" } else { "fmul" };
+        assert!(texts[0].contains("exp") && texts[3].contains(product), "{texts:#?}");
     });
 }
 

@@ -29,7 +29,7 @@ mod numpy;
 mod optimisers;
 mod printing;
 mod random;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod schedules;
 mod serving;
 mod stablehlo;

@@ -198,7 +198,7 @@ fn a_rule_cannot_change_a_weights_shape() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn accumulation_works_in_place() {
     let step = jit_mut(|(weight, adam): &mut (Tensor, Adam), gradient: &Tensor| adam.update(weight, gradient));
     let (weight, gradient) = (counting([64, 64]), counting([64, 64]));

@@ -5,7 +5,7 @@ use einloom::prelude::*;
 use einloom::settings::{self, Device, Settings};
 
 fn assert_schedules_agree(shapes: [&[usize]; 2], loss: fn(&Tensor, &Tensor) -> Tensor) {
-    if einloom_cpu::avx2().is_none() || settings::device() != Ok(Device::Cpu) {
+    if einloom_cpu::native().is_none() || settings::device() != Ok(Device::Cpu) {
         return;
     }
     let [x, y] = [0, 1].map(|seed| Key::new(seed).normal(shapes[seed as usize], DType::F32));

@@ -53,13 +53,13 @@ impl Selector<'_> {
 
     /// AVX2's masked store is microcoded on some processors. AVX-512's is not, but a later load has to wait for it.
     pub(super) fn store(&mut self, cells: &Cells, value: ValueId) {
-        let (value, bytes) = (self.register(value), cells.lanes.start * cells.size..cells.lanes.end * cells.size);
-        let one_piece = first_piece(&bytes) == bytes.len() && (bytes.start == 0 || bytes.len() <= BLOCK_BYTES);
+        let (value, bytes) = (self.register(value), cells.bytes());
+        let one_piece = cells.pieces().count() == 1 && (bytes.start == 0 || bytes.len() <= BLOCK_BYTES);
         if self.isa == Isa::Avx512 && (cells.size < 4 || !one_piece) {
             return self.store_masked(cells, value);
         }
         let packed = if cells.size < 4 { self.pack(value, cells.size) } else { value };
-        self.store_in_pieces(cells.address, bytes, packed);
+        self.store_in_pieces(cells, packed);
     }
 
     fn store_masked(&mut self, cells: &Cells, value: Virtual) {
@@ -76,9 +76,9 @@ impl Selector<'_> {
         self.push(code, &[memory, read(value), Operand::Where(mask)]);
     }
 
-    fn store_in_pieces(&mut self, address: Address, mut bytes: Range<usize>, value: Virtual) {
-        while !bytes.is_empty() {
-            let (piece, memory) = (first_piece(&bytes), self.memory(address, bytes.start));
+    fn store_in_pieces(&mut self, cells: &Cells, value: Virtual) {
+        for bytes in cells.pieces() {
+            let (piece, memory) = (bytes.len(), self.memory(cells.address, bytes.start));
             let extract = match piece {
                 1 => VEX_Vpextrb_r32m8_xmm_imm8,
                 2 => VEX_Vpextrw_r32m16_xmm_imm8,
@@ -98,7 +98,6 @@ impl Selector<'_> {
                     (_, offset) => self.push(extract, &[memory, source, Operand::Byte((offset / piece) as u8)]),
                 }
             }
-            bytes.start += piece;
         }
     }
 }
@@ -107,9 +106,4 @@ impl Selector<'_> {
 fn dwords(cells: &Cells) -> Range<usize> {
     let width = cells.size.div_ceil(4);
     cells.lanes.start * width..cells.lanes.end * width
-}
-
-/// The size of the largest aligned piece with which some bytes start.
-fn first_piece(bytes: &Range<usize>) -> usize {
-    1 << bytes.len().ilog2().min(bytes.start.trailing_zeros())
 }

@@ -147,7 +147,7 @@ fn a_routine_is_an_op_that_fuses_with_those_around_it() {
     let built_in = |(x, y): &(Tensor, Tensor)| (x.matmul(y) - 900).relu();
     let inputs = (counting([24, 40]) % 11, counting([40, 32]) % 10);
     check(inputs.clone(), by_hand, &elements(&built_in(&inputs)));
-    if cfg!(target_arch = "x86_64") {
+    if einloom_cpu::native().is_some() {
         Settings::new().device(Device::Cpu).scope(|| {
             assert_eq!(jit(by_hand).describe(&inputs, Stage::Asm), jit(built_in).describe(&inputs, Stage::Asm));
             assert!(routine.describe(Stage::Loops).unwrap().contains("vector"));

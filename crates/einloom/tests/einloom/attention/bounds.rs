@@ -69,7 +69,7 @@ fn random_masks_agree_with_the_interpreter() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn plain_softmax_never_touches_what_lies_past_its_position() {
     for (queries, capacity) in [(1, 512), (20, 512), (2, 20_000)] {
         let function = |inputs: &Inputs| {

@@ -103,7 +103,7 @@ fn listed_rates_turn_as_those_of_a_base_do() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn a_step_copies_nothing_and_runs_no_loop_to_the_capacity() {
     let (causal, table) = (AttentionOptions::new().causal(), Tensor::arange(256, DType::I32).unsqueeze(0));
     let cases = [

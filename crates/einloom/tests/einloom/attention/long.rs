@@ -56,7 +56,7 @@ fn other_transforms_see_the_same_function() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn the_backward_pass_takes_memory_linear_in_the_length() {
     let arenas = |steps: usize| {
         let inputs = [(); 3].map(|()| Tensor::zeros([2, steps, 64], DType::F32));

@@ -6,7 +6,7 @@ use einloom::prelude::*;
 use crate::checks::*;
 
 /// The arena of the outermost plan, and the largest of those within it.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn arena_bytes<T: Tree>(loss: impl Fn(&T) -> Tensor, at: &T) -> usize {
     let compiled = einloom::settings::Settings::new().device(einloom::settings::Device::Cpu);
     let text = compiled.scope(|| jit(grad(loss)).describe(at, Stage::Loops)).unwrap();
@@ -15,7 +15,7 @@ fn arena_bytes<T: Tree>(loss: impl Fn(&T) -> Tensor, at: &T) -> usize {
     sizes.next().unwrap() + sizes.max().unwrap_or(0)
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[test]
 fn checkpoints_save_memory_and_keep_the_gradient() {
     let block = |(w, x): &(Tensor, Tensor)| (0..6).fold(x.clone(), |x, _| x.matmul(w).tanh());

@@ -1,0 +1,89 @@
+//! The values at which processors' own instructions disagree, or at which a back end does an instruction's work by hand.
+
+use einloom_core::{Array, ArrayType, DType, Scalar, f16};
+use einloom_graph::{Binary, Op, Unary, scalar};
+
+use crate::run;
+
+/// Holds `op` of some columns against `expected` of each row: bit for bit, but that any NaN will do for another.
+fn check(op: Op, columns: &[&[Scalar]], expected: impl Fn(&[Scalar]) -> Scalar) {
+    let array = |column: &&[Scalar]| {
+        Array::from_fn(ArrayType::new(column[0].dtype(), [column.len()]), |index| column[index[0]]).unwrap()
+    };
+    let is_nan = |value: Scalar| value.to_f64().is_nan();
+    for (name, results) in run(op.clone(), &Vec::from_iter(columns.iter().map(array))) {
+        for (position, found) in results.elements().enumerate() {
+            let row = Vec::from_iter(columns.iter().map(|column| column[position]));
+            let expected = expected(&row);
+            assert!(
+                found.bits() == expected.bits() || is_nan(found) && is_nan(expected),
+                "{op:?} of {row:?} is {expected:?}, but {found:?} on {name}"
+            );
+        }
+    }
+}
+
+fn check_conversion(values: &[Scalar], to: DType) {
+    check(Op::Convert(to), &[values], |row| row[0].convert(to));
+}
+
+fn check_every_pair(function: Binary, xs: &[Scalar], ys: &[Scalar]) {
+    let (xs, ys): (Vec<_>, Vec<_>) = xs.iter().flat_map(|&x| ys.iter().map(move |&y| (x, y))).unzip();
+    check(Op::Binary(function), &[&xs, &ys], |row| scalar::binary(function, row[0], row[1]));
+}
+
+/// Special values, and those on either side of halves and of the ends of each integer type.
+fn floats(dtype: DType) -> Vec<Scalar> {
+    let ends = [0, 1, 7, 8, 15, 16, 23, 24, 31, 32, 52, 53, 63, 64].map(|bits| f64::from(bits).exp2());
+    let near = ends.into_iter().flat_map(|end| [end - 1.0, end - 0.5, end, end + 0.5]);
+    let sizes = near.chain([f64::INFINITY, f64::NAN]).map(|size| Scalar::from_f64(dtype, size).bits());
+    let neighbours = sizes.flat_map(|bits| [bits.saturating_sub(1), bits, bits + 1]);
+    let sign = 1 << (8 * dtype.size() - 1);
+    neighbours.flat_map(|bits| [bits, bits | sign]).map(|bits| Scalar::from_bits(dtype, bits)).collect()
+}
+
+const INTEGERS: [DType; 8] =
+    [DType::I8, DType::U8, DType::I16, DType::U16, DType::I32, DType::U32, DType::I64, DType::U64];
+
+#[test]
+fn every_f16_widens_exactly() {
+    check_conversion(&Vec::from_iter((0..=u16::MAX).map(|bits| Scalar::new(f16::from_bits(bits)))), DType::F32);
+}
+
+#[test]
+fn f16_rounds_ties_to_even_and_overflows_to_infinity() {
+    let value = |bits: u16| if bits == f16::INFINITY.to_bits() { 65536.0 } else { f16::from_bits(bits).to_f32() };
+    let ties = (0..f16::INFINITY.to_bits()).map(|bits| value(bits).midpoint(value(bits + 1)));
+    let near = ties.flat_map(|tie| [tie.next_down(), tie, -tie.next_up()]).map(Scalar::new);
+    check_conversion(&Vec::from_iter(near.chain(floats(DType::F32))), DType::F16);
+}
+
+#[test]
+fn floats_saturate_to_integers() {
+    for from in [DType::F32, DType::F64] {
+        INTEGERS.into_iter().for_each(|to| check_conversion(&floats(from), to));
+    }
+}
+
+#[test]
+fn rounding_and_extremes_keep_special_values() {
+    for dtype in [DType::F32, DType::F64] {
+        for function in [Unary::Floor, Unary::Ceil, Unary::RoundEven, Unary::RoundAway, Unary::Sqrt, Unary::Sign] {
+            check(Op::Unary(function), &[&floats(dtype)], |row| scalar::unary(function, row[0]));
+        }
+        let special = [-0.0, 1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(|x| Scalar::from_f64(dtype, x));
+        [Binary::Min, Binary::Max].into_iter().for_each(|function| check_every_pair(function, &special, &special));
+    }
+}
+
+#[test]
+fn a_count_from_the_width_on_shifts_everything_out() {
+    for dtype in INTEGERS {
+        let integers = |values: &[i128]| Vec::from_iter(values.iter().map(|&x| Scalar::from_integer(dtype, x)));
+        let values = integers(&[1, -1, 0x5a5a_5a5a_5a5a_5a5a, -0x5a5a_5a5a_5a5a_5a5a]);
+        let counts = integers(&[0, 1, 7, 8, 15, 16, 31, 32, 33, 63, 64, 65, 256, 1 << 32, -1]);
+        for function in [Binary::ShiftLeft, Binary::ShiftRightLogical, Binary::ShiftRightArithmetic] {
+            check_every_pair(function, &values, &counts);
+        }
+    }
+}
