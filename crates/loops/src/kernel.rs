@@ -103,8 +103,20 @@ impl Launch {
         stored: &Table<usize>,
         target: &Target,
     ) -> Launch {
+        Launch::with(group, tiling, arrays, stored, |stage, arrays| nest(stage, arrays, target), 1)
+    }
+
+    /// `nest` finishes each stage. An element of scratch takes at least `cell_bytes`.
+    pub(crate) fn with(
+        group: &Group,
+        tiling: &Tiling,
+        arrays: &mut Arrays,
+        stored: &Table<usize>,
+        nest: impl Fn(Assignment, &Arrays) -> Assignment,
+        cell_bytes: usize,
+    ) -> Launch {
         let (grid, stages, scratch) = tiling.apply(group, arrays);
-        let mut nests: Vec<Assignment> = stages.into_iter().map(|stage| nest(stage, arrays, target)).collect();
+        let mut nests: Vec<Assignment> = stages.into_iter().map(|stage| nest(stage, arrays)).collect();
 
         let lifetimes: Vec<Lifetime> = (scratch.iter())
             .map(|&array| {
@@ -113,7 +125,7 @@ impl Launch {
                 Lifetime {
                     first,
                     last: nests.iter().rposition(uses).unwrap_or_default(),
-                    bytes: arrays[array].ty.bytes(),
+                    bytes: arrays[array].ty.bytes().max(arrays[array].len() * cell_bytes),
                 }
             })
             .collect();

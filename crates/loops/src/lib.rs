@@ -29,4 +29,4 @@ pub use kernel::{Kernel, Launch, Place, Work};
 pub use lower::{TooMuchWork, lower};
 pub use plan::{Chooser, Location, Offer, Plan};
 pub use routine::{Alias, Effects, Routine, Statement};
-pub use target::Target;
+pub use target::{Processor, Target};

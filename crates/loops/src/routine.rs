@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use einloom_graph::Op;
 
 use crate::arrays::{Arrays, Origin, Table};
-use crate::{ArrayId, Assignment};
+use crate::{ArrayId, Assignment, Processor};
 
 /// An output that is computed in an input's buffer. The two have one type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -151,6 +151,7 @@ pub struct Routine {
     pub(crate) statements: Vec<Statement<Assignment, Routine>>,
     pub(crate) outputs: Vec<ArrayId>,
     pub(crate) aliases: Vec<Alias>,
+    pub(crate) processor: Processor,
 }
 
 impl Routine {

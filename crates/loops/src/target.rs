@@ -1,5 +1,7 @@
 //! What scheduling needs to know of a processor.
 
+use std::collections::BTreeSet;
+
 use crate::Assignment;
 
 /// The sizes that schedules are fitted to.
@@ -19,5 +21,26 @@ impl Target {
     /// How many of an assignment's points fit in a register.
     pub fn lanes(&self, assignment: &Assignment) -> usize {
         self.vector_bytes / assignment.lane_bytes()
+    }
+}
+
+/// What a routine is lowered for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Processor {
+    /// The host, which can call opaque routines.
+    #[default]
+    Cpu,
+    /// A GPU, whose kernels take at most so many arrays.
+    Gpu(usize),
+}
+
+impl Processor {
+    /// Whether one kernel can reach all the arrays of these assignments.
+    pub(crate) fn reaches<'a>(self, assignments: impl IntoIterator<Item = &'a Assignment>) -> bool {
+        let arrays = assignments.into_iter().flat_map(Assignment::accesses).map(|access| access.array);
+        match self {
+            Processor::Cpu => true,
+            Processor::Gpu(most) => BTreeSet::from_iter(arrays).len() <= most,
+        }
     }
 }

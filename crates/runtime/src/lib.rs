@@ -19,6 +19,6 @@ pub use einloom_loops::Alias;
 pub use error::RuntimeError;
 pub use executable::Executable;
 pub use interrupt::interruptible;
-pub use pipeline::{Stage, describe};
+pub use pipeline::{Stage, describe, describe_gpu, gpu_plan};
 pub use profile::KernelProfile;
 pub use tuning::{Decisions, Entry, Key, Listing, Store, Tuning};

@@ -45,6 +45,21 @@ fn split_region(region: &Region) -> Region {
     Arc::new(splitter.builder.take().finish(&outputs))
 }
 
+/// As [`split_region`], with each part of a left input beside that of its right one.
+fn split_comparator(less: &Region) -> Region {
+    let (splitter, mut inputs) = (Splitter::default(), Vec::new());
+    for ty in less.input_types().step_by(2) {
+        let part = ty.with_dtype(ty.dtype.real());
+        let parts = splitter.builder.borrow_mut().inputs(vec![&part; if ty.dtype.is_complex() { 4 } else { 2 }]);
+        inputs.extend([0, 1].map(|side| {
+            let mut own = parts.iter().skip(side).step_by(2);
+            Value::of(ty, || *own.next().expect("there is an input for each part"))
+        }));
+    }
+    let outputs = flatten(&splitter.inline(less, &inputs));
+    Arc::new(splitter.builder.take().finish(&outputs))
+}
+
 /// What stands for a value of the original program.
 #[derive(Clone, Copy)]
 enum Value {
@@ -92,6 +107,7 @@ impl Splitter {
             gives.iter().map(|ty| Value::of(ty, || parts.next().expect("there is a result for each part"))).collect()
         };
         match op {
+            Op::Sort { axis, less } if !is_real => side_by_side(Op::Sort { axis: *axis, less: split_comparator(less) }),
             _ if op.is_opaque() => {
                 let operands: Vec<_> = operands.iter().map(|&operand| self.pack(operand)).collect();
                 let results = self.builder.borrow_mut().emit_many(op.clone(), &operands);

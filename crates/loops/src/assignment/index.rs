@@ -124,6 +124,11 @@ impl Index {
         self.loop_terms().map(|(id, _)| id).collect()
     }
 
+    /// The loops that the value varies with, given those that each node does.
+    pub fn loops_behind(&self, dependencies: &[LoopSet]) -> LoopSet {
+        self.loaded().map(|node| dependencies[node.0]).chain([self.loops()]).collect()
+    }
+
     /// The nodes whose values appear.
     pub fn loaded(&self) -> impl Iterator<Item = NodeId> {
         self.terms.iter().filter_map(|&(variable, _)| match variable {

@@ -233,6 +233,11 @@ impl Assignment {
         self.loops_where(|each| each.kind == kind)
     }
 
+    /// The independent loops that are not the grid's.
+    pub fn spread_loops(&self) -> LoopSet {
+        self.loops_where(|each| each.kind == LoopKind::Independent && each.role != Role::Grid)
+    }
+
     /// All the loops.
     pub fn all_loops(&self) -> LoopSet {
         self.loops_where(|_| true)

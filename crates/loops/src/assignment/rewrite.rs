@@ -204,6 +204,21 @@ impl Assignment {
         (composer, counters)
     }
 
+    /// The stores after the reduction, on their own. `reduced` stands in for an accumulator's final value, given the values
+    /// that the old loops take.
+    pub(crate) fn epilogue(&self, reduced: impl Fn(&mut Composer, &[Index], usize) -> NodeId) -> Assignment {
+        let kept = Vec::from_iter((self.all_loops() - self.loops_of(LoopKind::Reduction)).iter());
+        let ((mut composer, counters), mut stores) = (self.restricted_to(&kept), self.clone());
+        stores.writes.retain(|write| !self.is_inner(write));
+        let needed = self.needed(stores.writes.iter().flat_map(|write| write.operands()));
+        let renaming = composer.import(self, needed, &counters, |composer, node, dtype| match node {
+            Node::Reduced(accumulator) => reduced(composer, &counters, accumulator),
+            node => composer.add(node, dtype),
+        });
+        composer.import_writes(&stores, &renaming);
+        composer.finish()
+    }
+
     /// Gives `copy`, which stores an operand for each point of the loops in `order`, leave to skip the cells that this
     /// assignment's shortcuts leave unused.
     pub(crate) fn pass_shortcuts_to(&self, copy: &mut Composer, order: &[LoopId]) {

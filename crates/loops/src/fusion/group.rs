@@ -7,7 +7,7 @@ use super::tile::Tiling;
 use crate::arrays::{Arrays, Origin, Table};
 use crate::routine::{Effects, writer_counts};
 use crate::schedule::{Contraction, SHORT_LOOP};
-use crate::{ArrayId, Assignment, Index, LoopId, LoopKind, Statement, Target};
+use crate::{ArrayId, Assignment, Index, LoopId, LoopKind, Statement};
 
 /// Longer chains gain nothing more, and the bound keeps compiling linear.
 const MAX_MEMBERS: usize = 32;
@@ -76,11 +76,14 @@ pub(crate) struct Group {
     pub tiling: Tiling,
 }
 
+/// Gives a group's best tiling, whose estimate decides what joins it.
+pub(crate) type Tiler<'a> = &'a dyn Fn(&Group) -> Tiling;
+
 /// Gathers scheduled assignments into groups.
 pub(crate) fn group<Body>(
     statements: Vec<Statement<Assignment, Body>>,
     arrays: &Arrays,
-    target: &Target,
+    tiler: Tiler<'_>,
 ) -> Vec<Statement<Group, Body>> {
     let writers = writer_counts(arrays, &statements);
     // The positions in `placed` of the first and the last reader of each array.
@@ -98,12 +101,12 @@ pub(crate) fn group<Body>(
                     arrays[array].origin == Origin::Temporary && readers[array] == Some((reader, reader))
                 };
                 let scratch = writes.into_iter().filter(private).collect();
-                match group.admit(Group::new(producer, arrays, target), scratch, arrays, target) {
+                match group.admit(Group::new(producer, tiler), scratch, arrays, tiler) {
                     None => position = reader,
                     Some(refused) => placed.push(Statement::Compute(refused)),
                 }
             }
-            (statement, _) => placed.push(statement.map(|root| Group::new(root, arrays, target), |body| body)),
+            (statement, _) => placed.push(statement.map(|root| Group::new(root, tiler), |body| body)),
         }
         for array in reads {
             let (first, last) = readers[array].unwrap_or((position, position));
@@ -115,7 +118,7 @@ pub(crate) fn group<Body>(
 }
 
 impl Group {
-    fn new(assignment: Assignment, arrays: &Arrays, target: &Target) -> Group {
+    fn new(assignment: Assignment, tiler: Tiler<'_>) -> Group {
         let axes = (assignment.loops_of(LoopKind::Independent).iter())
             .map(|along| SharedAxis {
                 extent: assignment.extent(along),
@@ -125,7 +128,7 @@ impl Group {
         let (cycles, contraction) = (assignment.likely().cycles(), Contraction::of(&assignment));
         let members = vec![Member { assignment, scratch: Vec::new(), cycles, contraction }];
         let mut group = Group { members, axes, tiling: Tiling::default() };
-        group.tiling = Tiling::choose(&group, arrays, target);
+        group.tiling = tiler(&group);
         group
     }
 
@@ -135,7 +138,7 @@ impl Group {
     }
 
     /// Takes in a group of one, whose `scratch` only this group reads, if that is faster. Otherwise hands it back.
-    fn admit(&mut self, mut alone: Group, scratch: Vec<ArrayId>, arrays: &Arrays, target: &Target) -> Option<Group> {
+    fn admit(&mut self, mut alone: Group, scratch: Vec<ArrayId>, arrays: &Arrays, tiler: Tiler<'_>) -> Option<Group> {
         if self.members.len() == MAX_MEMBERS {
             return Some(alone);
         }
@@ -151,7 +154,7 @@ impl Group {
         let stifled = axes.is_empty() && !alone.axes.is_empty() && producer.cycles >= TASK_CYCLES;
         let before = std::mem::replace(&mut self.axes, axes);
         self.members.push(producer);
-        let tiling = Tiling::choose(self, arrays, target);
+        let tiling = tiler(self);
         if tiling.cycles < self.tiling.cycles + alone.tiling.cycles
             && !stifled
             && !self.strands_factors(arrays)

@@ -10,7 +10,7 @@ use crate::arrays::{Arrays, Origin, Table};
 use crate::assignment::Composer;
 use crate::routine::{Effects, writer_counts};
 use crate::schedule::{Contraction, SHORT_LOOP};
-use crate::{Access, ArrayId, Assignment, LoopKind, Node, Routine, Statement};
+use crate::{Access, ArrayId, Assignment, LoopKind, Node, Processor, Routine, Statement};
 
 /// Fusing more nodes than this saves next to no traffic, and the bound keeps compiling linear.
 pub(super) const MAX_NODES: usize = 256;
@@ -24,6 +24,7 @@ pub fn inline(mut routine: Routine) -> Routine {
     let statements = without_dead_stores(&routine.arrays, std::mem::take(&mut routine.statements));
     let mut fusion = Fusion {
         arrays: &routine.arrays,
+        processor: routine.processor,
         writers: writer_counts(&routine.arrays, &statements),
         costs: cell_costs(&routine.arrays, &statements),
         readers: routine.arrays.table(Vec::new()),
@@ -43,6 +44,7 @@ pub fn inline(mut routine: Routine) -> Routine {
 
 struct Fusion<'a> {
     arrays: &'a Arrays,
+    processor: Processor,
     writers: Table<usize>,
     costs: Table<f64>,
     /// The positions in `placed` of each array's readers.
@@ -196,7 +198,7 @@ impl Fusion<'_> {
             }
             value
         });
-        solvable.then(|| composer.finish())
+        solvable.then(|| composer.finish()).filter(|fused| self.processor.reaches([fused]))
     }
 }
 

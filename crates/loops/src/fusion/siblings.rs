@@ -34,7 +34,8 @@ pub(super) fn merge_siblings(routine: &mut Routine) {
                 let needs_earlier = later.reads().into_iter().any(|array| writer[array] == Some(at));
                 let (hoistable, delayable) =
                     (ready(later) && unread(later), ready(earlier) && unread(earlier) && !needs_earlier);
-                if let Some(both) = (hoistable || delayable).then(|| merged(earlier, later)).flatten() {
+                let possible = (hoistable || delayable) && routine.processor.reaches([earlier, later]);
+                if let Some(both) = possible.then(|| merged(earlier, later)).flatten() {
                     (placed[at], statement) = (None, Statement::Compute(both));
                     position = if hoistable { at } else { position };
                 }

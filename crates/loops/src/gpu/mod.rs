@@ -1,6 +1,28 @@
 //! Plans a routine for a GPU.
+//!
+//! A kernel of one nest is spread over many workgroups. A kernel of several is fused as on a CPU: each task of its grid
+//! is a workgroup, whose scratch is the memory that its threads share.
 
-use einloom_core::DType;
+mod passes;
+mod product;
+mod schedule;
+mod spread;
+mod tile;
+
+use einloom_core::{ArrayType, Layout};
+pub use product::{Matrices, Product};
+pub use spread::{Blocks, Manner, Spread};
+
+use crate::assignment::{Composer, linear};
+use crate::fusion::group::group;
+use crate::plan::arena;
+use crate::routine::writer_counts;
+use crate::schedule::nest::flattened;
+use crate::schedule::replace_assignments;
+use crate::{Access, ArrayId, Index, Kernel, Launch, Location, LoopKind, Node, Place, Plan, Routine, Statement};
+
+/// Shared memory is an array of words, and no element takes less than one.
+pub const WORD_BYTES: usize = 4;
 
 /// The sizes that a GPU's kernels are fitted to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,34 +41,58 @@ pub struct Limits {
     pub has_library: bool,
 }
 
-/// A kernel that is nothing but a batch of matrix products, each summed in the accumulator of its dtype.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Product {
-    /// The dtype of both factors and of the result: a float.
-    pub dtype: DType,
-    /// How many products there are.
-    pub batch: usize,
-    /// The result's rows.
-    pub rows: usize,
-    /// The result's columns.
-    pub columns: usize,
-    /// The terms in each sum.
-    pub terms: usize,
-    /// The factor of `rows` by `terms`.
-    pub left: Matrices,
-    /// The factor of `terms` by `columns`.
-    pub right: Matrices,
-    /// The result, whose rows are contiguous.
-    pub result: Matrices,
+/// Schedules the assignments of `routine`, groups them into kernels, and assigns buffers. Arrays at different offsets of
+/// the arena never overlap, and a kernel that works in place takes that buffer once.
+pub fn plan(routine: Routine, limits: &Limits) -> Plan {
+    let schedule = |assignment, arrays: &mut _, _: &_| schedule::schedule(assignment, arrays, limits);
+    of_scheduled(replace_assignments(routine, &schedule), limits)
 }
 
-/// Where a batch of matrices lies. Either its rows or its columns are contiguous, and the others do not overlap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Matrices {
-    /// The position of its array among the kernel's arguments.
-    pub argument: usize,
-    /// The position of its first element.
-    pub offset: usize,
-    /// The elements from one matrix to the next, from one row to the next, and from one column to the next.
-    pub strides: [usize; 3],
+fn of_scheduled(mut routine: Routine, limits: &Limits) -> Plan {
+    let (statements, arrays) = (std::mem::take(&mut routine.statements), &mut routine.arrays);
+    let stored = writer_counts(arrays, &statements);
+    let steps = group(statements, arrays, &|group| tile::choose(group, arrays, limits)).into_iter().map(|statement| {
+        statement.map(
+            |group| Launch::with(&group, &group.tiling, arrays, &stored, flattened, WORD_BYTES),
+            |body| of_scheduled(body, limits),
+        )
+    });
+    let steps = steps.collect();
+    let mut plan = Plan::of_steps(routine, steps, arena::allocate_slots);
+    for step in &mut plan.steps {
+        if let Statement::Compute(launch) = step {
+            take_buffers_once(launch, &plan.arrays);
+        }
+    }
+    plan
+}
+
+/// Gives the arrays that share an input's buffer, and a dtype, one argument.
+fn take_buffers_once(launch: &mut Launch, arrays: &[(ArrayType, Location)]) {
+    let same = |one: ArrayId, other: ArrayId| match [one, other].map(|array| &arrays[array.0]) {
+        [(one, Location::Input(first)), (other, Location::Input(second))] => {
+            (one.dtype, first) == (other.dtype, second)
+        }
+        _ => false,
+    };
+    let given = std::mem::take(&mut launch.arguments);
+    for place in &mut launch.kernel.places {
+        let (Place::Argument(position) | Place::Temporary(position)) = *place else { continue };
+        let known = launch.arguments.iter().position(|&array| same(array, given[position]));
+        *place = Place::Argument(known.unwrap_or(launch.arguments.len()));
+        launch.arguments.extend(known.is_none().then_some(given[position]));
+    }
+}
+
+/// The kernel that copies a view of its first argument to its second, in row-major order. The view has elements, and
+/// they are real.
+pub fn dense_copy(ty: &ArrayType, layout: &Layout) -> Kernel {
+    let mut composer = Composer::default();
+    let cell = composer.counters(&ty.shape, LoopKind::Independent);
+    let steps = cell.iter().zip(&layout.strides).map(|(index, &stride)| index.clone() * stride as i64);
+    let position = steps.fold(Index::from(layout.offset as i64), |sum, step| sum + step);
+    let value = composer.add(Node::Load(Access::new(ArrayId(0), vec![position])), ty.dtype);
+    composer.write(Access::new(ArrayId(1), vec![linear(&cell, &ty.shape)]), value);
+    let (places, nests) = (vec![Place::Argument(0), Place::Argument(1)], vec![composer.finish()]);
+    Kernel { grid: Vec::new(), places, scratch_bytes: 0, nests, repeats_while: None }
 }

@@ -6,7 +6,7 @@ use einloom_graph::{Binary, Dot, WindowAxis};
 use super::Lowering;
 use super::winograd::Winograd;
 use crate::assignment::Composer;
-use crate::{ArrayId, Index, LoopKind, Update};
+use crate::{ArrayId, Index, LoopKind, Processor, Update};
 
 impl Lowering {
     pub(super) fn dot(&mut self, left: ArrayId, right: ArrayId, axes: &Dot, result: ArrayId) {
@@ -35,7 +35,9 @@ impl Lowering {
         groups: usize,
         result: ArrayId,
     ) {
-        if let Some(winograd) = Winograd::of(&self.routine.arrays[filter], self.ty(result), window, groups) {
+        if self.routine.processor == Processor::Cpu
+            && let Some(winograd) = Winograd::of(&self.routine.arrays[filter], self.ty(result), window, groups)
+        {
             return self.winograd(winograd, [image, filter], window, result);
         }
         let (shape, source) = (self.ty(result).shape.clone(), self.ty(image).shape.clone());

@@ -28,7 +28,9 @@ impl Lowering {
         }
         let verdict = self.temporary(ArrayType::scalar(DType::Bool));
         self.expose(&[results, &[verdict][..]].concat());
-        let (condition, body) = (lower(condition, &[], 0)?, lower_to(body, &outputs, &aliases, 0)?);
+        let processor = self.routine.processor;
+        let (condition, body) =
+            (lower(condition, &[], 0, processor)?, lower_to(body, &outputs, &aliases, 0, processor)?);
         self.routine.statements.push(Statement::While {
             condition,
             body,
@@ -46,7 +48,8 @@ impl Lowering {
         results: &[ArrayId],
     ) -> Result<(), TooMuchWork> {
         self.expose(&[operands, results].concat());
-        let branches = branches.iter().map(|branch| lower(branch, &[], 0)).collect::<Result<_, _>>()?;
+        let branches =
+            branches.iter().map(|branch| lower(branch, &[], 0, self.routine.processor)).collect::<Result<_, _>>()?;
         let (index, operands, results) = (operands[0], operands[1..].to_vec(), results.to_vec());
         self.routine.statements.push(Statement::Case { index, branches, operands, results });
         Ok(())

@@ -6,6 +6,7 @@ mod contraction;
 mod control;
 mod folds;
 mod indexing;
+mod sort;
 mod views;
 mod winograd;
 
@@ -15,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::arrays::Origin;
 use crate::assignment::Composer;
-use crate::{Access, Alias, ArrayId, Assignment, Index, LoopKind, Node, NodeId, Routine, Statement};
+use crate::{Access, Alias, ArrayId, Assignment, Index, LoopKind, Node, NodeId, Processor, Routine, Statement};
 
 /// A reduction of at most this many terms is written out, so that it fuses like any elementwise op.
 const UNROLLED_TERMS: usize = 4;
@@ -29,12 +30,18 @@ pub struct TooMuchWork(String);
 
 /// Lowers a program that has no scan, and complex numbers only in bitcasts and opaque routines. Its last `fixed` inputs
 /// are the same on every call.
-pub fn lower(program: &Program, aliases: &[Alias], fixed: usize) -> Result<Routine, TooMuchWork> {
-    lower_to(program, program.outputs(), aliases, fixed)
+pub fn lower(program: &Program, aliases: &[Alias], fixed: usize, processor: Processor) -> Result<Routine, TooMuchWork> {
+    lower_to(program, program.outputs(), aliases, fixed, processor)
 }
 
-fn lower_to(program: &Program, outputs: &[ValueId], aliases: &[Alias], fixed: usize) -> Result<Routine, TooMuchWork> {
-    let mut lowering = Lowering::default();
+fn lower_to(
+    program: &Program,
+    outputs: &[ValueId],
+    aliases: &[Alias],
+    fixed: usize,
+    processor: Processor,
+) -> Result<Routine, TooMuchWork> {
+    let mut lowering = Lowering { routine: Routine { processor, ..Routine::default() }, ..Lowering::default() };
     let mut arrays = FxHashMap::default();
     for (position, &input) in program.inputs().iter().enumerate() {
         let array = lowering.routine.arrays.declare(program.ty(input).clone(), Origin::Interface);
@@ -131,6 +138,9 @@ impl Lowering {
             }
             Op::Dot(axes) => self.dot(operands[0], operands[1], axes, result),
             Op::Convolution { window, groups } => self.convolution(operands[0], operands[1], window, *groups, result),
+            Op::Sort { axis, less } if self.routine.processor != Processor::Cpu => {
+                self.sort(operands, *axis, less, results)
+            }
             _ if op.is_opaque() => {
                 self.expose(&[operands, results].concat());
                 let (op, operands, results) = (op.clone(), operands.to_vec(), results.to_vec());

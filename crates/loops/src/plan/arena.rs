@@ -1,6 +1,6 @@
 //! Packs buffers into one block, so that those that are never needed together share its bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use einloom_core::Storage;
 
@@ -12,7 +12,10 @@ pub(crate) struct Lifetime {
     pub bytes: usize,
 }
 
-/// Each buffer's offset, and the block's size. A buffer takes the tightest gap that is free when it is first needed.
+/// Gives each buffer's offset, and the block's size.
+pub(crate) type Allocator = fn(&[Lifetime]) -> (Vec<usize>, usize);
+
+/// A buffer takes the tightest gap that is free when it is first needed.
 pub(crate) fn allocate(buffers: &[Lifetime]) -> (Vec<usize>, usize) {
     let mut order: Vec<usize> = (0..buffers.len()).filter(|&buffer| buffers[buffer].bytes > 0).collect();
     order.sort_by_key(|&buffer| buffers[buffer].first);
@@ -34,6 +37,27 @@ pub(crate) fn allocate(buffers: &[Lifetime]) -> (Vec<usize>, usize) {
     (offsets, size)
 }
 
+/// Buffers either start at one offset or share no bytes, so that each offset can be an allocation of its own. A buffer
+/// takes the smallest free slot that holds it, unless it would leave most of that unused.
+pub(crate) fn allocate_slots(buffers: &[Lifetime]) -> (Vec<usize>, usize) {
+    const MAX_WASTE: usize = 4;
+    let mut order: Vec<usize> = (0..buffers.len()).filter(|&buffer| buffers[buffer].bytes > 0).collect();
+    order.sort_by_key(|&buffer| buffers[buffer].first);
+    let (mut offsets, mut size) = (vec![0; buffers.len()], 0_usize);
+    // A slot is its size and its offset. Those in use come with their last steps.
+    let (mut free, mut live) = (BTreeSet::new(), BTreeSet::new());
+    for buffer in order {
+        let Lifetime { first, last, bytes } = buffers[buffer];
+        let bytes = bytes.next_multiple_of(Storage::ALIGNMENT);
+        free.extend(live.extract_if(..(first, (0, 0)), |_| true).map(|(_, slot)| slot));
+        let slot = free.extract_if((bytes, 0)..=(bytes.saturating_mul(MAX_WASTE), usize::MAX), |_| true).next();
+        let slot = slot.unwrap_or((bytes, size));
+        live.insert((last, slot));
+        (offsets[buffer], size) = (slot.1, size.max(slot.1.saturating_add(slot.0)));
+    }
+    (offsets, size)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -42,12 +66,14 @@ mod tests {
     fn buffers_share_bytes_only_when_their_lifetimes_are_disjoint() {
         let buffers: Vec<Lifetime> =
             (0..200).map(|n| Lifetime { first: n, last: n + n * 7 % 5, bytes: 1 + n * 389 % 1000 }).collect();
-        let (offsets, size) = allocate(&buffers);
-        for (a, b) in (0..buffers.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
-            let together = buffers[b].last >= buffers[a].first;
-            let apart = offsets[a] + buffers[a].bytes <= offsets[b] || offsets[b] + buffers[b].bytes <= offsets[a];
-            assert!(apart || !together, "buffers {a} and {b} overlap");
+        for (allocate, room) in [(allocate as Allocator, 8 << 10), (allocate_slots, 12 << 10)] {
+            let (offsets, size) = allocate(&buffers);
+            for (a, b) in (0..buffers.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+                let together = buffers[b].last >= buffers[a].first;
+                let apart = offsets[a] + buffers[a].bytes <= offsets[b] || offsets[b] + buffers[b].bytes <= offsets[a];
+                assert!(apart || !together, "buffers {a} and {b} overlap");
+            }
+            assert!(size < room, "at most five buffers live at once, yet they take {size} bytes");
         }
-        assert!(size < 8 * 1024, "at most five buffers live at once, yet they take {size} bytes");
     }
 }

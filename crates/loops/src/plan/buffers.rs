@@ -103,7 +103,7 @@ impl<'a> Buffers<'a> {
             let in_step = match (steps.get(new.first), &old.members[..]) {
                 (Some(Statement::Compute(launch)), &[only]) if old.last == new.first => {
                     let written = launch.writes().into_iter().find(|array| new.members.contains(array));
-                    let alike = |&written: &ArrayId| arrays[written].ty.dtype.size() == arrays[only].ty.dtype.size();
+                    let alike = |&written: &ArrayId| arrays[written].ty.dtype == arrays[only].ty.dtype;
                     written.filter(alike).is_some_and(|written| launch.can_overwrite(only, written))
                 }
                 _ => false,

@@ -10,16 +10,17 @@ use std::fmt::{self, Display, Formatter};
 
 use einloom_core::{Array, ArrayType};
 
-use self::arena::Lifetime;
+use self::arena::{Allocator, Lifetime};
 use self::buffers::Buffers;
 pub use self::offer::{Chooser, Offer};
 use self::small_loops::close_small_loop;
 use crate::fusion::group::group;
+use crate::fusion::tile::Tiling;
 use crate::routine::{indented, writer_counts};
 use crate::schedule::{prelude, schedule};
-use crate::{Alias, ArrayId, Launch, Routine, Statement, Target};
+use crate::{Alias, ArrayId, Kernel, Launch, Routine, Statement, Target};
 
-type Step = Statement<Launch, Plan>;
+pub(crate) type Step = Statement<Launch, Plan>;
 
 /// Where an array's bytes are while a plan runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,24 +61,30 @@ impl Plan {
         Plan { prelude, ..Plan::of_scheduled(routine, target, chooser) }
     }
 
-    fn of_scheduled(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
-        let Routine { mut arrays, inputs, statements, outputs, aliases } = routine;
-        let stored = writer_counts(&arrays, &statements);
-        let mut steps: Vec<Step> = (group(statements, &arrays, target).into_iter())
-            .map(|statement| {
-                statement.map(
-                    |group| offer::launch(&group, &mut arrays, &stored, target, chooser),
-                    |body| Plan::of_scheduled(body, target, chooser),
-                )
-            })
-            .collect();
-
+    fn of_scheduled(mut routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
+        let (statements, arrays) = (std::mem::take(&mut routine.statements), &mut routine.arrays);
+        let stored = writer_counts(arrays, &statements);
+        let mut steps: Vec<Step> = (group(statements, arrays, &|group| Tiling::choose(group, arrays, target))
+            .into_iter())
+        .map(|statement| {
+            statement.map(
+                |group| offer::launch(&group, arrays, &stored, target, chooser),
+                |body| Plan::of_scheduled(body, target, chooser),
+            )
+        })
+        .collect();
         for step in &mut steps {
             if let Statement::While { condition, body, .. } = step {
                 close_small_loop(condition, body);
             }
         }
+        let plan = Plan::of_steps(routine, steps, arena::allocate);
+        Plan { steps: join_small_kernels(plan.steps), ..plan }
+    }
 
+    /// Assigns buffers to the arrays of a routine whose statements have become `steps`.
+    pub(crate) fn of_steps(routine: Routine, mut steps: Vec<Step>, allocate: Allocator) -> Plan {
+        let Routine { arrays, inputs, outputs, aliases, .. } = routine;
         let mut buffers = Buffers::new(&arrays, &inputs, &outputs, &aliases, &steps);
         buffers.elide_copies(&arrays, &steps);
         let displaced = buffers.overwrite_inputs(&arrays, &inputs, &outputs, &steps);
@@ -95,7 +102,7 @@ impl Plan {
                 bytes: if in_arena { arrays[array].ty.bytes() } else { 0 },
             }
         };
-        let (offsets, arena_bytes) = arena::allocate(&arrays.ids().map(lifetime).collect::<Vec<_>>());
+        let (offsets, arena_bytes) = allocate(&arrays.ids().map(lifetime).collect::<Vec<_>>());
         let location =
             |array| buffers.of(array).home.clone().unwrap_or(Location::Arena(offsets[buffers.owner(array).0]));
         let arrays = arrays.ids().map(|array| (arrays[array].ty.clone(), location(array))).collect();
@@ -104,7 +111,7 @@ impl Plan {
             .copied()
             .filter(|alias| buffers.owner(inputs[alias.input]) == buffers.owner(outputs[alias.output]))
             .collect();
-        Plan { steps: join_small_kernels(steps), arrays, arena_bytes, in_place, displaced, prelude: None }
+        Plan { steps, arrays, arena_bytes, in_place, displaced, prelude: None }
     }
 
     /// The types of the outputs, if none is computed in place.
@@ -116,15 +123,15 @@ impl Plan {
         BTreeMap::from_iter(outputs).into_values().collect()
     }
 
-    /// Every launch, in plans inside this one too.
-    pub fn launches(&self) -> Vec<&Launch> {
-        fn within(step: &Step) -> Vec<&Launch> {
-            match step {
-                Statement::Compute(launch) => vec![launch],
-                step => step.bodies().into_iter().flat_map(Plan::launches).collect(),
+    /// Every kernel with the types of its arguments, in plans inside this one too.
+    pub fn launches(&self) -> Vec<(&Kernel, Vec<ArrayType>)> {
+        let within = self.steps.iter().map(|step| match step {
+            Statement::Compute(Launch { kernel, arguments, .. }) => {
+                vec![(kernel, arguments.iter().map(|array| self.arrays[array.0].0.clone()).collect())]
             }
-        }
-        self.steps.iter().flat_map(within).collect()
+            step => step.bodies().into_iter().flat_map(Plan::launches).collect(),
+        });
+        within.flatten().collect()
     }
 }
 

@@ -42,7 +42,7 @@ const PACKED_REUSE: usize = 32;
 /// The parts of an assignment that is a contraction.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Contraction {
-    factors: [NodeId; 2],
+    pub factors: [NodeId; 2],
     /// The independent loops that only the one factor, or only the other, varies with.
     pub sides: [LoopSet; 2],
     pub reduced: LoopSet,
@@ -50,6 +50,12 @@ pub(crate) struct Contraction {
 
 impl Contraction {
     pub fn of(assignment: &Assignment) -> Option<Contraction> {
+        // A factor that is costly to compute is better computed once, beside its own short loop.
+        let cheap = |&id: &NodeId| matches!(assignment.node(id), Node::Load(_) | Node::Convert(_));
+        Contraction::of_any_factors(assignment).filter(|it| assignment.needed(it.factors).iter().all(cheap))
+    }
+
+    pub fn of_any_factors(assignment: &Assignment) -> Option<Contraction> {
         let [Accumulator { update: Update::Fold(Binary::Add, term), .. }] = assignment.accumulators[..] else {
             return None;
         };
@@ -58,13 +64,8 @@ impl Contraction {
         let ([left, right], reduced) =
             (factors.map(|factor| dependencies[factor.0]), assignment.loops_of(LoopKind::Reduction));
         let sides = [left - right - reduced, right - left - reduced];
-        // A factor that is costly to compute is better computed once, beside its own short loop.
-        let cheap = assignment
-            .needed(factors)
-            .iter()
-            .all(|&id| matches!(assignment.node(id), Node::Load(_) | Node::Convert(_)));
         let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
-        (cheap && !streams && sides.iter().all(|&side| assignment.points(side) > SHORT_LOOP)).then_some(Contraction {
+        (!streams && sides.iter().all(|&side| assignment.points(side) > SHORT_LOOP)).then_some(Contraction {
             factors,
             sides,
             reduced,

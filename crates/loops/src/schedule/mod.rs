@@ -5,7 +5,7 @@ mod contraction;
 mod hoist;
 mod layout;
 pub(crate) mod nest;
-mod reduction;
+pub(crate) mod reduction;
 mod vector;
 
 pub(crate) use contraction::Contraction;
@@ -19,24 +19,48 @@ use crate::{Access, ArrayId, Assignment, Routine, Statement, Target};
 pub(crate) const SHORT_LOOP: usize = 4;
 
 /// Schedules each assignment, in order, so that it sees the layouts that its producers chose.
-pub(crate) fn schedule(mut routine: Routine, target: &Target) -> Routine {
-    let writers = writer_counts(&routine.arrays, &routine.statements);
-    let mut scheduler = Scheduler { arrays: &mut routine.arrays, target, free: Vec::new(), scheduled: Vec::new() };
-    for statement in std::mem::take(&mut routine.statements) {
-        let rest = match statement.map(|assignment| assignment, |body| schedule(body, target)) {
-            Statement::Compute(assignment) => {
-                scheduler.start(assignment, &writers);
-                None
-            }
-            Statement::While { condition, mut body, mut operands, carried, verdict } => {
-                scheduler.scheduled.extend(hoist::out_of_loop(&mut body, &mut operands, scheduler.arrays));
-                Some(Statement::While { condition, body, operands, carried, verdict })
-            }
-            other => Some(other),
+pub(crate) fn schedule(routine: Routine, target: &Target) -> Routine {
+    replace_assignments(routine, &|assignment, arrays, writers| {
+        let open = |&array: &ArrayId| {
+            writers[array] == 1 && arrays[array].origin == Origin::Temporary && !arrays[array].pinned
         };
-        routine.statements.extend(scheduler.scheduled.drain(..).map(Statement::Compute).chain(rest));
+        let free = assignment.targets().map(|target| target.array).filter(open).collect();
+        let mut scheduler = Scheduler { arrays, target, free, scheduled: Vec::new() };
+        scheduler.schedule(assignment);
+        scheduler.scheduled
+    })
+}
+
+/// From an assignment, and how many write each array, to those that do its work.
+type Replacer<'a> = &'a dyn Fn(Assignment, &mut Arrays, &Table<usize>) -> Vec<Assignment>;
+
+/// Writes out the guards of each assignment and replaces it, and then moves out of loops what need not repeat.
+pub(crate) fn replace_assignments(mut routine: Routine, replace: Replacer<'_>) -> Routine {
+    let writers = writer_counts(&routine.arrays, &routine.statements);
+    for statement in std::mem::take(&mut routine.statements) {
+        let arrays = &mut routine.arrays;
+        let (assignments, rest) = match statement.map(|same| same, |body| replace_assignments(body, replace)) {
+            Statement::Compute(assignment) => (replace(guarded(assignment, arrays), arrays, &writers), None),
+            Statement::While { condition, mut body, mut operands, carried, verdict } => {
+                let hoisted = hoist::out_of_loop(&mut body, &mut operands, arrays);
+                (hoisted, Some(Statement::While { condition, body, operands, carried, verdict }))
+            }
+            other => (Vec::new(), Some(other)),
+        };
+        routine.statements.extend(assignments.into_iter().map(Statement::Compute).chain(rest));
     }
     routine
+}
+
+/// Guards are found first, while ranges are exact: a ragged split would blur them.
+fn guarded(mut assignment: Assignment, arrays: &Arrays) -> Assignment {
+    let (loops, domain) = (assignment.loops.clone(), assignment.guards.clone());
+    assignment.map_accesses(|access| {
+        let shape = &arrays[access.array].ty.shape;
+        let guards = access.indices.iter().zip(shape.iter()).flat_map(|(index, &extent)| index.escapes(extent, &loops));
+        access.guards = guards.filter(|guard| !domain.iter().any(|known| guard.follows_from(known))).collect();
+    });
+    assignment
 }
 
 struct Scheduler<'a> {
@@ -48,23 +72,6 @@ struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    fn start(&mut self, mut assignment: Assignment, writers: &Table<usize>) {
-        let open = |&array: &ArrayId| {
-            writers[array] == 1 && self.arrays[array].origin == Origin::Temporary && !self.arrays[array].pinned
-        };
-        self.free = assignment.targets().map(|target| target.array).filter(open).collect();
-
-        // Guards are found now, while ranges are exact: a ragged split would blur them.
-        let (loops, domain) = (assignment.loops.clone(), assignment.guards.clone());
-        assignment.map_accesses(|access| {
-            let shape = &self.arrays[access.array].ty.shape;
-            let guards =
-                access.indices.iter().zip(shape.iter()).flat_map(|(index, &extent)| index.escapes(extent, &loops));
-            access.guards = guards.filter(|guard| !domain.iter().any(|known| guard.follows_from(known))).collect();
-        });
-        self.schedule(assignment);
-    }
-
     fn schedule(&mut self, assignment: Assignment) {
         let assignment = self.in_memory_order(assignment);
         let contraction = Contraction::of(&assignment);

@@ -5,14 +5,8 @@ use super::Contraction;
 use crate::arrays::Arrays;
 use crate::{Assignment, Index, Loop, LoopId, LoopKind, LoopSet, Node, Role, Target};
 
-pub(crate) fn nest(mut stage: Assignment, arrays: &Arrays, target: &Target) -> Assignment {
-    stage.map_accesses(|access| access.indices = vec![arrays.position(access)]);
-    let running = stage.loops_where(|each| each.extent > 1);
-    let mut stage = stage.reordered(&running.iter().collect::<Vec<_>>());
-    for inner in (1..stage.loops.len()).rev().map(LoopId) {
-        stage = merged(&stage, inner).unwrap_or(stage);
-    }
-
+pub(crate) fn nest(stage: Assignment, arrays: &Arrays, target: &Target) -> Assignment {
+    let mut stage = flattened(stage, arrays);
     let outermost = outermost_loops(&stage, target);
     let mut ranks: Vec<Rank> =
         stage.all_loops().iter().map(|id| rank(&stage.loops[id.0], outermost.contains(id))).collect();
@@ -34,6 +28,14 @@ pub(crate) fn nest(mut stage: Assignment, arrays: &Arrays, target: &Target) -> A
     let mut order: Vec<LoopId> = stage.all_loops().iter().collect();
     order.sort_by_key(|id| ranks[id.0]);
     stage.reordered(&order)
+}
+
+/// The same work at flat positions, over as few loops as can be.
+pub(crate) fn flattened(mut stage: Assignment, arrays: &Arrays) -> Assignment {
+    stage.map_accesses(|access| access.indices = vec![arrays.position(access)]);
+    let running = stage.loops_where(|each| each.extent > 1);
+    let stage = stage.reordered(&running.iter().collect::<Vec<_>>());
+    (1..stage.loops.len()).rev().map(LoopId).fold(stage, |stage, inner| merged(&stage, inner).unwrap_or(stage))
 }
 
 /// Where a loop goes in a nest, from the outside in.

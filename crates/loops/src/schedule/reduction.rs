@@ -4,8 +4,9 @@
 use einloom_core::{ArrayType, Shape};
 
 use super::{Contraction, Scheduler};
-use crate::arrays::Origin;
+use crate::arrays::{Arrays, Origin};
 use crate::assignment::Composer;
+use crate::routine::Effects;
 use crate::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Role, Update};
 
 /// Terms that go into one lane of an accumulator.
@@ -30,34 +31,9 @@ impl Scheduler<'_> {
         if !assignment.reassociates() || assignment.points(reduced) <= 2 * chunk {
             return None;
         }
-        // Inner loops stay whole while they fit in a chunk, and the next one is cut evenly.
-        let mut whole = 1;
-        let cut = reduced.iter().rev().find(|&id| {
-            let fits = whole * assignment.extent(id) <= chunk;
-            whole *= if fits { assignment.extent(id) } else { 1 };
-            !fits
-        })?;
-        let extent = assignment.extent(cut);
-        let run = extent.div_ceil(extent.div_ceil(chunk / whole));
-        let run = if run > 64 { run.next_multiple_of(32) } else { run };
-        // A run of one would vanish, and a guard on it would then skip the chunk's store rather than its terms.
-        let split = if run == 1 { assignment.clone() } else { assignment.split(cut, run) };
-        let reduced = split.loops_of(LoopKind::Reduction);
-        let chunks: LoopSet = reduced.iter().filter(|&id| id <= cut).collect();
-        let kept: Vec<LoopId> = chunks.iter().chain((split.all_loops() - reduced).iter()).collect();
-        let shape: Shape = kept.iter().map(|&id| split.extent(id)).collect();
-        let cell: Vec<Index> = kept.iter().map(|&id| id.into()).collect();
-
-        let partial: Vec<_> = (split.accumulators.iter())
-            .map(|each| self.arrays.declare(ArrayType::new(split.dtype(each.initial), &shape), Origin::Temporary))
-            .collect();
-        self.free.extend(&partial);
-        partial.iter().for_each(|&array| self.arrays[array].lineage.0 = "partial fold".into());
-        let cells: Vec<Access> = partial.into_iter().map(|array| Access::new(array, cell.clone())).collect();
-        let parts = fold_chunks(&split, chunks, &cells);
-        let order: Vec<LoopId> = kept.iter().copied().chain((reduced - chunks).iter()).collect();
-        let outer: Vec<LoopId> = (split.all_loops() - (reduced - chunks)).iter().collect();
-        Some([parts.reordered(&order), fold_results(&split, &outer, &cells)])
+        let [parts, total] = in_chunks(assignment, chunk, self.arrays);
+        self.free.extend(parts.writes().into_iter().filter(|array| !assignment.writes().contains(array)));
+        Some([parts, total])
     }
 
     fn chunk_terms(&self, tiled: &Assignment) -> usize {
@@ -77,6 +53,44 @@ impl Scheduler<'_> {
             LANE_CHUNK
         }
     }
+}
+
+/// `assignment` with `loops` cut into runs of at most `run` points, which is fewer than they have. Also gives the loops
+/// that then count the runs.
+pub(crate) fn in_runs(assignment: &Assignment, loops: LoopSet, run: usize) -> (Assignment, LoopSet) {
+    // Inner loops stay whole while they fit in a run, and the next one is cut evenly.
+    let mut whole = 1;
+    let cut = loops.iter().rev().find(|&id| {
+        let fits = whole * assignment.extent(id) <= run;
+        whole *= if fits { assignment.extent(id) } else { 1 };
+        !fits
+    });
+    let cut = cut.expect("the loops are longer than a run");
+    let extent = assignment.extent(cut);
+    let run = extent.div_ceil(extent.div_ceil(run / whole));
+    let run = if run > 64 { run.next_multiple_of(32) } else { run };
+    // A run of one would vanish, and a guard on it would then skip the chunk's store rather than its terms.
+    let split = if run == 1 { assignment.clone() } else { assignment.split(cut, run) };
+    (split, loops.iter().filter(|&id| id <= cut).collect())
+}
+
+/// The two assignments that fold chunks of about `chunk` terms apart, and then together.
+pub(crate) fn in_chunks(assignment: &Assignment, chunk: usize, arrays: &mut Arrays) -> [Assignment; 2] {
+    let (split, chunks) = in_runs(assignment, assignment.loops_of(LoopKind::Reduction), chunk);
+    let reduced = split.loops_of(LoopKind::Reduction);
+    let kept: Vec<LoopId> = chunks.iter().chain((split.all_loops() - reduced).iter()).collect();
+    let shape: Shape = kept.iter().map(|&id| split.extent(id)).collect();
+    let cell: Vec<Index> = kept.iter().map(|&id| id.into()).collect();
+
+    let partial: Vec<_> = (split.accumulators.iter())
+        .map(|each| arrays.declare(ArrayType::new(split.dtype(each.initial), &shape), Origin::Temporary))
+        .collect();
+    partial.iter().for_each(|&array| arrays[array].lineage.0 = "partial fold".into());
+    let cells: Vec<Access> = partial.into_iter().map(|array| Access::new(array, cell.clone())).collect();
+    let parts = fold_chunks(&split, chunks, &cells);
+    let order: Vec<LoopId> = kept.iter().copied().chain((reduced - chunks).iter()).collect();
+    let outer: Vec<LoopId> = (split.all_loops() - (reduced - chunks)).iter().collect();
+    [parts.reordered(&order), fold_results(&split, &outer, &cells)]
 }
 
 /// Folds each chunk on its own into `cells`, with the stores that happen inside the reduction.
