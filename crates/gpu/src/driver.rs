@@ -11,7 +11,7 @@ use crate::GpuError;
 use crate::shader::{Maths, Shader};
 
 /// One GPU, with one queue: whatever is asked of it, from any thread, happens in that order.
-pub trait Driver: Send + Sync {
+pub trait Driver: Any + Send + Sync {
     /// What the device is, and what it offers.
     fn description(&self) -> &Description;
 

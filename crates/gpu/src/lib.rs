@@ -6,8 +6,12 @@
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 
 mod driver;
+mod elementwise;
 mod error;
+mod maths;
 pub mod shader;
+#[cfg(feature = "wgpu")]
+pub mod wgpu;
 
 pub use driver::{Buffer, Code, Command, Description, Driver};
 pub use error::GpuError;

@@ -1,6 +1,7 @@
 //! A small IR of scalars and structured control flow, which knows no shading language. It is what one thread does.
 
 mod builder;
+mod floats;
 mod operators;
 
 pub(crate) use builder::{Builder, Variable};
