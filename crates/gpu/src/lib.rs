@@ -7,6 +7,7 @@
 
 mod driver;
 mod elementwise;
+mod emit;
 mod error;
 mod maths;
 pub mod shader;

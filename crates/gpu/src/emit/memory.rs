@@ -1,0 +1,99 @@
+//! Where a kernel's arrays lie. Its scratch, and then the space that its steps work in, are one shared array of words.
+
+use einloom_core::ArrayType;
+use einloom_loops::gpu::WORD_BYTES;
+use einloom_loops::{Access, Assignment, Kernel, Place};
+
+use crate::shader::{Builder, Memory, Parameter, Type, Value};
+
+pub(super) fn parameters(kernel: &Kernel, arguments: &[ArrayType]) -> Vec<Parameter> {
+    let parameter = |ty: &ArrayType| Parameter { dtype: ty.dtype, len: ty.shape.numel(), is_written: false };
+    let mut parameters = Vec::from_iter(arguments.iter().map(parameter));
+    for target in kernel.nests.iter().flat_map(Assignment::targets) {
+        if let Place::Argument(position) | Place::Temporary(position) = kernel.places[target.array.0] {
+            parameters[position].is_written = true;
+        }
+    }
+    parameters
+}
+
+/// An array that loads and stores reach.
+#[derive(Clone, Copy)]
+pub(super) struct Array<'b> {
+    builder: &'b Builder,
+    memory: Memory,
+    /// In shared memory, the word at which it starts.
+    start: Option<usize>,
+    pub len: usize,
+}
+
+pub(super) struct Arrays<'b> {
+    /// Those of the nests, by their ids.
+    own: Vec<Array<'b>>,
+    /// What follows the scratch.
+    working: Option<Array<'b>>,
+}
+
+impl<'b> Arrays<'b> {
+    pub fn new(builder: &'b Builder, kernel: &Kernel, arguments: &[ArrayType], shared_words: usize) -> Arrays<'b> {
+        let words = (shared_words > 0).then(|| builder.shared(Type::U32, shared_words));
+        let shared =
+            |offset: usize, len| Some(Array { builder, memory: words?, start: Some(offset / WORD_BYTES), len });
+        let array = |(id, &place): (usize, &Place)| match place {
+            Place::Argument(position) | Place::Temporary(position) => {
+                Array { builder, memory: Memory::Global(position), start: None, len: arguments[position].shape.numel() }
+            }
+            Place::Scratch(offset) => {
+                let ends = kernel.nests.iter().flat_map(|nest| {
+                    let stores = nest.targets().filter(|target| target.array.0 == id);
+                    stores.map(|target| *target.indices[0].range(&nest.loops).end() as usize + 1)
+                });
+                shared(offset, ends.max().unwrap_or(0)).expect("scratch takes some words")
+            }
+        };
+        Arrays { own: kernel.places.iter().enumerate().map(array).collect(), working: shared(kernel.scratch_bytes, 0) }
+    }
+
+    pub fn of(&self, access: &Access) -> Array<'b> {
+        self.own[access.array.0]
+    }
+
+    /// Arrays of these types and lengths, one after another in the working space.
+    pub fn working(&self, arrays: impl IntoIterator<Item = (Type, usize)>) -> Vec<Array<'b>> {
+        let mut next = self.working.expect("the step asked for working space");
+        let mut place = |(ty, len): (Type, usize)| {
+            let array = Array { len, ..next };
+            next.start = next.start.map(|start| start + len * ty.size() / WORD_BYTES);
+            array
+        };
+        arrays.into_iter().map(&mut place).collect()
+    }
+}
+
+impl<'b> Array<'b> {
+    pub fn load(self, position: Value<'b>, ty: Type) -> Value<'b> {
+        let Some(start) = self.start else { return self.builder.load(self.memory, position) };
+        let word = |part| self.builder.load(self.memory, word_of(position, ty, start + part));
+        match ty {
+            Type::Bool => word(0).ne(0),
+            _ if ty.size() == WORD_BYTES => word(0).bitcast(ty),
+            _ => (word(0).convert(Type::U64) | word(1).convert(Type::U64) << 32).bitcast(ty),
+        }
+    }
+
+    pub fn store(self, position: Value<'b>, value: Value<'b>) {
+        let Some(start) = self.start else { return self.builder.store(self.memory, position, value) };
+        let store = |part, word| self.builder.store(self.memory, word_of(position, value.ty(), start + part), word);
+        match value.ty() {
+            Type::Bool => store(0, value.select(self.builder.bits(Type::U32, 1), 0)),
+            ty if ty.size() == WORD_BYTES => store(0, value.bitcast(Type::U32)),
+            _ => {
+                (0..2).for_each(|part| store(part, (value.bitcast(Type::U64) >> (32 * part as i64)).convert(Type::U32)))
+            }
+        }
+    }
+}
+
+fn word_of(position: Value, ty: Type, start: usize) -> Value {
+    position.convert(Type::I32) * (ty.size() / WORD_BYTES) as i64 + start as i64
+}

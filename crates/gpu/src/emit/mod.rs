@@ -1,0 +1,110 @@
+//! Writes a kernel's nests in the shader IR.
+
+mod blocks;
+mod folds;
+mod memory;
+mod point;
+
+use einloom_core::ArrayType;
+use einloom_loops::gpu::{Limits, Manner, Spread, WORD_BYTES};
+use einloom_loops::{Assignment, Index, Kernel, LoopKind, LoopSet, Role};
+
+use self::memory::Arrays;
+use self::point::Point;
+use crate::Description;
+use crate::shader::{Builder, Op, Shader, Type, Value};
+
+/// Each costs a compilation and some runs, and the estimate is seldom wrong by more places than this.
+const MAX_VARIANTS: usize = 6;
+
+/// In how many ways a kernel can be written. All give the same bits.
+pub(crate) fn variants(kernel: &Kernel, limits: &Limits) -> usize {
+    if let [nest] = &kernel.nests[..] { Spread::alone(nest, limits).len().min(MAX_VARIANTS) } else { 1 }
+}
+
+/// The shader of a kernel that takes arrays of these types. Variant zero is the heuristic's.
+pub(crate) fn emit(kernel: &Kernel, arguments: &[ArrayType], device: &Description, variant: usize) -> Shader {
+    let (limits, is_fused) = (&device.limits, kernel.nests.len() > 1);
+    let spread = |nest| match is_fused {
+        true => Spread::fused(nest, limits, limits.shared_bytes - kernel.scratch_bytes),
+        false => Spread::alone(nest, limits).swap_remove(variant),
+    };
+    let spreads = Vec::from_iter(kernel.nests.iter().map(spread));
+    let builder = Builder::new(memory::parameters(kernel, arguments), device.maths);
+    let working_bytes = spreads.iter().map(|spread| spread.shared_bytes).max().unwrap_or(0);
+    let arrays = Arrays::new(&builder, kernel, arguments, (kernel.scratch_bytes + working_bytes) / WORD_BYTES);
+
+    for (position, (nest, spread)) in kernel.nests.iter().zip(&spreads).enumerate() {
+        let word = word_type(nest, limits);
+        let [thread, workgroup] = [Op::Thread, Op::Workgroup].map(|op| builder.pure(op, Type::I32).convert(word));
+        let emitter =
+            Emitter { builder: &builder, arrays: &arrays, nest, dependencies: nest.dependencies(), limits, thread };
+        let mut task = Point::new(&emitter);
+        if is_fused {
+            task.enter(nest.loops_where(|each| each.role == Role::Grid), workgroup);
+            builder.count(emitter.word(0), emitter.word(spread.steps), |step| {
+                emitter.step(spread, task, step);
+                if spread.steps > 1 && spread.shared_bytes > 0 {
+                    builder.barrier();
+                }
+            });
+            if position + 1 < kernel.nests.len() {
+                builder.barrier();
+            }
+        } else {
+            emitter.step(spread, task, workgroup);
+        }
+    }
+    builder.finish(limits.threads, if is_fused { kernel.grid.iter().product() } else { spreads[0].steps })
+}
+
+/// What is known while one nest is written.
+struct Emitter<'b> {
+    builder: &'b Builder,
+    arrays: &'b Arrays<'b>,
+    nest: &'b Assignment,
+    dependencies: Vec<LoopSet>,
+    limits: &'b Limits,
+    /// This thread's position, in the type of all the nest's indices.
+    thread: Value<'b>,
+}
+
+impl<'b> Emitter<'b> {
+    fn step(&'b self, spread: &Spread, task: Point<'b>, step: Value<'b>) {
+        match spread.manner {
+            Manner::Folds { lanes, along_terms } => self.folds(task, step, lanes, along_terms),
+            Manner::Blocks(ref blocks) => self.block(task, step, blocks),
+        }
+    }
+
+    fn word(&self, value: usize) -> Value<'b> {
+        self.thread.splat(value as i64)
+    }
+}
+
+/// `I32`, unless an index or a count of points might not fit.
+fn word_type(nest: &Assignment, limits: &Limits) -> Type {
+    let fits = |index: &Index| {
+        let (least, greatest) = index.range(&nest.loops).into_inner();
+        least.unsigned_abs().max(greatest.unsigned_abs()) < 1 << 30
+    };
+    let stored = nest.targets().flat_map(|target| target.indices.iter().chain(&target.guards));
+    let guards = nest.guards.iter().chain(nest.shortcuts.iter().map(|shortcut| &shortcut.guard));
+    let mut indices = nest.nodes.iter().flat_map(|(node, _)| node.indices()).chain(stored).chain(guards);
+    let counts = [nest.spread_loops(), nest.all_loops() - nest.loops_of(LoopKind::Independent)];
+    let is_short = counts.iter().all(|&loops| nest.points(loops) < (1 << 30) - limits.threads);
+    if is_short && indices.all(fits) { Type::I32 } else { Type::I64 }
+}
+
+/// The quotient and the remainder of a word that is not negative.
+fn divide(word: Value, divisor: usize) -> (Value, Value) {
+    // Unsigned division by a constant is the cheaper one.
+    let unsigned = word.bitcast(if word.ty() == Type::I32 { Type::U32 } else { Type::U64 });
+    let quotient = if divisor == 1 { word } else { (unsigned / divisor as i64).bitcast(word.ty()) };
+    (quotient, if divisor == 1 { word.splat(0) } else { word - quotient * divisor as i64 })
+}
+
+/// Whether a word, which is less than `end` rounded up to a multiple of `step`, is less than `end`.
+fn is_before(word: Value, end: usize, step: usize) -> Value {
+    if end.is_multiple_of(step) { word.builder.truth(true) } else { word.lt(end as i64) }
+}
