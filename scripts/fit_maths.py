@@ -1,6 +1,6 @@
-"""Fits the polynomials of the vector maths functions, and prints them as Rust. Needs mpmath.
+"""Fits the polynomials of the maths functions, and prints them as Rust. Needs mpmath.
 
-python scripts/fit_maths.py | rustfmt > crates/cpu/src/maths/tables.rs
+python scripts/fit_maths.py | rustfmt > crates/maths/src/tables.rs
 """
 
 from collections.abc import Callable

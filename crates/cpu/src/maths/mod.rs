@@ -1,52 +1,87 @@
-//! Transcendental functions, written once in the vector IR for `f32` and `f64`. `docs/maths.md` has their error bounds.
+//! The functions of `einloom_maths`, and the remainder, in the vector IR.
 
-mod error_function;
-mod exponential;
-mod format;
-mod logarithm;
-mod pair;
-mod polynomial;
 mod remainder;
-mod tables;
-mod trigonometry;
 
 use einloom_graph::{Binary, Unary};
+use einloom_maths::{BinaryOp, Op, Register, UnaryOp, Writer};
 
-use crate::vector::Value;
+use crate::elementwise::{Function, call_where};
+use crate::vector::{self, Type, Value, ValueId};
 
 /// `function(x)`, or `None` if it has no vector code.
 pub(crate) fn unary(function: Unary, x: Value) -> Option<Value> {
-    Some(match function {
-        Unary::Exp => exponential::exp(x),
-        Unary::Expm1 => exponential::expm1(x),
-        Unary::Logistic => exponential::logistic(x),
-        Unary::Sinh => exponential::sinh(x),
-        Unary::Cosh => exponential::cosh(x),
-        Unary::Tanh => exponential::tanh(x),
-        Unary::Log => logarithm::log(x),
-        Unary::Log1p => logarithm::log1p(x),
-        Unary::Asinh => logarithm::asinh(x),
-        Unary::Acosh => logarithm::acosh(x),
-        Unary::Atanh => logarithm::atanh(x),
-        Unary::Sin => trigonometry::sin(x),
-        Unary::Cos => trigonometry::cos(x),
-        Unary::Tan => trigonometry::tan(x),
-        Unary::Asin => trigonometry::asin(x),
-        Unary::Acos => trigonometry::acos(x),
-        Unary::Atan => trigonometry::atan(x),
-        Unary::Erf => error_function::erf(x),
-        Unary::Erfc => error_function::erfc(x),
-        Unary::ErfInv => error_function::erf_inv(x),
-        _ => return None,
-    })
+    let writer = Like(x);
+    let usual = writer.value(einloom_maths::unary(&writer, function, register(x))?);
+    if !matches!(function, Unary::Sin | Unary::Cos | Unary::Tan) {
+        return Some(usual);
+    }
+    Some(call_where(x.abs().gt(einloom_maths::largest_angle(&writer)), Function::Unary(function), &[x], usual))
 }
 
 /// `function(x, y)`, or `None` if it has no vector code.
 pub(crate) fn binary<'b>(function: Binary, x: Value<'b>, y: Value<'b>) -> Option<Value<'b>> {
+    if function == Binary::Rem {
+        return Some(remainder::remainder(x, y));
+    }
+    Some(Like(x).value(einloom_maths::binary(&Like(x), function, register(x), register(y))?))
+}
+
+/// Writes floats of the same type as this one, beside it.
+struct Like<'b>(Value<'b>);
+
+impl<'b> Like<'b> {
+    fn value(&self, register: Register) -> Value<'b> {
+        self.0.builder.value(ValueId(register.0 as u32))
+    }
+}
+
+fn register(value: Value) -> Register {
+    Register(value.id.0 as usize)
+}
+
+impl Writer for Like<'_> {
+    fn is_single(&self) -> bool {
+        self.0.ty() == Type::F32
+    }
+
+    fn has_fma(&self) -> bool {
+        true
+    }
+
+    fn write(&self, op: Op) -> Register {
+        let (float, value) = (self.0, |register| self.value(register));
+        register(match op {
+            Op::Float(number) => float.splat(number),
+            Op::Integer(bits) => float.builder.bits(float.ty().integer(), bits as u64),
+            Op::Unary(UnaryOp::ToBits, x) => value(x).to_bits(),
+            Op::Unary(UnaryOp::ToFloat, x) => value(x).bitcast(float.ty()),
+            Op::Unary(UnaryOp::Abs, x) => value(x).abs(),
+            Op::Unary(UnaryOp::Floor, x) => value(x).floor(),
+            Op::Unary(UnaryOp::Sqrt, x) => value(x).sqrt(),
+            Op::Unary(UnaryOp::IsSignNegative, x) => value(x).to_bits().lt(0),
+            Op::Unary(UnaryOp::Not, x) => !value(x),
+            Op::Binary(function, x, y) => value(x).binary(instruction(function), value(y)),
+            Op::MulAdd(x, y, z) => value(x).mul_add(value(y), value(z)),
+            Op::Select(mask, x, y) => value(mask).select(value(x), value(y)),
+        })
+    }
+}
+
+fn instruction(function: BinaryOp) -> vector::Binary {
     match function {
-        Binary::Pow => Some(logarithm::pow(x, y)),
-        Binary::Rem => Some(remainder::remainder(x, y)),
-        Binary::Atan2 => Some(trigonometry::atan2(x, y)),
-        _ => None,
+        BinaryOp::Add => vector::Binary::Add,
+        BinaryOp::Sub => vector::Binary::Sub,
+        BinaryOp::Mul => vector::Binary::Mul,
+        BinaryOp::Div => vector::Binary::Div,
+        BinaryOp::And => vector::Binary::And,
+        BinaryOp::Or => vector::Binary::Or,
+        BinaryOp::Xor => vector::Binary::Xor,
+        BinaryOp::ShiftLeft => vector::Binary::ShiftLeft,
+        BinaryOp::ShiftRight => vector::Binary::ShiftRight,
+        BinaryOp::Min => vector::Binary::Min,
+        BinaryOp::Max => vector::Binary::Max,
+        BinaryOp::Equal => vector::Binary::Equal,
+        BinaryOp::Unequal => vector::Binary::Unequal,
+        BinaryOp::Less => vector::Binary::Less,
     }
 }

@@ -2,9 +2,8 @@
 
 use einloom_graph::Binary;
 
-use super::format::by_type;
 use crate::elementwise::{Function, call_where};
-use crate::vector::Value;
+use crate::vector::{Type, Value};
 
 pub(super) fn remainder<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let (size, step) = (x.abs(), y.abs());
@@ -12,6 +11,6 @@ pub(super) fn remainder<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let quotient = (size / step).floor();
     let left = (-quotient).mul_add(step, size);
     let left = size.lt(step).select(size, left.lt(0.0).select(left + step, left));
-    let inexact = quotient.ge(by_type(x, 1_u64 << 24, 1 << 53) as f64);
+    let inexact = quotient.ge(if x.ty() == Type::F32 { 1_u64 << 24 } else { 1 << 53 } as f64);
     call_where(inexact, Function::Binary(Binary::Rem), &[x, y], left | x.sign_bit())
 }

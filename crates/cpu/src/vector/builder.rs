@@ -241,7 +241,7 @@ impl Builder {
         self.state.borrow().values[id.index()].op.as_ref().and_then(look)
     }
 
-    pub(super) fn value(&self, id: ValueId) -> Value<'_> {
+    pub fn value(&self, id: ValueId) -> Value<'_> {
         Value { builder: self, id }
     }
 

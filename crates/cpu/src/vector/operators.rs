@@ -169,11 +169,6 @@ impl<'b> Value<'b> {
         }
     }
 
-    /// Limits a float to `low..=high`, and keeps NaN.
-    pub fn clamp(self, low: f64, high: f64) -> Value<'b> {
-        self.splat(high).min(self.splat(low).max(self))
-    }
-
     pub fn eq(self, other: impl Operand<'b>) -> Value<'b> {
         self.binary(Binary::Equal, other)
     }

@@ -20,6 +20,7 @@ pub(crate) fn bitcast(x: Value, from: DType, to: DType) -> Value {
         _ if from == to => x,
         (DType::Bool, _) => convert(x, from, to),
         (_, DType::Bool) => (x & 1).ne(0),
+        (_, DType::F32 | DType::F64) => x.bitcast(Type::of(to)),
         _ => wrap(x.bitcast(Type::of(to)), to),
     }
 }

@@ -25,11 +25,11 @@ pub(super) fn unary(function: Unary, dtype: DType, held: Value) -> Value {
         Unary::Ceil => round(shader::Unary::Ceil),
         Unary::RoundEven => round(shader::Unary::RoundEven),
         Unary::RoundAway => {
-            let whole = x.abs().unary(shader::Unary::Floor);
+            let whole = x.abs().floor();
             (x.abs() - whole).ge(0.5).select(whole + 1.0, whole).with_sign_of(x)
         }
-        Unary::Sqrt => x.unary(shader::Unary::Sqrt),
-        Unary::Rsqrt => x.splat(1.0) / x.unary(shader::Unary::Sqrt),
+        Unary::Sqrt => x.sqrt(),
+        Unary::Rsqrt => 1.0 / x.sqrt(),
         _ => maths::unary(function, x),
     };
     convert(result, dtype.accumulator(), dtype)

@@ -1,6 +1,8 @@
-//! The parts of floats, by way of their bits.
+//! Functions of floats, many by way of their bits.
 
-use super::{Type, Value};
+use std::ops::{Div, Neg, Sub};
+
+use super::{Op, Type, Unary, Value};
 
 impl Type {
     /// The unsigned integer of the same width.
@@ -16,6 +18,11 @@ impl Type {
     /// The bits below a float's exponent.
     pub fn fraction_bits(self) -> i64 {
         if self == Type::F32 { 23 } else { 52 }
+    }
+
+    /// The gap between one and the next float.
+    pub fn epsilon(self) -> f64 {
+        1.0 / (1_u64 << self.fraction_bits()) as f64
     }
 }
 
@@ -41,5 +48,44 @@ impl<'b> Value<'b> {
 
     pub fn is_nan(self) -> Value<'b> {
         self.ne(self)
+    }
+
+    pub fn floor(self) -> Value<'b> {
+        self.unary(Unary::Floor)
+    }
+
+    pub fn sqrt(self) -> Value<'b> {
+        self.unary(Unary::Sqrt)
+    }
+
+    /// See [`Op::Call`].
+    pub fn call(self, function: &'static str, other: Option<Value<'b>>) -> Value<'b> {
+        let operands = std::iter::once(self).chain(other).map(|operand| operand.id);
+        self.builder.pure(Op::Call(function, operands.collect()), self.ty())
+    }
+}
+
+impl<'b> Neg for Value<'b> {
+    type Output = Value<'b>;
+
+    /// Flips the sign of a float.
+    fn neg(self) -> Value<'b> {
+        (self.to_bits() ^ self.splat(-0.0).to_bits()).bitcast(self.ty())
+    }
+}
+
+impl<'b> Sub<Value<'b>> for f64 {
+    type Output = Value<'b>;
+
+    fn sub(self, other: Value<'b>) -> Value<'b> {
+        other.splat(self) - other
+    }
+}
+
+impl<'b> Div<Value<'b>> for f64 {
+    type Output = Value<'b>;
+
+    fn div(self, other: Value<'b>) -> Value<'b> {
+        other.splat(self) / other
     }
 }

@@ -168,7 +168,8 @@ pub enum Op {
     Binary(Binary, ValueId, ValueId),
     /// A relation between two numbers. Only `Ne` holds of a NaN.
     Compare(Comparison, ValueId, ValueId),
-    /// `x * y + z` of floats, rounded once or twice, whichever is quicker.
+    /// `x * y + z` of floats, rounded once or twice, whichever is quicker. A chain of these is a sum, which a compiler
+    /// may reorder; any other op in between keeps it from that.
     MulAdd(ValueId, ValueId, ValueId),
     /// `(condition, on_true, on_false)`.
     Select(ValueId, ValueId, ValueId),

@@ -68,7 +68,7 @@ fn why_none(instance: &Instance) -> GpuError {
 }
 
 /// The features that a dtype needs. Doubles are taken apart as 64-bit integers.
-pub(super) fn features_for(dtype: DType) -> Features {
+fn features_for(dtype: DType) -> Features {
     match dtype.real() {
         DType::I64 | DType::U64 => Features::SHADER_INT64,
         DType::F64 => Features::SHADER_INT64 | Features::SHADER_F64,

@@ -5,6 +5,8 @@ mod arrays;
 mod device;
 mod memory;
 mod pipeline;
+#[cfg(test)]
+pub(crate) mod tests;
 mod wgsl;
 
 use std::sync::Arc;

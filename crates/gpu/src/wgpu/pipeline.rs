@@ -4,11 +4,12 @@ use std::any::Any;
 use std::sync::Arc;
 
 use einloom_core::DType;
+use pollster::block_on;
 
+use super::WgpuDriver;
 use super::arrays::Binding;
 use super::memory::raw;
 use super::wgsl::{self, Module};
-use super::{WgpuDriver, adapter};
 use crate::shader::{Shader, Type};
 use crate::{Buffer, Code, GpuError};
 
@@ -37,7 +38,7 @@ impl Pipeline {
     pub fn compile(driver: &WgpuDriver, shader: &Shader) -> Result<Pipeline, GpuError> {
         let (device, name) = (&driver.device, &driver.description.name);
         for (ty, dtype) in [(Type::F64, DType::F64), (Type::I64, DType::I64), (Type::U64, DType::U64)] {
-            if shader.types.contains(&ty) && !device.features().contains(adapter::features_for(dtype)) {
+            if shader.types.contains(&ty) && !driver.description.dtypes.contains(&dtype) {
                 return Err(GpuError::DType { name: name.clone(), dtype });
             }
         }
@@ -50,8 +51,8 @@ impl Pipeline {
             )));
         }
 
-        let layout = driver.checked(0, || layout(device, &bindings))?;
-        let pipeline = driver.checked(0, || create(device, &text, &layout, None))?;
+        let (module, layout) = (module(driver, &text)?, driver.checked(0, || layout(device, &bindings))?);
+        let pipeline = driver.checked(0, || create(device, &module, &layout, None))?;
         Ok(Pipeline { pipeline, layout, bindings, grid, bytes: BYTES_PER_SOURCE_BYTE * text.len() })
     }
 
@@ -86,23 +87,33 @@ fn layout(device: &wgpu::Device, bindings: &[Binding]) -> wgpu::BindGroupLayout 
     device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &Vec::from_iter(entries) })
 }
 
-fn create(
-    device: &wgpu::Device,
-    text: &str,
-    layout: &wgpu::BindGroupLayout,
-    cache: Option<&wgpu::PipelineCache>,
-) -> wgpu::ComputePipeline {
+fn module(driver: &WgpuDriver, text: &str) -> Result<wgpu::ShaderModule, GpuError> {
     let descriptor = wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(text.into()) };
     // Bounding would put a 64-bit counter in every loop, and keep drivers from unrolling any.
     let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
-    #[expect(unsafe_code)]
-    // SAFETY: every loop that this crate writes ends, which is all that the missing check would enforce.
-    let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+    let mut messages = Vec::new();
+    let module = driver.checked(0, || {
+        #[expect(unsafe_code)]
+        // SAFETY: every loop that this crate writes ends, which is all that the missing check would enforce.
+        let module = unsafe { driver.device.create_shader_module_trusted(descriptor, checks) };
+        messages = block_on(module.get_compilation_info()).messages;
+        module
+    });
+    // The error itself has no details.
+    module.map_err(|error| messages.pop().map_or(error, |details| GpuError::Driver(details.message)))
+}
+
+fn create(
+    device: &wgpu::Device,
+    module: &wgpu::ShaderModule,
+    layout: &wgpu::BindGroupLayout,
+    cache: Option<&wgpu::PipelineCache>,
+) -> wgpu::ComputePipeline {
     let layout = wgpu::PipelineLayoutDescriptor { label: None, bind_group_layouts: &[Some(layout)], immediate_size: 0 };
     device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label: None,
         layout: Some(&device.create_pipeline_layout(&layout)),
-        module: &module,
+        module,
         entry_point: None,
         compilation_options: wgpu::PipelineCompilationOptions {
             constants: &[],

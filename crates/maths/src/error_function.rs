@@ -3,9 +3,9 @@
 use super::exponential::{exp, precise_exp};
 use super::format::by_type;
 use super::logarithm::log;
-use super::pair::Pair;
+use super::pair::{Pair, residual};
 use super::tables::{ERF, ERF_INV, ERF_INV_TAIL, ERF_TAIL, ERFC};
-use crate::vector::Value;
+use super::value::Value;
 
 pub(super) fn erf(x: Value) -> Value {
     // From here on, the result rounds to one.
@@ -30,7 +30,7 @@ pub(super) fn erf_inv(x: Value) -> Value {
     /// More than any finite root, so that the polynomial stays finite at `x = 1`.
     const BEYOND: f64 = 6.5;
     let size = x.abs();
-    let w = -log((-size).mul_add(size, 1.0));
+    let w = -log(residual(-size, size, x.splat(1.0)));
     let root = w.sqrt();
     let (middle, tail) = (size.mul_add(ERF_INV.at(w), size), root + ERF_INV_TAIL.at(root.min(BEYOND)));
     w.lt(5.0).select(middle, tail) | x.sign_bit()

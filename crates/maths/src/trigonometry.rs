@@ -2,13 +2,16 @@
 
 use std::f64::consts::FRAC_2_PI;
 
-use einloom_graph::Unary;
-
 use super::format::{aligner, by_type, half_pi, odd};
-use super::pair::Pair;
+use super::pair::{Pair, residual};
 use super::tables::{ATAN, COS, SIN};
-use crate::elementwise::{Function, call_where};
-use crate::vector::Value;
+use super::value::Value;
+use crate::Writer;
+
+/// The greatest size of an angle that `sin`, `cos` and `tan` can reduce, with their three floats of `π/2`.
+pub fn largest_angle(writer: &dyn Writer) -> f64 {
+    (1_u64 << if writer.is_single() { 17 } else { 40 }) as f64
+}
 
 /// The nearest whole number of quarter turns to an angle.
 #[derive(Clone, Copy)]
@@ -30,7 +33,7 @@ impl<'b> Quarters<'b> {
 
     /// The sine and cosine of what is left of `x`. A program that needs both of one angle computes them once.
     fn sin_cos_of_rest(self, x: Value<'b>) -> (Value<'b>, Value<'b>) {
-        let r = half_pi(x).into_iter().fold(x, |r, part| self.n.mul_add(-part, r));
+        let r = half_pi(x).into_iter().fold(x, |r, part| residual(self.n, x.splat(-part), r));
         let square = r * r;
         // Adding zero keeps the sign of `sin -0.0`.
         (r.mul_add(square, 0.0).mul_add(SIN.at(square), r), COS.at(square).mul_add(square, 1.0))
@@ -39,42 +42,37 @@ impl<'b> Quarters<'b> {
 
 /// `value`, negated for each half turn in a count of quarter turns.
 fn turned<'b>(value: Value<'b>, quarters: Value<'b>) -> Value<'b> {
-    value ^ (quarters << (8 * quarters.ty().size() as i64 - 2)).bitcast(value.ty()).sign_bit()
-}
-
-/// Leaves to Rust the angles that three floats of `π/2` cannot reduce.
-fn unless_huge<'b>(function: Unary, x: Value<'b>, usual: Value<'b>) -> Value<'b> {
-    call_where(x.abs().gt(by_type(x, 1_u64 << 17, 1 << 40) as f64), Function::Unary(function), &[x], usual)
+    value ^ (quarters << by_type(value, 30, 62)).to_float().sign_bit()
 }
 
 pub(super) fn sin(x: Value) -> Value {
     let quarters = Quarters::of(x);
     let (sin, cos) = quarters.sin_cos_of_rest(x);
-    unless_huge(Unary::Sin, x, turned(quarters.is_even().select(sin, cos), quarters.bits))
+    turned(quarters.is_even().select(sin, cos), quarters.bits)
 }
 
 pub(super) fn cos(x: Value) -> Value {
     let quarters = Quarters::of(x);
     let (sin, cos) = quarters.sin_cos_of_rest(x);
-    unless_huge(Unary::Cos, x, turned(quarters.is_even().select(cos, sin), quarters.bits + 1))
+    turned(quarters.is_even().select(cos, sin), quarters.bits + 1)
 }
 
 /// A quotient adds up the errors of the sine and the cosine, so this works in pairs.
 pub(super) fn tan(x: Value) -> Value {
     let (quarters, [first, second, third]) = (Quarters::of(x), half_pi(x));
-    let r = Pair::from(quarters.n.mul_add(-first, x)) + Pair::product(quarters.n, x.splat(-second));
+    let r = Pair::from(residual(quarters.n, x.splat(-first), x)) + Pair::product(quarters.n, x.splat(-second));
     let Pair { high, low } = r.plus_small(quarters.n * -third).normalized();
     let square = high * high;
     let sin = Pair::ordered_sum(high, (high * square).mul_add(SIN.at(square), low));
     let cos = Pair::ordered_sum(x.splat(1.0), square.mul_add(COS.at(square), -(high * low)));
     let is_even = quarters.is_even();
     let quotient = Pair::select(is_even, sin, -cos) / Pair::select(is_even, cos, sin);
-    unless_huge(Unary::Tan, x, x.eq(0.0).select(x, quotient.rounded()))
+    x.eq(0.0).select(x, quotient.rounded())
 }
 
 /// The angle of a point in the upper half plane, from its abscissa and the ratio of its shorter leg to its longer.
 fn angle<'b>(x: Value<'b>, is_steep: Value<'b>, ratio: Pair<'b>) -> Value<'b> {
-    let (is_left, [first, second, _]) = (x.to_bits().lt(0), half_pi(x));
+    let (is_left, [first, second, _]) = (x.is_sign_negative(), half_pi(x));
     let quarters = is_steep.select(x.splat(1.0), is_left.select(x.splat(2.0), 0.0));
     let Pair { high, low } = Pair::select(is_steep ^ is_left, -ratio, ratio);
     let square = high * high;

@@ -2,8 +2,22 @@
 
 use std::ops::{Add, Div, Mul, Neg};
 
-use super::format::least_normal;
-use crate::vector::Value;
+use super::format::{fraction_bits, least_normal};
+use super::value::Value;
+
+/// `x * y + z` with the product not rounded, for where the two nearly cancel.
+pub(super) fn residual<'b>(x: Value<'b>, y: Value<'b>, z: Value<'b>) -> Value<'b> {
+    if x.writer.has_fma() {
+        return x.mul_add(y, z);
+    }
+    // Dekker's product: halves multiply exactly. Splitting by the bits cannot overflow.
+    let [[x_high, x_low], [y_high, y_low]] = [x, y].map(|factor| {
+        let high = (factor.to_bits() & (-1 << (fraction_bits(x) / 2 + 1))).to_float();
+        [high, factor - high]
+    });
+    let excess = x * y - x_high * y_high - x_high * y_low - x_low * y_high - x_low * y_low;
+    (x * y + z) - excess
+}
 
 /// `high + low`, where `low` is much the smaller. Where `high` is not finite, `low` means nothing.
 #[derive(Clone, Copy)]
@@ -29,7 +43,7 @@ impl<'b> Pair<'b> {
     /// Exactly `x * y`.
     pub fn product(x: Value<'b>, y: Value<'b>) -> Pair<'b> {
         let high = x * y;
-        Pair { high, low: x.mul_add(y, -high) }
+        Pair { high, low: residual(x, y, -high) }
     }
 
     pub fn select(mask: Value<'b>, on_true: Pair<'b>, on_false: Pair<'b>) -> Pair<'b> {
@@ -51,8 +65,8 @@ impl<'b> Pair<'b> {
 
     pub fn sqrt(self) -> Pair<'b> {
         let high = self.high.sqrt();
-        let residual = (-high).mul_add(high, self.high) + self.low;
-        Pair { high, low: residual / (high + high).max(least_normal(high)) }
+        let left = residual(-high, high, self.high) + self.low;
+        Pair { high, low: left / (high + high).max(least_normal(high)) }
     }
 }
 
@@ -102,7 +116,7 @@ impl<'b> Div for Pair<'b> {
     fn div(self, other: Pair<'b>) -> Pair<'b> {
         let reciprocal = 1.0 / other.high;
         let high = self.high * reciprocal;
-        let residual = (-high).mul_add(other.high, self.high) + (-high).mul_add(other.low, self.low);
-        Pair { high, low: residual * reciprocal }
+        let left = residual(-high, other.high, self.high) + (-high).mul_add(other.low, self.low);
+        Pair { high, low: left * reciprocal }
     }
 }

@@ -5,7 +5,7 @@ use std::f64::consts::{LN_2, LOG2_E};
 use super::format::{aligner, by_type, exponent_bias, fraction_bits, from_exponent, ln_2, odd};
 use super::pair::Pair;
 use super::tables::{EXP, TANH};
-use crate::vector::Value;
+use super::value::Value;
 
 /// `2^n`, for an `n` of up to twice the range of exponents.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl<'b> PowerOfTwo<'b> {
     pub fn times(self, x: Value<'b>) -> Value<'b> {
         let (bits, shift) = (self.aligned.to_bits(), fraction_bits(x));
         let half = (bits << (shift - 1)) & (-1 << shift);
-        x * half.bitcast(x.ty()) * ((bits << shift) - half).bitcast(x.ty())
+        x * half.to_float() * ((bits << shift) - half).to_float()
     }
 }
 
@@ -72,7 +72,7 @@ pub(super) fn expm1(x: Value) -> Value {
 
 /// In terms of `e^-|x|`, which never overflows.
 pub(super) fn logistic(x: Value) -> Value {
-    let decay = exp(x | x.top_bit());
+    let decay = exp(x | -0.0);
     (Pair::from(x.lt(0.0).select(decay, 1.0)) / Pair::ordered_sum(x.splat(1.0), decay)).rounded()
 }
 

@@ -6,7 +6,7 @@ use super::exponential::precise_exp;
 use super::format::{aligner, by_type, exponent_bias, fraction_bits, least_normal, ln_2, odd, root_epsilon};
 use super::pair::Pair;
 use super::tables::{LOG, PRECISE_LOG};
-use crate::vector::Value;
+use super::value::Value;
 
 /// `(n, m)` such that a positive, finite `x` is `2^n m`, with `m` between `√½` and `√2`.
 fn split(x: Value) -> (Value, Value) {
@@ -15,10 +15,10 @@ fn split(x: Value) -> (Value, Value) {
     let normal = subnormal.select(x * (1_i64 << shift) as f64, x);
     // This carries into the exponent from `√2` on.
     let carried = normal.to_bits() + (bits(1.0) - bits(FRAC_1_SQRT_2));
-    let aligned = ((carried >> shift) | bits(aligner(x))).bitcast(x.ty());
+    let aligned = ((carried >> shift) | bits(aligner(x))).to_float();
     let offset = aligner(x) + exponent_bias(x);
     let m = (carried & ((1 << shift) - 1)) + bits(FRAC_1_SQRT_2);
-    (aligned - subnormal.select(x.splat(offset + shift as f64), offset), m.bitcast(x.ty()))
+    (aligned - subnormal.select(x.splat(offset + shift as f64), offset), m.to_float())
 }
 
 /// `ordinary` where `x` is positive and finite, and `log x` elsewhere.

@@ -2,11 +2,11 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
-use crate::vector::{Type, Value};
+use super::value::Value;
 
 /// Whichever suits the type of `x`.
 pub(super) fn by_type<T>(x: Value, single: T, double: T) -> T {
-    if x.ty() == Type::F32 { single } else { double }
+    if x.writer.is_single() { single } else { double }
 }
 
 pub(super) fn fraction_bits(x: Value) -> i64 {
@@ -22,9 +22,12 @@ pub(super) fn aligner(x: Value) -> f64 {
     (3_i64 << (fraction_bits(x) - 1)) as f64
 }
 
-/// `ln 2` as the nearest float, and what that lacks.
+/// `ln 2` as a float, and what that lacks. Without FMA, the first is cut short so that its product with any exponent is
+/// exact.
 pub(super) fn ln_2(x: Value) -> [f64; 2] {
-    by_type(x, [LN_2, LN_2 - f64::from(LN_2 as f32)], [LN_2, 2.319_046_813_846_299_6e-17])
+    let unit = (1_u64 << by_type(x, 16, 42)) as f64;
+    let high = if x.writer.has_fma() { by_type(x, f64::from(LN_2 as f32), LN_2) } else { (LN_2 * unit).floor() / unit };
+    [high, (LN_2 - high) + 2.319_046_813_846_299_6e-17]
 }
 
 /// `π/2` as a sum of three floats. Each is rounded down, so that taking none of them from `-0.0` leaves its sign.
@@ -52,5 +55,5 @@ pub(super) fn odd<'b>(x: Value<'b>, function: impl FnOnce(Value<'b>) -> Value<'b
 
 /// The float whose exponent field is the low bits of `aligned`.
 pub(super) fn from_exponent(aligned: Value) -> Value {
-    (aligned.to_bits() << fraction_bits(aligned)).bitcast(aligned.ty())
+    (aligned.to_bits() << fraction_bits(aligned)).to_float()
 }

@@ -1,0 +1,68 @@
+//! Every exact op, on every pair of edge values of every dtype.
+
+use einloom_core::{DType, Scalar};
+use einloom_graph::random::Dice;
+use einloom_graph::{Binary, Comparison, Unary};
+
+use super::{DRIVER, Function, apply, crossed};
+use crate::Driver;
+
+fn functions(dtype: DType, offered: &[DType]) -> Vec<Function> {
+    use {Binary::*, Unary::*};
+    let unary = [Neg, Abs, Sign, Floor, Ceil, RoundEven, RoundAway, Sqrt, Not, Popcount, LeadingZeros, Real, Imag];
+    let is_exact = |function| !matches!(function, Atan2 | Zeta | Polygamma | Complex | Pow if dtype.is_float());
+    let binary = Binary::ALL.iter().copied().filter(|&function| is_exact(function) && function.result(dtype).is_some());
+    let alike = offered.iter().filter(|&&to| to.size() == dtype.size() && ![to, dtype].contains(&DType::Bool));
+    (unary.into_iter().filter(|function| function.result(dtype).is_some()).map(Function::Unary))
+        .chain(binary.map(Function::Binary))
+        .chain(Comparison::ALL.iter().copied().map(Function::Compare))
+        .chain(offered.iter().copied().map(Function::Convert))
+        .chain(alike.copied().map(Function::Bitcast))
+        .collect()
+}
+
+fn values(dtype: DType) -> Vec<Scalar> {
+    let (width, mut dice) = (8 * dtype.size(), Dice(1));
+    let (top, power) = (1_u128 << (width - 1), |n| 2_f64.powi(n));
+    let floats =
+        [0.5, 1.5, 2.5, 0.1, 127.5, 65_519.0, 65_520.0, 3e-8, 6.1e-5, power(31), power(32), power(63), power(64)];
+    let mut values = vec![Scalar::lowest(dtype), Scalar::highest(dtype), Scalar::from_f64(dtype, f64::NAN)];
+    values.extend([0, 1, 3, top, top + 1, top - 1].map(|bits| Scalar::from_bits(dtype, bits)));
+    values.extend([1, -1, 2, -2, 7, width as i128 - 1, width as i128].map(|n| Scalar::from_integer(dtype, n)));
+    if dtype.is_float() {
+        values.extend(floats.into_iter().flat_map(|x| [x, -x]).map(|x| Scalar::from_f64(dtype, x)));
+    }
+    values.resize_with(64, || Scalar::from_bits(dtype, dice.below(usize::MAX) as u128));
+    values
+}
+
+/// The first pair that each function gets wrong.
+fn faults(functions: &[Function], pairs: &[[Scalar; 2]]) -> Vec<String> {
+    let first_fault = |(function, results): (&Function, Vec<Scalar>)| {
+        pairs.iter().zip(results).find_map(|(&pair, given)| {
+            let due = function.interpret(pair);
+            let agrees = given.bits() == due.bits() || given.to_f64().is_nan() && due.to_f64().is_nan();
+            (!agrees).then(|| format!("{function:?} of {pair:?} is {given:?}, not {due:?}"))
+        })
+    };
+    functions.iter().zip(apply(functions, pairs)).filter_map(first_fault).collect()
+}
+
+#[test]
+fn exact_ops_agree_with_the_interpreter() {
+    let offered = Vec::from_iter(DRIVER.description().dtypes.iter().copied().filter(|dtype| !dtype.is_complex()));
+    let of_dtype = |&dtype: &DType| faults(&functions(dtype, &offered), &crossed(&values(dtype), &values(dtype)));
+    let faults = Vec::from_iter(offered.iter().flat_map(of_dtype));
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn floats_at_and_between_all_16_bit_floats_round_to_them() {
+    for narrow in [DType::F16, DType::BF16] {
+        let all = Vec::from_iter((0..1 << 16).map(|bits| [Scalar::from_bits(narrow, bits); 2]));
+        assert_eq!(faults(&[Function::Convert(DType::F32)], &all), [""; 0]);
+        let halfway = all.windows(2).map(|two| (two[0][0].to_f64() + two[1][0].to_f64()) as f32 / 2.0);
+        let around = halfway.flat_map(|x| [x.next_down(), x, x.next_up()]).map(|x| [Scalar::new(x); 2]);
+        assert_eq!(faults(&[Function::Convert(narrow)], &Vec::from_iter(around)), [""; 0]);
+    }
+}

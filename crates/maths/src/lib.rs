@@ -1,0 +1,61 @@
+//! Transcendental functions, written once for `f32` and `f64` and for every back end. `docs/maths.md` has their
+//! error bounds.
+//!
+//! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
+#![forbid(unsafe_code)]
+
+mod error_function;
+mod exponential;
+mod format;
+mod logarithm;
+mod pair;
+mod polynomial;
+mod tables;
+mod trigonometry;
+mod value;
+mod writer;
+
+use einloom_graph::{Binary, Unary};
+
+pub use crate::trigonometry::largest_angle;
+use crate::value::Value;
+pub use crate::writer::{BinaryOp, Op, Register, UnaryOp, Writer};
+
+/// Writes `function(x)`, unless it is none of this crate's. Angles beyond [`largest_angle`] are left to the caller.
+pub fn unary(writer: &dyn Writer, function: Unary, x: Register) -> Option<Register> {
+    let x = Value { writer, register: x };
+    let result = match function {
+        Unary::Exp => exponential::exp(x),
+        Unary::Expm1 => exponential::expm1(x),
+        Unary::Logistic => exponential::logistic(x),
+        Unary::Sinh => exponential::sinh(x),
+        Unary::Cosh => exponential::cosh(x),
+        Unary::Tanh => exponential::tanh(x),
+        Unary::Log => logarithm::log(x),
+        Unary::Log1p => logarithm::log1p(x),
+        Unary::Asinh => logarithm::asinh(x),
+        Unary::Acosh => logarithm::acosh(x),
+        Unary::Atanh => logarithm::atanh(x),
+        Unary::Sin => trigonometry::sin(x),
+        Unary::Cos => trigonometry::cos(x),
+        Unary::Tan => trigonometry::tan(x),
+        Unary::Asin => trigonometry::asin(x),
+        Unary::Acos => trigonometry::acos(x),
+        Unary::Atan => trigonometry::atan(x),
+        Unary::Erf => error_function::erf(x),
+        Unary::Erfc => error_function::erfc(x),
+        Unary::ErfInv => error_function::erf_inv(x),
+        _ => return None,
+    };
+    Some(result.register)
+}
+
+/// Writes `function(x, y)`, unless it is none of this crate's.
+pub fn binary(writer: &dyn Writer, function: Binary, x: Register, y: Register) -> Option<Register> {
+    let [x, y] = [x, y].map(|register| Value { writer, register });
+    match function {
+        Binary::Pow => Some(logarithm::pow(x, y).register),
+        Binary::Atan2 => Some(trigonometry::atan2(x, y).register),
+        _ => None,
+    }
+}
