@@ -11,11 +11,11 @@ const HEADER: &str = "einloom tuning 1\n";
 pub struct Key {
     /// The version of einloom.
     pub version: String,
-    /// The processor's name and model.
+    /// The processor's name and model, or the GPU's name.
     pub processor: String,
-    /// The instruction set.
+    /// The instruction set, or the GPU's interface.
     pub isa: String,
-    /// The number of threads.
+    /// The number of threads: on a GPU, those of a workgroup.
     pub threads: usize,
     /// A hash of the kernel's structure and of its candidates.
     pub kernel: u64,
@@ -36,7 +36,7 @@ pub struct Entry {
 
 impl Key {
     /// The key of a kernel in this build, on this processor.
-    pub(super) fn here(isa: &str, threads: usize, kernel: u64) -> Key {
+    pub fn here(isa: &str, threads: usize, kernel: u64) -> Key {
         static PROCESSOR: LazyLock<String> = LazyLock::new(processor);
         Key {
             version: env!("CARGO_PKG_VERSION").into(),

@@ -15,6 +15,7 @@ use einloom_loops::Offer;
 pub use entry::{Entry, Key};
 use rustc_hash::FxBuildHasher;
 pub use store::{Listing, Store};
+pub use trial::race;
 
 use crate::{Backend, Cache};
 
@@ -46,19 +47,28 @@ pub struct Tuning<'a> {
     pub threads: usize,
 }
 
+impl Tuning<'_> {
+    /// The candidate that one kernel takes. A forced one may be past its last.
+    pub fn choose(&self, candidates: &mut impl Candidates) -> usize {
+        Tuner::new(self).pick(candidates)
+    }
+}
+
 /// What the tuner needs of a kernel.
-trait Candidates {
-    /// A hash of its structure that is the same in every process.
-    fn structure(&self) -> u64;
+pub trait Candidates {
+    /// What a decision holds for, which is the same in every process. `isa` and `threads` are those of the [`Tuning`].
+    fn key(&self, isa: &str, threads: usize) -> Key;
+    /// How many there are.
     fn count(&self) -> usize;
+    /// What the kernel does, for people to read.
     fn ops(&self) -> String;
     /// The best candidate, and how many times as fast as the first it is.
     fn race(&mut self, threads: usize) -> Option<(usize, f64)>;
 }
 
 impl Candidates for (&mut Offer<'_>, &dyn Backend) {
-    fn structure(&self) -> u64 {
-        FxBuildHasher.hash_one(&*self.0)
+    fn key(&self, isa: &str, threads: usize) -> Key {
+        Key::here(isa, threads, FxBuildHasher.hash_one(&*self.0))
     }
 
     fn count(&self) -> usize {
@@ -71,7 +81,7 @@ impl Candidates for (&mut Offer<'_>, &dyn Backend) {
 
     fn race(&mut self, threads: usize) -> Option<(usize, f64)> {
         // Tuning only ever adds speed, so a trial that finds no memory is no reason to fail.
-        (!self.0.depends_on_data()).then(|| trial::race(self.0, self.1, threads).ok())?
+        (!self.0.depends_on_data()).then(|| trial::race_schedules(self.0, self.1, threads).ok())?
     }
 }
 
@@ -102,7 +112,7 @@ impl<'a> Tuner<'a> {
         if !tune && readable.is_none() && memory.bytes() == 0 || candidates.count() == 1 {
             return None;
         }
-        let key = Key::here(isa, *threads, candidates.structure());
+        let key = candidates.key(isa, *threads);
         let remembered = (self.store.clone(), key.clone());
         if let Some(candidate) = memory.get(&remembered) {
             return Some(candidate);

@@ -13,8 +13,8 @@ const KERNEL: u64 = 7;
 struct Winner(usize);
 
 impl Candidates for Winner {
-    fn structure(&self) -> u64 {
-        KERNEL
+    fn key(&self, isa: &str, threads: usize) -> Key {
+        Key::here(isa, threads, KERNEL)
     }
 
     fn count(&self) -> usize {
@@ -35,7 +35,7 @@ fn tuning<'a>(memory: &'a Decisions, folder: &Path, tune: bool) -> Tuning<'a> {
 }
 
 fn pick(tuning: &Tuning<'_>, winner: usize) -> usize {
-    Tuner::new(tuning).pick(&mut Winner(winner))
+    tuning.choose(&mut Winner(winner))
 }
 
 /// The choice of a process that has just started.

@@ -15,8 +15,12 @@ const MIN_ROUNDS: usize = 5;
 /// A candidate must be this many times as fast as the heuristic's to replace it: less is within the noise.
 const MIN_SPEEDUP: f64 = 1.03;
 
-/// The position of the best candidate, and how many times as fast as the heuristic's it is.
-pub(super) fn race(offer: &mut Offer<'_>, backend: &dyn Backend, threads: usize) -> Result<(usize, f64), RuntimeError> {
+/// A [`race`] of the schedules on offer, on arrays of zeros.
+pub(super) fn race_schedules(
+    offer: &mut Offer<'_>,
+    backend: &dyn Backend,
+    threads: usize,
+) -> Result<(usize, f64), RuntimeError> {
     let positions = 0..offer.count();
     let compile = |position| Executor::new(offer.trial(position), [], backend);
     let executors = positions.map(compile).collect::<Result<Vec<_>, _>>()?;
@@ -27,13 +31,17 @@ pub(super) fn race(offer: &mut Offer<'_>, backend: &dyn Backend, threads: usize)
         // Pages that were never written are all the same page, which would always be in cache.
         black_box(operand.bytes_mut()?).fill(0);
     }
+    race(executors.len(), |position| executors[position].run(&mut operands, threads, &[]).map(drop))
+}
 
+/// The position of the candidate that runs fastest, and how many times as fast as the heuristic's it is.
+pub fn race<E>(candidates: usize, mut run: impl FnMut(usize) -> Result<(), E>) -> Result<(usize, f64), E> {
     // Taking turns spreads the machine's drift over all the candidates.
-    let (start, mut times) = (Instant::now(), vec![Vec::new(); executors.len()]);
+    let (start, mut times) = (Instant::now(), vec![Vec::new(); candidates]);
     while times[0].len() < MIN_ROUNDS || start.elapsed() < BUDGET {
-        for (executor, times) in executors.iter().zip(&mut times) {
+        for (position, times) in times.iter_mut().enumerate() {
             let start = Instant::now();
-            executor.run(&mut operands, threads, &[])?;
+            run(position)?;
             times.push(start.elapsed());
         }
     }
