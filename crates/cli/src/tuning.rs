@@ -1,4 +1,4 @@
-//! `einloom cache`, which shows and clears the tuner's decisions, and the flag that makes them.
+//! `einloom cache`, which shows and clears the tuner's decisions and compiled GPU code, and the flag that tunes.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -38,7 +38,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Action {
-    /// List its decisions
+    /// List its decisions, and count its GPU code
     Show,
     /// Remove its files, and no others
     Clear,
@@ -60,6 +60,9 @@ fn show(cache: &Cache, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "Decisions  {}, in {} bytes", cache.decisions.len(), cache.bytes)?;
     if cache.unusable > 0 {
         writeln!(out, "Unusable   {} (damaged, unfinished or in another format)", cache.unusable)?;
+    }
+    if cache.code_files > 0 {
+        writeln!(out, "GPU code   {} files, in {} bytes", cache.code_files, cache.code_bytes)?;
     }
     let mut groups = BTreeMap::<_, Vec<&Decision>>::new();
     for each in &cache.decisions {
@@ -92,5 +95,7 @@ fn to_json(cache: &Cache) -> serde_json::Value {
         "decisions": Vec::from_iter(decisions),
         "unusable": cache.unusable,
         "bytes": cache.bytes,
+        "code_files": cache.code_files,
+        "code_bytes": cache.code_bytes,
     })
 }

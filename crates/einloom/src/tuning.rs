@@ -1,4 +1,4 @@
-//! The autotuner's cache on disk.
+//! The cache on disk: the autotuner's decisions, and compiled GPU code.
 //!
 //! With [`Settings::tune`](crate::settings::Settings::tune), compiling times a few schedules of each large kernel and
 //! keeps the choice, which later processes follow without being asked to tune. No choice changes a result's bits.
@@ -12,7 +12,7 @@
 //!     let x = Tensor::from_slice([256, 256], &[1f32; 256 * 256]);
 //!     jit(|x: &Tensor| x.matmul(x)).call(&x)?;
 //!     let cache = einloom::tuning::cache()?;
-//!     assert_eq!(einloom::tuning::clear_cache()?, cache.decisions.len());
+//!     assert_eq!(einloom::tuning::clear_cache()?, cache.decisions.len() + cache.code_files);
 //!     Ok::<(), einloom::Error>(())
 //! })?;
 //! # Ok::<(), einloom::Error>(())
@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use einloom_core::settings;
-use einloom_runtime::{Decisions, Entry, Store, Tuning};
+use einloom_runtime::{Decisions, Entry, Folder, Store, Tuning};
 
 use crate::backend::Target;
 use crate::{Error, ErrorKind, Result};
@@ -31,14 +31,18 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Cache {
-    /// Where it is, or would be.
+    /// Where its decisions are, or would be.
     pub folder: PathBuf,
     /// Its decisions, for whatever processor and version.
     pub decisions: Vec<Decision>,
-    /// How many of its files are damaged, unfinished or in another format.
+    /// How many of its decisions' files are damaged, unfinished or in another format.
     pub unusable: usize,
-    /// The size of all its files.
+    /// The size of its decisions' files, unusable ones included.
     pub bytes: u64,
+    /// How many files of compiled GPU code lie in the folder `gpu`, beside the decisions'.
+    pub code_files: usize,
+    /// Their size.
+    pub code_bytes: u64,
 }
 
 /// The outcome of tuning one kernel.
@@ -53,7 +57,7 @@ pub struct Decision {
     pub speedup: f64,
     /// The version of einloom that it holds for.
     pub version: String,
-    /// The processor that it holds for.
+    /// The processor or GPU that it holds for.
     pub processor: String,
     /// The instruction set that it holds for.
     pub isa: String,
@@ -63,24 +67,34 @@ pub struct Decision {
 
 /// Reads the cache.
 pub fn cache() -> Result<Cache> {
-    let store = store()?;
+    let (store, code) = folders()?;
     let listing = store.list().map_err(|cause| Error::in_file(ErrorKind::Io, store.folder(), cause))?;
     let decision = |Entry { key, ops, candidate, speedup }| {
         let einloom_runtime::Key { version, processor, isa, threads, .. } = key;
         Decision { ops, candidate, speedup, version, processor, isa, threads }
     };
     let decisions = listing.entries.into_iter().map(decision).collect();
-    Ok(Cache { folder: store.folder().into(), decisions, unusable: listing.unusable, bytes: listing.bytes })
+    let code = code.files().map_err(|cause| Error::in_file(ErrorKind::Io, code.path(), cause))?;
+    Ok(Cache {
+        folder: store.folder().into(),
+        decisions,
+        unusable: listing.unusable,
+        bytes: listing.bytes,
+        code_files: code.len(),
+        code_bytes: code.iter().map(|(_, bytes)| bytes).sum(),
+    })
 }
 
 /// Removes the cache's files, and no others, and gives their number. Running processes keep what they have read.
 pub fn clear_cache() -> Result<usize> {
-    let store = store()?;
-    store.clear().map_err(|cause| Error::in_file(ErrorKind::Io, store.folder(), cause))
+    let (store, code) = folders()?;
+    let decisions = store.clear().map_err(|cause| Error::in_file(ErrorKind::Io, store.folder(), cause))?;
+    Ok(decisions + code.clear().map_err(|cause| Error::in_file(ErrorKind::Io, code.path(), cause))?)
 }
 
-fn store() -> Result<Store> {
-    Ok(Store::under(&settings::cache_path().map_err(Error::settings)?))
+fn folders() -> Result<(Store, Folder)> {
+    let cache_dir = settings::cache_path().map_err(Error::settings)?;
+    Ok((Store::under(&cache_dir), Folder::gpu_code(&cache_dir)))
 }
 
 /// How the settings have schedules chosen now, on this thread.

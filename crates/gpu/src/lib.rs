@@ -5,14 +5,17 @@
 //!
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 
+mod compile;
 mod driver;
 mod elementwise;
 mod emit;
 mod error;
 mod maths;
 pub mod shader;
+mod store;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;
 
 pub use driver::{Buffer, Code, Command, Description, Driver};
 pub use error::GpuError;
+pub use store::Store;

@@ -84,6 +84,17 @@ fn four_processes_tune_at_once_and_mend_a_damaged_cache() {
 }
 
 #[test]
+fn gpu_code_is_counted_and_cleared() {
+    let folder = &tempdir().unwrap();
+    let code = folder.path().join("cache/gpu");
+    fs::create_dir_all(&code).unwrap();
+    ["0123456789abcdef.code", "notes.txt"].iter().for_each(|name| fs::write(code.join(name), "12345").unwrap());
+    assert!(command(folder, &[], "cache").stdout.contains("1 files, in 5 bytes"));
+    assert_eq!(command(folder, &[], "cache clear --json").json(), json!({ "removed": 1 }));
+    assert!(code.join("notes.txt").exists());
+}
+
+#[test]
 fn a_forced_schedule_changes_the_loops_and_not_the_result() {
     let Some(folder) = &workspace() else { return };
     let forced = |position| [("EINLOOM_SCHEDULE", position)];
