@@ -5,16 +5,21 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::gather::gather;
+use crate::settings::Device;
 use crate::{AllocationError, ArrayType, DType, Element, Layout, Scalar, Shape, Storage};
 
 /// A strided view on shared storage. Clones and views share; a write copies first if anything else can see it.
 ///
-/// Arrays are equal when their types and the bits of their elements are, whatever their layouts.
+/// Arrays are equal when their types and the bits of their elements are, whatever their layouts and devices.
+///
+/// Reading elements downloads storage that only a device has. What returns no `Result` panics if that fails, so
+/// [`fetch`](Storage::fetch) it first.
 #[derive(Clone)]
 pub struct Array {
     ty: ArrayType,
     layout: Layout,
     storage: Arc<Storage>,
+    commitment: Option<Device>,
 }
 
 impl Array {
@@ -32,7 +37,7 @@ impl Array {
     #[track_caller]
     pub fn from_storage(ty: ArrayType, storage: Storage) -> Array {
         assert_eq!(storage.len(), ty.bytes(), "the storage's bytes do not make an array of {ty}");
-        Array { layout: Layout::row_major(&ty.shape), ty, storage: Arc::new(storage) }
+        Array { layout: Layout::row_major(&ty.shape), ty, storage: Arc::new(storage), commitment: None }
     }
 
     /// A dense array with a copy of `bytes`, which are row-major and little-endian. Any nonzero bool is `true`.
@@ -84,7 +89,17 @@ impl Array {
     #[track_caller]
     pub fn view(&self, shape: Shape, layout: Layout) -> Array {
         assert!(layout.fits(&shape, self.storage.len() / self.dtype().size()), "the view leaves its storage");
-        Array { ty: self.ty.with_shape(shape), layout, storage: self.storage.clone() }
+        Array { ty: self.ty.with_shape(shape), layout, storage: self.storage.clone(), commitment: self.commitment }
+    }
+
+    /// The device that whatever reads this array must run on, wherever its bytes are. Views and copies inherit it.
+    pub fn commitment(&self) -> Option<Device> {
+        self.commitment
+    }
+
+    /// The same view, with another [`commitment`](Self::commitment).
+    pub fn committed(self, commitment: Option<Device>) -> Array {
+        Array { commitment, ..self }
     }
 
     /// The dtype and shape.
@@ -127,12 +142,12 @@ impl Array {
         Arc::strong_count(&self.storage) == 1 && self.storage.is_writable()
     }
 
-    /// The one value of all elements, where the layout or unallocated storage shows that there is only one.
+    /// The one value of all elements, where the layout or lazy zeros show that there is only one. It never downloads.
     pub fn as_splat(&self) -> Option<Scalar> {
         let repeats =
             self.shape().iter().zip(&self.layout.strides).all(|(&extent, &stride)| extent == 1 || stride == 0);
-        let uniform = !self.shape().contains(&0) && (repeats || self.storage.allocated().is_none());
-        uniform.then(|| self.at(self.layout.offset))
+        let is_known = !self.shape().contains(&0) && !self.storage.is_device_only();
+        (is_known && (repeats || self.storage.is_lazy_zeros())).then(|| self.at(self.layout.offset))
     }
 
     /// The element at `index`.
@@ -171,12 +186,12 @@ impl Array {
         }
     }
 
-    /// This array if it is contiguous, or else a dense copy.
+    /// This array if it is contiguous, or else a dense copy, which is made on a device if only that has the bytes.
     pub fn to_contiguous(&self) -> Result<Array, AllocationError> {
         if self.is_contiguous() { Ok(self.clone()) } else { self.dense_copy() }
     }
 
-    /// The bytes of the elements, allocating lazy storage, or `None` if they are not contiguous.
+    /// The bytes of the elements, allocating or downloading the storage, or `None` if they are not contiguous.
     pub fn contiguous_bytes(&self) -> Result<Option<&[u8]>, AllocationError> {
         self.storage.bytes()?;
         Ok(self.allocated_bytes())
@@ -211,22 +226,23 @@ impl Array {
         Some(&bytes[start..][..self.ty.bytes()])
     }
 
-    fn dense_copy(&self) -> Result<Array, AllocationError> {
-        if let Some(bytes) = self.allocated_bytes() {
-            return Array::from_bytes(self.ty.clone(), bytes);
-        }
+    /// A row-major copy in storage of its own, which is made on a device if only that has the bytes.
+    pub fn dense_copy(&self) -> Result<Array, AllocationError> {
         let mut storage = Storage::zeros(self.ty.checked_bytes()?);
-        if let Some(source) = self.storage.allocated() {
-            // An empty array is contiguous, so this one has elements.
+        if let Some(memory) = self.storage.is_device_only().then(|| self.storage.device_memory()).flatten() {
+            storage = Storage::on_device(storage.len(), memory.dense_copy(&self.ty, &self.layout)?);
+        } else if let Some(bytes) = self.allocated_bytes() {
+            storage.bytes_mut()?.copy_from_slice(bytes);
+        } else if let Some(source) = self.storage.allocated().filter(|_| !storage.is_empty()) {
             gather(storage.bytes_mut()?, source, self.dtype().size(), self.shape(), &self.layout);
         }
-        Ok(Array::from_storage(self.ty.clone(), storage))
+        Ok(Array::from_storage(self.ty.clone(), storage).committed(self.commitment))
     }
 
     fn at(&self, position: usize) -> Scalar {
         let (dtype, size) = (self.dtype(), self.dtype().size());
         let read = |bytes: &[u8]| Scalar::from_bytes(dtype, &bytes[position * size..][..size]);
-        self.storage.allocated().map_or(Scalar::zero(dtype), read)
+        self.storage.fetch().unwrap_or_else(|error| panic!("{error}")).map_or(Scalar::zero(dtype), read)
     }
 
     #[track_caller]
@@ -270,6 +286,9 @@ impl Hash for Array {
 
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(memory) = self.storage.device_memory().filter(|_| self.storage.is_device_only()) {
+            return write!(f, "{} (on {})", self.ty, memory.device());
+        }
         let sample: Vec<String> = self.elements().take(SAMPLE).map(|element| element.to_string()).collect();
         let more = if self.shape().numel() > SAMPLE { ", …" } else { "" };
         write!(f, "{} [{}{more}]", self.ty, sample.join(", "))

@@ -3,6 +3,7 @@
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 
 mod array;
+mod device;
 mod division;
 mod dtype;
 mod gather;
@@ -18,6 +19,7 @@ mod value_type;
 mod window;
 
 pub use array::Array;
+pub use device::DeviceMemory;
 pub use division::{CeilingDivision, cdiv};
 pub use dtype::{DType, Element, Kind};
 pub use half::{bf16, f16};

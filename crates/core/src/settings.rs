@@ -42,6 +42,16 @@ macro_rules! choices {
             $(#[doc = $doc] $variant,)*
         }
 
+        impl $enum {
+            /// Every choice.
+            pub const ALL: &[$enum] = &[$($enum::$variant),*];
+
+            /// The word for it in its setting.
+            pub fn name(self) -> &'static str {
+                match self { $($enum::$variant => $name,)* }
+            }
+        }
+
         impl FromStr for $enum {
             type Err = SettingsError;
 
@@ -58,7 +68,7 @@ macro_rules! choices {
 
         impl fmt::Display for $enum {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(match self { $($enum::$variant => $name,)* })
+                f.pad(self.name())
             }
         }
     };
@@ -71,6 +81,13 @@ choices! {
         Reference "reference" "The slow interpreter that every other device is tested against.",
         Wgpu "wgpu" "A GPU, through WebGPU.",
         Cuda "cuda" "An NVIDIA GPU.",
+    }
+}
+
+impl Device {
+    /// Whether it has memory of its own, apart from the host's.
+    pub fn is_gpu(self) -> bool {
+        matches!(self, Device::Wgpu | Device::Cuda)
     }
 }
 

@@ -1,12 +1,12 @@
-//! Aligned host memory that is allocated on first use.
+//! Bytes on the host, on a device or on both. The host's are aligned, and allocated on first use.
 #![allow(unsafe_code)]
 
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{alloc, fmt};
 
-use crate::{Element, ShapeError};
+use crate::{DeviceMemory, Element, ShapeError};
 
 /// The sizes of block worth keeping for reuse: the allocator recycles smaller ones by itself.
 const SPARE_SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=SPARE_BYTES;
@@ -23,6 +23,12 @@ pub enum AllocationError {
     /// The system refused this many bytes.
     #[error("out of memory: cannot allocate {0} bytes")]
     OutOfMemory(usize),
+    /// A device has too little memory.
+    #[error("{0}")]
+    OutOfDeviceMemory(String),
+    /// A device failed to give up, or to copy, what it holds.
+    #[error("{0}")]
+    Device(String),
     /// No array of the shape can exist.
     #[error(transparent)]
     Shape(#[from] ShapeError),
@@ -40,8 +46,8 @@ pub trait Memory: Send + Sync + 'static {
     }
 }
 
-/// A run of bytes. Unless it is adopted or lent, it is aligned to a cache line, starts as zeros, and takes no memory
-/// until it is used.
+/// A run of bytes. Unless it is adopted or lent, it is aligned to a cache line, starts as zeros or as what a device
+/// holds, and takes none of the host's memory until it is used there.
 #[derive(Debug)]
 pub struct Storage {
     len: usize,
@@ -49,6 +55,17 @@ pub struct Storage {
     recycles: bool,
     /// What stands in for the block.
     loan: Option<Loan>,
+    /// Whether the bytes are the device's, rather than zeros, for as long as there is no block.
+    is_from_device: bool,
+    mirror: Mutex<Mirror>,
+}
+
+/// The same bytes on a device.
+#[derive(Debug, Default)]
+struct Mirror {
+    memory: Option<Arc<dyn DeviceMemory>>,
+    /// Whether the memory goes as soon as the host has the bytes.
+    is_released: bool,
 }
 
 struct Loan {
@@ -68,7 +85,14 @@ impl Storage {
 
     /// `len` zero bytes, not yet allocated.
     pub fn zeros(len: usize) -> Storage {
-        Storage { len, block: OnceLock::new(), recycles: false, loan: None }
+        Storage::new(len, OnceLock::new(), None)
+    }
+
+    /// The `len` bytes of `memory`, which come to the host when they are read.
+    pub fn on_device(len: usize, memory: Arc<dyn DeviceMemory>) -> Storage {
+        let mut storage = Storage::zeros(len);
+        (storage.is_from_device, storage.mirror_mut().memory) = (true, Some(memory));
+        storage
     }
 
     /// `len` bytes that are about to be overwritten. Until then they may hold what other such storage did.
@@ -79,7 +103,9 @@ impl Storage {
             spare.iter().rposition(|block| block.len() == len).map(|position| spare.remove(position))
         };
         let block = recycles.then(reuse).flatten().map_or_else(|| Block::zeroed(len), Ok)?;
-        Ok(Storage { len, block: block.into(), recycles, loan: None })
+        let mut storage = Storage::new(len, block.into(), None);
+        storage.recycles = recycles;
+        Ok(storage)
     }
 
     /// The memory of `elements`, without a copy. It is aligned only as they are, which is all that kernels need.
@@ -90,18 +116,17 @@ impl Storage {
         let mut elements = ManuallyDrop::new(elements);
         let layout = alloc::Layout::array::<T>(elements.capacity()).expect("the vector was allocated with it");
         let base = NonNull::new(elements.as_mut_ptr().cast()).expect("a vector's pointer is never null");
-        Storage {
-            len: size_of::<T>() * elements.len(),
-            block: Block { base, layout, skip: 0 }.into(),
-            recycles: false,
-            loan: None,
-        }
+        Storage::new(size_of::<T>() * elements.len(), Block { base, layout, skip: 0 }.into(), None)
     }
 
     /// The bytes of `memory`, without a copy.
     pub fn lent(mut memory: Box<dyn Memory>) -> Storage {
         let (len, is_writable) = (memory.bytes().len(), memory.bytes_mut().is_some());
-        Storage { len, block: OnceLock::new(), recycles: false, loan: Some(Loan { memory, is_writable }) }
+        Storage::new(len, OnceLock::new(), Some(Loan { memory, is_writable }))
+    }
+
+    fn new(len: usize, block: OnceLock<Block>, loan: Option<Loan>) -> Storage {
+        Storage { len, block, recycles: false, loan, is_from_device: false, mirror: Mutex::default() }
     }
 
     /// Whether another owner lends the bytes.
@@ -124,7 +149,22 @@ impl Storage {
         self.len == 0
     }
 
-    /// The bytes, if they have been allocated.
+    /// Whether the bytes are zeros that have not been allocated.
+    pub fn is_lazy_zeros(&self) -> bool {
+        !self.is_from_device && self.allocated().is_none()
+    }
+
+    /// Whether the bytes started on a device.
+    pub fn is_from_device(&self) -> bool {
+        self.is_from_device
+    }
+
+    /// Whether a device has the bytes, and the host does not.
+    pub fn is_device_only(&self) -> bool {
+        self.is_from_device && self.block.get().is_none()
+    }
+
+    /// The bytes, if the host has them. Otherwise they are lazy zeros, or only on a device.
     pub fn allocated(&self) -> Option<&[u8]> {
         if let Some(loan) = &self.loan {
             return Some(&loan.memory.bytes()[..self.len]);
@@ -133,27 +173,94 @@ impl Storage {
         self.block.get().map(|block| unsafe { std::slice::from_raw_parts(block.start(), self.len) })
     }
 
-    /// The bytes, allocating them if need be.
+    /// The bytes, downloading them if need be, or `None` for lazy zeros.
+    pub fn fetch(&self) -> Result<Option<&[u8]>, AllocationError> {
+        if self.is_from_device { self.bytes().map(Some) } else { Ok(self.allocated()) }
+    }
+
+    /// The bytes, allocating or downloading them if need be.
     pub fn bytes(&self) -> Result<&[u8], AllocationError> {
         if self.block.get().is_none() && !self.is_lent() {
-            let block = Block::zeroed(self.len)?;
-            self.block.get_or_init(|| block);
+            self.fill()?;
         }
         Ok(self.allocated().expect("the block was just allocated"))
     }
 
-    /// The bytes for writing, allocating them if need be.
+    fn fill(&self) -> Result<(), AllocationError> {
+        let mut mirror = self.mirror();
+        if self.block.get().is_some() {
+            return Ok(());
+        }
+        let block = Block::zeroed(self.len)?;
+        if self.is_from_device {
+            let memory = mirror.memory.as_ref().expect("the only copy is never released");
+            // SAFETY: the block has `len` initialised bytes from `start`, and nothing else knows of it yet.
+            memory.download(unsafe { std::slice::from_raw_parts_mut(block.start(), self.len) })?;
+        }
+        self.block.get_or_init(|| block);
+        if mirror.is_released {
+            mirror.memory = None;
+        }
+        Ok(())
+    }
+
+    /// The bytes for writing, allocating or downloading them if need be. A device's copy is let go.
     ///
     /// # Panics
     /// Unless they are [writable](Self::is_writable).
     pub fn bytes_mut(&mut self) -> Result<&mut [u8], AllocationError> {
         self.bytes()?;
+        self.mirror_mut().memory = None;
         if let Some(loan) = &mut self.loan {
             return Ok(&mut loan.memory.bytes_mut().expect("the storage is writable")[..self.len]);
         }
         let block = self.block.get().expect("the block was just allocated");
         // SAFETY: as in `allocated`, and `&mut self` makes this the only reference.
         Ok(unsafe { std::slice::from_raw_parts_mut(block.start(), self.len) })
+    }
+}
+
+/// The copy on a device.
+impl Storage {
+    /// The copy, if there is one. If not, the bytes are the host's, or lazy zeros.
+    pub fn device_memory(&self) -> Option<Arc<dyn DeviceMemory>> {
+        self.mirror().memory.clone()
+    }
+
+    /// Takes `memory`, which holds the bytes that the host has, as the copy, unless copies are not retained.
+    pub fn keep_on_device(&self, memory: Arc<dyn DeviceMemory>) {
+        assert!(!self.is_device_only(), "only what the host has can be uploaded");
+        let mut mirror = self.mirror();
+        if !mirror.is_released {
+            mirror.memory = Some(memory);
+        }
+    }
+
+    /// Lets go of the copy, unless it is the only one.
+    pub fn drop_device_copy(&self) {
+        let mut mirror = self.mirror();
+        if !self.is_device_only() {
+            mirror.memory = None;
+        }
+    }
+
+    /// From now on, keeps a copy beside the host's bytes. That is the default.
+    pub fn retain_device_copy(&self) {
+        self.mirror().is_released = false;
+    }
+
+    /// From now on, keeps a copy only until the host has the bytes.
+    pub fn release_device_copy(&self) {
+        self.mirror().is_released = true;
+        self.drop_device_copy();
+    }
+
+    fn mirror(&self) -> MutexGuard<'_, Mirror> {
+        self.mirror.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn mirror_mut(&mut self) -> &mut Mirror {
+        self.mirror.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -66,11 +66,9 @@ pub(crate) fn source(driver: &dyn Driver, kernel: &Kernel, arguments: &[ArrayTyp
 
 impl Job<'_> {
     fn check_dtypes(&self) -> Result<(), GpuError> {
-        let Description { name, dtypes, .. } = self.driver.description();
         let computed = self.kernel.nests.iter().flat_map(|nest| &nest.nodes).map(|&(_, dtype)| dtype);
         let stored = self.arguments.iter().map(|ty| ty.dtype.real());
-        let lacking = stored.chain(computed).find(|dtype| !dtypes.contains(dtype));
-        lacking.map_or(Ok(()), |dtype| Err(GpuError::DType { name: name.clone(), dtype }))
+        stored.chain(computed).try_for_each(|dtype| self.driver.description().require(dtype))
     }
 
     fn product(&self) -> Option<Product> {

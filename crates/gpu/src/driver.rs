@@ -63,6 +63,17 @@ pub struct Description {
     pub limits: Limits,
 }
 
+impl Description {
+    /// Fails unless the device can compute in `dtype`.
+    pub fn require(&self, dtype: DType) -> Result<(), GpuError> {
+        if self.dtypes.contains(&dtype.real()) {
+            Ok(())
+        } else {
+            Err(GpuError::DType { name: self.name.clone(), dtype })
+        }
+    }
+}
+
 /// Memory on a device. Only the driver that made it knows its type.
 pub trait Buffer: Any + Send + Sync {
     /// Its size, which is a multiple of four.

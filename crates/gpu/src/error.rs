@@ -1,7 +1,8 @@
 //! What can go wrong on a GPU.
 
-use einloom_core::DType;
 use einloom_core::settings::Device;
+use einloom_core::{AllocationError, DType};
+use einloom_runtime::RuntimeError;
 
 /// A failure to find a GPU, to compile for it, or to run on it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,4 +46,23 @@ pub enum GpuError {
     /// The driver reported a failure.
     #[error("the GPU's driver failed: {0}")]
     Driver(String),
+}
+
+impl From<GpuError> for AllocationError {
+    fn from(error: GpuError) -> AllocationError {
+        match error {
+            GpuError::OutOfMemory { .. } => AllocationError::OutOfDeviceMemory(error.to_string()),
+            _ => AllocationError::Device(error.to_string()),
+        }
+    }
+}
+
+impl From<GpuError> for RuntimeError {
+    fn from(error: GpuError) -> RuntimeError {
+        match error {
+            GpuError::OutOfMemory { .. } => RuntimeError::Allocation(error.into()),
+            GpuError::DType { .. } => RuntimeError::LacksDType(error.to_string()),
+            _ => RuntimeError::Device(error.to_string()),
+        }
+    }
 }

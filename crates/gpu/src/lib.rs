@@ -1,16 +1,21 @@
 //! Runs programs on GPUs.
 //!
 //! `emit` spreads a kernel's nests over the threads of workgroups, and writes them in the `shader` IR, which knows no
-//! language. A [`Driver`] prints that as WGSL or CUDA C, compiles it and launches it.
+//! language. A [`Driver`] prints that as WGSL or CUDA C, compiles it and launches it. A [`Gpu`] runs whole
+//! programs through one, on pooled `memory`.
 //!
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 
 mod compile;
+mod devices;
 mod driver;
 mod elementwise;
 mod emit;
 mod error;
+mod executor;
+mod gpu;
 mod maths;
+mod memory;
 pub mod shader;
 mod store;
 #[cfg(feature = "wgpu")]
@@ -18,4 +23,6 @@ pub mod wgpu;
 
 pub use driver::{Buffer, Code, Command, Description, Driver};
 pub use error::GpuError;
+pub use gpu::Gpu;
+pub use memory::Allocation;
 pub use store::Store;

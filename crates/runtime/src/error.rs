@@ -35,6 +35,12 @@ pub enum RuntimeError {
     /// The system refused memory for generated code.
     #[error("cannot map executable memory: {0}")]
     ExecutableMemory(#[source] std::io::Error),
+    /// An accelerator is missing, has failed, or cannot do what a program needs.
+    #[error("{0}")]
+    Device(String),
+    /// An accelerator cannot compute in a dtype.
+    #[error("{0}")]
+    LacksDType(String),
     /// A stage was asked for that the reference interpreter does not have.
     #[error("the reference interpreter generates no code, so it has no loops or assembly to show")]
     NoCode,

@@ -7,7 +7,7 @@ use einloom_loops::{Alias, Location, Plan, Work};
 use crate::executor::Executor;
 use crate::pipeline::{check_aliases, plan};
 use crate::profile::{KernelProfile, Tally};
-use crate::{Backend, RuntimeError, Tuning};
+use crate::{Backend, Offloaded, RuntimeError, Tuning};
 
 /// A compiled program, or one that runs on the reference interpreter.
 pub struct Executable {
@@ -21,6 +21,7 @@ pub struct Executable {
 enum Engine {
     Reference(Program),
     Compiled(Executor),
+    Offloaded(Box<dyn Offloaded>),
 }
 
 impl Executable {
@@ -45,6 +46,11 @@ impl Executable {
         Executable::build(program, aliases, fixed, backend, Some(tuning))
     }
 
+    /// A program that an accelerator has compiled with these aliases.
+    pub fn offloaded(program: &Program, aliases: &[Alias], code: impl Offloaded + 'static) -> Executable {
+        Executable::with_engine(program, aliases, Engine::Offloaded(Box::new(code)))
+    }
+
     fn build(
         program: &Program,
         aliases: &[Alias],
@@ -61,12 +67,16 @@ impl Executable {
             }
             None => Engine::Reference(program.clone()),
         };
+        Ok(Executable::with_engine(program, aliases, engine))
+    }
+
+    fn with_engine(program: &Program, aliases: &[Alias], engine: Engine) -> Executable {
         let mut lent = [
             Vec::from_iter(program.input_types().cloned().map(Some)),
             Vec::from_iter(program.output_types().cloned().map(Some)),
         ];
         aliases.iter().for_each(|alias| lent[0][alias.input] = None);
-        Ok(Executable { inputs: program.input_types().cloned().collect(), lent, aliases: aliases.to_vec(), engine })
+        Executable { inputs: program.input_types().cloned().collect(), lent, aliases: aliases.to_vec(), engine }
     }
 
     /// Runs the program on up to `threads` threads, which do not change its results.
@@ -84,18 +94,15 @@ impl Executable {
     pub fn run_into(&self, arguments: &[&[u8]], results: &mut [&mut [u8]], threads: usize) -> Result<(), RuntimeError> {
         check_buffers("argument", &self.lent[0], arguments)?;
         check_buffers("result", &self.lent[1], results)?;
-        let program = match &self.engine {
-            Engine::Compiled(executor) => {
-                // SAFETY: the plan was made with these aliases, and the buffers were just checked.
-                return unsafe { executor.run_into(arguments, results, &self.aliases, threads) };
-            }
-            Engine::Reference(program) => program,
-        };
+        if let Engine::Compiled(executor) = &self.engine {
+            // SAFETY: the plan was made with these aliases, and the buffers were just checked.
+            return unsafe { executor.run_into(arguments, results, &self.aliases, threads) };
+        }
         let mut sources = arguments.to_vec();
         self.aliases.iter().for_each(|alias| sources[alias.input] = results[alias.output]);
         let arrays = self.inputs.iter().zip(sources).map(|(ty, bytes)| Array::from_bytes(ty.clone(), bytes));
-        let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
-        for (buffer, value) in results.iter_mut().zip(interpret(program, &arrays)?) {
+        let mut arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+        for (buffer, value) in results.iter_mut().zip(self.run(&mut arrays, threads)?) {
             buffer.copy_from_slice(value.to_contiguous()?.contiguous_bytes()?.expect("the array is contiguous"));
         }
         Ok(())
@@ -117,6 +124,7 @@ impl Executable {
         let results = match &self.engine {
             Engine::Reference(program) => interpret(program, arguments)?,
             Engine::Compiled(executor) => executor.run(arguments, threads, tallies)?,
+            Engine::Offloaded(code) => code.run(arguments, tallies)?,
         };
         thread_local!(static NOTHING: Array = Array::zeros(ArrayType::new(DType::Bool, [0])));
         self.aliases.iter().for_each(|alias| arguments[alias.input] = NOTHING.with(Array::clone));
@@ -132,6 +140,7 @@ impl Executable {
         match &self.engine {
             Engine::Reference(_) => &[],
             Engine::Compiled(executor) => executor.kernels(),
+            Engine::Offloaded(code) => code.kernels(),
         }
     }
 
@@ -140,6 +149,7 @@ impl Executable {
         match &self.engine {
             Engine::Reference(program) => footprint(program),
             Engine::Compiled(executor) => executor.footprint(),
+            Engine::Offloaded(code) => code.footprint(),
         }
     }
 }

@@ -28,18 +28,21 @@ pub fn interruptible<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> 
 }
 
 /// Counts the turns of one loop. A turn may take less time than reading the clock, so that is done ever more seldom.
-pub(crate) struct Watch {
+pub struct Watch {
     turns_left: u64,
     stride: u64,
     /// When the clock was last read, and the question last asked.
     times: Option<(Instant, Instant)>,
 }
 
-impl Watch {
-    pub fn new() -> Watch {
+impl Default for Watch {
+    fn default() -> Watch {
         Watch { turns_left: 1, stride: 1, times: None }
     }
+}
 
+impl Watch {
+    /// Counts a turn, and fails if the loop is to stop.
     #[inline]
     pub fn tick(&mut self) -> Result<(), RuntimeError> {
         self.turns_left -= 1;

@@ -2,8 +2,10 @@
 //!
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 
+mod accelerator;
 mod backend;
 mod cache;
+mod convention;
 mod error;
 mod executable;
 mod executor;
@@ -14,13 +16,15 @@ mod pool;
 mod profile;
 mod tuning;
 
+pub use accelerator::{Accelerator, MemoryUse, Offloaded};
 pub use backend::{Backend, Code};
 pub use cache::Cache;
+pub use convention::Convention;
 pub use einloom_loops::Alias;
 pub use error::RuntimeError;
 pub use executable::Executable;
 pub use folder::Folder;
-pub use interrupt::interruptible;
+pub use interrupt::{Watch, interruptible};
 pub use pipeline::{Stage, describe, describe_gpu, gpu_plan};
-pub use profile::KernelProfile;
-pub use tuning::{Candidates, Decisions, Entry, Key, Listing, Store, Tuning, race};
+pub use profile::{KernelProfile, Tally};
+pub use tuning::{Candidates, Decisions, Entry, Key, Listing, Store, Tuning, processor, race};

@@ -18,14 +18,15 @@ pub struct KernelProfile {
 
 /// A kernel's launches so far, and their time.
 #[derive(Clone, Default)]
-pub(crate) struct Tally(Cell<(usize, Duration)>);
+pub struct Tally(Cell<(usize, Duration)>);
 
 impl Tally {
+    /// Counts one launch.
     pub fn add(&self, elapsed: Duration) {
         self.0.update(|(launches, time)| (launches + 1, time + elapsed));
     }
 
-    pub fn profile(&self, work: &Work) -> KernelProfile {
+    pub(crate) fn profile(&self, work: &Work) -> KernelProfile {
         let (launches, time) = self.0.get();
         KernelProfile { work: work.clone(), launches, time }
     }

@@ -1,6 +1,7 @@
 //! Tests of dtypes, shapes, storage and settings.
 
 mod arrays;
+mod devices;
 mod process;
 mod scalars;
 mod shapes;

@@ -24,9 +24,10 @@ pub(crate) fn positions<'a>(shape: &'a Shape, layout: &'a Layout) -> impl Iterat
     })
 }
 
-/// The element at a position in an array's storage.
+/// The element at a position in an array's storage. Like [`Array::get`], it panics if that cannot be downloaded.
 pub(crate) fn read(array: &Array, position: usize) -> Scalar {
-    array.storage().allocated().map_or(Scalar::zero(array.dtype()), |bytes| load(array.dtype(), bytes, position))
+    let bytes = array.storage().fetch().unwrap_or_else(|error| panic!("{error}"));
+    bytes.map_or(Scalar::zero(array.dtype()), |bytes| load(array.dtype(), bytes, position))
 }
 
 /// The elements in row-major order.

@@ -44,6 +44,7 @@ pub(crate) type Allocated<T = Array> = Result<T, AllocationError>;
 /// Runs a program. Results may be views, and may share storage with the arguments.
 pub fn interpret(program: &Program, arguments: &[Array]) -> Result<Vec<Array>, EvalError> {
     program.check_arguments(&arguments.iter().map(Array::ty).collect::<Vec<_>>())?;
+    arguments.iter().try_for_each(|argument| argument.storage().fetch().map(drop))?;
     run(program, arguments.to_vec())
 }
 

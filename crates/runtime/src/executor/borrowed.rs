@@ -20,7 +20,7 @@ impl Executor {
     ) -> Result<(), RuntimeError> {
         let mut inputs = Pointers::from_iter(arguments.iter().map(|bytes| bytes.as_ptr().cast_mut()));
         let mut copies = Vec::new();
-        for alias in aliases.iter().filter(|alias| self.outputs[alias.output].1.is_none()) {
+        for alias in aliases.iter().filter(|alias| self.convention.outputs[alias.output].1.is_none()) {
             // The argument is still read once its result has begun, so it moves out of the way.
             let mut copy = Storage::recycled(results[alias.output].len())?;
             let bytes = copy.bytes_mut()?;
@@ -29,7 +29,7 @@ impl Executor {
             copies.push(copy);
         }
         let outputs = Pointers::from_iter(results.iter_mut().map(|bytes| bytes.as_mut_ptr()));
-        for (&output, (_, argument)) in outputs.iter().zip(&self.outputs) {
+        for (&output, (_, argument)) in outputs.iter().zip(&self.convention.outputs) {
             argument.inspect(|&position| inputs[position] = output);
         }
         // SAFETY: the plan writes only results and aliased arguments, which lie in exclusive borrows and in the copies.

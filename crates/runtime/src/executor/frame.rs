@@ -82,7 +82,7 @@ impl<'a> Frame<'a> {
         });
         // SAFETY: a spare is of its carry's size, and no arena overlaps it while the loop runs.
         unsafe {
-            let (mut turn, mut watch) = (0, Watch::new());
+            let (mut turn, mut watch) = (0, Watch::default());
             while let [(test, condition), (step, body)] = &turns[turn]
                 && condition.run(test).map(|()| verdict[0].read() != 0)?
             {

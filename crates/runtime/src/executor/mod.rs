@@ -9,26 +9,21 @@ mod kernel;
 use std::cell::Cell;
 
 use einloom_core::{Array, ArrayType, Storage};
-use einloom_loops::{ArrayId, Effects, Launch, Location, Place, Plan, Statement, Work};
+use einloom_loops::{Place, Plan, Work};
 use smallvec::SmallVec;
 
 use self::block::{Block, Needs};
 use self::frame::Frame;
 use self::kernel::Workers;
 use crate::profile::Tally;
-use crate::{Backend, RuntimeError, pool};
+use crate::{Backend, Convention, RuntimeError, pool};
 
 type Pointers = SmallVec<[*mut u8; 16]>;
 
 /// A plan with its kernels compiled.
 pub(crate) struct Executor {
     block: Block,
-    /// Each result's type, and the argument whose buffer it takes.
-    outputs: Vec<(ArrayType, Option<usize>)>,
-    /// The arguments whose buffers are written, or become results.
-    consumed: Vec<usize>,
-    /// Whether something can fail once an argument has been overwritten.
-    may_fail_late: bool,
+    convention: Convention,
     needs: Needs,
 }
 
@@ -38,22 +33,10 @@ impl Executor {
         outputs: impl IntoIterator<Item = ArrayType>,
         backend: &dyn Backend,
     ) -> Result<Executor, RuntimeError> {
-        let mut outputs: Vec<_> = outputs.into_iter().map(|ty| (ty, None)).collect();
-        plan.in_place.iter().for_each(|alias| outputs[alias.output].1 = Some(alias.input));
-        let overwritten = |step: &Statement<Launch, Plan>| {
-            let input = |array: ArrayId| {
-                if let Location::Input(position) = plan.arrays[array.0].1 { Some(position) } else { None }
-            };
-            step.writes().into_iter().filter_map(input).collect::<Vec<_>>()
-        };
-        let may_fail_late = plan.steps.iter().skip_while(|step| overwritten(step).is_empty()).any(can_fail);
-        let mut consumed: Vec<usize> =
-            plan.steps.iter().flat_map(overwritten).chain(plan.in_place.iter().map(|alias| alias.input)).collect();
-        consumed.sort_unstable();
-        consumed.dedup();
+        let convention = Convention::of(&plan, outputs);
         let mut needs = Needs::default();
         let block = Block::new(plan, 0, backend, &mut needs)?;
-        Ok(Executor { block, outputs, consumed, may_fail_late, needs })
+        Ok(Executor { block, convention, needs })
     }
 
     pub fn kernels(&self) -> &[Work] {
@@ -67,7 +50,7 @@ impl Executor {
     /// Runs on arguments of the program's types. The aliased ones then share storage with their results.
     /// With a tally for each kernel, launches are timed.
     pub fn run(&self, arguments: &mut [Array], threads: usize, tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
-        if !self.may_fail_late {
+        if !self.convention.may_fail_late {
             return self.run_in_place(arguments, threads, tallies);
         }
         self.run_in_place(&mut arguments.to_vec(), threads, tallies)
@@ -80,7 +63,7 @@ impl Executor {
         tallies: &[Tally],
     ) -> Result<Vec<Array>, RuntimeError> {
         let mut inputs = Pointers::from_elem(std::ptr::null_mut(), arguments.len());
-        for &position in &self.consumed {
+        for &position in &self.convention.consumed {
             inputs[position] = arguments[position].bytes_mut()?.as_mut_ptr();
         }
         let mut copies = Vec::new();
@@ -95,8 +78,8 @@ impl Executor {
                 }
             };
         }
-        let (mut results, mut outputs) = (Vec::with_capacity(self.outputs.len()), Pointers::new());
-        for (ty, argument) in &self.outputs {
+        let (mut results, mut outputs) = (Vec::with_capacity(self.convention.outputs.len()), Pointers::new());
+        for (ty, argument) in &self.convention.outputs {
             let (result, pointer) = match *argument {
                 Some(position) => (arguments[position].clone(), inputs[position]),
                 None => {
@@ -145,8 +128,4 @@ impl Executor {
         WORKSPACE.set(Some(workspace));
         outcome
     }
-}
-
-fn can_fail(step: &Statement<Launch, Plan>) -> bool {
-    matches!(step, Statement::Opaque { .. }) || step.bodies().iter().any(|plan| plan.steps.iter().any(can_fail))
 }

@@ -48,9 +48,9 @@ impl Key {
     }
 }
 
-/// Virtual machines give many models one name, so the signature comes too.
+/// This processor's name. Virtual machines give many models one name, so the signature comes too.
 #[cfg(target_arch = "x86_64")]
-fn processor() -> String {
+pub fn processor() -> String {
     use std::arch::x86_64::__cpuid;
     const SIGNATURE: u32 = 1;
     const BRAND: [u32; 3] = [0x8000_0002, 0x8000_0003, 0x8000_0004];
@@ -59,8 +59,9 @@ fn processor() -> String {
     format!("{} ({:x})", brand.trim(), __cpuid(SIGNATURE).eax)
 }
 
+/// This processor's name.
 #[cfg(not(target_arch = "x86_64"))]
-fn processor() -> String {
+pub fn processor() -> String {
     std::env::consts::ARCH.into()
 }
 

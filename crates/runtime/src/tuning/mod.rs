@@ -12,7 +12,7 @@ use std::hash::BuildHasher;
 use std::path::PathBuf;
 
 use einloom_loops::Offer;
-pub use entry::{Entry, Key};
+pub use entry::{Entry, Key, processor};
 use rustc_hash::FxBuildHasher;
 pub use store::{Listing, Store};
 pub use trial::race;

@@ -1,0 +1,75 @@
+//! Runs a plan on a GPU: finds buffers for its arguments, results and workspace, and queues its commands.
+
+mod block;
+mod frame;
+mod queue;
+
+use std::sync::Arc;
+
+use einloom_core::{Array, ArrayType};
+use einloom_loops::{Plan, Work};
+use einloom_runtime::{Convention, Offloaded, RuntimeError, Tally, Tuning};
+
+use self::block::{Block, Needs};
+use self::frame::Frame;
+use self::queue::Queue;
+use crate::{Allocation, Buffer, Gpu};
+
+/// A plan with its kernels compiled. Between runs it holds no memory of the device but its constants.
+pub(crate) struct Executor {
+    gpu: Gpu,
+    block: Block,
+    convention: Convention,
+    needs: Needs,
+}
+
+impl Executor {
+    pub fn new(
+        gpu: &Gpu,
+        plan: Plan,
+        outputs: impl IntoIterator<Item = ArrayType>,
+        tuning: Option<&Tuning<'_>>,
+    ) -> Result<Executor, RuntimeError> {
+        block::check_routines(gpu, &plan)?;
+        let (convention, mut needs) = (Convention::of(&plan, outputs), Needs::default());
+        let block = Block::new(plan, gpu, tuning, &mut needs)?;
+        Ok(Executor { gpu: gpu.clone(), block, convention, needs })
+    }
+}
+
+impl Offloaded for Executor {
+    fn run(&self, arguments: &mut [Array], tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
+        let (gpu, Convention { outputs: results, consumed, may_fail_late }) = (&self.gpu, &self.convention);
+        // All memory is found before any is written, so that a lack of it harms no argument. The workspace comes first,
+        // since it then gets the same buffers on every call.
+        let slots = self.needs.slots.iter().map(|&bytes| gpu.allocate(bytes)).collect::<Result<Vec<_>, _>>()?;
+        let input = |(position, argument)| match consumed.binary_search(&position) {
+            Ok(_) => gpu.writable(argument, !may_fail_late),
+            Err(_) => gpu.readable(argument),
+        };
+        let inputs = arguments.iter().enumerate().map(input).collect::<Result<Vec<_>, _>>()?;
+        let output = |(ty, argument): &(ArrayType, Option<usize>)| match *argument {
+            Some(position) => Ok(inputs[position].clone()),
+            None => gpu.allocate(ty.bytes()),
+        };
+        let outputs = results.iter().map(output).collect::<Result<Vec<_>, _>>()?;
+
+        let mut queue = Queue::new(gpu, tallies);
+        Frame { block: &self.block, inputs: &buffers(&inputs), outputs: &buffers(&outputs), slots: &buffers(&slots) }
+            .run(&mut queue)?;
+        queue.flush()?;
+        Ok(outputs.into_iter().zip(results).map(|(output, (ty, _))| output.into_array(ty)).collect())
+    }
+
+    fn kernels(&self) -> &[Work] {
+        &self.needs.kernels
+    }
+
+    fn footprint(&self) -> usize {
+        self.needs.footprint
+    }
+}
+
+fn buffers(allocations: &[Arc<Allocation>]) -> Vec<&Arc<dyn Buffer>> {
+    allocations.iter().map(|allocation| allocation.buffer()).collect()
+}

@@ -1,0 +1,67 @@
+//! Gathers the commands of one run, and submits them together unless the host needs a value before.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use einloom_runtime::Tally;
+
+use super::block::Compiled;
+use crate::memory::WORD;
+use crate::{Buffer, Command, Gpu, GpuError};
+
+/// A long loop is submitted in parts of this many commands, so that the device need not wait for all of it.
+const MAX_COMMANDS: usize = 4096;
+
+pub(super) struct Queue<'a> {
+    gpu: &'a Gpu,
+    commands: Vec<Command>,
+    tallies: &'a [Tally],
+}
+
+impl<'a> Queue<'a> {
+    /// With a tally for each kernel, each launch runs alone and is timed.
+    pub fn new(gpu: &'a Gpu, tallies: &'a [Tally]) -> Queue<'a> {
+        Queue { gpu, commands: Vec::new(), tallies }
+    }
+
+    pub fn launch(&mut self, kernel: &Compiled, arguments: Vec<Arc<dyn Buffer>>) -> Result<(), GpuError> {
+        let command = Command::Launch { code: kernel.code.clone(), arguments };
+        let Some(tally) = self.tallies.get(kernel.number) else { return self.push(command) };
+        self.flush()?;
+        self.gpu.wait()?;
+        let start = Instant::now();
+        self.gpu.submit(&[command])?;
+        self.gpu.wait().map(|()| tally.add(start.elapsed()))
+    }
+
+    pub fn copy(&mut self, source: &Arc<dyn Buffer>, target: &Arc<dyn Buffer>, bytes: usize) -> Result<(), GpuError> {
+        if bytes == 0 || Arc::ptr_eq(source, target) {
+            return Ok(());
+        }
+        let (source, target, bytes) = (source.clone(), target.clone(), bytes.next_multiple_of(WORD));
+        self.push(Command::Copy { source, offset: 0, target, bytes })
+    }
+
+    pub fn read(&mut self, buffer: &Arc<dyn Buffer>, bytes: &mut [u8]) -> Result<(), GpuError> {
+        self.flush()?;
+        self.gpu.read(&**buffer, bytes)
+    }
+
+    pub fn write(&mut self, buffer: &Arc<dyn Buffer>, bytes: &[u8]) -> Result<(), GpuError> {
+        self.flush()?;
+        self.gpu.driver().write(&**buffer, bytes)
+    }
+
+    pub fn flush(&mut self) -> Result<(), GpuError> {
+        if !self.commands.is_empty() {
+            self.gpu.submit(&self.commands)?;
+            self.commands.clear();
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, command: Command) -> Result<(), GpuError> {
+        self.commands.push(command);
+        if self.commands.len() < MAX_COMMANDS { Ok(()) } else { self.flush() }
+    }
+}
