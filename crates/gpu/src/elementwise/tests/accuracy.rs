@@ -88,13 +88,9 @@ fn check_unary(bound: f64, functions: &[Unary], floor: f64, keep: impl Fn(f64) -
 #[test]
 fn the_functions_that_the_cpu_shares_keep_their_bounds() {
     use Unary::*;
-    check_unary(
-        2.0,
-        &[Exp, Expm1, Logistic, Sinh, Cosh, Log, Log1p, Asinh, Acosh, Atanh, Asin, Acos, Atan],
-        0.0,
-        |_| true,
-    );
-    check_unary(3.0, &[Tanh, Sin, Cos, Tan, Erf, Erfc, ErfInv], 0.0, |_| true);
+    check_unary(2.0, &[Exp, Expm1, Logistic, Sinh, Cosh, Tanh, Log, Log1p, Asinh, Acosh, Atanh], 0.0, |_| true);
+    check_unary(2.0, &[Sin, Cos, Asin, Acos, Atan, Erf, Erfc, ErfInv], 0.0, |_| true);
+    check_unary(3.0, &[Tan], 0.0, |_| true);
 }
 
 #[test]
@@ -105,7 +101,7 @@ fn powers_and_angles_of_points_keep_their_bounds() {
         // These powers span the range of `f32`.
         let spanning = |(x, y): (Scalar, Scalar)| [x, Scalar::from_f64(dtype, y.to_f64() % 128.0 / x.to_f64().log2())];
         pairs.extend(sample(dtype, 4).into_iter().zip(sample(dtype, 5).into_iter().rev()).map(spanning));
-        check(&[(Function::Binary(Binary::Pow), 2.0), (Function::Binary(Binary::Atan2), 2.0)], &pairs, 0.0);
+        check(&[(Function::Binary(Binary::Pow), 1.0), (Function::Binary(Binary::Atan2), 2.0)], &pairs, 0.0);
     }
 }
 
@@ -138,7 +134,7 @@ fn zeta_and_polygamma_keep_their_bounds() {
         let starts = scalars(dtype, (-24..100).map(|eighths| f64::from(eighths) * 0.125).chain(far));
         // For a negative start and an odd exponent, sums as large as `2^8` cancel.
         let (negative, positive) = crossed(&orders, &starts).into_iter().partition(|[_, start]| start.to_f64() < 0.0);
-        let bounds = [Binary::Zeta, Binary::Polygamma].map(|function| (Function::Binary(function), 16.0));
+        let bounds = [Binary::Zeta, Binary::Polygamma].map(|function| (Function::Binary(function), 8.0));
         for (pairs, floor) in [(positive, 0.0), (negative, 256.0)] as [(Vec<_>, _); 2] {
             check(&bounds, &pairs, floor);
         }
