@@ -9,21 +9,10 @@ use einloom_core::DType;
 use einloom_graph::random::{Case, Family, Options, seeds};
 use einloom_runtime::{Alias, Executable};
 
-/// Pairs each output with the first argument of its type that is still free.
-fn aliases(case: &Case) -> Vec<Alias> {
-    let mut free: Vec<_> = case.program.input_types().map(Some).collect();
-    let pair = |(output, ty)| {
-        let input = free.iter().position(|&other| other == Some(ty))?;
-        free[input] = None;
-        Some(Alias { input, output })
-    };
-    case.program.output_types().enumerate().filter_map(pair).collect()
-}
-
 fn check(options: &Options, quick: u64) {
     for seed in seeds(quick) {
         let case = options.case(seed);
-        let aliases = aliases(&case);
+        let aliases = Vec::from_iter(case.donations().map(|(input, output)| Alias { input, output }));
         for (name, backend) in einloom_cpu::backends() {
             for (aliases, threads) in [(&[][..], 1), (&aliases, 2)] {
                 let results = survive(seed, &case, name, || {

@@ -167,7 +167,8 @@ pub enum Op {
     Sort {
         /// The axis that is sorted.
         axis: usize,
-        /// From scalars `(left_0, right_0, left_1, right_1, ...)`, whether left goes before right.
+        /// From scalars `(left_0, right_0, left_1, right_1, ...)`, whether left goes before right. If that is no
+        /// consistent order, as `<` is not among NaNs, the result is some permutation.
         less: Region,
     },
     /// A Fourier transform over the last `lengths.len()` axes.

@@ -111,7 +111,7 @@ impl Generator<'_> {
 
     /// `x`, with no NaN's payload or zero's sign left open.
     fn with_fixed_bits(&mut self, x: ValueId) -> ValueId {
-        let x = if self.ty(x).dtype.real().is_float() { self.without_nans(x) } else { x };
+        let x = self.without_nans(x);
         self.with_fixed_zeros(x)
     }
 
@@ -144,7 +144,10 @@ impl Generator<'_> {
         self.emit(Op::Select, &[positive, plus, minus])
     }
 
-    fn without_nans(&mut self, x: ValueId) -> ValueId {
+    pub(super) fn without_nans(&mut self, x: ValueId) -> ValueId {
+        if !self.ty(x).dtype.real().is_float() {
+            return x;
+        }
         let (is_number, one) = (self.emit(Op::Compare(Comparison::Eq), &[x, x]), self.full_like(x, 1.0));
         self.emit(Op::Select, &[is_number, x, one])
     }

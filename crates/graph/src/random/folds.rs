@@ -65,7 +65,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn sort(&mut self, x: ValueId) -> Option<Values> {
-        let axis = self.axis(x)?;
+        let (axis, x) = (self.axis(x)?, self.without_nans(x));
         let operands = if self.dice.one_in(2) { vec![x] } else { vec![x, self.companion(x)] };
         let less = self.comparator(&operands);
         self.try_many(Op::Sort { axis, less }, &operands)

@@ -38,6 +38,18 @@ pub struct Case {
     tolerances: Vec<u32>,
 }
 
+impl Case {
+    /// Pairs `(input, output)` of one type: each output with the first input that is still free.
+    pub fn donations(&self) -> impl Iterator<Item = (usize, usize)> {
+        let mut free: Vec<_> = self.program.input_types().map(Some).collect();
+        self.program.output_types().enumerate().filter_map(move |(output, ty)| {
+            let input = free.iter().position(|&other| other == Some(ty))?;
+            free[input] = None;
+            Some((input, output))
+        })
+    }
+}
+
 /// A group of primitives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {

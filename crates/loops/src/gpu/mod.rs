@@ -5,6 +5,7 @@
 
 mod passes;
 mod product;
+mod scatter;
 mod schedule;
 mod spread;
 mod tile;

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::passes::in_passes;
 use super::product::{is_for_library, without_epilogue};
+use super::scatter::by_destination;
 use super::{Limits, Spread};
 use crate::arrays::Arrays;
 use crate::schedule::nest::flattened;
@@ -24,6 +25,7 @@ pub(super) fn schedule(assignment: Assignment, arrays: &mut Arrays, limits: &Lim
         return vec![product, in_memory_order(&epilogue, arrays)];
     }
 
+    let assignment = by_destination(&assignment, limits).unwrap_or(assignment);
     let Spread { steps, turns, .. } = Spread::alone(&flattened(assignment.clone(), arrays), limits).remove(0);
     let [ordered, terms] =
         [LoopKind::Ordered, LoopKind::Reduction].map(|kind| assignment.points(assignment.loops_of(kind)));

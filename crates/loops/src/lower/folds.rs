@@ -1,7 +1,7 @@
-//! Reductions over axes and windows, prefix folds, and the two halves of max pooling's derivative.
+//! Reductions over axes and windows, and the two halves of max pooling's derivative.
 
 use einloom_core::{Axes, DType, Scalar, Shape};
-use einloom_graph::{Binary, Comparison, Direction, Program, Unary, WindowAxis};
+use einloom_graph::{Binary, Comparison, Program, Unary, WindowAxis};
 
 use super::Lowering;
 use crate::assignment::{Composer, linear};
@@ -43,39 +43,6 @@ impl Lowering {
             terms.iter().zip(&initial).map(|(&x, &filler)| composer.select(inside, x, filler)).collect();
         let values = fold(&mut composer, combiner, &initial, &terms);
         self.finish(composer, results, positions, values);
-    }
-
-    pub(super) fn cumulative(
-        &mut self,
-        operands: &[ArrayId],
-        axis: usize,
-        direction: Direction,
-        combiner: &Program,
-        results: &[ArrayId],
-    ) {
-        let (sources, initial) = operands.split_at(results.len());
-        let shape = self.ty(sources[0]).shape.clone();
-        let mut composer = Composer::default();
-        let kind = |each| if each == axis { LoopKind::Reduction } else { LoopKind::Independent };
-        let mut cell: Vec<Index> = (0..shape.rank()).map(|each| composer.counter(shape[each], kind(each))).collect();
-        if direction == Direction::Backward {
-            cell[axis] = -cell[axis].clone() + (shape[axis] as i64 - 1);
-        }
-
-        let (initial, terms) = (self.loads(&mut composer, initial, &[]), self.loads(&mut composer, sources, &cell));
-        let values = match (shape[axis], widening(combiner)) {
-            (1, _) => composer.call(combiner, &[initial, terms].concat()),
-            (_, Some((function, dtype))) => {
-                let [initial, term] = [initial[0], terms[0]].map(|value| composer.convert(value, dtype));
-                step(&mut composer, &[initial], |composer, running| vec![composer.binary(function, running[0], term)])
-                    .next
-            }
-            _ => {
-                step(&mut composer, &initial, |composer, running| composer.call(combiner, &[running, &terms].concat()))
-                    .next
-            }
-        };
-        self.finish(composer, results, cell, values);
     }
 
     pub(super) fn select_and_gather(
@@ -207,7 +174,7 @@ impl Lowering {
         result
     }
 
-    fn loads(&self, composer: &mut Composer, arrays: &[ArrayId], indices: &[Index]) -> Vec<NodeId> {
+    pub(super) fn loads(&self, composer: &mut Composer, arrays: &[ArrayId], indices: &[Index]) -> Vec<NodeId> {
         arrays.iter().map(|&array| self.load(composer, array, indices)).collect()
     }
 
@@ -251,14 +218,14 @@ impl Sliding {
 }
 
 /// The function and the accumulator's dtype, if `combiner` may be applied in any order.
-fn widening(combiner: &Program) -> Option<(Binary, DType)> {
+pub(super) fn widening(combiner: &Program) -> Option<(Binary, DType)> {
     let dtype = combiner.ty(combiner.outputs()[0]).dtype;
     let function = combiner.as_binary().filter(|function| function.neutral(dtype).is_some())?;
     Some((function, dtype.accumulator()))
 }
 
 /// Folds `terms` over the reduction loops, and gives the final values.
-fn fold(composer: &mut Composer, combiner: &Program, initial: &[NodeId], terms: &[NodeId]) -> Vec<NodeId> {
+pub(super) fn fold(composer: &mut Composer, combiner: &Program, initial: &[NodeId], terms: &[NodeId]) -> Vec<NodeId> {
     let Some((function, dtype)) = widening(combiner) else {
         return step(composer, initial, |composer, running| composer.call(combiner, &[running, terms].concat())).last;
     };
@@ -267,13 +234,13 @@ fn fold(composer: &mut Composer, combiner: &Program, initial: &[NodeId], terms: 
 }
 
 /// The values of accumulators after this iteration, and after the last.
-struct Carried {
-    next: Vec<NodeId>,
+pub(super) struct Carried {
+    pub next: Vec<NodeId>,
     last: Vec<NodeId>,
 }
 
 /// Carries values across the reduction loops, in order.
-fn step(
+pub(super) fn step(
     composer: &mut Composer,
     initial: &[NodeId],
     advance: impl FnOnce(&mut Composer, &[NodeId]) -> Vec<NodeId>,

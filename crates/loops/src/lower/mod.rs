@@ -6,6 +6,7 @@ mod contraction;
 mod control;
 mod folds;
 mod indexing;
+mod prefixes;
 mod sort;
 mod views;
 mod winograd;

@@ -1,0 +1,50 @@
+//! Seeded random programs give the same values on a GPU as interpreted.
+//!
+//! `EINLOOM_TEST_SEEDS=START..END` runs other seeds than the quick slice.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use einloom_core::DType;
+use einloom_gpu::Gpu;
+use einloom_graph::random::{Family, Options, seeds};
+use einloom_runtime::{Accelerator, Alias};
+
+use crate::refitted::{cramped, plain, wide};
+
+/// Every other program computes its results in its arguments' buffers.
+fn check(gpu: &Gpu, mut options: Options, quick: u64) {
+    options.dtypes.retain(|dtype| gpu.description().dtypes.contains(dtype));
+    let failures = seeds(quick).filter(|&seed| {
+        let case = options.case(seed);
+        let aliases = case.donations().filter(|_| seed % 2 == 1).map(|(input, output)| Alias { input, output });
+        let aliases = Vec::from_iter(aliases);
+        let run = || {
+            let executable = gpu.compile(&case.program, &aliases, None).unwrap();
+            let results = executable.run(&mut case.arguments.clone(), 1).unwrap();
+            case.check(&results).unwrap_or_else(|mismatch| panic!("{mismatch}"));
+        };
+        catch_unwind(AssertUnwindSafe(run)).is_err()
+    });
+    assert_eq!(Vec::from_iter(failures), [], "these seeds fail");
+}
+
+#[test]
+fn small_programs_of_every_op() {
+    check(&plain(), Options::default(), 150);
+}
+
+#[test]
+fn elementwise_ops_in_every_dtype() {
+    let families = vec![Family::Elementwise, Family::Elementwise, Family::Transcendental];
+    check(&plain(), Options { families, dtypes: DType::ALL.to_vec(), max_elements: 100, ..Options::default() }, 80);
+}
+
+#[test]
+fn programs_that_a_small_device_cuts_into_chunks_and_passes() {
+    check(&cramped(), Options { max_elements: 5000, max_steps: 8, ..Options::default() }, 80);
+}
+
+#[test]
+fn programs_large_enough_for_blocks_and_many_workgroups() {
+    check(&wide(), Options { max_elements: 100_000, max_steps: 6, ..Options::default() }, 20);
+}

@@ -1,0 +1,114 @@
+//! Each way to spread work over threads is taken where it should be, and is exact on integers.
+
+use einloom_core::{Array, ArrayType, DType, Scalar, Shape};
+use einloom_gpu::Gpu;
+use einloom_graph::{Binary, Builder, Comparison, Direction, Dot, Op, Program, interpret};
+use einloom_runtime::{Accelerator, Decisions, Stage, Tuning};
+
+use crate::refitted::{cramped, plain, wide};
+
+/// Integers in `-spread..=spread`, in no simple pattern.
+fn integers(dtype: DType, shape: impl Into<Shape>, spread: i128) -> Array {
+    let mut state = 1_u64;
+    let next = |_: &[usize]| {
+        state = state.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1);
+        Scalar::from_integer(dtype, i128::from(state >> 33) % (2 * spread + 1) - spread)
+    };
+    Array::from_fn(ArrayType::new(dtype, shape.into()), next).unwrap()
+}
+
+fn program(op: Op, arguments: &[Array]) -> Program {
+    let mut builder = Builder::new();
+    let inputs = Vec::from_iter(arguments.iter().map(|argument| builder.input(argument.ty().clone())));
+    let outputs = builder.apply_many(op, &inputs).unwrap();
+    builder.finish(&outputs)
+}
+
+/// Runs an op on each device, and gives its loops on a large one.
+#[track_caller]
+fn checked(op: Op, arguments: &[Array]) -> String {
+    let program = program(op, arguments);
+    let expected = interpret(&program, arguments).unwrap();
+    for gpu in [plain(), cramped(), wide()] {
+        let results = gpu.compile(&program, &[], None).unwrap().run(&mut arguments.to_vec(), 1).unwrap();
+        assert!(results == expected, "under {:?}:\n{}", gpu.description().limits, loops(&gpu, &program));
+    }
+    loops(&wide(), &program)
+}
+
+fn loops(gpu: &Gpu, program: &Program) -> String {
+    gpu.describe(program, &[], Stage::Loops).unwrap()
+}
+
+fn matmul() -> Op {
+    Op::Dot(Dot { batch: Default::default(), contracted: [(1, 0)].into_iter().collect() })
+}
+
+/// Mesa's software driver silently ends a thread's loops after 65,535 turns.
+#[test]
+fn a_long_fold_that_must_keep_its_order_takes_all_its_terms() {
+    let arguments = [integers(DType::I32, [70_001], 9), Scalar::new(5).into()];
+    let op = Op::Reduce { axes: [0].into_iter().collect(), combiner: Program::combiner(Binary::Sub, DType::I32) };
+    let program = program(op, &arguments);
+    let results = plain().compile(&program, &[], None).unwrap().run(&mut arguments.to_vec(), 1).unwrap();
+    assert_eq!(results, interpret(&program, &arguments).unwrap());
+}
+
+#[test]
+fn a_long_sum_is_folded_in_chunks() {
+    let op = Op::Reduce { axes: [0].into_iter().collect(), combiner: Program::combiner(Binary::Add, DType::F32) };
+    let loops = checked(op, &[integers(DType::F32, [100_003], 9), Scalar::new(5_f32).into()]);
+    assert_eq!(loops.matches("for (").count(), 2, "{loops}");
+}
+
+#[test]
+fn a_long_prefix_sum_goes_in_blocks() {
+    for (axis, shape, direction) in [(1, [3, 4099], Direction::Forward), (0, [1031, 5], Direction::Backward)] {
+        let op = Op::Cumulative { axis, direction, combiner: Program::combiner(Binary::Add, DType::F32) };
+        let loops = checked(op, &[integers(DType::F32, shape, 9), Scalar::new(5_f32).into()]);
+        assert!(loops.contains("< 16 reduced") && !loops.contains(&format!("< {} reduced", shape[axis])), "{loops}");
+    }
+}
+
+#[test]
+fn a_scatter_is_shared_out_by_destination_and_keeps_its_order() {
+    let op = Op::Scatter { axes: [0].into_iter().collect(), combiner: Program::combiner(Binary::Sub, DType::I32) };
+    for window in [1, 3] {
+        let (rows, updates) = (integers(DType::I32, [401], 60), integers(DType::I32, [401, window, 7], 9));
+        let loops = checked(op.clone(), &[integers(DType::I32, [53, 7], 9), rows, updates]);
+        assert!(loops.contains("for (i0 < 27,") || loops.contains("for (i0 < 53,"), "{loops}");
+    }
+}
+
+#[test]
+fn a_sort_is_stable_at_any_length() {
+    let mut less = Builder::new();
+    let scalars = [(); 4].map(|()| less.input(ArrayType::scalar(DType::I32)));
+    let verdict = less.apply(Op::Compare(Comparison::Lt), &scalars[..2]).unwrap();
+    let op = Op::Sort { axis: 0, less: less.finish(&[verdict]).into() };
+    for len in [1, 2, 7, 300] {
+        checked(op.clone(), &[integers(DType::I32, [len, 2], 5), integers(DType::I32, [len, 2], 1000)]);
+    }
+}
+
+#[test]
+fn products_with_ragged_blocks_are_exact() {
+    for (dtype, [rows, terms, columns]) in [(DType::F32, [67, 131, 101]), (DType::I32, [13, 517, 19])] {
+        checked(matmul(), &[integers(dtype, [rows, terms], 4), integers(dtype, [terms, columns], 3)]);
+    }
+}
+
+#[test]
+fn every_variant_of_a_kernel_gives_the_same_bits() {
+    let fractions = |shape| {
+        let whole = [integers(DType::F32, shape, 1000)];
+        interpret(&program(Op::Unary(einloom_graph::Unary::Sin), &whole), &whole).unwrap().remove(0)
+    };
+    let (arguments, gpu, memory) = ([fractions([67, 45]), fractions([45, 53])], plain(), &Decisions::default());
+    let program = program(matmul(), &arguments);
+    let run = |forced| {
+        let tuning = Tuning { forced, memory, cache_dir: None, tune: true, isa: String::new(), threads: 1 };
+        gpu.compile(&program, &[], Some(&tuning)).unwrap().run(&mut arguments.clone(), 1).unwrap()
+    };
+    assert!((1..6).all(|variant| run(Some(variant)) == run(Some(0))));
+}
