@@ -22,12 +22,15 @@ pub fn adapters() -> Vec<Description> {
 }
 
 pub(super) fn best() -> Result<Adapter, GpuError> {
-    let instance = instance();
-    let adapters = ranked(&instance);
+    named(&instance(), &std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default())
+}
+
+/// The best adapter that has `wanted` in its name.
+pub(super) fn named(instance: &Instance, wanted: &str) -> Result<Adapter, GpuError> {
+    let adapters = ranked(instance);
     if adapters.is_empty() {
-        return Err(why_none(&instance));
+        return Err(why_none(instance));
     }
-    let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default();
     let names: Vec<_> = adapters.iter().map(|adapter| adapter.get_info().name).collect();
     match names.iter().position(|name| name.to_lowercase().contains(&wanted.to_lowercase())) {
         Some(position) => Ok(adapters[position].clone()),
@@ -38,7 +41,7 @@ pub(super) fn best() -> Result<Adapter, GpuError> {
     }
 }
 
-fn instance() -> Instance {
+pub(super) fn instance() -> Instance {
     // A debug build would otherwise load validation layers, and give drivers debugging information.
     let descriptor =
         InstanceDescriptor { flags: InstanceFlags::empty(), ..InstanceDescriptor::new_without_display_handle() };

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod arrays;
+mod cache;
 mod device;
 mod memory;
 mod pipeline;

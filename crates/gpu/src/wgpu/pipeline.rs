@@ -8,6 +8,7 @@ use pollster::block_on;
 
 use super::WgpuDriver;
 use super::arrays::Binding;
+use super::cache::Entry;
 use super::memory::raw;
 use super::wgsl::{self, Module};
 use crate::shader::{Shader, Type};
@@ -52,7 +53,12 @@ impl Pipeline {
         }
 
         let (module, layout) = (module(driver, &text)?, driver.checked(0, || layout(device, &bindings))?);
-        let pipeline = driver.checked(0, || create(device, &module, &layout, None))?;
+        let entry = driver.checked(0, || Entry::open(device, &text))?;
+        let cache = entry.as_ref().map(|entry| &entry.cache);
+        let pipeline = driver.checked(0, || create(device, &module, &layout, cache))?;
+        if let Some(entry) = entry {
+            entry.save();
+        }
         Ok(Pipeline { pipeline, layout, bindings, grid, bytes: BYTES_PER_SOURCE_BYTE * text.len() })
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
+use einloom_core::settings::Settings;
 use einloom_core::{DType, Scalar};
 
-use super::{WgpuBuffer, WgpuDriver};
+use super::{WgpuBuffer, WgpuDriver, adapter};
 use crate::shader::{Builder, Maths, Memory, Op, Parameter, Shader, Type, Value};
 use crate::{Command, Driver, GpuError};
 
@@ -159,6 +160,35 @@ fn commands_see_what_came_before_them() {
     let mut bytes = [0; 3];
     DRIVER.read(&*target, &mut bytes).unwrap();
     assert_eq!(bytes, [40, 48, 56]);
+}
+
+#[test]
+fn a_pipeline_is_saved_once_and_again_if_its_file_is_damaged() {
+    let root = tempfile::tempdir().unwrap();
+    let compile = || Settings::new().cache_dir(root.path()).scope(|| check_reversal(&DRIVER, DType::U32, 5));
+    let entries = |folder| Vec::from_iter(std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
+    (0..2).for_each(|_| compile());
+    let files = Vec::from_iter(entries(root.path().to_owned()).into_iter().flat_map(entries));
+    assert_eq!(files.len(), usize::from(DRIVER.device().features().contains(wgpu::Features::PIPELINE_CACHE)));
+    for file in files {
+        std::fs::write(&file, "damaged").unwrap();
+        compile();
+        assert_ne!(std::fs::read(&file).unwrap(), b"damaged");
+    }
+}
+
+#[test]
+fn no_driver_and_no_such_adapter_are_told_apart() {
+    let backends = wgpu::Backends::empty();
+    let bare = wgpu::InstanceDescriptor { backends, ..wgpu::InstanceDescriptor::new_without_display_handle() };
+    let error = adapter::named(&wgpu::Instance::new(bare), "").unwrap_err();
+    assert!(matches!(error, GpuError::NoDriver { .. }), "{error}");
+
+    let error = adapter::named(&adapter::instance(), "abacus").unwrap_err();
+    assert!(
+        matches!(&error, GpuError::NoDevice { cause, .. } if cause.contains(&DRIVER.description().name)),
+        "{error}"
+    );
 }
 
 #[test]
