@@ -2,6 +2,7 @@
 //! usage with 2, and a run that is stopped by a signal with 128 more than its number.
 #![forbid(unsafe_code)]
 
+mod devices;
 mod export;
 mod model;
 mod numbers;
@@ -19,6 +20,14 @@ use clap::Parser;
 /// A tensor library with its own array compiler.
 #[derive(Parser)]
 #[command(name = "einloom", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    device: devices::Choice,
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
     /// Train a network on images, a table or a text
     Train(Box<train::Options>),
@@ -46,6 +55,8 @@ enum Command {
     Export(export::Options),
     /// Show or clear the tuner's cache
     Cache(tuning::Options),
+    /// List what programs can run on
+    Devices(devices::Options),
 }
 
 /// An ending that the command has explained in its own words, with its exit code.
@@ -63,8 +74,19 @@ impl Reported {
 }
 
 fn main() -> ExitCode {
-    let out = &mut io::stdout();
-    let outcome = match Command::parse() {
+    match run(Arguments::parse(), &mut io::stdout()).map_err(anyhow::Error::downcast) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Ok(Reported(code))) => ExitCode::from(code),
+        Err(Err(error)) => {
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Arguments { command, device }: Arguments, out: &mut dyn Write) -> anyhow::Result<()> {
+    device.install()?;
+    match command {
         Command::Train(options) => train::run(&options, out),
         Command::Predict(options) => predict::run(&options, out),
         Command::Generate(options) => pretrained::generate::run(&options, out),
@@ -78,13 +100,6 @@ fn main() -> ExitCode {
         Command::Inspect(options) => stablehlo::inspect::run(&options, out),
         Command::Export(options) => export::run(&options, out),
         Command::Cache(options) => tuning::run(&options, out),
-    };
-    match outcome.map_err(anyhow::Error::downcast) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(Ok(Reported(code))) => ExitCode::from(code),
-        Err(Err(error)) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
-        }
+        Command::Devices(options) => devices::run(&options, &device, out),
     }
 }

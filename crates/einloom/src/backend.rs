@@ -1,4 +1,4 @@
-//! The one place where the settings choose what compiles and runs a program.
+//! The one place where the settings and the tensors' devices choose what compiles and runs a program.
 
 use std::cell::Cell;
 use std::sync::Once;
@@ -8,6 +8,7 @@ use einloom_core::{Array, ArrayType};
 use einloom_graph::{EvalError, Program};
 use einloom_runtime::{Alias, Backend, Executable, RuntimeError, Stage};
 
+use crate::devices::{self, Commitment, accelerator};
 use crate::{Error, ErrorKind, Result, tuning};
 
 const PORTABLE_NEEDS: &str = "the portable tier needs 64-bit Arm, or x86-64 with SSE4.2 and the `portable` feature";
@@ -38,13 +39,24 @@ pub(crate) enum Target {
     Avx2,
     Avx512,
     Portable,
+    Wgpu,
+    Cuda,
 }
 
 impl Target {
     /// The target that the settings choose now, on this thread.
     pub(crate) fn current() -> Result<Target> {
+        Target::following(Commitment::Free)
+    }
+
+    /// The target for tensors with this commitment.
+    pub(crate) fn following(commitment: Commitment) -> Result<Target> {
+        Target::of(commitment.device()?.map_or_else(settings::device, Ok).map_err(Error::settings)?)
+    }
+
+    pub(crate) fn of(device: Device) -> Result<Target> {
         let unmet = |reason: String| Err(Error::settings(reason));
-        match (settings::device().map_err(Error::settings)?, settings::isa().map_err(Error::settings)?) {
+        match (device, settings::isa().map_err(Error::settings)?) {
             (Device::Reference, _) => Ok(Target::Reference),
             (Device::Cpu, None | Some(Isa::Avx2)) if einloom_cpu::avx2().is_some() => Ok(Target::Avx2),
             (Device::Cpu, Some(Isa::Avx512)) if einloom_cpu::avx512().is_some() => Ok(Target::Avx512),
@@ -62,13 +74,27 @@ impl Target {
                 unmet(format!("EINLOOM_ISA is {isa}, but this processor lacks it"))
             }
             (Device::Cpu, Some(isa)) => unmet(format!("EINLOOM_ISA is {isa}, but {PORTABLE_NEEDS}")),
-            (device, _) => unmet(format!("EINLOOM_DEVICE is {device}, but this build has only cpu and reference")),
+            (Device::Wgpu, _) => accelerator(device).map(|_| Target::Wgpu),
+            (Device::Cuda, _) => accelerator(device).map(|_| Target::Cuda),
+            (device, _) => unmet(format!("EINLOOM_DEVICE is {device}, which this build does not know")),
+        }
+    }
+
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    fn gpu(self) -> Option<Device> {
+        match self {
+            Target::Wgpu => Some(Device::Wgpu),
+            Target::Cuda => Some(Device::Cuda),
+            _ => None,
         }
     }
 
     pub(crate) fn backend(self) -> Option<&'static dyn Backend> {
         match self {
-            Target::Reference => None,
+            Target::Reference | Target::Wgpu | Target::Cuda => None,
             Target::Avx2 => einloom_cpu::avx2(),
             Target::Avx512 => einloom_cpu::avx512(),
             Target::Portable => einloom_cpu::portable(),
@@ -78,21 +104,45 @@ impl Target {
     /// `fixed` will be the last arguments of every call.
     pub(crate) fn compile(self, program: &Program, aliases: &[Alias], fixed: &[Array]) -> Result<Executable> {
         COMPILATIONS.set(COMPILATIONS.get() + 1);
-        Executable::tuned(program, aliases, fixed, self.backend(), &tuning::current(self)?).map_err(Error::execution)
+        let tuning = tuning::current(self)?;
+        match self.gpu() {
+            Some(gpu) => accelerator(gpu)?.compile(program, aliases, Some(&tuning)),
+            None => Executable::tuned(program, aliases, fixed, self.backend(), &tuning),
+        }
+        .map_err(Error::execution)
     }
 
     pub(crate) fn describe(self, program: &Program, aliases: &[Alias], fixed: usize, stage: Stage) -> Result<String> {
-        einloom_runtime::describe(program, aliases, fixed, self.backend(), &tuning::current(self)?, stage)
-            .map_err(Error::execution)
+        match self.gpu() {
+            Some(gpu) => accelerator(gpu)?.describe(program, aliases, stage),
+            None => einloom_runtime::describe(program, aliases, fixed, self.backend(), &tuning::current(self)?, stage),
+        }
+        .map_err(Error::execution)
+    }
+
+    /// Runs a program that was compiled for this target, on as many threads as the settings allow. Its results are
+    /// committed if any argument is.
+    pub(crate) fn run(self, executable: &Executable, arguments: &mut [Array]) -> Result<Vec<Array>> {
+        let commitment = Commitment::from_iter(arguments.iter().map(Commitment::of)).device()?;
+        if let Some(device) = commitment.filter(|&device| self.gpu() != device.is_gpu().then_some(device)) {
+            let own = self.gpu().unwrap_or(Device::Cpu);
+            let cause = format_args!("the program was compiled for {own}, but its tensors are on {device}");
+            return Err(Error::new(ErrorKind::Device, cause));
+        }
+        let results = executable.run(arguments, settings::threads().map_err(Error::settings)?).map_err(failure)?;
+        Ok(match commitment {
+            Some(_) => results.into_iter().map(|result| result.committed(commitment)).collect(),
+            None => results,
+        })
+    }
+
+    /// Waits for the programs that have been run.
+    pub(crate) fn finish(self) -> Result<()> {
+        self.gpu().map_or(Ok(()), devices::finish)
     }
 }
 
-/// Runs a program on as many threads as the settings allow.
-pub(crate) fn run(executable: &Executable, arguments: &mut [Array]) -> Result<Vec<Array>> {
-    executable.run(arguments, settings::threads().map_err(Error::settings)?).map_err(failure)
-}
-
-/// As [`run`], on the caller's buffers.
+/// As [`Target::run`], on the caller's buffers.
 pub(crate) fn run_into(executable: &Executable, arguments: &[&[u8]], results: &mut [&mut [u8]]) -> Result<()> {
     executable.run_into(arguments, results, settings::threads().map_err(Error::settings)?).map_err(failure)
 }

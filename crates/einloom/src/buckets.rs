@@ -62,12 +62,13 @@ impl Buckets {
         let (length, none) = (tensor.shape()[axis], Axes::from_elem(0, tensor.rank()));
         let mut high = none.clone();
         high[axis] = isize::try_from(self.fit(length)? - length).unwrap_or(isize::MAX);
-        let array = tensor.array()?.clone();
+        let array = tensor.fetched()?.clone();
         if high[axis] == 0 {
             return Ok(Tensor::from_array(array));
         }
         let pad = Op::Pad { low: none, high, interior: Axes::from_elem(0, tensor.rank()) };
+        let commitment = array.commitment();
         let padded = einloom_graph::evaluate(&pad, &[array, Scalar::new(filler).convert(tensor.dtype()).into()]);
-        Ok(Tensor::from_array(padded.map_err(Error::execution)?.remove(0)))
+        Ok(Tensor::from_array(padded.map_err(Error::execution)?.remove(0).committed(commitment)))
     }
 }

@@ -34,8 +34,12 @@ pub enum ErrorKind {
     Settings,
     /// A program could not be compiled or run.
     Execution,
-    /// There is no memory for a tensor.
+    /// There is no memory for a tensor, on the host or on a device.
     Memory,
+    /// A device is missing, has failed or cannot run a program, or tensors are on different ones.
+    Device,
+    /// A device cannot compute in a dtype.
+    DType,
     /// A program was stopped, within [`interruptible`](crate::interruptible).
     Interrupted,
     /// An op's rule was broken, within [`catch_misuse`].
@@ -60,12 +64,17 @@ impl Error {
 
     pub(crate) fn execution(cause: impl Display + 'static) -> Error {
         let any: &dyn Any = &cause;
-        let kind = match (any.downcast_ref(), any.downcast_ref()) {
-            _ if any.is::<AllocationError>() => ErrorKind::Memory,
-            (Some(EvalError::Allocation(_)), _)
-            | (_, Some(RuntimeError::Allocation(_) | RuntimeError::Evaluation(EvalError::Allocation(_)))) => {
-                ErrorKind::Memory
+        let allocation = match (any.downcast_ref(), any.downcast_ref()) {
+            (Some(EvalError::Allocation(error)), _)
+            | (_, Some(RuntimeError::Allocation(error) | RuntimeError::Evaluation(EvalError::Allocation(error)))) => {
+                Some(error)
             }
+            _ => any.downcast_ref(),
+        };
+        let kind = match (allocation, any.downcast_ref()) {
+            (Some(AllocationError::Device(_)), _) | (_, Some(RuntimeError::Device(_))) => ErrorKind::Device,
+            (Some(_), _) => ErrorKind::Memory,
+            (_, Some(RuntimeError::LacksDType(_))) => ErrorKind::DType,
             (_, Some(RuntimeError::Interrupted)) => ErrorKind::Interrupted,
             _ => ErrorKind::Execution,
         };

@@ -46,6 +46,7 @@ mod backend;
 mod buckets;
 mod convert;
 pub mod data;
+pub mod devices;
 mod error;
 pub mod fft;
 pub mod io;
@@ -67,6 +68,7 @@ pub mod tuning;
 
 pub use backend::compilations;
 pub use buckets::Buckets;
+pub use einloom_core::settings::Device;
 pub use einloom_core::{
     ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Memory, Nested, Padding,
     ParseTypeError, PerAxis, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window, WindowError, bf16, cdiv,
@@ -95,9 +97,9 @@ pub mod prelude {
     pub use crate::nn::{BatchNorm, Conv, Dropout, Embedding, LayerNorm, Linear, Loss, Mode, cross_entropy};
     pub use crate::optim::Adam;
     pub use crate::{
-        ConvOptions, DType, Key, Padding, Shape, Tensor, Tree, Window, associative_scan, checkpoint, cond, custom_jvp,
-        custom_vjp, einsum, for_loop, grad, hessian, ix, jacobian, jacobian_forward, jit, jit_mut, jvp, keep, scan,
-        scan_reverse, stop_gradient, switch, unfold, value_and_grad, value_and_grad_mut, vjp, vmap, vmap_along,
-        while_loop,
+        ConvOptions, DType, Device, Key, Padding, Shape, Tensor, Tree, Window, associative_scan, checkpoint, cond,
+        custom_jvp, custom_vjp, einsum, for_loop, grad, hessian, ix, jacobian, jacobian_forward, jit, jit_mut, jvp,
+        keep, scan, scan_reverse, stop_gradient, switch, unfold, value_and_grad, value_and_grad_mut, vjp, vmap,
+        vmap_along, while_loop,
     };
 }

@@ -105,7 +105,7 @@ pub(crate) fn current(target: Target) -> Result<Tuning<'static>> {
         memory: &MEMORY,
         cache_dir: settings::cache_path().ok(),
         tune: settings::tune(),
-        isa: format!("{target:?}").to_lowercase(),
+        isa: target.name(),
         threads: settings::threads().map_err(Error::settings)?,
     })
 }

@@ -11,7 +11,7 @@ mod import;
 mod names;
 mod syntax;
 
-pub use check::{Outcome, check};
+pub use check::{Outcome, Refusal, check};
 pub use error::{ExportError, ImportError};
 pub use export::export;
 pub use import::{Imported, MAX_INLINED_SIZE, import};

@@ -74,7 +74,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         let Tally { passed: good, failed: bad, skipped } = parts;
         writeln!(
             out,
-            "Of {} parts, {good} hold, {bad} do not, and {skipped} need dtypes that einloom lacks",
+            "Of {} parts, {good} hold, {bad} do not, and {skipped} need dtypes that einloom or the device lacks",
             all.len()
         )?;
         writeln!(out, "{passed} passed, {failed} failed")?;

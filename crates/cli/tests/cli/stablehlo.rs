@@ -106,7 +106,7 @@ fn check_counts_files_and_sets_apart_the_dtypes_that_are_lacking() {
     );
     assert_eq!(
         lines[1..],
-        ["Of 4 parts, 2 hold, 1 do not, and 1 need dtypes that einloom lacks", "1 passed, 1 failed"]
+        ["Of 4 parts, 2 hold, 1 do not, and 1 need dtypes that einloom or the device lacks", "1 passed, 1 failed"]
     );
     assert_eq!(command(&folder, "check suite/good.mlir --json").json()["failed"], 0);
     assert_eq!(command(&folder, "check suite --allow-failures suite/notes.txt --json").json()["failed"], 1);

@@ -116,7 +116,7 @@ fn other_faults_show_before_any_training() {
     assert!(!unwritable.stderr.contains("Training"));
     train(&idx_folder(3), &[]).assert_fails(1, &["at least 4x4"]);
     einloom(folder.path(), &[], &["train", "--data", "nowhere"]).assert_fails(1, &["nowhere"]);
-    for (variable, value) in [("EINLOOM_THREADS", "two"), ("EINLOOM_DEVICE", "cuda"), ("EINLOOM_ISA", "mmx")] {
+    for (variable, value) in [("EINLOOM_THREADS", "two"), ("EINLOOM_DEVICE", "tpu"), ("EINLOOM_ISA", "mmx")] {
         einloom(folder.path(), &[(variable, value)], &["train"]).assert_fails(1, &[variable, value]);
     }
 }

@@ -3,7 +3,7 @@
 use einloom_core::{Array, Layout, Shape, Storage};
 
 use crate::error::{misuse, require};
-use crate::tree::refill;
+use crate::tree::try_map;
 use crate::{Error, Result, Tensor, Tree};
 
 /// How many examples each leaf holds.
@@ -33,11 +33,6 @@ pub(super) fn settle<T: Tree>(examples: &T) -> Result<T> {
 /// A copy of the examples at `indices`.
 pub(super) fn gather<T: Tree>(examples: &T, indices: &[usize]) -> Result<T> {
     try_map(examples, |leaf| gather_rows(&by_rows(leaf)?, indices))
-}
-
-fn try_map<T: Tree>(tree: &T, function: impl FnMut(&Tensor) -> Result<Tensor>) -> Result<T> {
-    let leaves = tree.leaves().into_iter().map(function).collect::<Result<Vec<_>>>()?;
-    Ok(refill(tree, &mut leaves.into_iter()))
 }
 
 /// The tensor with each row in one piece. The rows may lie anywhere, so overlapping windows stay a view.

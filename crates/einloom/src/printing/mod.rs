@@ -43,7 +43,7 @@ impl fmt::LowerExp for Tensor {
 
 impl Tensor {
     fn print(&self, f: &mut fmt::Formatter<'_>, notation: Option<Notation>) -> fmt::Result {
-        let array = match self.array() {
+        let array = match self.fetched() {
             Ok(array) => array,
             Err(error) if error.kind() == ErrorKind::Trace => return write!(f, "{self:?}"),
             Err(error) => return write!(f, "{} ({error})", self.ty()),

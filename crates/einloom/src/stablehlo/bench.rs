@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Function;
-use crate::backend::{self, Target};
+use super::function::{Function, target};
 use crate::{Error, Profile, Result, Tensor};
 
 /// Enough for a median, however slow the function is.
@@ -27,7 +26,7 @@ impl Function {
     /// Runs the function as [`bench`](Function::bench) does, for about `duration`, and times each kernel.
     pub fn profile(&self, arguments: &[Tensor], duration: Duration) -> Result<Profile> {
         let arrays = self.arrays(arguments)?;
-        Profile::measure(&self.compile(Target::current()?)?, &self.aliases, arrays, duration)
+        Profile::measure(&self.compile(target(arguments)?)?, &self.aliases, arrays, duration)
     }
 
     /// Compiles the function afresh, runs it once, and then times runs for about `duration`.
@@ -39,15 +38,16 @@ impl Function {
         for array in &mut arrays {
             *array = array.to_contiguous().map_err(Error::execution)?;
         }
-        let start = Instant::now();
-        let executable = self.compile(Target::current()?)?;
+        let (target, start) = (target(arguments)?, Instant::now());
+        let executable = self.compile(target)?;
         let compile = self.import_time + start.elapsed();
 
         let mut run = || -> Result<Duration> {
             let start = Instant::now();
-            let mut results = backend::run(&executable, &mut arrays)?;
+            let mut results = target.run(&executable, &mut arrays)?;
             self.aliases.iter().for_each(|alias| std::mem::swap(&mut arrays[alias.input], &mut results[alias.output]));
             drop(results);
+            target.finish()?;
             Ok(start.elapsed())
         };
         run()?;

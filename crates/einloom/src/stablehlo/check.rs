@@ -2,8 +2,12 @@
 
 use std::path::Path;
 
-use crate::Result;
-use crate::backend::{self, Target};
+use einloom_core::Array;
+use einloom_graph::Program;
+use einloom_stablehlo::Refusal;
+
+use crate::backend::Target;
+use crate::{Error, ErrorKind, Result};
 
 /// What came of one self-checking program. A message starts with `file:line:column`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,7 +17,7 @@ pub enum Outcome {
     Passed,
     /// It could not be read or run, or a check did not hold.
     Failed(String),
-    /// It was not run, since it needs an element type that has no [`DType`](crate::DType).
+    /// It was not run, since it needs an element type that has no [`DType`](crate::DType), or that the device lacks.
     Skipped(String),
 }
 
@@ -24,8 +28,9 @@ pub enum Outcome {
 pub fn check(path: impl AsRef<Path>) -> Result<Vec<Outcome>> {
     let (source, target) = (super::read(path.as_ref())?, Target::current()?);
     let outcomes = einloom_stablehlo::check(&path.as_ref().to_string_lossy(), &source, &mut |program, arguments| {
-        let executable = target.compile(program, &[], &[]);
-        executable.and_then(|code| backend::run(&code, &mut arguments.to_vec())).map_err(|cause| cause.to_string())
+        let refusal =
+            |error: Error| Refusal { cause: error.to_string(), lacks_dtype: error.kind() == ErrorKind::DType };
+        run(target, program, arguments).map_err(refusal)
     });
     let public = |outcome| match outcome {
         einloom_stablehlo::Outcome::Passed => Outcome::Passed,
@@ -33,4 +38,10 @@ pub fn check(path: impl AsRef<Path>) -> Result<Vec<Outcome>> {
         einloom_stablehlo::Outcome::LacksDType(cause) => Outcome::Skipped(cause.to_string()),
     };
     Ok(outcomes.into_iter().map(public).collect())
+}
+
+fn run(target: Target, program: &Program, arguments: &[Array]) -> Result<Vec<Array>> {
+    let results = target.run(&target.compile(program, &[], &[])?, &mut arguments.to_vec())?;
+    results.iter().try_for_each(|result| result.storage().fetch().map(drop)).map_err(Error::execution)?;
+    Ok(results)
 }

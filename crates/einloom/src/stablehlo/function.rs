@@ -57,7 +57,8 @@ impl Function {
             return Ok(replay(&self.program, arguments.to_vec()));
         }
         let mut arrays = self.arrays(arguments)?;
-        Ok(backend::run(&*self.executable()?, &mut arrays)?.into_iter().map(Tensor::from_array).collect())
+        let target = target(arguments)?;
+        Ok(target.run(&*self.executable(target)?, &mut arrays)?.into_iter().map(Tensor::from_array).collect())
     }
 
     /// Runs the function on memory that another runtime owns, without a copy. Each buffer holds one array, row by row,
@@ -66,7 +67,7 @@ impl Function {
     /// The value of an argument in [`aliases`](Function::aliases) is taken from its result's buffer, where it is updated
     /// in place. Its own buffer is not read, and may be empty.
     pub fn call_into(&self, arguments: &[&[u8]], results: &mut [&mut [u8]]) -> Result<()> {
-        backend::run_into(&*self.executable()?, arguments, results)
+        backend::run_into(&*self.executable(Target::current()?)?, arguments, results)
     }
 
     /// The position of each argument that `tf.aliasing_output` lets a result overwrite, with that result's.
@@ -105,7 +106,7 @@ impl Function {
 
     /// How many kernels a call runs.
     pub fn kernel_count(&self) -> Result<usize> {
-        Ok(self.executable()?.kernel_count())
+        Ok(self.executable(Target::current()?)?.kernel_count())
     }
 
     /// The text of the program at one stage of compiling.
@@ -135,8 +136,7 @@ impl Function {
         target.compile(&self.program, &self.aliases, &[])
     }
 
-    fn executable(&self) -> Result<Arc<Executable>> {
-        let target = Target::current()?;
+    fn executable(&self, target: Target) -> Result<Arc<Executable>> {
         let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
         match &*compiled {
             Some((last, executable)) if *last == target => Ok(executable.clone()),
@@ -161,6 +161,10 @@ impl Function {
         };
         Err(Error::new(ErrorKind::Type, cause))
     }
+}
+
+pub(super) fn target(arguments: &[Tensor]) -> Result<Target> {
+    Target::following(arguments.iter().map(Tensor::commitment).collect())
 }
 
 impl fmt::Debug for Function {

@@ -4,12 +4,14 @@ use std::sync::{Arc, LazyLock};
 
 use einloom_core::Array;
 use einloom_runtime::{Cache, Executable};
+use smallvec::SmallVec;
 
 use super::Tensor;
 use super::backlog::{Backlog, MAX_PENDING};
 use super::graph::Graph;
 use super::recipe::{Job, Recipe};
 use crate::backend::{self, Target};
+use crate::devices::Commitment;
 use crate::{Error, Result};
 
 /// The memory that programs compiled outside `jit` may keep. Unit tests have little, so as to fill it.
@@ -19,15 +21,20 @@ type Programs = Cache<(Target, Recipe), Arc<Executable>>;
 
 static PROGRAMS: LazyLock<Programs> = LazyLock::new(|| Cache::new(CACHE_BYTES));
 
-/// Computes `tensors` in one program.
+/// Computes `tensors` in one program for each device that they are committed to.
 pub(crate) fn evaluate(tensors: &[&Tensor]) -> Result<()> {
     if tensors.iter().all(|tensor| tensor.evaluated().is_some()) {
         return Ok(());
     }
-    match tensors.iter().find_map(|tensor| Some(tensor.node.depends_on?.unreadable(tensor))) {
-        Some(error) => Err(error),
-        None => compute(&Graph::pending(tensors)),
+    if let Some(error) = tensors.iter().find_map(|tensor| Some(tensor.node.depends_on?.unreadable(tensor))) {
+        return Err(error);
     }
+    while let Some(next) = tensors.iter().find(|tensor| tensor.evaluated().is_none()) {
+        let commitment = next.node.commitment;
+        let group = tensors.iter().copied().filter(|tensor| tensor.node.commitment == commitment);
+        compute(&Graph::pending(&SmallVec::<[_; 8]>::from_iter(group)), commitment)?;
+    }
+    Ok(())
 }
 
 /// Computes `results`, whose backlog is due, unless much of what it counts has been computed meanwhile.
@@ -35,16 +42,17 @@ pub(super) fn flush(results: &[Tensor]) {
     let graph = Graph::pending(&Vec::from_iter(results));
     if graph.steps.len() < MAX_PENDING / 2 {
         graph.steps.iter().for_each(|(tensor, source)| tensor.recount_backlog(&source.application));
-    } else if compute(&graph).is_err() {
+    } else if compute(&graph, results.iter().map(Tensor::commitment).collect()).is_err() {
         // The graph stays pending, to fail again where it is read and the error can be returned.
         graph.steps.iter().for_each(|(tensor, _)| tensor.set_backlog(Backlog::NONE));
     }
 }
 
-fn compute(graph: &Graph) -> Result<()> {
+fn compute(graph: &Graph, commitment: Commitment) -> Result<()> {
     let Job { recipe, mut arguments, outputs, views } = Job::of(graph);
     if !outputs.is_empty() {
-        let results = backend::run(&*compiled(recipe)?, &mut arguments)?;
+        let target = Target::following(commitment)?;
+        let results = target.run(&*compiled(target, recipe)?, &mut arguments)?;
         outputs.iter().zip(results).for_each(|(tensor, value)| tensor.settle(value));
     }
     for (tensor, application) in views.into_iter().rev() {
@@ -58,8 +66,8 @@ fn values(tensors: &[Tensor]) -> Vec<Array> {
     tensors.iter().map(|tensor| tensor.evaluated().expect("what is not pending has a value").clone()).collect()
 }
 
-fn compiled(recipe: Recipe) -> Result<Arc<Executable>> {
-    let key = (Target::current()?, recipe);
+fn compiled(target: Target, recipe: Recipe) -> Result<Arc<Executable>> {
+    let key = (target, recipe);
     if let Some(executable) = PROGRAMS.get(&key) {
         return Ok(executable);
     }
@@ -86,7 +94,8 @@ mod tests {
         (3..10_000).for_each(|scalar| assert_eq!(step(scalar), first));
 
         let doubled = &x + &x;
-        let oldest = Arc::downgrade(&compiled(Job::of(&Graph::pending(&[&doubled])).recipe).unwrap());
+        let recipe = Job::of(&Graph::pending(&[&doubled])).recipe;
+        let oldest = Arc::downgrade(&compiled(Target::current().unwrap(), recipe).unwrap());
         assert!(oldest.upgrade().is_some());
         for length in 1..=300 {
             (Tensor::from_slice([length], &vec![1; length]) + 1).evaluate().unwrap();

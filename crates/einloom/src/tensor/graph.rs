@@ -94,7 +94,7 @@ impl Writer {
     fn capture(&mut self, tensor: &Tensor) -> ValueId {
         let compact = constant_value(tensor).and_then(compact).map_or_else(|| tensor.clone(), Tensor::from_array);
         let value = match constant_value(&compact) {
-            Some(array) if self.scalars == Scalars::Constants && compact.rank() == 0 => {
+            Some(array) if self.scalars == Scalars::Constants && compact.rank() == 0 && is_plain(array) => {
                 self.builder.constant(array.clone())
             }
             _ => {
@@ -121,18 +121,25 @@ fn constant_value(tensor: &Tensor) -> Option<&Array> {
     tensor.evaluated().filter(|_| !tensor.is_tracked())
 }
 
+/// Whether a program can hold an array without waiting for a device, or forgetting which one it is to run on.
+fn is_plain(array: &Array) -> bool {
+    array.commitment().is_none() && !array.storage().is_device_only()
+}
+
 /// The one scalar that an array repeats, or else the array with each repeating axis cut to one element. `None` if that
 /// is the array itself.
 pub(super) fn compact(array: &Array) -> Option<Array> {
     let Layout { strides, offset } = array.layout();
-    if array.shape().numel() > 1 && !strides.contains(&0) && array.storage().allocated().is_some() {
+    if array.shape().numel() > 1 && !strides.contains(&0) && !array.storage().is_lazy_zeros() {
         return None;
     }
     let extent = |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
-    let (shape, strides) = match array.as_splat() {
-        Some(_) if array.storage().allocated().is_none() => return Some(Scalar::zero(array.dtype()).into()),
-        Some(_) => (Shape::scalar(), Axes::new()),
-        None => (array.shape().iter().zip(strides).map(extent).collect(), strides.clone()),
+    let (shape, strides) = match array.shape().iter().zip(strides).map(extent).collect::<Shape>() {
+        shape if shape.numel() > 0 && array.storage().is_lazy_zeros() => {
+            return Some(Array::from(Scalar::zero(array.dtype())).committed(array.commitment()));
+        }
+        shape if shape.numel() == 1 => (Shape::scalar(), Axes::new()),
+        shape => (shape, strides.clone()),
     };
     (shape != *array.shape()).then(|| array.view(shape, Layout { strides, offset: *offset }))
 }

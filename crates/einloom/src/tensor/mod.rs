@@ -4,6 +4,7 @@ mod backlog;
 mod checks;
 pub(crate) mod composite;
 mod create;
+mod device;
 mod evaluate;
 mod gradient;
 pub(crate) mod graph;

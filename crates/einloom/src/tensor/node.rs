@@ -10,6 +10,7 @@ use super::backlog::Backlog;
 use super::gradient::Tracking;
 use super::tracing::TraceId;
 use super::{Tensor, evaluate};
+use crate::devices::Commitment;
 use crate::error::OrMisuse;
 
 /// A value, the way to compute it, or (with neither) a trace's placeholder.
@@ -21,6 +22,8 @@ pub(super) struct Node {
     /// The latest trace on whose placeholders this depends.
     pub(super) depends_on: Option<TraceId>,
     pub(super) tracking: Tracking,
+    /// That of the operands. Once there is a value, it carries its own.
+    pub(super) commitment: Commitment,
 }
 
 /// One result of an application.
@@ -49,11 +52,11 @@ pub(super) fn is_view(op: &Op) -> bool {
 
 impl Tensor {
     pub(crate) fn from_array(array: Array) -> Tensor {
-        Tensor::new(array.ty().clone(), array.into(), None, None, Tracking::Off)
+        Tensor::new(array.ty().clone(), array.into(), None, None, Tracking::Off, Commitment::Free)
     }
 
     pub(super) fn placeholder(ty: ArrayType, trace: TraceId) -> Tensor {
-        Tensor::new(ty, OnceLock::new(), None, Some(trace), Tracking::Off)
+        Tensor::new(ty, OnceLock::new(), None, Some(trace), Tracking::Off, Commitment::Free)
     }
 
     /// Applies a primitive lazily.
@@ -84,13 +87,14 @@ impl Tensor {
         }
         let types = op.result_types(&operands.iter().map(|operand| operand.ty()).collect::<SmallVec<[_; 4]>>())?;
         let depends_on = operands.iter().filter_map(|operand| operand.node.depends_on).max();
+        let commitment = operands.iter().map(|operand| operand.commitment()).collect();
         let mut backlog = Backlog::after(&op, operands.iter().map(|operand| operand.hand_on_backlog()));
         let operands = operands.iter().copied().cloned().collect();
         let application = Arc::new(Application { op, operands, results: types.len(), made_in });
         let result = |(result, ty): (usize, ArrayType)| {
             let source = Source { application: application.clone(), result, backlog: backlog.hand_on() };
             let tracking = if tracked && ty.dtype.real().is_float() { Tracking::Derived } else { Tracking::Off };
-            Tensor::new(ty, OnceLock::new(), Some(source), depends_on, tracking)
+            Tensor::new(ty, OnceLock::new(), Some(source), depends_on, tracking, commitment)
         };
         let results: Tensors = types.into_iter().enumerate().map(result).collect();
         if backlog.is_due() && made_in.is_none() && depends_on.is_none() {
@@ -124,7 +128,7 @@ impl Tensor {
 
     /// Stores the computed value. Threads that race here have computed the same one.
     pub(super) fn settle(&self, value: Array) {
-        self.node.value.get_or_init(|| value);
+        self.node.value.get_or_init(|| value.committed(self.node.commitment.device().unwrap_or(None)));
         if !matches!(self.node.tracking, Tracking::Derived) {
             self.with_source(Option::take);
         }
@@ -147,8 +151,12 @@ impl Tensor {
         source: Option<Source>,
         depends_on: Option<TraceId>,
         tracking: Tracking,
+        commitment: Commitment,
     ) -> Tensor {
-        Tensor { node: Arc::new(Node { ty, value, source: Mutex::new(source), depends_on, tracking }), version: 0 }
+        Tensor {
+            node: Arc::new(Node { ty, value, source: Mutex::new(source), depends_on, tracking, commitment }),
+            version: 0,
+        }
     }
 }
 

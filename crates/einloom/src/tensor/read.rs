@@ -58,7 +58,7 @@ impl Tensor {
             let message = format_args!("cannot take the elements of {} as {dtype}: `cast` converts them", self.ty());
             return Err(Error::new(ErrorKind::Type, message));
         }
-        self.array()
+        self.fetched()
     }
 
     #[track_caller]

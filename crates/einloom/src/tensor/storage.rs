@@ -36,12 +36,13 @@ impl Tensor {
         Ok(self.array()?.storage().len())
     }
 
-    /// Whether memory holds the elements: not while they are pending, nor for untouched [`zeros`](Tensor::zeros).
+    /// Whether the host's memory holds the elements: not while they are pending, nor for untouched
+    /// [`zeros`](Tensor::zeros), nor for a GPU's result that has not been read.
     pub fn has_host_storage(&self) -> bool {
         self.evaluated().is_some_and(|array| array.storage().allocated().is_some())
     }
 
-    /// Evaluates this tensor and allocates its storage.
+    /// Evaluates this tensor and allocates or downloads its storage on the host.
     pub fn materialize(&self) -> Result<&Tensor> {
         self.raw_storage().map(|_| self)
     }
@@ -137,7 +138,7 @@ impl Tensor {
     pub(crate) fn array_mut(&mut self) -> &mut Array {
         if Arc::get_mut(&mut self.node).is_none() {
             let (ty, value) = (self.ty().clone(), self.node.value.clone());
-            self.node = Tensor::new(ty, value, None, None, self.node.tracking.clone()).node;
+            self.node = Tensor::new(ty, value, None, None, self.node.tracking.clone(), self.node.commitment).node;
         }
         Arc::get_mut(&mut self.node).and_then(|node| node.value.get_mut()).expect("the node is unique and evaluated")
     }

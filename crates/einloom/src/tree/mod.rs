@@ -13,7 +13,7 @@ pub use structure::Static;
 pub(crate) use structure::Structure;
 pub use visitor::{Path, Role, Visitor};
 
-use crate::{Result, Tensor};
+use crate::{Device, Result, Tensor};
 
 /// A value that holds tensors, its *leaves*, in a fixed order. Derive it for a struct or an enum of trees.
 ///
@@ -73,6 +73,12 @@ pub trait Tree: Clone {
     fn evaluate_all(&self) -> Result<()> {
         crate::tensor::evaluate(&self.leaves())
     }
+
+    /// A copy with each leaf [moved](Tensor::to_device) to `device`.
+    fn to_device(&self, device: Device) -> Result<Self> {
+        self.evaluate_all()?;
+        try_map(self, |leaf| Tensor::to_device(leaf, device))
+    }
 }
 
 /// For each leaf, whether it is trained: it is neither state nor frozen, and its dtype is not discrete.
@@ -89,6 +95,12 @@ pub(crate) fn is_trained(path: &Path<'_>, leaf: &Tensor) -> bool {
 /// Whether `name` is a run of whole words of a dotted path.
 pub(crate) fn mentions(path: &str, name: &str) -> bool {
     format!(".{path}.").contains(&format!(".{name}."))
+}
+
+/// As [`Tree::map`], with a function that may fail.
+pub(crate) fn try_map<T: Tree>(tree: &T, function: impl FnMut(&Tensor) -> Result<Tensor>) -> Result<T> {
+    let leaves = tree.leaves().into_iter().map(function).collect::<Result<Vec<_>>>()?;
+    Ok(refill(tree, &mut leaves.into_iter()))
 }
 
 /// A copy of `tree` with the next of `leaves` in each place.

@@ -110,14 +110,9 @@ fn state_may_change_its_structure() {
 #[test]
 fn a_failed_call_leaves_the_state_as_it_was() {
     let (step, mut x) = (jit_mut(|x: &mut Tensor, ()| *x += 1), floats([1.]));
-    for (settings, cause) in [
-        (Settings::new().threads(0), "EINLOOM_THREADS"),
-        (Settings::new().device(Device::Cuda), "EINLOOM_DEVICE is cuda"),
-    ] {
-        let error = settings.scope(|| step.call(&mut x, &())).unwrap_err();
-        assert!(error.kind() == ErrorKind::Settings && error.to_string().contains(cause), "{error}");
-        assert_close(&x, &[1]);
-    }
+    let error = Settings::new().threads(0).scope(|| step.call(&mut x, &())).unwrap_err();
+    assert!(error.kind() == ErrorKind::Settings && error.to_string().contains("EINLOOM_THREADS"), "{error}");
+    assert_close(&x, &[1]);
 }
 
 #[test]

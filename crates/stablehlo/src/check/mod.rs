@@ -25,7 +25,7 @@ pub enum Outcome {
     Passed,
     /// It could not be read or run, or a check did not hold.
     Failed(ImportError),
-    /// It needs an element type that has no dtype, and so was not run.
+    /// It needs an element type that has no dtype, or one that the device lacks, and so was not run.
     LacksDType(ImportError),
 }
 
@@ -37,14 +37,29 @@ pub(crate) struct Assertion {
     pub offset: usize,
 }
 
+/// Why a program could not be run.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    /// The message.
+    pub cause: String,
+    /// Whether it is only that the device cannot compute in a dtype.
+    pub lacks_dtype: bool,
+}
+
+impl From<String> for Refusal {
+    fn from(cause: String) -> Refusal {
+        Refusal { cause, lacks_dtype: false }
+    }
+}
+
 /// Runs a program on arguments, or says why it cannot.
-type Runner<'r> = dyn FnMut(&Program, &[Array]) -> std::result::Result<Vec<Array>, String> + 'r;
+type Runner<'r, E> = dyn FnMut(&Program, &[Array]) -> std::result::Result<Vec<Array>, E> + 'r;
 
 /// Runs each program in a file with `run`, whose outputs are the actual and the expected side of each check in turn.
 ///
 /// The inputs of these programs are constants, which a compiler may fold. So each is run as it is written, and again
 /// with its constants as arguments.
-pub fn check(file: &str, source: &[u8], run: &mut Runner) -> Vec<Outcome> {
+pub fn check(file: &str, source: &[u8], run: &mut Runner<impl Into<Refusal>>) -> Vec<Outcome> {
     let outcome = |result: Result<()>| match result {
         Ok(()) => Outcome::Passed,
         Err(fault) if fault.lacks_dtype => Outcome::LacksDType(fault.locate(file, source)),
@@ -72,11 +87,12 @@ fn parts(text: &str) -> Vec<Range<usize>> {
     parts
 }
 
-fn check_part(text: &str, start: usize, run: &mut Runner) -> Result<()> {
+fn check_part(text: &str, start: usize, run: &mut Runner<impl Into<Refusal>>) -> Result<()> {
     let (written, assertions) = import_assertions(&syntax::parse(text, start)?)?;
     let (opaque, constants) = constants_as_arguments(&written)?;
     for (program, arguments) in [(&opaque, &constants[..]), (&written, &[])] {
-        let outputs = run(program, arguments).map_err(Fault::from)?;
+        let fault = |Refusal { cause, lacks_dtype }| Fault { offset: None, cause, lacks_dtype };
+        let outputs = run(program, arguments).map_err(|refusal| fault(refusal.into()))?;
         if !outputs.iter().map(Array::ty).eq(program.output_types()) {
             return Err(fault!("the results do not have the program's types"));
         }

@@ -8,6 +8,7 @@ use einloom_graph::{Builder, Program, rewrite};
 use einloom_runtime::{Alias, Executable, Stage};
 
 use crate::backend::{self, Target};
+use crate::devices::Commitment;
 use crate::tensor::evaluate;
 use crate::tensor::graph::{Scalars, replay};
 use crate::tensor::tracing::Trace;
@@ -27,12 +28,13 @@ pub(super) struct Compiled {
 }
 
 impl Compiled {
-    /// Ends `trace`, in which the state's leaves went from `before` to `after`, and compiles it.
+    /// Ends `trace`, in which the state's leaves went from `before` to `after`, and compiles it for the device that
+    /// its arguments, with this `commitment`, and what it captured call for.
     pub(super) fn new(
         trace: Trace,
         [before, after]: [&[&Tensor]; 2],
         results: &[&Tensor],
-        target: Target,
+        commitment: Commitment,
     ) -> Result<Compiled> {
         let updated = (0..before.len()).filter(|&leaf| !before[leaf].is(after[leaf]));
         let aliases: Vec<Alias> = updated.enumerate().map(|(output, input)| Alias { input, output }).collect();
@@ -40,6 +42,7 @@ impl Compiled {
         let (program, captured) = trace.finish(&outputs, Scalars::Constants);
         evaluate(&Vec::from_iter(&captured))?;
         let captured: Vec<Tensor> = captured.iter().map(Tensor::contiguous).collect::<Result<_>>()?;
+        let target = Target::following(captured.iter().map(Tensor::commitment).chain([commitment]).collect())?;
         let executable = target.compile(&program, &aliases, &fixed(&captured)?)?;
         Ok(Compiled { executable, program, aliases, captured, target })
     }
@@ -58,7 +61,7 @@ impl Compiled {
         }
 
         let mut loan = Loan::new(state, arrays);
-        let mut results = backend::run(&self.executable, &mut loan.arrays)?.into_iter();
+        let mut results = self.target.run(&self.executable, &mut loan.arrays)?.into_iter();
         self.aliases.iter().zip(&mut results).for_each(|(alias, array)| loan.update(alias.input, array));
         Ok(results.map(Tensor::from_array))
     }
@@ -102,7 +105,7 @@ impl Compiled {
         let passed = self.program.input_types().take(self.program.inputs().len() - self.captured.len());
         let mut inputs = Vec::from_iter(passed.map(|ty| builder.input(ty.clone())));
         for captured in &self.captured {
-            inputs.push(builder.constant(captured.array()?.clone()));
+            inputs.push(builder.constant(captured.fetched()?.clone()));
         }
         let outputs = builder.inline(&self.program, &inputs).expect("these are the program's own inputs");
         crate::stablehlo::export(&rewrite::simplify(&builder.finish(&outputs)), &self.aliases)

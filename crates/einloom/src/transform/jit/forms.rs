@@ -8,6 +8,7 @@ use einloom_runtime::Cache;
 
 use super::compiled::Compiled;
 use crate::backend::Target;
+use crate::devices::Commitment;
 use crate::tensor::evaluate;
 use crate::tensor::tracing::{Trace, TraceId};
 use crate::tree::{Outline, Structure, refill};
@@ -63,12 +64,14 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
         arguments: &'tree A,
         leaves: &mut Vec<&'tree Tensor>,
     ) -> Result<Arc<Form<S, R>>> {
-        let mode = Mode { target: Target::current()?, check: settings::check() };
-        let key = (mode, structure(state, arguments, leaves));
+        let structure = structure(state, arguments, leaves);
+        let commitment = leaves.iter().map(|leaf| leaf.commitment()).collect();
+        let mode = Mode { target: Target::following(commitment)?, check: settings::check() };
+        let key = (mode, structure);
         if let Some(form) = self.cache.get(&key) {
             return Ok(form);
         }
-        let form = Arc::new(Form::trace(function, state, arguments, mode.target)?);
+        let form = Arc::new(Form::trace(function, state, arguments, commitment)?);
         self.record(Compilation { mode, outline: outline(state, arguments), reason: None }, &key.1);
         if key.1.is_comparable() {
             self.cache.insert(key, form.clone(), form.compiled.cost());
@@ -175,15 +178,20 @@ impl<S: Tree, R: Tree> Form<S, R> {
         Ok(refill(&self.result, &mut results))
     }
 
-    fn trace<A: Tree>(function: Function<'_, S, A, R>, state: &S, arguments: &A, target: Target) -> Result<Self> {
+    fn trace<A: Tree>(
+        function: Function<'_, S, A, R>,
+        state: &S,
+        arguments: &A,
+        commitment: Commitment,
+    ) -> Result<Self> {
         let mut trace = Trace::start();
         let before = trace.placeholders(state);
         let mut after = before.clone();
         let result = function(&mut after, &trace.placeholders(arguments));
         let (compiled, new_state) = if Structure::of(&before) == Structure::of(&after) {
-            (Compiled::new(trace, [&before.leaves(), &after.leaves()], &result.leaves(), target)?, None)
+            (Compiled::new(trace, [&before.leaves(), &after.leaves()], &result.leaves(), commitment)?, None)
         } else {
-            (Compiled::new(trace, [&[], &[]], &[after.leaves(), result.leaves()].concat(), target)?, Some(after))
+            (Compiled::new(trace, [&[], &[]], &[after.leaves(), result.leaves()].concat(), commitment)?, Some(after))
         };
         // The trees are kept only for their structure, so they need not keep the traced graph alive.
         Ok(Form {
