@@ -6,14 +6,14 @@
 use std::io;
 
 use einloom_runtime::Code;
-use memmap2::{Mmap, MmapMut};
+use region::{Allocation, Protection};
+#[cfg(target_arch = "aarch64")]
+use wasmtime_internal_jit_icache_coherence as coherence;
 
 use crate::elementwise::Callout;
 
 /// The vectors through which a call out of generated code takes two operands and gives a result.
 pub(crate) const EXCHANGED: usize = 3;
-/// The least that a mapping takes.
-const PAGE_BYTES: usize = if cfg!(all(target_vendor = "apple", target_arch = "aarch64")) { 16 << 10 } else { 4 << 10 };
 
 /// Gives a function, or a function type, the convention of calls into and out of generated code. On x86-64 that is
 /// System V's, on Windows too, so that there is one kind of frame.
@@ -51,38 +51,39 @@ pub(crate) struct Image {
 
 /// An image in pages of its own, which go back to the system when it is dropped.
 pub(crate) struct MappedCode {
-    memory: Mmap,
+    pages: Allocation,
     entry: usize,
     supported: bool,
     _callouts: Box<[Callout]>,
 }
 
+// SAFETY: the pages belong to no thread.
+unsafe impl Send for MappedCode {}
+// SAFETY: the pages are read-only.
+unsafe impl Sync for MappedCode {}
+
 impl MappedCode {
     pub fn new(Image { bytes, entry, supported, callouts }: Image) -> io::Result<MappedCode> {
-        let mut memory = MmapMut::map_anon(bytes.len())?;
-        memory.copy_from_slice(&bytes);
-        Ok(MappedCode { memory: make_executable(memory)?, entry, supported, _callouts: callouts })
+        let mut pages = region::alloc(bytes.len(), Protection::READ_WRITE)?;
+        // SAFETY: the pages are new, and have room for the bytes.
+        unsafe { pages.as_mut_ptr::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        make_executable(&mut pages, bytes.len())?;
+        Ok(MappedCode { pages, entry, supported, _callouts: callouts })
     }
 }
 
-/// An x86 processor keeps its instruction caches coherent by itself.
-#[cfg(not(target_arch = "aarch64"))]
-fn make_executable(memory: MmapMut) -> io::Result<Mmap> {
-    memory.make_exec()
-}
-
-/// Any core may still hold, in its instruction cache or its pipeline, code that was at this address before. The cache is
-/// cleared while the pages are writable, since some processors fault otherwise.
-#[cfg(target_arch = "aarch64")]
-fn make_executable(memory: MmapMut) -> io::Result<Mmap> {
-    use wasmtime_internal_jit_icache_coherence::{clear_cache, pipeline_flush_mt};
-
-    // SAFETY: the range is one live mapping.
-    unsafe { clear_cache(memory.as_ptr().cast(), memory.len()) }
-        .map_err(|error| io::Error::other(error.to_string()))?;
-    let memory = memory.make_exec()?;
-    pipeline_flush_mt().map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(memory)
+/// On Arm, any core may still hold code that was at this address before, in its instruction cache or its pipeline. An
+/// x86 processor sees to that by itself.
+fn make_executable(pages: &mut Allocation, len: usize) -> io::Result<()> {
+    let start = pages.as_ptr::<u8>();
+    // SAFETY: the range lies in the pages. They are still writable, without which some processors fault here.
+    #[cfg(target_arch = "aarch64")]
+    unsafe { coherence::clear_cache(start.cast(), len) }.map_err(|error| io::Error::other(error.to_string()))?;
+    // SAFETY: nothing else refers to the pages, and they are not written again.
+    unsafe { region::protect(start, len, Protection::READ_EXECUTE) }?;
+    #[cfg(target_arch = "aarch64")]
+    coherence::pipeline_flush_mt().map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(())
 }
 
 impl Code for MappedCode {
@@ -91,13 +92,13 @@ impl Code for MappedCode {
         // SAFETY: the code at `entry` was generated with this signature, for features that the processor was found to
         // have, and it touches only the memory that the caller vouches for.
         unsafe {
-            let entry = std::mem::transmute::<*const u8, Entry>(self.memory[self.entry..].as_ptr());
+            let entry = std::mem::transmute::<*const u8, Entry>(self.pages.as_ptr::<u8>().add(self.entry));
             entry(arguments.as_ptr(), coordinates.as_ptr(), scratch);
         }
     }
 
     fn bytes(&self) -> usize {
-        self.memory.len().next_multiple_of(PAGE_BYTES)
+        self.pages.len()
     }
 }
 

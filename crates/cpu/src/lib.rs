@@ -46,8 +46,6 @@ pub fn avx2() -> Option<&'static dyn Backend> {
 }
 
 /// The back end for x86-64 with AVX-512 F, VL, BW and DQ, if the processor has those.
-///
-/// Its code has never run on real hardware, so its speed is unknown.
 pub fn avx512() -> Option<&'static dyn Backend> {
     #[cfg(target_arch = "x86_64")]
     return x86::detect(x86::Isa::Avx512);

@@ -1,7 +1,4 @@
 //! The back end for x86-64 with AVX2 or AVX-512: instruction selection, register allocation and encoding.
-//!
-//! The AVX-512 code has run only on an emulator, Bochs 2.7 as a Skylake-X, where some hundreds of random programs that
-//! use all of its instructions gave the interpreter's values. It has never run on real hardware, so its speed is unknown.
 
 mod allocate;
 mod encode;

@@ -2,7 +2,9 @@
 
 mod edge_values;
 mod maths;
+mod pages;
 mod random_programs;
+mod register_tiles;
 mod run_time_extents;
 mod schedules;
 

@@ -17,8 +17,22 @@ pub fn with_subnormals<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Runs `work`. Elsewhere than on x86-64 the thread keeps XLA's setting.
-#[cfg(not(target_arch = "x86_64"))]
+/// Runs `work`, which must not unwind, with the processor's default treatment of floats.
+#[cfg(target_arch = "aarch64")]
+pub fn with_subnormals<T>(work: impl FnOnce() -> T) -> T {
+    use std::arch::asm;
+
+    let theirs: u64;
+    // SAFETY: zero is the state that Rust assumes: nothing traps, rounding is to nearest, and nothing is flushed.
+    unsafe { asm!("mrs {}, fpcr", "msr fpcr, xzr", out(reg) theirs, options(nostack)) };
+    let result = work();
+    // SAFETY: the handler computes with no floats between here and its return to XLA.
+    unsafe { asm!("msr fpcr, {}", in(reg) theirs, options(nostack)) };
+    result
+}
+
+/// Runs `work`. On other processors the thread keeps XLA's setting.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub fn with_subnormals<T>(work: impl FnOnce() -> T) -> T {
     work()
 }

@@ -23,7 +23,7 @@ fn in_pieces_of(size: usize) -> ir::Type {
 impl Translator<'_> {
     /// A scalar, zero-extended from `size` bytes.
     pub(super) fn load_one(&mut self, ty: ir::Type, address: Address, size: usize) -> ir::Value {
-        let (base, displacement) = (self.get(address.base), address.displacement);
+        let (base, displacement) = self.locate(address, 0, size);
         match size {
             1 => self.ins().uload8(ty, ACCESS, base, displacement),
             2 => self.ins().uload16(ty, ACCESS, base, displacement),
@@ -32,14 +32,15 @@ impl Translator<'_> {
     }
 
     pub(super) fn load(&mut self, ty: ir::Type, cells: &Cells) -> ir::Value {
-        let (base, displacement) = (self.get(cells.address.base), cells.address.displacement);
         if cells.bytes().len() == VECTOR_BYTES {
+            let (base, displacement) = self.locate(cells.address, 0, VECTOR_BYTES);
             return self.ins().load(ty, ACCESS, base, displacement);
         }
         let mut loaded = None;
         for bytes in cells.pieces() {
             let form = in_pieces_of(bytes.len());
-            let piece = self.ins().load(form.lane_type(), ACCESS, base, displacement + bytes.start as i32);
+            let (base, displacement) = self.locate(cells.address, bytes.start, bytes.len());
+            let piece = self.ins().load(form.lane_type(), ACCESS, base, displacement);
             loaded = Some(match loaded {
                 None if bytes.start == 0 && bytes.len() >= 4 => self.ins().scalar_to_vector(form, piece),
                 None => self.ins().splat(form, piece),
@@ -58,8 +59,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn store(&mut self, cells: &Cells, value: ValueId) {
-        let (base, displacement, mut vector) =
-            (self.get(cells.address.base), cells.address.displacement, self.get(value));
+        let mut vector = self.get(value);
         for narrow in [I16X8, I8X16].into_iter().filter(|narrow| narrow.lane_type().bytes() as usize >= cells.size) {
             vector = self.narrow(vector, narrow);
         }
@@ -70,7 +70,8 @@ impl Translator<'_> {
                 let pieces = self.cast(in_pieces_of(bytes.len()), vector);
                 self.ins().extractlane(pieces, (bytes.start / bytes.len()) as u8)
             };
-            self.ins().store(ACCESS, piece, base, displacement + bytes.start as i32);
+            let (base, displacement) = self.locate(cells.address, bytes.start, bytes.len());
+            self.ins().store(ACCESS, piece, base, displacement);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Writes a function of the vector IR in Cranelift's: loops become blocks, and each op one instruction, or a few.
 
+mod addresses;
 mod arithmetic;
 mod calls;
 mod conversions;
@@ -12,6 +13,7 @@ use cranelift_codegen::ir::{self, Endianness, InstBuilder, MemFlagsData, StackSl
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, FunctionBuilderContext, Variable};
 
+use self::addresses::Anchor;
 use super::VECTOR_BYTES;
 use crate::elementwise::Callout;
 use crate::vector::{Binary, Function, Op, Statement, Type, ValueId};
@@ -35,8 +37,16 @@ pub(super) fn translate(function: &Function, isa: &dyn TargetIsa) -> (ir::Functi
     };
     let registers = settings.iter().zip(&function.types).map(register).collect();
 
-    let mut translator =
-        Translator { builder, isa, entry, types: &function.types, registers, callouts: &callouts, exchange: None };
+    let mut translator = Translator {
+        builder,
+        isa,
+        entry,
+        types: &function.types,
+        registers,
+        callouts: &callouts,
+        exchange: None,
+        anchors: Vec::new(),
+    };
     translator.statements(&function.body);
     translator.ins().return_(&[]);
     translator.builder.finalize(isa.frontend_config());
@@ -72,6 +82,8 @@ struct Translator<'a> {
     callouts: &'a [Callout],
     /// The vectors that calls exchange, once there is a call.
     exchange: Option<StackSlot>,
+    /// Those of the current block.
+    anchors: Vec<Anchor>,
 }
 
 /// What a register of the vector IR has become.
@@ -134,7 +146,7 @@ impl<'a> Translator<'a> {
     fn repeat(&mut self, body: &[Statement], again: impl FnOnce(&mut Self) -> ir::Value) {
         let (start, after) = (self.builder.create_block(), self.builder.create_block());
         self.ins().jump(start, &[]);
-        self.builder.switch_to_block(start);
+        self.switch_to(start);
         self.statements(body);
         let again = again(self);
         self.ins().brif(again, start, &[], after, &[]);
@@ -144,8 +156,13 @@ impl<'a> Translator<'a> {
 
     /// Goes on in a block to which every jump has been written.
     fn enter(&mut self, block: ir::Block) {
-        self.builder.switch_to_block(block);
+        self.switch_to(block);
         self.builder.seal_block(block);
+    }
+
+    fn switch_to(&mut self, block: ir::Block) {
+        self.builder.switch_to_block(block);
+        self.anchors.clear();
     }
 
     fn set(&mut self, value: ValueId, op: &Op) {
