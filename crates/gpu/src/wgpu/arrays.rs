@@ -15,19 +15,30 @@ pub(super) struct Binding {
     pub is_written: bool,
 }
 
+/// What a shader does with an argument.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Uses {
+    pub loads: bool,
+    pub stores: bool,
+}
+
 /// The type of the positions that an array's functions take.
 pub(super) fn position_type(parameter: &Parameter) -> Type {
     if u32::try_from(parameter.len).is_ok() { Type::U32 } else { Type::U64 }
 }
 
-/// Binds an argument, and defines `loadN(at)` and `storeN(at, value)` for its elements.
+/// Binds an argument, and defines `loadN(at)` and `storeN(at, value)` for its elements, as far as they are used.
 pub(super) fn declare(
     text: &mut String,
     bindings: &mut Vec<Binding>,
     argument: usize,
     parameter: &Parameter,
+    uses: Uses,
     binding_bytes: u64,
 ) -> Result {
+    if !uses.loads && !uses.stores {
+        return Ok(());
+    }
     let &Parameter { dtype, len, is_written } = parameter;
     let (element, position) = (name(Type::of(dtype)), name(position_type(parameter)));
     let (word_bytes, is_packed) = (dtype.size().max(4), dtype.size() < 4);
@@ -49,7 +60,7 @@ pub(super) fn declare(
     // Writes the statement that `access` makes of the word that holds the element.
     let (last, per_word, words) = (bindings.len() - 1, word_bytes / dtype.size(), window / word_bytes as u64);
     let in_its_window = |text: &mut String, access: &dyn Fn(&str) -> String| {
-        let index = if is_packed { format!("at / {per_word}") } else { "at".into() };
+        let index = if is_packed { format!("(at >> {}u)", per_word.ilog2()) } else { "at".into() };
         if first == last {
             return writeln!(text, "  {}", access(&format!("b{first}[u32({index})]")));
         }
@@ -61,20 +72,22 @@ pub(super) fn declare(
         writeln!(text, "  }}")
     };
     let width = 8 * dtype.size();
-    let shift = if is_packed { format!("  let shift = u32(at % {per_word}) * {width}u;\n") } else { String::new() };
+    let shift =
+        if is_packed { format!("  let shift = u32(at & {}) * {width}u;\n", per_word - 1) } else { String::new() };
 
-    write!(text, "fn load{argument}(at: {position}) -> {element} {{\n{shift}")?;
-    in_its_window(text, &|word| {
-        let word = if is_packed && is_written { &format!("atomicLoad(&{word})") } else { word };
-        match dtype {
-            _ if !is_packed => format!("return {word};"),
-            DType::Bool => format!("return (({word} >> shift) & 255u) != 0u;"),
-            _ => format!("return bitcast<{element}>(({word} >> shift) << {0}u) >> {0}u;", 32 - width),
-        }
-    })?;
-    writeln!(text, "}}")?;
-
-    if is_written {
+    if uses.loads {
+        write!(text, "fn load{argument}(at: {position}) -> {element} {{\n{shift}")?;
+        in_its_window(text, &|word| {
+            let word = if is_packed && is_written { &format!("atomicLoad(&{word})") } else { word };
+            match dtype {
+                _ if !is_packed => format!("return {word};"),
+                DType::Bool => format!("return (({word} >> shift) & 255u) != 0u;"),
+                _ => format!("return bitcast<{element}>(({word} >> shift) << {0}u) >> {0}u;", 32 - width),
+            }
+        })?;
+        writeln!(text, "}}")?;
+    }
+    if uses.stores {
         write!(text, "fn store{argument}(at: {position}, value: {element}) {{\n{shift}")?;
         if is_packed {
             writeln!(text, "  let mask = {}u << shift;\n  let bits = (u32(value) << shift) & mask;", (1 << width) - 1)?;

@@ -1,14 +1,14 @@
 //! Prints a shader as WGSL.
 //!
-//! WGSL lets a compiler fuse and reorder float arithmetic, and assume that nothing is NaN or infinite. So float constants
-//! and rounded results go through `exact`, which adds to their bits a zero that is only known at run time, and
-//! comparisons look for NaN in the bits.
+//! WGSL lets a compiler fuse and reorder float arithmetic, and assume that nothing is NaN or infinite. So floats are
+//! *hidden* from it as they are made, by adding to their bits a zero that is only known at run time, and comparisons look
+//! for NaN in the bits.
 
 use std::fmt::{Result, Write};
 
 use einloom_graph::Comparison;
 
-use super::arrays::{self, Binding};
+use super::arrays::{self, Binding, Uses};
 use crate::shader::{Binary, Memory, Op, Shader, Statement, Type, Unary, ValueId};
 
 /// A shader's text, and how it is launched.
@@ -25,9 +25,8 @@ pub(super) fn print(shader: &Shader, limits: &wgpu::Limits) -> Module {
     let printer = Printer {
         shader,
         body: String::new(),
-        is_used: vec![false; shader.parameters.len()],
-        is_loose: vec![false; shader.types.len()],
-        is_number: vec![false; shader.types.len()],
+        uses: vec![Uses::default(); shader.parameters.len()],
+        definitions: vec![None; shader.types.len()],
         has_shared_storage: false,
     };
     printer.module(grid, limits.max_storage_buffer_binding_size).expect("a string takes any text")
@@ -48,17 +47,15 @@ pub(super) fn name(ty: Type) -> &'static str {
 struct Printer<'s> {
     shader: &'s Shader,
     body: String,
-    /// For each parameter, whether it is loaded or stored.
-    is_used: Vec<bool>,
-    /// For each value, whether it is float arithmetic that the compiler can see into.
-    is_loose: Vec<bool>,
-    /// For each value, whether it is a float that is known not to be NaN.
-    is_number: Vec<bool>,
+    /// What has been done with each parameter.
+    uses: Vec<Uses>,
+    /// The op of each value that has been printed.
+    definitions: Vec<Option<&'s Op>>,
     /// Whether a written parameter may have been loaded or stored by now, so that barriers must order those too.
     has_shared_storage: bool,
 }
 
-impl Printer<'_> {
+impl<'s> Printer<'s> {
     fn module(mut self, grid: [u32; 2], binding_bytes: u64) -> std::result::Result<Module, std::fmt::Error> {
         let shader = self.shader;
         self.block(&shader.body, 1)?;
@@ -67,29 +64,15 @@ impl Printer<'_> {
         if shader.types.contains(&Type::F64) {
             writeln!(text, "enable wgpu_f64;")?;
         }
-        for (argument, parameter) in shader.parameters.iter().enumerate().filter(|&(at, _)| self.is_used[at]) {
-            arrays::declare(&mut text, &mut bindings, argument, parameter, binding_bytes)?;
+        for (argument, (parameter, &uses)) in shader.parameters.iter().zip(&self.uses).enumerate() {
+            arrays::declare(&mut text, &mut bindings, argument, parameter, uses, binding_bytes)?;
         }
         for (at, &(ty, len)) in shader.shared.iter().enumerate() {
             writeln!(text, "var<workgroup> s{at}: array<{}, {}>;", name(ty), len.max(1))?;
         }
-        writeln!(text, "var<private> zero: u32;")?;
-        for ty in [Type::F32, Type::F64].into_iter().filter(|ty| shader.types.contains(ty)) {
-            let (float, bits, twice_infinity) = (name(ty), name(ty.unsigned()), infinity(ty) << 1);
-            let (word, limit) = (format!("bitcast<{bits}>(x)"), literal(ty.unsigned(), twice_infinity));
-            writeln!(
-                text,
-                "fn from_bits_{float}(x: {bits}) -> {float} {{ return bitcast<{float}>(x + {bits}(zero)); }}"
-            )?;
-            writeln!(text, "fn exact_{float}(x: {float}) -> {float} {{ return from_bits_{float}({word}); }}")?;
-            writeln!(text, "fn is_nan_{float}(x: {float}) -> bool {{ return ({word} << 1u) > {limit}; }}")?;
-        }
         writeln!(text, "@compute @workgroup_size({})", shader.threads)?;
-        writeln!(
-            text,
-            "fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) id: vec3<u32>) {{"
-        )?;
-        writeln!(text, "  zero = id.z;\n  let group = id.y * {}u + id.x;", grid[0])?;
+        text += "fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) id: vec3<u32>) {\n";
+        writeln!(text, "  let zero = id.z;\n  let group = id.y * {}u + id.x;", grid[0])?;
         if grid[0] as usize * grid[1] as usize > shader.workgroups {
             writeln!(text, "  if group >= {}u {{ return; }}", shader.workgroups)?;
         }
@@ -97,11 +80,11 @@ impl Printer<'_> {
         Ok(Module { text, bindings, grid })
     }
 
-    fn block(&mut self, statements: &[Statement], depth: usize) -> Result {
+    fn block(&mut self, statements: &'s [Statement], depth: usize) -> Result {
         statements.iter().try_for_each(|statement| self.statement(statement, depth))
     }
 
-    fn statement(&mut self, statement: &Statement, depth: usize) -> Result {
+    fn statement(&mut self, statement: &'s Statement, depth: usize) -> Result {
         // In a loop, what comes after a barrier also comes before it.
         if !matches!(statement, Statement::When(..)) {
             self.has_shared_storage = self.has_shared_storage || self.touches_written(statement);
@@ -110,7 +93,8 @@ impl Printer<'_> {
         self.body += &indent;
         match *statement {
             Statement::Let(id, ref op) => {
-                let expression = self.expression(id, op);
+                let expression = self.expression(self.ty(id), op);
+                self.definitions[id.0] = Some(op);
                 writeln!(self.body, "let v{} = {expression};", id.0)
             }
             Statement::Declare(id, first) => writeln!(self.body, "var v{} = v{};", id.0, first.0),
@@ -118,7 +102,10 @@ impl Printer<'_> {
             Statement::Store(memory, position, value) => {
                 let position = self.position(memory, position);
                 match memory {
-                    Memory::Global(at) => writeln!(self.body, "store{at}({position}, v{});", value.0),
+                    Memory::Global(at) => {
+                        self.uses[at].stores = true;
+                        writeln!(self.body, "store{at}({position}, v{});", value.0)
+                    }
                     Memory::Shared(at) => writeln!(self.body, "s{at}[{position}] = v{};", value.0),
                 }
             }
@@ -160,37 +147,40 @@ impl Printer<'_> {
         }
     }
 
-    fn expression(&mut self, id: ValueId, op: &Op) -> String {
-        let ty = self.ty(id);
+    fn expression(&mut self, ty: Type, op: &Op) -> String {
         match *op {
-            Op::Constant(bits) if ty.is_float() => {
-                self.is_number[id.0] = bits & !(1 << (8 * ty.size() - 1)) <= infinity(ty);
-                format!("from_bits_{}({})", name(ty), literal(ty.unsigned(), bits))
-            }
+            Op::Constant(bits) if ty.is_float() => from_bits(&literal(ty.unsigned(), bits), ty),
             Op::Constant(bits) => literal(ty, bits),
             Op::Thread => "i32(thread)".into(),
             Op::Workgroup => "i32(group)".into(),
-            Op::Unary(function, x) => {
-                self.is_loose[id.0] = ty.is_float() && function != Unary::Bitcast;
-                unary(function, &self.operand(x), self.ty(x), ty)
+            // No compiler knows what memory holds, and contractions load their factors this way.
+            Op::Unary(Unary::Bitcast, x) if ty.is_float() && !matches!(self.definitions[x.0], Some(Op::Load(..))) => {
+                from_bits(&convert(&self.operand(x), self.ty(x), ty.unsigned()), ty)
             }
-            // A compiler would take `x - x` for zero, and `x / x` for one.
-            Op::Binary(function @ (Binary::Sub | Binary::Div), x, y) if x == y && ty.is_float() => {
-                let x = self.operand(x);
-                binary(function, &x, &exact(&x, ty), ty)
+            Op::Unary(Unary::Bitcast, x) => unary(Unary::Bitcast, &format!("v{}", x.0), self.ty(x), ty),
+            // Mesa 22 gets some comparisons of a widened integer with a constant wrong.
+            Op::Unary(Unary::Convert, x) if !ty.is_float() && ty.size() > self.ty(x).size() => {
+                format!("{} + {}(zero)", convert(&self.operand(x), self.ty(x), ty), name(ty))
             }
-            Op::Binary(function, x, y) => binary(function, &self.operand(x), &self.operand(y), ty),
+            Op::Unary(function, x) => hidden(&unary(function, &self.operand(x), self.ty(x), ty), ty),
+            // A compiler that finds two operands equal takes their difference for zero, and their quotient for one.
+            Op::Binary(function @ (Binary::Sub | Binary::Div), x, y) if ty.is_float() && !self.is_number(y) => {
+                let (float, bits) = (name(ty), name(ty.unsigned()));
+                let y = format!("bitcast<{float}>(bitcast<{bits}>(v{}) ^ {bits}(zero))", y.0);
+                hidden(&binary(function, &self.operand(x), &y, ty), ty)
+            }
+            Op::Binary(function, x, y) => hidden(&binary(function, &self.operand(x), &self.operand(y), ty), ty),
             Op::Compare(comparison, x, y) => self.comparison(comparison, x, y),
-            Op::MulAdd(x, y, z) => {
-                self.is_loose[id.0] = true;
-                format!("fma(v{}, v{}, v{})", x.0, y.0, z.0)
-            }
+            Op::MulAdd(x, y, z) => format!("fma({}, {}, v{})", self.operand(x), self.operand(y), z.0),
             Op::Select(condition, x, y) => {
                 format!("select({}, {}, v{})", self.operand(y), self.operand(x), condition.0)
             }
             Op::Call(function, _) => unreachable!("WGSL has no accurate {function}"),
             Op::Load(memory, position) => match (memory, self.position(memory, position)) {
-                (Memory::Global(at), position) => format!("load{at}({position})"),
+                (Memory::Global(at), position) => {
+                    self.uses[at].loads = true;
+                    format!("load{at}({position})")
+                }
                 (Memory::Shared(at), position) => format!("s{at}[{position}]"),
             },
             Op::Get(variable) => format!("v{}", variable.0),
@@ -209,26 +199,31 @@ impl Printer<'_> {
         let mut text = format!("({} {operator} {})", self.operand(x), self.operand(y));
         let (ty, unless) = (self.ty(x), if comparison == Comparison::Ne { "| " } else { "& !" });
         let operands = if x == y { &[x][..] } else { &[x, y] };
-        for operand in operands.iter().filter(|operand| ty.is_float() && !self.is_number[operand.0]) {
-            text += &format!(" {unless}is_nan_{}(v{})", name(ty), operand.0);
+        for operand in operands.iter().filter(|&&operand| ty.is_float() && !self.is_number(operand)) {
+            let (bits, limit) = (name(ty.unsigned()), literal(ty.unsigned(), infinity(ty) << 1));
+            text += &format!(" {unless}((bitcast<{bits}>(v{}) << 1u) > {limit})", operand.0);
         }
         text
     }
 
-    fn position(&mut self, memory: Memory, position: ValueId) -> String {
+    fn position(&self, memory: Memory, position: ValueId) -> String {
         let ty = match memory {
-            Memory::Global(at) => {
-                self.is_used[at] = true;
-                arrays::position_type(&self.shader.parameters[at])
-            }
+            Memory::Global(at) => arrays::position_type(&self.shader.parameters[at]),
             Memory::Shared(_) => Type::U32,
         };
         convert(&self.operand(position), self.ty(position), ty)
     }
 
+    /// Whether a float is a constant, and not NaN.
+    fn is_number(&self, id: ValueId) -> bool {
+        let (ty, definition) = (self.ty(id), self.definitions[id.0]);
+        matches!(definition, Some(Op::Constant(bits)) if bits & !(1 << (8 * ty.size() - 1)) <= infinity(ty))
+    }
+
+    /// A multiply-add is hidden only where it is used, so that the chains of contractions cost nothing more.
     fn operand(&self, id: ValueId) -> String {
         let value = format!("v{}", id.0);
-        if self.is_loose[id.0] { exact(&value, self.ty(id)) } else { value }
+        if matches!(self.definitions[id.0], Some(Op::MulAdd(..))) { hidden(&value, self.ty(id)) } else { value }
     }
 
     fn ty(&self, id: ValueId) -> Type {
@@ -240,8 +235,14 @@ fn infinity(ty: Type) -> u64 {
     if ty == Type::F32 { f32::INFINITY.to_bits().into() } else { f64::INFINITY.to_bits() }
 }
 
-fn exact(x: &str, ty: Type) -> String {
-    format!("exact_{}({x})", name(ty))
+/// `x`, which is hidden if it is a float.
+fn hidden(x: &str, ty: Type) -> String {
+    if ty.is_float() { from_bits(&format!("bitcast<{}>({x})", name(ty.unsigned())), ty) } else { x.into() }
+}
+
+/// The hidden float with these bits.
+fn from_bits(bits: &str, ty: Type) -> String {
+    format!("bitcast<{}>({bits} + {}(zero))", name(ty), name(ty.unsigned()))
 }
 
 /// A bool or an integer.
@@ -256,12 +257,15 @@ fn literal(ty: Type, bits: u64) -> String {
 }
 
 fn convert(x: &str, from: Type, to: Type) -> String {
+    if from == to {
+        return x.into();
+    }
     if from.is_float() || to.is_float() || from == Type::Bool || from.size() == to.size() {
         return format!("{}({x})", name(to));
     }
     // Changing the width first leaves no doubt about which sign extends it.
     let resized = if from == from.signed() { to.signed() } else { to.unsigned() };
-    format!("{}({}({x}))", name(to), name(resized))
+    convert(&format!("{}({x})", name(resized)), resized, to)
 }
 
 fn unary(function: Unary, x: &str, from: Type, to: Type) -> String {
@@ -296,6 +300,5 @@ fn binary(function: Binary, x: &str, y: &str, ty: Type) -> String {
         Binary::Xor if ty == Type::Bool => "!=",
         Binary::Xor => "^",
     };
-    let result = format!("{x} {operator} {y}");
-    if ty.is_float() { exact(&result, ty) } else { result }
+    format!("{x} {operator} {y}")
 }

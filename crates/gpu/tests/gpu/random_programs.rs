@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use einloom_core::DType;
 use einloom_gpu::Gpu;
 use einloom_graph::random::{Family, Options, seeds};
+use einloom_graph::{Binary, Op, Unary};
 use einloom_runtime::{Accelerator, Alias};
 
 use crate::refitted::{cramped, plain, wide};
@@ -14,6 +15,9 @@ use crate::refitted::{cramped, plain, wide};
 /// Every other program computes its results in its arguments' buffers.
 fn check(gpu: &Gpu, mut options: Options, quick: u64) {
     options.dtypes.retain(|dtype| gpu.description().dtypes.contains(dtype));
+    // Where these cancel, only the interpreter's own code is within a few ULP of it. They have tests of their own.
+    options.left_out.extend([Unary::Lgamma, Unary::Digamma, Unary::BesselI1e].map(Op::Unary));
+    options.left_out.extend([Binary::Zeta, Binary::Polygamma].map(Op::Binary));
     let failures = seeds(quick).filter(|&seed| {
         let case = options.case(seed);
         let aliases = case.donations().filter(|_| seed % 2 == 1).map(|(input, output)| Alias { input, output });

@@ -79,7 +79,8 @@ impl Generator<'_> {
         // These can magnify the errors of the real functions under them without bound, and c128 has no digits to spare.
         let unstable = [Op::Unary(Unary::Logistic), Op::Binary(Binary::Pow)];
         let ops = unary.chain(binary).filter(|op| ty.dtype != DType::C128 || !unstable.contains(op));
-        let ops: Vec<_> = ops.filter(|op| is_exact(op, ty.dtype) == exact).collect();
+        let ops: Vec<_> =
+            ops.filter(|op| is_exact(op, ty.dtype) == exact && !self.options.left_out.contains(op)).collect();
         let op = (!ops.is_empty()).then(|| self.dice.pick(&ops))?;
 
         let mut operands = vec![x];

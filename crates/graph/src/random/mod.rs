@@ -17,7 +17,7 @@ use std::ops::Range;
 pub use dice::Dice;
 use einloom_core::{Array, DType};
 
-use crate::Program;
+use crate::{Op, Program};
 
 /// The seeds in `EINLOOM_TEST_SEEDS=START..END`, or else the first `quick`.
 pub fn seeds(quick: u64) -> Range<u64> {
@@ -92,6 +92,8 @@ pub struct Options {
     pub max_elements: usize,
     /// How many ULP a transcendental function may be off.
     pub ulps: u32,
+    /// Unary and binary functions that are never drawn for their own sake.
+    pub left_out: Vec<Op>,
 }
 
 impl Default for Options {
@@ -105,6 +107,7 @@ impl Default for Options {
             max_steps: 16,
             max_elements: 1500,
             ulps: 4,
+            left_out: Vec::new(),
         }
     }
 }

@@ -4,8 +4,10 @@ use einloom_core::{DType, Scalar};
 use einloom_graph::random::Dice;
 use einloom_graph::{Binary, Comparison, Unary};
 
-use super::{DRIVER, Function, apply, crossed};
+use super::{DRIVER, Function, apply, crossed, for_each_position, run};
 use crate::Driver;
+use crate::elementwise::{constant, convert};
+use crate::shader::Memory;
 
 fn functions(dtype: DType, offered: &[DType]) -> Vec<Function> {
     use {Binary::*, Unary::*};
@@ -36,13 +38,16 @@ fn values(dtype: DType) -> Vec<Scalar> {
     values
 }
 
+fn agree(given: Scalar, due: Scalar) -> bool {
+    given == due || given.to_f64().is_nan() && due.to_f64().is_nan()
+}
+
 /// The first pair that each function gets wrong.
 fn faults(functions: &[Function], pairs: &[[Scalar; 2]]) -> Vec<String> {
     let first_fault = |(function, results): (&Function, Vec<Scalar>)| {
         pairs.iter().zip(results).find_map(|(&pair, given)| {
             let due = function.interpret(pair);
-            let agrees = given.bits() == due.bits() || given.to_f64().is_nan() && due.to_f64().is_nan();
-            (!agrees).then(|| format!("{function:?} of {pair:?} is {given:?}, not {due:?}"))
+            (!agree(given, due)).then(|| format!("{function:?} of {pair:?} is {given:?}, not {due:?}"))
         })
     };
     functions.iter().zip(apply(functions, pairs)).filter_map(first_fault).collect()
@@ -64,5 +69,35 @@ fn floats_at_and_between_all_16_bit_floats_round_to_them() {
         let halfway = all.windows(2).map(|two| (two[0][0].to_f64() + two[1][0].to_f64()) as f32 / 2.0);
         let around = halfway.flat_map(|x| [x.next_down(), x, x.next_up()]).map(|x| [Scalar::new(x); 2]);
         assert_eq!(faults(&[Function::Convert(narrow)], &Vec::from_iter(around)), [""; 0]);
+    }
+}
+
+/// A driver's optimiser sees both the conversion and the constant, and has rules for them.
+#[test]
+fn a_converted_operand_and_a_constant_agree_with_the_interpreter() {
+    use DType::*;
+    let offered = |dtypes: &(DType, DType)| DRIVER.description().dtypes.contains(&dtypes.1);
+    let conversions = [(I32, I64), (U32, U64), (I8, I32), (Bool, F32), (Bool, BF16), (F32, F16), (F32, F64)];
+    let mut functions = [Binary::Add, Binary::Sub, Binary::Mul, Binary::Max].map(Function::Binary).to_vec();
+    functions.extend([Comparison::Gt, Comparison::Le, Comparison::Eq].map(Function::Compare));
+    for (from, to) in conversions.into_iter().filter(offered) {
+        let constants = [0.0, -1.0, f64::INFINITY].map(|number| Scalar::from_f64(to, number));
+        let cases = Vec::from_iter(functions.iter().flat_map(|&function| constants.map(|y| (function, y))));
+        let inputs = values(from);
+        let due = |&(function, y): &(Function, Scalar)| {
+            Vec::from_iter(inputs.iter().map(|x| function.interpret([x.convert(to), y]).convert(to)))
+        };
+        let due = Vec::from_iter(cases.iter().flat_map(due));
+        let arrays = [inputs.clone(), vec![Scalar::one(to); due.len()]];
+        let shader = for_each_position(&arrays, 1, inputs.len(), |at| {
+            let x = convert(at.builder.load(Memory::Global(0), at), from, to);
+            for (&(function, y), row) in cases.iter().zip(0..) {
+                let result = function.write(to, [x, constant(at.builder, y)]);
+                let result = convert(result, function.interpret([y, y]).dtype(), to);
+                at.builder.store(Memory::Global(1), at + row * inputs.len() as i64, result);
+            }
+        });
+        let wrong = run(&DRIVER, &shader, &arrays)[1].iter().zip(due).position(|(&given, due)| !agree(given, due));
+        assert!(wrong.is_none(), "{:?}", wrong.map(|at| (cases[at / inputs.len()], inputs[at % inputs.len()])));
     }
 }
