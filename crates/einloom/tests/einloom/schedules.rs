@@ -1,5 +1,6 @@
 //! Programs that are large enough to reach each schedule and each kind of fusion, with extents that fit no tile. Each
-//! agrees with the reference interpreter, and gives the same bits on one thread and on two.
+//! agrees with the reference interpreter, and gives the same bits on one thread and on two. With the feature `wgpu`, each
+//! runs on a GPU too.
 
 use einloom::Stage;
 use einloom::prelude::*;
@@ -34,8 +35,11 @@ fn checked<A: Tree>(inputs: A, function: impl Fn(&A) -> Tensor) -> Compiled {
     let (expected, alone) = (run(Settings::new().device(Device::Reference)), run(Settings::new().threads(1)));
     assert!(alone == run(Settings::new().threads(2)), "two threads give other bits than one");
     let scale = expected.iter().fold(0.0, |scale, value| value.abs().max(scale));
-    let error = alone.iter().zip(&expected).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp).unwrap();
-    assert!(error <= 1e-5 * scale, "an error of {error} among values up to {scale}");
+    let on_gpu = cfg!(feature = "wgpu").then(|| (Device::Wgpu, run(Settings::new().device(Device::Wgpu))));
+    for (device, actual) in [(Device::Cpu, alone)].into_iter().chain(on_gpu) {
+        let error = actual.iter().zip(&expected).map(|(a, b)| (a - b).abs()).max_by(f64::total_cmp).unwrap();
+        assert!(error <= 1e-5 * scale, "on {device}, an error of {error} among values up to {scale}");
+    }
     compiled(&inputs, function)
 }
 
@@ -334,4 +338,33 @@ fn a_small_loop_whose_carries_change_places_is_one_kernel() {
         while_loop(&state, |(step, ..)| step.lt(20), |(step, x, y)| (step + 1, x * 1.5 - y, x.clone())).1
     });
     assert!(recurrence.loops.contains("repeated while"), "{}", recurrence.loops);
+}
+
+#[cfg(feature = "wgpu")]
+mod on_a_gpu {
+    use super::*;
+
+    fn compiled<A: Tree>(inputs: &A, function: impl Fn(&A) -> Tensor) -> Compiled {
+        Settings::new().device(Device::Wgpu).scope(|| super::compiled(inputs, function))
+    }
+
+    #[test]
+    fn softmax_keeps_its_rows_in_shared_memory() {
+        let softmax = compiled(&Tensor::zeros([4096, 517], DType::F32), |x| x.softmax(-1));
+        assert_eq!((softmax.kernels, softmax.arena_bytes()), (1, 0), "{}", softmax.loops);
+    }
+
+    #[test]
+    fn a_product_takes_its_epilogue() {
+        let inputs = (normal(0, [370, 450]), normal(1, [450, 530]), normal(2, [530]));
+        let layer = compiled(&inputs, |(x, w, b)| (x.matmul(w) + b).relu());
+        assert_eq!(layer.loops.matches("for (").count(), 1, "{}", layer.loops);
+    }
+
+    #[test]
+    fn attention_keeps_a_block_of_scores_in_shared_memory() {
+        let tokens = || Tensor::zeros([96, 256, 64], DType::F32);
+        let attention = compiled(&(tokens(), tokens(), tokens()), causal_attention);
+        assert_eq!((attention.kernels, attention.arena_bytes()), (1, 0), "{}", attention.loops);
+    }
 }
