@@ -119,10 +119,13 @@ impl Storage {
         Storage::new(size_of::<T>() * elements.len(), Block { base, layout, skip: 0 }.into(), None)
     }
 
-    /// The bytes of `memory`, without a copy.
+    /// The bytes of `memory`, without a copy. Their owner may write them between programs, so a device's copy is not
+    /// [retained](Self::retain_device_copy).
     pub fn lent(mut memory: Box<dyn Memory>) -> Storage {
         let (len, is_writable) = (memory.bytes().len(), memory.bytes_mut().is_some());
-        Storage::new(len, OnceLock::new(), Some(Loan { memory, is_writable }))
+        let storage = Storage::new(len, OnceLock::new(), Some(Loan { memory, is_writable }));
+        storage.release_device_copy();
+        storage
     }
 
     fn new(len: usize, block: OnceLock<Block>, loan: Option<Loan>) -> Storage {
@@ -244,7 +247,7 @@ impl Storage {
         }
     }
 
-    /// From now on, keeps a copy beside the host's bytes. That is the default.
+    /// From now on, keeps a copy beside the host's bytes. That is the default, unless they are lent.
     pub fn retain_device_copy(&self) {
         self.mirror().is_released = false;
     }

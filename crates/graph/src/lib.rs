@@ -7,6 +7,7 @@ pub mod autodiff;
 pub mod batching;
 mod builder;
 mod complex;
+mod counting;
 mod dependence;
 mod interpreter;
 mod marks;
@@ -23,6 +24,7 @@ mod typing;
 mod verifier;
 
 pub use builder::Builder;
+pub use counting::counted_turns;
 pub use interpreter::{EvalError, evaluate, interpret};
 pub use op::{
     Basis, Binary, Check, Comparison, CustomOp, CustomRoutine, Derivative, Direction, Dot, Factorization, Fault, Fft,

@@ -49,6 +49,8 @@ pub enum Statement<Work, Body> {
         carried: Vec<ArrayId>,
         /// Where the condition leaves its verdict.
         verdict: ArrayId,
+        /// How often the condition will give true, where that is known.
+        turns: Option<usize>,
     },
     /// Runs the branch at an index, or the last if there is none.
     Case {
@@ -112,8 +114,9 @@ impl<Work, Body> Statement<Work, Body> {
             Statement::Compute(old) => Statement::Compute(work(old)?),
             Statement::Copy { source, target } => Statement::Copy { source, target },
             Statement::Opaque { op, operands, results } => Statement::Opaque { op, operands, results },
-            Statement::While { condition, body, operands, carried, verdict } => {
-                Statement::While { condition: nested(condition)?, body: nested(body)?, operands, carried, verdict }
+            Statement::While { condition, body, operands, carried, verdict, turns } => {
+                let (condition, body) = (nested(condition)?, nested(body)?);
+                Statement::While { condition, body, operands, carried, verdict, turns }
             }
             Statement::Case { index, branches, operands, results } => {
                 let branches = branches.into_iter().map(nested).collect::<Result<_, _>>()?;

@@ -57,7 +57,8 @@ impl Tensor {
         Ok(self)
     }
 
-    /// Evaluates this tensor, and from now on keeps a GPU's copy of its storage beside the host's, as is the default.
+    /// Evaluates this tensor, and from now on keeps a GPU's copy of its storage beside the host's. That is the
+    /// default, except for [borrowed](Tensor::is_borrowed) memory, whose owner might write it.
     pub fn retain_device_copy(&self) -> Result<&Tensor> {
         self.array()?.storage().retain_device_copy();
         Ok(self)

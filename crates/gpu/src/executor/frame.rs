@@ -33,13 +33,21 @@ impl<'a> Frame<'a> {
                     queue.copy(self.buffer(source), self.buffer(target), self.ty(source).bytes())?;
                 }
                 Statement::Opaque { op, operands, results } => self.call(op, operands, results, queue)?,
-                Statement::While { condition, body, operands, carried, verdict } => {
-                    self.repeat([condition, body], operands, carried, *verdict, queue)?;
+                Statement::While { condition, body, operands, carried, verdict, turns } => {
+                    // Asking the device stops the host until it has caught up.
+                    let verdict = self.buffer(*verdict);
+                    let goes_on = |turn, inputs: &[Handle], queue: &mut Queue| match *turns {
+                        Some(turns) => Ok(turn < turns),
+                        None => {
+                            Frame { block: condition, inputs, outputs: &[verdict], slots: self.slots }.run(queue)?;
+                            Ok(queue.read_scalar(verdict)? != [0])
+                        }
+                    };
+                    self.repeat(body, operands, carried, goes_on, queue)?;
                 }
                 Statement::Case { index, branches, operands, results } => {
-                    let mut word = [0; 4];
-                    queue.read(self.buffer(*index), &mut word)?;
-                    let block = &branches[(u32::from_le_bytes(word) as usize).min(branches.len() - 1)];
+                    let index = u32::from_le_bytes(queue.read_scalar(self.buffer(*index))?) as usize;
+                    let block = &branches[index.min(branches.len() - 1)];
                     Frame { block, inputs: &self.buffers(operands), outputs: &self.buffers(results), ..self }
                         .run(queue)?;
                 }
@@ -50,27 +58,22 @@ impl<'a> Frame<'a> {
 
     fn repeat(
         self,
-        [condition, body]: [&Block; 2],
+        body: &Block,
         operands: &[ArrayId],
         carried: &[ArrayId],
-        verdict: ArrayId,
+        goes_on: impl Fn(usize, &[Handle], &mut Queue) -> Result<bool, RuntimeError>,
         queue: &mut Queue<'_>,
     ) -> Result<(), RuntimeError> {
-        let (mut inputs, mut outputs, verdict) = (self.buffers(operands), self.buffers(carried), self.buffer(verdict));
+        let (mut inputs, mut outputs) = (self.buffers(operands), self.buffers(carried));
         body.spares.iter().for_each(|&(alias, slot)| outputs[alias.output] = self.slots[slot]);
-        let mut watch = Watch::default();
-        loop {
-            let mut holds = [0];
-            Frame { block: condition, inputs: &inputs, outputs: &[verdict], ..self }.run(queue)?;
-            queue.read(verdict, &mut holds)?;
-            if holds == [0] {
-                break;
-            }
+        let (mut turn, mut watch) = (0, Watch::default());
+        while goes_on(turn, &inputs, queue)? {
             Frame { block: body, inputs: &inputs, outputs: &outputs, ..self }.run(queue)?;
             body.spares
                 .iter()
                 .for_each(|(alias, _)| std::mem::swap(&mut inputs[alias.input], &mut outputs[alias.output]));
             watch.tick()?;
+            turn += 1;
         }
         for (alias, _) in &body.spares {
             let carry = operands[alias.input];

@@ -47,6 +47,11 @@ impl<'a> Queue<'a> {
         self.gpu.read(&**buffer, bytes)
     }
 
+    pub fn read_scalar<const BYTES: usize>(&mut self, buffer: &Arc<dyn Buffer>) -> Result<[u8; BYTES], GpuError> {
+        let mut bytes = [0; BYTES];
+        self.read(buffer, &mut bytes).map(|()| bytes)
+    }
+
     pub fn write(&mut self, buffer: &Arc<dyn Buffer>, bytes: &[u8]) -> Result<(), GpuError> {
         self.flush()?;
         self.gpu.driver().write(&**buffer, bytes)

@@ -10,6 +10,9 @@ use super::{Allocation, WORD};
 use crate::compile::compile;
 use crate::{Command, Gpu, GpuError};
 
+/// So much of a view's offset is an argument of the kernel that copies it, which so serves every row or column alike.
+const MAX_SHIFT: usize = 1 << 28;
+
 impl Gpu {
     /// Memory to read `array` from. What has to be uploaded stays with its storage, unless it is a small part of that.
     pub fn readable(&self, array: &Array) -> Result<Arc<Allocation>, RuntimeError> {
@@ -84,10 +87,14 @@ impl Gpu {
             }])?;
             return Ok(target);
         }
-        let (words, layout) = as_words(ty, layout);
-        let whole = ArrayType::new(words.dtype, [from.bytes() / words.dtype.size()]);
-        let code = compile(self.driver(), &gpu::dense_copy(&words, &layout), &[whole, words], None)?;
-        self.submit(&[Command::Launch { code, arguments: vec![from, to] }])?;
+        let (words, mut layout) = as_words(ty, layout);
+        let len = from.bytes() / words.dtype.size();
+        let shift = layout.offset % MAX_SHIFT;
+        layout.offset -= shift;
+        let kernel = gpu::dense_copy(&words, &layout, len.min(MAX_SHIFT) - 1);
+        let code = compile(self.driver(), &kernel, &[words.with_shape([len]), words, ArrayType::scalar(DType::I32)], None)?;
+        let shift = self.upload_bytes(Some(&(shift as i32).to_le_bytes()), WORD)?;
+        self.submit(&[Command::Launch { code, arguments: vec![from, to, shift.buffer.clone()] }])?;
         Ok(target)
     }
 }

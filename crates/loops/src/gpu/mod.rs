@@ -10,7 +10,7 @@ mod schedule;
 mod spread;
 mod tile;
 
-use einloom_core::{ArrayType, Layout};
+use einloom_core::{ArrayType, DType, Layout};
 pub use product::{Matrices, Product};
 pub use spread::{Blocks, Manner, Spread};
 
@@ -86,14 +86,16 @@ fn take_buffers_once(launch: &mut Launch, arrays: &[(ArrayType, Location)]) {
 }
 
 /// The kernel that copies a view of its first argument to its second, in row-major order. The view has elements, and
-/// they are real.
-pub fn dense_copy(ty: &ArrayType, layout: &Layout) -> Kernel {
+/// they are real. It lies further on by the third argument, an `i32` of at most `max_shift`.
+pub fn dense_copy(ty: &ArrayType, layout: &Layout, max_shift: usize) -> Kernel {
     let mut composer = Composer::default();
     let cell = composer.counters(&ty.shape, LoopKind::Independent);
     let steps = cell.iter().zip(&layout.strides).map(|(index, &stride)| index.clone() * stride as i64);
-    let position = steps.fold(Index::from(layout.offset as i64), |sum, step| sum + step);
+    let shift = composer.add(Node::Load(Access::new(ArrayId(2), vec![Index::default()])), DType::I32);
+    let start = composer.clamped(shift, max_shift as i64) + Index::from(layout.offset as i64);
+    let position = steps.fold(start, |sum, step| sum + step);
     let value = composer.add(Node::Load(Access::new(ArrayId(0), vec![position])), ty.dtype);
     composer.write(Access::new(ArrayId(1), vec![linear(&cell, &ty.shape)]), value);
-    let (places, nests) = (vec![Place::Argument(0), Place::Argument(1)], vec![composer.finish()]);
+    let (places, nests) = (Vec::from_iter((0..3).map(Place::Argument)), vec![composer.finish()]);
     Kernel { grid: Vec::new(), places, scratch_bytes: 0, nests, repeats_while: None }
 }

@@ -1,7 +1,7 @@
 //! Loops and branches: each region becomes a routine of its own.
 
 use einloom_core::{ArrayType, DType};
-use einloom_graph::{Program, Region};
+use einloom_graph::{Program, Region, counted_turns};
 
 use super::{Lowering, TooMuchWork, lower, lower_to};
 use crate::{Alias, ArrayId, Statement};
@@ -15,6 +15,7 @@ impl Lowering {
         operands: &[ArrayId],
         results: &mut [ArrayId],
     ) -> Result<(), TooMuchWork> {
+        let turns = counted_turns(condition, body, |position| self.splats.get(&operands[position]).copied());
         let (mut carried, mut outputs, mut aliases) = (Vec::new(), Vec::new(), Vec::new());
         for (position, (&operand, result)) in operands.iter().zip(results.iter_mut()).enumerate() {
             if body.inputs()[position] == body.outputs()[position] {
@@ -37,6 +38,7 @@ impl Lowering {
             operands: results.to_vec(),
             carried,
             verdict,
+            turns,
         });
         Ok(())
     }

@@ -89,6 +89,8 @@ struct Lowering {
     routine: Routine,
     /// The arrays that are views, constants, counters or masks. Their readers compute them afresh.
     formulas: FxHashMap<ArrayId, Assignment>,
+    /// The constants whose elements are all the same.
+    splats: FxHashMap<ArrayId, Scalar>,
     overflowed: bool,
 }
 
@@ -156,7 +158,10 @@ impl Lowering {
 
     fn constant(&mut self, value: &Array, result: ArrayId) {
         match value.as_splat().filter(|value| !value.dtype().is_complex()) {
-            Some(value) => self.fill(result, value),
+            Some(value) => {
+                self.splats.insert(result, value);
+                self.fill(result, value);
+            }
             None => self.routine.arrays[result].origin = Origin::Constant(value.clone()),
         }
     }

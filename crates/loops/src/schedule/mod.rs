@@ -41,9 +41,9 @@ pub(crate) fn replace_assignments(mut routine: Routine, replace: Replacer<'_>) -
         let arrays = &mut routine.arrays;
         let (assignments, rest) = match statement.map(|same| same, |body| replace_assignments(body, replace)) {
             Statement::Compute(assignment) => (replace(guarded(assignment, arrays), arrays, &writers), None),
-            Statement::While { condition, mut body, mut operands, carried, verdict } => {
+            Statement::While { condition, mut body, mut operands, carried, verdict, turns } => {
                 let hoisted = hoist::out_of_loop(&mut body, &mut operands, arrays);
-                (hoisted, Some(Statement::While { condition, body, operands, carried, verdict }))
+                (hoisted, Some(Statement::While { condition, body, operands, carried, verdict, turns }))
             }
             other => (Vec::new(), Some(other)),
         };

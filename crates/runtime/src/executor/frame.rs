@@ -46,7 +46,7 @@ impl<'a> Frame<'a> {
                         self.pointer(target).copy_from(self.pointer(source), self.ty(source).bytes())
                     }
                     Statement::Opaque { op, operands, results } => self.call(op, operands, results)?,
-                    Statement::While { condition, body, operands, carried, verdict } => {
+                    Statement::While { condition, body, operands, carried, verdict, .. } => {
                         self.repeat(condition, body, operands, carried, *verdict)?;
                     }
                     Statement::Case { index, branches, operands, results } => {

@@ -37,7 +37,8 @@ pub(super) fn while_loop(site: &mut Site) -> Result<Values> {
     let operands = [&site.operands[..], &captures].concat();
     let op = Op::While { condition: condition.clone(), body: body.clone() };
     op.result_types(&site.types(&operands).iter().collect::<Vec<_>>())?;
-    let mut results = match counted_loop::steps(site, &condition, &body, &operands) {
+    let initial = |position: usize| site.importer.known(operands[position])?.as_splat();
+    let mut results = match einloom_graph::counted_turns(&condition, &body, initial) {
         Some(steps) => counted_loop::repeat(site, &body, &operands, steps)?,
         None => site.apply_many(op, &operands)?,
     };

@@ -4,8 +4,7 @@
 
 use std::sync::Arc;
 
-use einloom_core::Scalar;
-use einloom_graph::{Binary, Comparison, Direction, Instruction, Op, Program, ValueId, Values};
+use einloom_graph::{Direction, Instruction, Op, Program, ValueId, Values};
 
 use super::site::Site;
 use crate::compose::{Emit, program};
@@ -15,23 +14,6 @@ use crate::error::Result;
 const MAX_UNROLLED_STEPS: usize = 8;
 const MAX_UNROLLED_INSTRUCTIONS: usize = 1024;
 const MAX_UNROLLED_ELEMENTS: usize = 256;
-
-/// The number of steps of a well-typed loop, if it is `for (i = known; i < known; i += 1)`.
-pub(super) fn steps(site: &Site, condition: &Program, body: &Program, initial: &[ValueId]) -> Option<usize> {
-    let position = |region: &Program, value: ValueId| region.inputs().iter().position(|&input| input == value);
-    let at_start = |position: usize| integer(site.importer.known(initial[position])?.as_splat()?);
-    let fixed = |region: &Program, value: ValueId| match &definition(region, value).map(|found| &found.op) {
-        Some(Op::Constant(array)) => integer(array.as_splat()?),
-        _ => position(region, value).filter(|&position| is_invariant(body, position)).and_then(at_start),
-    };
-
-    let test = definition(condition, condition.outputs()[0]).filter(|test| test.op == Op::Compare(Comparison::Lt))?;
-    let (counter, limit) = (position(condition, test.operands[0])?, fixed(condition, test.operands[1])?);
-    let step = definition(body, body.outputs()[counter]).filter(|step| step.op == Op::Binary(Binary::Add))?;
-    let counts = step.operands[0] == body.inputs()[counter] && fixed(body, step.operands[1]) == Some(1);
-    let steps = usize::try_from((limit - at_start(counter)?).max(0)).ok();
-    steps.filter(|&steps| counts && isize::try_from(steps).is_ok())
-}
 
 /// Runs the loop's body `steps` times.
 ///
@@ -74,12 +56,4 @@ fn as_scan(site: &mut Site, body: &Program, initial: &[ValueId], steps: usize) -
 
 fn is_invariant(body: &Program, position: usize) -> bool {
     body.inputs()[position] == body.outputs()[position]
-}
-
-fn definition(region: &Program, value: ValueId) -> Option<&Instruction> {
-    region.instructions().iter().find(|instruction| instruction.results.contains(&value))
-}
-
-fn integer(value: Scalar) -> Option<i128> {
-    value.dtype().is_integer().then(|| value.to_integer())
 }

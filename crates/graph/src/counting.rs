@@ -1,0 +1,31 @@
+//! Recognises the loops whose number of turns is known beforehand.
+
+use einloom_core::Scalar;
+
+use crate::{Binary, Comparison, Instruction, Op, Program, ValueId};
+
+/// The number of turns of a well-typed loop, if it is `for (i = known; i < known; i += 1)`. `initial` gives the value
+/// that the operand at a position starts with, where that is known.
+pub fn counted_turns(condition: &Program, body: &Program, initial: impl Fn(usize) -> Option<Scalar>) -> Option<usize> {
+    let position = |region: &Program, value: ValueId| region.inputs().iter().position(|&input| input == value);
+    let at_start = |position: usize| integer(initial(position)?);
+    let fixed = |region: &Program, value: ValueId| match &definition(region, value).map(|found| &found.op) {
+        Some(Op::Constant(array)) => integer(array.as_splat()?),
+        _ => position(region, value).filter(|&at| body.inputs()[at] == body.outputs()[at]).and_then(at_start),
+    };
+
+    let test = definition(condition, condition.outputs()[0]).filter(|test| test.op == Op::Compare(Comparison::Lt))?;
+    let (counter, limit) = (position(condition, test.operands[0])?, fixed(condition, test.operands[1])?);
+    let step = definition(body, body.outputs()[counter]).filter(|step| step.op == Op::Binary(Binary::Add))?;
+    let counts = step.operands[0] == body.inputs()[counter] && fixed(body, step.operands[1]) == Some(1);
+    let turns = usize::try_from((limit - at_start(counter)?).max(0)).ok();
+    turns.filter(|&turns| counts && isize::try_from(turns).is_ok())
+}
+
+fn definition(region: &Program, value: ValueId) -> Option<&Instruction> {
+    region.instructions().iter().find(|instruction| instruction.results.contains(&value))
+}
+
+fn integer(value: Scalar) -> Option<i128> {
+    value.dtype().is_integer().then(|| value.to_integer())
+}
