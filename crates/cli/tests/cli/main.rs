@@ -1,6 +1,7 @@
 //! Tests of the `einloom` binary, as a user runs it.
 
 mod datasets;
+mod devices;
 mod forms;
 #[cfg(feature = "hub")]
 mod hub;

@@ -9,11 +9,14 @@ mod conversions;
 mod data;
 mod debugging;
 mod derivatives;
+mod devices;
 mod dtypes;
 mod einsum;
 mod files;
 mod finite_differences;
 mod fourier;
+#[cfg(feature = "wgpu")]
+mod gpus;
 mod gradient_state;
 mod gradients;
 mod indexing;

@@ -1,6 +1,7 @@
 //! Holds a GPU's results against the reference interpreter's. They need a device, which may be Mesa's software Vulkan.
 #![cfg(feature = "wgpu")]
 
+mod executor;
 mod products;
 mod random_programs;
 mod refitted;

@@ -1,6 +1,6 @@
 //! The device at hand under other limits, so that small programs reach what only large ones, or other devices, would.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use einloom_gpu::shader::Shader;
 use einloom_gpu::{Buffer, Code, Command, Description, Driver, Gpu, GpuError};
@@ -24,14 +24,38 @@ pub fn wide() -> Gpu {
 }
 
 fn refitted(change: impl FnOnce(Limits) -> Limits) -> Gpu {
-    let driver = driver();
-    let description = Description { limits: change(driver.description().limits), ..driver.description().clone() };
-    Gpu::new(Arc::new(Refitted { driver, description }))
+    watched(|description| description.limits = change(description.limits)).0
 }
 
-struct Refitted {
+/// The device under another description, whose `memory_bytes` it keeps to, and what it is asked.
+pub fn watched(change: impl FnOnce(&mut Description)) -> (Gpu, Arc<Refitted>) {
+    let (driver, mut description) = (driver(), driver().description().clone());
+    change(&mut description);
+    let refitted = Arc::new(Refitted { driver, description, log: Mutex::default() });
+    (Gpu::new(refitted.clone()), refitted)
+}
+
+pub struct Refitted {
     driver: Arc<dyn Driver>,
     description: Description,
+    log: Mutex<Log>,
+}
+
+#[derive(Default)]
+pub struct Log {
+    /// Every buffer that was allocated.
+    pub buffers: Vec<Weak<dyn Buffer>>,
+    /// For each submission, the addresses of the buffers that it names.
+    pub submissions: Vec<Vec<usize>>,
+    pub writes: usize,
+    pub reads: usize,
+    pub compilations: usize,
+}
+
+impl Refitted {
+    pub fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().unwrap()
+    }
 }
 
 impl Driver for Refitted {
@@ -40,16 +64,23 @@ impl Driver for Refitted {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Arc<dyn Buffer>, GpuError> {
+        let taken: usize = self.log().buffers.iter().filter_map(Weak::upgrade).map(|buffer| buffer.bytes()).sum();
+        if self.description.memory_bytes.is_some_and(|most| (taken + bytes) as u64 > most) {
+            return Err(GpuError::OutOfMemory { name: self.description.name.clone(), bytes });
+        }
         // No kernel may count on fresh memory being zero.
         let buffer = self.driver.allocate(bytes)?;
+        self.log().buffers.push(Arc::downgrade(&buffer));
         self.driver.write(&*buffer, &vec![0xff; bytes]).map(|()| buffer)
     }
 
     fn write(&self, buffer: &dyn Buffer, bytes: &[u8]) -> Result<(), GpuError> {
+        self.log().writes += 1;
         self.driver.write(buffer, bytes)
     }
 
     fn read(&self, buffer: &dyn Buffer, bytes: &mut [u8]) -> Result<(), GpuError> {
+        self.log().reads += 1;
         self.driver.read(buffer, bytes)
     }
 
@@ -60,10 +91,16 @@ impl Driver for Refitted {
     fn compile(&self, shader: &Shader) -> Result<Arc<dyn Code>, GpuError> {
         let shared_bytes: usize = shader.shared.iter().map(|(ty, len)| ty.size() * len).sum();
         assert!(shared_bytes <= self.description.limits.shared_bytes, "{shared_bytes} bytes are shared");
+        self.log().compilations += 1;
         self.driver.compile(shader)
     }
 
     fn submit(&self, commands: &[Command]) -> Result<(), GpuError> {
+        let buffers = commands.iter().flat_map(|command| match command {
+            Command::Launch { arguments, .. } => Vec::from_iter(arguments),
+            Command::Copy { source, target, .. } => vec![source, target],
+        });
+        self.log().submissions.push(buffers.map(|buffer| Arc::as_ptr(buffer).addr()).collect());
         self.driver.submit(commands)
     }
 
