@@ -40,6 +40,12 @@ impl Interface {
                 static WGPU: Interface = Interface { open, list: || Ok(adapters()), opened: OnceLock::new() };
                 Ok(&WGPU)
             }
+            #[cfg(feature = "cuda")]
+            Device::Cuda => {
+                use crate::cuda::{gpus, open};
+                static CUDA: Interface = Interface { open, list: gpus, opened: OnceLock::new() };
+                Ok(&CUDA)
+            }
             _ => Err(GpuError::NoDriver { device, cause: format!("einloom was built without its `{device}` feature") }),
         }
     }

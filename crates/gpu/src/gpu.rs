@@ -21,6 +21,7 @@ pub struct Gpu(Arc<State>);
 struct State {
     driver: Arc<dyn Driver>,
     pool: Mutex<Pool>,
+    compiled: compile::Compiled,
     /// The submissions since the host last waited.
     backlog: AtomicUsize,
 }
@@ -28,7 +29,12 @@ struct State {
 impl Gpu {
     /// The device that `driver` has opened.
     pub fn new(driver: Arc<dyn Driver>) -> Gpu {
-        Gpu(Arc::new(State { driver, pool: Mutex::default(), backlog: AtomicUsize::new(0) }))
+        Gpu(Arc::new(State {
+            driver,
+            pool: Mutex::default(),
+            compiled: Default::default(),
+            backlog: AtomicUsize::new(0),
+        }))
     }
 
     /// Its driver.
@@ -47,6 +53,10 @@ impl Gpu {
 
     pub(crate) fn pool(&self) -> MutexGuard<'_, Pool> {
         self.0.pool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn compiled(&self) -> &compile::Compiled {
+        &self.0.compiled
     }
 
     pub(crate) fn submit(&self, commands: &[Command]) -> Result<(), GpuError> {
@@ -74,6 +84,8 @@ impl Accelerator for Gpu {
         aliases: &[Alias],
         tuning: Option<&Tuning<'_>>,
     ) -> Result<Executable, RuntimeError> {
+        #[cfg(feature = "cuda")]
+        crate::cuda::dump(program, aliases)?;
         let plan = gpu_plan(program, aliases, &self.description().limits)?;
         Ok(Executable::offloaded(program, aliases, Executor::new(self, plan, program.output_types().cloned(), tuning)?))
     }

@@ -7,6 +7,8 @@
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 
 mod compile;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod devices;
 mod driver;
 mod elementwise;

@@ -108,7 +108,7 @@ impl Block {
             }
             let compiled = |Launch { kernel, arguments, work, .. }| {
                 let types = Vec::from_iter(arguments.iter().map(|&array| ty(array).clone()));
-                let code = compile(gpu.driver(), &kernel, &types, tuning)?;
+                let code = compile(gpu, &kernel, &types, tuning)?;
                 needs.footprint += code.bytes();
                 needs.kernels.push(work);
                 Ok::<_, GpuError>(Compiled { code, arguments, number: needs.kernels.len() - 1 })

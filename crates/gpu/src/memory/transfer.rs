@@ -93,7 +93,7 @@ impl Gpu {
         layout.offset -= shift;
         let kernel = gpu::dense_copy(&words, &layout, len.min(MAX_SHIFT) - 1);
         let code =
-            compile(self.driver(), &kernel, &[words.with_shape([len]), words, ArrayType::scalar(DType::I32)], None)?;
+            compile(self, &kernel, &[words.with_shape([len]), words, ArrayType::scalar(DType::I32)], None)?;
         let shift = self.upload_bytes(Some(&(shift as i32).to_le_bytes()), WORD)?;
         self.submit(&[Command::Launch { code, arguments: vec![from, to, shift.buffer.clone()] }])?;
         Ok(target)

@@ -9,7 +9,7 @@ use super::{WgpuBuffer, WgpuDriver, adapter};
 use crate::shader::{Builder, Maths, Memory, Op, Parameter, Shader, Type, Value};
 use crate::{Command, Driver, GpuError};
 
-pub(crate) static DRIVER: LazyLock<WgpuDriver> = LazyLock::new(open);
+static DRIVER: LazyLock<WgpuDriver> = LazyLock::new(open);
 
 const THREADS: usize = 64;
 
@@ -33,7 +33,7 @@ pub(crate) fn for_each_position(
 }
 
 /// What arrays hold once a shader has run on them.
-pub(crate) fn run(driver: &WgpuDriver, shader: &Shader, arrays: &[Vec<Scalar>]) -> Vec<Vec<Scalar>> {
+pub(crate) fn run(driver: &dyn Driver, shader: &Shader, arrays: &[Vec<Scalar>]) -> Vec<Vec<Scalar>> {
     let upload = |array: &Vec<Scalar>| {
         let bytes = array.iter().flat_map(|x| x.bits().to_le_bytes().into_iter().take(x.dtype().size()));
         let bytes = Vec::from_iter(bytes);
@@ -127,7 +127,7 @@ fn float_arithmetic_is_neither_fused_nor_simplified() {
         let x = at.builder.load(Memory::Global(0), at);
         rules.iter().zip(1..).for_each(|((rule, _), array)| at.builder.store(Memory::Global(array), at, rule(x)));
     });
-    for ((_, rule), results) in rules.iter().zip(&run(&DRIVER, &shader, &arrays)[1..]) {
+    for ((_, rule), results) in rules.iter().zip(&run(&*DRIVER, &shader, &arrays)[1..]) {
         let results = Vec::from_iter(results.iter().map(|result| result.to::<f32>()));
         assert_eq!(format!("{results:?}"), format!("{:?}", inputs.map(rule)));
     }
@@ -142,7 +142,7 @@ fn a_thread_may_make_twice_the_turns_that_kernels_are_fitted_to() {
         zero.builder.store(Memory::Global(0), zero, state.get());
     });
     let due = (0..turns as u32).fold(1_u32, |state, turn| state.wrapping_mul(3) ^ turn);
-    assert_eq!(run(&DRIVER, &shader, &arrays), [[Scalar::new(due)]]);
+    assert_eq!(run(&*DRIVER, &shader, &arrays), [[Scalar::new(due)]]);
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! Holds a GPU's results against the reference interpreter's. They need a device, which may be Mesa's software Vulkan.
-#![cfg(feature = "wgpu")]
+//!
+//! With `EINLOOM_DEVICE=cuda` they run on that instead.
+#![cfg(any(feature = "cuda", feature = "wgpu"))]
 
 mod executor;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod products;
 mod random_programs;
 mod refitted;
@@ -9,9 +13,16 @@ mod spreads;
 
 use std::sync::{Arc, LazyLock};
 
+use einloom_core::settings::{self, Device};
 use einloom_gpu::Driver;
 
 fn driver() -> Arc<dyn Driver> {
-    static DRIVER: LazyLock<Arc<dyn Driver>> = LazyLock::new(|| einloom_gpu::wgpu::open().unwrap());
+    static DRIVER: LazyLock<Arc<dyn Driver>> = LazyLock::new(|| match settings::device().unwrap() {
+        #[cfg(feature = "cuda")]
+        Device::Cuda => einloom_gpu::cuda::open().unwrap(),
+        #[cfg(feature = "wgpu")]
+        Device::Cpu | Device::Wgpu => einloom_gpu::wgpu::open().unwrap(),
+        device => panic!("EINLOOM_DEVICE must name a GPU whose feature is on, and not {device}"),
+    });
     DRIVER.clone()
 }

@@ -3,12 +3,22 @@
 mod accuracy;
 mod exact;
 
+use std::sync::LazyLock;
+
+use einloom_core::settings::{self, Device};
 use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Comparison, Unary, scalar};
 
 use crate::Driver;
 use crate::shader::{Memory, Value};
-use crate::wgpu::tests::{DRIVER, for_each_position, run};
+use crate::wgpu::tests::{for_each_position, run};
+use crate::{Driver, Gpu};
+
+/// That of `wgpu`, unless `EINLOOM_DEVICE` names another GPU.
+static DRIVER: LazyLock<&dyn Driver> = LazyLock::new(|| {
+    let chosen = settings::device().ok().filter(|device| device.is_gpu());
+    Gpu::open(chosen.unwrap_or(Device::Wgpu)).unwrap().driver()
+});
 
 #[derive(Clone, Copy, Debug)]
 enum Function {
@@ -53,7 +63,7 @@ fn apply(functions: &[Function], pairs: &[[Scalar; 2]]) -> Vec<Vec<Scalar>> {
                 position.builder.store(Memory::Global(at), position, function.write(pairs[0][0].dtype(), operands));
             }
         });
-        run(&DRIVER, &shader, &arrays).split_off(2)
+        run(*DRIVER, &shader, &arrays).split_off(2)
     };
     functions.chunks(DRIVER.description().limits.arguments - 2).flat_map(in_one_shader).collect()
 }

@@ -1,0 +1,8 @@
+//! As much of the CUDA path as can be tested without a GPU. NVRTC must be on the library path, and g++ installed.
+
+mod library;
+mod nvrtc;
+#[cfg(target_os = "linux")]
+mod simulated;
+#[cfg(target_os = "linux")]
+mod stand_in;
