@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,16 @@ def read_idx(folder: Path, name: str) -> NDArray[np.uint8]:
     return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape)
 
 
+def torch_cnn() -> Any:
+    from torch import nn
+
+    return nn.Sequential(
+        *(nn.Conv2d(1, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, 10)),
+    )
+
+
 def train_in_torch(folder: Path, seed: int, steps: int | None, channels_last: bool) -> Result:
     import torch
     from torch import nn
@@ -51,11 +62,7 @@ def train_in_torch(folder: Path, seed: int, steps: int | None, channels_last: bo
         )
         for part in ("train", "t10k")
     )
-    model = nn.Sequential(
-        *(nn.Conv2d(1, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, 10)),
-    )
+    model = torch_cnn()
     if channels_last:
         model = model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True)

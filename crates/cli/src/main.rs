@@ -8,6 +8,7 @@ mod model;
 mod numbers;
 mod predict;
 mod pretrained;
+mod ranks;
 mod stablehlo;
 mod train;
 mod tuning;

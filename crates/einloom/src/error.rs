@@ -46,6 +46,8 @@ pub enum ErrorKind {
     Misuse,
     /// The checked mode found a NaN, or an index that is out of range.
     Check,
+    /// The ranks of a job disagree, another one has failed, or there is no such job as a program needs.
+    Distributed,
     /// A file could not be read or written.
     Io,
     /// A file does not hold what it should.
@@ -64,18 +66,21 @@ impl Error {
 
     pub(crate) fn execution(cause: impl Display + 'static) -> Error {
         let any: &dyn Any = &cause;
-        let allocation = match (any.downcast_ref(), any.downcast_ref()) {
-            (Some(EvalError::Allocation(error)), _)
-            | (_, Some(RuntimeError::Allocation(error) | RuntimeError::Evaluation(EvalError::Allocation(error)))) => {
-                Some(error)
-            }
+        let runtime = any.downcast_ref();
+        let evaluation = match runtime {
+            Some(RuntimeError::Evaluation(error)) => Some(error),
             _ => any.downcast_ref(),
         };
-        let kind = match (allocation, any.downcast_ref()) {
-            (Some(AllocationError::Device(_)), _) | (_, Some(RuntimeError::Device(_))) => ErrorKind::Device,
-            (Some(_), _) => ErrorKind::Memory,
-            (_, Some(RuntimeError::LacksDType(_))) => ErrorKind::DType,
-            (_, Some(RuntimeError::Interrupted)) => ErrorKind::Interrupted,
+        let allocation = match (evaluation, runtime) {
+            (Some(EvalError::Allocation(error)), _) | (_, Some(RuntimeError::Allocation(error))) => Some(error),
+            _ => any.downcast_ref(),
+        };
+        let kind = match (allocation, evaluation, runtime) {
+            (Some(AllocationError::Device(_)), ..) | (.., Some(RuntimeError::Device(_))) => ErrorKind::Device,
+            (Some(_), ..) => ErrorKind::Memory,
+            (_, Some(EvalError::Ranks(_)), _) => ErrorKind::Distributed,
+            (.., Some(RuntimeError::LacksDType(_))) => ErrorKind::DType,
+            (.., Some(RuntimeError::Interrupted)) => ErrorKind::Interrupted,
             _ => ErrorKind::Execution,
         };
         Error::new(kind, cause)

@@ -47,6 +47,7 @@ mod buckets;
 mod convert;
 pub mod data;
 pub mod devices;
+pub mod distributed;
 mod error;
 pub mod fft;
 pub mod io;

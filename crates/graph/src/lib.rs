@@ -16,6 +16,7 @@ mod printer;
 mod program;
 #[cfg(feature = "random-programs")]
 pub mod random;
+pub mod ranks;
 mod regions;
 pub mod rewrite;
 mod routines;
@@ -27,8 +28,8 @@ pub use builder::Builder;
 pub use counting::counted_turns;
 pub use interpreter::{EvalError, evaluate, interpret};
 pub use op::{
-    Basis, Binary, Check, Comparison, CustomOp, CustomRoutine, Derivative, Direction, Dot, Factorization, Fault, Fft,
-    Op, Triangle, Unary, WindowAxis,
+    Basis, Binary, Check, Collective, Comparison, CustomOp, CustomRoutine, Derivative, Direction, Dot, Factorization,
+    Fault, Fft, Groups, MAX_RANKS, Op, Pattern, Triangle, Unary, WindowAxis,
 };
 pub use program::{Instruction, Program, Region, ValueId, Values};
 pub use typing::{TypeError, check_arguments};

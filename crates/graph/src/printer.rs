@@ -58,6 +58,7 @@ fn attributes(f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
             Some(value) => write!(f, " {value}"),
             None => write!(f, " {array:?}"),
         },
+        Op::Collective(collective) => write!(f, " {collective}"),
         Op::Check(check) => write!(f, " {check}"),
         Op::Iota { axis, .. } | Op::Concatenate(axis) | Op::Sort { axis, .. } => write!(f, " axis={axis}"),
         Op::Broadcast { axes, .. }

@@ -77,6 +77,11 @@ impl Program {
         (applies && results[..] == self.outputs[..]).then_some(*function)
     }
 
+    /// Whether any of its ops [communicates](Op::communicates).
+    pub fn communicates(&self) -> bool {
+        self.instructions.iter().any(|instruction| instruction.op.communicates())
+    }
+
     /// The arguments, in order.
     pub fn inputs(&self) -> &[ValueId] {
         &self.inputs

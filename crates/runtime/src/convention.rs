@@ -1,6 +1,7 @@
 //! What a plan does with the buffers of its arguments and results.
 
 use einloom_core::ArrayType;
+use einloom_graph::Op;
 use einloom_loops::{ArrayId, Effects, Launch, Location, Plan, Statement};
 
 /// A plan's calling convention.
@@ -33,6 +34,9 @@ impl Convention {
     }
 }
 
+/// A collective does not count: its failure ends the job, and a copy of the state on every step is too dear for that.
 fn can_fail(step: &Statement<Launch, Plan>) -> bool {
-    matches!(step, Statement::Opaque { .. }) || step.bodies().iter().any(|plan| plan.steps.iter().any(can_fail))
+    let is_collective = |op: &Op| op.communicates() || matches!(op, Op::Collective(_));
+    matches!(step, Statement::Opaque { op, .. } if !is_collective(op))
+        || step.bodies().iter().any(|plan| plan.steps.iter().any(can_fail))
 }

@@ -98,8 +98,9 @@ fn listing(plan: &Plan, code: &dyn Fn(&Kernel, &[ArrayType]) -> String) -> Strin
 
 fn routine(program: &Program, aliases: &[Alias], fixed: usize, processor: Processor) -> Result<Routine, RuntimeError> {
     let program = rewrite::scan_to_while(&rewrite::simplify(program));
+    let program = rewrite::stage_collectives(&program);
     let program =
-        if processor == Processor::Cpu { rewrite::sorts_to_rankings(&program) } else { Cow::Borrowed(&program) };
+        if processor == Processor::Cpu { rewrite::sorts_to_rankings(&program) } else { Cow::Borrowed(&*program) };
     let program = rewrite::simplify(&rewrite::split_complex(&program));
     let routine = einloom_loops::inline(einloom_loops::lower(&program, aliases, fixed, processor)?);
     if cfg!(debug_assertions) {

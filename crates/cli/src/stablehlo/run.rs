@@ -4,8 +4,10 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use einloom::distributed::Group;
 
 use super::{Inputs, Subject, array_name};
+use crate::ranks::{is_first, on_every_rank, own_path};
 use crate::tuning::Tune;
 
 /// The flags of `einloom run`.
@@ -17,7 +19,7 @@ pub struct Options {
     inputs: Inputs,
     #[command(flatten)]
     tune: Tune,
-    /// Where to save the results, as the arrays arr_0, arr_1, ...
+    /// Where to save the results, as the arrays arr_0, arr_1, ... Here and in --inputs, {rank} stands for the rank
     #[arg(long, value_name = "OUT.npz")]
     outputs: Option<PathBuf>,
 }
@@ -25,10 +27,22 @@ pub struct Options {
 /// Runs the command, and writes each result's type and first elements to `out`.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     options.tune.install();
-    let results = options.inputs.blame(options.subject.load()?.call(&options.inputs.read()?))?;
+    on_every_rank(|world| call(options, world, out))
+}
+
+fn call(options: &Options, world: &Group, out: &mut dyn Write) -> Result<()> {
+    let inputs = Inputs { inputs: options.inputs.inputs.as_ref().map(|path| own_path(world, path)) };
+    let results = inputs.blame(options.subject.load()?.call(&inputs.read()?))?;
     let named = || (0..).map(array_name).zip(&results);
     if let Some(path) = &options.outputs {
-        einloom::io::write_npz(path, named())?;
+        // A file that is not named for its rank is the first's.
+        let own = own_path(world, path);
+        if is_first(world) || own != *path {
+            einloom::io::write_npz(own, named())?;
+        }
+    }
+    if !is_first(world) {
+        return Ok(());
     }
     if options.subject.json {
         let described = named().map(|(name, result)| {

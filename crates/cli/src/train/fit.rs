@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use einloom::data::Loader;
+use einloom::distributed::Shard;
 use einloom::prelude::*;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -19,6 +20,7 @@ use super::progress::{Measures, Split};
 use super::score::{Score, judge, scorer};
 use super::state::{Learner, State};
 use crate::model::Model;
+use crate::ranks::progress_target;
 
 /// A save takes some hundredths of a second, so this loses little time either to saving or to a crash.
 const SAVE_PERIOD: Duration = Duration::from_secs(5);
@@ -35,10 +37,10 @@ pub enum Ending {
 
 /// Trains from `state` on, and leaves the checkpoint, the model and the metrics in `folder`.
 pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option<NonZero<usize>>) -> Result<Ending> {
-    let Job { recipe, data, .. } = job;
+    let Job { recipe, data, world, .. } = job;
     let loader = Loader::new(&data.train, recipe.batch_size)?.shuffle(recipe.seed);
-    let (step, score) = (stepper(job), scorer(recipe.batch_size));
-    let (signal, bar) = (watch_for_signals()?, progress_bar(state.progress.step, recipe.steps)?);
+    let (step, score) = (stepper(job), scorer(recipe.batch_size, world));
+    let (signal, bar) = (watch_for_signals()?, progress_bar(job, state.progress.step)?);
     let (mut times, mut last_save) = (VecDeque::new(), Instant::now());
 
     while state.progress.step < recipe.steps {
@@ -49,13 +51,16 @@ pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option
         if recipe.patience.is_some_and(|patience| state.progress.has_stalled(patience)) {
             break;
         }
-        let (number, signal) = (state.progress.step, signal.load(Ordering::Relaxed));
+        let number = state.progress.step;
+        let batch = loader.shard(number, world)?;
+        let start = Instant::now();
         let is_due = save_every.map_or(last_save.elapsed() >= SAVE_PERIOD, |every| number % every == 0);
+        // Each rank has its own clock and signals, and all must do the same.
+        let wishes =
+            world.max(&Tensor::from([is_due.into(), signal.load(Ordering::Relaxed) as i32])).to_vec::<i32>()?;
+        let (is_due, signal) = (wishes[0] != 0, wishes[1]);
         // Only the next step's loss shows that a state is good, so it is saved after that step.
         let unproven = (is_due || signal != 0 || folder.saved.is_none()).then(|| state.clone());
-
-        let batch = loader.batch(number)?;
-        let start = Instant::now();
         let measures = step(&mut state.learner, &batch)?;
         times.truncate(TIMED_STEPS - 1);
         times.push_front(start.elapsed());
@@ -66,7 +71,7 @@ pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option
             last_save = Instant::now();
             if signal != 0 {
                 *state = proven;
-                return Ok(Ending::Interrupted(signal as i32));
+                return Ok(Ending::Interrupted(signal));
             }
         }
         state.progress.add_step(&measures);
@@ -94,25 +99,32 @@ pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option
 }
 
 /// A function that takes one step, as one compiled program.
-fn stepper(job: &Job) -> impl Fn(&mut Learner, &Examples) -> Result<Measures> {
-    let inputs = &job.data.train.0;
+fn stepper(job: &Job) -> impl Fn(&mut Learner, &(Examples, Shard)) -> Result<Measures> {
+    let (inputs, world) = (&job.data.train.0, job.world.clone());
     let augmentation = job.recipe.augmentation(inputs.size(-1).min(inputs.size(-2)));
-    let step = jit_mut(move |Learner { model, optimizer, key }: &mut Learner, (inputs, targets): &Examples| {
+    let step = jit_mut(move |learner: &mut Learner, ((inputs, targets), shard): &(Examples, Shard)| {
+        let Learner { model, optimizer, key } = learner;
         let [for_inputs, for_model] = key.fold_in(optimizer.steps()).split();
-        let inputs = augmentation.map_or(inputs.clone(), |augmentation| augmentation.apply(&for_inputs, inputs));
-        let objective = |model: &mut Model| judge(&model.forward(&inputs, &mut Mode::train(&for_model)), targets);
+        let inputs = augmentation.map_or(inputs.clone(), |changes| changes.apply_sharded(&for_inputs, inputs, shard));
+        let objective = |model: &mut Model| {
+            let (loss, guesses) = judge(&model.forward(&inputs, &mut Mode::train(&for_model).sharded(shard)), targets);
+            (loss * shard.weight(), guesses)
+        };
         let ((loss, guesses), gradients) = value_and_grad_mut(objective)(model);
+        // A rank without a weight has only a copy of another's example.
+        let right = guesses.map(|guesses| guesses.eq(targets).sum(..) * i32::from(shard.weight() > 0.0));
         let rate = optimizer.rate();
         optimizer.update(model, &gradients);
-        (loss, guesses.map(|guesses| guesses.eq(targets).sum(..)), rate)
+        (world.mean(&loss), world.sum(&right), rate)
     });
     move |learner, batch| {
         let (loss, right, rate) = step.call(learner, batch)?;
         let right = right.map(|right| right.item::<i32>()).transpose()?;
+        let ((_, targets), examples) = (&batch.0, batch.1.examples());
         Ok(Measures {
-            examples: batch.1.size(0),
+            examples,
             loss: loss.item::<f32>()?.into(),
-            accuracy: right.map(|right| f64::from(right) / batch.1.numel() as f64),
+            accuracy: right.map(|right| f64::from(right) / (targets.numel() / targets.size(0) * examples) as f64),
             learning_rate: rate.item::<f32>()?.into(),
         })
     }
@@ -146,9 +158,10 @@ fn watch_for_signals() -> Result<Arc<AtomicUsize>> {
     Ok(received)
 }
 
-fn progress_bar(taken: usize, steps: usize) -> Result<ProgressBar> {
+fn progress_bar(job: &Job, taken: usize) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{bar:32} step {pos}/{len}, {msg}, {eta} left")?;
-    let bar = ProgressBar::new(steps as u64).with_style(style).with_position(taken as u64);
+    let bar = ProgressBar::with_draw_target(Some(job.recipe.steps as u64), progress_target(&job.world));
+    let bar = bar.with_style(style).with_position(taken as u64);
     bar.reset_eta();
     Ok(bar.with_finish(ProgressFinish::AndClear))
 }

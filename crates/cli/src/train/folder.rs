@@ -10,6 +10,7 @@ use super::Job;
 use super::progress::Record;
 use super::state::State;
 use crate::model::MODEL_FILE;
+use crate::ranks::require_same_weights;
 
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const METRICS: &str = "metrics.jsonl";
@@ -21,11 +22,16 @@ const LOCK: &str = ".lock";
 /// A folder that no other run can use while this lives.
 pub struct Folder {
     path: PathBuf,
+    /// The step of the checkpoint that is on the disk.
+    pub saved: Option<usize>,
+    /// Only the rank that writes the files has this.
+    claim: Option<Claim>,
+}
+
+struct Claim {
     metrics: File,
     /// How many records the metrics file has.
     logged: usize,
-    /// The step of the checkpoint that is on the disk.
-    pub saved: Option<usize>,
     _lock: File,
 }
 
@@ -46,7 +52,12 @@ impl Folder {
         }
         // The checkpoint has the records up to its step, and those after it are about to be made again.
         let metrics = File::create(path.join(METRICS)).with_context(|| cannot_write(path, METRICS))?;
-        Ok(Folder { path: path.into(), metrics, logged: 0, saved: resumed, _lock: lock })
+        Ok(Folder { path: path.into(), saved: resumed, claim: Some(Claim { metrics, logged: 0, _lock: lock }) })
+    }
+
+    /// The folder as a rank sees it that leaves the writing to another.
+    pub fn left_alone(path: &Path, resumed: Option<usize>) -> Folder {
+        Folder { path: path.into(), saved: resumed, claim: None }
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -55,17 +66,24 @@ impl Folder {
 
     /// Writes those of `records` that the metrics file lacks.
     pub fn log(&mut self, records: &[Record]) -> Result<()> {
-        for record in &records[self.logged..] {
+        let Some(claim) = &mut self.claim else { return Ok(()) };
+        for record in &records[claim.logged..] {
             let line = serde_json::to_string(record)? + "\n";
-            self.metrics.write_all(line.as_bytes()).with_context(|| cannot_write(&self.path, METRICS))?;
-            self.logged += 1;
+            claim.metrics.write_all(line.as_bytes()).with_context(|| cannot_write(&self.path, METRICS))?;
+            claim.logged += 1;
         }
         Ok(())
     }
 
     /// Writes the checkpoint of one state, and the model that another has to offer.
     pub fn save(&mut self, job: &Job, resumable: &State, usable: &State) -> Result<()> {
-        resumable.checkpoint(job)?.save(self.file(CHECKPOINT))?;
+        require_same_weights(&job.world, &resumable.learner.model)?;
+        let checkpoint = resumable.checkpoint(job)?;
+        if self.claim.is_none() {
+            self.saved = Some(resumable.progress.step);
+            return Ok(());
+        }
+        checkpoint.save(self.file(CHECKPOINT))?;
         self.saved = Some(resumable.progress.step);
         Ok(job.blueprint.checkpoint(usable.result(), &job.data.preparation)?.save(self.file(MODEL_FILE))?)
     }

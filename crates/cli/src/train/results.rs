@@ -37,6 +37,8 @@ impl Results {
         results.lines.push(("Test loss", format!("{:.4}", test.loss)));
         results.add_language(job, state)?;
         results.add_length(job, state, median_step_ms);
+        results.set("ranks", job.world.size());
+        results.set("threads", einloom::settings::threads()?);
         Ok(Results { confusion: test.confusion, ..results })
     }
 

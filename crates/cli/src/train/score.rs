@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use einloom::data::Loader;
+use einloom::distributed::Group;
 use einloom::prelude::*;
 
 use super::data::Examples;
@@ -38,20 +39,30 @@ impl Score {
 }
 
 /// A function that scores a model, a batch at a time. It compiles once for all the weights that it is given.
-pub fn scorer(batch_size: usize) -> impl Fn(&Model, &Examples) -> Result<Score> {
+///
+/// The ranks take turns at the batches, and all get the score that one process would.
+pub fn scorer(batch_size: usize, world: &Group) -> impl Fn(&Model, &Examples) -> Result<Score> {
     let test = jit(|(model, (inputs, targets)): &(Model, Examples)| judge(&model.infer(inputs), targets));
     move |model, examples| {
-        let (mut total, mut confusion) = (0.0, Confusion::new());
-        for batch in Loader::new(examples, batch_size)?.epoch(0) {
-            let (inputs, targets) = batch?;
-            let (loss, guesses) = test.call(&(model.clone(), (inputs, targets.clone())))?;
-            total += f64::from(loss.item::<f32>()?) * targets.size(0) as f64;
-            if let Some(guesses) = guesses {
-                for (truth, guess) in targets.to_vec::<i32>()?.into_iter().zip(guesses.to_vec::<i32>()?) {
-                    *confusion.entry((truth as usize, guess as usize)).or_default() += 1;
-                }
+        let (loader, targets) = (Loader::new(examples, batch_size)?, &examples.1);
+        let truths = if targets.dtype().is_integer() { targets.to_vec::<i32>()? } else { Vec::new() };
+        // What other ranks work out stays zero here, until all are added up.
+        let (mut totals, mut guesses) = (vec![0.0; loader.batches_per_epoch()], vec![0; truths.len()]);
+        for number in (world.rank()..totals.len()).step_by(world.size()) {
+            let batch = loader.batch(number)?;
+            let count = batch.1.size(0);
+            let (loss, guessed) = test.call(&(model.clone(), batch))?;
+            totals[number] = f64::from(loss.item::<f32>()?) * count as f64;
+            if let Some(guessed) = guessed {
+                let start = number * batch_size * (truths.len() / loader.examples());
+                guesses[start..][..guessed.numel()].copy_from_slice(&guessed.to_vec::<i32>()?);
             }
         }
-        Ok(Score { loss: total / examples.1.size(0) as f64, confusion })
+        let (totals, guesses) = world.sum(&(Tensor::from(totals), Tensor::from(guesses)));
+        let mut confusion = Confusion::new();
+        for (truth, guess) in truths.into_iter().zip(guesses.to_vec::<i32>()?) {
+            *confusion.entry((truth as usize, guess as usize)).or_default() += 1;
+        }
+        Ok(Score { loss: totals.to_vec::<f64>()?.into_iter().sum::<f64>() / loader.examples() as f64, confusion })
     }
 }

@@ -1,11 +1,11 @@
 //! Everything that changes in a run, and its form in a checkpoint.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use einloom::distributed::{DataParallel, Group};
 use einloom::io::Checkpoint;
-use einloom::optim::AdamW;
+use einloom::optim::rules::Adam;
 use einloom::prelude::*;
 use serde_json::{Map, Value};
 
@@ -15,6 +15,7 @@ use super::flags::{Decline, by_name};
 use super::progress::Progress;
 use super::recipe::typed;
 use crate::model::{BEST, Model, stored};
+use crate::ranks::say;
 
 const OPTIMIZER: &str = "optimizer";
 const KEY: &str = "key";
@@ -26,7 +27,7 @@ const PROGRESS: &str = "progress";
 #[derive(Clone, Tree)]
 pub struct Learner {
     pub model: Model,
-    pub optimizer: AdamW,
+    pub optimizer: DataParallel<Adam<true>>,
     /// Each step's randomness comes from this and the step's number.
     pub key: Key,
 }
@@ -41,12 +42,22 @@ pub struct State {
 }
 
 impl State {
-    /// The state before the first step.
+    /// The state of one process before the first step.
     pub fn new(job: &Job) -> Result<State> {
         let [for_weights, key] = Key::new(job.recipe.seed).split();
         let model = job.blueprint.build(&for_weights, &job.data.preparation)?;
         let progress = Progress::new(job.data.train.0.size(0).div_ceil(job.recipe.batch_size));
-        Ok(State { learner: Learner { optimizer: job.recipe.optimizer(&model), model, key }, best: None, progress })
+        let optimizer = DataParallel::new(job.recipe.optimizer(&model), &Group::alone());
+        Ok(State { learner: Learner { optimizer, model, key }, best: None, progress })
+    }
+
+    /// The first rank's state, on all of them: other processors may round the first weights otherwise.
+    pub fn shared(self, world: &Group, shard_optimizer: bool) -> Result<State> {
+        let (learner, best) = world.broadcast(&(self.learner, self.best), 0);
+        let share = if shard_optimizer { DataParallel::sharded } else { DataParallel::new };
+        let learner = Learner { optimizer: share(learner.optimizer.gathered(), world), ..learner };
+        learner.evaluate_all()?;
+        Ok(State { learner, best, progress: self.progress })
     }
 
     /// The model that the run has to offer.
@@ -54,12 +65,12 @@ impl State {
         self.best.as_ref().unwrap_or(&self.learner.model)
     }
 
-    /// The checkpoint that [`Earlier::resume`] goes on from.
+    /// The checkpoint that [`Earlier::resume`] goes on from, under any number of ranks. All must ask for it.
     pub fn checkpoint(&self, job: &Job) -> Result<Checkpoint> {
         let Learner { model, optimizer, key } = &self.learner;
         let checkpoint = job.blueprint.checkpoint(model, &job.data.preparation)?;
         Ok(checkpoint
-            .with(OPTIMIZER, optimizer)
+            .with(OPTIMIZER, &optimizer.gathered())
             .with(KEY, key)
             .with(BEST, &self.best)
             .with_metadata(RECIPE, serde_json::to_string(&job.recipe)?)
@@ -98,16 +109,16 @@ impl Earlier {
         if let Some(planned) = self.recipe.get("steps").filter(|&planned| planned != steps)
             && job.recipe.schedule != Decline::Constant
         {
-            writeln!(
-                io::stderr(),
-                "note: the schedule spanned {planned} steps so far, and spans {steps} from here on"
-            )?;
+            let note = format!("note: the schedule spanned {planned} steps so far, and spans {steps} from here on");
+            say(&job.world, note)?;
         }
 
         let mut state = State::new(job)?;
         state.best = self.checkpoint.has(BEST).then(|| state.learner.model.clone());
         self.checkpoint.load_model(&mut state.learner.model)?;
-        self.checkpoint.load(OPTIMIZER, &mut state.learner.optimizer)?;
+        let mut optimizer = state.learner.optimizer.gathered();
+        self.checkpoint.load(OPTIMIZER, &mut optimizer)?;
+        state.learner.optimizer = DataParallel::new(optimizer, &Group::alone());
         self.checkpoint.load(KEY, &mut state.learner.key)?;
         self.checkpoint.load(BEST, &mut state.best)?;
         Ok(State { progress: self.progress, ..state })

@@ -208,3 +208,12 @@ fn the_checkpoint_offers_the_last_epochs_weights_if_those_validated_best() {
     let predict = |checkpoint| command(&folder, &format!("predict {checkpoint} --data t.csv --json")).json();
     assert_eq!(predict("out/checkpoint.safetensors"), predict("out"));
 }
+
+#[test]
+#[cfg(not(feature = "mpi"))]
+fn a_build_without_mpi_refuses_to_be_one_of_several_ranks() {
+    let folder = TempDir::new().unwrap();
+    let outcome = crate::einloom(folder.path(), &[("OMPI_COMM_WORLD_SIZE", "2")], &["train"]);
+    outcome.assert_fails(1, &["one of 2 ranks", "--features mpi"]);
+    assert!(!folder.path().join("out").exists());
+}

@@ -1,5 +1,6 @@
 //! Random changes to images, as tensor code.
 
+use crate::distributed::Shard;
 use crate::error::require;
 use crate::{DType, Key, Tensor};
 
@@ -82,13 +83,25 @@ impl Augmentation {
     /// an image is zero.
     #[track_caller]
     pub fn apply(&self, key: &Key, images: &Tensor) -> Tensor {
+        self.changed(key, images, None)
+    }
+
+    /// As [`apply`](Self::apply), for one rank's shard of a batch. Each image changes as it would in the whole.
+    #[track_caller]
+    pub fn apply_sharded(&self, key: &Key, images: &Tensor, shard: &Shard) -> Tensor {
+        self.changed(key, images, Some(shard))
+    }
+
+    #[track_caller]
+    fn changed(&self, key: &Key, images: &Tensor, shard: Option<&Shard>) -> Tensor {
         let fits = images.rank() == 4 && (images.dtype().is_integer() || images.dtype().is_float());
         require!("augment", fits, "images are real numbers of (count, channels, height, width), not {}", images.ty());
         if *self == Augmentation::new() || images.numel() == 0 {
             return images.clone();
         }
         let (count, height, width) = (images.size(0), images.size(2), images.size(3));
-        let draws = key.uniform([8, count, 1, 1, 1], DType::F32);
+        let (start, whole) = if let Some(shard) = shard { shard.span("augment", images) } else { (0, count) };
+        let draws = key.uniform([8, whole, 1, 1, 1], DType::F32).narrow(1, start, count);
         let [mirror, down, across, affine @ ..]: [Tensor; 8] = std::array::from_fn(|draw| draws.index(draw));
 
         // Where each pixel of the result comes from, measured from the centre.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::order::Permutation;
 use super::rows;
+use crate::distributed::{Group, Shard};
 use crate::error::require;
 use crate::{Error, ErrorKind, Result, Tree};
 
@@ -80,6 +81,14 @@ impl<T: Tree> Loader<T> {
     /// The batch of `step`.
     pub fn batch(&self, step: usize) -> Result<T> {
         rows::gather(&self.examples, &self.indices(step))
+    }
+
+    /// This rank's examples of the batch of `step`, and which they are. The batches are those of one process, whatever
+    /// the size of the group.
+    pub fn shard(&self, step: usize, group: &Group) -> Result<(T, Shard)> {
+        let indices = self.indices(step);
+        let shard = Shard::new(group, indices.len());
+        Ok((rows::gather(&self.examples, &indices[shard.rows()])?, shard))
     }
 
     /// The batch of each of `steps`.

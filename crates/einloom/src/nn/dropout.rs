@@ -34,6 +34,13 @@ impl Dropout {
         let Some(key) = key else { return x.clone() };
         let (kept, (x, dtype)) = (1.0 - self.rate, x.widened());
         let scale = if kept > 0.0 { kept.recip() } else { 0.0 };
-        key.bernoulli(x.shape(), kept).select(&x * x.literal(scale), x.literal(0.0)).cast(dtype)
+        let stays = match mode.shard() {
+            Some(shard) => {
+                let (start, whole) = shard.span("Dropout", &x);
+                key.bernoulli([&[whole], &x.shape()[1..]].concat(), kept).narrow(0, start, x.size(0))
+            }
+            None => key.bernoulli(x.shape(), kept),
+        };
+        stays.select(&x * x.literal(scale), x.literal(0.0)).cast(dtype)
     }
 }

@@ -1,6 +1,7 @@
 //! Normalisation layers. They work on 16-bit floats in `f32`, and give their input's dtype.
 
 use super::{Mode, check_features, per_channel};
+use crate::distributed::Shard;
 use crate::error::require;
 use crate::{DType, Tensor, Tree, keep};
 
@@ -188,17 +189,19 @@ impl BatchNorm {
         let (x, dtype) = x.widened();
         let [weight, bias, mean, variance] =
             [&self.weight, &self.bias, &self.running_mean, &self.running_var].map(|v| per_channel(&v.widened().0, &x));
-        let (centred, variance) = if mode.is_training() { self.observe(&x) } else { (&x - mean, variance) };
+        let (centred, variance) =
+            if mode.is_training() { self.observe(&x, mode.shard()) } else { (&x - mean, variance) };
         (centred * (weight * (variance + self.epsilon).rsqrt()) + bias).cast(dtype)
     }
 
     /// Gathers the statistics of `x`, and gives its distances from its mean, and its variance.
     #[track_caller]
-    fn observe(&mut self, x: &Tensor) -> (Tensor, Tensor) {
-        let count = x.size(0) * x.shape()[2..].iter().product::<usize>();
+    fn observe(&mut self, x: &Tensor, shard: Option<&Shard>) -> (Tensor, Tensor) {
+        let rows = if let Some(shard) = shard { shard.span("BatchNorm", x).1 } else { x.size(0) };
+        let count = rows * x.shape()[2..].iter().product::<usize>();
         require!("BatchNorm", count > 1, "training needs more than one value for each channel, not {}", x.shape());
         let axes = Vec::from_iter((0..x.rank() as isize).filter(|&axis| axis != 1));
-        let Moments { centred, mean, variance } = Moments::of(x, &axes);
+        let Moments { centred, mean, variance } = Moments::of(x, &axes, shard);
         let unbiased = &variance * (count as f64 / (count - 1) as f64);
         for (running, seen) in [(&mut self.running_mean, mean), (&mut self.running_var, unbiased)] {
             let blend = running.widened().0 * (1.0 - self.momentum) + seen.flatten(0).detach() * self.momentum;
@@ -219,17 +222,18 @@ struct Moments {
 impl Moments {
     /// Takes both moments about a constant, for which the mean as first computed is the most accurate. Neither then
     /// depends on the other, so all the sums of the backward pass can be taken in one sweep.
-    fn of(x: &Tensor, axes: &[isize]) -> Moments {
-        let shift = x.detach().mean(keep(axes));
+    fn of(x: &Tensor, axes: &[isize], shard: Option<&Shard>) -> Moments {
+        let shift = shard.iter().fold(x.detach().mean(keep(axes)), |own, shard| shard.mean(&own));
         let shifted = x - &shift;
-        let rest = shifted.mean(keep(axes));
-        let variance = (shifted.square().mean(keep(axes)) - rest.square()).abs();
+        let own = (shifted.mean(keep(axes)), shifted.square().mean(keep(axes)));
+        let (rest, square) = shard.iter().fold(own, |own, shard| shard.mean(&own));
+        let variance = (square - rest.square()).abs();
         Moments { centred: shifted - &rest, mean: shift + rest, variance }
     }
 }
 
 fn standardized(x: &Tensor, axes: &[isize], epsilon: f64) -> Tensor {
-    let Moments { centred, variance, .. } = Moments::of(x, axes);
+    let Moments { centred, variance, .. } = Moments::of(x, axes, None);
     centred * (variance + epsilon).rsqrt()
 }
 

@@ -9,7 +9,7 @@ use crate::{Tensor, Tree};
 #[derive(Clone, Debug, Tree)]
 pub(super) struct Accumulator {
     count: Tensor,
-    sum: PerParameter<Tensor>,
+    pub sum: PerParameter<Tensor>,
     #[tree(static)]
     capacity: i32,
 }

@@ -24,6 +24,7 @@
 mod accumulation;
 mod clipping;
 mod optimizer;
+pub(crate) mod parallel;
 mod parameters;
 mod rule;
 pub mod rules;

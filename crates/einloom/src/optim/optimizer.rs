@@ -6,9 +6,10 @@ use super::accumulation::Accumulator;
 use super::clipping::Clipping;
 use super::parameters::{PerParameter, pick};
 use super::{Decay, Parameter, Rule, Schedule, Step, magnitude};
+use crate::distributed::Group;
 use crate::error::{CallerLine, misuse, require};
 use crate::tree::{Structure, trained};
-use crate::{Tensor, Tree, while_loop};
+use crate::{Shape, Tensor, Tree, while_loop};
 
 /// An optimiser for one model. It is a [`Tree`], so [`jit_mut`](crate::jit_mut) updates it in place, and a
 /// [`Checkpoint`](crate::io::Checkpoint) saves it.
@@ -138,14 +139,12 @@ impl<R: Rule> Optimizer<R> {
     /// If the trained leaves are not those that the optimiser was made for, or the gradients do not fit them.
     #[track_caller]
     pub fn update<M: Tree>(&mut self, model: &mut M, gradients: &M) {
-        let (_line, trained) = (CallerLine::hold(), trained(model));
-        require_fit(&self.parameters, &Parameter::among(model, &trained), &Parameter::among(gradients, &trained));
-        let mut leaves = Vec::new();
-        model.for_each_mut(&mut |leaf| leaves.push(leaf));
-        self.update_leaves(pick(leaves, &trained), pick(gradients.leaves(), &trained));
+        let _line = CallerLine::hold();
+        let (weights, gradients) = trained_leaves(&self.parameters, model, gradients);
+        self.update_leaves(weights, gradients);
     }
 
-    fn update_leaves(&mut self, leaves: Vec<&mut Tensor>, gradients: Vec<&Tensor>) {
+    pub(super) fn update_leaves(&mut self, leaves: Vec<&mut Tensor>, gradients: Vec<&Tensor>) {
         // The state would otherwise keep the history of every step alive, for a `backward` that never comes.
         let detached = |leaf: &Tensor| if leaf.is_tracked() { leaf.detach() } else { leaf.clone() };
         let mut weights = Vec::from_iter(leaves.iter().map(|leaf| detached(leaf)));
@@ -196,6 +195,27 @@ impl<R: Rule> Optimizer<R> {
         &self.parameters
     }
 
+    /// The same optimiser for other parts of the same parameters, of which `sharers` have the rest. `cut` turns all the
+    /// tensors that are kept for them into ones that start with the new parts' elements.
+    pub(super) fn recut(
+        &self,
+        parameters: Vec<Parameter>,
+        sharers: Option<&Group>,
+        cut: impl FnOnce(&[Tensor]) -> Vec<Tensor>,
+    ) -> Self {
+        let mut new = Optimizer { parameters: parameters.into(), ..self.clone() };
+        new.options_mut().clipping.sharers = sharers.cloned();
+        let (mut leaves, mut sums) = (Vec::new(), new.accumulated.iter_mut().flat_map(|sums| &mut sums.sum.values));
+        for ((parameter, state), master) in new.parameters.iter().zip(&mut new.state.values).zip(&mut new.master.values)
+        {
+            state.for_each_mut(&mut |leaf| leaves.push((leaf, parameter.shape())));
+            leaves.extend(master.iter_mut().chain(sums.next()).map(|leaf| (leaf, parameter.shape())));
+        }
+        let cut = cut(&Vec::from_iter(leaves.iter().map(|(leaf, _)| Tensor::clone(leaf))));
+        leaves.into_iter().zip(cut).for_each(|((leaf, shape), elements)| *leaf = leading(&elements, shape));
+        new
+    }
+
     /// Changes the rule's options. A parameter's state starts afresh only if the rule now needs another kind.
     pub(super) fn configured(mut self, change: impl FnOnce(&mut R)) -> Self {
         change(&mut self.rule);
@@ -211,6 +231,24 @@ impl<R: Rule> Optimizer<R> {
     fn options_mut(&mut self) -> &mut Options {
         Arc::make_mut(&mut self.options)
     }
+}
+
+/// The trained leaves of a model and of its gradients, which must be those of the `expected` parameters.
+#[track_caller]
+pub(super) fn trained_leaves<'m, M: Tree>(
+    expected: &[Parameter],
+    model: &'m mut M,
+    gradients: &'m M,
+) -> (Vec<&'m mut Tensor>, Vec<&'m Tensor>) {
+    let (trained, mut leaves) = (trained(model), Vec::new());
+    require_fit(expected, &Parameter::among(model, &trained), &Parameter::among(gradients, &trained));
+    model.for_each_mut(&mut |leaf| leaves.push(leaf));
+    (pick(leaves, &trained), pick(gradients.leaves(), &trained))
+}
+
+/// As many of the first elements of `x` as fill `shape`.
+pub(super) fn leading(x: &Tensor, shape: &Shape) -> Tensor {
+    x.reshape([x.numel()]).narrow(0, 0, shape.numel()).reshape(shape)
 }
 
 #[track_caller]

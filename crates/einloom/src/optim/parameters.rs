@@ -34,6 +34,10 @@ impl Parameter {
         Tensor::zeros(self.shape(), self.dtype().accumulator())
     }
 
+    pub(super) fn with_shape(&self, shape: impl Into<Shape>) -> Parameter {
+        Parameter { path: self.path.clone(), ty: self.ty.with_shape(shape) }
+    }
+
     /// Those of the leaves of `tree` that are `chosen`.
     pub(super) fn among(tree: &impl Tree, chosen: &[bool]) -> Vec<Parameter> {
         let mut all = Vec::new();

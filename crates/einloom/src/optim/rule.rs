@@ -40,6 +40,10 @@ pub trait Rule: Static {
     /// How [`weight_decay`](super::Optimizer::weight_decay) acts.
     const DECAY: Decay = Decay::Coupled;
 
+    /// Whether every leaf of the state has its parameter's shape, and each element moves without regard to the others.
+    /// Only such a rule's state can be [sharded](crate::distributed::DataParallel::sharded).
+    const ELEMENTWISE: bool = false;
+
     /// The state before the first step.
     fn state(&self, parameter: &Parameter) -> Self::State;
 

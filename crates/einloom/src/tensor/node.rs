@@ -89,7 +89,7 @@ impl Tensor {
         let depends_on = operands.iter().filter_map(|operand| operand.node.depends_on).max();
         let commitment = operands.iter().map(|operand| operand.commitment()).collect();
         let mut backlog = Backlog::after(&op, operands.iter().map(|operand| operand.hand_on_backlog()));
-        let operands = operands.iter().copied().cloned().collect();
+        let (operands, communicates) = (operands.iter().copied().cloned().collect(), op.communicates());
         let application = Arc::new(Application { op, operands, results: types.len(), made_in });
         let result = |(result, ty): (usize, ArrayType)| {
             let source = Source { application: application.clone(), result, backlog: backlog.hand_on() };
@@ -97,8 +97,13 @@ impl Tensor {
             Tensor::new(ty, OnceLock::new(), Some(source), depends_on, tracking, commitment)
         };
         let results: Tensors = types.into_iter().enumerate().map(result).collect();
-        if backlog.is_due() && made_in.is_none() && depends_on.is_none() {
-            evaluate::flush(&results);
+        // What other ranks wait for cannot wait for a reader, whom this rank may have later than they do, or never.
+        match made_in {
+            Some(trace) if communicates => results.iter().take(1).for_each(|result| trace.keep(result)),
+            // After a failure it stays pending, to fail again where it is read and the error can be returned.
+            None if communicates => _ = evaluate(&Vec::from_iter(&results)),
+            None if backlog.is_due() && depends_on.is_none() => evaluate::flush(&results),
+            _ => {}
         }
         Ok(results)
     }

@@ -18,6 +18,8 @@ thread_local! {
     static CURRENT: Cell<Option<TraceId>> = const { Cell::new(None) };
     /// The running traces that serve only one argument, from the outermost in.
     static POINTS: RefCell<Vec<Point>> = const { RefCell::new(Vec::new()) };
+    /// The collectives of the running traces, in the order that they were called.
+    static KEPT: RefCell<Vec<(TraceId, Tensor)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// What a trace's placeholders stand for.
@@ -47,6 +49,11 @@ impl TraceId {
     /// The innermost trace that is running on this thread.
     pub(crate) fn current() -> Option<TraceId> {
         CURRENT.get()
+    }
+
+    /// Puts the op behind `result` in this trace's program, read or not, after those that were kept before it.
+    pub(super) fn keep(self, result: &Tensor) {
+        KEPT.with_borrow_mut(|kept| kept.push((self, result.clone())));
     }
 
     /// Why a tensor that depends on this trace has no value.
@@ -100,14 +107,21 @@ impl Trace {
     /// The program from `(placeholders..., captured...)` to `outputs`, and the tensors that it captured.
     pub(crate) fn finish(self, outputs: &[&Tensor], scalars: Scalars) -> (Program, Vec<Tensor>) {
         // Pending work from before the trace is captured, so that it is done once rather than on every call.
-        let graph = Graph::behind(outputs, |tensor, made_in| made_in.max(tensor.node.depends_on) >= Some(self.id));
+        let kept = self.take_kept();
+        let roots = Vec::from_iter(kept.iter().chain(outputs.iter().copied()));
+        let graph = Graph::behind(&roots, |tensor, made_in| made_in.max(tensor.node.depends_on) >= Some(self.id));
         graph.program(&self.placeholders, outputs, scalars)
+    }
+
+    fn take_kept(&self) -> Vec<Tensor> {
+        KEPT.with_borrow_mut(|kept| kept.extract_if(.., |kept| kept.0 == self.id).map(|kept| kept.1).collect())
     }
 }
 
 impl Drop for Trace {
     fn drop(&mut self) {
         CURRENT.set(self.outer);
+        self.take_kept();
         POINTS.with_borrow_mut(|points| points.pop_if(|point| point.trace == self.id));
     }
 }

@@ -10,6 +10,7 @@ mod data;
 mod debugging;
 mod derivatives;
 mod devices;
+mod distributed;
 mod dtypes;
 mod einsum;
 mod files;

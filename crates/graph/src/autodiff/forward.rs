@@ -3,7 +3,7 @@
 use einloom_core::ArrayType;
 
 use super::expression::{Emitter, Expr, Operand, Tangent, plus};
-use super::{DerivativeError, Rule, control, elementwise, factors, folds, indexing};
+use super::{DerivativeError, Rule, collectives, control, elementwise, factors, folds, indexing};
 use crate::dependence::{is_continuous, useful_values};
 use crate::regions::{region, types};
 use crate::{Binary, Comparison, Instruction, Op, Program};
@@ -135,6 +135,7 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
         &Op::TriangularSolve { triangle, unit_diagonal } => {
             factors::solve_tangent(triangle, unit_diagonal, x[0], [dx[0], dx[1]], y[0])
         }
+        Op::Collective(collective) => Some(collectives::tangent(collective, x[0], dx[0].like(x[0]), y[0])?),
         Op::Custom(_) => return Err("it has no derivative rule: give it one with `custom_jvp` or `custom_vjp`"),
         Op::While { .. } | Op::Case(_) | Op::Scan { .. } | Op::Call { .. } => {
             unreachable!("control flow has its own rules")

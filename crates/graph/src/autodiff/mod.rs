@@ -3,6 +3,7 @@
 //! Only forward rules are written by hand. Reverse mode is [`jvp`], then a split into a primal part and a linear
 //! one, then the transpose of the linear one. Each takes a program and gives programs, so they compose to any order.
 
+mod collectives;
 mod control;
 mod elementwise;
 pub(crate) mod expression;

@@ -4,7 +4,7 @@ use einloom_core::{ArrayType, Axes};
 
 use super::expression::{Emitter, Expr, Operand, Tangent, other_axes, plus};
 use super::partial::{Split, split};
-use super::{DerivativeError, Rule, control, factors, fourier, indexing, products};
+use super::{DerivativeError, Rule, collectives, control, factors, fourier, indexing, products};
 use crate::marks::{count, marked, not, placed, present};
 use crate::regions::try_region;
 use crate::{Binary, Direction, Instruction, Op, Program, Region, Unary};
@@ -202,6 +202,7 @@ fn pull_back<'e>(
         (Op::Convolution { .. }, _) if is_empty(types[1 - position]) => return Ok(None),
         (Op::Convolution { window, groups }, 0) => products::input_cotangent(window, *groups, &ty.shape, value(1)?, dy),
         (Op::Convolution { window, groups }, _) => products::filter_cotangent(window, *groups, value(0)?, dy),
+        (Op::Collective(collective), _) => collectives::transpose(collective, dy)?,
         (Op::Fft { kind, lengths }, _) => fourier::transpose(*kind, lengths, dy),
         (&Op::TriangularSolve { triangle, unit_diagonal }, 1) => {
             factors::transpose_solve(triangle, unit_diagonal, value(0)?, dy)

@@ -6,7 +6,7 @@ use super::{Batch, Value, any_mapped, arrays, marks, shifted};
 use crate::autodiff::expression::Expr;
 use crate::marks::{marked, merged, not};
 use crate::regions::stacked;
-use crate::{Direction, Op, WindowAxis};
+use crate::{Collective, Direction, Op, Pattern, WindowAxis};
 
 impl<'e> Batch<'e> {
     /// The results, all mapped, of an op with a mapped operand. There is at least one example.
@@ -14,6 +14,7 @@ impl<'e> Batch<'e> {
         match op {
             Op::Gather { axes, sizes } => return vec![self.gather(axes, sizes, operands[0], &operands[1..])],
             Op::Scatter { axes, combiner } => return self.scatter(axes, combiner, operands),
+            Op::Collective(op) => return vec![collective(op, operands[0].array)],
             Op::Dot(dot) => return vec![self.dot(dot, operands[0], operands[1])],
             Op::Convolution { window, groups } => {
                 return vec![self.convolution(window, *groups, operands[0], operands[1])];
@@ -77,6 +78,14 @@ impl<'e> Batch<'e> {
             emitter.apply_many(op.clone(), &merged(&mapped, rows.to_vec(), shared.to_vec()))
         })
     }
+}
+
+/// One collective for all the examples, whose axis steps behind that of the ranks meanwhile.
+fn collective<'e>(collective: &Collective, x: Expr<'e>) -> Expr<'e> {
+    let takes_slices = matches!(collective.pattern, Pattern::ReduceScatter(_) | Pattern::AllToAll);
+    let gives_slices = matches!(collective.pattern, Pattern::AllGather | Pattern::AllToAll);
+    let y = x.move_axis(0, takes_slices.into()).apply(Op::Collective(collective.clone()), &[]);
+    y.move_axis(gives_slices.into(), 0)
 }
 
 /// How many of an op's last operands must stay scalars.

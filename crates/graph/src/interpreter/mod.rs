@@ -1,5 +1,6 @@
 //! The reference interpreter: slow, and obviously right. It defines what every back end must compute.
 
+mod collective;
 mod contraction;
 mod control;
 pub(crate) mod elements;
@@ -27,6 +28,9 @@ pub enum EvalError {
     /// A check found a fault.
     #[error("{0}")]
     Check(String),
+    /// The ranks of a job disagree, one has failed, or the program is for another job.
+    #[error("{0}")]
+    Ranks(String),
     /// A user's routine failed, or gave other types than it promised.
     #[error("{op}: {cause}")]
     Custom {
@@ -104,6 +108,7 @@ fn apply(op: &Op, operands: Vec<Array>, types: &[ArrayType]) -> Result<Vec<Array
         Op::Check(check) => check.inspect(&operands[0]).map(|()| operands)?,
         Op::Call { body, .. } => run(body, operands)?,
         Op::Custom(routine) => routines::custom(routine, &operands, types)?,
+        Op::Collective(op) => vec![collective::collective(op, &operands, &types[0])?],
         Op::Scatter { axes, combiner } => movement::scatter(operands, axes, combiner)?,
         Op::Reduce { axes, combiner } => fold::reduce(&operands, axes, combiner, types)?,
         Op::ReduceWindow { window, combiner } => fold::reduce_window(&operands, window, combiner, types)?,

@@ -19,6 +19,11 @@ pub trait CustomOp: Any + Send + Sync {
 
     /// Computes results of the promised types.
     fn run(&self, operands: &[Array]) -> Result<Vec<Array>, Box<dyn Error + Send + Sync>>;
+
+    /// Whether it is a part of a collective, and so not pure after all.
+    fn communicates(&self) -> bool {
+        false
+    }
 }
 
 /// A shared [`CustomOp`], equal only to its own clones.

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod check;
+mod collective;
 mod custom;
 mod derivative;
 mod elementwise;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub use attributes::{Direction, Dot, Fft, Triangle, WindowAxis};
 pub use check::{Check, Fault};
+pub use collective::{Collective, Groups, MAX_RANKS, Pattern};
 pub use custom::{CustomOp, CustomRoutine};
 pub use derivative::Derivative;
 use einloom_core::{Array, ArrayType, Axes, DType, Shape};
@@ -189,6 +191,8 @@ pub enum Op {
     },
     /// A routine of the user's.
     Custom(CustomRoutine),
+    /// What the ranks of a job do together. It is the one primitive with an effect: see [`Op::communicates`].
+    Collective(Collective),
 
     /// Replaces the operands by the body's results for as long as the condition holds of them.
     While {
@@ -257,6 +261,7 @@ impl Op {
             Op::Factor(factorization) => factorization.name(),
             Op::TriangularSolve { .. } => "triangular_solve",
             Op::Custom(routine) => routine.name(),
+            Op::Collective(collective) => collective.name(),
             Op::While { .. } => "while",
             Op::Case(_) => "case",
             Op::Scan { .. } => "scan",
@@ -279,7 +284,18 @@ impl Op {
                 | Op::TriangularSolve { .. }
                 | Op::Custom(_)
                 | Op::Check(_)
+                | Op::Collective(_)
         )
+    }
+
+    /// Whether other ranks wait for it, or for something in its regions. Such ops are compiled in their order, each
+    /// once, whether or not their results are read: another rank's program may differ in what is dead or repeated.
+    pub fn communicates(&self) -> bool {
+        match self {
+            Op::Collective(collective) => collective.communicates(),
+            Op::Custom(routine) => routine.communicates(),
+            _ => self.is_control() && self.regions().into_iter().any(|region| region.communicates()),
+        }
     }
 
     /// Whether it is a loop, a branch or a call, whose regions work on whole arrays.

@@ -5,14 +5,29 @@ use std::sync::Arc;
 use crate::marks::{count, either, marked};
 use crate::{Builder, Instruction, Op, Program, ValueId};
 
+/// What becomes of a collective whose result is not needed.
+#[derive(Clone, Copy, PartialEq)]
+enum Unread {
+    /// It stays, since another rank may need its own result.
+    Kept,
+    /// It goes, as when a transform cuts a program into parts, in one of which it belongs.
+    Dropped,
+}
+
+impl Unread {
+    fn keeps(self, instruction: &Instruction) -> bool {
+        self == Unread::Kept && instruction.op.communicates()
+    }
+}
+
 pub(super) fn remove(program: &Program) -> Program {
-    program.with_outputs(&vec![true; program.outputs().len()])
+    restrict(program, &vec![true; program.inputs().len()], &vec![true; program.outputs().len()], Unread::Kept)
 }
 
 impl Program {
     /// The program with only the marked outputs, and what they need.
     pub(crate) fn with_outputs(&self, outputs: &[bool]) -> Program {
-        restrict(self, &vec![true; self.inputs().len()], outputs)
+        restrict(self, &vec![true; self.inputs().len()], outputs, Unread::Dropped)
     }
 
     /// Which inputs an instruction reads, or are outputs.
@@ -25,15 +40,18 @@ impl Program {
 }
 
 /// The program with only the marked inputs and outputs. Those outputs need no other input.
-fn restrict(program: &Program, inputs: &[bool], outputs: &[bool]) -> Program {
+fn restrict(program: &Program, inputs: &[bool], outputs: &[bool], unread: Unread) -> Program {
     let outputs = marked(program.outputs(), outputs);
     let mut live = vec![false; program.value_count()];
     outputs.iter().for_each(|output| live[output.index()] = true);
     let mut kept = Vec::new();
     for instruction in program.instructions().iter().rev() {
-        let used: Vec<bool> = instruction.results.iter().map(|result| live[result.index()]).collect();
+        let mut used: Vec<bool> = instruction.results.iter().map(|result| live[result.index()]).collect();
+        if !used.contains(&true) && unread.keeps(instruction) {
+            used.fill(true);
+        }
         if used.contains(&true) {
-            let narrowed = narrow(instruction, used);
+            let narrowed = narrow(instruction, used, unread);
             narrowed.operands.iter().for_each(|operand| live[operand.index()] = true);
             kept.push(narrowed);
         }
@@ -55,22 +73,22 @@ fn restrict(program: &Program, inputs: &[bool], outputs: &[bool]) -> Program {
 }
 
 /// The least instruction that still gives the used results.
-fn narrow(instruction: &Instruction, mut used: Vec<bool>) -> Instruction {
-    let region = |program, inputs: &[bool], outputs: &[bool]| Arc::new(restrict(program, inputs, outputs));
+fn narrow(instruction: &Instruction, mut used: Vec<bool>, unread: Unread) -> Instruction {
+    let region = |program, inputs: &[bool], outputs: &[bool]| Arc::new(restrict(program, inputs, outputs, unread));
     let (op, read) = match &instruction.op {
         Op::While { condition, body } => {
-            let roots = either(&used, &needed_inputs(condition, &[true], 0, 0));
-            used = either(&roots, &needed_inputs(body, &roots, 0, roots.len()));
+            let roots = either(&used, &needed_inputs(condition, &[true], 0, 0, unread));
+            used = either(&roots, &needed_inputs(body, &roots, 0, roots.len(), unread));
             (Op::While { condition: region(condition, &used, &[true]), body: region(body, &used, &used) }, used.clone())
         }
         Op::Case(branches) => {
-            let needs = branches.iter().map(|branch| needed_inputs(branch, &used, 0, 0));
+            let needs = branches.iter().map(|branch| needed_inputs(branch, &used, 0, 0, unread));
             let read = needs.reduce(|left, right| either(&left, &right)).unwrap_or_default();
             let branches = branches.iter().map(|branch| region(branch, &read, &used)).collect();
             (Op::Case(branches), [&[true], &read[..]].concat())
         }
         &Op::Scan { ref body, length, constants, carries, direction } => {
-            let mut read = needed_inputs(body, &used, constants, carries);
+            let mut read = needed_inputs(body, &used, constants, carries, unread);
             let carried = either(&used[..carries], &read[constants..]);
             used[..carries].copy_from_slice(&carried);
             read[constants..][..carries].copy_from_slice(&carried);
@@ -84,7 +102,7 @@ fn narrow(instruction: &Instruction, mut used: Vec<bool>) -> Instruction {
 }
 
 /// The inputs that the marked outputs depend on, where the first `carries` outputs feed the inputs from `first_carry` on.
-fn needed_inputs(program: &Program, outputs: &[bool], first_carry: usize, carries: usize) -> Vec<bool> {
+fn needed_inputs(program: &Program, outputs: &[bool], first_carry: usize, carries: usize, unread: Unread) -> Vec<bool> {
     // The values that each instruction or carry reads; an entry is taken when it is first reached.
     let mut reads: Vec<&[ValueId]> = Vec::new();
     let mut source = vec![None; program.value_count()];
@@ -95,6 +113,7 @@ fn needed_inputs(program: &Program, outputs: &[bool], first_carry: usize, carrie
         reads.push(read);
     }
     let (mut needed, mut pending) = (vec![false; program.value_count()], marked(program.outputs(), outputs));
+    pending.extend(program.instructions().iter().filter(|step| unread.keeps(step)).flat_map(|step| &step.operands));
     while let Some(value) = pending.pop() {
         needed[value.index()] = true;
         pending.extend(source[value.index()].into_iter().flat_map(|source| std::mem::take(&mut reads[source])));

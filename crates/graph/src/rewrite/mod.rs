@@ -9,9 +9,11 @@ mod scan;
 mod selection;
 mod simplify;
 mod sort;
+mod staging;
 
 pub(crate) use driver::replay;
 pub use pairs::split_complex;
 pub use scan::scan_to_while;
 pub use simplify::simplify;
 pub use sort::sorts_to_rankings;
+pub use staging::stage_collectives;

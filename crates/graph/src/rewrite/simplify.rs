@@ -80,6 +80,7 @@ impl Simplifier {
     pub fn share(&mut self, op: Op, operands: &[ValueId]) -> Values {
         let mut key = Values::from(operands);
         let splat = match &op {
+            _ if op.communicates() => return self.builder.emit_many(op, operands),
             Op::Constant(array) if array.as_splat().is_none() && array.shape().numel() > SHORT_CONSTANT => {
                 return self.builder.emit_many(op, operands);
             }

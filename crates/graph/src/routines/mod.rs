@@ -29,7 +29,7 @@ pub(crate) fn custom(
     types: &[ArrayType],
 ) -> Result<Vec<Array>, EvalError> {
     let failure = |cause| EvalError::Custom { op: routine.name().into(), cause };
-    let results = routine.run(operands).map_err(failure)?;
+    let results = routine.run(operands).map_err(|cause| cause.downcast().map_or_else(failure, |own| *own))?;
     let given: Vec<_> = results.iter().map(|result| result.ty().clone()).collect();
     if given == types { Ok(results) } else { Err(failure(format!("promised {types:?}, but gave {given:?}").into())) }
 }

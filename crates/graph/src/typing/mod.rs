@@ -73,6 +73,7 @@ fn results(op: &Op, operands: &[&ArrayType]) -> Rule<Vec<ArrayType>> {
         }
         Op::Factor(factorization) => factorization.result_types(operands),
         Op::Custom(routine) => routine.result_types(operands),
+        Op::Collective(collective) => Ok(vec![collective.result_type(operands)?]),
         Op::While { condition, body } => regions::repeat(operands, condition, body),
         Op::Case(branches) => regions::case(operands, branches),
         Op::Scan { body, length, constants, carries, .. } => {

@@ -56,7 +56,12 @@ impl Compiled {
                 };
             }
         };
-        if threads == 1 { job(0, 0) } else { pool::run(chunks as u16, threads, &job) }
+        if threads == 1 {
+            job(0, 0)
+        } else {
+            pool::run(chunks as u16, threads, &job)
+        }
+        einloom_graph::ranks::poll();
     }
 }
 

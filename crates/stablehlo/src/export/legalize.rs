@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Axes, DType, Kind, Scalar};
-use einloom_graph::{Binary, Builder, Comparison, Factorization, Fft, Op, Program, Unary, ValueId, Values, WindowAxis};
+use einloom_graph::{
+    Binary, Builder, Collective, Comparison, Factorization, Fft, Op, Pattern, Program, Unary, ValueId, Values,
+    WindowAxis,
+};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::folds::{cuts, separate_padding};
 use crate::compose::Emit;
 use crate::error::{Result, fault};
+use crate::import::by_rank;
 
 /// The most axes that one of StableHLO's Fourier transforms covers.
 const MAX_FFT_RANK: usize = 3;
@@ -120,6 +124,20 @@ impl Legalizer {
                 self.apply(Op::Convolution { window: rest[2..].into(), groups: *groups }, &[padded, filter])
             }
             (Op::Fft { kind, lengths }, &[x], _) if lengths.rank() > MAX_FFT_RANK => self.long_fft(*kind, lengths, x),
+            (Op::Collective(Collective { pattern: Pattern::Position, groups }), _, _) if !groups.is_whole() => {
+                let mut positions = vec![0; groups.ranks()];
+                groups.iter().flat_map(|members| members.iter().zip(0..)).for_each(|(&rank, at)| positions[rank] = at);
+                by_rank(self, &positions)
+            }
+            // StableHLO folds in the operand's dtype.
+            (
+                Op::Collective(Collective { pattern: Pattern::AllReduce(_) | Pattern::ReduceScatter(_), .. }),
+                &[x],
+                _,
+            ) if matches!(self.dtype(x), DType::F16 | DType::BF16) => {
+                let total = self.convert(x, DType::F32).and_then(|wide| self.apply(op.clone(), &[wide]))?;
+                self.convert(total, self.dtype(x))
+            }
             (Op::Factor(Factorization::Cholesky), &[a], _) => self.cholesky(a),
             (Op::Factor(other), _, _) => Err(fault!("StableHLO has no op for `{}`", other.name())),
             _ => return Ok(None),

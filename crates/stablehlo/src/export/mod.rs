@@ -1,5 +1,6 @@
 //! A program to StableHLO text: first into the primitives that StableHLO has, then printed in the generic form.
 
+mod collectives;
 mod folds;
 mod legalize;
 mod literal;

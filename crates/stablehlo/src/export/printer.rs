@@ -1,11 +1,13 @@
 //! Prints a legal program, one operation for each instruction.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use einloom_core::{ArrayType, DType, Scalar};
-use einloom_graph::{Builder, Factorization, Op, Program, Triangle, ValueId, Values, WindowAxis};
+use einloom_graph::{Builder, Factorization, Op, Pattern, Program, Region, Triangle, ValueId, Values, WindowAxis};
 
-use super::{literal, tensor};
+use super::legalize::legalize;
+use super::{collectives, literal, tensor};
 use crate::compose::{Emit, joined};
 use crate::error::{Result, fault};
 use crate::names;
@@ -37,7 +39,13 @@ pub(super) fn print(program: &Program, aliases: &[(usize, usize)]) -> Result<Str
         let argument = arguments.get_mut(input).ok_or_else(|| fault!("there is no argument {input} to alias"))?;
         *argument += &format!(" {{tf.aliasing_output = {output} : i32}}");
     }
-    printer.line("module @einloom {");
+    let mut ranks = collectives::rank_counts(program);
+    ranks.dedup();
+    match ranks[..] {
+        [] => printer.line("module @einloom {"),
+        [ranks] => printer.line(format_args!("module @einloom attributes {{mhlo.num_replicas = {ranks} : i32}} {{")),
+        _ => return Err(fault!("the program has collectives for {} ranks, and for {}", ranks[0], ranks[1])),
+    }
     printer.depth += 1;
     let results = joined(program.output_types().map(tensor));
     printer.line(format_args!("func.func public @main({}) -> ({results}) {{", joined(arguments)));
@@ -49,25 +57,18 @@ pub(super) fn print(program: &Program, aliases: &[(usize, usize)]) -> Result<Str
 impl Emit for Printer {
     fn apply_many(&mut self, op: Op, operands: &[ValueId]) -> Result<Values> {
         let types = op.result_types(&operands.iter().map(|&operand| self.ty(operand)).collect::<Vec<_>>())?;
-        let form = self.form(&op, operands)?;
-        let results = self.define(types.iter());
-        let properties =
-            if form.attributes.is_empty() { String::new() } else { format!(" <{{{}}}>", joined(form.attributes)) };
-        let mut line = format!("{} = \"{}\"({}){properties}", spell(&results), form.name, spell(&form.operands));
-        for (position, region) in op.regions().into_iter().enumerate() {
-            self.line(line + if position == 0 { " ({" } else { ", {" });
-            // A branch takes no arguments, and sees the values around it instead.
-            let arguments = if matches!(op, Op::Case(_)) { operands[1..].into() } else { self.label(region) };
-            self.body(region, &arguments, "stablehlo.return")?;
-            line = "}".into();
+        let Op::Collective(collective) = &op else { return self.operation(&op, &op.regions(), operands, &types) };
+        // StableHLO gathers and scatters along an axis that both sides have.
+        let (mut operands, mut given) = (Values::from(operands), types[0].clone());
+        match collective.pattern {
+            Pattern::AllGather => operands[0] = self.stack(&operands, 0)?,
+            Pattern::ReduceScatter(_) => given.shape = [&[1], &given.shape[..]].concat().into(),
+            _ => {}
         }
-        let close = if op.regions().is_empty() { "" } else { ")" };
-        self.line(format_args!(
-            "{line}{close} : ({}) -> ({})",
-            self.signature(&form.operands),
-            self.signature(&results)
-        ));
-        Ok(results)
+        let combiner = collectives::combiner(collective, given.dtype).map(|region| legalize(&region).map(Arc::new));
+        let combiner = combiner.transpose()?;
+        let results = self.operation(&op, &Vec::from_iter(&combiner), &operands, &[given])?;
+        self.each(&results, |this, result| this.reshape(result, &types[0].shape))
     }
 
     fn ty(&self, value: ValueId) -> &ArrayType {
@@ -76,6 +77,28 @@ impl Emit for Printer {
 }
 
 impl Printer {
+    fn operation(&mut self, op: &Op, regions: &[&Region], operands: &[ValueId], types: &[ArrayType]) -> Result<Values> {
+        let form = self.form(op, operands)?;
+        let results = self.define(types.iter());
+        let properties =
+            if form.attributes.is_empty() { String::new() } else { format!(" <{{{}}}>", joined(form.attributes)) };
+        let mut line = format!("{} = \"{}\"({}){properties}", spell(&results), form.name, spell(&form.operands));
+        for (position, region) in regions.iter().enumerate() {
+            self.line(line + if position == 0 { " ({" } else { ", {" });
+            // A branch takes no arguments, and sees the values around it instead.
+            let arguments = if matches!(op, Op::Case(_)) { operands[1..].into() } else { self.label(region) };
+            self.body(region, &arguments, "stablehlo.return")?;
+            line = "}".into();
+        }
+        let close = if regions.is_empty() { "" } else { ")" };
+        self.line(format_args!(
+            "{line}{close} : ({}) -> ({})",
+            self.signature(&form.operands),
+            self.signature(&results)
+        ));
+        Ok(results)
+    }
+
     fn line(&mut self, line: impl Display) {
         self.text += &format!("{:1$}{line}\n", "", 2 * self.depth);
     }
@@ -159,6 +182,7 @@ impl Printer {
                     vec![plain, lower(*triangle), format!("unit_diagonal = {unit_diagonal}")],
                 )
             }
+            Op::Collective(collective) => collectives::form(collective),
             Op::While { .. } => ("stablehlo.while", vec![]),
             Op::Case(_) => {
                 return Ok(Form { name: "stablehlo.case", operands: operands[..1].into(), attributes: vec![] });
@@ -202,7 +226,7 @@ fn spell(values: &[ValueId]) -> String {
     joined(values.iter().map(|value| format!("%{}", value.index())))
 }
 
-fn number(name: &str, value: usize) -> String {
+pub(super) fn number(name: &str, value: usize) -> String {
     format!("{name} = {value} : i64")
 }
 

@@ -1,5 +1,6 @@
 //! A tree of operations to a program: calls are inlined, tuples flattened, and regions closed over what they use.
 
+mod collectives;
 mod control;
 mod counted_loop;
 mod custom_calls;
@@ -17,6 +18,7 @@ mod shapes;
 mod site;
 mod tridiagonal;
 
+pub(crate) use collectives::by_rank;
 use einloom_core::ValueType;
 use einloom_graph::Program;
 use importer::Importer;

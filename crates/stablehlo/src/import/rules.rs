@@ -4,7 +4,9 @@ use einloom_graph::{Binary, Op, Unary, ValueId, Values};
 use smallvec::smallvec;
 
 use super::site::Site;
-use super::{control, custom_calls, elementwise, folds, indexing, linear_algebra, normalization, random, shapes};
+use super::{
+    collectives, control, custom_calls, elementwise, folds, indexing, linear_algebra, normalization, random, shapes,
+};
 use crate::compose::Emit;
 use crate::error::{Fault, Result, fault};
 use crate::names;
@@ -64,7 +66,6 @@ fn stablehlo(name: &str) -> Option<Rule> {
         "select" => One(elementwise::select),
 
         "constant" => One(shapes::constant),
-        "partition_id" | "replica_id" => One(shapes::only_device),
         "get_dimension_size" => One(shapes::extent),
         "iota" | "dynamic_iota" => One(shapes::iota),
         "broadcast" => One(shapes::prepend_axes),
@@ -92,6 +93,14 @@ fn stablehlo(name: &str) -> Option<Rule> {
         "fft" => One(linear_algebra::fft),
         "cholesky" => One(linear_algebra::cholesky),
         "triangular_solve" => One(linear_algebra::triangular_solve),
+
+        "partition_id" | "replica_id" => One(collectives::id),
+        "all_gather" => Many(collectives::all_gather),
+        "all_reduce" => Many(collectives::all_reduce),
+        "all_to_all" => Many(collectives::all_to_all),
+        "collective_broadcast" => One(collectives::broadcast),
+        "collective_permute" => One(collectives::permute),
+        "reduce_scatter" => One(collectives::reduce_scatter),
 
         "batch_norm_inference" => One(normalization::inference),
         "batch_norm_training" => Many(normalization::training),

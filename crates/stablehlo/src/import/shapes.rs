@@ -1,6 +1,6 @@
 //! Operations that make arrays or rearrange them. A `dynamic_` one is the same, with operands for its attributes.
 
-use einloom_core::{Axes, DType, Scalar, Shape};
+use einloom_core::{Axes, Scalar, Shape};
 use einloom_graph::{Op, ValueId};
 
 use super::site::Site;
@@ -29,11 +29,6 @@ fn list<T: TryFrom<i128>>(site: &Site, name: &str, position: usize) -> Result<Ax
 
 pub(super) fn constant(site: &mut Site) -> Result<ValueId> {
     site.apply(Op::Constant(site.attributes().dense("value")?), &site.operands::<0>()?)
-}
-
-/// The number of the device, of which there is one.
-pub(super) fn only_device(site: &mut Site) -> Result<ValueId> {
-    site.splat(Scalar::zero(DType::U32), [])
 }
 
 pub(super) fn extent(site: &mut Site) -> Result<ValueId> {

@@ -89,7 +89,7 @@ impl<'a> Cursor<'a> {
                 let (_enum, case) = (self.word()?, self.word()?);
                 self.expect(">").map(|()| Attribute::Name(case))
             }
-            "stablehlo.gather" | "stablehlo.scatter" | "stablehlo.dot" => {
+            "stablehlo.gather" | "stablehlo.scatter" | "stablehlo.dot" | "stablehlo.channel_handle" => {
                 Ok(Attribute::Dictionary(Attributes(self.list("<>", Cursor::entry)?)))
             }
             "stablehlo.conv" => {

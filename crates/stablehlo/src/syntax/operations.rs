@@ -87,14 +87,14 @@ impl<'a> Parser<'a> {
                 self.text.expect("(")?;
                 self.declarations()?;
                 self.text.expect(")")?;
-                self.text.optional_dictionary()?;
+                self.module.attributes.0.extend(self.text.optional_dictionary()?.0);
                 self.text.expect(": ( ) -> ( )")
             }
             "module" | "builtin.module" => {
                 if self.text.peek() == Some(b'@') {
                     self.text.prefixed("@")?;
                 }
-                self.text.keyword_dictionary()?;
+                self.module.attributes.0.extend(self.text.keyword_dictionary()?.0);
                 self.declarations()
             }
             "func.func" if generic => self.generic_function(offset),

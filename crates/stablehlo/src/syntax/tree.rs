@@ -15,6 +15,8 @@ pub(crate) type Slot = usize;
 #[derive(Default)]
 pub(crate) struct Module<'a> {
     pub functions: HashMap<&'a str, Function<'a>>,
+    /// Those of the `module` itself.
+    pub attributes: Attributes<'a>,
     /// The declared type of each slot.
     pub types: Vec<Type>,
 }

@@ -34,6 +34,7 @@ impl<const DECOUPLED: bool> Adam<DECOUPLED> {
 impl<const DECOUPLED: bool> Rule for Adam<DECOUPLED> {
     type State = Moments;
     const DECAY: Decay = if DECOUPLED { Decay::Decoupled } else { Decay::Coupled };
+    const ELEMENTWISE: bool = true;
 
     fn state(&self, parameter: &Parameter) -> Moments {
         Moments { mean: parameter.zeros(), square: parameter.zeros() }

@@ -19,6 +19,7 @@ pub struct Mean {
 impl Rule for Lion {
     type State = Mean;
     const DECAY: Decay = Decay::Decoupled;
+    const ELEMENTWISE: bool = true;
 
     fn state(&self, parameter: &Parameter) -> Mean {
         Mean { mean: parameter.zeros() }

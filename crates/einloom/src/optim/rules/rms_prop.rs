@@ -23,6 +23,7 @@ pub struct Averages {
 
 impl Rule for RmsProp {
     type State = Averages;
+    const ELEMENTWISE: bool = true;
 
     fn state(&self, parameter: &Parameter) -> Averages {
         let zeros = || parameter.zeros();

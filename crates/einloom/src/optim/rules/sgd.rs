@@ -19,6 +19,7 @@ pub struct Velocity {
 
 impl Rule for Sgd {
     type State = Velocity;
+    const ELEMENTWISE: bool = true;
 
     fn state(&self, parameter: &Parameter) -> Velocity {
         Velocity { velocity: (self.momentum > 0.0).then(|| parameter.zeros()) }

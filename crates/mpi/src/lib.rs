@@ -1,0 +1,32 @@
+//! The one place that knows MPI: a [`Transport`] on it, and how the ranks of a host share its cores.
+//!
+//! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
+#![cfg(feature = "mpi")]
+
+mod cores;
+mod transport;
+
+use std::rc::Rc;
+
+use einloom_graph::ranks::Transport;
+use mpi::Threading;
+use mpi::traits::Communicator;
+
+/// A process that has joined its job. MPI ends when the transport and all its transfers are gone.
+pub struct Joined {
+    /// Its connection to the other ranks.
+    pub transport: Box<dyn Transport>,
+    /// Its share of its host's cores.
+    pub threads: usize,
+}
+
+/// Starts MPI, which a process can do once. Only this thread will call it.
+pub fn join() -> Result<Joined, &'static str> {
+    let (universe, threading) = mpi::initialize_with_threading(Threading::Funneled)
+        .ok_or("MPI has been started before, and a process can join only one job")?;
+    if threading < Threading::Funneled {
+        return Err("this MPI library does not allow a process to have threads");
+    }
+    let threads = cores::share(&universe.world().split_shared(0));
+    Ok(Joined { transport: Box::new(transport::Mpi::new(Rc::new(universe))), threads })
+}
