@@ -29,7 +29,7 @@ pub use num_complex::{Complex32, Complex64};
 pub use quiet::{Quiet, Streams, quiet};
 pub use scalar::Scalar;
 pub use shape::{Axes, MAX_RANK, Shape, ShapeError};
-pub use storage::{AllocationError, Memory, Storage};
+pub use storage::{AllocationError, Memory, Storage, try_with_capacity};
 pub use types::{ArrayLike, ArrayType};
 pub use value_type::{MAX_TUPLE_DEPTH, ParseTypeError, ValueType};
 pub use window::{Padding, PerAxis, Sliding, Window, WindowError};

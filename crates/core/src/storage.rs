@@ -34,6 +34,13 @@ pub enum AllocationError {
     Shape(#[from] ShapeError),
 }
 
+/// As [`Vec::with_capacity`], but a lack of memory is an error.
+pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>, AllocationError> {
+    let mut vector = Vec::new();
+    vector.try_reserve_exact(len).map_err(|_| AllocationError::OutOfMemory(len.saturating_mul(size_of::<T>())))?;
+    Ok(vector)
+}
+
 /// Bytes that another owner lends, such as a mapped file or an array of another library. It gives the same ones every
 /// time, and is dropped with the last tensor that views them.
 pub trait Memory: Send + Sync + 'static {

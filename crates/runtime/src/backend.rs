@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use einloom_loops::{Kernel, Target};
+use einloom_loops::{Kernel, Plan, Target};
 
 use crate::RuntimeError;
 
@@ -11,6 +11,9 @@ use crate::RuntimeError;
 pub trait Backend: Send + Sync {
     /// The sizes that schedules are fitted to.
     fn target(&self) -> Target;
+
+    /// Moves a plan's arrays before its kernels are compiled, which is how tests put them against guard pages.
+    fn relocate(&self, _plan: &mut Plan) {}
 
     /// Compiles a kernel, or finds the code of an equal one.
     fn compile(&self, kernel: &Kernel) -> Result<Arc<dyn Code>, RuntimeError>;

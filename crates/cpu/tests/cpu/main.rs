@@ -1,8 +1,11 @@
 //! Holds generated code against the reference interpreter, on every back end that runs here.
 
 mod edge_values;
+#[cfg(unix)]
+mod guarded;
 mod maths;
 mod pages;
+#[cfg(unix)]
 mod random_programs;
 mod register_tiles;
 mod run_time_extents;

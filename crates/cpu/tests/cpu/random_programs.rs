@@ -1,44 +1,156 @@
-//! Seeded random programs give the same values compiled as interpreted, on each instruction set that the processor has.
-//! Where an x86 lacks AVX-512, a third of them are still compiled for it.
+//! Seeded random programs give the same values compiled as interpreted, on each back end that the processor runs, and
+//! touch nothing outside their buffers. Where it lacks AVX-512, a third of them are still compiled for it.
 //!
-//! `EINLOOM_TEST_SEEDS=START..END` runs other seeds than the quick slice.
+//! Each seed is one program, and its last two digits say which test has it. `EINLOOM_TEST_SEEDS=START..END` runs other
+//! seeds than the quick slice.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use einloom_core::DType;
-use einloom_graph::random::{Case, Family, Options, seeds};
-use einloom_runtime::{Alias, Executable};
+use einloom_core::{Array, DType};
+use einloom_graph::random::{Case, Dice, Family, Options, Transform, seeds};
+use einloom_runtime::{Alias, Backend, Decisions, Executable, Tuning};
 
-fn check(options: &Options, quick: u64) {
-    for seed in seeds(quick) {
-        let case = options.case(seed);
-        let aliases = Vec::from_iter(case.donations().map(|(input, output)| Alias { input, output }));
-        for (name, backend) in einloom_cpu::backends() {
-            for (aliases, threads) in [(&[][..], 1), (&aliases, 2)] {
-                let results = survive(seed, &case, name, || {
-                    let executable = Executable::new(&case.program, aliases, Some(backend)).unwrap();
-                    executable.run(&mut case.arguments.clone(), threads).unwrap()
-                });
-                case.check(&results).unwrap_or_else(|mismatch| panic!("on {name}: {mismatch}"));
-            }
-        }
-        #[cfg(target_arch = "x86_64")]
-        if einloom_cpu::avx512().is_none() && seed % 3 == 0 {
-            let compile = || Executable::new(&case.program, &[], Some(einloom_cpu::avx512_unchecked())).unwrap();
-            survive(seed, &case, "avx512", compile);
-        }
+use crate::guarded::{Guarded, Side};
+
+const QUICK_SEEDS: u64 = 800;
+
+/// The ways of compiling and calling a program that must not change its results.
+#[derive(Debug)]
+struct Call {
+    /// Without guard pages, buffers lie as they do in use, where they may overlap by mistake.
+    guarded: Option<Side>,
+    is_cramped: bool,
+    donated: Vec<Alias>,
+    /// How many of the last arguments are known when the program is compiled.
+    fixed: usize,
+    /// Which of its schedules each kernel takes.
+    candidate: usize,
+    threads: usize,
+}
+
+impl Call {
+    fn draw(case: &Case, guarded: Option<Side>, dice: &mut Dice) -> Call {
+        let count = case.arguments.len();
+        let fixed = if dice.one_in(3) { dice.within(0..=count) } else { 0 };
+        let offered = if dice.one_in(3) { 0 } else { count - fixed };
+        let mut free = dice.permutation(offered).to_vec();
+        let donate = |(output, ty)| {
+            let found = free.iter().position(|&input| case.arguments[input].ty() == ty)?;
+            Some(Alias { input: free.remove(found), output })
+        };
+        let donated = case.program.output_types().enumerate().filter_map(donate).collect();
+        let (is_cramped, candidate) = (guarded.is_some() && dice.one_in(2), dice.pick(&[0, 0, 0, 1, 2, 5]));
+        Call { guarded, is_cramped, donated, fixed, candidate, threads: dice.pick(&[1, 1, 2, 2, 3, 5]) }
+    }
+
+    /// The results of two runs, the second of which finds what the first left behind.
+    fn results(&self, case: &Case, inner: &'static dyn Backend, seed: u64) -> [Vec<Array>; 2] {
+        let guarded = self.guarded.map(|side| Guarded { inner, side, is_cramped: self.is_cramped, seed });
+        let backend = guarded.as_ref().map_or(inner, |guarded| guarded);
+        let (forced, memory) = (Some(self.candidate), &Decisions::default());
+        let tuning = Tuning { forced, memory, cache_dir: None, tune: false, isa: String::new(), threads: self.threads };
+        let fixed = &case.arguments[case.arguments.len() - self.fixed..];
+        let executable = Executable::tuned(&case.program, &self.donated, fixed, Some(backend), &tuning).unwrap();
+        [(); 2].map(|()| {
+            let mut arguments = case.arguments.clone();
+            arguments.iter_mut().filter(|array| array.is_contiguous()).for_each(|array| array.make_unique().unwrap());
+            let results = executable.run(&mut arguments, self.threads).unwrap();
+            let mut kept = (0..arguments.len()).filter(|&input| self.donated.iter().all(|alias| alias.input != input));
+            assert!(kept.all(|input| arguments[input] == case.arguments[input]), "an argument was overwritten");
+            results
+        })
     }
 }
 
-/// Adds the case to any panic in `work`.
-fn survive<T>(seed: u64, case: &Case, name: &str, work: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| panic!("seed {seed} failed on {name}:\n{}", case.program))
+fn check_seed(options: &Options, seed: u64) -> Result<(), String> {
+    let (case, mut dice, mut accepted) = (options.case(seed), Dice(!seed), Vec::new());
+    let panicked = |on: String| format!("seed {seed} panicked on {on}:\n{}", case.program);
+    // Each back end runs between guard pages, on alternate sides, and one of them also runs without.
+    let backends = einloom_cpu::backends();
+    let sides = [Side::End, Side::Start].into_iter().cycle().skip(dice.below(2)).map(Some);
+    let unguarded = backends.get(dice.below(backends.len().max(1))).map(|backend| (backend, None));
+    for (&(name, backend), guarded) in backends.iter().zip(sides).chain(unguarded) {
+        let call = Call::draw(&case, guarded, &mut dice);
+        let runs = catch_unwind(AssertUnwindSafe(|| call.results(&case, backend, seed)));
+        for results in runs.map_err(|_| panicked(format!("{name}, {call:?}")))? {
+            // Most runs give the same bits, which need no second look from the interpreter.
+            if !accepted.contains(&results) {
+                case.check(&results).map_err(|mismatch| format!("on {name}, {call:?}\n{mismatch}"))?;
+                accepted.push(results);
+            }
+        }
+    }
+    #[cfg(target_arch = "x86_64")]
+    if einloom_cpu::avx512().is_none() && seed.is_multiple_of(3) {
+        let compile = || Executable::new(&case.program, &[], Some(einloom_cpu::avx512_unchecked())).unwrap();
+        catch_unwind(AssertUnwindSafe(compile)).map_err(|_| panicked("avx512".into()))?;
+    }
+    Ok(())
+}
+
+/// Checks the seeds that end in these digits. A failure does not stop the others, so one long run shows them all.
+fn check(digits: Range<u64>, options: &Options) {
+    let fails = |&seed: &u64| check_seed(options, seed).inspect_err(|failure| println!("{failure}")).is_err();
+    let failed = Vec::from_iter(seeds(QUICK_SEEDS).filter(|seed| digits.contains(&(seed % 100))).filter(fails));
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+}
+
+/// Every op but the factorisations, whose library the `einloom` crate's tests have, and `more` besides.
+fn every_op(more: &[Family]) -> Options {
+    let usual = Options::default();
+    Options { families: [&usual.families[..], &[Family::Call, Family::Routine], more].concat(), ..usual }
+}
+
+fn transformed(transforms: &[Transform]) -> Options {
+    let options = Options { max_steps: 8, max_elements: 400, ..every_op(&[Family::Control, Family::Convolution]) };
+    Options { tame: transforms != [Transform::Batch], transforms: transforms.into(), ..options }
+}
+
+#[test]
+fn small_programs_of_every_op() {
+    check(0..35, &every_op(&[]));
+}
+
+#[test]
+fn every_op_in_every_dtype() {
+    check(35..45, &Options { dtypes: DType::ALL.to_vec(), ..every_op(&[]) });
+}
+
+#[test]
+fn elementwise_ops_in_every_dtype() {
+    let families = vec![Family::Elementwise, Family::Elementwise, Family::Transcendental];
+    check(45..65, &Options { families, dtypes: DType::ALL.to_vec(), max_elements: 100, ..Options::default() });
+}
+
+#[test]
+fn masked_products_and_folds() {
+    use Family::*;
+    let families = vec![Mask, Mask, Mask, Dot, Dot, Dot, Reduction, View, Elementwise];
+    check(65..70, &Options { families, tame: true, max_steps: 6, max_elements: 10_000, ..Options::default() });
+}
+
+#[test]
+fn derivatives() {
+    check(70..76, &transformed(&[Transform::Forward]));
+    check(76..86, &transformed(&[Transform::Reverse]));
+    check(86..88, &transformed(&[Transform::Reverse, Transform::Forward]));
+}
+
+#[test]
+fn batches() {
+    check(88..95, &transformed(&[Transform::Batch]));
+    check(95..98, &transformed(&[Transform::Reverse, Transform::Batch]));
+}
+
+#[test]
+fn programs_large_enough_for_tiles_and_threads() {
+    check(98..100, &Options { max_elements: 200_000, max_steps: 8, ..Options::default() });
 }
 
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn avx512_code_runs_only_where_the_processor_has_it() {
-    use einloom_core::Array;
     use einloom_graph::{Builder, Op, Unary};
 
     let mut builder = Builder::new();
@@ -48,20 +160,4 @@ fn avx512_code_runs_only_where_the_processor_has_it() {
     let executable = Executable::new(&builder.finish(&[output]), &[], Some(einloom_cpu::avx512_unchecked())).unwrap();
     let outcome = catch_unwind(AssertUnwindSafe(|| executable.run(&mut arguments, 1).unwrap()));
     assert_eq!(outcome.is_ok(), einloom_cpu::avx512().is_some());
-}
-
-#[test]
-fn small_programs_of_every_op() {
-    check(&Options::default(), 600);
-}
-
-#[test]
-fn elementwise_ops_in_every_dtype() {
-    let families = vec![Family::Elementwise, Family::Elementwise, Family::Transcendental];
-    check(&Options { families, dtypes: DType::ALL.to_vec(), max_elements: 100, ..Options::default() }, 400);
-}
-
-#[test]
-fn programs_large_enough_for_tiles_and_threads() {
-    check(&Options { max_elements: 200_000, max_steps: 8, ..Options::default() }, 20);
 }

@@ -3,7 +3,7 @@
 #[cfg(feature = "ndarray")]
 mod ndarray;
 
-use einloom_core::{Array, ArrayType, DType, Element, Layout, Memory, Nested, Shape, Storage};
+use einloom_core::{Array, ArrayType, DType, Element, Layout, Memory, Nested, Shape, Storage, try_with_capacity};
 
 use crate::error::{OrMisuse, require};
 use crate::{Error, ErrorKind, Result, Tensor};
@@ -78,7 +78,9 @@ impl Tensor {
     pub fn to_rows<T: Element>(&self) -> Result<Vec<Vec<T>>> {
         require!("to_rows", self.rank() == 2, "{} is not a matrix", self.shape());
         let (elements, columns) = (self.to_vec::<T>()?, self.shape()[1]);
-        Ok((0..self.shape()[0]).map(|row| elements[row * columns..][..columns].to_vec()).collect())
+        let mut rows = try_with_capacity(self.shape()[0]).map_err(Error::execution)?;
+        rows.extend((0..self.shape()[0]).map(|row| elements[row * columns..][..columns].to_vec()));
+        Ok(rows)
     }
 
     /// A copy of the elements as nested arrays, which must have this tensor's shape.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use einloom_core::{Array, DType, Element};
+use einloom_core::{Array, DType, Element, try_with_capacity};
 
 use super::{Tensor, evaluate};
 use crate::error::require;
@@ -37,7 +37,9 @@ impl Tensor {
     /// A copy of the elements, in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.array_of(T::DTYPE)?;
-        Ok(self.contiguous()?.as_slice()?.to_vec())
+        let mut copy = try_with_capacity(self.numel()).map_err(Error::execution)?;
+        copy.extend_from_slice(self.contiguous()?.as_slice()?);
+        Ok(copy)
     }
 
     /// A copy of the elements of any real dtype, converted to `f32`, in row-major order.

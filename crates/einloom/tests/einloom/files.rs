@@ -107,7 +107,9 @@ fn a_bad_idx_file_names_itself_and_the_cause() {
         (b"<html>".to_vec(), "not an IDX file: it starts with \"<htm\""),
         ([&SHORTS[..], &[0]].concat(), "goes on after"),
         ([&[0, 0, 8, 3][..], &[0xff; 12]].concat(), "too many elements"),
-        ([&[0, 0, 8, 2][..], &[0x0f; 8]].concat(), "only 0 remain"),
+        ([&[0, 0, 8, 2][..], &[0x0f; 8]].concat(), "past the limit of 8 GiB"),
+        ([&[0, 0, 8, 1][..], &[0x7f; 4]].concat(), "only 0 remain"),
+        ([&[0, 0, 8, 65][..], &[0; 260]].concat(), "a rank of 65 is past the limit"),
         (flipped, "corrupt"),
     ];
     for whole in [&SHORTS[..], &packed] {

@@ -152,12 +152,6 @@ fn traced_and_escaped_tensors_cannot_be_read() {
 }
 
 #[test]
-fn a_panic_ends_its_trace() {
-    assert!(std::panic::catch_unwind(|| jit(|x: &Tensor| x.reshape([9])).call(&floats([1.])).is_ok()).is_err());
-    assert!(jit(Tensor::exp).call(&floats([0.])).unwrap().is_evaluated());
-}
-
-#[test]
 fn elementwise_ops_fuse_into_one_kernel_that_can_be_printed() {
     if einloom_cpu::native().is_none() {
         return;

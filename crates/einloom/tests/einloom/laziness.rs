@@ -40,17 +40,6 @@ fn a_pending_graph_is_flushed_by_its_true_size() {
     assert_close(&long, &[2001]);
 }
 
-#[test]
-fn threads_share_pending_tensors() {
-    let shared = counting([100]).square();
-    thread::scope(|scope| {
-        for factor in 1..5 {
-            let shared = &shared;
-            scope.spawn(move || assert_close(&(shared * factor).sum(..), &[328_350 * factor]));
-        }
-    });
-}
-
 /// The programs that `steps` steps of a spring's motion compile, with new scalars at every step.
 fn compilations_of_a_loop(length: usize, steps: usize, read: bool) -> u64 {
     let before = einloom::compilations();

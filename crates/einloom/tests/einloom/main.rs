@@ -5,6 +5,7 @@ mod attention;
 mod bindings;
 mod checkpoints;
 mod checks;
+mod concurrency;
 mod conversions;
 mod data;
 mod debugging;
@@ -31,6 +32,7 @@ mod misuse;
 #[cfg(feature = "numpy")]
 mod numpy;
 mod optimisers;
+mod out_of_memory;
 mod printing;
 mod random;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

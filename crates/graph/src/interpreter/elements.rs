@@ -1,7 +1,7 @@
 //! Reads and writes the elements of arrays by their positions in storage.
 
 use bytemuck::Pod;
-use einloom_core::{AllocationError, Array, ArrayType, Axes, DType, Layout, Scalar, Shape};
+use einloom_core::{Array, ArrayType, Axes, DType, Layout, Scalar, Shape, try_with_capacity};
 
 use super::Allocated;
 
@@ -66,8 +66,7 @@ pub(crate) fn dense_mut<T: Pod>(array: &mut Array) -> Allocated<&mut [T]> {
 
 /// `vec![value; len]`, but a lack of memory is an error.
 pub(crate) fn scratch<T: Clone>(value: T, len: usize) -> Allocated<Vec<T>> {
-    let mut vector = Vec::new();
-    vector.try_reserve_exact(len).map_err(|_| AllocationError::OutOfMemory(len.saturating_mul(size_of::<T>())))?;
+    let mut vector = try_with_capacity(len)?;
     vector.resize(len, value);
     Ok(vector)
 }

@@ -1,10 +1,25 @@
 //! Compares a case's results with the interpreter's.
 
-use einloom_core::{Array, Kind, Scalar};
+use std::cell::LazyCell;
+
+use einloom_core::{Array, DType, Kind, Scalar};
 
 use super::Case;
-use crate::interpret;
 use crate::interpreter::elements::walk;
+use crate::rewrite::replay;
+use crate::{Op, evaluate, interpret};
+
+/// How far an output may be from the interpreter's.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Tolerance {
+    /// This many units in its own last place.
+    Ulps(u32),
+    /// [`ROUNDINGS`] of the coarsest among the values that it comes from. Where one is not finite, anything goes.
+    Rounding,
+}
+
+/// Enough for a long sum in any order, and little beside a missing term: derivatives are taken at small integers.
+const ROUNDINGS: f64 = 32.0;
 
 impl Case {
     /// Checks results against the interpreter's. They must be the same but for NaNs' payloads and zeros' signs, or
@@ -23,9 +38,17 @@ impl Case {
         if given != due {
             return Err(format!("the results are {given:?}, not {due:?}"));
         }
+        let roundings = LazyCell::new(|| self.roundings());
         for (output, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+            let is_close = |actual: Scalar, expected: Scalar| match self.tolerances[output] {
+                Tolerance::Ulps(ulps) => agree(actual, expected, ulps),
+                Tolerance::Rounding if agree(actual, expected, 0) || roundings[output].is_infinite() => true,
+                Tolerance::Rounding => {
+                    (actual.to_complex() - expected.to_complex()).l1_norm() <= ROUNDINGS * roundings[output]
+                }
+            };
             let pairs = walk(actual).zip(walk(expected)).enumerate();
-            let mut wrong = pairs.filter(|&(_, (actual, expected))| !agree(actual, expected, self.tolerances[output]));
+            let mut wrong = pairs.filter(|&(_, (actual, expected))| !is_close(actual, expected));
             if let Some((position, (given, due))) = wrong.next() {
                 let (value, index) = (self.program.outputs()[output], actual.shape().indices().nth(position));
                 return Err(format!(
@@ -38,6 +61,36 @@ impl Case {
         }
         Ok(())
     }
+
+    /// For each output, the largest unit in the last place of any computed value that it comes from.
+    fn roundings(&self) -> Vec<f64> {
+        let mut values = Vec::from_iter(self.arguments.iter().map(|argument| (argument.clone(), 0.0)));
+        let outputs = replay(&self.program, &Vec::from_iter(0..values.len()), |instruction, operands| {
+            let arrays = Vec::from_iter(operands.iter().map(|&operand| values[operand].0.clone()));
+            let inherited = operands.iter().map(|&operand| values[operand].1).fold(0.0, f64::max);
+            let first = values.len();
+            for result in evaluate(&instruction.op, &arrays).expect("the whole program ran") {
+                let own = if matches!(instruction.op, Op::Constant(_)) { 0.0 } else { rounding(&result) };
+                let rounding = if result.dtype().real().is_float() { own.max(inherited) } else { 0.0 };
+                values.push((result, rounding));
+            }
+            (first..values.len()).collect()
+        });
+        outputs.into_iter().map(|output| values[output].1).collect()
+    }
+}
+
+/// A unit in the last place of an array's largest element, or of one.
+fn rounding(array: &Array) -> f64 {
+    let epsilon = match array.dtype().real() {
+        // These are summed in `f32`, and so are seldom off by more than their last rounding.
+        DType::BF16 => 4.0 / ROUNDINGS / 128.0,
+        DType::F16 => 4.0 / ROUNDINGS / 1024.0,
+        DType::F32 => f32::EPSILON.into(),
+        _ => f64::EPSILON,
+    };
+    let size = |element: Scalar| Some(element.to_complex().l1_norm()).filter(|size| !size.is_nan());
+    epsilon * walk(array).map(|element| size(element).unwrap_or(f64::INFINITY)).fold(1.0, f64::max)
 }
 
 fn agree(actual: Scalar, expected: Scalar, ulps: u32) -> bool {

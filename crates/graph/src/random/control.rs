@@ -1,9 +1,9 @@
-//! Random loops and branches.
+//! Random loops, branches and calls.
 
 use einloom_core::{ArrayType, DType, Scalar, Shape};
 
 use super::generator::Generator;
-use crate::{Binary, Comparison, Op, ValueId, Values};
+use crate::{Binary, Comparison, Derivative, Op, ValueId, Values};
 
 /// How deeply loops and branches nest.
 const MAX_DEPTH: usize = 2;
@@ -23,6 +23,26 @@ impl Generator<'_> {
             1 => self.branch(operands),
             _ => self.scan(operands),
         }
+    }
+
+    pub(super) fn call(&mut self, x: ValueId) -> Option<Values> {
+        if self.depth >= MAX_DEPTH {
+            return None;
+        }
+        let operands = [x, self.operand()];
+        let types = self.types(&operands);
+        let body = self.region(&types, |region, _| region.body(&types));
+        // With results of the operands' types, one rule serves either way: it scales each slope by an operand.
+        let rule = self.region(&[&types[..], &types, &types].concat(), |region, inputs| {
+            (0..2).map(|at| region.emit(Op::Binary(Binary::Mul), &[inputs[at], inputs[4 + at]])).collect()
+        });
+        let derivative = match self.dice.below(6) {
+            0 => Derivative::Plain,
+            1 => Derivative::Forward { captured: 0, rule },
+            2 => Derivative::Backward { captured: 0, rule },
+            _ => Derivative::Checkpoint,
+        };
+        self.try_many(Op::Call { body, derivative }, &operands)
     }
 
     fn repeat(&mut self, mut carried: Vec<ValueId>) -> Option<Values> {

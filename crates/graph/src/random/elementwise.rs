@@ -1,6 +1,6 @@
 //! Random elementwise steps, and the guards that keep results independent of a back end's freedoms.
 
-use einloom_core::DType;
+use einloom_core::{Axes, DType, Scalar};
 
 use super::generator::Generator;
 use crate::interpreter::elements::walk;
@@ -57,6 +57,28 @@ impl Generator<'_> {
         Some(())
     }
 
+    /// `x` on one side of a diagonal or between two, each of which may be known only at run time.
+    pub(super) fn mask(&mut self, x: ValueId) -> Option<ValueId> {
+        let ty = self.ty(x).with_dtype(DType::I32);
+        let &[row, column, ..] = &self.dice.permutation(ty.shape.rank())[..] else { return None };
+        let [rows, columns] = [row, column].map(|axis| self.emit(Op::Iota { ty: ty.clone(), axis }, &[]));
+        let edges = (0..self.dice.pick(&[1, 1, 2])).map(|_| {
+            let reach = ty.shape[column] as isize / self.dice.pick(&[1, 2, 100]);
+            let offset = Scalar::new(self.dice.signed(-reach..=reach) as i32);
+            let offset = if self.dice.one_in(2) { self.constant(offset) } else { self.leaf(offset.into()) };
+            let offset = self.emit(Op::Broadcast { shape: ty.shape.clone(), axes: Axes::new() }, &[offset]);
+            let edge = if self.dice.one_in(5) { offset } else { self.emit(Op::Binary(Binary::Add), &[rows, offset]) };
+            let comparison = self.dice.pick(&[Comparison::Le, Comparison::Lt, Comparison::Ge, Comparison::Gt]);
+            self.emit(Op::Compare(comparison), &[columns, edge])
+        });
+        let edges = Vec::from_iter(edges).into_iter();
+        let kept = edges.reduce(|one, other| self.emit(Op::Binary(Binary::And), &[one, other]))?;
+        // Small integers now spare a later sum a guard, which would hide the mask from it.
+        let (x, fill) = (self.small_integers(x, 4.0), self.dice.pick(&[0.0, 0.0, 0.0, 1.0]));
+        let fill = self.full_like(x, fill);
+        Some(self.emit(Op::Select, &[kept, x, fill]))
+    }
+
     /// One of the commonest binary functions, with `x` on either side.
     pub(super) fn arithmetic(&mut self, x: ValueId) -> ValueId {
         use Binary::*;
@@ -111,7 +133,7 @@ impl Generator<'_> {
     }
 
     /// `x`, with no NaN's payload or zero's sign left open.
-    fn with_fixed_bits(&mut self, x: ValueId) -> ValueId {
+    pub(super) fn with_fixed_bits(&mut self, x: ValueId) -> ValueId {
         let x = self.without_nans(x);
         self.with_fixed_zeros(x)
     }
@@ -135,7 +157,14 @@ impl Generator<'_> {
         let (numbers, limit) = (self.without_nans(x), limit.min(128.0));
         let above = self.with_constant(Binary::Max, numbers, -limit);
         let clamped = self.with_constant(Binary::Min, above, limit);
-        self.emit(Op::Unary(Unary::Floor), &[clamped])
+        let whole = self.emit(Op::Unary(Unary::Floor), &[clamped]);
+        if self.options.transforms.is_empty() {
+            return whole;
+        }
+        // This adds zero, through which a derivative passes where rounding would stop it.
+        let fixed = self.emit(Op::StopGradient, &[clamped]);
+        let zero = self.emit(Op::Binary(Binary::Sub), &[clamped, fixed]);
+        self.emit(Op::Binary(Binary::Add), &[whole, zero])
     }
 
     /// One where `x` is positive, and minus one elsewhere.

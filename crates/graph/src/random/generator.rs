@@ -6,8 +6,9 @@ use einloom_core::{Array, ArrayType, Axes, DType, Scalar, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
+use super::check::Tolerance;
 use super::dice::Dice;
-use super::{Case, Family, Options};
+use super::{Case, Family, Options, Transform};
 use crate::{Builder, Op, Region, ValueId, Values, evaluate};
 
 /// How many tries a step gets, since the drawn op may not suit the drawn operand.
@@ -49,8 +50,10 @@ pub(super) fn generate(options: &Options, seed: u64) -> Case {
     while !scope.pool.is_empty() && (outputs.is_empty() || dice.one_in(3)) {
         outputs.insert(dice.within(0..=outputs.len()), dice.pick(&scope.pool));
     }
-    let tolerances = outputs.iter().map(|output| if inexact.contains(output) { options.ulps } else { 0 }).collect();
-    Case { program: scope.builder.finish(&outputs), arguments, seed, tolerances }
+    let tolerance = |output| Tolerance::Ulps(if inexact.contains(output) { options.ulps } else { 0 });
+    let tolerances = outputs.iter().map(tolerance).collect();
+    let case = Case { program: scope.builder.finish(&outputs), arguments, seed, tolerances };
+    options.transforms.iter().fold(case, |case, &transform| case.transformed(transform, &mut dice))
 }
 
 impl Generator<'_> {
@@ -80,6 +83,10 @@ impl Generator<'_> {
             Family::Convolution => one(self.convolution(x)),
             Family::Control => self.control(x),
             Family::Sort => self.sort(x),
+            Family::Call => self.call(x),
+            Family::Routine => self.routine(x),
+            Family::Factorization => self.factorization(x),
+            Family::Mask => one(self.mask(x)),
         }
     }
 
@@ -100,6 +107,8 @@ impl Generator<'_> {
 
     fn emit_many(&mut self, op: Op, operands: &[ValueId]) -> Values {
         let arrays: Option<Vec<_>> = operands.iter().map(|operand| self.scope.known.get(operand).cloned()).collect();
+        // The other examples of a batch have the same elements in each argument, but not in the same places.
+        let arrays = arrays.filter(|_| operands.is_empty() || !self.options.transforms.contains(&Transform::Batch));
         let arrays = arrays.map(|arrays| evaluate(&op, &arrays).unwrap_or_else(|error| panic!("{error}")));
         let results = self.scope.builder.emit_many(op, operands);
         self.scope.known.extend(results.iter().copied().zip(arrays.unwrap_or_default()));
@@ -182,7 +191,7 @@ impl Generator<'_> {
     }
 
     pub fn fresh(&mut self, ty: &ArrayType) -> ValueId {
-        let tame = !self.dice.one_in(3);
+        let tame = !self.dice.one_in(3) || self.options.tame;
         let value = match self.dice.below(16) {
             0 if ty.shape.rank() > 0 => {
                 let axis = self.dice.below(ty.shape.rank());

@@ -3,6 +3,7 @@
 //! A back end may reorder sums, give either zero from `max`, and be a few ULP off in transcendental functions. The
 //! programs hide those freedoms, so that the comparison is sharp and yet never flaky: only small integers are summed or
 //! multiplied out, zeros lose their sign before it could matter, and inexact results pass through views alone.
+//! Derivatives sum what they please, so they alone are allowed rounding errors.
 
 mod check;
 mod control;
@@ -11,12 +12,15 @@ mod elementwise;
 mod folds;
 mod generator;
 mod movement;
+mod routines;
+mod transforms;
 
 use std::ops::Range;
 
 pub use dice::Dice;
 use einloom_core::{Array, DType};
 
+use self::check::Tolerance;
 use crate::{Op, Program};
 
 /// The seeds in `EINLOOM_TEST_SEEDS=START..END`, or else the first `quick`.
@@ -34,8 +38,8 @@ pub struct Case {
     /// Its arguments, some of them strided views.
     pub arguments: Vec<Array>,
     seed: u64,
-    /// How many ULP each output may be off.
-    tolerances: Vec<u32>,
+    /// How far each output may be off.
+    tolerances: Vec<Tolerance>,
 }
 
 impl Case {
@@ -77,6 +81,25 @@ pub enum Family {
     Control,
     /// Sort.
     Sort,
+    /// Calls, checkpoints and custom derivative rules.
+    Call,
+    /// Fourier transforms, checks and a user's routine.
+    Routine,
+    /// Factorisations and triangular solves, which need the `linalg` feature.
+    Factorization,
+    /// A triangle or a band that a select cuts out, as in attention. Back ends may skip what is cut, if it is tame.
+    Mask,
+}
+
+/// What is made of a random program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transform {
+    /// Forward mode, which needs tame values.
+    Forward,
+    /// Reverse mode, which needs tame values.
+    Reverse,
+    /// Batching, which must come last.
+    Batch,
 }
 
 /// What programs are drawn from. An entry that a list repeats is drawn more often.
@@ -94,6 +117,10 @@ pub struct Options {
     pub ulps: u32,
     /// Unary and binary functions that are never drawn for their own sake.
     pub left_out: Vec<Op>,
+    /// Whether all arguments and constants are small integers.
+    pub tame: bool,
+    /// What is applied to each program, in order. A derivative that it does not have is left out.
+    pub transforms: Vec<Transform>,
 }
 
 impl Default for Options {
@@ -108,6 +135,8 @@ impl Default for Options {
             max_elements: 1500,
             ulps: 4,
             left_out: Vec::new(),
+            tame: false,
+            transforms: Vec::new(),
         }
     }
 }

@@ -62,7 +62,8 @@ pub(super) fn binary(function: Binary, left: Scalar, right: Scalar) -> Scalar {
         Binary::Mul => x * y,
         Binary::Div => x / y,
         Binary::Rem => x % y,
-        Binary::Pow => libm::pow(x, y),
+        // `libm`'s is hundreds of units off for exponents beyond 2^31.
+        Binary::Pow => x.powf(y),
         Binary::Atan2 => libm::atan2(x, y),
         Binary::Zeta => special::zeta(x, y),
         Binary::Polygamma => special::polygamma(x, y),

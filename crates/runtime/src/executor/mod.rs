@@ -29,10 +29,11 @@ pub(crate) struct Executor {
 
 impl Executor {
     pub fn new(
-        plan: Plan,
+        mut plan: Plan,
         outputs: impl IntoIterator<Item = ArrayType>,
         backend: &dyn Backend,
     ) -> Result<Executor, RuntimeError> {
+        backend.relocate(&mut plan);
         let convention = Convention::of(&plan, outputs);
         let mut needs = Needs::default();
         let block = Block::new(plan, 0, backend, &mut needs)?;

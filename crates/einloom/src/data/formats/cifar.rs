@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::files::{self, Listing};
-use super::{ensure, note};
+use super::{check_size, ensure, malformed, note};
 use crate::data::dataset::Examples;
 use crate::data::preparation::{Recipe, Target};
 use crate::data::{Dataset, ReadOptions, split};
-use crate::{Result, Tensor};
+use crate::{DType, Result, Tensor};
 
 const SHAPE: [usize; 3] = [3, 32, 32];
 const RECORD: usize = 1 + SHAPE[0] * SHAPE[1] * SHAPE[2];
@@ -66,6 +66,8 @@ fn read<'a>(paths: impl IntoIterator<Item = &'a Path>, classes: usize) -> Result
             "it is cut off, or not CIFAR-10's binary version: its {} bytes are not records of {RECORD}",
             bytes.len(),
         );
+        check_size(&shape(labels.len() + records.len()), DType::U8).map_err(|cause| malformed(path, cause))?;
+        pixels.try_reserve_exact(bytes.len()).map_err(|cause| files::failure(path, cause.into()))?;
         for (index, [label, image @ ..]) in records.iter().enumerate() {
             let is_class = usize::from(*label) < classes;
             ensure!(path, is_class, "the label at index {index} is {label}, but there are {classes} classes");
@@ -73,5 +75,9 @@ fn read<'a>(paths: impl IntoIterator<Item = &'a Path>, classes: usize) -> Result
             pixels.extend_from_slice(image);
         }
     }
-    Ok((Tensor::from_vec([&[labels.len()], &SHAPE[..]].concat(), pixels), Tensor::from(labels)))
+    Ok((Tensor::from_vec(shape(labels.len()), pixels), Tensor::from(labels)))
+}
+
+fn shape(images: usize) -> Vec<usize> {
+    [&[images], &SHAPE[..]].concat()
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use einloom_core::{Array, ArrayType, DType, Shape};
 
 use super::files::{self, Listing};
-use super::{ensure, malformed};
+use super::{check_size, ensure, malformed};
 use crate::data::Dataset;
 use crate::data::preparation::{Recipe, Target};
 use crate::{Error, ErrorKind, Result, Tensor};
@@ -35,7 +35,9 @@ fn parse_idx(file: &mut dyn Read) -> io::Result<Tensor> {
     let extents = section(file, 4 * usize::from(magic[3]), "its list of extents")?;
     let shape: Shape = extents.as_chunks().0.iter().map(|&bytes| u32::from_be_bytes(bytes) as usize).collect();
     let ty = ArrayType::new(dtype, shape);
-    let mut bytes = section(file, ty.checked_bytes().map_err(invalid)?, &format!("an array of {ty}"))?;
+    let len = ty.checked_bytes().map_err(invalid)?;
+    check_size(&ty.shape, dtype).map_err(invalid)?;
+    let mut bytes = section(file, len, &format!("an array of {ty}"))?;
     // Reading on to the end also makes the decompressor check its checksum.
     if file.read(&mut [0])? > 0 {
         return Err(invalid(format!("it goes on after the array of {ty} that its header declares")));

@@ -3,6 +3,9 @@
 //! The reference is the function in `f64`. `--nocapture` shows the errors that were found, and `EINLOOM_TEST_SAMPLES`
 //! sets the size of the sample.
 
+mod every_f32;
+mod mpmath;
+
 use std::f64::consts::{FRAC_PI_2, PI};
 
 use einloom_core::{Array, DType, Scalar};
@@ -12,6 +15,12 @@ use crate::run;
 
 /// Each function's bound, in units in the last place.
 const BOUNDS: &[(Unary, f64)] = &[
+    (Unary::Floor, 0.0),
+    (Unary::Ceil, 0.0),
+    (Unary::RoundEven, 0.0),
+    (Unary::RoundAway, 0.0),
+    (Unary::Sqrt, 0.5),
+    (Unary::Rsqrt, 2.0),
     (Unary::Exp, 1.0),
     (Unary::Log, 1.0),
     (Unary::Expm1, 2.0),
@@ -34,11 +43,14 @@ const BOUNDS: &[(Unary, f64)] = &[
     (Unary::ErfInv, 2.0),
 ];
 
+const BINARY_BOUNDS: [(Binary, f64); 2] = [(Binary::Pow, 1.0), (Binary::Atan2, 2.0)];
+
 /// The `f64` reference has no bits to spare, and is itself off by up to this much.
 fn reference_error(function: Unary) -> f64 {
     match function {
         Unary::Logistic | Unary::Sinh | Unary::Cosh | Unary::Tanh | Unary::Asinh | Unary::Acosh | Unary::Atanh => 2.0,
         Unary::Erfc | Unary::ErfInv => 3.0,
+        Unary::Floor | Unary::Ceil | Unary::RoundEven | Unary::RoundAway | Unary::Sqrt => 0.0,
         _ => 1.0,
     }
 }
@@ -107,20 +119,10 @@ fn sample(dtype: DType, seed: u64) -> Vec<f64> {
     values
 }
 
-/// The interpreter's function, but the platform's for the commonest, which sweeps them much faster.
-fn reference(function: Unary, x: f64) -> f64 {
-    match function {
-        Unary::Exp => x.exp(),
-        Unary::Log => x.ln(),
-        Unary::Tanh => x.tanh(),
-        _ => scalar::unary(function, Scalar::from_f64(DType::F64, x)).to_f64(),
-    }
-}
-
 /// The greatest error of `function` over `inputs`, where it is, and on which back end.
 fn worst_error(function: Unary, inputs: Array) -> Option<(f64, f64, &'static str)> {
     let (dtype, xs) = (inputs.dtype(), doubles(&inputs));
-    let exact = Vec::from_iter(xs.iter().map(|&x| (x, reference(function, x))));
+    let exact = Vec::from_iter(xs.iter().map(|&x| (x, scalar::unary(function, Scalar::new(x)).to_f64())));
     let errors = run(Op::Unary(function), &[inputs]).into_iter().flat_map(|(name, outputs)| {
         exact.iter().zip(doubles(&outputs)).map(move |(&(x, exact), found)| (error(dtype, found, exact), x, name))
     });
@@ -168,10 +170,8 @@ fn binary_functions_keep_their_bounds() {
     for dtype in [DType::F32, DType::F64] {
         let operands = <[_; 2]>::from(pairs(dtype)).map(|values| array(dtype, &values));
         let [xs, ys] = operands.each_ref().map(doubles);
-        // The interpreter's `f64` power is hundreds of units off for exponents beyond 2^31, so the platform's stands in.
-        for (function, reference, bound) in
-            [(Binary::Pow, f64::powf as fn(_, _) -> _, 1.0), (Binary::Atan2, f64::atan2, 2.0)]
-        {
+        for (function, bound) in BINARY_BOUNDS {
+            let reference = |x, y| scalar::binary(function, Scalar::new(x), Scalar::new(y)).to_f64();
             for (name, outputs) in run(Op::Binary(function), &operands) {
                 let errors = xs
                     .iter()
@@ -257,23 +257,5 @@ fn a_huge_angle_does_not_change_its_neighbours() {
                 assert_eq!(doubles(&alone), Vec::from_iter(doubles(&mixed).into_iter().step_by(2)), "on {name}");
             }
         }
-    }
-}
-
-/// `EINLOOM_TEST_FUNCTIONS=exp,log` chooses some of the functions.
-#[test]
-#[ignore = "takes minutes for each function, in a release build"]
-fn every_f32_keeps_the_bounds() {
-    let chosen = std::env::var("EINLOOM_TEST_FUNCTIONS").ok();
-    let is_chosen =
-        |function: Unary| chosen.as_ref().is_none_or(|names| names.split(',').any(|n| n == function.name()));
-    for &(function, bound) in BOUNDS.iter().filter(|row| is_chosen(row.0)) {
-        let blocks = (0..=u32::MAX).step_by(1 << 16).filter_map(|first| {
-            let inputs: Vec<_> = (first..=first | 0xffff).map(f32::from_bits).collect();
-            worst_error(function, Array::from_slice([inputs.len()], &inputs).unwrap())
-        });
-        let Some((error, x, name)) = blocks.max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-        println!("{function:?}: {error:.3} at {x:e} on {name}");
-        assert!(error <= bound);
     }
 }
