@@ -1,11 +1,11 @@
 """Arrays that follow the Array API standard, with derivatives, mapping, and a compiler for the CPU."""
 
-import importlib
+import importlib as _importlib
+import types as _types
 from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
-from types import ModuleType
 
 from . import fft as fft
 from . import linalg as linalg
@@ -34,8 +34,8 @@ newaxis = None
 load = Program.load
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _types.ModuleType:
     """Imports the parts that need JAX or PyTorch when they are first used."""
     if name in ("jax", "torch"):
-        return importlib.import_module(f"{__name__}.{name}")
+        return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

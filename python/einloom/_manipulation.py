@@ -1,6 +1,5 @@
 """Functions that rearrange, join and pick elements."""
 
-import operator
 from collections.abc import Sequence
 from typing import Literal
 
@@ -17,17 +16,6 @@ __all__ = [
 
 def as_tuple(numbers: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(numbers) if isinstance(numbers, Sequence) else (numbers,)
-
-
-def positions(name: str, axes: int | Sequence[int], rank: int, error: type[Exception] = ValueError) -> list[int]:
-    """Distinct axes that may count from the end, counted from the start."""
-    given = [operator.index(axis) for axis in as_tuple(axes)]
-    if not all(-rank <= axis < rank for axis in given):
-        raise error(f"{name}: {axes} is out of range for {rank} axes")
-    found = [axis % rank for axis in given]
-    if len(set(found)) < len(found):
-        raise ValueError(f"{name}: {axes} names an axis twice")
-    return found
 
 
 def only_axis(name: str, x: Array, axis: int | None) -> int:
@@ -49,23 +37,12 @@ def permute_dims(x: Array, /, axes: tuple[int, ...]) -> Array:
 
 def moveaxis(x: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...], /) -> Array:
     """Moves some axes, and keeps the others in their order."""
-    x = viewed(x)
-    sources, destinations = (positions("moveaxis", axes, x.ndim) for axes in (source, destination))
-    if len(sources) != len(destinations):
-        raise ValueError(f"moveaxis: {source} and {destination} differ in length")
-    order = [axis for axis in range(x.ndim) if axis not in sources]
-    for place, axis in sorted(zip(destinations, sources, strict=True)):
-        order.insert(place, axis)
-    return permute_dims(x, tuple(order))
+    return apply("moveaxis", x, source, destination)
 
 
 def expand_dims(x: Array, /, axis: int | tuple[int, ...] = 0) -> Array:
     """Adds axes of extent one, at these positions of the result."""
-    x = viewed(x)
-    shape = list(x.shape)
-    for place in sorted(positions("expand_dims", axis, x.ndim + len(as_tuple(axis)), IndexError)):
-        shape.insert(place, 1)
-    return reshape(x, tuple(shape))
+    return apply("expand_dims", x, axis)
 
 
 def squeeze(x: Array, /, axis: int | tuple[int, ...]) -> Array:
@@ -121,13 +98,7 @@ def roll(x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Arr
     """Moves the elements on along some axes. Those that pass one end come in at the other."""
     if axis is None:
         return reshape(roll(reshape(x, (-1,)), shift, axis=0), viewed(x).shape)
-    shifts, axes = as_tuple(shift), as_tuple(axis)
-    if len(shifts) not in (1, len(axes)):
-        raise ValueError(f"roll: the shifts {shift} do not match the axes {axis}")
-    rolled = apply("copy", viewed(x))
-    for index, each in enumerate(axes):
-        rolled = apply("roll", rolled, shifts[index % len(shifts)], each)
-    return rolled
+    return apply("roll", x, shift, axis)
 
 
 def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Array:

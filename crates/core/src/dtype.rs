@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use bytemuck::{CheckedBitPattern, NoUninit};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
@@ -22,19 +21,20 @@ pub enum Kind {
 }
 
 /// A Rust type that an array can hold.
-pub trait Element: NoUninit + CheckedBitPattern + PartialEq + fmt::Debug + Send + Sync + sealed::Sealed {
+pub trait Element: Copy + PartialEq + fmt::Debug + Send + Sync + sealed::Sealed {
     /// The dtype of an array of this type.
     const DTYPE: DType;
 }
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {}
 }
 
 macro_rules! dtypes {
     ($($variant:ident: $rust:ty, $kind:ident, $name:literal, $mlir:literal;)*) => {
         /// The type of an array's elements.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("Elements of Rust's `", stringify!($rust), "`.")] $variant,)*
         }

@@ -22,7 +22,11 @@ impl Clone for Layout {
 impl Layout {
     /// The dense layout whose last axis is innermost.
     pub fn row_major(shape: &Shape) -> Layout {
-        Layout { strides: shape.strides().iter().map(|&stride| stride as isize).collect(), offset: 0 }
+        let mut strides = Axes::from_elem(1, shape.rank());
+        for axis in (1..shape.rank()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
+        }
+        Layout { strides, offset: 0 }
     }
 
     /// The position of the element at `index`.

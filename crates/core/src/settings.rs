@@ -12,7 +12,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use std::{env, fmt, fs, thread};
 
 /// The most threads that a program may be given.
-pub const MAX_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 
 /// A setting that is malformed or cannot be met.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -203,7 +203,7 @@ impl Settings {
     }
 }
 
-/// How many threads a program may use: by default, one for each core that the process may run on.
+/// How many threads a program may use, from 1 to 1024: by default, one for each core that the process may run on.
 pub fn threads() -> Result<usize, SettingsError> {
     static ENVIRONMENT: LazyLock<Result<usize, SettingsError>> = LazyLock::new(|| match variable("EINLOOM_THREADS") {
         Some(text) => text.parse().map_err(|_| bad_threads(text)),
@@ -251,7 +251,8 @@ pub fn schedule() -> Result<Option<usize>, SettingsError> {
     chosen(|settings| settings.schedule).map_or_else(|| ENVIRONMENT.clone(), |candidate| Ok(Some(candidate)))
 }
 
-/// The folder for caches, which may not exist: by default, `einloom` in the platform's own.
+/// The folder that [`cache_dir`] gives, which may not exist yet.
+#[doc(hidden)]
 pub fn cache_path() -> Result<PathBuf, SettingsError> {
     static ENVIRONMENT: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         let given = env::var_os("EINLOOM_CACHE_DIR").filter(|path| !path.is_empty());
@@ -261,7 +262,7 @@ pub fn cache_path() -> Result<PathBuf, SettingsError> {
     directory.ok_or_else(|| SettingsError::CacheDirectory("the platform has none".into()))
 }
 
-/// The folder at [`cache_path`], made if it is missing.
+/// The folder for caches, made if it is missing: by default, `einloom` in the platform's own.
 pub fn cache_dir() -> Result<PathBuf, SettingsError> {
     let directory = cache_path()?;
     match fs::create_dir_all(&directory) {

@@ -6,6 +6,8 @@ use std::slice::SliceIndex;
 
 use smallvec::SmallVec;
 
+use crate::Layout;
+
 /// The most axes that an array may have.
 pub const MAX_RANK: usize = 64;
 
@@ -22,7 +24,7 @@ pub enum ShapeError {
     /// The elements, or their bytes, cannot be counted in an `isize`.
     #[error("the shape {0} has too many elements to address")]
     TooLarge(Shape),
-    /// There are more than [`MAX_RANK`] axes.
+    /// There are more than 64 axes.
     #[error("a rank of {0} is past the limit of {MAX_RANK}")]
     TooManyAxes(usize),
 }
@@ -85,12 +87,8 @@ impl Shape {
     }
 
     /// The row-major strides, in elements. An extent of zero counts as one.
-    pub fn strides(&self) -> Axes {
-        let mut strides = Axes::from_elem(1, self.rank());
-        for axis in (1..self.rank()).rev() {
-            strides[axis - 1] = strides[axis] * self[axis].max(1);
-        }
-        strides
+    pub fn strides(&self) -> Vec<usize> {
+        Layout::row_major(self).strides.iter().map(|&stride| stride as usize).collect()
     }
 
     /// The shape that both broadcast to, by NumPy's rules.
@@ -112,6 +110,7 @@ impl Shape {
     }
 
     /// Every index into this shape, in row-major order.
+    #[doc(hidden)]
     pub fn indices(&self) -> impl Iterator<Item = Axes> + use<> {
         let shape = self.clone();
         let first = (!self.contains(&0)).then(|| Axes::from_elem(0, self.rank()));

@@ -78,6 +78,7 @@ impl ArrayLike for ArrayType {
     }
 }
 
+#[doc(hidden)]
 impl ArrayLike for Array {
     fn ty(&self) -> &ArrayType {
         Array::ty(self)

@@ -12,6 +12,7 @@ const OPAQUE: &str = "!einloom.opaque";
 
 /// The type of a program's argument or result.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ValueType {
     /// An array.
     Array(ArrayType),
@@ -80,6 +81,7 @@ impl ValueType {
     }
 
     /// Reads the type that `text` starts with, and gives the text after it.
+    #[doc(hidden)]
     pub fn from_mlir_prefix(mut text: &str) -> Result<(ValueType, &str), ParseTypeError> {
         Ok((value(&mut text, 0)?, text))
     }

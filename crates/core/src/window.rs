@@ -63,6 +63,7 @@ pub struct PerAxis<T>(Axes<T>);
 
 impl<T: Copy> PerAxis<T> {
     /// The value along each of `rank` axes. An error calls the values `option`.
+    #[doc(hidden)]
     pub fn expand(&self, option: &'static str, rank: usize) -> Result<Axes<T>, WindowError> {
         match self.0[..] {
             [value] => Ok(Axes::from_elem(value, rank)),
@@ -179,15 +180,10 @@ impl Window {
         Window { padding: padding.into(), ..self }
     }
 
-    /// The size along each of `rank` axes.
-    pub fn sizes(&self, rank: usize) -> Result<Axes, WindowError> {
-        positive(&self.size, "size", rank)
-    }
-
     /// The window along each axis with these extents.
     pub fn along(&self, extents: &[usize]) -> Result<Vec<Sliding>, WindowError> {
         let rank = extents.len();
-        let (sizes, paddings) = (self.sizes(rank)?, self.padding.expand("padding", rank)?);
+        let (sizes, paddings) = (positive(&self.size, "size", rank)?, self.padding.expand("padding", rank)?);
         let (strides, dilations) =
             (positive(&self.stride, "stride", rank)?, positive(&self.dilation, "dilation", rank)?);
         let addressable = |cells: &usize| *cells < isize::MAX as usize;

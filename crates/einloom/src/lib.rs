@@ -57,6 +57,7 @@ mod manuals;
 pub mod nn;
 mod ops;
 pub mod optim;
+#[doc(hidden)]
 pub mod primitive;
 mod printing;
 mod profile;

@@ -1,4 +1,5 @@
-//! The primitives beneath every op, for importers and bindings that must report a broken rule rather than panic.
+//! The primitives beneath every op, for this workspace's own tests and tools. They change with the compiler, so they
+//! are no part of the public API: there, [`catch_misuse`](crate::catch_misuse) turns a broken rule into an error.
 
 pub use einloom_graph::{
     Basis, Binary, Comparison, Direction, Dot, Factorization, Fft, Op, Program, Triangle, Unary, WindowAxis,

@@ -12,8 +12,8 @@ use crate::{Backend, Offloaded, RuntimeError, Tuning};
 /// A compiled program, or one that runs on the reference interpreter.
 pub struct Executable {
     inputs: Vec<ArrayType>,
-    /// The types of the buffers that [`run_into`](Self::run_into) takes. An aliased argument has none of its own.
-    lent: [Vec<Option<ArrayType>>; 2],
+    outputs: Vec<ArrayType>,
+    /// In the order of their inputs.
     aliases: Vec<Alias>,
     engine: Engine,
 }
@@ -71,12 +71,10 @@ impl Executable {
     }
 
     fn with_engine(program: &Program, aliases: &[Alias], engine: Engine) -> Executable {
-        let mut lent = [
-            Vec::from_iter(program.input_types().cloned().map(Some)),
-            Vec::from_iter(program.output_types().cloned().map(Some)),
-        ];
-        aliases.iter().for_each(|alias| lent[0][alias.input] = None);
-        Executable { inputs: program.input_types().cloned().collect(), lent, aliases: aliases.to_vec(), engine }
+        let (inputs, outputs) = (program.input_types().cloned().collect(), program.output_types().cloned().collect());
+        let mut aliases = aliases.to_vec();
+        aliases.sort_unstable_by_key(|alias| alias.input);
+        Executable { inputs, outputs, aliases, engine }
     }
 
     /// Runs the program on up to `threads` threads, which do not change its results.
@@ -92,8 +90,9 @@ impl Executable {
     /// An aliased argument's value is taken from its result's buffer, and is lost if the run fails.
     #[allow(unsafe_code)]
     pub fn run_into(&self, arguments: &[&[u8]], results: &mut [&mut [u8]], threads: usize) -> Result<(), RuntimeError> {
-        check_buffers("argument", &self.lent[0], arguments)?;
-        check_buffers("result", &self.lent[1], results)?;
+        let is_read = |input| self.aliases.binary_search_by_key(&input, |alias| alias.input).is_err();
+        check_buffers("argument", &self.inputs, arguments, is_read)?;
+        check_buffers("result", &self.outputs, results, |_| true)?;
         if let Engine::Compiled(executor) = &self.engine {
             // SAFETY: the plan was made with these aliases, and the buffers were just checked.
             return unsafe { executor.run_into(arguments, results, &self.aliases, threads) };
@@ -169,12 +168,17 @@ fn run_prelude(plan: &mut Plan, passed: usize, fixed: &[Array], backend: &dyn Ba
     Ok(())
 }
 
-fn check_buffers(role: &str, types: &[Option<ArrayType>], buffers: &[impl AsRef<[u8]>]) -> Result<(), RuntimeError> {
+fn check_buffers(
+    role: &str,
+    types: &[ArrayType],
+    buffers: &[impl AsRef<[u8]>],
+    is_used: impl Fn(usize) -> bool,
+) -> Result<(), RuntimeError> {
     if types.len() != buffers.len() {
         return Err(RuntimeError::Buffers(format!("{} buffers cannot hold {} {role}s", buffers.len(), types.len())));
     }
-    for (position, (ty, bytes)) in types.iter().zip(buffers.iter().map(AsRef::as_ref)).enumerate() {
-        let Some(ty) = ty else { continue };
+    for position in (0..types.len()).filter(|&position| is_used(position)) {
+        let (ty, bytes) = (&types[position], buffers[position].as_ref());
         let (size, alignment) = (ty.bytes(), ty.dtype.real().size());
         if bytes.len() != size || (size > 0 && !bytes.as_ptr().addr().is_multiple_of(alignment)) {
             let needs = format!("{role} {position} is {ty}, which takes {size} bytes aligned to {alignment}");

@@ -1,8 +1,8 @@
 """The back end behind `torch.compile(model, backend="einloom")`.
 
-AOTAutograd gives graphs of ATen ops without mutation, one forward and one backward. `decompositions` narrows their ops,
-`partition` cuts them into what einloom takes and what stays in PyTorch, and `segment` compiles each part of the first
-kind by running its `lowerings` on placeholders.
+AOTAutograd gives graphs of ATen ops without mutation, one forward and one backward. `_decompositions` narrows their
+ops, `_partition` cuts them into what einloom takes and what stays in PyTorch, and `_segment` compiles each part of the
+first kind by running its `_lowerings` on placeholders.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,10 +13,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import GraphModule
 
-from .decompositions import decompositions
-from .partition import partition
-from .placement import FallbackWarning
-from .saving import split_passes
+from ._decompositions import decompositions
+from ._partition import partition
+from ._placement import FallbackWarning
+from ._saving import split_passes
 
 __all__ = ["FallbackWarning", "backend"]
 

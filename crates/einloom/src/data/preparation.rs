@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Vocabulary;
 use super::formats::{self, table};
 use super::scaling::Scaling;
+use super::vocabulary::SavedVocabulary;
 use crate::error::misuse;
 use crate::{Error, ErrorKind, Result, Tensor};
 
@@ -49,6 +50,7 @@ pub(super) enum Recipe {
     Table(table::Schema),
     Text {
         context: usize,
+        #[serde(with = "SavedVocabulary")]
         vocabulary: Vocabulary,
     },
 }

@@ -16,10 +16,16 @@ use crate::{Error, ErrorKind, Result};
 /// assert_eq!(vocabulary.decode(&[2, 0, 3]), "cad");
 /// # Ok::<(), einloom::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vocabulary {
     /// In order, or `None` for bytes.
+    characters: Option<Vec<char>>,
+}
+
+/// How a vocabulary is saved within a preparation, which checks it on reading. The public type does not name serde.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Vocabulary", transparent)]
+pub(super) struct SavedVocabulary {
     characters: Option<Vec<char>>,
 }
 

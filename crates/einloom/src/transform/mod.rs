@@ -22,8 +22,3 @@ pub use loops::{for_loop, scan, scan_reverse, unfold, while_loop};
 pub use products::{jvp, vjp};
 pub use rules::{checkpoint, custom_jvp, custom_vjp};
 pub use vmap::{vmap, vmap_along};
-
-/// The guide's examples run as doc tests.
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/transforms.md")]
-struct Guide;

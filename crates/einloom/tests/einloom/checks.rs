@@ -17,6 +17,12 @@ pub fn counting<const RANK: usize>(shape: [usize; RANK]) -> Tensor {
     Tensor::from_slice(shape, &Vec::from_iter((0..shape.iter().product()).map(|n: usize| n as f32)))
 }
 
+/// Standard normal `f32`, evaluated and dense. All shapes of one size share a program.
+pub fn normal(seed: u64, shape: impl AsRef<[usize]>) -> Tensor {
+    let shape = Shape::from(shape.as_ref());
+    Key::new(seed).normal([shape.numel()], DType::F32).contiguous().unwrap().reshape(shape)
+}
+
 pub fn floats<const LEN: usize>(values: [f32; LEN]) -> Tensor {
     Tensor::from(values)
 }

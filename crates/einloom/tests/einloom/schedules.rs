@@ -6,7 +6,7 @@ use einloom::Stage;
 use einloom::prelude::*;
 use einloom::settings::{Device, Settings};
 
-use crate::checks::elements;
+use crate::checks::{elements, normal};
 
 /// A program's form once it is compiled.
 struct Compiled {
@@ -18,10 +18,6 @@ impl Compiled {
     fn arena_bytes(&self) -> usize {
         self.loops.split(' ').find_map(|word| word.parse().ok()).expect("a plan starts with its arena's size")
     }
-}
-
-fn normal<const RANK: usize>(seed: u64, shape: [usize; RANK]) -> Tensor {
-    Key::new(seed).normal(shape, DType::F32).contiguous().unwrap()
 }
 
 fn compiled<A: Tree, R: Tree>(inputs: &A, function: impl Fn(&A) -> R) -> Compiled {

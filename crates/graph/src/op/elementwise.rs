@@ -132,6 +132,7 @@ impl Binary {
     }
 
     /// The element that leaves every other as it is, for the functions that may fold in any order.
+    #[doc(hidden)]
     pub fn neutral(self, dtype: DType) -> Option<Scalar> {
         match self {
             Binary::Add | Binary::Or | Binary::Xor => Some(Scalar::zero(dtype)),

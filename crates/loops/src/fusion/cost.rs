@@ -3,7 +3,8 @@
 
 use std::borrow::Cow;
 
-use super::group::{Group, SharedAxis};
+use super::group::Group;
+use super::span::SharedAxis;
 use crate::arrays::Arrays;
 use crate::{Access, ArrayId, Assignment, LoopSet, Target};
 

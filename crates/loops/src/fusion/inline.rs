@@ -65,14 +65,16 @@ impl Fusion<'_> {
             return self.place(Statement::Compute(producer));
         };
 
-        let readers = self.readers[array].clone();
         if producer.is_view() {
-            for position in readers {
+            for position in self.readers[array].clone() {
                 if let Some(fused) = self.fused(&producer, position, Storing::No) {
                     self.replace(position, fused, array);
                 }
             }
-        } else if !exposed(array) && self.recomputing_pays(&producer, array) {
+        }
+        let host = self.host(array);
+        if !producer.is_view() && !exposed(array) && self.recomputing_pays(&producer, array, host.is_some()) {
+            let readers = self.readers[array].clone();
             let fused: Option<Vec<_>> =
                 readers.iter().map(|&position| self.fused(&producer, position, Storing::No)).collect();
             for (position, fused) in readers.into_iter().zip(fused.unwrap_or_default()) {
@@ -82,7 +84,7 @@ impl Fusion<'_> {
         if !exposed(array) && self.readers[array].is_empty() {
             return;
         }
-        match self.host(array).and_then(|position| Some((position, self.fused(&producer, position, Storing::Yes)?))) {
+        match host.and_then(|position| Some((position, self.fused(&producer, position, Storing::Yes)?))) {
             Some((position, fused)) => self.replace(position, fused, array),
             None => self.place(Statement::Compute(producer)),
         }
@@ -123,8 +125,8 @@ impl Fusion<'_> {
     }
 
     /// Whether computing the cells wherever they are read costs less than storing them.
-    fn recomputing_pays(&self, producer: &Assignment, array: ArrayId) -> bool {
-        let (readers, hosted) = (&self.readers[array], self.host(array).is_some());
+    fn recomputing_pays(&self, producer: &Assignment, array: ArrayId, hosted: bool) -> bool {
+        let readers = &self.readers[array];
         if !producer.accumulators.is_empty() {
             return hosted && readers.len() == 1;
         }

@@ -6,6 +6,8 @@ mod inline;
 mod mask;
 mod projection;
 mod siblings;
+mod span;
+mod stranding;
 pub(crate) mod tile;
 
 pub use inline::inline;

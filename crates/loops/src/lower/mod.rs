@@ -186,8 +186,7 @@ impl Lowering {
 
     /// Fills an array with a scalar, for later assignments to write over.
     fn prefill(&mut self, array: ArrayId, scalar: ArrayId) {
-        self.map(array, |this, composer, _| this.load(composer, scalar, &[]));
-        self.formulas.remove(&array);
+        self.push(self.mapping(array, |this, composer, _| this.load(composer, scalar, &[])));
     }
 
     /// Marks arrays that something other than an assignment touches.
@@ -216,8 +215,7 @@ impl Lowering {
             return self.copy_to(source, target);
         }
         self.expose(&[target]);
-        self.map(target, |this, composer, indices| this.load(composer, source, indices));
-        self.formulas.remove(&target);
+        self.push(self.mapping(target, |this, composer, indices| this.load(composer, source, indices)));
     }
 
     fn load(&self, composer: &mut Composer, array: ArrayId, indices: &[Index]) -> NodeId {
@@ -229,13 +227,18 @@ impl Lowering {
         composer.import_body(formula, &counters, Composer::add).node(formula.writes[0].value)
     }
 
-    /// Assigns `value(indices)` to every cell of `target`.
-    fn map(&mut self, target: ArrayId, value: impl FnOnce(&Lowering, &mut Composer, &[Index]) -> NodeId) {
+    /// The assignment of `value(indices)` to every cell of `target`.
+    fn mapping(&self, target: ArrayId, value: impl FnOnce(&Lowering, &mut Composer, &[Index]) -> NodeId) -> Assignment {
         let mut composer = Composer::default();
         let indices = composer.counters(&self.ty(target).shape, LoopKind::Independent);
         let value = value(self, &mut composer, &indices);
         composer.write(Access::new(target, indices), value);
-        let assignment = composer.finish();
+        composer.finish()
+    }
+
+    /// Gives every cell of `target` its final value, `value(indices)`.
+    fn map(&mut self, target: ArrayId, value: impl FnOnce(&Lowering, &mut Composer, &[Index]) -> NodeId) {
+        let assignment = self.mapping(target, value);
         let plain = |(node, _): &(Node, _)| {
             matches!(node, Node::Constant(_) | Node::Position(_) | Node::Holds(_) | Node::Binary(Binary::And, ..))
         };

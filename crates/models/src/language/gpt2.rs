@@ -18,7 +18,7 @@ pub struct Gpt2 {
     #[tree(rename = "transformer.ln_f")]
     norm: LayerNorm,
     /// Unless it is tied to the words.
-    lm_head: Option<Linear>,
+    lm_head: Option<Embedding>,
 }
 
 #[derive(Clone, Debug, Tree)]
@@ -58,7 +58,7 @@ impl Gpt2 {
     }
 
     pub(super) fn logits(&self, features: &Tensor) -> Tensor {
-        self.lm_head.as_ref().map_or_else(|| self.words.logits(features), |head| head.forward(features))
+        self.lm_head.as_ref().unwrap_or(&self.words).logits(features)
     }
 
     pub(super) fn load(source: &Source, config: &Config) -> Result<(Gpt2, Sizes)> {
@@ -82,7 +82,7 @@ impl Gpt2 {
         let body = weights.body("transformer");
         let network = Gpt2 {
             words: body.embedding("wte", vocabulary, width)?,
-            lm_head: (!tied).then(|| weights.root().output("lm_head", vocabulary, width)).transpose()?,
+            lm_head: (!tied).then(|| weights.root().embedding("lm_head", vocabulary, width)).transpose()?,
             positions: body.table("wpe", sizes.context, width)?,
             blocks: body.each("h", sizes.layers, |index, block| {
                 Ok(Block {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use einloom::io::Reader;
-use einloom::nn::{RmsNorm, WeightFormat};
+use einloom::nn::RmsNorm;
 use einloom::prelude::*;
 
 use super::{Config, Source};
@@ -102,14 +102,7 @@ impl<'a> Scope<'a> {
         layer.linear_with(layer.stored("weight", sides.into())?.t(), true)
     }
 
-    /// The layer that gives the logits of a vocabulary. Four bits would cost far more accuracy here than elsewhere.
-    pub fn output(&self, name: &str, count: usize, features: usize) -> Result<Linear> {
-        let format =
-            self.weights.source.format.map(|it| if it == WeightFormat::Int4 { WeightFormat::Int8 } else { it });
-        linear(self.at(name).stored("weight", [count, features].into())?, None, format)
-    }
-
-    /// The table of a vocabulary.
+    /// The table of a vocabulary, which gives its vectors or its logits.
     pub fn embedding(&self, name: &str, count: usize, features: usize) -> Result<Embedding> {
         let weight = self.at(name).stored("weight", [count, features].into())?;
         match self.weights.source.format {
@@ -144,7 +137,10 @@ impl<'a> Scope<'a> {
 
     fn linear_with(&self, weight: Tensor, bias: bool) -> Result<Linear> {
         let bias = bias.then(|| self.tensor("bias", [weight.size(0)])).transpose()?;
-        linear(weight, bias, self.weights.source.format)
+        match self.weights.source.format {
+            Some(format) => Ok(Linear::from_weights(weight, bias).packed(format)?),
+            None => Ok(Linear::from_weights(widened(&weight)?, bias)),
+        }
     }
 
     /// A tensor of floats, in the dtype of its file.
@@ -159,13 +155,6 @@ impl<'a> Scope<'a> {
             return Err(fault(&format!("holds {}, not floats", tensor.dtype())));
         }
         Ok(tensor)
-    }
-}
-
-fn linear(weight: Tensor, bias: Option<Tensor>, format: Option<WeightFormat>) -> Result<Linear> {
-    match format {
-        Some(format) => Ok(Linear::from_weights(weight, bias).packed(format)?),
-        None => Ok(Linear::from_weights(widened(&weight)?, bias)),
     }
 }
 

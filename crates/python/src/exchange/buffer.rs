@@ -94,11 +94,11 @@ fn format(dtype: DType) -> Option<&'static CStr> {
         DType::U64 if is_long => c"L",
         DType::U64 => c"Q",
         DType::F16 => c"e",
-        DType::BF16 => return None,
         DType::F32 => c"f",
         DType::F64 => c"d",
         DType::C64 => c"Zf",
         DType::C128 => c"Zd",
+        _ => return None,
     })
 }
 

@@ -21,6 +21,10 @@ ops! {
     reshape(x: Tensor, shape: Several<isize>) => x.reshape(inferring(&shape.0)?);
     permute_dims(x: Tensor, axes: Vec<isize>) => x.permute(&axes);
     matrix_transpose(x: Tensor) => x.t();
+    moveaxis(x: Tensor, source: Several<isize>, destination: Several<isize>) => {
+        x.moveaxis(&source.0[..], &destination.0[..])
+    };
+    expand_dims(x: Tensor, axis: Several<isize>) => Class::Index.on_misuse(|| x.unsqueeze(&axis.0[..]))?;
     squeeze(x: Tensor, axis: Several<isize>) => x.squeeze(&axis.0[..]);
     broadcast_to(x: Tensor, shape: Shape) => x.broadcast_to(shape);
     broadcast_shapes(shapes: Vec<Shape>) => {
@@ -28,7 +32,7 @@ ops! {
         Vec::from_iter(shape.map_err(|cause| Class::Value.saying(cause))?.iter().map(|&extent| extent as i128))
     };
     flip(x: Tensor, axis: Over) => x.flip(axis);
-    roll(x: Tensor, shift: isize, axis: isize) => x.roll(shift, axis);
+    roll(x: Tensor, shift: Several<isize>, axis: Several<isize>) => x.roll(&shift.0[..], &axis.0[..]);
     tile(x: Tensor, repetitions: Several<usize>) => x.tile(&repetitions.0);
     repeat(x: Tensor, repeats: usize, axis: isize) => x.repeat(repeats, axis);
     repeat_each(x: Tensor, repeats: Integers, axis: isize) => {

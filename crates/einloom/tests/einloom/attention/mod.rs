@@ -7,11 +7,7 @@ mod options;
 
 use einloom::prelude::*;
 
-use crate::checks::elements;
-
-fn normal(seed: u64, shape: &[usize]) -> Tensor {
-    Key::new(seed).normal([shape.iter().product()], DType::F32).contiguous().unwrap().reshape(shape)
-}
+use crate::checks::{elements, normal};
 
 /// Asserts that two trees agree to within roundings of their largest finite elements, and have the same NaNs.
 #[track_caller]

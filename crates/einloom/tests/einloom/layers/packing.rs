@@ -9,10 +9,6 @@ use crate::checks::*;
 /// Each format, and the most by which it may change a weight, as a share of the largest in its block.
 const FORMATS: [(&str, f64); 4] = [("f32", 0.0), ("bf16", 1.0 / 256.0), ("int8", 1.0 / 100.0), ("int4", 1.0 / 4.0)];
 
-fn normal<const RANK: usize>(seed: u64, shape: [usize; RANK]) -> Tensor {
-    Key::new(seed).normal(shape, DType::F32).contiguous().unwrap()
-}
-
 fn packed(weight: &Tensor, format: &str) -> Linear {
     Linear::from_weights(weight.clone(), None).packed(format.parse().unwrap()).unwrap()
 }

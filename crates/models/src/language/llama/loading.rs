@@ -63,7 +63,7 @@ impl Llama {
         // The largest matrices come first, while their unpacked copies do not add to the peak of memory.
         let network = Llama {
             words: body.embedding("embed_tokens", sizes.vocabulary, *width)?,
-            lm_head: (!tied).then(|| weights.root().output("lm_head", sizes.vocabulary, *width)).transpose()?,
+            lm_head: (!tied).then(|| weights.root().embedding("lm_head", sizes.vocabulary, *width)).transpose()?,
             layers: body.each("layers", sizes.layers, |index, layer| settings.layer(&layer, index))?,
             norm: settings.norm(&body, "norm", *width)?,
             rotary: Rotary::with_rates(rope.rates.clone()),

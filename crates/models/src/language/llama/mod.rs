@@ -19,7 +19,7 @@ pub struct Llama {
     #[tree(rename = "model.norm")]
     norm: Norm,
     /// Unless it is tied to the words.
-    lm_head: Option<Linear>,
+    lm_head: Option<Embedding>,
     rotary: Rotary,
     #[tree(static)]
     word_scale: Option<f64>,
@@ -93,7 +93,7 @@ impl Llama {
     }
 
     pub(super) fn logits(&self, features: &Tensor) -> Tensor {
-        let logits = self.lm_head.as_ref().map_or_else(|| self.words.logits(features), |head| head.forward(features));
+        let logits = self.lm_head.as_ref().unwrap_or(&self.words).logits(features);
         self.soft_cap.iter().fold(logits, |logits, &cap| (logits / cap).tanh() * cap)
     }
 }

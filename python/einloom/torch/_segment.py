@@ -12,7 +12,7 @@ from torch.fx.experimental.symbolic_shapes import has_free_symbols, optimization
 import einloom as xp
 from einloom import Array, Program
 
-from .lowerings import DTYPES, Trace, is_random
+from ._lowerings import DTYPES, Trace, is_random
 
 # How many sets of shapes a segment keeps the programs of.
 PROGRAMS = 64

@@ -12,7 +12,7 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
-from .lowerings import DTYPES, aten, lowering_of, named_arguments
+from ._lowerings import DTYPES, aten, lowering_of, named_arguments
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 STRIDED = (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default)

@@ -6,8 +6,8 @@ from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
-from .lowerings import aten
-from .placement import obstacle
+from ._lowerings import aten
+from ._placement import obstacle
 
 POOLING_GRADIENTS = (aten.max_pool2d_with_indices_backward.default, aten.max_pool3d_with_indices_backward.default)
 

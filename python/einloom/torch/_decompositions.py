@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._ops import OpOverload
 
-from .lowerings import aten, lowering_of
+from ._lowerings import aten, lowering_of
 
 BEYOND_CORE = [
     aten._native_batch_norm_legit,

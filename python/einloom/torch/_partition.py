@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from torch.fx import Graph, GraphModule, Node
 
-from .placement import Place, place_nodes
-from .segment import Segment
+from ._placement import Place, place_nodes
+from ._segment import Segment
 
 
 def partition(module: GraphModule) -> GraphModule:
