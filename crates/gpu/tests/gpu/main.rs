@@ -3,9 +3,9 @@
 //! With `EINLOOM_DEVICE=cuda` they run on that instead.
 #![cfg(any(feature = "cuda", feature = "wgpu"))]
 
-mod executor;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod executor;
 mod products;
 mod random_programs;
 mod refitted;

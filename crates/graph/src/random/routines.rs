@@ -62,9 +62,11 @@ impl Generator<'_> {
         let ty = self.ty(x);
         let ([batch @ .., rows, columns], true) = (&ty.shape[..], ty.dtype.real().is_float()) else { return None };
         let each = |extents: &[usize]| ty.with_shape(Shape::from([batch, extents].concat()));
-        let (basis, vectors, side) = (self.dice.pick(&[Basis::Thin, Basis::Full]), self.dice.one_in(2), *rows.min(columns));
+        let (basis, vectors, side) =
+            (self.dice.pick(&[Basis::Thin, Basis::Full]), self.dice.one_in(2), *rows.min(columns));
         let of_any = [Lu, Qr(basis), Reflectors, PivotedReflectors, Svd(vectors.then_some(basis)), PseudoInverse];
-        let of_square = [Cholesky, Hessenberg, Schur, Eigh { vectors }, Eig { vectors }, EigBothSides, Determinant, Adjugate];
+        let of_square =
+            [Cholesky, Hessenberg, Schur, Eigh { vectors }, Eig { vectors }, EigBothSides, Determinant, Adjugate];
         let square = each(&[side, side]);
         let (op, operands) = match self.dice.below(7) {
             0 => {

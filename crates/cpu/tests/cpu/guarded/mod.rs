@@ -107,7 +107,9 @@ impl Guarded {
 fn stored_bytes(kernel: &Kernel, array: ArrayId) -> usize {
     let reaches = kernel.nests.iter().flat_map(|nest| {
         let stores = nest.writes.iter().filter(|write| write.target.array == array);
-        stores.map(|write| (write.target.indices[0].range(&nest.loops).end() + 1) as usize * nest.dtype(write.value).size())
+        stores.map(|write| {
+            (write.target.indices[0].range(&nest.loops).end() + 1) as usize * nest.dtype(write.value).size()
+        })
     });
     reaches.max().unwrap_or(0)
 }

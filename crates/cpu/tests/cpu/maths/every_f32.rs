@@ -39,7 +39,8 @@ fn worst_error(function: Unary, backend: &dyn Backend) -> (f64, f32) {
         let results = &mut [cast_slice_mut(&mut found), cast_slice_mut(&mut exact)];
         executable.run_into(&[cast_slice(&bits)], results, 1).unwrap();
         if !(0..BLOCK).fold(true, |all, at| all & is_surely_within(worst.0, found[at], exact[at])) {
-            let errors = (0..BLOCK).map(|at| (error(DType::F32, found[at].into(), exact[at]), f32::from_bits(bits[at])));
+            let errors =
+                (0..BLOCK).map(|at| (error(DType::F32, found[at].into(), exact[at]), f32::from_bits(bits[at])));
             worst = errors.fold(worst, |worst, other| if other.0 > worst.0 { other } else { worst });
         }
         bits.iter_mut().for_each(|bits| *bits = bits.wrapping_add(BLOCK as u32));
