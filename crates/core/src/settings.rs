@@ -12,7 +12,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use std::{env, fmt, fs, thread};
 
 /// The most threads that a program may be given.
-const MAX_THREADS: usize = 1024;
+pub const MAX_THREADS: usize = 1024;
 
 /// A setting that is malformed or cannot be met.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

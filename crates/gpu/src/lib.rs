@@ -6,12 +6,15 @@
 //!
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 
+#[cfg(all(test, feature = "wgpu"))]
+extern crate self as einloom_gpu;
+
 mod compile;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod devices;
 mod driver;
-mod elementwise;
+pub mod elementwise;
 mod emit;
 mod error;
 mod executor;

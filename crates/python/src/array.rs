@@ -121,6 +121,7 @@ impl Handle {
                 match x.dtype() {
                     $($(DType::$dtype => list(py, x, |element: $element| Value::$variant(element.into())),)*)*
                     DType::C64 => list(py, x, |z: Complex32| Value::Complex(Complex64::new(z.re.into(), z.im.into()))),
+                    other => unreachable!("the package has no {other}"),
                 }
             };
         }

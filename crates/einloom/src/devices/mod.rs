@@ -15,6 +15,8 @@
 //! ```
 
 mod commitment;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpus.rs")]
 mod gpus;
 #[cfg(feature = "wgpu")]

@@ -5,7 +5,7 @@ use einloom::settings::Settings;
 use einloom::stablehlo::Function;
 use einloom::{ErrorKind, Result, devices};
 
-use crate::floats;
+use crate::checks::floats;
 
 fn on(device: Device) -> Tensor {
     floats([1., 2.]).to_device(device).unwrap()

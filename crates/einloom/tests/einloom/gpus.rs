@@ -9,8 +9,8 @@ use einloom::settings::Settings;
 use einloom::stablehlo::Function;
 use einloom::{ArrayType, ErrorKind, Memory, devices, fft};
 
+use crate::checks::{assert_close, floats};
 use crate::devices::assert_refused;
-use crate::{assert_close, floats};
 
 fn moved(x: &Tensor) -> Tensor {
     x.to_device(Device::Wgpu).unwrap()

@@ -14,7 +14,7 @@ const EXTRA_BITS: i64 = 13;
 const EXTRA_BIAS: i64 = (127 - 15) << 23;
 
 /// The same bits, as a dtype of the same size.
-pub(crate) fn bitcast(x: Value, from: DType, to: DType) -> Value {
+pub fn bitcast(x: Value, from: DType, to: DType) -> Value {
     debug_assert_eq!(from.size(), to.size());
     match (from, to) {
         _ if from == to => x,
@@ -26,7 +26,7 @@ pub(crate) fn bitcast(x: Value, from: DType, to: DType) -> Value {
 }
 
 /// Follows [`Scalar::convert`].
-pub(crate) fn convert(x: Value, from: DType, to: DType) -> Value {
+pub fn convert(x: Value, from: DType, to: DType) -> Value {
     match (from, to) {
         _ if from == to => x,
         (DType::Bool, _) => x.select(constant(x.builder, Scalar::one(to)), 0),

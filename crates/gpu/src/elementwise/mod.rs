@@ -6,21 +6,21 @@ mod convert;
 mod float;
 mod integer;
 mod remainder;
-#[cfg(all(test, feature = "wgpu"))]
-mod tests;
 
 use einloom_core::{DType, Kind, Scalar};
 use einloom_graph::{Binary, Comparison, Unary};
 
-pub(crate) use self::convert::{bitcast, convert};
+pub use self::convert::{bitcast, convert};
 use crate::shader::{Builder, Type, Value};
 
-pub(crate) fn constant(builder: &Builder, value: Scalar) -> Value<'_> {
+/// A value that is known when the shader is written.
+pub fn constant(builder: &Builder, value: Scalar) -> Value<'_> {
     let bits = if value.dtype().kind() == Kind::Signed { value.to_integer() as u64 } else { value.bits() as u64 };
     builder.bits(Type::of(value.dtype()), bits)
 }
 
-pub(crate) fn unary(function: Unary, dtype: DType, x: Value) -> Value {
+/// `function` of a value of `dtype`.
+pub fn unary(function: Unary, dtype: DType, x: Value) -> Value {
     match dtype.kind() {
         Kind::Bool => !x,
         Kind::Signed | Kind::Unsigned => integer::unary(function, dtype, x),
@@ -28,7 +28,8 @@ pub(crate) fn unary(function: Unary, dtype: DType, x: Value) -> Value {
     }
 }
 
-pub(crate) fn binary<'b>(function: Binary, dtype: DType, x: Value<'b>, y: Value<'b>) -> Value<'b> {
+/// `function` of two values of `dtype`.
+pub fn binary<'b>(function: Binary, dtype: DType, x: Value<'b>, y: Value<'b>) -> Value<'b> {
     match (dtype.kind(), function) {
         (Kind::Bool, Binary::Add | Binary::Max | Binary::Or) => x | y,
         (Kind::Bool, Binary::Mul | Binary::Min | Binary::And) => x & y,
@@ -38,7 +39,8 @@ pub(crate) fn binary<'b>(function: Binary, dtype: DType, x: Value<'b>, y: Value<
     }
 }
 
-pub(crate) fn compare<'b>(comparison: Comparison, dtype: DType, x: Value<'b>, y: Value<'b>) -> Value<'b> {
+/// A comparison of two values of `dtype`.
+pub fn compare<'b>(comparison: Comparison, dtype: DType, x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let number = if dtype == DType::Bool { DType::U32 } else { dtype.accumulator() };
     convert(x, dtype, number).compare(comparison, convert(y, dtype, number))
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Maths, Memory, Op, Parameter, Shader, Statement, Type, Value, ValueId};
 
 /// A shader under construction.
-pub(crate) struct Builder {
+pub struct Builder {
     pub maths: Maths,
     state: RefCell<State>,
 }
@@ -27,7 +27,7 @@ struct State {
 
 /// A register that can be set again.
 #[derive(Clone, Copy)]
-pub(crate) struct Variable<'b>(Value<'b>);
+pub struct Variable<'b>(Value<'b>);
 
 impl<'b> Variable<'b> {
     pub fn get(self) -> Value<'b> {

@@ -1,13 +1,14 @@
 //! A small IR of scalars and structured control flow, which knows no shading language. It is what one thread does.
+#![expect(missing_docs, reason = "most names say it all")]
 
 mod builder;
 mod floats;
 mod operators;
 
-pub(crate) use builder::{Builder, Variable};
+pub use builder::{Builder, Variable};
 use einloom_core::{DType, Kind};
 use einloom_graph::Comparison;
-pub(crate) use operators::Value;
+pub use operators::{Operand, Value};
 use smallvec::SmallVec;
 
 /// The code of one kernel, and how it is launched.
@@ -49,7 +50,6 @@ pub enum Maths {
 
 /// What a register holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "the names say it all")]
 pub enum Type {
     Bool,
     I32,

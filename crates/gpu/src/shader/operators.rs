@@ -8,13 +8,13 @@ use super::{Binary, Builder, Op, Type, Unary, ValueId};
 
 /// A value of the shader that is being written.
 #[derive(Clone, Copy)]
-pub(crate) struct Value<'b> {
+pub struct Value<'b> {
     pub builder: &'b Builder,
     pub id: ValueId,
 }
 
 /// A value, or a literal that takes the type of the other operand: an `f64` is a number, and an `i64` is bits.
-pub(crate) trait Operand<'b>: Copy {
+pub trait Operand<'b>: Copy {
     fn like(self, other: Value<'b>) -> Value<'b>;
 }
 

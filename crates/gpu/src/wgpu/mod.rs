@@ -7,7 +7,7 @@ mod device;
 mod memory;
 mod pipeline;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod wgsl;
 
 use std::sync::Arc;

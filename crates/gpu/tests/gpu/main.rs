@@ -3,26 +3,31 @@
 //! With `EINLOOM_DEVICE=cuda` they run on that instead.
 #![cfg(any(feature = "cuda", feature = "wgpu"))]
 
+mod by_hand;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod elementwise;
 mod executor;
+mod printing;
 mod products;
 mod random_programs;
 mod refitted;
 mod spreads;
+mod workloads;
 
 use std::sync::{Arc, LazyLock};
 
 use einloom_core::settings::{self, Device};
 use einloom_gpu::Driver;
 
-fn driver() -> Arc<dyn Driver> {
-    static DRIVER: LazyLock<Arc<dyn Driver>> = LazyLock::new(|| match settings::device().unwrap() {
-        #[cfg(feature = "cuda")]
-        Device::Cuda => einloom_gpu::cuda::open().unwrap(),
-        #[cfg(feature = "wgpu")]
-        Device::Cpu | Device::Wgpu => einloom_gpu::wgpu::open().unwrap(),
-        device => panic!("EINLOOM_DEVICE must name a GPU whose feature is on, and not {device}"),
-    });
-    DRIVER.clone()
+static DRIVER: LazyLock<Arc<dyn Driver>> = LazyLock::new(|| match settings::device().unwrap() {
+    #[cfg(feature = "cuda")]
+    Device::Cuda => einloom_gpu::cuda::open().unwrap(),
+    #[cfg(feature = "wgpu")]
+    Device::Cpu | Device::Wgpu => einloom_gpu::wgpu::open().unwrap(),
+    device => panic!("EINLOOM_DEVICE must name a GPU whose feature is on, and not {device}"),
+});
+
+fn driver() -> &'static dyn Driver {
+    &**DRIVER
 }

@@ -29,7 +29,7 @@ fn check(gpu: &Gpu, mut options: Options, quick: u64) {
         };
         catch_unwind(AssertUnwindSafe(run)).is_err()
     });
-    assert_eq!(Vec::from_iter(failures), [], "these seeds fail");
+    assert_eq!(Vec::from_iter(failures), [0; 0], "these seeds fail");
 }
 
 #[test]

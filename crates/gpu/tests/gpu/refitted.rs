@@ -6,11 +6,11 @@ use einloom_gpu::shader::Shader;
 use einloom_gpu::{Buffer, Code, Command, Description, Driver, Gpu, GpuError};
 use einloom_loops::gpu::Limits;
 
-use crate::driver;
+use crate::DRIVER;
 
 /// The device as it is.
 pub fn plain() -> Gpu {
-    Gpu::new(driver())
+    Gpu::new(DRIVER.clone())
 }
 
 /// A device on which nearly every loop is too long, and nearly every kernel too large.
@@ -29,7 +29,7 @@ fn refitted(change: impl FnOnce(Limits) -> Limits) -> Gpu {
 
 /// The device under another description, whose `memory_bytes` it keeps to, and what it is asked.
 pub fn watched(change: impl FnOnce(&mut Description)) -> (Gpu, Arc<Refitted>) {
-    let (driver, mut description) = (driver(), driver().description().clone());
+    let (driver, mut description) = (DRIVER.clone(), DRIVER.description().clone());
     change(&mut description);
     let refitted = Arc::new(Refitted { driver, description, log: Mutex::default() });
     (Gpu::new(refitted.clone()), refitted)

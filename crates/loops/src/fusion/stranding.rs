@@ -3,6 +3,7 @@
 
 use super::cost::TASK_CYCLES;
 use super::group::{Group, Member};
+use crate::Effects;
 use crate::arrays::{Arrays, Origin};
 use crate::schedule::SHORT_LOOP;
 use crate::{ArrayId, LoopKind};

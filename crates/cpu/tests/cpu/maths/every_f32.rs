@@ -54,7 +54,7 @@ fn every_f32_keeps_the_bounds() {
     let chosen = std::env::var("EINLOOM_TEST_FUNCTIONS").ok();
     let is_chosen = |name: &str| chosen.as_ref().is_none_or(|names| names.split(',').any(|chosen| chosen == name));
     let mut broken = Vec::new();
-    let Some(&(_, backend)) = crate::backends().first() else { return };
+    let Some(&(_, backend)) = einloom_cpu::backends().first() else { return };
     for &(function, bound) in BOUNDS.iter().filter(|row| is_chosen(row.0.name())) {
         let (error, x) = worst_error(function, backend);
         println!("{}: {error:.3} at {x:e}", function.name());

@@ -54,7 +54,7 @@ fn random_masks_agree_with_the_interpreter() {
         let function = |inputs: &Inputs| consume(consuming, &mask(masking, width, inputs), inputs);
         let compiled = jit(function);
         let [q, k, v] = [[queries, features], [keys, features], [keys, outputs]]
-            .map(|[rows, columns]| normal(seed + rows as u64, &[batch, rows, columns]));
+            .map(|[rows, columns]| normal(seed + rows as u64, [batch, rows, columns]));
         // Each call finds in its memory what the one before left there.
         for shifts in [&[60, 64, 96, 130][..], &[0, 1, 7, 8, 23, 33], &[-70, -3, -1, 1000, i32::MAX, i32::MIN + 2]] {
             let shift = Vec::from_iter((0..shape.iter().product()).map(|_| dice.pick(shifts)));
@@ -77,7 +77,7 @@ fn plain_softmax_never_touches_what_lies_past_its_position() {
             mask(0, 0, inputs).select(q.matmul(&k.t()), f32::NEG_INFINITY).softmax(-1).matmul(v)
         };
         let [q, k, v] =
-            [(0, queries), (1, 50 + queries), (2, 50 + queries)].map(|(seed, rows)| normal(seed, &[rows, 16]));
+            [(0, queries), (1, 50 + queries), (2, 50 + queries)].map(|(seed, rows)| normal(seed, [rows, 16]));
         let expected =
             on_reference(|| jit(function).call(&(q.clone(), k.clone(), v.clone(), Tensor::scalar(50))).unwrap());
         let unwritten = Tensor::full([capacity - 50 - queries, 16], f32::NAN);
@@ -108,7 +108,7 @@ fn scores_that_come_before_their_mask_are_bounded_too() {
           return %sum : tensor<f32>
         }";
     let function = einloom::stablehlo::Function::parse(text).unwrap();
-    let inputs = [normal(0, &[8]), normal(1, &[512, 8]), Tensor::scalar(812)];
+    let inputs = [normal(0, [8]), normal(1, [512, 8]), Tensor::scalar(812)];
     assert_near(&function.call(&inputs).unwrap(), &on_reference(|| function.call(&inputs).unwrap()), "the sum");
     let assignments = function.describe(Stage::Assignments).unwrap();
     assert!(assignments.lines().any(|nest| nest.contains("< 8 reduced") && nest.contains("only if")), "{assignments}");

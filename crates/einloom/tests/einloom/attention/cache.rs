@@ -22,7 +22,7 @@ fn block() -> TransformerBlock {
 
 #[test]
 fn a_prompt_in_chunks_and_then_single_steps_equal_one_pass() {
-    let (block, x) = (block(), normal(0, &[2, 70, FEATURES]));
+    let (block, x) = (block(), normal(0, [2, 70, FEATURES]));
     for options in [AttentionOptions::new().causal(), AttentionOptions::new().causal().window(11)] {
         let (traces, mut cache) = (Cell::new(0), block.cache(2, 70));
         let step = jit_mut(|cache: &mut KvCache, (x, position): &(Tensor, Tensor)| {
@@ -42,7 +42,7 @@ fn a_prompt_in_chunks_and_then_single_steps_equal_one_pass() {
 
 #[test]
 fn sequences_of_unequal_length_decode_alike_with_pages_and_without() {
-    let (block, x, causal) = (block(), normal(0, &[2, 24, FEATURES]), AttentionOptions::new().causal());
+    let (block, x, causal) = (block(), normal(0, [2, 24, FEATURES]), AttentionOptions::new().causal());
     let expected = block.forward(&x, &causal, &mut Mode::eval()).contiguous().unwrap();
     let table = Tensor::from([[5, 0, 3], [1, 6, 2]].map(|row| [&row[..], &[-1; 5]].concat()).concat()).reshape([2, 8]);
     for (mut cache, options) in [(block.cache(2, 64), causal.clone()), (block.cache(7, 8), causal.pages(&table))] {
@@ -88,7 +88,7 @@ fn a_sequence_that_overruns_gives_nan_and_keeps_its_cache() {
 
 #[test]
 fn a_narrow_cache_rounds_only_what_it_keeps() {
-    let [q, k, v] = [0, 1, 2].map(|seed| normal(seed, &[2, 7, 8]));
+    let [q, k, v] = [0, 1, 2].map(|seed| normal(seed, [2, 7, 8]));
     let (mut cache, options) = (KvCache::new([2, 64, 8], DType::BF16), AttentionOptions::new().causal());
     let expected = attention(&q, &k.cast(DType::BF16), &v.cast(DType::BF16), &options);
     assert_near(&cache.attend(&q, &k, &v, &options.position(&Tensor::scalar(0))), &expected, "bf16");
@@ -96,7 +96,7 @@ fn a_narrow_cache_rounds_only_what_it_keeps() {
 
 #[test]
 fn listed_rates_turn_as_those_of_a_base_do() {
-    let (x, positions) = (normal(0, &[3, 4]), Tensor::from([0, 5, 90]));
+    let (x, positions) = (normal(0, [3, 4]), Tensor::from([0, 5, 90]));
     let listed = Rotary::with_rates(vec![1.0, 0.1]);
     assert_near(&listed.forward(&x, &positions), &Rotary::new(100.0).forward(&x, &positions), "rates");
     panics("Rotary: 2 rates do not match the pairs of (3, 2)", || listed.forward(&counting([3, 2]), &positions));

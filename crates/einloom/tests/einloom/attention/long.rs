@@ -36,14 +36,14 @@ fn gradients_in_blocks_equal_those_of_short_runs_of_queries() {
 
 #[test]
 fn the_forward_pass_in_blocks_equals_a_plain_one() {
-    let inputs = [(0, STEPS), (1, 8200), (2, 8200)].map(|(seed, steps)| normal(seed, &[steps, 2]));
+    let inputs = [(0, STEPS), (1, 8200), (2, 8200)].map(|(seed, steps)| normal(seed, [steps, 2]));
     let [blocks, plain] = [causal, plainly_causal].map(|attend| jit(attend).call(&inputs).unwrap());
     assert_near(&blocks, &plain, "8200 keys");
 }
 
 #[test]
 fn other_transforms_see_the_same_function() {
-    let inputs = [0, 1, 2].map(|seed| normal(seed, &[2, STEPS, 2]));
+    let inputs = [0, 1, 2].map(|seed| normal(seed, [2, STEPS, 2]));
     let transformed = |attend: fn(&[Tensor; 3]) -> Tensor| {
         let transforms = jit(|inputs: &[Tensor; 3]| {
             let gradient = |inputs: &[Tensor; 3]| grad(|inputs| attend(inputs).sin().sum(..))(inputs);

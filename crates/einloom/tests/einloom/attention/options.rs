@@ -79,12 +79,12 @@ fn values_and_gradients_match_plain_softmax() {
         &["mask", "position", "groups"],
     ];
     let [q, k, v, bias, sinks, cotangent] = [
-        normal(0, &[BATCH, HEADS, QUERIES, 3]),
-        normal(1, &[BATCH, HEADS, KEYS, 3]),
-        normal(2, &[BATCH, HEADS, KEYS, 2]),
-        normal(3, &[HEADS, QUERIES, KEYS]),
-        normal(4, &[HEADS]),
-        normal(5, &[BATCH, HEADS, QUERIES, 2]),
+        normal(0, [BATCH, HEADS, QUERIES, 3]),
+        normal(1, [BATCH, HEADS, KEYS, 3]),
+        normal(2, [BATCH, HEADS, KEYS, 2]),
+        normal(3, [HEADS, QUERIES, KEYS]),
+        normal(4, [HEADS]),
+        normal(5, [BATCH, HEADS, QUERIES, 2]),
     ];
     for names in NAMES.chunks(1).chain(mixtures) {
         let [k, v] = [&k, &v].map(|x| x.narrow(1, 0, if names.contains(&"groups") { 2 } else { HEADS }));
@@ -103,7 +103,7 @@ fn values_and_gradients_match_plain_softmax() {
 #[test]
 fn leading_axes_broadcast_around_grouped_heads() {
     let (options, none) = (AttentionOptions::new(), Tensor::zeros([2, 0, 3], DType::F32));
-    let [q, k, v] = [normal(0, &[2, 1, 6, 4, 3]), normal(1, &[3, 2, 5, 3]), normal(2, &[5, 2])];
+    let [q, k, v] = [normal(0, [2, 1, 6, 4, 3]), normal(1, [3, 2, 5, 3]), normal(2, [5, 2])];
     let expected = (q.matmul(&k.repeat(3, 1).t()) / 3f64.sqrt()).softmax(-1).matmul(&v);
     assert_near(&attention(&q, &k, &v, &options), &expected, "broadcast");
     assert_close(&attention(&counting([2, 1, 3]), &none, &none, &options), &[0; 6]);

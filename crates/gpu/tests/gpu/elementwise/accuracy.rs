@@ -6,11 +6,11 @@ use einloom_core::{DType, Scalar};
 use einloom_graph::random::Dice;
 use einloom_graph::{Binary, Unary};
 
-use super::{DRIVER, Function, apply, crossed};
-use crate::Driver;
+use super::{Function, apply, crossed};
+use crate::driver;
 
 fn float_dtypes() -> impl Iterator<Item = DType> {
-    [DType::F32, DType::F64].into_iter().filter(|dtype| DRIVER.description().dtypes.contains(dtype))
+    [DType::F32, DType::F64].into_iter().filter(|dtype| driver().description().dtypes.contains(dtype))
 }
 
 fn scalars(dtype: DType, numbers: impl IntoIterator<Item = f64>) -> Vec<Scalar> {

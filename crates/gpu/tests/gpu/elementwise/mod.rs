@@ -3,22 +3,13 @@
 mod accuracy;
 mod exact;
 
-use std::sync::LazyLock;
-
-use einloom_core::settings::{self, Device};
 use einloom_core::{DType, Scalar};
+use einloom_gpu::elementwise;
+use einloom_gpu::shader::{Memory, Value};
 use einloom_graph::{Binary, Comparison, Unary, scalar};
 
-use crate::Driver;
-use crate::shader::{Memory, Value};
-use crate::wgpu::tests::{for_each_position, run};
-use crate::{Driver, Gpu};
-
-/// That of `wgpu`, unless `EINLOOM_DEVICE` names another GPU.
-static DRIVER: LazyLock<&dyn Driver> = LazyLock::new(|| {
-    let chosen = settings::device().ok().filter(|device| device.is_gpu());
-    Gpu::open(chosen.unwrap_or(Device::Wgpu)).unwrap().driver()
-});
+use crate::by_hand::{for_each_position, run};
+use crate::driver;
 
 #[derive(Clone, Copy, Debug)]
 enum Function {
@@ -42,11 +33,11 @@ impl Function {
 
     fn write<'b>(self, dtype: DType, [x, y]: [Value<'b>; 2]) -> Value<'b> {
         match self {
-            Function::Unary(function) => super::unary(function, dtype, x),
-            Function::Binary(function) => super::binary(function, dtype, x, y),
-            Function::Compare(comparison) => super::compare(comparison, dtype, x, y),
-            Function::Convert(to) => super::convert(x, dtype, to),
-            Function::Bitcast(to) => super::bitcast(x, dtype, to),
+            Function::Unary(function) => elementwise::unary(function, dtype, x),
+            Function::Binary(function) => elementwise::binary(function, dtype, x, y),
+            Function::Compare(comparison) => elementwise::compare(comparison, dtype, x, y),
+            Function::Convert(to) => elementwise::convert(x, dtype, to),
+            Function::Bitcast(to) => elementwise::bitcast(x, dtype, to),
         }
     }
 }
@@ -57,15 +48,15 @@ fn apply(functions: &[Function], pairs: &[[Scalar; 2]]) -> Vec<Vec<Scalar>> {
         let operands = [0, 1].map(|side| Vec::from_iter(pairs.iter().map(|pair| pair[side])));
         let results = functions.iter().map(|function| vec![function.interpret(pairs[0]); pairs.len()]);
         let arrays = Vec::from_iter(operands.into_iter().chain(results));
-        let shader = for_each_position(&arrays, 2, pairs.len(), |position| {
+        let shader = for_each_position(driver(), &arrays, 2, pairs.len(), |position| {
             let operands = [0, 1].map(|side| position.builder.load(Memory::Global(side), position));
             for (function, at) in functions.iter().zip(2..) {
                 position.builder.store(Memory::Global(at), position, function.write(pairs[0][0].dtype(), operands));
             }
         });
-        run(*DRIVER, &shader, &arrays).split_off(2)
+        run(driver(), &shader, &arrays).split_off(2)
     };
-    functions.chunks(DRIVER.description().limits.arguments - 2).flat_map(in_one_shader).collect()
+    functions.chunks(driver().description().limits.arguments - 2).flat_map(in_one_shader).collect()
 }
 
 fn crossed(lefts: &[Scalar], rights: &[Scalar]) -> Vec<[Scalar; 2]> {

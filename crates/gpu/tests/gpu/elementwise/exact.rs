@@ -1,13 +1,14 @@
 //! Every exact op, on every pair of edge values of every dtype.
 
 use einloom_core::{DType, Scalar};
+use einloom_gpu::elementwise::{constant, convert};
+use einloom_gpu::shader::Memory;
 use einloom_graph::random::Dice;
 use einloom_graph::{Binary, Comparison, Unary};
 
-use super::{DRIVER, Function, apply, crossed, for_each_position, run};
-use crate::Driver;
-use crate::elementwise::{constant, convert};
-use crate::shader::Memory;
+use super::{Function, apply, crossed};
+use crate::by_hand::{for_each_position, run};
+use crate::driver;
 
 fn functions(dtype: DType, offered: &[DType]) -> Vec<Function> {
     use {Binary::*, Unary::*};
@@ -55,7 +56,7 @@ fn faults(functions: &[Function], pairs: &[[Scalar; 2]]) -> Vec<String> {
 
 #[test]
 fn exact_ops_agree_with_the_interpreter() {
-    let offered = Vec::from_iter(DRIVER.description().dtypes.iter().copied().filter(|dtype| !dtype.is_complex()));
+    let offered = Vec::from_iter(driver().description().dtypes.iter().copied().filter(|dtype| !dtype.is_complex()));
     let of_dtype = |&dtype: &DType| faults(&functions(dtype, &offered), &crossed(&values(dtype), &values(dtype)));
     let faults = Vec::from_iter(offered.iter().flat_map(of_dtype));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -76,7 +77,7 @@ fn floats_at_and_between_all_16_bit_floats_round_to_them() {
 #[test]
 fn a_converted_operand_and_a_constant_agree_with_the_interpreter() {
     use DType::*;
-    let offered = |dtypes: &(DType, DType)| DRIVER.description().dtypes.contains(&dtypes.1);
+    let offered = |dtypes: &(DType, DType)| driver().description().dtypes.contains(&dtypes.1);
     let conversions = [(I32, I64), (U32, U64), (I8, I32), (Bool, F32), (Bool, BF16), (F32, F16), (F32, F64)];
     let mut functions = [Binary::Add, Binary::Sub, Binary::Mul, Binary::Max].map(Function::Binary).to_vec();
     functions.extend([Comparison::Gt, Comparison::Le, Comparison::Eq].map(Function::Compare));
@@ -89,7 +90,7 @@ fn a_converted_operand_and_a_constant_agree_with_the_interpreter() {
         };
         let due = Vec::from_iter(cases.iter().flat_map(due));
         let arrays = [inputs.clone(), vec![Scalar::one(to); due.len()]];
-        let shader = for_each_position(&arrays, 1, inputs.len(), |at| {
+        let shader = for_each_position(driver(), &arrays, 1, inputs.len(), |at| {
             let x = convert(at.builder.load(Memory::Global(0), at), from, to);
             for (&(function, y), row) in cases.iter().zip(0..) {
                 let result = function.write(to, [x, constant(at.builder, y)]);
@@ -97,7 +98,7 @@ fn a_converted_operand_and_a_constant_agree_with_the_interpreter() {
                 at.builder.store(Memory::Global(1), at + row * inputs.len() as i64, result);
             }
         });
-        let wrong = run(&DRIVER, &shader, &arrays)[1].iter().zip(due).position(|(&given, due)| !agree(given, due));
+        let wrong = run(driver(), &shader, &arrays)[1].iter().zip(due).position(|(&given, due)| !agree(given, due));
         assert!(wrong.is_none(), "{:?}", wrong.map(|at| (cases[at / inputs.len()], inputs[at % inputs.len()])));
     }
 }
