@@ -33,7 +33,7 @@ fn a_vast_result_cannot_be_computed() {
         |x| x.pad(&[(0, VAST)], 1),
         |x| x.broadcast_to([VAST]).cumsum(0),
         |x| (Tensor::arange(VAST, DType::F32) * x).sort(0).narrow(0, VAST / 2, 1),
-        |x| x.broadcast_to([1 << 28, 1]).matmul(&x.broadcast_to([1, 1 << 28])),
+        |x| x.broadcast_to([VAST / 4, 1]).matmul(&x.broadcast_to([1, 4])),
         |x| x.segment_sum(&Tensor::from([0]), VAST),
         |x| x.take(&Tensor::zeros([VAST], DType::I32), 0) + Tensor::arange(VAST, DType::F32),
         |x| unfold(VAST, x, |x| (x + 1, x.clone())).1,
