@@ -77,7 +77,8 @@ impl Generator for Cranelift {
     }
 
     fn registers(&self) -> usize {
-        if ON_X86 { 16 } else { 32 }
+        // Without a fused multiply-add, one register holds each product on its way.
+        if ON_X86 { 15 } else { 32 }
     }
 
     fn generate(&self, function: Function) -> Result<Image, RuntimeError> {

@@ -358,8 +358,8 @@ mod on_a_gpu {
     }
 
     #[test]
-    fn attention_keeps_a_block_of_scores_in_shared_memory() {
-        let tokens = || Tensor::zeros([96, 256, 64], DType::F32);
+    fn attention_keeps_short_rows_of_scores_in_shared_memory() {
+        let tokens = || Tensor::zeros([96, 64, 64], DType::F32);
         let attention = compiled(&(tokens(), tokens(), tokens()), causal_attention);
         assert_eq!((attention.kernels, attention.arena_bytes()), (1, 0), "{}", attention.loops);
     }

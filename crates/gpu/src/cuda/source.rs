@@ -162,8 +162,6 @@ fn unary(function: Unary, x: ValueId, from: Type, to: Type) -> String {
         (Unary::Sqrt, ..) => call("sqrt", &[x], to),
         (Unary::Floor, ..) => call("floor", &[x], to),
         (Unary::Ceil, ..) => call("ceil", &[x], to),
-        (Unary::Truncate, ..) => call("trunc", &[x], to),
-        (Unary::RoundEven, ..) => call("rint", &[x], to),
         (Unary::Popcount, ..) => format!("__popc({x})"),
         (Unary::LeadingZeros, ..) => format!("__clz({x})"),
     }

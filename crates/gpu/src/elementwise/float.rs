@@ -23,7 +23,7 @@ pub(super) fn unary(function: Unary, dtype: DType, held: Value) -> Value {
         Unary::Sign => (x.abs().to_bits().eq(0) | x.is_nan()).select(x, x.splat(1.0).with_sign_of(x)),
         Unary::Floor => round(shader::Unary::Floor),
         Unary::Ceil => round(shader::Unary::Ceil),
-        Unary::RoundEven => round(shader::Unary::RoundEven),
+        Unary::RoundEven => x.round_even(),
         Unary::RoundAway => {
             let whole = x.abs().floor();
             (x.abs() - whole).ge(0.5).select(whole + 1.0, whole).with_sign_of(x)

@@ -9,7 +9,7 @@ use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Unary, scalar};
 
 use super::{polynomial, series, unary};
-use crate::shader::{self, Type, Value};
+use crate::shader::{Type, Value};
 
 /// From here on, series in the Bernoulli numbers reach full precision.
 pub(super) fn asymptotic(x: Value) -> f64 {
@@ -28,7 +28,7 @@ pub(super) fn lgamma(x: Value) -> Value {
     const ONE_LESS_EULER: f64 = 0.422_784_335_098_467_13;
     let is_reflected = x.lt(-0.5);
     let z = is_reflected.select(-x, x);
-    let whole = nearest(z);
+    let whole = z.round_even();
     let coefficient = |k| (-1_f64).powi(k + 1) * hurwitz(k + 1, 2.0) / f64::from(k + 1);
     let near_two = (z - whole) * series(z - whole, 0.5, |k| if k == 0 { ONE_LESS_EULER } else { coefficient(k) });
     let falling = (1..asymptotic(x) as u8 - 1).map(f64::from).map(|k| whole.ge(k + 2.0).select(z - k, 1.0));
@@ -58,7 +58,7 @@ pub(super) fn digamma(x: Value) -> Value {
 
     let (terms, inverse_square) = (Vec::from_iter(bernoulli(x).map(|(n, number)| number / n)), 1.0 / (z * z));
     let large = unary(Unary::Log, z) - (0.5 / z + polynomial(inverse_square, &terms) * inverse_square);
-    let (direct, fraction) = (z.lt(asymptotic(x)).select(small, large), x - nearest(x));
+    let (direct, fraction) = (z.lt(asymptotic(x)).select(small, large), x - x.round_even());
     let cotangent = sin_pi(0.5 - fraction.abs()) / sin_pi(fraction);
     x.le(0.0).select(fraction.ne(0.0).select(direct - cotangent * PI, f64::NAN), direct)
 }
@@ -67,10 +67,6 @@ pub(super) fn digamma(x: Value) -> Value {
 fn sin_pi(x: Value) -> Value {
     let coefficient = |k| (-1_f64).powi(k) * (1..=2 * k + 1).map(|n| PI / f64::from(n)).product::<f64>();
     x * series(x * x, 0.25, coefficient)
-}
-
-fn nearest(x: Value) -> Value {
-    x.unary(shader::Unary::RoundEven)
 }
 
 /// `Σ (q + k)^-s`, as the interpreter computes it.

@@ -54,6 +54,13 @@ impl<'b> Value<'b> {
         self.unary(Unary::Floor)
     }
 
+    /// The nearest whole number, or the even one of two. Mesa's own is wrong for doubles on some processors.
+    pub fn round_even(self) -> Value<'b> {
+        // From here on, floats are whole.
+        let (size, whole) = (self.abs(), 1.0 / self.ty().epsilon());
+        size.lt(whole).select((size + whole) - whole, size).with_sign_of(self)
+    }
+
     pub fn sqrt(self) -> Value<'b> {
         self.unary(Unary::Sqrt)
     }

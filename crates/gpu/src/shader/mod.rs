@@ -114,10 +114,6 @@ pub enum Unary {
     Floor,
     /// Rounds up.
     Ceil,
-    /// Rounds towards zero.
-    Truncate,
-    /// Rounds to the nearest integer, halves to the even one.
-    RoundEven,
     /// The number of one bits in a `U32`.
     Popcount,
     /// The number of zero bits above the highest one of a `U32`.

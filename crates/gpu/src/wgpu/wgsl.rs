@@ -123,10 +123,11 @@ impl<'s> Printer<'s> {
                 self.block(body, depth + 1)?;
                 writeln!(self.body, "{indent}}}")
             }
-            Statement::Repeat(ref body, again) => {
-                writeln!(self.body, "loop {{")?;
+            // Mesa 22 runs a loop's body again for threads that have left at its end, so they leave at its start.
+            Statement::Repeat(ref body, ValueId(again)) => {
+                writeln!(self.body, "for (var again = zero == 0u; again;) {{")?;
                 self.block(body, depth + 1)?;
-                writeln!(self.body, "{indent}  if !v{} {{ break; }}\n{indent}}}", again.0)
+                writeln!(self.body, "{indent}  again = v{again};\n{indent}}}")
             }
             Statement::Barrier if self.has_shared_storage => {
                 writeln!(self.body, "storageBarrier(); workgroupBarrier();")
@@ -277,8 +278,6 @@ fn unary(function: Unary, x: &str, from: Type, to: Type) -> String {
         Unary::Sqrt => format!("sqrt({x})"),
         Unary::Floor => format!("floor({x})"),
         Unary::Ceil => format!("ceil({x})"),
-        Unary::Truncate => format!("trunc({x})"),
-        Unary::RoundEven => format!("round({x})"),
         Unary::Popcount => format!("countOneBits({x})"),
         Unary::LeadingZeros => format!("countLeadingZeros({x})"),
     }
