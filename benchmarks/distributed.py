@@ -19,7 +19,8 @@ from pathlib import Path
 
 from fashion import KEEP_MEMORY, read_idx, torch_cnn
 
-MPIRUN = "mpirun --allow-run-as-root --mca pml ob1 --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo".split()
+MPIRUN = ["mpirun", "--allow-run-as-root", "--mca", "pml", "ob1"]
+MPIRUN += ["--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"]
 ONE_THREAD = {"EINLOOM_THREADS": "1", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 BASELINE = "einloom, 1 rank"
 

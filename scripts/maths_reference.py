@@ -1,6 +1,6 @@
 """Prints maths functions on a seeded sample, from mpmath, for the cpu crate's tests: maths_reference.py [POINTS].
 
-A line has the function, its operands, the nearest f64 to its value, and what that leaves over in units of its last place.
+A line has the function, its operands, the nearest f64 to its value, and the rest in units of that one's last place.
 """
 
 import math
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import mpmath as mp  # type: ignore[import-untyped]
+import mpmath as mp
 
 Draw = Callable[[], float]
 

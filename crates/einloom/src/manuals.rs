@@ -1,4 +1,4 @@
-//! Makes doc tests of the code on the pages under `docs/`.
+//! Makes doc tests of the code on the pages under `docs/`, and in the README.
 
 macro_rules! manuals {
     ($($(#[$condition:meta])? $name:ident $file:literal,)*) => {$(
@@ -14,14 +14,18 @@ manuals! {
     coming_from "coming-from.md",
     data "data.md",
     debugging "debugging.md",
+    distributed "distributed.md",
     einsum "einsum.md",
     foundations "foundations.md",
+    gpu "gpu.md",
     guide "guide.md",
     indexing "indexing.md",
     layers "layers.md",
     #[cfg(feature = "linalg")]
     linalg "linalg.md",
     optimisers "optimisers.md",
+    readme "../README.md",
     serving "serving.md",
+    stablehlo "stablehlo.md",
     transforms "transforms.md",
 }

@@ -1,5 +1,7 @@
 //! The way to the GPU back end, and to its buffers.
 
+#![cfg_attr(not(any(feature = "cuda", feature = "wgpu")), expect(dead_code, reason = "only drivers share buffers"))]
+
 use std::any::Any;
 use std::ops::Deref;
 use std::sync::Arc;

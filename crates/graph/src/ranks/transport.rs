@@ -18,7 +18,7 @@ pub trait Transport {
     fn exchange(&mut self, messages: Messages) -> Box<dyn Transfer>;
 
     /// Starts to fold the contiguous `operand` of all ranks into `result`, with the same bits on each. All make the
-    /// same calls of this and of [`broadcast`](Self::broadcast) in the same order, and only where [`can_reduce`] holds.
+    /// same calls of this and of [`broadcast`](Self::broadcast) in the same order, and only where `can_reduce` holds.
     fn reduce(&mut self, fold: Binary, operand: Array, result: Storage) -> Box<dyn Transfer>;
 
     /// Starts to copy the bytes of `root` over those of all other ranks.

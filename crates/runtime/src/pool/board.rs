@@ -111,7 +111,8 @@ impl Board {
     fn claim(&self, owner: usize, rank: usize) -> Option<usize> {
         let take = |bits| {
             let run = Some(Run::unpack(bits)).filter(|run| run.start < run.end && rank < run.threads.into())?;
-            let rest = if owner == rank { Run { start: run.start + 1, ..run } } else { Run { end: run.end - 1, ..run } };
+            let rest =
+                if owner == rank { Run { start: run.start + 1, ..run } } else { Run { end: run.end - 1, ..run } };
             Some(rest.pack())
         };
         let run = Run::unpack(self.shares[owner].run.fetch_update(AcqRel, Relaxed, take).ok()?);

@@ -40,7 +40,8 @@ pub(crate) fn run(chunks: u16, threads: usize, job: Job) {
         notice_forks();
         let rank = workers.len() + 1;
         // If the system has no more threads to give, those that there are do the work.
-        let Ok(worker) = thread::Builder::new().name(format!("einloom-{rank}")).spawn(move || serve(board, rank)) else {
+        let Ok(worker) = thread::Builder::new().name(format!("einloom-{rank}")).spawn(move || serve(board, rank))
+        else {
             break;
         };
         workers.push(worker.thread().clone());

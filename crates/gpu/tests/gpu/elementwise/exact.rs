@@ -27,8 +27,22 @@ fn functions(dtype: DType, offered: &[DType]) -> Vec<Function> {
 fn values(dtype: DType) -> Vec<Scalar> {
     let (width, mut dice) = (8 * dtype.size(), Dice(1));
     let (top, power) = (1_u128 << (width - 1), |n| 2_f64.powi(n));
-    let floats =
-        [0.5, 1.5, 2.5, 0.1, 127.5, 65_519.0, 65_520.0, 4_655_167_975.5, 3e-8, 6.1e-5, power(31), power(32), power(63), power(64)];
+    let floats = [
+        0.5,
+        1.5,
+        2.5,
+        0.1,
+        127.5,
+        65_519.0,
+        65_520.0,
+        4_655_167_975.5,
+        3e-8,
+        6.1e-5,
+        power(31),
+        power(32),
+        power(63),
+        power(64),
+    ];
     let mut values = vec![Scalar::lowest(dtype), Scalar::highest(dtype), Scalar::from_f64(dtype, f64::NAN)];
     values.extend([0, 1, 3, top, top + 1, top - 1].map(|bits| Scalar::from_bits(dtype, bits)));
     values.extend([1, -1, 2, -2, 7, width as i128 - 1, width as i128].map(|n| Scalar::from_integer(dtype, n)));
