@@ -26,7 +26,7 @@ def einloom(device, *arguments):
 
 def test_training_reaches_the_processors_accuracy(tmp_path):
     # The default recipe takes ten minutes in software.
-    recipe = ["--steps", 120, "--batch-size", 32, "--lr", 0.01, "--schedule", "cosine"]
+    recipe = ["--steps", 200, "--batch-size", 32, "--lr", 0.01, "--warm-up", 20, "--schedule", "cosine"]
     found, expected = (einloom(device, "train", *recipe, "--out", tmp_path / device) for device in (GPU, "cpu"))
     assert found["test_accuracy"] > 0.95
     # Rounding flips ReLUs and pooling ties, so the runs drift apart: by up to two of the 359 digits.

@@ -1,4 +1,4 @@
-"""Starts the `einloom` binary under Open MPI. The variable EINLOOM_BINARY names it, and it needs the feature `mpi`."""
+"""Starts the `einloom` binary under Open MPI. The variable EINLOOM_BINARY names it; it needs `mpi` and `wgpu`."""
 
 import json
 import os

@@ -34,7 +34,10 @@ def alone(tmp_path_factory: pytest.TempPathFactory) -> Metrics:
 
 
 def assert_follows(folder: Path, expected: Metrics) -> None:
-    assert metrics(folder / "out") == [pytest.approx(record, rel=1e-4) for record in expected]
+    def near(value: object) -> object:
+        return pytest.approx(value, rel=1e-4) if isinstance(value, float) else value
+
+    assert metrics(folder / "out") == [{key: near(value) for key, value in record.items()} for record in expected]
 
 
 @contextmanager
@@ -61,6 +64,11 @@ def test_ranks_follow_one_process_and_speak_once(ranks: int, flags: str, alone: 
     assert_follows(tmp_path, alone)
     assert json.loads(done.stdout)["test_loss"] == pytest.approx(alone[-1]["loss"], rel=1e-4)
     assert done.stderr.count("Training the") == 1 and f"on {ranks} ranks" in done.stderr
+
+
+def test_ranks_on_a_gpu_follow_one_process(alone: Metrics, tmp_path: Path) -> None:
+    einloom(tmp_path, f"{UNEVEN} --device wgpu", 2)
+    assert_follows(tmp_path, alone)
 
 
 def test_the_cnn_with_augmentation_follows_one_process(tmp_path: Path) -> None:

@@ -13,7 +13,9 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from einloom import Program
-from einloom.torch import FallbackWarning, placement, segment
+from einloom.torch import FallbackWarning
+from einloom.torch import _placement as placement
+from einloom.torch import _segment as segment
 
 pytestmark = pytest.mark.filterwarnings("error::einloom.torch.FallbackWarning")
 

@@ -125,10 +125,11 @@ impl Block {
     }
 }
 
-/// Refuses the library's routines that have no kernels. Those of users are the host's by definition, and run there.
+/// Refuses the library's routines that have no kernels. Those of users, and dealings with other ranks, are the
+/// host's by definition, and run there.
 pub(super) fn check_routines(gpu: &Gpu, plan: &Plan) -> Result<(), GpuError> {
     plan.steps.iter().try_for_each(|step| match step {
-        Statement::Opaque { op: Op::Custom(_) | Op::Check(_), .. } => Ok(()),
+        Statement::Opaque { op: Op::Custom(_) | Op::Check(_) | Op::Collective(_), .. } => Ok(()),
         Statement::Opaque { op, .. } => Err(GpuError::Unsupported(format!(
             "{} does not run on {}: compute it on the cpu, from operands that are moved there",
             op.name(),
