@@ -34,7 +34,7 @@ mod portable {
 
 /// The back end that runs unless another is asked for, if this build has one for the processor.
 pub fn native() -> Option<&'static dyn Backend> {
-    avx2().or_else(portable)
+    avx512().or_else(avx2).or_else(portable)
 }
 
 /// The back end for x86-64 with AVX2, FMA and F16C, if the processor has those.

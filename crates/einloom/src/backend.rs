@@ -58,8 +58,8 @@ impl Target {
         let unmet = |reason: String| Err(Error::settings(reason));
         match (device, settings::isa().map_err(Error::settings)?) {
             (Device::Reference, _) => Ok(Target::Reference),
+            (Device::Cpu, None | Some(Isa::Avx512)) if einloom_cpu::avx512().is_some() => Ok(Target::Avx512),
             (Device::Cpu, None | Some(Isa::Avx2)) if einloom_cpu::avx2().is_some() => Ok(Target::Avx2),
-            (Device::Cpu, Some(Isa::Avx512)) if einloom_cpu::avx512().is_some() => Ok(Target::Avx512),
             (Device::Cpu, None | Some(Isa::Portable)) if einloom_cpu::portable().is_some() => Ok(Target::Portable),
             (Device::Cpu, None) => {
                 static NOTICE: Once = Once::new();

@@ -49,7 +49,8 @@ impl Pages {
         unsafe {
             let base = libc::mmap(ptr::null_mut(), len, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANON, -1, 0);
             assert_ne!(base, libc::MAP_FAILED);
-            for (_, open) in &buffers {
+            // qemu refuses to protect an empty range.
+            for (_, open) in buffers.iter().filter(|(_, open)| !open.is_empty()) {
                 assert_eq!(libc::mprotect(base.add(open.start), open.len(), libc::PROT_READ | libc::PROT_WRITE), 0);
                 base.add(open.start).write_bytes(POISON, open.len());
             }

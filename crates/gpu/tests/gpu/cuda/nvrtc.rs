@@ -1,8 +1,12 @@
 //! NVIDIA's own compiler takes the kernels, for an H100.
 
+use std::path::PathBuf;
 use std::{env, fs, thread};
 
 use einloom_gpu::cuda::Compiler;
+
+/// Starting NVRTC takes longer than most kernels do, so this many go in at once.
+const BATCH: usize = 32;
 
 fn compiler() -> Compiler {
     Compiler::new(90).unwrap()
@@ -24,6 +28,15 @@ fn a_failure_shows_the_compilers_log() {
     assert!(error.contains("identifier \"missing\" is undefined"), "{error}");
 }
 
+/// One source, in which each file has names of its own, and errors give its name.
+fn side_by_side(files: &[PathBuf]) -> String {
+    let part = |(number, file): (usize, &PathBuf)| {
+        let source = fs::read_to_string(file).unwrap();
+        format!("#define run run_{number}\nnamespace n{number} {{\n#line 1 {file:?}\n{source}\n}}\n#undef run\n")
+    };
+    files.iter().enumerate().map(part).collect()
+}
+
 #[test]
 #[ignore = "it needs the folder EINLOOM_CUDA_DUMP, which running other tests with that setting fills"]
 fn every_dumped_kernel_compiles() {
@@ -33,11 +46,10 @@ fn every_dumped_kernel_compiles() {
     thread::scope(|scope| {
         for share in files.chunks(files.len().div_ceil(threads)) {
             scope.spawn(move || {
-                for file in share {
-                    let cubin = compiler.cubin(&fs::read_to_string(file).unwrap());
-                    assert!(
-                        cubin.unwrap_or_else(|error| panic!("{}: {error}", file.display())).starts_with(b"\x7fELF")
-                    );
+                for batch in share.chunks(BATCH) {
+                    let cubin = compiler.cubin(&side_by_side(batch)).unwrap_or_else(|error| panic!("{error}"));
+                    let last = format!("run_{}\0", batch.len() - 1);
+                    assert!(cubin.starts_with(b"\x7fELF") && String::from_utf8_lossy(&cubin).contains(&last));
                 }
             });
         }
