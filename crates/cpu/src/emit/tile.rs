@@ -116,7 +116,7 @@ impl<'b> Emitter<'b> {
         for ((accumulator, &variable), &old) in nest.accumulators.iter().zip(&variables).zip(&running) {
             let node = accumulator.update.node();
             let (value, dtype) = (self.value(node), nest.dtype(node));
-            let plain_sum = dtype.is_float() && mask.as_constant().is_some();
+            let plain_sum = dtype.is_float() && mask.as_constant().is_some_and(|bits| bits != 0);
             match (accumulator.update, nest.node(node)) {
                 (Update::Fold(Binary::Add, _), &Node::Binary(Binary::Mul, x, y)) if plain_sum => {
                     builder.add_product_to(variable, self.value(x), self.value(y));

@@ -173,14 +173,15 @@ fn sibling_reductions_read_their_operand_once() {
 
 #[test]
 fn a_sliding_window_skips_both_sides_of_its_band() {
-    for width in [1, 37, 200] {
+    // A row's last register reaches the next row's diagonal, at 259 with eight lanes and at 263 with sixteen.
+    for (length, width) in [(259, 1), (263, 1), (263, 37), (263, 200)] {
         let windowed = |(q, k, v): &(Tensor, Tensor, Tensor)| {
             let positions = Tensor::arange(q.size(0), DType::I32);
             let distance = positions.unsqueeze(1) - &positions;
             let visible = distance.ge(0) & distance.lt(width);
             visible.select(q.matmul(&k.t()), f32::NEG_INFINITY).softmax(-1).matmul(v)
         };
-        let inputs = (normal(0, [263, 11]), normal(1, [263, 11]), normal(2, [263, 11]));
+        let inputs = (normal(0, [length, 11]), normal(1, [length, 11]), normal(2, [length, 11]));
         let attention = checked(inputs.clone(), windowed);
         let both_sides = attention.loops.lines().filter(|nest| nest.matches("only if").count() == 2);
         assert_eq!(both_sides.count(), 5, "{}", attention.loops);

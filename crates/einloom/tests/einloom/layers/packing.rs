@@ -84,7 +84,8 @@ fn the_widened_weight_is_never_stored_whole() {
             let sizes = plan.split(' ').collect::<Vec<_>>();
             let sizes = sizes.windows(2).filter(|pair| pair[1].starts_with("bytes"));
             let bytes: usize = sizes.map(|pair| pair[0].parse::<usize>().unwrap()).sum();
-            assert!(bytes <= 1 << 20, "{format} on {rows} rows: {plan}");
+            // A quarter of the widened weight, and the result, which a schedule may store transposed first.
+            assert!(bytes <= (1 << 20) + 4 * rows * 2048, "{format} on {rows} rows: {plan}");
         }
     }
 }
