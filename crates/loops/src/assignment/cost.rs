@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use einloom_core::DType;
 use einloom_graph::{Binary, Unary};
 
-use super::{Assignment, LoopId, LoopKind, Node, Update};
+use super::{Assignment, LoopId, LoopKind, LoopSet, Node, Update};
 
 /// A run-time bound is taken to leave one in so many iterations of a loop, as a cache is mostly far from full.
 const LIKELY_SHARE: usize = 32;
@@ -58,8 +58,18 @@ impl Assignment {
             .accumulators
             .iter()
             .filter(|each| matches!(each.update, Update::Fold(_, term) if self.dtype(term).is_float()));
-        nodes.map(|(_, on)| self.points(on) as f64).sum::<f64>()
-            + folds.count() as f64 * self.points(self.all_loops()) as f64
+        nodes.map(|(_, on)| self.guarded_points(on)).sum::<f64>()
+            + folds.count() as f64 * self.guarded_points(self.all_loops())
+    }
+
+    /// About how many points of `loops` the guards leave. That is exact for the ragged end of a loop that was split.
+    fn guarded_points(&self, loops: LoopSet) -> f64 {
+        let guards = self.guards.iter().filter(|guard| guard.loaded().next().is_none() && guard.loops().meets(loops));
+        let shares = guards.map(|guard| {
+            let (least, greatest) = guard.range(&self.loops).into_inner();
+            ((greatest as f64 + 1.0) / (greatest as f64 + 1.0 - least as f64)).clamp(0.0, 1.0)
+        });
+        self.points(loops) as f64 * shares.product::<f64>()
     }
 
     /// About how many cycles the whole takes on one core.
