@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use einloom_loops::{Index, LoopId, LoopKind, LoopSet};
+use einloom_loops::{Index, LoopId, LoopSet};
 
 use super::{Binding, Emitter, Source};
 use crate::vector::Value;
@@ -30,10 +30,7 @@ impl<'b> Emitter<'b> {
     pub(super) fn repeat(&mut self, id: LoopId, piece: &Range<i64>, enter: &dyn Fn(&mut Self, Source<'b>)) {
         let (builder, guards, obligations) = (self.builder, self.guards.clone(), self.obligations.clone());
         self.bindings[id.0] = Binding { range: piece.start..=piece.end - 1, source: Source::Open };
-        let is_fold = self.nest.loops[id.0].kind == LoopKind::Reduction;
-        let reduced = self.nest.loops_of(LoopKind::Reduction);
-        let hard = guards.iter().copied().filter(|guard| is_fold || !guard.loops().meets(reduced));
-        let limits = hard.filter(|guard| self.decides(guard, id)).chain(self.shortcuts(id));
+        let limits = self.limits(id).filter(|guard| self.decides(guard, id)).chain(self.shortcuts(id));
         let limits = Vec::from_iter(limits.filter(|guard| self.bounds(guard, id)));
         if limits.is_empty() {
             let count = builder.word(piece.end - piece.start);

@@ -58,10 +58,16 @@ impl<'b> Emitter<'b> {
         self.copies = copies;
     }
 
+    /// The guards that may rule out whole iterations of a loop. One on a fold's terms leaves its result to be stored.
+    pub(super) fn limits(&self, id: LoopId) -> impl Iterator<Item = &'b Index> {
+        let reduced = self.nest.loops_of(LoopKind::Reduction);
+        self.guards.iter().copied().filter(move |guard| reduced.contains(id) || !guard.loops().meets(reduced))
+    }
+
     /// The runs of iterations to write apart, without those that a guard rules out.
     fn pieces(&self, id: LoopId, innermost: bool) -> Vec<Range<i64>> {
         let mut live = 0..self.nest.extent(id) as i64;
-        for (guard, undecided) in self.guards.iter().filter_map(|guard| Some((guard, self.undecided(guard, id)?))) {
+        for (guard, undecided) in self.limits(id).filter_map(|guard| Some((guard, self.undecided(guard, id)?))) {
             if guard.coefficient(id) > 0 {
                 live.start = live.start.max(undecided.start);
             } else {

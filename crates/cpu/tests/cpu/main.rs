@@ -3,6 +3,8 @@
 mod edge_values;
 #[cfg(unix)]
 mod guarded;
+#[cfg(unix)]
+mod long_reductions;
 mod maths;
 mod pages;
 #[cfg(unix)]

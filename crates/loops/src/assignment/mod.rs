@@ -195,7 +195,8 @@ pub struct Shortcut {
 pub struct Assignment {
     /// The loops, outermost first.
     pub loops: Vec<Loop>,
-    /// The points at which one of these fails are skipped.
+    /// The points at which one of these fails are skipped. One that mentions a reduction loop skips only terms: a
+    /// result that has none left is still stored.
     pub guards: Vec<Index>,
     /// The points that need not run.
     pub shortcuts: Vec<Shortcut>,
