@@ -109,7 +109,7 @@ fn transformed(transforms: &[Transform]) -> Options {
 
 #[test]
 fn small_programs_of_every_op() {
-    check(0..35, &every_op(&[]));
+    check(0..31, &every_op(&[]));
 }
 
 #[test]
@@ -128,6 +128,16 @@ fn masked_products_and_folds() {
     use Family::*;
     let families = vec![Mask, Mask, Mask, Dot, Dot, Dot, Reduction, View, Elementwise];
     check(65..70, &Options { families, tame: true, max_steps: 6, max_elements: 10_000, ..Options::default() });
+}
+
+/// Fixed masks, long loops and streams get schedules of their own only from an extent of 256.
+#[test]
+fn large_matrices() {
+    use Family::*;
+    let large = Options { large_matrices: true, max_elements: 320 * 320, max_steps: 6, ..Options::default() };
+    check(31..33, &large);
+    let (families, dtypes) = (vec![Mask, Mask, Reduction, Reduction, Dot], vec![DType::F32, DType::F64]);
+    check(33..35, &Options { families, dtypes, tame: true, ..large });
 }
 
 #[test]

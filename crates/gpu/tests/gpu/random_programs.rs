@@ -49,6 +49,14 @@ fn programs_that_a_small_device_cuts_into_chunks_and_passes() {
 }
 
 #[test]
+fn masked_products_and_folds() {
+    use Family::*;
+    let (families, dtypes) = (vec![Mask, Mask, Reduction, Reduction, Dot], vec![DType::F32]);
+    let large = Options { large_matrices: true, max_elements: 320 * 320, max_steps: 6, ..Options::default() };
+    check(&wide(), Options { families, dtypes, tame: true, ..large }, 10);
+}
+
+#[test]
 fn programs_large_enough_for_blocks_and_many_workgroups() {
     check(&wide(), Options { max_elements: 100_000, max_steps: 6, ..Options::default() }, 20);
 }

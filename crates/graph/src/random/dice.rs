@@ -88,6 +88,15 @@ impl Dice {
         self.shape_of_rank(rank, limit)
     }
 
+    /// Two long axes or a very long one, which [`Dice::shape`] hardly ever gives. Half are square, so that a diagonal ends
+    /// in a ragged corner.
+    pub(super) fn large_matrix(&mut self, limit: usize) -> Shape {
+        let [rows, columns] = [(); 2].map(|()| self.within(limit.isqrt() * 4 / 5..=limit.isqrt()));
+        let short = self.extent(limit.isqrt()).max(1);
+        let long = self.within(limit / short / 4..=limit / short);
+        self.pick(&[[rows, rows], [rows, rows], [rows, rows], [rows, columns], [short, long], [long, short]]).into()
+    }
+
     /// Small integers, or else values from the dtype's whole range.
     pub(super) fn array(&mut self, ty: &ArrayType, tame: bool) -> Array {
         let elements = std::iter::repeat_with(|| self.scalar(ty.dtype, tame));

@@ -62,13 +62,18 @@ impl Generator<'_> {
         let ty = self.ty(x).with_dtype(DType::I32);
         let &[row, column, ..] = &self.dice.permutation(ty.shape.rank())[..] else { return None };
         let [rows, columns] = [row, column].map(|axis| self.emit(Op::Iota { ty: ty.clone(), axis }, &[]));
-        let edges = (0..self.dice.pick(&[1, 1, 2])).map(|_| {
-            let reach = ty.shape[column] as isize / self.dice.pick(&[1, 2, 100]);
-            let offset = Scalar::new(self.dice.signed(-reach..=reach) as i32);
-            let offset = if self.dice.one_in(2) { self.constant(offset) } else { self.leaf(offset.into()) };
+        let reach = ty.shape[column] as isize / self.dice.pick(&[1, 2, 100, 1000]);
+        let (start, width) = (self.dice.signed(-reach..=reach), self.dice.extent(ty.shape[column]) as isize);
+        let lower = (self.dice.pick(&[Comparison::Ge, Comparison::Gt]), start);
+        let upper = (self.dice.pick(&[Comparison::Le, Comparison::Lt]), start + width);
+        let another = (self.dice.pick(&[lower.0, upper.0]), self.dice.signed(-reach..=reach));
+        let bounds =
+            self.dice.pick(&[&[lower][..], &[upper], &[lower, upper], &[upper, lower], &[lower, another]]).to_vec();
+        let edges = bounds.into_iter().map(|(comparison, offset)| {
+            let offset = Scalar::new(offset as i32);
+            let offset = if self.dice.one_in(3) { self.leaf(offset.into()) } else { self.constant(offset) };
             let offset = self.emit(Op::Broadcast { shape: ty.shape.clone(), axes: Axes::new() }, &[offset]);
             let edge = if self.dice.one_in(5) { offset } else { self.emit(Op::Binary(Binary::Add), &[rows, offset]) };
-            let comparison = self.dice.pick(&[Comparison::Le, Comparison::Lt, Comparison::Ge, Comparison::Gt]);
             self.emit(Op::Compare(comparison), &[columns, edge])
         });
         let edges = Vec::from_iter(edges).into_iter();

@@ -139,7 +139,8 @@ impl Generator<'_> {
     pub fn operand(&mut self) -> ValueId {
         let pool = self.scope.pool.clone();
         let Some(value) = self.recent(&pool).filter(|_| !self.dice.one_in(15)) else {
-            let ty = ArrayType::new(self.dtype(), self.dice.shape(self.options.max_elements));
+            let draw = if self.options.large_matrices { Dice::large_matrix } else { Dice::shape };
+            let ty = ArrayType::new(self.dtype(), draw(&mut self.dice, self.options.max_elements));
             return self.fresh(&ty);
         };
         // Everything made of an empty value is empty or constant, so do not dwell on one.

@@ -113,6 +113,8 @@ pub struct Options {
     pub max_steps: usize,
     /// The most elements in a value.
     pub max_elements: usize,
+    /// Whether programs start from matrices near that size, rather than from arrays of any rank, most of them small.
+    pub large_matrices: bool,
     /// How many ULP a transcendental function may be off.
     pub ulps: u32,
     /// Unary and binary functions that are never drawn for their own sake.
@@ -133,6 +135,7 @@ impl Default for Options {
             dtypes: [DType::ALL, &[DType::F32; 20], &[DType::I32; 2]].concat(),
             max_steps: 16,
             max_elements: 1500,
+            large_matrices: false,
             ulps: 4,
             left_out: Vec::new(),
             tame: false,
