@@ -3,6 +3,8 @@
 use einloom_core::{AllocationError, ShapeError};
 use einloom_graph::TypeError;
 
+use crate::syntax::LINE_ENDS;
+
 /// Text that cannot be imported. It displays as `file:line:column: cause`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{file}:{line}:{column}: {cause}")]
@@ -43,12 +45,11 @@ impl Fault {
 
     /// Turns the offset into a line and a column of `source`.
     pub fn locate(self, file: &str, source: &[u8]) -> ImportError {
-        let before = &source[..self.offset.unwrap_or(0)];
-        let line = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        let before = String::from_utf8_lossy(&source[..self.offset.unwrap_or(0)]).replace("\r\n", "\n");
         ImportError {
             file: file.into(),
-            line: 1 + before.iter().filter(|&&byte| byte == b'\n').count(),
-            column: 1 + String::from_utf8_lossy(line).chars().count(),
+            line: before.split(LINE_ENDS).count(),
+            column: 1 + before.rsplit(LINE_ENDS).next().unwrap_or_default().chars().count(),
             cause: self.cause,
         }
     }

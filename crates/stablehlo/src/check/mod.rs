@@ -76,7 +76,7 @@ pub fn check(file: &str, source: &[u8], run: &mut Runner<impl Into<Refusal>>) ->
 
 fn parts(text: &str) -> Vec<Range<usize>> {
     let (mut parts, mut start, mut end) = (Vec::new(), 0, 0);
-    for line in text.split_inclusive('\n') {
+    for line in text.split_inclusive(syntax::LINE_ENDS) {
         if line.contains(SEPARATOR) {
             parts.push(start..end);
             start = end + line.len();

@@ -1,6 +1,6 @@
 //! The tokens of MLIR text, read on demand.
 
-use super::MAX_NESTING;
+use super::{LINE_ENDS, MAX_NESTING};
 use crate::error::{Fault, Result, fault};
 
 /// A position in the text. Every method first steps over white space and comments.
@@ -36,7 +36,8 @@ impl<'a> Cursor<'a> {
             match self.text.as_bytes()[self.offset..] {
                 [b' ' | b'\t' | b'\r' | b'\n', ..] => self.offset += 1,
                 [b'/', b'/', ..] => {
-                    self.offset = self.text[self.offset..].find('\n').map_or(self.text.len(), |end| self.offset + end);
+                    self.offset =
+                        self.text[self.offset..].find(LINE_ENDS).map_or(self.text.len(), |end| self.offset + end);
                 }
                 _ => return,
             }

@@ -19,6 +19,9 @@ use crate::error::{Fault, Result};
 /// How deep regions, tuples and attributes may nest in the text, and regions and calls together once inlined.
 pub const MAX_NESTING: usize = 64;
 
+/// Either of these ends a line, and so a comment.
+pub(crate) const LINE_ENDS: [char; 2] = ['\n', '\r'];
+
 /// The first bytes of MLIR's bytecode, which `jax.export` also embeds in what it serializes.
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 

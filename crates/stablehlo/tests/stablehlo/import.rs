@@ -138,6 +138,10 @@ fn a_tridiagonal_solve_pivots_and_reports_a_singular_system() {
 
 #[test]
 fn a_byte_order_mark_and_carriage_returns_change_nothing() {
-    let text = crate::SAMPLES[2].split("// -----").next().unwrap();
-    assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).program, read(text).program);
+    let text = format!("// A comment.\n{}", crate::SAMPLES[2].split("// -----").next().unwrap());
+    for line_end in ["\r\n", "\r"] {
+        assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', line_end))).program, read(&text).program);
+        let error = einloom_stablehlo::import("f", ["//", "", "  ?"].join(line_end).as_bytes()).unwrap_err();
+        assert_eq!((error.line, error.column), (3, 3));
+    }
 }
