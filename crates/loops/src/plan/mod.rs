@@ -14,6 +14,7 @@ use self::arena::{Allocator, Lifetime};
 use self::buffers::Buffers;
 pub use self::offer::{Chooser, Offer};
 use self::small_loops::close_small_loop;
+use crate::arrays::Origin;
 use crate::fusion::group::group;
 use crate::fusion::tile::Tiling;
 use crate::routine::{indented, writer_counts};
@@ -92,6 +93,11 @@ impl Plan {
             Statement::Copy { source, target } => buffers.owner(source) != buffers.owner(target),
             _ => true,
         });
+
+        debug_assert!(
+            arrays.ids().all(|array| arrays[array].origin != Origin::Temporary || buffers.of(array).home.is_none()),
+            "kernels may read past the end of a temporary, so it must be in the arena"
+        );
 
         let lifetime = |array: ArrayId| {
             let buffer = buffers.of(array);

@@ -43,11 +43,9 @@ pub(crate) fn prelude(routine: &mut Routine) -> Option<Routine> {
         let allowed = if widens { 1 } else { 2 } * bytes(assignment.reads());
         bytes(assignment.writes()) <= allowed.max(SMALL_BYTES)
     };
-    let (passed, invariant) = (routine.inputs.len(), fixed.into_iter().zip(prelude.inputs.iter().copied()).collect());
+    let invariant = fixed.into_iter().zip(prelude.inputs.iter().copied()).collect();
     let (hoisted, results) = hoist(routine, invariant, &mut prelude.arrays, compact);
-    for (&here, &there) in routine.inputs[passed..].iter().zip(&results) {
-        (routine.arrays[here].origin, prelude.arrays[there].origin) = (Origin::Interface, Origin::Interface);
-    }
+    results.iter().for_each(|&result| prelude.arrays[result].origin = Origin::Interface);
     (prelude.statements, prelude.outputs) = (hoisted.into_iter().map(Statement::Compute).collect(), results);
     (!prelude.outputs.is_empty()).then_some(prelude)
 }
@@ -85,6 +83,7 @@ fn hoist(
         }
     }
     results.retain(|&result| read[result]);
+    results.iter().for_each(|&result| routine.arrays[result].origin = Origin::Interface);
     routine.inputs.extend(&results);
     (hoisted, results.iter().map(|result| invariant[result]).collect())
 }
