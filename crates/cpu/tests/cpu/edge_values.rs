@@ -1,7 +1,7 @@
 //! The values at which processors' own instructions disagree, or at which a back end does an instruction's work by hand.
 
 use einloom_core::{Array, ArrayType, DType, Scalar, f16};
-use einloom_graph::{Binary, Op, Unary, scalar};
+use einloom_graph::{Binary, Op, Program, Unary, WindowAxis, scalar};
 
 use crate::run;
 
@@ -85,5 +85,15 @@ fn a_count_from_the_width_on_shifts_everything_out() {
         for function in [Binary::ShiftLeft, Binary::ShiftRightLogical, Binary::ShiftRightArithmetic] {
             check_every_pair(function, &values, &counts);
         }
+    }
+}
+
+#[test]
+fn an_empty_window_over_nothing_picks_zero() {
+    let window = vec![WindowAxis { size: 0, ..WindowAxis::UNIT }, WindowAxis { high: 2, ..WindowAxis::UNIT }];
+    let op = Op::SelectAndGather { window, select: Program::combiner(Binary::Or, DType::Bool) };
+    let operands = [Array::from_slice::<bool>([2, 0], &[]).unwrap(), Array::from_slice::<f32>([2, 0], &[]).unwrap()];
+    for (name, picked) in run(op, &operands) {
+        assert_eq!(picked.to_vec::<f32>(), [0.0; 6], "on {name}");
     }
 }

@@ -256,7 +256,8 @@ impl Lowering {
             return;
         }
         let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
-        let short = !assignment.accumulators.is_empty() && assignment.points(reduced) <= UNROLLED_TERMS && !streams;
+        let reduces = !reduced.is_empty() || !assignment.accumulators.is_empty();
+        let short = reduces && assignment.points(reduced) <= UNROLLED_TERMS && !streams;
         let ragged =
             assignment.points(reduced) > 0 && assignment.guards.iter().any(|guard| guard.loops().meets(reduced));
         let assignment = if short && !ragged { assignment.with_reduction_unrolled() } else { assignment };
