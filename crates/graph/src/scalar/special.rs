@@ -53,18 +53,20 @@ pub(super) fn digamma(x: f64) -> f64 {
         let fraction = x - x.round();
         return if fraction == 0.0 { f64::NAN } else { digamma(1.0 - x) - PI / libm::tan(PI * fraction) };
     }
-    // ψ(x) = log x - 1/(2x) - series(x)
-    let series = |x: f64| {
-        let terms = BERNOULLI.iter().enumerate().rev();
-        terms.fold(0.0, |sum, (k, bernoulli)| (sum + bernoulli / (2 * k + 2) as f64) / (x * x))
-    };
+    // ψ(x) = log x - 1/(2x) - series(1/x²)
+    let coefficients = BERNOULLI.iter().enumerate().rev().map(|(k, bernoulli)| bernoulli / (2 * k + 2) as f64);
     let shift = f64::from(ASYMPTOTIC);
     if x >= shift {
-        return libm::log(x) - (0.5 / x + series(x));
+        return libm::log(x) - (0.5 / x + coefficients.fold(0.0, |sum, coefficient| (sum + coefficient) / (x * x)));
     }
     let distance = (x - ROOT) - ROOT_REMAINDER;
     let term = |k: f64| distance / ((x + k) * (ROOT + k));
-    let tail = libm::log1p(distance / (ROOT + shift)) + 0.5 * term(shift) + (series(ROOT + shift) - series(x + shift));
+    // The series changes by its divided difference times `u - v`, which has `distance` as a factor.
+    let (from, to) = (ROOT + shift, x + shift);
+    let (u, v) = (1.0 / (from * from), 1.0 / (to * to));
+    let horner = |(sum, slope), coefficient: f64| ((sum + coefficient) * u, slope * v + (sum + coefficient));
+    let (_, slope) = coefficients.fold((0.0, 0.0), horner);
+    let tail = libm::log1p(distance / from) + 0.5 * term(shift) + slope * (distance * (from + to) * u * v);
     (0..ASYMPTOTIC).rev().fold(tail, |sum, k| sum + term(k.into()))
 }
 
