@@ -49,7 +49,7 @@ fn worst_error(function: Unary, backend: &dyn Backend) -> (f64, f32) {
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour when optimised"]
+#[ignore = "takes forty minutes when optimised"]
 fn every_f32_keeps_the_bounds() {
     let chosen = std::env::var("EINLOOM_TEST_FUNCTIONS").ok();
     let is_chosen = |name: &str| chosen.as_ref().is_none_or(|names| names.split(',').any(|chosen| chosen == name));
