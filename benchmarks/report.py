@@ -9,7 +9,7 @@ import argparse
 import json
 import math
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from awkward import AWKWARD
 from compare import Row
@@ -71,8 +71,9 @@ def means(groups: Groups) -> str:
     lines = []
     for group, rows in groups.items():
         ratios = [row["ratio"] for row in rows.values()]
-        lines.append([group, times(geometric_mean(ratios) if all(ratios) else 0.0), times(min(ratios))])
-    return table(["Group", "Geometric mean", "Worst"], lines, labels=1)
+        mean = geometric_mean(ratios) if all(ratios) else 0.0
+        lines.append([group, times(mean), times(median(ratios)), times(min(ratios))])
+    return table(["Group", "Geometric mean", "Median", "Worst"], lines, labels=1)
 
 
 def compile_lead(groups: Groups) -> str:
