@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::gpt::Gpt;
 use self::plain::Plain;
 use self::resnet::ResNet;
-pub use self::trained::{BEST, MODEL_FILE, Trained, is_checkpoint, stored};
+pub use self::trained::{BEST, MODEL_FILE, Trained, is_checkpoint, preparation_in, stored};
 
 /// Which network to train.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]

@@ -39,7 +39,7 @@ impl Trained {
         let path = if path.is_dir() { path.join(MODEL_FILE) } else { path.into() };
         let checkpoint = Checkpoint::open(&path)?;
         let described = || -> Result<Trained> {
-            let preparation = text(&checkpoint, PREPARATION)?.parse()?;
+            let preparation = preparation_in(&checkpoint)?;
             let model = stored::<Blueprint>(&checkpoint, BLUEPRINT)?.build(&Key::new(0), &preparation)?;
             Ok(Trained { model, preparation })
         };
@@ -70,6 +70,11 @@ impl Trained {
 /// Whether `path` names something for [`Trained::open`].
 pub fn is_checkpoint(path: &Path) -> bool {
     path.is_dir() || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("safetensors"))
+}
+
+/// How the data of a checkpoint's model was prepared.
+pub fn preparation_in(checkpoint: &Checkpoint) -> Result<Preparation> {
+    Ok(text(checkpoint, PREPARATION)?.parse()?)
 }
 
 /// The value that a checkpoint holds as JSON under `key`.

@@ -18,9 +18,9 @@ const DIGITS: &[u8] = include_bytes!("../../data/digits.csv.gz");
 /// Inputs, and their targets.
 pub type Examples = (Tensor, Tensor);
 
-/// The data that the flags name.
-pub fn read(flags: &Flags) -> Result<Dataset> {
-    let options = flags.source.read_options(flags.seed());
+/// The data that the flags name, with this `preparation` or else one that is fitted to it.
+pub fn read(flags: &Flags, preparation: Option<Preparation>) -> Result<Dataset> {
+    let options = preparation.into_iter().fold(flags.source.read_options(flags.seed()), ReadOptions::preparation);
     match &flags.source.data {
         Some(path) => Ok(Dataset::read(path, &options)?),
         None => digits(&options),
@@ -96,7 +96,7 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    fn of(dataset: &Dataset) -> Result<Fingerprint> {
+    pub fn of(dataset: &Dataset) -> Result<Fingerprint> {
         let (mut examples, mut preparation) = (Crc::new(), Crc::new());
         for tensor in [dataset.train(), dataset.test()].into_iter().flat_map(Tree::leaves) {
             let tensor = tensor.contiguous()?;

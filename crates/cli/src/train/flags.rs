@@ -124,7 +124,7 @@ pub struct Source {
     /// The share to test on, where the data has no test part [default: 0.2, or the last 0.1 of a text]
     #[arg(long, value_name = "SHARE", value_parser = share)]
     test_share: Option<f64>,
-    /// The column to predict [default: the last]
+    /// The column to predict, or the level of the folders that are the classes of images [default: the last column]
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
     /// Whether the labels are classes or amounts [default: inferred]
@@ -142,6 +142,9 @@ pub struct Source {
     /// What comes before the decimals in a table [default: inferred]
     #[arg(long, value_name = ".|,", value_parser = decimal_mark)]
     decimal_mark: Option<char>,
+    /// How a table's dates such as 01/02/03 are read [default: inferred]
+    #[arg(long, value_name = "ORDER", value_parser = ["dmy", "mdy", "ymd"])]
+    date_order: Option<String>,
     /// The size that a folder's images are brought to [default: the commonest, at most 64 a side]
     #[arg(long, value_name = "HEIGHTxWIDTH", value_parser = image_size)]
     image_size: Option<[NonZero<u16>; 2]>,
@@ -187,6 +190,7 @@ impl Source {
         options = self.categorical.iter().fold(options, ReadOptions::categorical);
         options = self.header.into_iter().fold(options, ReadOptions::header);
         options = self.decimal_mark.into_iter().fold(options, ReadOptions::decimal_mark);
+        options = self.date_order.iter().fold(options, ReadOptions::date_order);
         options = size.into_iter().fold(options, |options, [height, width]| options.image_size(height, width));
         options = tokens.into_iter().fold(options, ReadOptions::tokens);
         self.context.map(NonZero::get).into_iter().fold(options, ReadOptions::context)

@@ -17,6 +17,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use einloom::data::Dataset;
 use einloom::distributed::{Group, agree};
 
 use self::data::Data;
@@ -65,8 +66,7 @@ struct Job {
 }
 
 impl Job {
-    fn new(flags: &Flags, world: &Group) -> Result<Job> {
-        let dataset = data::read(flags)?;
+    fn new(flags: &Flags, dataset: Dataset, world: &Group) -> Result<Job> {
         dataset.notes().iter().try_for_each(|note| say(world, format_args!("note: {note}")))?;
         let recipe = Recipe::new(flags, &dataset)?;
         let blueprint = Blueprint { architecture: recipe.model };
@@ -131,7 +131,8 @@ fn start(options: &Options, world: &Group) -> Result<(Job, State, Folder)> {
     let checkpoint = options.out.join(CHECKPOINT);
     let (job, state, resumed) = if options.resume && checkpoint.try_exists()? {
         let earlier = Earlier::open(&checkpoint)?;
-        let job = Job::new(&options.flags.or(&earlier.recipe)?, world)?;
+        let flags = options.flags.or(&earlier.recipe)?;
+        let job = Job::new(&flags, earlier.dataset(&flags)?, world)?;
         let state = earlier.resume(&job)?;
         let step = state.progress.step;
         (job, state, Some(step))
@@ -141,7 +142,7 @@ fn start(options: &Options, world: &Group) -> Result<(Job, State, Folder)> {
             let path = checkpoint.display();
             say(world, format_args!("note: there is no {path} to resume from, so the run starts anew"))?;
         }
-        let job = Job::new(&options.flags, world)?;
+        let job = Job::new(&options.flags, data::read(&options.flags, None)?, world)?;
         let state = State::new(&job)?;
         (job, state, None)
     };

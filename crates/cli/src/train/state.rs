@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use einloom::data::{Dataset, Preparation};
 use einloom::distributed::{DataParallel, Group};
 use einloom::io::Checkpoint;
 use einloom::optim::rules::Adam;
@@ -10,11 +11,11 @@ use einloom::prelude::*;
 use serde_json::{Map, Value};
 
 use super::Job;
-use super::data::Fingerprint;
-use super::flags::{Decline, by_name};
+use super::data::{self, Fingerprint};
+use super::flags::{Decline, Flags, by_name};
 use super::progress::Progress;
 use super::recipe::typed;
-use crate::model::{BEST, Model, stored};
+use crate::model::{BEST, Model, preparation_in, stored};
 use crate::ranks::say;
 
 const OPTIMIZER: &str = "optimizer";
@@ -84,6 +85,7 @@ pub struct Earlier {
     path: PathBuf,
     checkpoint: Checkpoint,
     pub recipe: Map<String, Value>,
+    preparation: Preparation,
     fingerprint: Fingerprint,
     progress: Progress,
 }
@@ -94,7 +96,22 @@ impl Earlier {
         let described =
             || anyhow::Ok((stored(&checkpoint, RECIPE)?, stored(&checkpoint, DATA)?, stored(&checkpoint, PROGRESS)?));
         let (recipe, fingerprint, progress) = described().with_context(|| path.display().to_string())?;
-        Ok(Earlier { path: path.into(), checkpoint, recipe, fingerprint, progress })
+        let preparation = preparation_in(&checkpoint).with_context(|| path.display().to_string())?;
+        Ok(Earlier { path: path.into(), checkpoint, recipe, preparation, fingerprint, progress })
+    }
+
+    /// The data that `flags` name. It gets the run's own preparation, since another release may infer another. Other
+    /// data, or other flags to read it by, get a new one, so that [`resume`](Self::resume) can tell what differs.
+    pub fn dataset(&self, flags: &Flags) -> Result<Dataset> {
+        let is_kept =
+            |(name, value): (String, Value)| name == "data" || self.recipe.get(&name).unwrap_or(&Value::Null) == &value;
+        if by_name(&flags.source)?.into_iter().all(is_kept)
+            && let Ok(dataset) = data::read(flags, Some(self.preparation.clone()))
+            && Fingerprint::of(&dataset)? == self.fingerprint
+        {
+            return Ok(dataset);
+        }
+        data::read(flags, None)
     }
 
     /// The state that it had reached, if `job` is the same run but for its length.

@@ -139,6 +139,23 @@ fn a_table_of_amounts() {
 }
 
 #[test]
+fn a_table_whose_signal_is_in_dates_and_in_many_categories() {
+    if only_interpreted() {
+        return;
+    }
+    let row = |row: usize| {
+        let (year, town) = (1980 + (40.0 * noise(row)) as usize, row % 300);
+        let price = 100 * (year - 1980) + (4000.0 * noise(9000 + town)) as usize;
+        format!("{}/{}/{year},t{town},{price} kr\n", 1 + row % 28, 1 + row % 12)
+    };
+    let folder =
+        holding([("t.csv", format!("Source: registry\nday,town,price\n{}", String::from_iter((0..2400).map(row))))]);
+    let trained = command(&folder, "train --data t.csv --steps 150 --json").json();
+    // Each column alone explains half.
+    assert!(trained["test_r2"].as_f64().unwrap() > 0.8, "{trained}");
+}
+
+#[test]
 fn an_npz_file() {
     if only_interpreted() {
         return;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::datasets::{TRAIN_LABELS, idx, idx_folder, noise};
+use crate::datasets::{TRAIN_LABELS, holding, idx, idx_folder, noise};
 use crate::{BINARY, Outcome, command, only_interpreted, read};
 
 /// With three steps to an epoch, and every kind of state.
@@ -157,6 +157,25 @@ fn resuming_another_run_says_what_differs() {
     assert!(moved.code == Some(0) && moved.stderr.contains("spanned 2 steps so far, and spans 3"), "{}", moved.stderr);
     fs::write(folder.path().join("out/checkpoint.safetensors"), &before[..before.len() / 2]).unwrap();
     command(&folder, "train --resume").assert_fails(1, &["checkpoint.safetensors", "cut off"]);
+}
+
+#[test]
+fn a_run_goes_on_with_its_own_preparation_where_another_would_be_inferred() {
+    let rows = (1..=20).map(|day| format!("2024-03-{day:02},{},{}\n", noise(day), day % 2));
+    let folder = holding([("t.csv", format!("day,x,y\n{}", String::from_iter(rows)))]);
+    command(&folder, "train --data t.csv --ignore day --json --steps 4 --out unbroken").json();
+    command(&folder, "train --data t.csv --ignore day --json --steps 2").json();
+    // Version 1 left dates out unasked, and knew no flag for their order.
+    let mut checkpoint = read(&folder, "out/checkpoint.safetensors");
+    for flag in [&br#"\"ignore\":[\"day\"],"#[..], br#"\"date-order\":null,"#] {
+        let start = checkpoint.windows(flag.len()).position(|window| window == flag).unwrap();
+        checkpoint[start..][..flag.len()].fill(b' ');
+    }
+    fs::write(folder.path().join("out/checkpoint.safetensors"), checkpoint).unwrap();
+
+    command(&folder, "train --resume --ignore x").assert_fails(1, &["--ignore is x, but was not given"]);
+    command(&folder, "train --resume --json --steps 4").json();
+    assert!(read(&folder, "out/model.safetensors") == read(&folder, "unbroken/model.safetensors"));
 }
 
 #[test]

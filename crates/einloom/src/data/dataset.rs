@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::preparation::{Recipe, Target};
 use super::{Preparation, ReadOptions, formats};
-use crate::{Result, Tensor};
+use crate::{Error, ErrorKind, Result, Tensor};
 
 /// Inputs, and their targets.
 pub(super) type Examples = (Tensor, Tensor);
@@ -33,13 +33,13 @@ impl Dataset {
         options.check()?;
         let mut notes = Vec::new();
         let dataset = formats::read(path.as_ref(), options, &mut notes)?;
-        dataset.with_notes(notes)
+        dataset.finish(options, notes)
     }
 
     /// A data set of inputs and labels that are in memory, which are treated as the arrays of an npz file are.
     pub fn new(train: (Tensor, Tensor), test: (Tensor, Tensor), options: &ReadOptions) -> Result<Dataset> {
         options.check()?;
-        formats::arrays::prepare(&train, Some(&test), options)?.with_notes(Vec::new())
+        formats::arrays::prepare(&train, Some(&test), options)?.finish(options, Vec::new())
     }
 
     /// The inputs and the targets to train on.
@@ -66,14 +66,20 @@ impl Dataset {
         Dataset { train, test, preparation: Preparation::new(inputs, target), notes: Vec::new() }
     }
 
-    /// The same examples, with another meaning for their targets.
-    #[cfg(feature = "numpy")]
-    pub(super) fn with_target(self, target: Target) -> Dataset {
-        Dataset { preparation: self.preparation.with_target(target), ..self }
+    /// The same, where earlier versions of the preparation stand for another reading of the files.
+    #[cfg(feature = "images")]
+    pub(super) fn since_version(self, version: u64) -> Dataset {
+        Dataset { preparation: self.preparation.since_version(version), ..self }
     }
 
-    /// Adds a note on classes that are tested but cannot be learnt.
-    fn with_notes(self, mut notes: Vec<String>) -> Result<Dataset> {
+    /// Holds it to any preparation that is given, and adds a note on classes that are tested but cannot be learnt.
+    fn finish(mut self, options: &ReadOptions, mut notes: Vec<String>) -> Result<Dataset> {
+        if let Some(given) = &options.preparation {
+            if (given.recipe(), given.target()) != (self.preparation.recipe(), self.preparation.target()) {
+                return Err(Error::new(ErrorKind::Format, "the data is of another form than the preparation is for"));
+            }
+            self.preparation = given.clone();
+        }
         if let Some(classes) = self.preparation.classes() {
             let mut unlearnt = vec![false; classes.len()];
             for (targets, flag) in [(&self.test.1, true), (&self.train.1, false)] {

@@ -1,6 +1,8 @@
 //! What a user may say about a data set, where its files leave a choice.
 
-use super::formats::table::DecimalMark;
+use super::Preparation;
+use super::formats::table::{DateOrder, DecimalMark};
+use super::preparation::{Recipe, Target};
 use crate::{Error, Result};
 
 /// What a model is to learn from the labels.
@@ -35,10 +37,12 @@ pub struct ReadOptions {
     pub(super) categorical: Vec<String>,
     pub(super) header: Option<bool>,
     pub(super) decimal_mark: Option<char>,
+    pub(super) date_order: Option<String>,
     pub(super) image_size: Option<[usize; 2]>,
     pub(super) tokens: Tokens,
     pub(super) context: Option<usize>,
     pub(super) stride: Option<usize>,
+    pub(super) preparation: Option<Preparation>,
 }
 
 impl ReadOptions {
@@ -62,7 +66,8 @@ impl ReadOptions {
         ReadOptions { task: Some(task), ..self }
     }
 
-    /// The column to predict, by its name or else its number from 1. By default it is the last.
+    /// The column to predict, by its name or else its number from 1. By default it is the last. For folders of images,
+    /// the level of those that are the classes, from 1.
     pub fn label(self, column: impl Into<String>) -> ReadOptions {
         ReadOptions { label: Some(column.into()), ..self }
     }
@@ -89,6 +94,11 @@ impl ReadOptions {
         ReadOptions { decimal_mark: Some(mark), ..self }
     }
 
+    /// Says whether a table's dates such as `01/02/03` are in the order `"dmy"`, `"mdy"` or `"ymd"`.
+    pub fn date_order(self, order: impl Into<String>) -> ReadOptions {
+        ReadOptions { date_order: Some(order.into()), ..self }
+    }
+
     /// The size that the images of a folder are scaled to. By default it is their commonest, but at most 64 a side.
     pub fn image_size(self, height: usize, width: usize) -> ReadOptions {
         ReadOptions { image_size: Some([height, width]), ..self }
@@ -109,6 +119,20 @@ impl ReadOptions {
         ReadOptions { stride: Some(tokens), ..self }
     }
 
+    /// Prepares the data as other data was, to go on training a model on it. The columns, the classes, the sizes and
+    /// the scalings are then those of `preparation`, whatever the other options say.
+    pub fn preparation(self, preparation: Preparation) -> ReadOptions {
+        ReadOptions { preparation: Some(preparation), ..self }
+    }
+
+    pub(super) fn recipe(&self) -> Option<&Recipe> {
+        self.preparation.as_ref().map(Preparation::recipe)
+    }
+
+    pub(super) fn target(&self) -> Option<&Target> {
+        self.preparation.as_ref().map(Preparation::target)
+    }
+
     pub(super) fn share_of_examples(&self) -> f64 {
         self.test_share.unwrap_or(0.2)
     }
@@ -121,12 +145,18 @@ impl ReadOptions {
         DecimalMark::ALL.into_iter().find(|mark| Some(mark.symbol()) == self.decimal_mark)
     }
 
+    pub(super) fn order(&self) -> Option<DateOrder> {
+        DateOrder::ALL.into_iter().find(|order| Some(order.name()) == self.date_order.as_deref())
+    }
+
     /// Options often come from a command line, so a bad one is an error rather than a panic.
     pub(super) fn check(&self) -> Result<()> {
         let fault = if !(0.0..1.0).contains(&self.share_of_examples()) {
             "the test share must be at least 0 and below 1"
         } else if self.decimal_mark.is_some() && self.mark().is_none() {
             "the decimal mark must be `.` or `,`"
+        } else if self.date_order.is_some() && self.order().is_none() {
+            "the date order must be `dmy`, `mdy` or `ymd`"
         } else if self.image_size.is_some_and(|size| !size.iter().all(|side| (1..=4096).contains(side))) {
             "each side of the image size must be from 1 to 4096"
         } else if self.context == Some(0) || self.stride == Some(0) {

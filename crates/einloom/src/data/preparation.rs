@@ -7,15 +7,15 @@ use std::str::FromStr;
 use einloom_core::{ArrayType, DType};
 use serde::{Deserialize, Serialize};
 
-use super::Vocabulary;
 use super::formats::{self, table};
 use super::scaling::Scaling;
 use super::vocabulary::SavedVocabulary;
+use super::{Task, Vocabulary};
 use crate::error::misuse;
 use crate::{Error, ErrorKind, Result, Tensor};
 
-/// The version of the saved form, which `docs/data.md` describes.
-const VERSION: u64 = 1;
+/// The newest version of the saved form, which `docs/data.md` describes.
+const VERSION: u64 = 2;
 
 /// How files become a model's inputs, and what its outputs mean.
 ///
@@ -42,6 +42,11 @@ pub(super) enum Recipe {
     Images {
         shape: [usize; 3],
     },
+    /// Pixels from 0 to 65535, with a scaling for each channel.
+    DeepImages {
+        shape: [usize; 3],
+        scalings: Vec<Scaling>,
+    },
     /// Features or images, with a scaling for each position of their first axis.
     Arrays {
         shape: Vec<usize>,
@@ -64,6 +69,12 @@ pub(super) enum Target {
     NextToken,
 }
 
+impl Target {
+    pub fn task(&self) -> Task {
+        if matches!(self, Target::Number(_)) { Task::Regression } else { Task::Classification }
+    }
+}
+
 /// What an example is, to a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -77,13 +88,32 @@ pub enum Form {
 }
 
 impl Preparation {
+    /// It has the first version that can hold it.
     pub(super) fn new(inputs: Recipe, target: Target) -> Preparation {
-        Preparation { saved: Saved { version: VERSION, inputs, target } }
+        let version = match &inputs {
+            Recipe::Table(schema) => schema.version(),
+            Recipe::DeepImages { .. } => 2,
+            Recipe::Images { .. } | Recipe::Arrays { .. } | Recipe::Text { .. } => 1,
+        };
+        Preparation { saved: Saved { version, inputs, target } }
     }
 
-    #[cfg(feature = "numpy")]
-    pub(super) fn with_target(self, target: Target) -> Preparation {
-        Preparation::new(self.saved.inputs, target)
+    #[cfg(feature = "images")]
+    pub(super) fn since_version(self, version: u64) -> Preparation {
+        Preparation { saved: Saved { version: version.max(self.version()), ..self.saved } }
+    }
+
+    #[cfg(feature = "images")]
+    pub(super) fn version(&self) -> u64 {
+        self.saved.version
+    }
+
+    pub(super) fn recipe(&self) -> &Recipe {
+        &self.saved.inputs
+    }
+
+    pub(super) fn target(&self) -> &Target {
+        &self.saved.target
     }
 
     /// What an example is.
@@ -99,6 +129,7 @@ impl Preparation {
     pub fn input_type(&self) -> ArrayType {
         match &self.saved.inputs {
             Recipe::Images { shape } => ArrayType::new(DType::U8, *shape),
+            Recipe::DeepImages { shape, .. } => ArrayType::new(DType::F32, *shape),
             Recipe::Arrays { shape, .. } => ArrayType::new(DType::F32, &shape[..]),
             Recipe::Table(schema) => ArrayType::new(DType::F32, [schema.features()]),
             Recipe::Text { context, .. } => ArrayType::new(DType::I32, [*context]),
@@ -136,7 +167,7 @@ impl Preparation {
     /// | Trained on | `path` may be |
     /// |---|---|
     /// | A table | A table with the columns that were used, in any order |
-    /// | Images of bytes | An image, a folder of images, or an IDX, CIFAR-10, npy or npz file |
+    /// | Image files, or images of bytes | An image, a folder of images, or an IDX, CIFAR-10, npy or npz file |
     /// | Other arrays | An IDX, npy or npz file |
     /// | Text | A text, whose tokens are one example of any length |
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Inputs> {
@@ -147,24 +178,22 @@ impl Preparation {
 impl Saved {
     /// Whether the parts agree as those that were fitted do, which the readers rely on.
     fn is_sound(&self) -> bool {
-        let scales = |scaling: &Scaling| scaling.deviation > 0.0;
         let is_held = |shape: &[usize]| !shape.contains(&0) && formats::check_size(shape, DType::F32).is_ok();
+        let is_scaled = |shape: &[usize], scalings: &[Scaling]| {
+            is_held(shape) && shape[0] == scalings.len() && scalings.iter().all(Scaling::is_sound)
+        };
         let inputs = match &self.inputs {
             Recipe::Images { shape } => is_held(shape),
-            Recipe::Arrays { shape, scalings } => {
-                matches!(shape.len(), 1 | 3)
-                    && is_held(shape)
-                    && shape[0] == scalings.len()
-                    && scalings.iter().all(scales)
-            }
-            Recipe::Table(schema) => schema.features() > 0 && schema.scalings().all(scales),
+            Recipe::DeepImages { shape, scalings } => is_scaled(shape, scalings),
+            Recipe::Arrays { shape, scalings } => matches!(shape.len(), 1 | 3) && is_scaled(shape, scalings),
+            Recipe::Table(schema) => schema.is_sound(),
             Recipe::Text { context, vocabulary } => {
                 is_held(&[*context]) && vocabulary.size() > 0 && vocabulary.is_in_order()
             }
         };
         let target = match &self.target {
             Target::Classes(names) => !names.is_empty(),
-            Target::Number(scaling) => scales(scaling),
+            Target::Number(scaling) => scaling.is_sound(),
             Target::NextToken => true,
         };
         inputs && target && matches!(self.inputs, Recipe::Text { .. }) == (self.target == Target::NextToken)
@@ -188,8 +217,8 @@ impl FromStr for Preparation {
         let refuse = |cause: String| Error::new(ErrorKind::Format, format_args!("the data's preparation {cause}"));
         let malformed = |cause: serde_json::Error| refuse(format!("is malformed: {cause}"));
         let Versioned { version } = serde_json::from_str(text).map_err(malformed)?;
-        if version != VERSION {
-            return Err(refuse(format!("has version {version}, but this build of einloom reads version {VERSION}")));
+        if !(1..=VERSION).contains(&version) {
+            return Err(refuse(format!("has version {version}, but this build of einloom reads 1 to {VERSION}")));
         }
         let saved: Saved = serde_json::from_str(text).map_err(malformed)?;
         if saved.is_sound() {

@@ -23,6 +23,10 @@ impl Scaling {
         Scaling { mean, deviation: if deviation > 0.0 { deviation } else { 1.0 } }
     }
 
+    pub fn is_sound(&self) -> bool {
+        self.deviation > 0.0
+    }
+
     pub fn apply(&self, number: f64) -> f32 {
         ((number - self.mean) / self.deviation) as f32
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::check_size;
 use crate::data::dataset::Examples;
+use crate::data::labels::Fitted;
 use crate::data::preparation::Recipe;
 use crate::data::scaling::{Scaling, is_usable};
 use crate::data::{Dataset, Inputs, ReadOptions, Task, labels, split};
@@ -13,6 +14,17 @@ use crate::{DType, Error, ErrorKind, Result, Tensor};
 pub fn prepare(train: &Examples, test: Option<&Examples>, options: &ReadOptions) -> Result<Dataset> {
     // One-hot rows say that they are classes, however few of each there are.
     let task = options.task.or(is_one_hot(&train.1).then_some(Task::Classification));
+    let options = &task.into_iter().fold(options.clone(), ReadOptions::task);
+    prepare_with(train, test, options, |labels, count| labels::of_numbers(labels, count, options))
+}
+
+/// As [`prepare`], where `targets` is given all the labels, and how many of the first are to train on.
+pub(super) fn prepare_with(
+    train: &Examples,
+    test: Option<&Examples>,
+    options: &ReadOptions,
+    targets: impl FnOnce(&[f64], usize) -> Fitted,
+) -> Result<Dataset> {
     let train = arrange(train)?;
     let (train, test) = match test {
         Some(test) => (train, arrange(test)?),
@@ -22,14 +34,15 @@ pub fn prepare(train: &Examples, test: Option<&Examples>, options: &ReadOptions)
     if train.0.numel() == 0 {
         return Err(unfit(format_args!("there is nothing to train on: the inputs are {}", train.0.ty())));
     }
-    let recipe = match *shape {
-        [channels, height, width] if train.0.dtype() == DType::U8 => {
+    let recipe = match (options.recipe(), shape) {
+        (Some(recipe), _) => recipe.clone(),
+        (_, &[channels, height, width]) if train.0.dtype() == DType::U8 => {
             Recipe::Images { shape: [channels, height, width] }
         }
         _ => Recipe::Arrays { shape: shape.to_vec(), scalings: fit(&train.0)? },
     };
     let all_labels = [train.1.to_vec::<f64>()?, test.1.to_vec()?].concat();
-    let (target, targets) = labels::of_numbers(&all_labels, &Vec::from_iter(0..count), task).map_err(unfit)?;
+    let (target, targets) = targets(&all_labels, count).map_err(unfit)?;
     let train = (apply(&train.0, &recipe)?, targets.narrow(0, 0, count));
     let test = (apply(&test.0, &recipe)?, targets.narrow(0, count, all_labels.len() - count));
     Ok(Dataset::assemble((train, test), recipe, target))
@@ -49,7 +62,7 @@ fn arrange((inputs, labels): &Examples) -> Result<Examples> {
     Ok((inputs, labels))
 }
 
-/// `(count, features)` or `(count, channels, height, width)`: images of bytes as they are, and all else as `f64`.
+/// `(count, features)` or `(count, channels, height, width)`, [`widened`].
 fn arrange_inputs(inputs: &Tensor) -> Result<Tensor> {
     let arranged = match inputs.shape()[..] {
         _ if inputs.dtype().is_complex() => {
@@ -61,11 +74,16 @@ fn arrange_inputs(inputs: &Tensor) -> Result<Tensor> {
         [_, _] | [_, _, _, _] => inputs.clone(),
         _ => return Err(unfit(format_args!("inputs must be rows of features, or images, not {}", inputs.ty()))),
     };
+    widened(&arranged)
+}
+
+/// Images of bytes as they are, and all else as `f64`.
+pub(super) fn widened(arranged: &Tensor) -> Result<Tensor> {
     if arranged.rank() == 4 && arranged.dtype() == DType::U8 {
         return arranged.contiguous();
     }
     check_size(arranged.shape(), DType::F64).map_err(unfit)?;
-    usable(&arranged, "input")
+    usable(arranged, "input")
 }
 
 fn is_one_hot(labels: &Tensor) -> bool {
@@ -103,24 +121,29 @@ fn usable(tensor: &Tensor, what: &str) -> Result<Tensor> {
 }
 
 /// The scaling of each feature, or of each channel.
-fn fit(inputs: &Tensor) -> Result<Vec<Scaling>> {
+pub(super) fn fit(inputs: &Tensor) -> Result<Vec<Scaling>> {
     let (numbers, lanes, run) = (inputs.as_slice::<f64>()?, inputs.size(1), inputs.shape()[2..].iter().product());
     Ok((0..lanes).map(|lane| Scaling::fit(numbers.chunks(run).skip(lane).step_by(lanes).flatten().copied())).collect())
 }
 
-fn apply(inputs: &Tensor, recipe: &Recipe) -> Result<Tensor> {
+/// What a model takes for inputs that are [`widened`].
+pub(super) fn apply(inputs: &Tensor, recipe: &Recipe) -> Result<Tensor> {
     let (found, are_bytes) = (&inputs.shape()[1..], inputs.dtype() == DType::U8);
-    match recipe {
-        Recipe::Images { shape } if are_bytes && found == shape => Ok(inputs.clone()),
-        Recipe::Arrays { shape, scalings } if !are_bytes && found == shape => {
-            let runs = inputs.as_slice::<f64>()?.chunks(shape[1..].iter().product()).zip(scalings.iter().cycle());
-            let scaled = runs.flat_map(|(run, scaling)| run.iter().map(|&number| scaling.apply(number)));
-            Ok(Tensor::from_vec(inputs.shape(), scaled.collect()))
+    let (shape, scalings) = match recipe {
+        Recipe::Images { shape } if are_bytes && found == shape => return Ok(inputs.clone()),
+        Recipe::Images { shape } => return Err(mismatch(inputs, "bytes", shape)),
+        Recipe::DeepImages { shape, scalings } => (&shape[..], scalings),
+        Recipe::Arrays { shape, scalings } => (&shape[..], scalings),
+        Recipe::Table(_) | Recipe::Text { .. } => {
+            return Err(unfit("these are arrays, but the preparation is not for any"));
         }
-        Recipe::Images { shape } => Err(mismatch(inputs, "bytes", shape)),
-        Recipe::Arrays { shape, .. } => Err(mismatch(inputs, "numbers", shape)),
-        Recipe::Table(_) | Recipe::Text { .. } => unreachable!("tables and text have readers of their own"),
+    };
+    if are_bytes || found != shape {
+        return Err(mismatch(inputs, "numbers", shape));
     }
+    let runs = inputs.as_slice::<f64>()?.chunks(shape[1..].iter().product()).zip(scalings.iter().cycle());
+    let scaled = runs.flat_map(|(run, scaling)| run.iter().map(|&number| scaling.apply(number)));
+    Ok(Tensor::from_vec(inputs.shape(), scaled.collect()))
 }
 
 fn mismatch(inputs: &Tensor, expected: &str, shape: &[usize]) -> Error {

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::files::{self, Listing};
 use super::{cifar, idx, malformed, note, note_strays};
 use crate::Result;
+use crate::data::preparation::Recipe;
 use crate::data::{ReadOptions, Tokens};
 
 pub const IMAGE_EXTENSIONS: [&str; 10] = ["png", "jpg", "jpeg", "jfif", "webp", "bmp", "pbm", "pgm", "ppm", "pnm"];
@@ -34,7 +35,10 @@ impl Format {
             "npy" => "it is one array: save the inputs and the labels together, as `numpy.savez(path, x=x, y=y)` does",
             other if IMAGE_EXTENSIONS.contains(&other) => "it is one image: give the folder that holds the classes",
             _ if is_part(path) => "it is one file of a data set: give the folder that it is in",
-            _ => return Ok(if options.label.is_some() { Format::Table } else { Format::Text }),
+            _ if options.label.is_some() || matches!(options.recipe(), Some(Recipe::Table(_))) => {
+                return Ok(Format::Table);
+            }
+            _ => return Ok(Format::Text),
         };
         Err(malformed(path, refusal))
     }
@@ -56,14 +60,16 @@ impl Format {
     /// Notes the options that were given in vain, which often shows that the data is not read as the user expects.
     pub fn note_idle(&self, options: &ReadOptions, notes: &mut Vec<String>) {
         let (is_table, is_text) = (matches!(self, Format::Table), matches!(self, Format::Text));
+        let is_images = matches!(self, Format::Images(_));
         let uses = [
             ("task", options.task.is_some(), is_table || matches!(self, Format::Arrays)),
-            ("label", options.label.is_some(), is_table),
+            ("label", options.label.is_some(), is_table || is_images),
             ("ignore", !options.ignored.is_empty(), is_table),
             ("categorical", !options.categorical.is_empty(), is_table),
             ("header", options.header.is_some(), is_table),
             ("decimal mark", options.decimal_mark.is_some(), is_table),
-            ("image size", options.image_size.is_some(), matches!(self, Format::Images(_))),
+            ("date order", options.date_order.is_some(), is_table),
+            ("image size", options.image_size.is_some(), is_images),
             ("tokens", options.tokens != Tokens::default(), is_text),
             ("context", options.context.is_some(), is_text),
             ("stride", options.stride.is_some(), is_text),

@@ -64,9 +64,9 @@ pub(super) fn read_inputs(path: &Path, recipe: &Recipe) -> Result<Inputs> {
             return Err(malformed(path, "the model takes arrays: give an npy, npz or IDX file"));
         }
         #[cfg(feature = "images")]
-        (Recipe::Images { shape }, _) => return images::read_inputs(path, *shape),
+        (Recipe::Images { .. } | Recipe::DeepImages { .. }, _) => return images::read_inputs(path, recipe),
         #[cfg(not(feature = "images"))]
-        (Recipe::Images { .. }, _) => return Err(needs_feature(path, "images")),
+        (Recipe::Images { .. } | Recipe::DeepImages { .. }, _) => return Err(needs_feature(path, "images")),
     };
     arrays::inputs(&array, recipe).map_err(|cause| malformed(path, cause))
 }

@@ -8,7 +8,7 @@ use crate::data::{Dataset, Inputs, ReadOptions, Task, labels};
 use crate::io::npy::{self, Labels};
 use crate::io::npz::Npz;
 use crate::io::read_npy;
-use crate::{Error, ErrorKind, Result, Tensor};
+use crate::{DType, Error, ErrorKind, Result, Tensor};
 
 /// The usual names of inputs, and of labels. Each may have that of a part before or after it, joined by `_`.
 const INPUTS: &[&str] = &["x", "images", "inputs", "features", "data", "arr_0"];
@@ -47,11 +47,14 @@ fn prepare(parts: Vec<(Tensor, Labels)>, options: &ReadOptions) -> Result<Datase
         return Err(unfit("the labels are strings, but regression takes numbers"));
     }
     let names = Vec::from_iter(named.iter().flat_map(|(_, names)| names).map(String::as_str));
-    let (classes, numbers) = labels::of_names(&names).map_err(|cause| unfit(&cause))?;
-    let numbers = numbers.split(&Vec::from_iter(named.iter().map(|(_, names)| names.len())), 0);
-    numbered.extend(named.into_iter().map(|(inputs, _)| inputs).zip(numbers));
-    let options = options.clone().task(Task::Classification);
-    Ok(arrays::prepare(&numbered[0], numbered.get(1), &options)?.with_target(classes))
+    // Each example carries the position of its name, through any split.
+    let positions = Tensor::arange(names.len(), DType::I64);
+    let positions = positions.split(&Vec::from_iter(named.iter().map(|(_, names)| names.len())), 0);
+    numbered.extend(named.iter().map(|(inputs, _)| inputs.clone()).zip(positions));
+    arrays::prepare_with(&numbered[0], numbered.get(1), options, |positions, _| {
+        let names = Vec::from_iter(positions.iter().map(|&position| names[position as usize]));
+        labels::of_names(&names, options.task.is_none(), options)
+    })
 }
 
 /// The inputs in an npy file, or in an npz file: its only array, its inputs, or those of its test part.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use einloom_core::Layout;
 
-use super::{ensure, files, malformed_at};
+use super::{ensure, files, malformed, malformed_at};
 use crate::data::dataset::Examples;
 use crate::data::preparation::{Recipe, Target};
 use crate::data::{Dataset, Inputs, ReadOptions, Vocabulary};
@@ -15,9 +15,12 @@ const DEFAULT_CONTEXT: usize = 64;
 /// The test part is the text's end: windows drawn from all over would overlap those that are trained on.
 pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
     let text = files::read_text(path)?;
-    let vocabulary = Vocabulary::new(&text, options.tokens);
-    let mut train = vocabulary.encode(&text)?;
-    let (count, context, share) = (train.len(), options.context.unwrap_or(DEFAULT_CONTEXT), options.share_of_text());
+    let (context, vocabulary) = match options.recipe() {
+        Some(Recipe::Text { context, vocabulary }) => (*context, vocabulary.clone()),
+        _ => (options.context.unwrap_or(DEFAULT_CONTEXT), Vocabulary::new(&text, options.tokens)),
+    };
+    let mut train = vocabulary.encode(&text).map_err(|cause| malformed(path, cause))?;
+    let (count, share) = (train.len(), options.share_of_text());
     let held_out = if share > 0.0 { ((count as f64 * share) as usize).max(context.saturating_add(1)) } else { 0 };
     ensure!(
         path,

@@ -2,10 +2,11 @@
 
 use std::io::Cursor;
 
-use einloom::data::ReadOptions;
-use image::{DynamicImage, GrayImage, ImageFormat, Luma, Rgb, RgbImage, Rgba, RgbaImage};
+use einloom::data::{Dataset, Preparation, ReadOptions};
+use einloom::prelude::*;
+use image::{DynamicImage, GrayImage, ImageBuffer, ImageFormat, Luma, LumaA, Rgb, RgbImage, Rgba, RgbaImage};
 
-use super::{Folder, assert_noted, assert_refused, numbers, whole};
+use super::{Folder, assert_noted, assert_refused, contents, numbers, whole};
 
 fn encoded(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
     let mut bytes = Cursor::new(Vec::new());
@@ -117,6 +118,101 @@ fn parts_above_the_classes_are_kept() {
     assert_eq!(parts(&["readme.txt", "pets/a/0.png", "pets/a/1.png", "pets/b/0.png"]).0, 2);
     assert_refused(folder_of(&["a/0.png"]).read(&whole()), &["has only \"a\""]);
     assert_refused(folder_of(&["a/0.png", "b/0.txt"]).read(&whole()), &["has only \"a\""]);
+}
+
+/// A folder with an image for each of the classes `a` and `b` in each of `places`, where `C` stands for the class.
+fn placed(places: &[&str]) -> Folder {
+    let names =
+        Vec::from_iter(places.iter().flat_map(|place| ["a", "b"].map(|class| place.replace('C', class) + "/0.png")));
+    folder_of(&Vec::from_iter(names.iter().map(String::as_str)))
+}
+
+#[test]
+fn parts_may_have_other_names_and_places() {
+    let clean = contents(&placed(&["train/C", "test/C"]).read(&whole()).unwrap());
+    for places in [
+        &["training_set/C", "test_set/C"][..],
+        &["Train Data/C", "Validation Data/C"],
+        &["TrainingSet/C", "TestSet/C"],
+        &["train2017/C", "val2017/C"],
+        &["pets-train/C", "pets-eval/C"],
+        &["seg_train/seg_train/C", "seg_test/seg_test/C", "seg_pred/seg_pred/C"],
+        &["train/images/C", "dev/images/C"],
+        &["photos/C", "test/C"],
+        &["C", "test/C"],
+        &["C/train", "C/test"],
+        &["set/C/training_images", "set/C/val"],
+    ] {
+        let data = placed(places).read(&whole()).unwrap();
+        assert_eq!(data.preparation().classes().unwrap(), ["a", "b"], "{places:?}");
+        assert_eq!(contents(&data), clean, "{places:?}");
+    }
+    let things = folder_of(&["freight_train/x/0.png", "test_tube/0.png", "van/0.png"]).read(&whole()).unwrap();
+    assert_eq!(things.preparation().outputs(), 3);
+    assert_refused(folder_of(&["pets_train/0.png", "pets_test/0.png"]).read(&whole()), &["a folder for each class"]);
+    assert_refused(placed(&["train_1/C", "train_2/C"]).read(&whole()), &["could be the part to train on"]);
+}
+
+#[test]
+fn levels_that_could_both_be_the_classes_are_refused_until_one_is_named() {
+    let folder = placed(&["entrenamiento/C", "prueba/C"]);
+    assert_refused(folder.read(&whole()), &["\"prueba\"", "\"a\", \"b\"", "1 or 2"]);
+    for (level, classes) in [("1", ["entrenamiento", "prueba"]), ("2", ["a", "b"])] {
+        let data = folder.read(&whole().label(level)).unwrap();
+        assert_eq!(data.preparation().classes().unwrap(), classes);
+        assert_eq!(data.train().1.to_nested(), Ok([0, 0, 1, 1]));
+    }
+    assert_refused(folder.read(&whole().label("kind")), &["level"]);
+}
+
+#[test]
+fn a_preparation_of_version_one_finds_the_layout_that_it_was_made_from() {
+    for (places, classes) in
+        [(["C/train", "C/test"], r#""a","b""#), (["test_set/C", "train_set/C"], r#""test_set","train_set""#)]
+    {
+        let saved =
+            format!(r#"{{"version":1,"inputs":{{"images":{{"shape":[1,2,3]}}}},"target":{{"classes":[{classes}]}}}}"#);
+        let data = placed(&places).read(&whole().preparation(saved.parse().unwrap())).unwrap();
+        assert_eq!((data.train().1.to_nested(), data.preparation().to_string()), (Ok([0, 0, 1, 1]), saved));
+    }
+}
+
+#[test]
+fn images_of_sixteen_bits_are_prepared_as_arrays_of_them_are() {
+    fn count(image: usize, x: u32, channel: u16) -> u16 {
+        1000 + 7 * image as u16 + 3 * x as u16 * (1 + channel)
+    }
+    fn grey(n: usize) -> Vec<u8> {
+        encoded(ImageBuffer::from_fn(5, 1, |x, _| Luma([count(n, x, 0)])), ImageFormat::Png)
+    }
+    fn opaque(n: usize) -> Vec<u8> {
+        encoded(ImageBuffer::from_fn(5, 1, |x, _| LumaA([count(n, x, 0), u16::MAX])), ImageFormat::Png)
+    }
+    fn colour(n: usize) -> Vec<u8> {
+        encoded(ImageBuffer::from_fn(5, 1, |x, _| Rgb([0, 1, 2].map(|c| count(n, x, c)))), ImageFormat::Png)
+    }
+    fn pgm(n: usize) -> Vec<u8> {
+        b"P5 5 1 65535\n".iter().copied().chain((0..5).flat_map(|x| count(n, x, 0).to_be_bytes())).collect()
+    }
+    for (file, channels) in [(grey as fn(usize) -> Vec<u8>, 1), (opaque, 1), (colour, 3), (pgm, 1)] {
+        let folder = Folder::new();
+        let paths = [0, 1].map(|n| folder.write(&format!("{n}/0.png"), file(n)));
+        let data = folder.read(&whole()).unwrap();
+        let counts = (0..2).flat_map(|n| (0..channels).flat_map(move |c| (0..5).map(move |x| count(n, x, c))));
+        let part = (Tensor::from_vec([2, usize::from(channels), 1, 5], counts.collect()), Tensor::from([0, 1]));
+        let arrays = Dataset::new(part.clone(), part, &whole()).unwrap();
+        assert_eq!(contents(&data)[..2], contents(&arrays)[..2]);
+
+        let saved: Preparation = data.preparation().to_string().parse().unwrap();
+        assert_eq!(numbers(saved.read(&paths[1]).unwrap().tensor()), numbers(&data.train().0.index(1)));
+        assert_noted(saved.read(folder.write("bytes.png", png(4))).unwrap().notes(), &["8 bits", "bytes.png"]);
+    }
+}
+
+#[test]
+fn many_images_in_a_foreign_format_are_not_left_out() {
+    let folder = folder_of(&["a/0.png", "b/0.png", "c/0.tif"]);
+    assert_refused(folder.read(&whole()), &["0.tif", "save them as PNG"]);
 }
 
 #[test]

@@ -9,6 +9,8 @@ mod loader;
 mod preparation;
 mod table_columns;
 mod table_files;
+mod table_labels;
+mod table_values;
 mod text;
 
 use std::fmt::Debug;
@@ -43,6 +45,11 @@ impl Folder {
 /// Holds nothing out, so that the training part is the whole file, in order.
 fn whole() -> ReadOptions {
     ReadOptions::new().test_share(0.0)
+}
+
+/// A header, and the row of each number below `count`.
+fn rows(header: &str, count: usize, row: impl Fn(usize) -> String) -> String {
+    format!("{header}\n{}", Vec::from_iter((0..count).map(row)).join("\n"))
 }
 
 fn table(contents: impl AsRef<[u8]>, options: &ReadOptions) -> Result<Dataset> {

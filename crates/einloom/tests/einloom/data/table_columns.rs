@@ -2,12 +2,7 @@
 
 use einloom::data::{Dataset, ReadOptions, Task};
 
-use super::{Folder, assert_noted, assert_refused, new_rows, numbers, table, whole};
-
-/// A header, and the row of each number below `count`.
-fn rows(header: &str, count: usize, row: impl Fn(usize) -> String) -> String {
-    format!("{header}\n{}", Vec::from_iter((0..count).map(row)).join("\n"))
-}
+use super::{Folder, assert_noted, assert_refused, new_rows, numbers, rows, table, whole};
 
 #[test]
 fn numbers_are_standardised_and_categories_one_hot() {
@@ -39,7 +34,7 @@ fn the_task_is_inferred_from_the_labels_unless_it_is_given() {
         let data = table(rows("x,y", count, |n| format!("{n},{}", label(n))), &options).unwrap();
         data.preparation().classes().map(|classes| classes.join(" "))
     };
-    assert_eq!(classes(6, |n| ["10", "9.0", "-1"][n % 3].into(), whole()).unwrap(), "-1 9 10");
+    assert_eq!(classes(6, |n| ["10", "9.0", "-1"][n % 3].into(), whole()).unwrap(), "-1 9.0 10");
     assert_eq!(classes(3, |n| ["None", "Mild", "NA"][n].into(), whole()).unwrap(), "Mild NA None");
     assert!(classes(200, |n| (n % 100).to_string(), whole()).is_some());
     assert_eq!(classes(200, |n| (18 + n % 50).to_string(), whole()), None);
@@ -70,10 +65,46 @@ fn identifiers_free_text_and_empty_columns_are_left_out_and_noted() {
 }
 
 #[test]
-fn rare_and_lookalike_categories_are_noted() {
-    let data = table(rows("town,y", 305, |n| format!("t{},{}", n % 102, n % 2)), &whole()).unwrap();
-    assert_eq!(data.train().0.size(1), 100);
-    assert_noted(data.notes(), &["none of its categories", "\"t101\""]);
+fn each_of_thousands_of_categories_is_described_by_its_labels() {
+    let quantity: fn(usize) -> String = |town| format!("{}.5", town * 7 % 100);
+    for (label, features) in
+        [(quantity, 2), (|town| format!("c{}", town % 3), 4), (|town| format!("c{}", town % 40), 7)]
+    {
+        let data = table(rows("town,y", 6000, |n| format!("t{},{}", n % 3000, label(n % 3000))), &whole()).unwrap();
+        assert!(data.train().0.has_shape([6000, features]));
+        let new = new_rows(&data, &rows("town", 3001, |n| format!("t{n}"))).unwrap();
+        assert_noted(new.notes(), &["none of its categories: \"t3000\""]);
+        let (new, trained) = (new.tensor().to_rows::<f32>().unwrap(), data.train().0.to_rows::<f32>().unwrap());
+        for town in 0..3000 {
+            let other = (town + 600 + town % 2) % 3000;
+            assert_eq!(new[town] == new[other], label(town) == label(other));
+            // Of a town's two rows, one knows no label and the other knows only that one's.
+            let mut pair = [&trained[town], &trained[town + 3000]];
+            pair.sort_by(|first, second| second[0].total_cmp(&first[0]));
+            assert_eq!((pair[0], pair[1][0], &pair[1][1..]), (&new[3000], 0.5, &new[town][1..]));
+        }
+    }
+    // The common ones are one-hot as well.
+    let towns = rows("town,y", 400, |n| format!("t{},{}", if n < 100 { n % 2 } else { n / 2 }, n % 2));
+    assert_eq!(table(towns, &whole()).unwrap().train().0.size(1), 3 + 2);
+}
+
+#[test]
+fn free_text_counts_by_the_words_that_bear_on_the_label() {
+    let row = |n| format!("Item {n} was {} and {},{}", ["Great!", "poor"][n % 2], ["red", "big", "new"][n % 3], n % 2);
+    let data = table(rows("review,y", 60, row), &whole()).unwrap();
+    let new = new_rows(&data, "review\nso great\nPOOR and red\nfair\n").unwrap();
+    assert_eq!(new.tensor().to_nested(), Ok([[1_f32, 0.], [0., 1.], [0., 0.]]));
+}
+
+#[test]
+fn a_quantity_may_be_named_like_an_identifier() {
+    let data = table(rows("index,y", 20, |n| format!("{n}.5,{}", n % 2)), &whole()).unwrap();
+    assert_eq!(data.train().0.size(1), 1);
+}
+
+#[test]
+fn lookalike_categories_are_noted() {
     assert_noted(table("x,y\n1,cat\n2,Cat\n", &whole()).unwrap().notes(), &["look alike", "\"Cat\" and \"cat\""]);
 }
 

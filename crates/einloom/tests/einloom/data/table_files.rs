@@ -31,6 +31,10 @@ fn other_spellings_give_the_clean_result() {
         german,
         CLEAN.split_once('\n').unwrap().1.to_owned(),
         CLEAN.replace("size,colour,price,kind", "0,1,2,3"),
+        CLEAN.replace("size,colour,price,kind", "1st,2nd,2024-03-01,kind"),
+        CLEAN.replace("size,colour", "Q1: size, colour"),
+        format!("# {CLEAN}"),
+        format!("# made by hand\n# {CLEAN}"),
     ] {
         let data = table(&text, &ReadOptions::new()).unwrap();
         assert_eq!(contents(&data), contents(&clean), "{text}");
@@ -46,6 +50,13 @@ fn lines_that_are_not_data_are_left_out_and_noted() {
     for (text, note) in [
         (format!("Sales\n\n{CLEAN}"), "titles: 1"),
         (format!("Sales,,,\n,,,\n{CLEAN}"), "titles: 1"),
+        (format!("Source: registry, exported 2024-03-01\n{CLEAN}"), "titles: 1"),
+        (format!("Source: registry, exported 2024-03-01,,\n{CLEAN}"), "titles: 1"),
+        (format!("# units: m2, -, NOK, -\n{CLEAN}"), "titles: 1"),
+        (format!("Sales of drinks, Oslo, spring, by size\n{CLEAN}"), "titles: 1"),
+        (format!("Shop,Oslo\nRows,4\n\nA,b,c,d,e,f\n{CLEAN}"), "titles: 1, 2, 4"),
+        (format!("{}{CLEAN}", "# a; b\n".repeat(7)), "titles: 1, 2, 3"),
+        (format!("# no header\n{}", CLEAN.split_once('\n').unwrap().1), "titles: 1"),
         (format!("{CLEAN}Total,,17187.5,\n"), "line 6 is left out as a row of totals"),
         (CLEAN.replace("-3", "\u{feff}size,colour,price,kind\n-3"), "copies of the header: 4"),
         (CLEAN.replace("-3", "9,green,9,\n-3"), "no label: 4"),
@@ -115,6 +126,7 @@ fn new_rows_may_have_their_columns_in_any_order() {
     for text in [
         "size,colour,price,kind\n1.5,red,1200,café\n",
         "Price;note;COLOUR;size\r\n1.200;hello;red;1,5\r\n",
+        "Source: shop, exported today, by hand\nsize,colour,price\n1.5,red,1200\n",
         "1.5,red,1200,\n",
         "1.5,red,1200",
     ] {
@@ -134,4 +146,10 @@ fn new_rows_that_do_not_show_their_decimal_mark_have_that_of_like_files() {
     let data = table("x;y\n999,0;a\n1001,0;b\n", &whole()).unwrap();
     assert_eq!(numbers(new_rows(&data, "x;y\n1.002;a\n").unwrap().tensor()), [2.0]);
     assert_eq!(numbers(new_rows(&data, "x,y\n1.500,a\n").unwrap().tensor()), [-998.5]);
+    assert_eq!(numbers(new_rows(&data, "x\n1.002\n").unwrap().tensor()), [2.0]);
+
+    let data = table("x,y\n1199,a\n1201,b\n", &whole()).unwrap();
+    assert_eq!(numbers(new_rows(&data, "x\n\"1,200\"\n").unwrap().tensor()), [0.0]);
+    let data = table("x,z,y\n\"0,5\",0.5,a\n\"2,5\",2.5,b\n", &whole()).unwrap();
+    assert_eq!(numbers(new_rows(&data, "x,z\n\"1,500\",1.5\n").unwrap().tensor()), [0.0, 0.0]);
 }

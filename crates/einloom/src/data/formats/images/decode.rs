@@ -11,8 +11,9 @@ use image::imageops::FilterType;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
+use super::depth::{Depth, Sample};
 use crate::data::formats::{check_size, ensure, files, malformed};
-use crate::{DType, Error, Result, Tensor};
+use crate::{Error, Result, Tensor};
 
 /// The most pixels that one image may have.
 const MAX_PIXELS: u64 = 128 << 20;
@@ -36,46 +37,48 @@ pub fn commonest_size(paths: &[PathBuf]) -> Result<[usize; 2]> {
     Ok(size.map(|side| side as usize))
 }
 
-/// The images at `paths`, as `u8` of `(count, channels, height, width)`, with one channel or three. They are in `folder`.
-pub fn decode_all(folder: &Path, paths: &[PathBuf], shape: [usize; 3]) -> Result<Tensor> {
+/// The images at `paths`, as `(count, channels, height, width)` with one channel or three, and the depth of each. They are
+/// in `folder`.
+pub fn decode_all<S: Sample>(folder: &Path, paths: &[PathBuf], shape: [usize; 3]) -> Result<(Tensor, Vec<Depth>)> {
     let whole = [&[paths.len()], &shape[..]].concat();
-    check_size(&whole, DType::U8).map_err(|cause| malformed(folder, cause))?;
-    let (each, mut images) = (shape.iter().product::<usize>(), Tensor::zeros(whole, DType::U8));
+    check_size(&whole, S::DTYPE).map_err(|cause| malformed(folder, cause))?;
+    let (each, mut images) = (shape.iter().product::<usize>(), Tensor::zeros(whole, S::DTYPE));
     let share = paths.len().div_ceil(settings::threads().map_err(Error::settings)?);
-    let pixels = images.as_mut_slice::<u8>()?;
-    thread::scope(|scope| {
+    let pixels = images.as_mut_slice::<S>()?;
+    let depths: Result<Vec<Vec<Depth>>> = thread::scope(|scope| {
         let workers =
             Vec::from_iter(paths.chunks(share).zip(pixels.chunks_mut(share * each)).map(|(paths, pixels)| {
-                let mut jobs = paths.iter().zip(pixels.chunks_mut(each));
-                scope.spawn(move || jobs.try_for_each(|(path, planes)| decode(path, shape, planes)))
+                let jobs = paths.iter().zip(pixels.chunks_mut(each));
+                scope.spawn(move || jobs.map(|(path, planes)| decode(path, shape, planes)).collect())
             }));
-        workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    })?;
-    Ok(images)
+        workers.into_iter().map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+    });
+    Ok((images, depths?.concat()))
 }
 
 /// Reads a PNG, JPEG, WebP, BMP or PNM file as `u8` of `(3, height, width)`: upright, and white where it is transparent.
 pub fn read_image(path: impl AsRef<Path>) -> Result<Tensor> {
-    let image = viewed(path.as_ref())?.into_rgb8();
+    let image = u8::on_white(upright(path.as_ref())?).into_rgb8();
     let shape = [image.height() as usize, image.width() as usize, 3];
     Ok(Tensor::from_vec(shape, image.into_raw()).moveaxis(-1, 0))
 }
 
-fn decode(path: &Path, [channels, height, width]: [usize; 3], planes: &mut [u8]) -> Result<()> {
-    let image = viewed(path)?.resize_exact(width as u32, height as u32, FilterType::Triangle);
-    let pixels = if channels == 1 { image.into_luma8().into_raw() } else { image.into_rgb8().into_raw() };
+fn decode<S: Sample>(path: &Path, [channels, height, width]: [usize; 3], planes: &mut [S]) -> Result<Depth> {
+    let image = upright(path)?;
+    let depth = Depth::of(&image);
+    let pixels =
+        S::pixels(S::on_white(image).resize_exact(width as u32, height as u32, FilterType::Triangle), channels);
     for (channel, plane) in planes.chunks_mut(height * width).enumerate() {
         plane.iter_mut().zip(pixels[channel..].iter().step_by(channels)).for_each(|(cell, &value)| *cell = value);
     }
-    Ok(())
+    Ok(depth)
 }
 
-/// The image at `path`, as a viewer shows it.
-fn viewed(path: &Path) -> Result<DynamicImage> {
+fn upright(path: &Path) -> Result<DynamicImage> {
     let (decoder, orientation) = open(path)?;
     let mut image = DynamicImage::from_decoder(decoder).map_err(|cause| undecodable(path, cause))?;
     image.apply_orientation(orientation);
-    Ok(on_white(image))
+    Ok(image)
 }
 
 /// The contents, not the extension, say what format a file has.
@@ -105,21 +108,6 @@ fn is_whole_jpeg(bytes: &[u8]) -> bool {
         rest = rest.get(len..).unwrap_or_default();
     }
     rest.windows(2).any(|pair| pair == END_OF_IMAGE)
-}
-
-/// The image as a viewer shows it on a white page, in bytes, which make every colour mode scale alike.
-fn on_white(image: DynamicImage) -> DynamicImage {
-    if !image.color().has_alpha() {
-        return if image.color().has_color() { image.into_rgb8().into() } else { image.into_luma8().into() };
-    }
-    let mut image = image.into_rgba8();
-    for [colours @ .., alpha] in image.as_chunks_mut::<4>().0 {
-        for colour in colours {
-            *colour = u8::MAX - ((u16::from(u8::MAX - *colour) * u16::from(*alpha) + 127) / 255) as u8;
-        }
-        *alpha = u8::MAX;
-    }
-    image.into()
 }
 
 fn undecodable(path: &Path, cause: ImageError) -> Error {

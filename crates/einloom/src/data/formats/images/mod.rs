@@ -1,34 +1,27 @@
 //! Folders of images: by class to train on, or in any arrangement to predict.
 
 pub(in crate::data) mod decode;
+mod depth;
+mod layout;
+mod part;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use unicode_normalization::UnicodeNormalization;
-use walkdir::WalkDir;
-
-use super::files::{self, Listing};
+use self::depth::{Depth, Sample};
+use self::layout::{Layout, images_under};
+use super::files::Listing;
 use super::format::IMAGE_EXTENSIONS;
-use super::{ensure, listed, malformed, note_strays, quoted};
+use super::{arrays, ensure, listed, malformed, note, note_strays, quoted};
 use crate::data::preparation::Recipe;
-use crate::data::{Dataset, Inputs, ReadOptions, labels, split};
-use crate::{Error, ErrorKind, Result, Tensor};
-
-/// The names of the folders above the classes, in order of preference.
-const TRAINING: &[&str] = &["train", "training"];
-const TESTING: &[&str] = &["test", "testing", "val", "valid", "validation"];
+use crate::data::{Dataset, Inputs, Preparation, ReadOptions, labels, split};
+use crate::{DType, Result, Tensor};
 
 /// Photographs at their own size would fill the memory, and take days to train on.
 const MAX_DEFAULT_SIDE: usize = 64;
 
-/// The images of each class, by its name.
-type Classes = BTreeMap<String, Vec<PathBuf>>;
-
 /// The data set of a folder of classes, or of a folder of parts that each hold classes.
 pub fn read_folder(listing: &Listing, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
-    let mut strays = Vec::new();
-    let [train, test] = parts(listing, &mut strays)?;
+    let Layout { train, test, strays } = layout(listing, options)?;
     note_strays(notes, &strays);
     let found = if train.is_empty() { "none".to_owned() } else { format!("only {}", listed(train.keys().map(quoted))) };
     ensure!(
@@ -45,80 +38,93 @@ pub fn read_folder(listing: &Listing, options: &ReadOptions, notes: &mut Vec<Str
     let labelled =
         train.iter().chain(&test).flat_map(|(class, paths)| paths.iter().map(move |path| (&**class, path.clone())));
     let (names, paths): (Vec<&str>, Vec<PathBuf>) = labelled.unzip();
-    let (target, targets) = labels::of_names(&names).map_err(|cause| malformed(&listing.path, cause))?;
+    let (target, targets) =
+        labels::of_names(&names, false, options).map_err(|cause| malformed(&listing.path, cause))?;
     let count = train.values().map(Vec::len).sum();
-    let [height, width] = options.image_size.map_or_else(|| default_size(&paths[..count], notes), Ok)?;
-    let images = without_needless_colour(decode::decode_all(&listing.path, &paths, [3, height, width])?)?;
+    let images = match options.recipe() {
+        Some(recipe) => pixels_for(recipe, &listing.path, &paths, notes)?,
+        None => {
+            let size = options.image_size.map_or_else(|| default_size(&paths[..count], notes), Ok)?;
+            pixels(&listing.path, &paths, size, notes)?
+        }
+    };
 
-    let recipe = Recipe::Images { shape: [images.size(1), height, width] };
     let part = |start, len| (images.narrow(0, start, len), targets.narrow(0, start, len));
-    let parts = if test.is_empty() {
+    let (train, test) = if test.is_empty() {
         split(&part(0, count), options.share_of_examples(), options.seed)?
     } else {
         (part(0, count), part(count, paths.len() - count))
     };
-    Ok(Dataset::assemble(parts, recipe, target))
+    let shape = [1, 2, 3].map(|axis| images.size(axis));
+    let recipe = match options.recipe() {
+        Some(recipe) => recipe.clone(),
+        None if images.dtype() == DType::U8 => Recipe::Images { shape },
+        None => Recipe::DeepImages { shape, scalings: arrays::fit(&arrays::widened(&train.0)?)? },
+    };
+    let prepared =
+        |(images, targets): (Tensor, Tensor)| Ok((arrays::apply(&arrays::widened(&images)?, &recipe)?, targets));
+    let parts = (prepared(train)?, prepared(test)?);
+    Ok(Dataset::assemble(parts, recipe, target).since_version(2))
 }
 
-/// An image, or every image under a folder, in this `shape`.
-pub fn read_inputs(path: &Path, shape: [usize; 3]) -> Result<Inputs> {
-    ensure!(path, matches!(shape[0], 1 | 3), "the model takes {} channels: give an npy or npz file", shape[0]);
+/// An image, or every image under a folder, as a `recipe` for images makes them.
+pub fn read_inputs(path: &Path, recipe: &Recipe) -> Result<Inputs> {
     let (mut strays, mut notes) = (Vec::new(), Vec::new());
     let paths = if path.is_dir() { images_under(path, &mut strays)? } else { vec![path.to_owned()] };
     ensure!(path, !paths.is_empty(), "it holds no file that ends in .{}", IMAGE_EXTENSIONS.join(", ."));
     note_strays(&mut notes, &strays);
     let names = paths.iter().map(|path| path.display().to_string()).collect();
-    Ok(Inputs { tensor: decode::decode_all(path, &paths, shape)?, names, notes })
+    let images = pixels_for(recipe, path, &paths, &mut notes)?;
+    Ok(Inputs { tensor: arrays::apply(&arrays::widened(&images)?, recipe)?, names, notes })
 }
 
-/// The classes to train on, and those to test on, if the folder sets any apart.
-fn parts(listing: &Listing, strays: &mut Vec<PathBuf>) -> Result<[Classes; 2]> {
-    let named = |name: &&str| listing.folders.iter().find(|folder| files::name(folder) == *name);
-    // Without classes in it, `train` is a class of vehicle, and `test` holds images that have no labels.
-    let part = |names: &[&str]| {
-        let mut listings = names.iter().filter_map(named).map(|folder| Listing::of(folder));
-        listings.find(|listing| !listing.as_ref().is_ok_and(|listing| listing.folders.is_empty())).transpose()
-    };
-    let (train, test) = (part(TRAINING)?, part(TESTING)?);
-    let Some(train) = train else {
-        let is_parted = [TRAINING, TESTING].iter().all(|names| names.iter().any(|name| named(name).is_some()));
-        ensure!(&listing.path, !is_parted, "its folder of training images needs a folder for each class");
-        return Ok([classes(listing, strays)?, Classes::new()]);
-    };
-    let is_used = |path: &PathBuf| *path == train.path || test.as_ref().is_some_and(|test| test.path == *path);
-    strays.extend(listing.files.iter().chain(&listing.folders).filter(|path| !is_used(path)).cloned());
-    Ok([classes(&train, strays)?, test.map_or(Ok(Classes::new()), |test| classes(&test, strays))?])
-}
-
-fn classes(listing: &Listing, strays: &mut Vec<PathBuf>) -> Result<Classes> {
-    strays.extend_from_slice(&listing.files);
-    let mut classes = Classes::new();
-    for folder in &listing.folders {
-        let paths = images_under(folder, strays)?;
-        if paths.is_empty() {
-            strays.push(folder.clone());
-        } else {
-            // macOS keeps the accents of a file's name as separate characters.
-            let name = folder.file_name().unwrap_or_default().to_string_lossy().nfc().collect();
-            classes.entry(name).or_default().extend(paths);
-        }
+fn layout(listing: &Listing, options: &ReadOptions) -> Result<Layout> {
+    if options.preparation.as_ref().map(Preparation::version) == Some(1) {
+        return Layout::of_first_version(listing);
     }
-    Ok(classes)
+    let layout = match options.label.as_deref().map(str::parse) {
+        Some(Ok(level @ 1..)) => Layout::at_level(listing, level)?,
+        Some(_) => {
+            return Err(malformed(&listing.path, "the label of images is the level of their classes' folders, from 1"));
+        }
+        None => Layout::infer(listing)?,
+    };
+    layout.check_formats()?;
+    Ok(layout)
 }
 
-/// The images at any depth under `folder`, in order.
-fn images_under(folder: &Path, strays: &mut Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-    let mut images = Vec::new();
-    let walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
-    for entry in walk.into_iter().filter_entry(|entry| !files::is_hidden(entry.file_name())) {
-        let entry = entry.map_err(|cause| Error::in_file(ErrorKind::Io, folder, cause))?;
-        if entry.file_type().is_file() && IMAGE_EXTENSIONS.contains(&&*files::extension(entry.path())) {
-            images.push(entry.into_path());
-        } else if !entry.file_type().is_dir() {
-            strays.push(entry.into_path());
-        }
+/// The images at `paths`, with no more channels and bits than they need.
+fn pixels(folder: &Path, paths: &[PathBuf], [height, width]: [usize; 2], notes: &mut Vec<String>) -> Result<Tensor> {
+    let (bytes, depths) = decode::decode_all::<u8>(folder, paths, [3, height, width])?;
+    if !depths.contains(&Depth::Deep) {
+        return without_needless_colour::<u8>(bytes);
     }
+    drop(bytes);
+    note_depths(paths, &depths, Depth::Deep, notes);
+    without_needless_colour::<u16>(decode::decode_all::<u16>(folder, paths, [3, height, width])?.0)
+}
+
+/// The images at `paths`, with the size, the channels and the bits of those that were trained on.
+fn pixels_for(recipe: &Recipe, folder: &Path, paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Tensor> {
+    let (Recipe::Images { shape } | Recipe::DeepImages { shape, .. }) = *recipe else {
+        return Err(malformed(folder, "the model takes arrays: give an npy, npz or IDX file"));
+    };
+    ensure!(folder, matches!(shape[0], 1 | 3), "the model takes {} channels: give an npy or npz file", shape[0]);
+    let ((images, depths), usual) = match recipe {
+        Recipe::Images { .. } => (decode::decode_all::<u8>(folder, paths, shape)?, Depth::Bytes),
+        _ => (decode::decode_all::<u16>(folder, paths, shape)?, Depth::Deep),
+    };
+    note_depths(paths, &depths, usual, notes);
     Ok(images)
+}
+
+fn note_depths(paths: &[PathBuf], depths: &[Depth], usual: Depth, notes: &mut Vec<String>) {
+    let others = paths.iter().zip(depths).filter(|&(_, &depth)| depth != usual).map(|(path, _)| path.display());
+    let what = match usual {
+        Depth::Bytes => "images of 16 bits whose 65535 counts as 255",
+        Depth::Deep => "images of 8 bits whose 255 counts as 65535",
+    };
+    note(notes, what, others);
 }
 
 fn default_size(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<[usize; 2]> {
@@ -136,8 +142,8 @@ fn default_size(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<[usize; 2]
 }
 
 /// One channel of three, if they are equal throughout: grey images are often saved in colour.
-fn without_needless_colour(images: Tensor) -> Result<Tensor> {
+fn without_needless_colour<S: Sample>(images: Tensor) -> Result<Tensor> {
     let plane = images.size(2) * images.size(3);
-    let is_grey = images.as_slice::<u8>()?.chunks(3 * plane).all(|image| image[plane..] == image[..2 * plane]);
+    let is_grey = images.as_slice::<S>()?.chunks(3 * plane).all(|image| image[plane..] == image[..2 * plane]);
     if is_grey { images.narrow(1, 0, 1).contiguous() } else { Ok(images) }
 }

@@ -2,13 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What stands for a number that is not known, in any letter case.
-const MISSING: [&str; 11] = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "--", "\\n"];
-
-const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
+use super::missing::is_missing;
+use super::units;
 
 /// What parts thousands under either decimal mark: spaces, and Swiss apostrophes.
-const GROUPERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+const GROUPERS: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '’'];
 
 /// What starts a number's fraction. The other one may part its thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,24 +17,56 @@ pub enum DecimalMark {
     Comma,
 }
 
+/// A number, with its currency or its unit of measure, or else an empty `unit`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Amount<'a> {
+    pub value: f64,
+    pub unit: &'a str,
+}
+
+impl Amount<'_> {
+    /// Whether it could be nothing but a number, as `12A` and `1st` could.
+    pub fn is_plain(&self) -> bool {
+        self.unit.is_empty() || units::is_currency(self.unit)
+    }
+}
+
 impl DecimalMark {
     pub const ALL: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
+
+    /// Semicolons part the cells where commas are taken by numbers.
+    pub fn customary(separator: char) -> DecimalMark {
+        if separator == ';' { DecimalMark::Comma } else { DecimalMark::Point }
+    }
 
     pub fn symbol(self) -> char {
         if self == DecimalMark::Point { '.' } else { ',' }
     }
 
-    /// The number in `cell`, which may have thousands, a currency's sign or a percent sign.
-    pub fn parse(self, cell: &str) -> Option<f64> {
+    /// The amount in `cell`, which may have thousands, a currency, a unit or a percent sign.
+    pub fn parse(self, cell: &str) -> Option<Amount<'_>> {
         let plain = if self == DecimalMark::Comma && cell.contains('.') { None } else { cell.parse().ok() };
-        plain.or_else(|| self.parse_formatted(cell))
+        plain.map(|value| Amount { value, unit: "" }).or_else(|| self.parse_formatted(cell))
     }
 
-    fn parse_formatted(self, cell: &str) -> Option<f64> {
-        let (cell, divisor) = cell.strip_suffix('%').map_or((cell, 1.0), |cell| (cell, 100.0));
-        let cell = cell.trim_matches(CURRENCIES).trim();
-        let (cell, sign) = negated(cell).map_or((cell.trim_start_matches('+'), 1.0), |cell| (cell, -1.0));
-        let cell = cell.trim_matches(CURRENCIES).trim();
+    fn parse_formatted(self, cell: &str) -> Option<Amount<'_>> {
+        // The sign may stand outside the currency or within it.
+        let outside = negated(cell);
+        let (currency, rest) = units::split_currency(outside.unwrap_or(cell.trim_start_matches('+')));
+        let (rest, unit) = units::split_unit(rest);
+        let within = negated(rest).filter(|_| outside.is_none());
+        let size = self.parse_digits(within.unwrap_or(rest.trim_start_matches('+')))?;
+        let value = if outside.or(within).is_some() { -size } else { size };
+        match (currency, unit) {
+            ("", "%") => Some(Amount { value: value / 100.0, unit: "" }),
+            (unit, "") | ("", unit) => Some(Amount { value, unit }),
+            _ if units::is_currency(unit) => Some(Amount { value, unit }),
+            _ => Some(Amount { value: value * units::magnitude(unit)?, unit: currency }),
+        }
+    }
+
+    fn parse_digits(self, cell: &str) -> Option<f64> {
+        let cell = without_dashed_cents(cell).unwrap_or(cell);
         if !cell.starts_with(|first: char| first.is_ascii_digit() || first == self.symbol()) {
             return None;
         }
@@ -44,68 +74,35 @@ impl DecimalMark {
             cell.split_once(self.symbol()).map_or((cell, None), |(whole, rest)| (whole, Some(rest)));
         let groups =
             Vec::from_iter(whole.split(|character| matches!(character, '.' | ',') || GROUPERS.contains(&character)));
-        let leads = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0');
-        if groups.len() > 1 && !(leads && groups[1..].iter().all(|group| group.len() == 3)) {
-            return None;
+        if let [first, middle @ .., last] = &groups[..] {
+            let are_of = |len: usize| (1..=len).contains(&first.len()) && middle.iter().all(|group| group.len() == len);
+            // India groups by two above the thousands.
+            if first.starts_with('0') || last.len() != 3 || !(are_of(3) || (are_of(2) && whole.contains(','))) {
+                return None;
+            }
         }
-        let digits = groups.concat() + &fraction.map_or(String::new(), |fraction| format!(".{fraction}"));
-        Some(sign * digits.parse::<f64>().ok()? / divisor)
+        (groups.concat() + &fraction.map_or(String::new(), |fraction| format!(".{fraction}"))).parse().ok()
     }
 }
 
 /// The rest of a negative number. Accountants put the minus last, or use brackets.
 fn negated(cell: &str) -> Option<&str> {
+    let trailing = || cell.strip_suffix('-').filter(|_| without_dashed_cents(cell).is_none());
     let bracketed = || cell.strip_prefix('(')?.strip_suffix(')');
-    cell.strip_prefix(['-', '−']).or(cell.strip_suffix('-')).or_else(bracketed)
+    cell.strip_prefix(['-', '−', '–']).or_else(trailing).or_else(bracketed).map(str::trim)
 }
 
-pub fn is_missing(cell: &str) -> bool {
-    MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing))
+/// The rest of a price such as `1200,-`.
+fn without_dashed_cents(cell: &str) -> Option<&str> {
+    cell.strip_suffix(['-', '–'])?.strip_suffix(['.', ','])
 }
 
-/// Whether `cell` is a number under either mark.
+/// The amount in `cell` under either mark.
+pub fn amount(cell: &str) -> Option<Amount<'_>> {
+    DecimalMark::ALL.iter().filter(|_| !is_missing(cell)).find_map(|mark| mark.parse(cell))
+}
+
+/// Whether `cell` is a number or an amount of money, under either mark.
 pub fn is_number(cell: &str) -> bool {
-    !is_missing(cell) && DecimalMark::ALL.iter().any(|mark| mark.parse(cell).is_some())
-}
-
-/// What a column's cells show of its numbers.
-#[derive(Default)]
-pub struct Survey {
-    pub numbers: usize,
-    /// The cells that are neither numbers nor missing.
-    pub words: usize,
-    /// How many numbers can be read only with a point, and only with a comma.
-    votes: [usize; 2],
-    /// The first row whose number depends on the mark, as `1,234` does.
-    pub ambiguous: Option<usize>,
-}
-
-impl Survey {
-    pub fn of<'a>(cells: impl Iterator<Item = &'a str>) -> Survey {
-        let mut survey = Survey::default();
-        for (row, cell) in cells.enumerate().filter(|(_, cell)| !is_missing(cell)) {
-            let with_point = DecimalMark::Point.parse(cell);
-            let with_comma = if cell.contains(['.', ',']) { DecimalMark::Comma.parse(cell) } else { with_point };
-            match (with_point, with_comma) {
-                (None, None) => survey.words += 1,
-                (Some(_), None) => survey.votes[0] += 1,
-                (None, Some(_)) => survey.votes[1] += 1,
-                _ if with_point != with_comma => survey.ambiguous = survey.ambiguous.or(Some(row)),
-                _ => {}
-            }
-            survey.numbers += usize::from(with_point.or(with_comma).is_some());
-        }
-        survey
-    }
-
-    /// Whether this is a column of numbers, in which any words are so few that they must be slips.
-    pub fn is_numeric(&self) -> bool {
-        self.numbers > self.words && self.words <= (self.numbers / 10).max(1)
-    }
-
-    /// The mark that most of the numbers need, if any needs one.
-    pub fn mark(&self) -> Option<DecimalMark> {
-        let [point, comma] = self.votes;
-        (point + comma > 0).then_some(if comma > point { DecimalMark::Comma } else { DecimalMark::Point })
-    }
+    amount(cell).is_some_and(|amount| amount.is_plain())
 }

@@ -30,6 +30,16 @@ impl Row {
         self.record.get(column).map_or("", clean)
     }
 
+    /// Whether it starts with a `#` that is no part of a word or a number.
+    pub fn is_comment(&self) -> bool {
+        self.cell(0).strip_prefix('#').is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+    }
+
+    /// Whether a space follows a separator, as one does a comma in a sentence.
+    pub fn is_spaced(&self) -> bool {
+        self.record.iter().skip(1).any(|cell| cell.starts_with(' '))
+    }
+
     pub fn width(&self) -> usize {
         self.record.len()
     }
@@ -66,14 +76,15 @@ pub fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     rows.filter(|row| row.filled_width() > 0)
 }
 
-/// The separator that gives the most rows one width of several cells.
-pub fn separator(text: &str) -> u8 {
+/// The separator that gives the most rows one width of several cells, or `usual` if none parts them.
+pub fn separator(text: &str, usual: u8) -> u8 {
     let agreement = |separator: u8| {
-        let (width, count) = commonest(rows(text, separator).take(SAMPLE).map(|row| row.width()));
+        let sample = rows(text, separator).take(SAMPLE).filter(|row| !row.is_comment());
+        let (width, count) = commonest(sample.map(|row| row.width()));
         if width > 1 { count } else { 0 }
     };
     let candidates = SEPARATORS.into_iter().rev().map(|separator| (separator, agreement(separator)));
-    candidates.filter(|&(_, count)| count > 0).max_by_key(|&(_, count)| count).map_or(b',', |(separator, _)| separator)
+    candidates.filter(|&(_, count)| count > 0).max_by_key(|&(_, count)| count).map_or(usual, |(separator, _)| separator)
 }
 
 /// The commonest of `widths`, or the greatest of those that are as common, and how often it occurs.

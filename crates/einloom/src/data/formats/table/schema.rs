@@ -1,17 +1,19 @@
-//! What each column of a table is to a model, and the features that it makes of a file's rows.
+//! The columns that a model was trained on, and the features that they make of a file's rows.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::dates::DateOrder;
 use super::notation::Notation;
 use super::numbers::{DecimalMark, is_number};
+use super::outcomes::Outcomes;
 use super::records::Row;
+use super::role::Role;
 use super::sheet::Sheet;
 use crate::data::Inputs;
-use crate::data::formats::{check_size, listed, malformed, note, quoted};
-use crate::data::scaling::Scaling;
+use crate::data::formats::{check_size, ensure, listed, malformed, note, quoted};
 use crate::{DType, Result, Tensor};
 
 /// The columns of the file that was trained on, in its order, and how it wrote them.
@@ -28,52 +30,65 @@ pub(super) struct Column {
     pub role: Role,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Role {
-    Label,
-    Unused,
-    /// One feature, which is the mean where a cell is missing, and perhaps a second that says so.
-    Number {
-        scaling: Scaling,
-        flags_missing: bool,
-    },
-    /// A feature for each of these, of which at most one is set.
-    Categories(Vec<String>),
-}
-
-impl Role {
-    fn features(&self) -> usize {
-        match self {
-            Role::Label | Role::Unused => 0,
-            Role::Number { flags_missing, .. } => 1 + usize::from(*flags_missing),
-            Role::Categories(categories) => categories.len(),
-        }
-    }
-}
-
 impl Schema {
     pub fn features(&self) -> usize {
         self.columns.iter().map(|column| column.role.features()).sum()
     }
 
-    pub(in crate::data) fn scalings(&self) -> impl Iterator<Item = &Scaling> {
-        self.columns.iter().filter_map(|column| match &column.role {
-            Role::Number { scaling, .. } => Some(scaling),
-            _ => None,
-        })
+    /// The first version of the saved form that can hold it.
+    pub fn version(&self) -> u64 {
+        self.columns.iter().map(|column| column.role.version()).fold(1, u64::max)
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.features() > 0 && self.columns.iter().all(|column| column.role.is_sound())
+    }
+
+    /// The decimal mark that the file showed, or else the one that goes with its separator.
+    pub(super) fn convention(&self) -> DecimalMark {
+        self.decimal_mark.unwrap_or(DecimalMark::customary(self.separator))
     }
 
     /// The features of each row of another file.
     pub fn read(&self, path: &Path) -> Result<Inputs> {
         let mut notes = Vec::new();
-        let mut sheet = Sheet::read(path, |first, _| Some(self.is_header(first)), &mut notes)?;
-        sheet.trim_to(self.columns.len());
-        let positions =
-            if sheet.has_header { self.by_name(&sheet, &mut notes)? } else { self.in_order(&sheet, &mut notes)? };
-        let notation = Notation::of(&sheet, None, self.decimal_mark.filter(|_| sheet.separator == self.separator));
-        let tensor = self.encode(&sheet, &notation, &positions, &Vec::from_iter(0..sheet.lines.len()), &mut notes)?;
+        let sheet = self.open(path, None, &mut notes)?;
+        let (positions, rows) = (self.positions(&sheet, &mut notes)?, Vec::from_iter(0..sheet.lines.len()));
+        let tensor = self.encode(&Notation::of(&sheet, None, Some(self)), &positions, &rows, None, &mut notes)?;
         Ok(Inputs { tensor, names: sheet.lines.iter().map(|line| format!("line {line}")).collect(), notes })
+    }
+
+    /// The sheet of another file.
+    pub(super) fn open<'a>(
+        &self,
+        path: &'a Path,
+        has_header: Option<bool>,
+        notes: &mut Vec<String>,
+    ) -> Result<Sheet<'a>> {
+        let mut sheet = Sheet::read(path, self.separator, has_header, |first, _| Some(self.is_header(first)), notes)?;
+        sheet.trim_to(self.columns.len());
+        Ok(sheet)
+    }
+
+    /// Where such a sheet has each column that is used.
+    pub(super) fn positions(&self, sheet: &Sheet<'_>, notes: &mut Vec<String>) -> Result<Vec<usize>> {
+        if sheet.has_header { self.by_name(sheet, notes) } else { self.in_order(sheet, notes) }
+    }
+
+    /// Where such a sheet has the label.
+    pub(super) fn label(&self, sheet: &Sheet<'_>) -> Result<usize> {
+        let label = self.columns.iter().find(|column| column.role == Role::Label);
+        let name = &*label.ok_or_else(|| malformed(sheet.path, "the preparation names no label"))?.name;
+        if sheet.has_header {
+            return sheet.positions([name])[0].ok_or_else(|| sheet.lacks(name));
+        }
+        let expected = self.columns.len();
+        ensure!(
+            sheet.path,
+            sheet.columns.len() == expected,
+            "it has no header, and not the {expected} columns trained on"
+        );
+        Ok(self.columns.iter().take_while(|column| column.role != Role::Label).count())
     }
 
     /// The columns that make features.
@@ -123,47 +138,44 @@ impl Schema {
     /// The features of `rows`, in a sheet that has the columns that are used at `positions`.
     pub(super) fn encode(
         &self,
-        sheet: &Sheet<'_>,
         notation: &Notation<'_>,
         positions: &[usize],
         rows: &[usize],
+        date_order: Option<DateOrder>,
         notes: &mut Vec<String>,
     ) -> Result<Tensor> {
         let shape = [rows.len(), self.features()];
-        check_size(&shape, DType::F32).map_err(|cause| malformed(sheet.path, cause))?;
+        check_size(&shape, DType::F32).map_err(|cause| malformed(notation.sheet.path, cause))?;
         let (mut tensor, mut start, mut gaps) = (Tensor::zeros(shape, DType::F32), 0, Vec::new());
         let features = tensor.as_mut_slice::<f32>()?;
         for ((_, column), &position) in self.used().zip(positions) {
             let slots = features.chunks_mut(shape[1]).map(|example| &mut example[start..]);
-            match &column.role {
-                Role::Number { scaling, flags_missing } => {
-                    let numbers = notation.numbers(position, rows, "mend it, or empty the cell")?;
-                    gaps.extend(numbers.contains(&None).then(|| quoted(&column.name)));
-                    for (slot, number) in slots.zip(numbers) {
-                        match number {
-                            Some(number) => slot[0] = scaling.apply(number),
-                            None if *flags_missing => slot[1] = 1.0,
-                            None => {}
-                        }
-                    }
-                }
-                Role::Categories(categories) => {
-                    let indices = BTreeMap::from_iter(categories.iter().map(String::as_str).zip(0_usize..));
-                    let mut unknown = BTreeSet::new();
-                    for (slot, cell) in slots.zip(rows.iter().map(|&row| sheet.columns[position].get(row))) {
-                        match indices.get(cell) {
-                            Some(&index) => slot[index] = 1.0,
-                            None => _ = unknown.insert(cell),
-                        }
-                    }
-                    let what = format!("values of {} that count as none of its categories", quoted(&column.name));
-                    note(notes, &what, unknown.into_iter().map(quoted));
-                }
-                Role::Label | Role::Unused => {}
-            }
+            let left = column.role.write(notation, position, rows, date_order, slots)?;
+            gaps.extend(left.has_gaps.then(|| quoted(&column.name)));
+            let what = format!("values of {} that count as none of its categories", quoted(&column.name));
+            note(notes, &what, left.unknown.into_iter().map(quoted));
             start += column.role.features();
         }
         note(notes, "columns whose missing numbers count as their mean", gaps);
         Ok(tensor)
+    }
+
+    /// Takes each training row's own label out of its features, which are `inputs`.
+    pub(super) fn hide_own_labels(
+        &self,
+        sheet: &Sheet<'_>,
+        positions: &[usize],
+        train: &Outcomes,
+        inputs: &mut Tensor,
+    ) -> Result<()> {
+        let (features, mut start) = (inputs.as_mut_slice::<f32>()?, 0);
+        for ((_, column), &position) in self.used().zip(positions) {
+            if let Role::Averages(averages) = &column.role {
+                let slots = features.chunks_mut(self.features()).map(|example| &mut example[start..]);
+                averages.hide_own_labels(&sheet.columns[position], train, &mut Vec::from_iter(slots));
+            }
+            start += column.role.features();
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! A table's file as columns of cells.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::Path;
 
@@ -63,10 +63,12 @@ impl Cells {
 }
 
 impl<'a> Sheet<'a> {
-    /// Reads a file. `is_header` judges the first row, given some of those below it.
+    /// Reads a file. Unless `has_header` tells, `is_header` judges the first row, given some of those below it.
     pub fn read(
         path: &'a Path,
-        is_header: impl FnOnce(&Row, &[Row]) -> Option<bool>,
+        usual_separator: char,
+        has_header: Option<bool>,
+        is_header: impl Fn(&Row, &[Row]) -> Option<bool>,
         notes: &mut Vec<String>,
     ) -> Result<Sheet<'a>> {
         let text = files::read_text(path)?;
@@ -74,17 +76,20 @@ impl<'a> Sheet<'a> {
         let (separator, skipped) = match *text.as_bytes() {
             // A line that tells Excel the separator.
             [b's', b'e', b'p', b'=', separator, b'\n', ..] => (separator, 1),
-            _ => (records::separator(&text), 0),
+            _ => {
+                (records::separator(&text, u8::try_from(usual_separator).ok().filter(u8::is_ascii).unwrap_or(b',')), 0)
+            }
         };
         let mut rows = records::rows(&text, separator).filter(|row| row.line > skipped);
         let mut sample = Vec::from_iter(rows.by_ref().take(SAMPLE));
-        let titles = Vec::from_iter(sample.drain(..header::titles(&sample)));
+        let titles = Vec::from_iter(sample.drain(..header::preamble(&sample, &is_header)));
         let Some((first, below)) = sample.split_first() else { return Err(malformed(path, "it is empty")) };
-        let Some(has_header) = is_header(first, below) else {
+        let Some(has_header) = has_header.or_else(|| is_header(first, below)) else {
             let cause = "this could be a row of data or the columns' names: say whether the file has a header";
             return Err(malformed_at(path, first.line, cause));
         };
-        if let Some(title) = titles.iter().find(|title| !has_header || title.has_runaway_quote) {
+        if let Some(title) = titles.iter().find(|title| !(has_header || title.is_comment()) || title.has_runaway_quote)
+        {
             return Err(malformed_at(
                 path,
                 title.line,
@@ -196,6 +201,14 @@ impl<'a> Sheet<'a> {
             exact.get(&*name).copied().or_else(|| *folded.get(&name.to_lowercase())?)
         };
         names.into_iter().map(position).collect()
+    }
+
+    /// The columns that the user means: by their names, or else by their numbers from 1.
+    pub fn find(&self, names: &[String]) -> Result<BTreeSet<usize>> {
+        let by_number =
+            |name: &str| name.parse::<usize>().ok()?.checked_sub(1).filter(|&column| column < self.columns.len());
+        let found = self.positions(names.iter().map(String::as_str)).into_iter().zip(names);
+        found.map(|(position, name)| position.or(by_number(name)).ok_or_else(|| self.lacks(name))).collect()
     }
 
     /// The error for a column that is not there.
