@@ -1,6 +1,6 @@
 //! Turns labels into targets: the numbers of classes, or standardised quantities.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::formats::quoted;
 use super::preparation::Target;
@@ -31,11 +31,15 @@ pub(super) fn of_numbers(labels: &[f64], train: usize, options: &ReadOptions) ->
 }
 
 /// As [`of_numbers`], for the names of classes. They `may_be_values` if nothing says that they are classes.
+#[cfg(any(feature = "images", feature = "numpy"))]
 pub(super) fn of_names(labels: &[&str], may_be_values: bool, options: &ReadOptions) -> Fitted {
     match options.target() {
         Some(Target::Classes(classes)) => numbered(classes.clone(), labels, None),
         _ => {
-            let classes = BTreeSet::from_iter(labels).into_iter().map(|&class| class.to_owned()).collect();
+            let mut classes = labels.to_vec();
+            classes.sort_unstable();
+            classes.dedup();
+            let classes = classes.into_iter().map(str::to_owned).collect();
             numbered(classes, labels, may_be_values.then_some(labels.len()))
         }
     }

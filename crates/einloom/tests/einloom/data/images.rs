@@ -163,6 +163,9 @@ fn levels_that_could_both_be_the_classes_are_refused_until_one_is_named() {
         assert_eq!(data.train().1.to_nested(), Ok([0, 0, 1, 1]));
     }
     assert_refused(folder.read(&whole().label("kind")), &["level"]);
+    folder.write("entrenamiento/c/0.png", png(0));
+    folder.write("nuevas/0.png", png(0));
+    assert_refused(folder.read(&whole()), &["1 or 2"]);
 }
 
 #[test]

@@ -144,18 +144,18 @@ impl Layout {
     }
 }
 
-/// Refuses folders that all hold the same folders and no images, since either level could name the classes.
+/// Refuses folders that mostly hold no images but the same folders, since either level could name the classes.
 fn check_levels(listing: &Listing, folders: &[Listing]) -> Result<()> {
-    let [first, _, ..] = folders else { return Ok(()) };
-    let inner = names(first);
-    let is_alike = |folder: &Listing| names(folder) == inner && !folder.files.iter().any(|file| is_image(file));
+    let is_nested = |folder: &&Listing| !folder.folders.is_empty() && !folder.files.iter().any(|file| is_image(file));
+    let nested = Vec::from_iter(folders.iter().filter(is_nested));
+    let shared = nested.iter().map(|folder| names(folder)).reduce(|shared, own| &shared & &own).unwrap_or_default();
     ensure!(
         &listing.path,
-        inner.len() < 2 || !folders.iter().all(is_alike),
+        nested.len() < 2 || 2 * nested.len() < folders.len() || shared.len() < 2,
         "its classes could be {} or, within each of those, {}: name the parts `train` and `test`, or give the classes' \
          level as the label, 1 or 2",
         listed(names(listing).iter().map(quoted)),
-        listed(inner.iter().map(quoted)),
+        listed(shared.iter().map(quoted)),
     );
     Ok(())
 }

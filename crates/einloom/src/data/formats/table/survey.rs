@@ -122,16 +122,15 @@ impl<'a> Survey<'a> {
     /// Whether the column holds quantities, so that a cell which is no number and no marker is a fault.
     pub fn is_numeric(&self) -> bool {
         let (numbers, strays) = self.by_unit();
-        match self.numbers.distinct() {
-            ..=FEW => are_slips(strays + self.words.total, numbers),
-            _ if are_slips(strays + self.words.slips(), numbers) => true,
-            ..MANY => false,
-            // Quantities that are muddled with other things would else pass for free text.
-            _ => {
-                let has_units = self.units.distinct() <= FEW_UNITS || self.unit().is_some_and(is_currency);
-                has_units && (self.words.distinct() <= FEW || (self.has_fractions && self.is_mostly_numbers()))
-            }
-        }
+        let others = if self.is_varied() { self.words.slips() } else { self.words.total };
+        are_slips(strays + others, numbers) || self.is_muddled()
+    }
+
+    /// Whether many quantities stand among other things, and would else pass for free text.
+    fn is_muddled(&self) -> bool {
+        let has_units = self.units.distinct() <= FEW_UNITS || self.unit().is_some_and(is_currency);
+        let has_few_words = self.words.distinct() <= FEW || (self.has_fractions && self.is_mostly_numbers());
+        self.numbers.distinct() == MANY && has_units && has_few_words
     }
 
     pub fn is_varied(&self) -> bool {

@@ -10,8 +10,8 @@ use super::missing::is_missing;
 use super::records::SAMPLE;
 use super::sheet::{Cells, Sheet};
 use super::survey::{Tally, are_slips};
-use crate::Result;
 use crate::data::scaling::Scaling;
+use crate::{Error, Result};
 
 const DAY: f64 = 86_400.0;
 
@@ -47,7 +47,10 @@ impl Cycle {
         let date = moment.date.unwrap_or_default();
         let turn = match self {
             Cycle::Day => f64::from(moment.time.num_seconds_from_midnight()) / DAY,
-            Cycle::Week => return features[date.weekday().num_days_from_monday() as usize] = 1.0,
+            Cycle::Week => {
+                features[date.weekday().num_days_from_monday() as usize] = 1.0;
+                return;
+            }
             Cycle::Month => f64::from(date.day0()) / f64::from(date.num_days_in_month()),
             Cycle::Year => f64::from(date.ordinal0()) / if date.leap_year() { 366.0 } else { 365.0 },
         };
@@ -150,7 +153,7 @@ impl Times {
         rows.iter().map(moment).collect()
     }
 
-    fn fault(sheet: &Sheet<'_>, column: usize, row: usize, advice: &str) -> crate::Error {
+    fn fault(sheet: &Sheet<'_>, column: usize, row: usize, advice: &str) -> Error {
         sheet.fault(column, row, format_args!("is not a date or a time like the others: {advice}"))
     }
 }
