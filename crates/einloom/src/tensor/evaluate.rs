@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use einloom_core::Array;
-use einloom_runtime::{Cache, Executable};
+use einloom_runtime::{Alias, Cache, Executable};
 use smallvec::SmallVec;
 
 use super::Tensor;
@@ -17,7 +17,7 @@ use crate::{Error, Result};
 /// The memory that programs compiled outside `jit` may keep. Unit tests have little, so as to fill it.
 const CACHE_BYTES: usize = if cfg!(test) { 64 << 10 } else { 64 << 20 };
 
-type Programs = Cache<(Target, Recipe), Arc<Executable>>;
+type Programs = Cache<(Target, Recipe, Option<Alias>), Arc<Executable>>;
 
 static PROGRAMS: LazyLock<Programs> = LazyLock::new(|| Cache::new(CACHE_BYTES));
 
@@ -51,8 +51,7 @@ pub(super) fn flush(results: &[Tensor]) {
 fn compute(graph: &Graph, commitment: Commitment) -> Result<()> {
     let Job { recipe, mut arguments, outputs, views } = Job::of(graph);
     if !outputs.is_empty() {
-        let target = Target::following(commitment)?;
-        let results = target.run(&*compiled(target, recipe)?, &mut arguments)?;
+        let results = run(recipe, None, &mut arguments, commitment)?;
         outputs.iter().zip(results).for_each(|(tensor, value)| tensor.settle(value));
     }
     for (tensor, application) in views.into_iter().rev() {
@@ -62,17 +61,28 @@ fn compute(graph: &Graph, commitment: Commitment) -> Result<()> {
     Ok(())
 }
 
+/// Runs a recipe's program, in which a result may take the place of an argument.
+pub(super) fn run(
+    recipe: Recipe,
+    alias: Option<Alias>,
+    arguments: &mut [Array],
+    commitment: Commitment,
+) -> Result<Vec<Array>> {
+    let target = Target::following(commitment)?;
+    target.run(&*compiled(target, recipe, alias)?, arguments)
+}
+
 fn values(tensors: &[Tensor]) -> Vec<Array> {
     tensors.iter().map(|tensor| tensor.evaluated().expect("what is not pending has a value").clone()).collect()
 }
 
-fn compiled(target: Target, recipe: Recipe) -> Result<Arc<Executable>> {
-    let key = (target, recipe);
+fn compiled(target: Target, recipe: Recipe, alias: Option<Alias>) -> Result<Arc<Executable>> {
+    let key = (target, recipe, alias);
     if let Some(executable) = PROGRAMS.get(&key) {
         return Ok(executable);
     }
     let program = key.1.program();
-    let executable = Arc::new(key.0.compile(&program, &[], &[])?);
+    let executable = Arc::new(key.0.compile(&program, alias.as_slice(), &[])?);
     let cost = backend::cost(&program, &executable);
     PROGRAMS.insert(key, executable.clone(), cost);
     Ok(executable)
@@ -95,7 +105,7 @@ mod tests {
 
         let doubled = &x + &x;
         let recipe = Job::of(&Graph::pending(&[&doubled])).recipe;
-        let oldest = Arc::downgrade(&compiled(Target::current().unwrap(), recipe).unwrap());
+        let oldest = Arc::downgrade(&compiled(Target::current().unwrap(), recipe, None).unwrap());
         assert!(oldest.upgrade().is_some());
         for length in 1..=300 {
             (Tensor::from_slice([length], &vec![1; length]) + 1).evaluate().unwrap();

@@ -9,6 +9,7 @@ mod evaluate;
 mod gradient;
 pub(crate) mod graph;
 mod grids;
+mod in_place;
 mod node;
 mod read;
 mod recipe;

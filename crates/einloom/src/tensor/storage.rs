@@ -111,6 +111,7 @@ impl Tensor {
     /// Takes `value` as the result of a write to this tensor.
     pub(crate) fn overwrite(&mut self, value: Tensor) {
         self.node = value.node;
+        self.finish_in_place();
         self.count_write();
     }
 

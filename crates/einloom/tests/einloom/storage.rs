@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use einloom::prelude::*;
+use einloom::settings::Settings;
 use einloom::{ArrayType, ErrorKind, ValueType};
 
 use crate::checks::*;
@@ -76,4 +77,28 @@ fn a_tensor_prints_to_any_writer() {
     let (x, mut bytes) = (Tensor::from([7]), Vec::new());
     write!(bytes, "{x}").and_then(|()| write!(std::io::sink(), "{x}")).unwrap();
     assert!(bytes.contains(&b'7'));
+}
+
+#[test]
+fn a_loop_of_writes_to_a_large_tensor_stays_in_its_memory_unless_that_is_shared() {
+    Settings::new().device(Device::Cpu).scope(|| {
+        let (mut rows, mut addresses) = (Tensor::zeros([64, 1000], DType::I32), Vec::new());
+        for row in 1..8 {
+            let next = rows.index(row - 1) + 1;
+            rows.at_mut(row).set(next);
+            addresses.push(rows.as_slice::<i32>().unwrap().as_ptr());
+        }
+        addresses.dedup();
+        assert_eq!((addresses.len(), rows.version()), (1, 7));
+
+        let mut sharers = Vec::new();
+        for share in [Tensor::clone, |rows: &Tensor| rows.slice(0, 7..), |rows: &Tensor| rows * 1] {
+            sharers.push(share(&rows));
+            rows.at_mut(-1).add(1);
+            rows.evaluate().unwrap();
+        }
+        let last = |rows: &Tensor| rows.index(ix![-1, 0]).item::<i32>().unwrap();
+        assert_eq!(Vec::from_iter(sharers.iter().chain([&rows]).map(last)), [0, 1, 2, 3]);
+        assert_eq!(rows.get::<i32>(&[7, 999]), Ok(7));
+    });
 }
