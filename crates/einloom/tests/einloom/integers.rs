@@ -72,3 +72,13 @@ fn floats_saturate_into_every_integer_dtype() {
         check(x.clone(), |x| Tensor::stack(&casts(x), 0), &Vec::from_iter(targets.iter().flat_map(saturated)));
     }
 }
+
+#[test]
+fn statistics_tell_large_integers_apart() {
+    let times = Tensor::from([1_700_000_001_i64, 1_700_000_003]);
+    assert_eq!(times.mean(..).item::<f64>(), Ok(1_700_000_002.0));
+    assert_eq!((&times + (1_i64 << 62)).std(..).item::<f64>(), Ok(1.0));
+    assert_eq!(times.cast(DType::I32).variance(..).item::<f32>(), Ok(1.0));
+    assert_eq!(Tensor::from([i32::MIN, i32::MAX]).std(..).item::<f32>(), Ok(2_f32.powi(31)));
+    assert!(times.slice(0, ..0).variance(..).item::<f64>().unwrap().is_nan());
+}
