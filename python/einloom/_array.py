@@ -5,11 +5,14 @@ from __future__ import annotations
 import importlib
 import operator
 import re
+import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, Self, TypeAlias, TypeVar
 
 from ._core import DType, Handle, apply, register
+from ._numpy import apply_ufunc
+from ._writes import Change, Origin, rearranged, store, view, write
 
 __all__ = ["Array"]
 
@@ -42,9 +45,28 @@ def is_array_like(value: object) -> bool:
     return not isinstance(value, type) and (hasattr(value, "__dlpack__") or hasattr(value, "__array_interface__"))
 
 
+def _operand(value: object) -> object:
+    """The other operand of an operator, or `None` if it cannot be one."""
+    if is_array_like(value):
+        return value
+    is_sequence = isinstance(value, (list, tuple, range))
+    return importlib.import_module("einloom._creation").exactly(value) if is_sequence else None
+
+
 def _forward(name: str) -> Callable[[Array, Operand], Array]:
     def method(self: Array, other: Operand, /) -> Any:
-        return apply(name, self, other) if is_array_like(other) else NotImplemented
+        return NotImplemented if (operand := _operand(other)) is None else apply(name, self, operand)
+
+    return method
+
+
+def _equality(name: str) -> Callable[[Array, object], Array]:
+    compare = _forward(name)
+
+    def method(self: Array, other: Any, /) -> Any:
+        if other is None or isinstance(other, str):
+            return apply("broadcast_to", name == "not_equal", self.shape)
+        return compare(self, other)
 
     return method
 
@@ -53,15 +75,20 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
     """The methods for `x + y`, `y + x` and `x += y`."""
 
     def reflected(self: Array, other: Operand, /) -> Any:
-        return apply(name, other, self) if is_array_like(other) else NotImplemented
+        return NotImplemented if (operand := _operand(other)) is None else apply(name, operand, self)
 
     def in_place(self: Array, other: Operand, /) -> Any:
-        if not is_array_like(other):
+        # For a Python number, `x += y` is `x = x + y`.
+        if self._is_number or (operand := _operand(other)) is None:
             return NotImplemented
-        result = apply(name, self, other)
-        if result.shape != self.shape:
-            raise ValueError(f"{name}: a result of {result.shape} cannot take the place of an array of {self.shape}")
-        self._assign(result if result.dtype is self.dtype else apply("at_set", self, ..., result))
+
+        def change(old: Array) -> Change:
+            new = apply(name, old, operand)
+            if new.shape != old.shape:
+                raise ValueError(f"{name}: a result of {new.shape} cannot take the place of an array of {old.shape}")
+            return None, new if new.dtype is old.dtype else apply("at_set", old, ..., new)
+
+        write(self, change)
         return self
 
     return _forward(name), reflected, in_place
@@ -70,12 +97,14 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
 class Array(Handle):
     """An array that is computed when it is read. `asarray` and the other functions of `einloom` make them.
 
-    A write gives this object a new value, which no other array sees: not even a slice that was taken before.
+    A write to a view, such as a slice, reaches the array that it is a view of. No write changes an array that was made
+    from the written one before, not even a slice.
     """
 
-    __slots__ = ()
+    __slots__ = ("_origin",)
+    _origin: Origin | None
     __module__ = "einloom"
-    # NumPy then leaves `ndarray + Array` to this class.
+    # Libraries that go by this leave `theirs + Array` to this class.
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
 
@@ -92,8 +121,8 @@ class Array(Handle):
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
     __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
     __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
-    __eq__ = _forward("equal")  # type: ignore[assignment]
-    __ne__ = _forward("not_equal")  # type: ignore[assignment]
+    __eq__ = _equality("equal")  # type: ignore[assignment]
+    __ne__ = _equality("not_equal")  # type: ignore[assignment]
     __lt__ = _forward("less")
     __le__ = _forward("less_equal")
     __gt__ = _forward("greater")
@@ -126,7 +155,7 @@ class Array(Handle):
     @property
     def mT(self) -> Array:
         """The transpose of each matrix in the last two axes."""
-        return apply("matrix_transpose", self)
+        return rearranged(self, transposed, transposed)
 
     @property
     def at(self) -> Indexer:
@@ -134,10 +163,23 @@ class Array(Handle):
         return Indexer(self)
 
     def __getitem__(self, key: object, /) -> Array:
-        return apply("index", self, _entries(key))
+        entries = _entries(key)
+        if not all(map(_is_basic, entries)):
+            return apply("index", self, entries)
+        part = view(self, lambda x: apply("index", x, entries), lambda _, value: (entries, value))
+        # One element is a number in NumPy, so `total = x[0]; total += 1` leaves `x` alone.
+        if part.ndim == 0 and not any(entry is ... for entry in entries):
+            part._origin = None
+        return part
 
-    def __setitem__(self, key: object, value: Operand, /) -> None:
-        self._assign(Part(self, key).set(value))
+    def _set_item(self, key: object, value: object, has_one_reference: bool) -> None:
+        # From Python 3.14 on, a statement may borrow the reference of a local variable, and count none of its own.
+        if has_one_reference and sys.version_info >= (3, 14):
+            has_one_reference = all(local is not self for local in sys._getframe(1).f_locals.values())
+        store(self, _entries(key), _storable(value, self.dtype), has_one_reference)
+
+    def __contains__(self, value: object, /) -> bool:
+        return bool(apply("any", self == value, None, False))
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -230,6 +272,9 @@ class Array(Handle):
             return numpy.array(words.view(importlib.import_module("ml_dtypes").bfloat16), dtype, copy=copy)
         return numpy.array(memoryview(self), dtype, copy=copy)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return apply_ufunc(ufunc, method, inputs, options)
+
     def __dlpack__(
         self,
         /,
@@ -243,6 +288,10 @@ class Array(Handle):
             raise ValueError("the CPU has no streams")
         if dl_device is not None and tuple(dl_device) != _DLPACK_CPU:
             raise BufferError(f"cannot export to DLPack's device {dl_device}")
+        # PyTorch asks for a capsule that can say that it is read-only, and then writes it all the same.
+        caller = sys._getframe().f_back
+        if copy is None and caller is not None and caller.f_globals.get("__name__") == "torch.utils.dlpack":
+            copy = True
         return self._to_dlpack(max_version is not None and max_version[0] >= 1, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -286,9 +335,23 @@ class Part:
         return self._update("at_max", value)
 
     def _update(self, name: str, value: Operand) -> Array:
-        if isinstance(value, (list, tuple)):
-            value = self._array.__array_namespace__().asarray(value, dtype=self._array.dtype)
-        return apply(name, self._array, self._key, value)
+        return apply(name, self._array, self._key, _storable(value, self._array.dtype))
+
+
+def transposed(x: Array) -> Array:
+    return apply("matrix_transpose", x)
+
+
+def _storable(value: object, dtype: DType) -> object:
+    is_sequence = isinstance(value, (list, tuple, range))
+    return importlib.import_module("einloom").asarray(value, dtype=dtype) if is_sequence else value
+
+
+def _is_basic(entry: object) -> bool:
+    """Whether NumPy gives a view for it."""
+    if isinstance(entry, Handle):
+        return entry.ndim == 0 and entry.dtype.family != "bool"
+    return entry is None or entry is ... or type(entry) in (int, slice)
 
 
 def _entries(key: object) -> list[object]:
@@ -296,8 +359,11 @@ def _entries(key: object) -> list[object]:
 
 
 def _entry(entry: Any) -> object:
-    if isinstance(entry, (int, slice, Handle)):
+    if isinstance(entry, (int, slice)):
         return entry
+    if isinstance(entry, Handle):
+        # A view keeps its key, which a later write to this must not move.
+        return entry if entry.ndim else apply("copy", entry)
     if isinstance(entry, (list, tuple, range)):
         array = importlib.import_module("einloom").asarray(entry)
         return array if array.size else apply("astype", array, "int64")

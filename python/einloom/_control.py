@@ -7,6 +7,7 @@ from ._array import Array
 from ._core import apply
 from ._creation import zeros
 from ._trees import Flat, Structure, flatten, leaves_like, unflatten
+from ._writes import check_returned
 
 __all__ = ["cond", "scan", "while_loop"]
 
@@ -34,7 +35,9 @@ def scan(
         nonlocal y_structure
         following, y = function(unflatten(carry_structure, carry), unflatten(x_structure, x))
         ys, y_structure = flatten(y)
-        return leaves_like(carry_structure, following, "scan: the next carry"), ys
+        carried = leaves_like(carry_structure, following, "scan: the next carry")
+        check_returned(x, carried + ys)
+        return carried, ys
 
     last, stacked = apply("scan", step, carried, sequences, reverse)
     return unflatten(carry_structure, last), unflatten(y_structure, stacked)
@@ -45,7 +48,9 @@ def while_loop(condition: Callable[[_Carry], Array], body: Callable[[_Carry], _C
     leaves, structure = flatten(init)
 
     def test(*carry: Array) -> Array:
-        return condition(unflatten(structure, carry))
+        holds = condition(unflatten(structure, carry))
+        check_returned(carry, [])
+        return holds
 
     def step(*carry: Array) -> list[Array]:
         return leaves_like(structure, body(unflatten(structure, carry)), "while_loop: the next carry")
@@ -56,14 +61,14 @@ def while_loop(condition: Callable[[_Carry], Array], body: Callable[[_Carry], _C
 def cond(condition: Array | bool, on_true: Callable[..., _R], on_false: Callable[..., _R], *operands: object) -> _R:
     """`on_true(*operands)` or `on_false(*operands)`, whose results must be alike."""
     leaves, structure = flatten(operands)
-    first = Flat(on_true, structure)
+    first, second = Flat(on_true, structure), Flat(on_false, structure)
 
     # Each branch gets arrays of its own, so that neither sees the other's writes.
     def if_true() -> list[Array]:
         return first(*apply("copy", leaves))
 
     def if_false() -> list[Array]:
-        result = on_false(*unflatten(structure, apply("copy", leaves)))
+        result = second.tree(second(*apply("copy", leaves)))
         return leaves_like(first.result, result, "cond: the result if false")
 
     return first.tree(apply("cond", condition, if_true, if_false))

@@ -19,6 +19,7 @@ _NESTING = (list, tuple, range)
 _MAX_AXES = 64
 # Each holds those before it.
 _DEFAULTS: dict[type, DType] = {bool: DType("bool"), int: int64, float: float32, complex: DType("complex64")}
+_EXACT = _DEFAULTS | {float: float64, complex: DType("complex128")}
 _TYPE_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 
@@ -43,7 +44,7 @@ def asarray(
     else:
         raise TypeError(f"asarray: cannot make an array of {type(obj).__name__!r}")
 
-    if dtype is None or dtype == found.dtype:
+    if dtype is None or (dtype == found.dtype and not found._is_number):
         return apply("copy", found) if copy else found
     if copy is not None and not copy:
         raise ValueError(f"asarray: only a copy can be made of {found.dtype} as {dtype}")
@@ -51,10 +52,10 @@ def asarray(
 
 
 def from_dlpack(x: object, /, *, device: str | None = None, copy: bool | None = None) -> Array:
-    """An array that shares the memory of `x`, and so sees writes to it. What is computed from it does not."""
+    """An array that shares the memory of `x`, and so sees writes to it. It cannot be written itself."""
     check_device(device)
     if isinstance(x, Array):
-        return apply("copy", x)
+        return apply("copy", x) if copy else x
     shared = borrow(x, copy is None or bool(copy))
     if shared is None:
         raise AttributeError(f"from_dlpack: {type(x).__name__!r} has no `__dlpack__`")
@@ -69,7 +70,12 @@ def viewed(x: object) -> Array:
     return asarray(x) if shared is None else shared
 
 
-def _from_nested(nested: object, dtype: DType | None) -> Array:
+def exactly(nested: object) -> Array:
+    """Nested sequences as the array that NumPy makes of them, in which a float keeps all its digits."""
+    return _from_nested(nested, None, _EXACT)
+
+
+def _from_nested(nested: object, dtype: DType | None, defaults: dict[type, DType] = _DEFAULTS) -> Array:
     shape: list[int] = []
     items: list[Any] = [nested]
     while items and all(isinstance(item, _NESTING) for item in items):
@@ -84,7 +90,7 @@ def _from_nested(nested: object, dtype: DType | None) -> Array:
 
     types = set(map(type, items))
     if types <= _DEFAULTS.keys():
-        flat = _from_numbers(items, dtype or next(_DEFAULTS[kind] for kind in reversed(_DEFAULTS) if kind in types))
+        flat = _from_numbers(items, dtype or next(defaults[kind] for kind in reversed(defaults) if kind in types))
     elif not shape:
         flat = apply("astype", nested, dtype) if dtype else apply("positive", nested)
     elif any(isinstance(item, _NESTING) for item in items) and types & _DEFAULTS.keys():
@@ -199,10 +205,12 @@ def linspace(
     device: str | None = None,
     endpoint: bool = True,
 ) -> Array:
-    """`num` evenly spaced numbers."""
+    """`num` evenly spaced numbers, which are rounded down for an integer dtype."""
     check_device(device)
     if not isinstance(start, complex) and not isinstance(stop, complex):
-        return apply("astype", apply("linspace", start, stop, num, endpoint), dtype or float32)
+        numbers = apply("linspace", start, stop, num, endpoint)
+        rounds = isinstance(dtype, DType) and dtype.family.endswith("integer")
+        return apply("astype", apply("floor", numbers) if rounds else numbers, dtype or float32)
     start, stop = complex(start), complex(stop)
     parts = (apply("linspace", *ends, num, endpoint) for ends in ((start.real, stop.real), (start.imag, stop.imag)))
     return apply("astype", apply("make_complex", *parts), dtype or _DEFAULTS[complex])

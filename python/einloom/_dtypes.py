@@ -54,7 +54,7 @@ class IntegerInfo(NamedTuple):
 def astype(x: Array, dtype: DType, /, *, copy: builtins.bool = True, device: str | None = None) -> Array:
     """Converts each element. Floats truncate and saturate into integers, with NaN as zero, and integers wrap."""
     check_device(device)
-    return x if not copy and isinstance(x, Array) and x.dtype == dtype else apply("astype", x, dtype)
+    return x if not copy and isinstance(x, Array) and x.dtype is dtype else apply("astype", x, dtype)
 
 
 def bitcast(x: Array, dtype: DType, /) -> Array:
@@ -63,7 +63,7 @@ def bitcast(x: Array, dtype: DType, /) -> Array:
 
 
 def can_cast(from_: DType | Array, to: DType, /) -> builtins.bool:
-    """Whether `to` holds every value exactly."""
+    """Whether `to` holds every value exactly. As in NumPy, float64 counts as holding every integer."""
     return apply("can_cast", _dtype(from_), to)
 
 

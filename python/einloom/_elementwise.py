@@ -6,6 +6,7 @@ from ._array import Array, Operand, named
 from ._core import apply
 from ._creation import viewed
 from ._dtypes import iinfo, isdtype
+from ._writes import Change, view
 
 __all__ = [
     "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
@@ -48,7 +49,6 @@ cosh = _unary("cosh", "The hyperbolic cosine.")
 exp = _unary("exp", "`e ** x`.")
 expm1 = _unary("expm1", "`e ** x - 1`, accurate near zero.")
 floor = _unary("floor", "Rounds down.")
-imag = _unary("imag", "The imaginary part.")
 isfinite = _unary("isfinite", "Where an element is neither infinite nor NaN.")
 isinf = _unary("isinf", "Where an element is infinite.")
 isnan = _unary("isnan", "Where an element is NaN.")
@@ -59,8 +59,7 @@ log2 = _unary("log2", "The logarithm to base 2.")
 logical_not = _unary("logical_not", "Where an element is zero.")
 negative = _unary("negative", "`-x`.")
 positive = _unary("positive", "`+x`.")
-real = _unary("real", "The real part.")
-reciprocal = _unary("reciprocal", "`1 / x`.")
+reciprocal = _unary("reciprocal", "`1 / x`, of floats.")
 round = _unary("round", "Rounds to the nearest integer, and halves to the even one.")
 sign = _unary("sign", "`x / abs(x)`, but zeros and NaN stay as they are.")
 signbit = _unary("signbit", "Where the sign bit is set.")
@@ -120,13 +119,39 @@ make_complex = _binary("make_complex", "`x1 + 1j * x2`, exactly.")
 truncate_divide = _binary("truncate_divide", "The quotient, which for integers is rounded towards zero.")
 
 
+def real(x: Array, /) -> Array:
+    """A view of the real part."""
+
+    def put(whole: Array, part: Array) -> Change:
+        return None, make_complex(part, imag(whole)) if _is_complex(whole) else part
+
+    return view(x, lambda x: apply("real", x), put)
+
+
+def imag(x: Array, /) -> Array:
+    """A view of the imaginary part."""
+
+    def put(whole: Array, part: Array) -> Change:
+        if not _is_complex(whole):
+            raise ValueError(f"the imaginary part of an array of {whole.dtype} is read-only")
+        return None, make_complex(real(whole), part)
+
+    return view(x, lambda x: apply("imag", x), put)
+
+
+def _is_complex(x: Array) -> bool:
+    return isdtype(x.dtype, "complex floating")
+
+
 def clip(x: Array, /, min: Array | float | None = None, max: Array | float | None = None) -> Array:
-    """Each element, moved between the bounds. The result has the dtype of `x`."""
-    x = viewed(x)
-    # A bound past the dtype's range bounds nothing.
-    if isdtype(x.dtype, "integral"):
-        limits = iinfo(x)
-        min = None if isinstance(min, (int, float)) and min <= limits.min else min
-        max = None if isinstance(max, (int, float)) and max >= limits.max else max
-    raised = x if min is None else maximum(x, min)
-    return apply("astype", raised if max is None else minimum(raised, max), x.dtype)
+    """Each element, moved between the bounds. Floats keep their dtype, and integers promote with the bounds."""
+    operand = x if isinstance(x, (int, float)) else viewed(x)
+    dtype = operand.dtype if isinstance(operand, Array) and not operand._is_number else None
+    # An integer past the dtype's range bounds nothing.
+    if dtype is not None and isdtype(dtype, "integral"):
+        limits = iinfo(dtype)
+        min = None if isinstance(min, int) and min <= limits.min else min
+        max = None if isinstance(max, int) and max >= limits.max else max
+    raised = operand if min is None else maximum(operand, min)
+    clipped = positive(raised) if max is None else minimum(raised, max)
+    return apply("astype", clipped, dtype) if dtype is not None and isdtype(dtype, "real floating") else clipped

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from ._array import Array
-from ._core import Program, apply, is_tracing, signature
+from ._core import Captures, Program, apply, is_tracing, signature
 from ._manipulation import as_tuple
-from ._trees import Flat, flatten, tree_leaves, tree_map
+from ._trees import Fixed, Flat, check_structure, flatten, flatten_unchecked, tree_leaves
 
 __all__ = ["Jit", "evaluate", "jit"]
 
@@ -30,18 +30,16 @@ def jit(
 ) -> "Jit[_P, _R]":
     """Compiles `function` into one program, on its first call with each structure, dtypes and shapes of arguments.
 
-    It runs only then, on placeholders, and what it captures is fixed from then on. Numbers are placeholders too, unless
-    their argument is static. Results may take over the memory of donated einloom arrays, which empties those.
+    It runs only then, on placeholders, and again after a write to an einloom array that it captured. All else that it
+    captures is fixed. Numbers are placeholders too, unless their argument is static. Results may take over the memory
+    of donated einloom arrays, which empties those.
     """
     names = (static_argnames,) if isinstance(static_argnames, str) else static_argnames
     return Jit(function, set(as_tuple(static_argnums)), set(names), set(as_tuple(donate_argnums)))
 
 
-class _Static:
-    """An argument that is part of the structure, whatever it holds."""
-
-    def __init__(self, value: object) -> None:
-        self.value = value
+class _Static(Fixed):
+    """A static argument, which shares a program with those that are the same."""
 
     def __hash__(self) -> int:
         return hash(self.value)
@@ -78,13 +76,14 @@ class Jit(Generic[_P, _R]):
         self._function: Callable[..., _R] = function
         self._static: set[int | str] = {*numbers, *names}
         self._donated = donated
-        self._programs: dict[object, tuple[Program, Flat]] = {}
+        self._programs: dict[object, tuple[Program, Flat, Captures]] = {}
 
     def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         if is_tracing():
-            # As in a call that is compiled, a write to an argument is not seen by the caller.
-            copies = tree_map(lambda leaf: apply("copy", leaf), self._marked(args, kwargs))
-            return self._unmarked(*copies)
+            # As in a call that is compiled, the function has stand-ins for its arguments.
+            leaves, structure = flatten(self._marked(args, kwargs))
+            flat = Flat(self._unmarked, structure)
+            return flat.tree(flat(*apply("copy", leaves)))
         leaves, program, flat = self._compiled(args, kwargs)
         return flat.tree(program(*leaves))
 
@@ -112,25 +111,27 @@ class Jit(Generic[_P, _R]):
 
     def _compiled(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[list[Any], Program, Flat]:
         marked = self._marked(args, kwargs)
-        leaves, structure = flatten(marked)
+        leaves, structure = flatten_unchecked(marked)
         donated: list[int] = []
         if self._donated:
-            owners = [number for number, value in enumerate(marked[0]) for _ in tree_leaves(value)]
+            owners = [number for number, value in enumerate(marked[0]) for _ in flatten_unchecked(value)[0]]
             donated = [at for at, owner in enumerate(owners) if owner in self._donated and type(leaves[at]) is Array]
         key = (structure, signature(leaves), *donated)
         try:
-            return leaves, *self._programs[key]
+            known = self._programs.get(key)
         except TypeError as error:
+            check_structure(structure)
             raise TypeError(
                 f"jit: what is static, or is no array, number or container, must be hashable: {error}"
             ) from None
-        except KeyError:
-            pass
+        if known is not None and known[2].are_current():
+            return leaves, known[0], known[1]
+        check_structure(structure)
         flat = Flat(self._unmarked, structure)
-        program = Program.trace(flat, leaves, donate=donated)
+        program, captures = Captures.of(lambda: Program.trace(flat, leaves, donate=donated))
         for oldest in list(self._programs)[: 1 - _MAX_PROGRAMS]:
             self._programs.pop(oldest, None)
-        self._programs[key] = program, flat
+        self._programs[key] = program, flat, captures
         return leaves, program, flat
 
 

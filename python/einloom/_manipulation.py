@@ -1,17 +1,22 @@
 """Functions that rearrange, join and pick elements."""
 
+import itertools
+import operator
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from ._array import Array, Axes, Operand
 from ._core import apply
-from ._creation import viewed
+from ._creation import asarray, viewed
+from ._writes import read_only, rearranged, view
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "concat", "expand_dims", "flip", "moveaxis", "pad",
     "permute_dims", "repeat", "reshape", "roll", "split", "squeeze", "stack", "take", "take_along_axis", "tile",
     "unstack",
 ]  # fmt: skip
+
+_Pairs: TypeAlias = int | Sequence[float] | Sequence[Sequence[float]]
 
 
 def as_tuple(numbers: int | Sequence[int]) -> tuple[int, ...]:
@@ -26,33 +31,42 @@ def only_axis(name: str, x: Array, axis: int | None) -> int:
 
 
 def reshape(x: Array, /, shape: tuple[int, ...], *, copy: bool | None = None) -> Array:
-    """The same elements in another shape, one of whose extents may be -1. No array sees a write to another anyway."""
-    return apply("reshape", x, shape)
+    """The same elements in another shape, one of whose extents may be -1. It is a view unless `copy` is true."""
+    if copy:
+        return apply("reshape", x, shape)
+    extents = as_tuple(shape)
+    return view(x, lambda x: apply("reshape", x, extents), lambda x, new: (None, apply("reshape", new, x.shape)))
 
 
 def permute_dims(x: Array, /, axes: tuple[int, ...]) -> Array:
-    """Axis `i` of the result is axis `axes[i]` of `x`."""
-    return apply("permute_dims", x, axes)
+    """A view whose axis `i` is axis `axes[i]` of `x`."""
+    order = as_tuple(axes)
+    return rearranged(
+        x, lambda x: apply("permute_dims", x, order), lambda x: apply("moveaxis", x, tuple(range(x.ndim)), order)
+    )
 
 
 def moveaxis(x: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...], /) -> Array:
-    """Moves some axes, and keeps the others in their order."""
-    return apply("moveaxis", x, source, destination)
+    """A view with some axes moved, and the others in their order."""
+    old, new = as_tuple(source), as_tuple(destination)
+    return rearranged(x, lambda x: apply("moveaxis", x, old, new), lambda x: apply("moveaxis", x, new, old))
 
 
 def expand_dims(x: Array, /, axis: int | tuple[int, ...] = 0) -> Array:
-    """Adds axes of extent one, at these positions of the result."""
-    return apply("expand_dims", x, axis)
+    """A view with more axes of extent one, at these positions of the result."""
+    axes = as_tuple(axis)
+    return rearranged(x, lambda x: apply("expand_dims", x, axes), lambda x: apply("squeeze", x, axes))
 
 
 def squeeze(x: Array, /, axis: int | tuple[int, ...]) -> Array:
-    """Removes axes whose extents are one."""
-    return apply("squeeze", x, axis)
+    """A view without these axes, whose extents are one."""
+    axes = as_tuple(axis)
+    return rearranged(x, lambda x: apply("squeeze", x, axes), lambda x: apply("expand_dims", x, axes))
 
 
 def broadcast_to(x: Array, /, shape: tuple[int, ...]) -> Array:
-    """Repeats the elements to fill `shape`."""
-    return apply("broadcast_to", x, shape)
+    """A read-only view, in which the elements repeat to fill `shape`."""
+    return read_only(x, lambda x: apply("broadcast_to", x, shape))
 
 
 def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
@@ -64,7 +78,7 @@ def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
     """The arrays, in the shape that they broadcast to."""
     arrays = tuple(map(viewed, arrays))
     shape = broadcast_shapes(*(array.shape for array in arrays))
-    return tuple(broadcast_to(array, shape) for array in arrays)
+    return tuple(array[...] if array.shape == shape else broadcast_to(array, shape) for array in arrays)
 
 
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
@@ -80,18 +94,31 @@ def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
 
 
 def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
-    """Each slice along `axis`, without that axis."""
+    """A view of each slice along `axis`, without that axis."""
     return tuple(moveaxis(x, axis, 0))
 
 
-def split(x: Array, extents: Sequence[int], /, axis: int = 0) -> tuple[Array, ...]:
-    """Consecutive parts of `axis` with these extents, which must add up to its own."""
-    return apply("split", x, extents, axis)
+def split(x: Array, indices_or_sections: int | Sequence[int], /, axis: int = 0) -> list[Array]:
+    """Views of the parts of `axis`: so many equal ones, or those between these indices."""
+    x = viewed(x)
+    extent = moveaxis(x, axis, 0).shape[0]
+    if isinstance(indices_or_sections, Sequence) or viewed(indices_or_sections).ndim > 0:
+        cuts = list(map(operator.index, indices_or_sections))  # type: ignore[arg-type]
+    elif (count := operator.index(indices_or_sections)) > 0 and extent % count == 0:
+        cuts = [part * extent // count for part in range(1, count)]
+    else:
+        raise ValueError(f"split: axis {axis} of {x.shape} does not divide into {count} equal parts")
+    before = (slice(None),) * (axis % x.ndim)
+    return [x[(*before, slice(*ends))] for ends in itertools.pairwise([0, *cuts, extent])]
 
 
 def flip(x: Array, /, *, axis: Axes = None) -> Array:
-    """Reverses the order along some axes."""
-    return apply("flip", x, axis)
+    """A view with the order reversed along some axes."""
+
+    def flipped(x: Array) -> Array:
+        return apply("flip", x, axis)
+
+    return rearranged(x, flipped, flipped)
 
 
 def roll(x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Array:
@@ -115,13 +142,29 @@ def tile(x: Array, repetitions: tuple[int, ...], /) -> Array:
 
 def pad(
     x: Array,
-    widths: Sequence[tuple[int, int]],
+    pad_width: _Pairs,
     /,
     mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
-    value: Operand = False,
+    *,
+    constant_values: Operand | _Pairs | None = None,
 ) -> Array:
-    """Adds `(before, after)` cells to each of the last axes. They hold `value`, zero by default, or follow `mode`."""
-    return apply("pad", x, widths, value) if mode == "constant" else apply("pad_with", x, widths, mode)
+    """Adds cells before and after each axis, which hold `constant_values`, zero by default, or follow `mode`.
+
+    The widths and the values are a `(before, after)` for each axis, or whatever broadcasts to that.
+    """
+    x = viewed(x)
+    widths = broadcast_to(asarray(pad_width), (x.ndim, 2)).tolist()
+    if mode != "constant":
+        if constant_values is not None:
+            raise ValueError(f"pad: the mode {mode!r} takes no `constant_values`")
+        return apply("pad_with", x, widths, mode)
+    if not isinstance(constant_values, Sequence) and not getattr(constant_values, "ndim", 0):
+        return apply("pad", x, widths, False if constant_values is None else constant_values)
+    values = broadcast_to(asarray(constant_values, dtype=x.dtype), (x.ndim, 2))
+    for axis, (before, after) in enumerate(widths):
+        rest = [(0, 0)] * (x.ndim - axis - 1)
+        x = apply("pad", apply("pad", x, [(before, 0), *rest], values[axis, 0]), [(0, after), *rest], values[axis, 1])
+    return x if widths else apply("copy", x)
 
 
 def take(x: Array, indices: Array, /, *, axis: int | None = None) -> Array:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from ._array import Array
+from ._array import Array, transposed
 from ._core import apply
 from ._manipulation import as_tuple
+from ._writes import rearranged
 
 __all__ = ["einsum", "matmul", "matrix_transpose", "tensordot", "vecdot"]
 
@@ -15,8 +16,8 @@ def matmul(x1: Array, x2: Array, /) -> Array:
 
 
 def matrix_transpose(x: Array, /) -> Array:
-    """The transpose of each matrix in the last two axes."""
-    return apply("matrix_transpose", x)
+    """A view of the transpose of each matrix in the last two axes."""
+    return rearranged(x, transposed, transposed)
 
 
 def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:

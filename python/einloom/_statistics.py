@@ -2,11 +2,11 @@
 
 from typing import Protocol
 
-from ._array import Array, Axes, named
+from ._array import Array, Axes, Operand, named
 from ._core import DType, apply
-from ._creation import full, viewed
-from ._dtypes import int64, uint64
-from ._manipulation import concat, only_axis
+from ._creation import asarray, full, viewed
+from ._dtypes import int64, result_type, uint64
+from ._manipulation import broadcast_to, concat, moveaxis, only_axis
 
 __all__ = [
     "all", "any", "argmax", "argmin", "count_nonzero", "cumulative_logsumexp", "cumulative_max", "cumulative_min",
@@ -35,16 +35,14 @@ argmin = _reduction("argmin", "The index of the first least element or NaN.")
 count_nonzero = _reduction("count_nonzero", "How many elements are not zero.")
 logsumexp = _reduction("logsumexp", "`log(sum(exp(x)))`, without overflow on the way.")
 max = _reduction("max", "The greatest element, or NaN if there is one.")
-mean = _reduction("mean", "The mean. Integers give float32.")
+mean = _reduction("mean", "The mean. Integers of 32 bits or more give float64, and the others float32.")
 min = _reduction("min", "The least element, or NaN if there is one.")
 
 
 def accumulated(name: str, x: Array, dtype: DType | None, *arguments: object) -> Array:
     """A sum or a product in `dtype`. By default that has 64 bits for bools and integers."""
     own = viewed(x).dtype
-    dtype = dtype or _ACCUMULATORS.get(own.family, own)
-    result = apply(name, x if dtype is own else apply("astype", x, dtype), *arguments)
-    return result if result.dtype is dtype else apply("astype", result, dtype)
+    return apply(name, x, dtype or _ACCUMULATORS.get(own.family, own), *arguments)
 
 
 def sum(x: Array, /, *, axis: Axes = None, dtype: DType | None = None, keepdims: bool = False) -> Array:
@@ -107,10 +105,22 @@ def cumulative_logsumexp(x: Array, /, *, axis: int | None = None) -> Array:
 
 
 def diff(
-    x: Array, /, *, axis: int = -1, n: int = 1, prepend: Array | None = None, append: Array | None = None
+    x: Array, /, *, axis: int = -1, n: int = 1, prepend: Operand | None = None, append: Operand | None = None
 ) -> Array:
     """Each slice along `axis` less the one before it, `n` times over."""
-    return apply("diff", concat([part for part in (prepend, x, append) if part is not None], axis=axis), n, axis)
+    x = viewed(x)
+    if n != 0:
+        x = concat([_as_slices(part, x, axis) for part in (prepend, x, append) if part is not None], axis=axis)
+    return apply("diff", x, n, axis)
+
+
+def _as_slices(part: Operand, x: Array, axis: int) -> Array:
+    """A scalar stands for one slice of `x`."""
+    if isinstance(part, (int, float, complex)):
+        part = asarray(part, dtype=result_type(x, part))
+    if viewed(part).ndim > 0:
+        return part
+    return moveaxis(broadcast_to(part, (1, *moveaxis(x, axis, 0).shape[1:])), 0, axis)
 
 
 def segment_sum(x: Array, ids: Array, count: int, /) -> Array:

@@ -20,7 +20,8 @@ def value_and_grad(
 ) -> Callable[_P, tuple[_R, Any]]:
     """A function that gives the result, a real scalar, and its gradient with respect to the arguments at `argnums`.
 
-    With `has_aux`, the result is a pair of that scalar and anything else. Integer leaves have gradients of zero.
+    With `has_aux`, the result is a pair of that scalar and anything else. Integer leaves beside floats have gradients
+    of zero.
     """
 
     @functools.wraps(function, updated=())
@@ -32,6 +33,7 @@ def value_and_grad(
         def of_chosen(*chosen: object) -> Any:
             arguments: Any = list(args)
             for number, value in zip(numbers, chosen, strict=True):
+                _check_differentiable(number, value)
                 arguments[number] = value
             result: Any = function(*arguments, **kwargs)
             if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
@@ -49,6 +51,13 @@ def value_and_grad(
         return flat.tree(results), trees if isinstance(argnums, Sequence) else trees[0]
 
     return differentiated
+
+
+def _check_differentiable(number: int, argument: object) -> None:
+    leaves = tree_leaves(argument)
+    is_empty = not leaves and (argument is None or isinstance(argument, (tuple, list, dict)))
+    if not is_empty and not any(leaf.dtype.family.endswith("floating") for leaf in leaves):
+        raise TypeError(f"grad: argument {number} is no float, and no tree with one, so it has no gradient")
 
 
 def grad(function: Callable[_P, Any], /, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[_P, Any]:
@@ -130,6 +139,7 @@ def _with_others(flat: Flat, leaves: list[Any], traced: list[int]) -> Callable[.
 
     def function(*placeholders: Array) -> list[Array]:
         replaced = dict(zip(traced, placeholders, strict=True))
-        return flat(*(replaced.get(at, leaf) for at, leaf in enumerate(leaves)))
+        others = (apply("copy", leaf) if isinstance(leaf, Array) else leaf for leaf in leaves)
+        return flat(*(replaced.get(at, leaf) for at, leaf in enumerate(others)))
 
     return function

@@ -1,20 +1,42 @@
 """Trees: tuples, lists, dicts, named tuples and dataclasses, nested around arrays.
 
-Their leaves are arrays, of any library, and numbers. All else in them is fixed, bools and `None` included.
+Their leaves are arrays, of any library, and numbers. All else in them is fixed, bools and `None` included, and so may
+hold no array.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+import gc
+import types
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from ._array import Array, is_array_like
+from ._writes import check_returned
 
 # `None` for a leaf, or else a node's type, its keys or its fixed value, and the structures of its children.
 Structure: TypeAlias = "tuple[type, Any, tuple[Structure, ...] | None] | None"
 
 
+class Fixed:
+    """What is part of a structure on request, whatever it holds."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+# No arrays are looked for in these. Those that a function refers to are captured, as a traced function's own are.
+_CLOSED = (Fixed, types.NoneType, int, float, str, types.FunctionType, types.ModuleType, types.FrameType)
+
+
 def flatten(tree: object) -> tuple[list[Any], Structure]:
     """The leaves, and all that is needed to put others in their places."""
+    leaves, structure = flatten_unchecked(tree)
+    check_structure(structure)
+    return leaves, structure
+
+
+def flatten_unchecked(tree: object) -> tuple[list[Any], Structure]:
+    """As `flatten`, for a structure that has probably been checked before."""
     leaves: list[Any] = []
     return leaves, _take_apart(tree, leaves)
 
@@ -39,6 +61,43 @@ def _take_apart(node: Any, leaves: list[Any]) -> Structure:
     else:
         return kind, node, None
     return kind, keys, tuple([_take_apart(child, leaves) for child in children])
+
+
+def check_structure(structure: Structure) -> None:
+    """Refuses arrays that are no leaves, since every transform would take them for constants."""
+    if structure is None:
+        return
+    kind, fixed, parts = structure
+    if parts is None:
+        if not isinstance(fixed, _CLOSED) and _holds_arrays([fixed]):
+            raise TypeError(
+                f"an object of type {kind.__qualname__} holds arrays, but is no tree: keep them in a dataclass, a "
+                "named tuple, a dict, a list or a tuple"
+            )
+        return
+    if dataclasses.is_dataclass(kind) and _holds_arrays(_attributes(kind, but=kind.__dataclass_fields__)):
+        raise TypeError(f"the dataclass {kind.__qualname__} holds an array that is no field: give it an annotation")
+    for part in filter(None, parts):
+        check_structure(part)
+
+
+def _holds_arrays(pending: list[object]) -> bool:
+    seen = set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, _CLOSED) or id(item) in seen:
+            continue
+        if hasattr(type(item), "__dlpack__"):
+            return True
+        seen.add(id(item))
+        pending += _attributes(item) if isinstance(item, type) else gc.get_referents(item)
+    return False
+
+
+def _attributes(kind: type, but: Container[str] = ()) -> list[object]:
+    """What a class's own statement, or that of a base, has put in it."""
+    items = (item for base in kind.__mro__ for item in vars(base).items())
+    return [value for name, value in items if not name.startswith("__") and name not in but]
 
 
 def _in_order(mapping: dict[Any, object]) -> Iterable[object]:
@@ -117,6 +176,7 @@ class Flat:
 
     def __call__(self, *leaves: Array) -> list[Any]:
         results, self.result = flatten(self._function(*unflatten(self._arguments, leaves)))
+        check_returned(leaves, results)
         return results
 
     def tree(self, leaves: Iterable[object]) -> Any:

@@ -3,9 +3,12 @@
 from typing import Literal, NamedTuple
 
 from ._array import Array, Axes
-from ._core import DType, apply
+from ._core import DType, apply, is_tracing
+from ._creation import viewed
+from ._dtypes import finfo, result_type
 from ._products import matmul, matrix_transpose, tensordot, vecdot
 from ._statistics import sum
+from ._writes import read_only
 
 __all__ = [
     "cholesky", "cholesky_solve", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
@@ -35,9 +38,18 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
+def _mirrored(x: Array, upper: bool = False) -> Array:
+    """The Hermitian matrices that have one triangle of `x`."""
+    x = viewed(x)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        return x
+    is_read = apply("triu" if upper else "tril", apply("broadcast_to", True, x.shape[-2:]), 0)
+    return apply("select", is_read, x, apply("conj", x.mT))
+
+
 def cholesky(x: Array, /, *, upper: bool = False) -> Array:
-    """The triangular factor of the Hermitian part of `x`."""
-    return apply("cholesky_upper" if upper else "cholesky", x)
+    """The triangular factor of a Hermitian matrix, of which only that triangle is read."""
+    return apply("cholesky_upper" if upper else "cholesky", _mirrored(x, upper))
 
 
 def cholesky_solve(lower: Array, b: Array, /) -> Array:
@@ -56,8 +68,8 @@ def det(x: Array, /) -> Array:
 
 
 def diagonal(x: Array, /, *, offset: int = 0) -> Array:
-    """A diagonal of each matrix."""
-    return apply("diagonal", x, offset)
+    """A read-only view of a diagonal of each matrix."""
+    return read_only(x, lambda x: apply("diagonal", x, offset))
 
 
 def eig(x: Array, /) -> EigResult:
@@ -66,8 +78,8 @@ def eig(x: Array, /) -> EigResult:
 
 
 def eigh(x: Array, /) -> EigResult:
-    """The eigenvalues of the Hermitian part of `x`, ascending, and eigenvectors in the matching columns."""
-    return EigResult(*apply("eigh", x))
+    """From the lower triangle of a Hermitian matrix, its ascending eigenvalues, and eigenvectors in the columns."""
+    return EigResult(*apply("eigh", _mirrored(x)))
 
 
 def eigvals(x: Array, /) -> Array:
@@ -77,7 +89,7 @@ def eigvals(x: Array, /) -> Array:
 
 def eigvalsh(x: Array, /) -> Array:
     """The eigenvalues of `eigh`, for less work."""
-    return apply("eigvalsh", x)
+    return apply("eigvalsh", _mirrored(x))
 
 
 def inv(x: Array, /) -> Array:
@@ -85,9 +97,23 @@ def inv(x: Array, /) -> Array:
     return apply("inv", x)
 
 
-def lstsq(a: Array, b: Array, /) -> Array:
-    """The shortest `x` that brings `a @ x` closest to `b`."""
-    return apply("lstsq", a, b)
+def lstsq(a: Array, b: Array, /, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
+    """The shortest `x` that brings `a @ x` closest to `b`, the residuals, and the rank and singular values of `a`.
+
+    The residuals are the summed squares of each column of `b - a @ x`. As in NumPy there are none unless `a` is tall
+    and of full rank, but a batch or a traced matrix has them at any rank. `rcond` is the `rtol` of `pinv`.
+    """
+    a, b = viewed(a), viewed(b)
+    a = apply("astype", a, result_type(a, b, 0.0))
+    if rcond is not None and rcond < 0:
+        rcond = finfo(a).eps
+    x, rank = pinv(a, rtol=rcond) @ b, matrix_rank(a, rtol=rcond)
+    rows, columns = a.shape[-2:]
+    errors = abs(b[..., None] - a @ x[..., None] if b.ndim == 1 else b - a @ x)
+    residuals = sum(errors * errors, axis=-2)
+    if rows <= columns or (a.ndim == 2 and not is_tracing() and rank < columns):
+        residuals = residuals[..., :0]
+    return x, residuals, rank, svdvals(a)
 
 
 def lu(x: Array, /) -> tuple[Array, Array, Array]:

@@ -99,10 +99,10 @@ BEYOND: dict[str, tuple[Any, Any]] = {
     "segment_max": (lambda x: el.segment_max(x[0, 0], IDS, 2), X[0, 0, [1, 2]]),
     "segment_min": (lambda x: el.segment_min(x[0, 0], IDS, 2), X[0, 0, [1, 0]]),
     "one_hot": (lambda x: el.one_hot(IDS, 2, el.float64), np.eye(2)[IDS]),
-    "split": (lambda x: el.split(x, [1, 3], -1)[1], X[..., 1:]),
+    "split": (lambda x: el.split(x, [1, 3], -1)[1], X[..., 1:3]),
     "einsum": (lambda x: el.einsum("abij,abkj->ik", x, x), np.einsum("abij,abkj->ik", X, X)),
-    "pad": (lambda x: el.pad(x, [(1, 2)], value=7), np.pad(X, [(0, 0)] * 3 + [(1, 2)], constant_values=7)),
-    "pad by a mode": (lambda x: el.pad(x, [(1, 2)], "reflect"), np.pad(X, [(0, 0)] * 3 + [(1, 2)], "reflect")),
+    "pad": (lambda x: el.pad(x, [(1, 2)], constant_values=7), np.pad(X, [(1, 2)], constant_values=7)),
+    "pad by a mode": (lambda x: el.pad(x, [(1, 2)], "reflect"), np.pad(X, [(1, 2)], "reflect")),
     "conv": (
         lambda x: el.conv(x, FILTERS, stride=(1, 2)),
         np.einsum("ncyxij,ocij->noyx", WINDOWS[:, :, :, ::2], FILTERS),
@@ -114,7 +114,7 @@ BEYOND: dict[str, tuple[Any, Any]] = {
     "adaptive_max_pool": (lambda x: el.adaptive_max_pool(x, (3, 1)), X.max(3, keepdims=True)),
     "attention": (lambda x: el.attention(x, x, x, causal=True), SCORES / SCORES.sum(-1, keepdims=True) @ X),
     "lu": (lambda x: (f := el.linalg.lu(x[0, 0]))[1] @ f[2] - x[0, 0][f[0]], np.zeros((3, 4))),
-    "lstsq": (lambda x: el.linalg.lstsq(x[0, 0, :2], x[0, 1, :2]), np.linalg.pinv(X[0, 0, :2]) @ X[0, 1, :2]),
+    "lstsq": (lambda x: el.linalg.lstsq(x[0, 0, :2], x[0, 1, :2])[0], np.linalg.pinv(X[0, 0, :2]) @ X[0, 1, :2]),
     "solve_triangular": (
         lambda x: el.linalg.solve_triangular(x[..., :3], x, upper=True),
         np.linalg.solve(np.triu(X[..., :3]), X),

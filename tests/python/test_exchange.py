@@ -1,6 +1,7 @@
 """Memory that is shared with NumPy, through the buffer protocol and DLPack."""
 
 import gc
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import einloom as el
+from isolated import run_isolated
 from standard_cases import EVERY
 
 
@@ -75,7 +77,7 @@ def test_exchange_copies_nothing(dtype: str) -> None:
     array = np.arange(12).astype(dtype).reshape(3, 4)[:, ::2].T
     imports = [el.asarray(array, copy=False), el.from_dlpack(OnlyDLPack(array)), el.from_dlpack(OnlyOldDLPack(array))]
     for x in imports:
-        for back in (np.asarray(x), np.from_dlpack(x), np.from_dlpack(OnlyOldDLPack(x)), np.asarray(memoryview(x))):
+        for back in (np.asarray(x), np.from_dlpack(x), np.asarray(memoryview(x))):
             assert (back.ctypes.data, back.strides, back.dtype) == (array.ctypes.data, array.strides, array.dtype)
 
 
@@ -94,7 +96,7 @@ def test_exported_memory_is_read_only_and_outlives_the_array() -> None:
 def test_imported_memory_lives_as_long_as_it_is_viewed(protocol: Any) -> None:
     array = np.arange(3)
     x, alive = el.from_dlpack(protocol(array)), weakref.ref(array)
-    unused_capsule, result = x.__dlpack__(), x + 1
+    unused_capsule, result = x.__dlpack__(max_version=(1, 0)), x + 1
     del array, x
     assert alive() is not None
     del unused_capsule
@@ -143,12 +145,64 @@ def test_a_shared_array_sees_writes_but_makes_none() -> None:
     assert (copied.tolist(), shared.tolist()) == ([0, 0], [1, 0])
     el.jit(lambda x: x + 5, donate_argnums=0)(el.from_dlpack(array))
     el.jit(lambda x: x + 5, donate_argnums=0)(array)
-    shared[1] = 2
-    assert (array.tolist(), shared.tolist()) == ([1, 0], [1, 2])
+    for target in (shared, shared[1:]):
+        with pytest.raises(ValueError, match="read-only"):
+            target[0] = 2
+    assert (array.tolist(), shared.tolist()) == ([1, 0], [1, 0])
+
+
+def test_a_capsule_that_cannot_say_read_only_holds_a_copy() -> None:
+    x = el.arange(3) + 1
+    theirs = np.from_dlpack(OnlyOldDLPack(x))
+    assert theirs.tolist() == [1, 2, 3] and not np.shares_memory(theirs, np.asarray(x))
+    with pytest.raises(BufferError, match="read-only"):
+        x.__dlpack__(copy=False)
+
+
+def test_pytorch_cannot_write_our_memory() -> None:
+    torch, x = pytest.importorskip("torch"), el.arange(3) + 1
+    assert [take(x).add_(1).tolist() for take in (torch.from_dlpack, torch.as_tensor)] == [[2, 3, 4]] * 2
+    assert x.tolist() == [1, 2, 3]
+
+
+def test_an_array_whose_memory_is_not_its_value_gives_its_value_or_is_refused() -> None:
+    with pytest.raises(TypeError, match="mask"):
+        el.sum(np.ma.array([1, 2], mask=[False, True]))
+    conjugate = pytest.importorskip("torch").tensor([1 + 2j, 3 + 4j]).conj()
+    for take in (el.asarray, el.from_dlpack, el.positive, el.jit(el.positive)):
+        assert (take(conjugate).tolist(), take(conjugate.imag).tolist()) == ([1 - 2j, 3 - 4j], [-2, -4])
+    with pytest.raises(ValueError, match="only a copy"):
+        el.asarray(conjugate.imag, copy=False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak in kilobytes")
+def test_a_fold_of_narrow_integers_makes_no_wide_copy() -> None:
+    script = """
+        from resource import RUSAGE_SELF, getrusage
+        import numpy as np, einloom as el
+        octets = np.ones(32 << 20, np.uint8)
+        before = getrusage(RUSAGE_SELF).ru_maxrss
+        found = [fold(octets).item() for fold in (el.sum, el.prod, el.mean, el.std, el.count_nonzero)]
+        print(found, getrusage(RUSAGE_SELF).ru_maxrss - before < 64 << 10)
+    """
+    assert run_isolated(script, EINLOOM_DEVICE="cpu") == "[33554432, 1, 1.0, 0.0, 33554432] True"
 
 
 def test_numpy_leaves_operators_to_us() -> None:
     assert all(isinstance(left * el.ones(2), el.Array) for left in (np.ones(2), np.float32(2), np.float64(2)))
+
+
+def test_numpy_writes_its_own_arrays_and_none_of_ours() -> None:
+    total, x = np.zeros(2), el.asarray([1.0, 2.0])
+    alias = total
+    total += x
+    total[:1] *= x[1:]
+    assert total is alias and total.tolist() == [2, 2]
+    assert type(np.sqrt(x)) is np.ndarray and np.sum(x, where=x > 1) == 2
+    assert el.jit(lambda x: np.ones((1, 2)) @ x - np.float32(1) * x)(x).tolist() == [2, 1]
+    for attempt in (lambda: np.add(total, 1, out=x), lambda: np.add.at(x, 0, 1)):
+        with pytest.raises(TypeError, match="cannot write"):
+            attempt()
 
 
 def test_bfloat16_crosses_through_ml_dtypes() -> None:

@@ -1,7 +1,9 @@
 """`jit`, derivatives, mapping and loops, over nested containers."""
 
 import dataclasses
-from collections import OrderedDict
+import functools
+from collections import OrderedDict, deque
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +39,67 @@ def test_gradients_have_the_structure_of_their_argument() -> None:
     expected = {"layers": [Layer([6, 8], "first")], "pair": Pair([2, 4], OrderedDict(z=11, a=None)), "count": 0}
     for gradient in (el.grad(loss), el.jit(el.grad(loss)), el.grad(el.jit(loss))):
         assert plain(gradient(tree)) == expected
+
+
+class Shared:
+    weight = el.ones(2)
+
+
+@dataclasses.dataclass
+class Unannotated:
+    scale: float = 1.0
+    weight = el.ones(2)
+
+
+class Slotted:
+    __slots__ = ("weight",)
+
+    def __init__(self) -> None:
+        self.weight = {"deep": [np.ones(2)]}
+
+    def apply(self) -> None: ...
+
+
+HIDING = [
+    Shared(), Unannotated(), Slotted(), Slotted().apply, SimpleNamespace(weight=el.ones(2)), deque([el.ones(2)]),
+    functools.partial(el.add, el.ones(2)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("hiding", HIDING, ids=lambda hiding: type(hiding).__name__)
+def test_an_object_that_holds_arrays_but_is_no_tree_is_refused(hiding: Any) -> None:
+    def first(tree: Any) -> Any:
+        return el.sum(tree[0])
+
+    tree = [el.ones(2), hiding]
+    calls = [transform(first) for transform in (el.jit, el.grad, el.vmap, el.checkpoint)]
+    for call in (*calls, el.tree_leaves, el.evaluate, lambda _: el.jit(lambda: hiding)()):
+        with pytest.raises(TypeError, match=r"holds (an array|arrays)"):
+            call(tree)
+
+
+def test_objects_without_arrays_functions_and_static_arguments_are_fixed() -> None:
+    weight, options = el.ones(2), SimpleNamespace(rate=np.float32(2), dtype=el.float32)
+    options.itself = options
+    assert el.tree_leaves([options, lambda x: x * weight, el.jit(el.sin), np.sin, Slotted]) == []
+    assert el.jit(lambda model: model.weight * 2, static_argnums=0)(Shared()).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("argument", [3, el.arange(2), {"count": 3}, SimpleNamespace(weight=3.0)])
+def test_an_argument_without_floats_has_no_gradient(argument: Any) -> None:
+    with pytest.raises(TypeError, match="no float"):
+        el.grad(lambda _: 1.0)(argument)
+
+
+def test_a_number_keeps_its_digits_through_a_derivative() -> None:
+    def scaled(number: Any) -> Any:
+        return el.ones((), dtype=el.float64) * number * number
+
+    found = [
+        el.grad(scaled)(0.1), el.jvp(scaled, (0.1,), (1.0,))[1], el.vjp(scaled, 0.1)[1](np.ones(()))[0],
+        el.jit(el.checkpoint(scaled))(0.1) * 20,
+    ]  # fmt: skip
+    assert_allclose([float(each) for each in found], 0.2, rtol=1e-15)
 
 
 def test_derivatives_of_every_mode_and_order() -> None:

@@ -5,16 +5,18 @@ use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use einloom::{Complex32, Complex64, DType, Element, Tensor, bf16, f16};
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple, PyType};
+use pyo3::{ffi, intern};
 
 use crate::dtype::{self, PyDType};
 use crate::exchange::{buffer, dlpack};
-use crate::failure::{Class, Outcome};
+use crate::failure::{Class, Outcome, caught};
 use crate::gil;
+use crate::ops::{self, indexing};
 use crate::parameter::Parameter;
+use crate::scope::{Scope, Writes, is_tracing};
 use crate::value::Value;
 
 static SUBCLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
@@ -34,10 +36,22 @@ pub fn wrap(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
 
 /// What of `einloom.Array` is written in Rust.
 #[pyclass(frozen, subclass, weakref, module = "einloom._core")]
-pub struct Handle(Mutex<Option<Value>>);
+pub struct Handle {
+    value: Mutex<Option<Value>>,
+    made_in: Scope,
+    writes: Writes,
+}
 
 impl Handle {
+    /// What it holds, for its elements to be used.
     pub fn value(&self) -> Outcome<Value> {
+        if self.made_in == Scope::OUTSIDE && is_tracing() {
+            self.writes.capture();
+        }
+        self.held()
+    }
+
+    fn held(&self) -> Outcome<Value> {
         let emptied = "this array holds nothing: it was donated, or did not come from a function such as `asarray`";
         self.lock().clone().ok_or_else(|| Class::Value.saying(emptied))
     }
@@ -52,14 +66,34 @@ impl Handle {
     }
 
     fn with_shape<R>(&self, read: impl FnOnce(&[usize]) -> R) -> Outcome<R> {
-        match self.value()? {
+        match self.held()? {
             Value::Array(tensor) | Value::Weak(tensor) => Ok(read(tensor.shape())),
             other => Err(other.is_not("an array")),
         }
     }
 
+    /// Refuses a write that would not do what it seems to.
+    fn check_writable(&self) -> Outcome<()> {
+        if is_tracing() && self.made_in != Scope::current() {
+            return Err(Class::Type.saying(
+                "a function that is being traced cannot write an array from outside it, since it does not run when \
+                 its program does: return `x.at[key].set(value)` instead",
+            ));
+        } else if self.held()?.is_borrowed() {
+            return Err(
+                Class::Value.saying("this array is a read-only view of another library's: write that, or a copy")
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether it has been written since it had `seen` writes.
+    fn is_ahead_of(&self, seen: Option<u64>) -> bool {
+        seen.is_some_and(|seen| seen != self.writes.count())
+    }
+
     fn lock(&self) -> MutexGuard<'_, Option<Value>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.value.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -67,13 +101,13 @@ impl Handle {
 impl Handle {
     #[new]
     fn new() -> Handle {
-        Handle(Mutex::new(None))
+        Handle { value: Mutex::new(None), made_in: Scope::current(), writes: Writes::default() }
     }
 
     /// The type of each element.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyDType>> {
-        Ok(dtype::object(py, self.value()?.dtype()?)?)
+        Ok(dtype::object(py, self.held()?.dtype()?)?)
     }
 
     /// The extents.
@@ -94,10 +128,56 @@ impl Handle {
         self.with_shape(|shape| if shape.contains(&0) { 0 } else { shape.iter().product() })
     }
 
-    /// Holds what `other` does from now on.
-    fn _assign(&self, other: &Handle) -> Outcome<()> {
-        self.replace(Some(other.value()?));
-        Ok(())
+    /// Whether it stands for a Python number, which no write changes.
+    #[getter]
+    fn _is_number(&self) -> Outcome<bool> {
+        Ok(self.held()?.number().is_some())
+    }
+
+    /// How many times it has been written.
+    #[getter]
+    fn _writes(&self) -> u64 {
+        self.writes.count()
+    }
+
+    /// Holds what `other` does from now on, unless it has been written since it had `seen` writes. It says which.
+    #[pyo3(signature = (other, seen = None))]
+    fn _assign(&self, other: &Handle, seen: Option<u64>) -> Outcome<bool> {
+        self.check_writable()?;
+        if self.is_ahead_of(seen) {
+            return Ok(false);
+        }
+        let value = other.value()?;
+        self.writes.add_one();
+        self.replace(Some(value));
+        Ok(true)
+    }
+
+    /// As `_assign`, for the part that `key` selects.
+    #[pyo3(signature = (key, value, seen = None))]
+    fn _store(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>, seen: Option<u64>) -> Outcome<bool> {
+        self.check_writable()?;
+        let (py, mut key, mut value) = (key.py(), Value::of(key)?, Value::of(value)?);
+        if !is_tracing() {
+            let pending = Some(self.tensor()?).filter(|tensor| !tensor.is_evaluated());
+            gil::released(py, || ops::settle([&mut key, &mut value, &mut pending.into()]))?;
+        }
+        // What is left takes the time of the part alone. The GIL is kept for it, so no thread sees it half done.
+        if self.is_ahead_of(seen) {
+            return Ok(false);
+        }
+        let mut tensor = self.tensor()?;
+        self.replace(None);
+        let outcome = caught(|| indexing::store(&mut tensor, &key, &value));
+        self.replace(Some(tensor.into()));
+        outcome.map(|()| self.writes.add_one()).map(|()| true)
+    }
+
+    /// It is here because a method in Python could not tell its own references from those of a name.
+    fn __setitem__(slf: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        // SAFETY: the pointer is to a live object.
+        let has_one_reference = unsafe { ffi::Py_REFCNT(slf.as_ptr()) } == 1;
+        slf.call_method1(intern!(slf.py(), "_set_item"), (key, value, has_one_reference)).map(drop)
     }
 
     /// The elements as Python numbers, in row-major order.
@@ -107,7 +187,10 @@ impl Handle {
             x.as_slice()?.iter().try_for_each(|&element| list.append(value(element).into_python(py)?))?;
             Ok(list)
         }
-        let tensor = self.tensor()?;
+        let tensor = match self.value()? {
+            Value::Weak(number) => number,
+            array => Tensor::from_value(&array)?,
+        };
         let x = &gil::released(py, || {
             let mut dense = tensor.contiguous()?;
             // A lender may have written any byte where a bool was.
@@ -135,11 +218,16 @@ impl Handle {
 
     /// A DLPack capsule. `copy` is that of `__dlpack__`.
     fn _to_dlpack<'py>(&self, py: Python<'py>, versioned: bool, copy: Option<bool>) -> Outcome<Bound<'py, PyAny>> {
+        if !versioned && copy == Some(false) {
+            return Err(
+                Class::Buffer.saying("DLPack before version 1 cannot say that memory is read-only, so it gets a copy")
+            );
+        }
         let mut tensor = self.tensor()?;
         let is_copy = gil::released(py, || {
             // PyTorch takes no negative stride, and JAX none of zero.
             let is_odd = tensor.strides()?.iter().zip(tensor.shape().iter()).any(|(&step, &len)| step <= 0 && len > 1);
-            let is_copy = copy.unwrap_or(is_odd);
+            let is_copy = copy.unwrap_or(is_odd || !versioned);
             if is_copy {
                 tensor.unshare()?;
             }

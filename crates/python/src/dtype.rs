@@ -3,13 +3,12 @@
 use einloom::{DType, Kind};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyType;
+use pyo3::types::{PyString, PyType};
 
 use crate::failure::{Class, Outcome};
 
 /// The type of an array's elements. `DType("float32")` is `einloom.float32`.
-#[pyclass(frozen, eq, hash, name = "DType", module = "einloom")]
-#[derive(PartialEq, Eq, Hash)]
+#[pyclass(frozen, name = "DType", module = "einloom")]
 pub struct PyDType(pub DType);
 
 #[pymethods]
@@ -43,6 +42,30 @@ impl PyDType {
         }
     }
 
+    /// NumPy's dtype, by which NumPy takes this object for that.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        numpy_dtype(PyString::new(py, &self.name()).as_any())
+    }
+
+    /// It equals its name, and whatever else NumPy takes for the same dtype.
+    fn __eq__(&self, other: &Bound<'_, PyAny>) -> bool {
+        if let Ok(other) = other.cast::<PyDType>() {
+            return self.0 == other.get().0;
+        }
+        let is_spelled = |text: Bound<'_, PyString>| text == self.name().as_str();
+        other.cast().cloned().is_ok_and(is_spelled)
+            || !other.is_none() && numpy_dtype(other).and_then(|dtype| dtype.str()).is_ok_and(is_spelled)
+    }
+
+    fn __hash__(&self) -> usize {
+        self.0 as usize
+    }
+
+    fn __str__(&self) -> String {
+        self.name()
+    }
+
     fn __repr__(&self) -> String {
         format!("einloom.{}", self.name())
     }
@@ -50,6 +73,10 @@ impl PyDType {
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (String,)) {
         (py.get_type::<PyDType>(), (self.name(),))
     }
+}
+
+fn numpy_dtype<'py>(description: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    description.py().import("numpy")?.call_method1("dtype", (description,))
 }
 
 /// The one Python object of a dtype.

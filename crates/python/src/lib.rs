@@ -11,6 +11,7 @@ mod gil;
 mod ops;
 mod parameter;
 mod program;
+mod scope;
 mod value;
 mod xla;
 
@@ -30,7 +31,7 @@ mod _core {
     #[pymodule_export]
     use crate::program::{Program, signature};
     #[pymodule_export]
-    use crate::value::is_tracing;
+    use crate::scope::{Captures, is_tracing};
     #[pymodule_export]
     use crate::xla::{xla_aliases, xla_handler};
 

@@ -68,6 +68,7 @@ parameters! {
         Value::Int(number) => *number as f64,
         Value::Float(number) => *number,
         Value::Array(tensor) if tensor.rank() == 0 && !tensor.dtype().is_complex() => tensor.cast(DType::F64).item()?,
+        Value::Weak(number) if number.dtype() == DType::F64 && number.evaluate().is_ok() => number.item()?,
     }
     String, "a string" {
         Value::Text(text) => text.clone(),

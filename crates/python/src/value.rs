@@ -1,6 +1,5 @@
 //! Python objects as plain Rust values, which ops can use without the GIL.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use einloom::{Complex64, DType, Element, Tensor};
@@ -14,17 +13,10 @@ use crate::exchange::Foreign;
 use crate::failure::{Class, Failure, Outcome};
 use crate::gil;
 use crate::parameter::Parameter;
+use crate::scope::{Scope, is_tracing};
 
 /// How deep lists may nest. No op takes more than lists of lists, so this only refuses one that holds itself.
 const MAX_DEPTH: usize = 8;
-
-thread_local!(static IS_TRACING: Cell<bool> = const { Cell::new(false) });
-
-/// Whether this thread is within a function that a transform has called.
-#[pyfunction]
-pub fn is_tracing() -> bool {
-    IS_TRACING.get()
-}
 
 #[derive(Clone)]
 pub enum Value {
@@ -40,7 +32,8 @@ pub enum Value {
     /// A list or a tuple.
     List(Vec<Value>),
     Array(Tensor),
-    /// A Python number that `jit` is tracing. It has all its digits, and takes the dtype of an array that it meets.
+    /// A Python number that a transform is tracing, or that an op made of others. It has all its digits, and takes the
+    /// dtype of an array that it meets.
     Weak(Tensor),
     Function(Function),
     Pullback(Pullback),
@@ -55,7 +48,7 @@ pub struct Function(Arc<Py<PyAny>>);
 /// The backward pass that `vjp` made.
 #[pyclass(frozen)]
 #[derive(Clone)]
-pub struct Pullback(pub Arc<dyn Fn(Vec<Tensor>) -> Vec<Tensor> + Send + Sync>);
+pub struct Pullback(pub Arc<dyn Fn(Vec<Tensor>) -> Vec<Value> + Send + Sync>);
 
 impl Function {
     pub fn new(function: &Bound<'_, PyAny>) -> Function {
@@ -64,12 +57,11 @@ impl Function {
 
     /// Calls the function with the items of a list. A failure [unwinds](Failure::unwind).
     pub fn trace<R: Parameter>(&self, arguments: impl Into<Value>) -> R {
-        let was_tracing = IS_TRACING.replace(true);
-        let result = gil::held(|py| {
+        let call = |py: Python<'_>| {
             let arguments = arguments.into().into_python(py)?.cast_into::<PyTuple>().map_err(PyErr::from)?;
             Value::of(&self.0.bind(py).call1(arguments)?)
-        });
-        IS_TRACING.set(was_tracing);
+        };
+        let result = Scope::enclose(|| gil::held(call));
         let result = result.and_then(|result| R::from_value(&result).map_err(|failure| failure.about("the result")));
         result.unwrap_or_else(|failure| failure.unwind())
     }
@@ -166,7 +158,7 @@ impl Value {
     /// Appends the arrays in it to `tensors`.
     pub fn collect_arrays<'a>(&'a mut self, tensors: &mut Vec<&'a mut Tensor>) {
         match self {
-            Value::Array(tensor) => tensors.push(tensor),
+            Value::Array(tensor) | Value::Weak(tensor) => tensors.push(tensor),
             Value::List(items) => items.iter_mut().for_each(|item| item.collect_arrays(tensors)),
             _ => {}
         }
@@ -236,7 +228,8 @@ impl Value {
             Value::Slice(_) => "a slice".into(),
             Value::List(items) => format!("a sequence of {}", items.len()),
             Value::Array(tensor) => format!("an array of {}{}", dtype::name(tensor.dtype()), tensor.shape()),
-            Value::Weak(_) => "a number that `jit` is tracing: name it in `static_argnums`".into(),
+            Value::Weak(_) if is_tracing() => "a number that is being traced: name it in `static_argnums`".into(),
+            Value::Weak(_) => "a number that an op has given".into(),
             Value::Function(_) | Value::Pullback(_) => "a function or a class".into(),
             Value::Other(name) => format!("an object of type {name}"),
         };

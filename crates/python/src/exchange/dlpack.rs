@@ -131,8 +131,14 @@ pub(super) fn import(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
     if object.is_instance_of::<PyCapsule>() {
         return Ok(Some(Foreign { access: Access::Consumed, ..consume(object)? }));
     }
-    // Only `__dlpack__` refuses a PyTorch tensor whose conjugation is still pending.
-    if let Some(foreign) = import_directly(object)?.filter(|foreign| !foreign.ty.dtype.is_complex()) {
+    // PyTorch may note a change of sign beside the memory, which DLPack has no way to say.
+    for (is_pending, resolve) in [(intern!(py, "is_neg"), "resolve_neg"), (intern!(py, "is_conj"), "resolve_conj")] {
+        if object.getattr_opt(is_pending)?.map_or(Ok(false), |is_pending| is_pending.call0()?.is_truthy())? {
+            let copy = import(&object.call_method0(resolve)?)?;
+            return Ok(copy.map(|copy| Foreign { access: Access::Copied, ..copy }));
+        }
+    }
+    if let Some(foreign) = import_directly(object)? {
         return Ok(Some(foreign));
     }
     let Some(export) = object.getattr_opt(intern!(py, "__dlpack__"))? else { return Ok(None) };

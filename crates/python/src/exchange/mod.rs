@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use einloom::{ArrayType, DType, Memory, Shape, Tensor};
+use pyo3::intern;
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
@@ -23,10 +24,14 @@ type Strides = SmallVec<[isize; 6]>;
 #[pyfunction]
 pub fn borrow<'py>(object: &Bound<'py, PyAny>, may_copy: bool) -> Outcome<Option<Bound<'py, PyAny>>> {
     let Some(foreign) = Foreign::of(object)? else { return Ok(None) };
-    let tensor = match foreign.shared(false) {
+    let tensor = match foreign.shared(false).filter(|_| foreign.access != Access::Copied) {
         Some(tensor) => tensor,
-        None if may_copy => foreign.copied()?,
-        None => return Err(Class::Value.saying("only a copy can be made of unaligned, byte-swapped or odd bool data")),
+        None if may_copy => foreign.view()?,
+        None => {
+            return Err(
+                Class::Value.saying("only a copy can be made of unaligned, byte-swapped, negated or odd bool data")
+            );
+        }
     };
     Ok(Some(array::wrap(object.py(), Value::Array(tensor))?))
 }
@@ -50,6 +55,8 @@ pub enum Access {
     Writable,
     /// It came in a capsule, so no object is left in which a write could be seen.
     Consumed,
+    /// It is a copy, since the memory of the object does not hold its values.
+    Copied,
 }
 
 impl Access {
@@ -88,6 +95,9 @@ impl Drop for Owner {
 impl Foreign {
     /// The memory of `object`, if it offers any.
     pub fn of(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
+        if object.hasattr(intern!(object.py(), "recordmask"))? {
+            return Err(Class::Type.saying("a masked array's memory lacks its mask: pass its `filled(value)`"));
+        }
         let foreign = match buffer::import(object) {
             Ok(Some(foreign)) => Some(foreign),
             Ok(None) => dlpack::import(object)?,

@@ -1,10 +1,9 @@
 //! Reductions, running folds, sorting and searching.
 
-use einloom::{Over, Side, Tensor, keep};
+use einloom::{DType, Over, Side, Tensor, keep};
 
-use super::elementwise::{Operand, promoted};
+use super::elementwise::{Operand, comparable};
 use super::{indices, ops};
-use crate::dtype::Number;
 use crate::parameter::{Integers, Real, choices};
 
 type Reduction = fn(&Tensor, Over) -> Tensor;
@@ -17,8 +16,17 @@ choices! {
 }
 
 ops! {
+    // Converting is part of these, since as an op of its own on a foreign array it would be stored.
+    [sum = Tensor::sum, prod = Tensor::prod] as f: Reduction (x: Tensor, dtype: DType, axis: Over, keepdims: bool) => {
+        f(&x.cast(dtype), over(axis, keepdims)).cast(dtype)
+    };
+    [cumulative_sum = Tensor::cumsum, cumulative_prod = Tensor::cumprod] as f (x: Tensor, dtype: DType, axis: isize) => {
+        f(&x.cast(dtype), axis).cast(dtype)
+    };
+    segment_sum(x: Tensor, dtype: DType, ids: Integers, count: usize) => x.cast(dtype).segment_sum(&ids.0, count);
+
     [
-        sum = Tensor::sum, prod = Tensor::prod, mean = Tensor::mean, all = Tensor::all, any = Tensor::any,
+        mean = |x, over| measurable(x).mean(over), all = Tensor::all, any = Tensor::any,
         count_nonzero = |x, over| indices(x.count_nonzero(over)),
     ] as f: Reduction (x: Tensor, axis: Over, keepdims: bool) => f(&x, over(axis, keepdims));
     [
@@ -26,18 +34,17 @@ ops! {
         argmax = |x, over| indices(x.argmax(over)), argmin = |x, over| indices(x.argmin(over)),
     ] as f: Reduction (x: Real, axis: Over, keepdims: bool) => f(&x.0, over(axis, keepdims));
     [var = Tensor::variance_corrected, std = Tensor::std_corrected]
-    as f (x: Tensor, axis: Over, keepdims: bool, correction: f64) => f(&x, over(axis, keepdims), correction);
+    as f (x: Tensor, axis: Over, keepdims: bool, correction: f64) => f(&measurable(&x), over(axis, keepdims), correction);
     vector_norm(x: Tensor, axis: Over, keepdims: bool, ord: f64) => {
         einloom::linalg::vector_norm(&x, ord, over(axis, keepdims))
     };
 
-    [cumulative_sum = Tensor::cumsum, cumulative_prod = Tensor::cumprod] as f (x: Tensor, axis: isize) => f(&x, axis);
     [
         cumulative_max = Tensor::cummax, cumulative_min = Tensor::cummin, cumulative_logsumexp = Tensor::cumlogsumexp,
         softmax = Tensor::softmax, log_softmax = Tensor::log_softmax,
     ] as f (x: Real, axis: isize) => f(&x.0, axis);
     diff(x: Tensor, n: usize, axis: isize) => x.diff(n, axis);
-    [segment_sum = Tensor::segment_sum, segment_max = Tensor::segment_max, segment_min = Tensor::segment_min]
+    [segment_max = Tensor::segment_max, segment_min = Tensor::segment_min]
     as f (x: Tensor, ids: Integers, count: usize) => f(&x, &ids.0, count);
 
     sort(x: Tensor, axis: isize, descending: bool) => if descending { x.sort_descending(axis) } else { x.sort(axis) };
@@ -49,11 +56,11 @@ ops! {
         (values, indices(positions))
     };
     searchsorted(x1: Operand, x2: Operand, side: Side) => {
-        let [sorted, values] = promoted(&x1, &x2, Number::Bool, Number::default_dtype)?;
+        let [sorted, values] = comparable(&x1, &x2)?;
         indices(sorted.searchsorted(values, side))
     };
     isin(x1: Operand, x2: Operand) => {
-        let [x, members] = promoted(&x1, &x2, Number::Bool, Number::default_dtype)?;
+        let [x, members] = comparable(&x1, &x2)?;
         x.isin(members)
     };
     nonzero(x: Tensor) => Vec::from_iter(x.nonzero()?.into_iter().map(indices));
@@ -61,6 +68,11 @@ ops! {
         let unique = x.unique()?;
         (unique.values(), indices(unique.indices()), indices(unique.inverse()), indices(unique.counts()))
     };
+}
+
+/// `x`, in a dtype whose statistics are `float64` if it has integers that `float32` cannot hold.
+fn measurable(x: &Tensor) -> Tensor {
+    if matches!(x.dtype(), DType::I32 | DType::U32) { x.cast(DType::I64) } else { x.clone() }
 }
 
 fn over(axes: Over, keepdims: bool) -> Over {

@@ -4,6 +4,8 @@ use einloom::fft::{self, FftOptions, Norm};
 use einloom::linalg::{self, MatrixNorm, Triangle};
 use einloom::{DType, Over, Shape, Tensor};
 
+use super::elementwise::Operand;
+use super::types::alike;
 use super::{indices, ops};
 use crate::parameter::{Real, Several, choices};
 
@@ -28,12 +30,11 @@ choices! {
 ops! {
     [
         matmul = Tensor::matmul, outer = Tensor::outer, solve = linalg::solve, cholesky_solve = linalg::cholesky_solve,
-        lstsq = linalg::lstsq,
     ] as f (x1: Tensor, x2: Tensor) => f(&x1, &x2);
     [vecdot = Tensor::vecdot, cross = Tensor::cross] as f (x1: Tensor, x2: Tensor, axis: isize) => f(&x1, &x2, axis);
     tensordot(x1: Tensor, x2: Tensor, axes: usize) => x1.tensordot(&x2, axes);
     tensordot_axes(x1: Tensor, x2: Tensor, axes: Vec<(isize, isize)>) => x1.tensordot_axes(&x2, &axes);
-    einsum(spec: String, operands: Vec<Tensor>) => einloom::einsum(&spec, &operands);
+    einsum(spec: String, operands: Vec<Operand>) => einloom::einsum(&spec, &alike(&operands)?);
     diagonal(x: Tensor, offset: isize) => x.diagonal(offset);
 
     [

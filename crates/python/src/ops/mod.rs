@@ -2,7 +2,7 @@
 
 mod elementwise;
 mod folds;
-mod indexing;
+pub mod indexing;
 mod layers;
 mod linalg;
 mod random;
@@ -43,17 +43,17 @@ pub fn apply<'py>(name: &str, arguments: &Bound<'py, PyTuple>) -> Outcome<Bound<
     let result = gil::released(arguments.py(), || {
         let mut result = op(&values)?;
         if values.iter().any(Value::is_borrowed) {
-            settle(&mut result)?;
+            settle([&mut result])?;
         }
         Ok(result)
     })?;
     Ok(result.into_python(arguments.py())?)
 }
 
-/// Makes `result` independent of foreign memory, which its owner may change as soon as the call returns.
-fn settle(result: &mut Value) -> Outcome<()> {
+/// Computes `values`, and makes them independent of foreign memory, which its owner may change once the call returns.
+pub fn settle<const COUNT: usize>(values: [&mut Value; COUNT]) -> Outcome<()> {
     let mut tensors = Vec::new();
-    result.collect_arrays(&mut tensors);
+    values.into_iter().for_each(|value| value.collect_arrays(&mut tensors));
     Vec::from_iter(tensors.iter().map(|tensor| Tensor::clone(tensor))).evaluate_all()?;
     Ok(tensors.into_iter().filter(|tensor| tensor.is_borrowed()).try_for_each(Tensor::unshare)?)
 }

@@ -4,7 +4,7 @@ use einloom::{DType, Over, PadMode, Shape, Tensor};
 
 use super::elementwise::Operand;
 use super::ops;
-use super::types::common;
+use super::types::alike;
 use crate::failure::{Class, Outcome};
 use crate::parameter::{Integers, Several, choices};
 
@@ -41,11 +41,10 @@ ops! {
             _ => error.into(),
         })?
     };
-    concat(arrays: Vec<Tensor>, axis: isize) => Tensor::concatenate(joinable(&arrays)?, axis);
-    stack(arrays: Vec<Tensor>, axis: isize) => Tensor::stack(joinable(&arrays)?, axis);
-    split(x: Tensor, extents: Vec<usize>, axis: isize) => x.split(&extents, axis);
+    concat(arrays: Vec<Operand>, axis: isize) => Tensor::concatenate(&alike(&arrays)?, axis);
+    stack(arrays: Vec<Operand>, axis: isize) => Tensor::stack(&alike(&arrays)?, axis);
     pad(x: Tensor, widths: Vec<(usize, usize)>, value: Operand) => {
-        x.pad(&widths, value.0.to_holder(x.dtype()).map_err(|failure| failure.about("pad: `value`"))?)
+        x.pad(&widths, value.0.to_holder(x.dtype()).map_err(|failure| failure.about("pad: `constant_values`"))?)
     };
     pad_with(x: Tensor, widths: Vec<(usize, usize)>, mode: PadMode) => x.pad_with(&widths, mode);
     [tril = Tensor::tril, triu = Tensor::triu] as f (x: Tensor, k: isize) => f(&x, k);
@@ -65,11 +64,4 @@ fn inferring(extents: &[isize]) -> Outcome<Shape> {
         _ => extent.try_into().map_err(|_| Class::Value.saying(format_args!("reshape: an extent is {extent}"))),
     };
     extents.iter().map(extent).collect()
-}
-
-fn joinable(arrays: &[Tensor]) -> Outcome<&[Tensor]> {
-    if !arrays.is_empty() {
-        common(&Vec::from_iter(arrays.iter().map(Tensor::dtype)))?;
-    }
-    Ok(arrays)
 }

@@ -3,14 +3,17 @@
 use einloom::settings::Settings;
 use einloom::{DType, Tensor, Tree};
 
-use super::elementwise::Operand;
+use super::elementwise::{Operand, truth};
 use super::ops;
 use crate::dtype;
 use crate::failure::{Class, Failure, Outcome};
 use crate::value::Value;
 
 ops! {
-    astype(x: Operand, dtype: DType) => x.0.to_dtype(dtype)?;
+    astype(x: Operand, dtype: DType) => match x.0.dtype()? {
+        own if own.is_complex() && dtype == DType::Bool => truth(&x.0.to_dtype(own)?),
+        _ => x.0.to_dtype(dtype)?,
+    };
     bitcast(x: Tensor, dtype: DType) => x.bitcast(dtype);
     // Another Python array of the same value, which stays a Python number if it is one.
     copy(x: Value) => x;
@@ -20,10 +23,9 @@ ops! {
         evaluated => Some(evaluated?.to_string()),
     };
 
-    result_type(dtypes: Vec<DType>, numbers: Vec<Operand>) => {
-        numbers.iter().filter_map(|number| number.0.number()).fold(common(&dtypes)?, |dtype, number| number.beside(dtype))
-    };
-    can_cast(from_: DType, to: DType) => einloom::can_cast(from_, to);
+    result_type(dtypes: Vec<DType>, numbers: Vec<Operand>) => beside_numbers(common(&dtypes)?, &numbers);
+    // NumPy counts the widest floats as safe for every integer.
+    can_cast(from_: DType, to: DType) => einloom::can_cast(from_, to) || from_.is_integer() && to.real() == DType::F64;
     finfo(dtype: DType) => {
         let it = einloom::finfo(dtype).ok_or_else(|| lacks("finfo", dtype))?;
         (it.bits, it.eps, it.max, it.min, it.smallest_normal, it.dtype)
@@ -46,6 +48,18 @@ pub(super) fn common(dtypes: &[DType]) -> Outcome<DType> {
         let names = Vec::from_iter(dtypes.iter().copied().map(dtype::name));
         Class::Type.saying(format_args!("no dtype holds all of [{}]: convert with `astype`", names.join(", ")))
     })
+}
+
+/// The operands in the dtype that they promote to, which Python numbers take from the arrays among them.
+pub(super) fn alike(operands: &[Operand]) -> Outcome<Vec<Tensor>> {
+    let arrays = operands.iter().filter(|operand| operand.0.number().is_none());
+    let dtypes = arrays.map(|array| array.0.dtype()).collect::<Outcome<Vec<_>>>()?;
+    let dtype = beside_numbers(if dtypes.is_empty() { DType::Bool } else { common(&dtypes)? }, operands);
+    operands.iter().map(|operand| operand.0.to_dtype(dtype)).collect()
+}
+
+fn beside_numbers(dtype: DType, operands: &[Operand]) -> DType {
+    operands.iter().filter_map(|operand| operand.0.number()).fold(dtype, |dtype, number| number.beside(dtype))
 }
 
 fn lacks(op: &str, dtype: DType) -> Failure {

@@ -21,7 +21,8 @@ use crate::exchange::{Access, dlpack};
 use crate::failure::{Class, Failure, Outcome};
 use crate::gil;
 use crate::parameter::{Parameter, choices};
-use crate::value::{Function, Value, is_tracing};
+use crate::scope::is_tracing;
+use crate::value::{Function, Value};
 
 type Flat = Vec<Tensor>;
 

@@ -70,7 +70,8 @@ def roll(x: Array, shifts: Sequence[int], dims: Sequence[int]) -> Array:
 def pad(mode: Literal["constant", "edge", "reflect"], x: Array, amounts: Sequence[int], value: float = 0) -> Array:
     """PyTorch's amounts go from the last axis to the first, and a negative one cuts."""
     widths = list(zip(amounts[-2::-2], amounts[::-2], strict=True))
-    x = xp.pad(x, [(max(low, 0), max(high, 0)) for low, high in widths], mode=mode, value=convert(value, x.dtype))
+    added = [(0, 0)] * (x.ndim - len(widths)) + [(max(low, 0), max(high, 0)) for low, high in widths]
+    x = xp.pad(x, added, mode, constant_values=convert(value, x.dtype) if mode == "constant" else None)
     return x[(..., *(slice(max(-low, 0), high if high < 0 else None) for low, high in widths))]
 
 

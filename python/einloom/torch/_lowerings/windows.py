@@ -68,10 +68,12 @@ def average_pool(
     overhang = _overhang(x, size, stride, padding, ceil)
     widths = [(n, n + more) for n, more in zip(padding, overhang, strict=True)]
     # In einloom a window's padding never counts, so what must count is added as zeros beforehand.
+    leading = [(0, 0)] * (x.ndim - rank)
     if divisor:
-        return _batched(rank, xp.avg_pool, xp.pad(x, widths), size, stride=stride) * (math.prod(size) / divisor)
+        padded = xp.pad(x, leading + widths)
+        return _batched(rank, xp.avg_pool, padded, size, stride=stride) * (math.prod(size) / divisor)
     if counts_padding:
-        x, widths = xp.pad(x, [(n, n) for n in padding]), [(0, more) for more in overhang]
+        x, widths = xp.pad(x, leading + [(n, n) for n in padding]), [(0, more) for more in overhang]
     return _batched(rank, xp.avg_pool, x, size, stride=stride, padding=widths)
 
 
