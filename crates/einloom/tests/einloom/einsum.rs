@@ -98,6 +98,30 @@ fn ellipses_broadcast_in_either_order() {
 }
 
 #[test]
+fn spaces_mean_nothing_in_a_spec_that_numpy_takes() {
+    let same = |spaced: &str, operands: &[&Tensor]| {
+        let [found, expected] = [spaced, &spaced.replace(' ', "")].map(|spec| einsum(spec, operands.iter().copied()));
+        assert_eq!((found.shape(), elements(&found)), (expected.shape(), elements(&expected)), "{spaced}");
+    };
+    let (x, y) = (counting([2, 3, 4]), counting([2, 4, 5]));
+    assert!(einsum("b c ... hw -> b c ...", [&counting([2, 3, 4, 5, 6])]).has_shape([2, 3, 4]));
+    same("b ij, b jk -> b ik", &[&x, &y]);
+    same("... ij, ... jk", &[&x, &y]);
+    same("... i jk -> kj ...", &[&x]);
+    same("i j k", &[&x]);
+}
+
+#[test]
+fn words_are_labels_where_numpy_would_refuse() {
+    let (x, y) = (counting([2, 3, 4]), counting([2, 4, 5]));
+    let product = einsum("batch row inner, batch inner column -> batch row column", [&x, &y]);
+    assert_close(&product, &elements(&x.matmul(&y)));
+    assert!(einsum("b ij, b jk -> ij jk", [&x.sum(2), &y.sum(1)]).has_shape([3, 5]));
+    assert!(einsum("... time dim -> ... dim", [&x]).has_shape([2, 4]));
+    assert!(einsum("... (ab) cd -> ... cd", [&counting([1, 2, 3, 4])]).has_shape([1, 2, 4]));
+}
+
+#[test]
 fn named_rows_are_told_apart_by_other_operands() {
     let (x, keys, bias) = (counting([2, 3, 4, 5]), counting([4, 5]), counting([6, 1]));
     let named = einsum("..batch.. ..in.., ..in.., ..out.. -> ..out.. (..batch..)", [&x, &keys, &bias]);
@@ -199,7 +223,7 @@ fn errors_point_at_their_place() {
     refuses(new("ii"), &[&counting([1, 3])], "`i` is 3 elsewhere, but 1", "^");
     refuses(new("ij->i").reduction(Reduction::Max), &[&counting([2, 0])], "`j` is empty", " ^");
     refuses(new("i j-1 -> i").reduction(Reduction::Mean), &[&x], "cannot leave out padding", "  ^^^");
-    panics("einsum: `ij` is ambiguous", || einsum("... ij, ... ij -> ...", [&x, &x]));
+    refuses(new("... ijk -> ..."), &[&x], "names 3 axes", "^^^^^^^");
     assert!(einsum("... (ij) -> ...", [&x]).has_shape([2]) && einsum("... j -> ...", [&x]).has_shape([2]));
     panics("einsum: expected a label", || einsum("i+", [&x]));
     panics("rearrange: `j` is missing from the result", || x.rearrange("i j -> i", &[]));

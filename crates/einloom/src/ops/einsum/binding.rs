@@ -117,7 +117,7 @@ impl<'s> Namer<'s> {
         let alone = (rows(term).count() == 1).then(|| shape.rank().saturating_sub(term.items.len() - 1));
         let projection = self.projection(term, alone)?;
         let reading = match letters {
-            true => "each letter is a label, as no term holds a space or a parenthesis",
+            true => "each letter is a label, as no space or parenthesis sets words apart",
             false => "each word is a label",
         };
         let rank = projection.axes.len();

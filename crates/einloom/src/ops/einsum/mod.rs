@@ -25,7 +25,7 @@ use crate::{Result, Tensor};
 
 /// Sums the product of `operands` over the labels that the result lacks, as NumPy's `einsum` does.
 ///
-/// Beyond NumPy's, a spec may hold:
+/// A spec that NumPy takes for these operands means what it does there. Any other may hold:
 ///
 /// | | Example |
 /// |---|---|
@@ -130,7 +130,8 @@ impl Einsum {
 
     fn bind(&self, operands: &[&Tensor]) -> Fallible<Binding<'_>> {
         let shapes = Vec::from_iter(operands.iter().map(|operand| operand.shape()));
-        let binding = Binding::new(&Spec::parse(&self.spec, self.dialect)?, &shapes, &self.extents)?;
+        let ranks = Vec::from_iter(shapes.iter().map(|shape| shape.rank()));
+        let binding = Binding::new(&Spec::parse(&self.spec, self.dialect, &ranks)?, &shapes, &self.extents)?;
         binding.check(self.reduction)?;
         Ok(binding)
     }

@@ -16,7 +16,8 @@ const MAX_OPERANDS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Dialect {
-    /// Each letter is a label, unless a space or a parenthesis stands within a term. A number alone is a position.
+    /// Each letter is a label, unless NumPy would refuse the spec and a space or a parenthesis stands within a term.
+    /// A number alone is a position.
     Einsum,
     /// Labels are words, a number alone is an unnamed axis, and the result must be spelt out.
     Einops,
@@ -56,25 +57,16 @@ pub(super) enum Form<'s> {
 }
 
 impl<'s> Spec<'s> {
-    pub(super) fn parse(text: &'s str, dialect: Dialect) -> Fallible<Spec<'s>> {
+    /// Reads the spec for operands of these `ranks`.
+    pub(super) fn parse(text: &'s str, dialect: Dialect, ranks: &[usize]) -> Fallible<Spec<'s>> {
         if text.len() > MAX_BYTES {
             return Err(Fault::general(format_args!(
                 "a spec of {} bytes is past the limit of {MAX_BYTES}",
                 text.len()
             )));
         }
-        let terms = || text.split("->").flat_map(|side| side.split(','));
-        let has_words = |term: &str| term.trim().contains(|c: char| c.is_whitespace() || c == '(');
-        let (spaced, runs) = (terms().any(has_words), terms().flat_map(|term| term.split("...")).map(str::trim));
-        // NumPy reads `... ij` as two labels, and the ellipsis would hide the difference in rank.
-        let is_lettered = runs.clone().all(|run| run.chars().all(|c| c.is_ascii_alphabetic()));
-        if let Some(run) = runs.clone().find(|run| run.len() > 1 && is_lettered && spaced && dialect == Dialect::Einsum)
-        {
-            let advice =
-                format_args!("`{run}` is ambiguous: write `...{run}` for letters, or `... ({run})` for a word");
-            return Err(Fault::general(advice));
-        }
-        let mut parser = Parser { text, at: 0, dialect, letters: dialect == Dialect::Einsum && !spaced };
+        let letters = dialect == Dialect::Einsum && (!has_words(text) || suits_numpy(text, ranks));
+        let mut parser = Parser { text, at: 0, dialect, letters };
         let mut inputs = vec![parser.term()?];
         while parser.eat(",") {
             ensure!(inputs.len() < MAX_OPERANDS, &parser.next(), "there may be at most {MAX_OPERANDS} operands");
@@ -85,6 +77,29 @@ impl<'s> Spec<'s> {
         ensure!(output.is_some() || dialect == Dialect::Einsum, &parser.next(), "expected `->` and the result");
         Ok(Spec { inputs, output, letters: parser.letters, at: 0..text.len() })
     }
+}
+
+/// Whether a space or a parenthesis sets labels apart. Spaces round an ellipsis alone, as in `... ij`, do not.
+fn has_words(text: &str) -> bool {
+    let terms = || text.split("->").flat_map(|side| side.split(','));
+    let is_lettered = |run: &str| run.trim().chars().all(|c| c.is_ascii_alphabetic());
+    terms().any(|term| term.trim().contains(|c: char| c.is_whitespace() || c == '('))
+        && !terms().flat_map(|term| term.split("...")).all(is_lettered)
+}
+
+/// Whether NumPy, which ignores spaces, takes this spec for operands of these ranks.
+fn suits_numpy(text: &str, ranks: &[usize]) -> bool {
+    let text = text.replace(' ', "");
+    let (inputs, output) = text.split_once("->").unwrap_or((&text, "..."));
+    let letters =
+        |term: &str| Some(term.replacen("...", "", 1)).filter(|it| it.chars().all(|c| c.is_ascii_alphabetic()));
+    let fits = |(term, &rank): (&str, &usize)| match letters(term) {
+        Some(letters) if term.contains("...") && output.contains("...") => letters.len() <= rank,
+        Some(letters) => letters.len() == rank,
+        None => false,
+    };
+    let is_drawn = |letters: String| letters.chars().all(|c| inputs.contains(c) && letters.matches(c).count() == 1);
+    inputs.split(',').zip(ranks).all(fits) && letters(output).is_some_and(is_drawn)
 }
 
 struct Parser<'s> {
