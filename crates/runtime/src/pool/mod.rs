@@ -3,15 +3,18 @@
 #![allow(unsafe_code)]
 
 mod board;
+mod float_mode;
 #[cfg(test)]
 mod model;
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{self, AtomicBool, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use board::{Board, Job};
+use float_mode::FloatMode;
 
 /// The most threads that share a job.
 pub(crate) const MAX_THREADS: usize = 256;
@@ -26,7 +29,23 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Calls `job(chunk, rank)` for each chunk, on up to `threads` threads with distinct ranks below that number. While
 /// another caller has the pool, this one works alone, and so does a process that was forked meanwhile.
+///
+/// Every chunk runs in the caller's floating-point mode. A panic in one reaches the caller once all are done.
 pub(crate) fn run(chunks: u16, threads: usize, job: Job) {
+    let (mode, first_panic) = (FloatMode::current(), Mutex::new(None));
+    share(chunks, threads, &|chunk, rank| {
+        mode.adopt();
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| job(chunk, rank))) {
+            first_panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+        }
+    });
+    if let Some(payload) = first_panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        panic::resume_unwind(payload);
+    }
+}
+
+/// As [`run`], for a job that never panics.
+fn share(chunks: u16, threads: usize, job: Job) {
     let Ok(mut workers) = WORKERS.try_lock() else {
         return (0..chunks.into()).for_each(|chunk| job(chunk, 0));
     };
@@ -97,8 +116,50 @@ mod tests {
 
     use super::*;
 
+    /// Held by each test, since one that finds the pool taken gets no worker.
+    static POOL: Mutex<()> = Mutex::new(());
+
+    /// Runs `job` on the caller and on a worker, at the same time.
+    fn run_on_both(job: impl Fn(usize) + Sync) {
+        let together = std::sync::Barrier::new(2);
+        run(2, 2, &|_, rank| {
+            together.wait();
+            job(rank);
+        });
+    }
+
+    #[test]
+    fn a_panic_on_any_thread_reaches_the_caller_once_the_others_are_done() {
+        let _pool = POOL.lock();
+        for failing in [0, 1, 0] {
+            let finished = AtomicBool::new(false);
+            let job = |rank| {
+                if rank == failing {
+                    panic::resume_unwind(Box::new(rank));
+                }
+                thread::sleep(Duration::from_millis(10));
+                finished.store(true, SeqCst);
+            };
+            let payload = panic::catch_unwind(|| run_on_both(job)).unwrap_err();
+            assert_eq!((payload.downcast_ref(), finished.into_inner()), (Some(&failing), true));
+        }
+    }
+
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    #[test]
+    fn workers_flush_to_zero_if_and_only_if_the_caller_does() {
+        const FLUSH_TO_ZERO: u64 = if cfg!(target_arch = "x86_64") { 1 << 15 } else { 1 << 24 };
+        let (_pool, usual) = (POOL.lock(), FloatMode::current());
+        for mode in [usual, FloatMode(usual.0 | FLUSH_TO_ZERO), usual] {
+            mode.adopt();
+            let half = || (std::hint::black_box(f32::MIN_POSITIVE) / 2.0).to_bits();
+            run_on_both(|_| assert_eq!(half() == 0, mode != usual));
+        }
+    }
+
     #[test]
     fn every_chunk_runs_once_on_a_rank_of_its_own_whoever_else_calls() {
+        let _pool = POOL.lock();
         let call = |round: usize| {
             let (chunks, threads) = (round % 37, 1 + round % 4);
             let runs: Vec<AtomicUsize> = (0..chunks).map(|_| AtomicUsize::new(0)).collect();
