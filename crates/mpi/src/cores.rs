@@ -1,18 +1,24 @@
 //! How the ranks of one host share its cores.
 
 use std::num::NonZero;
-use std::{env, thread};
+use std::thread;
 
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
+
+use crate::launcher::is_bound_unasked;
 
 /// A bit for each core that a process may run on.
 type Cores = [u64; 16];
 
 /// The threads for this rank: the cores that it may use, over the number of ranks that may use them.
-pub fn share(host: &SimpleCommunicator) -> usize {
+pub fn share(world: &SimpleCommunicator) -> usize {
+    // A user's placement may show on only one host.
+    let mut unasked = vec![0; world.size() as usize];
+    world.all_gather_into(&u8::from(is_bound_unasked()), &mut unasked[..]);
+    let host = world.split_shared(0);
     let ranks = host.size() as usize;
-    if is_bound_unasked() {
+    if !unasked.contains(&0_u8) {
         affinity::widen_to_launcher(ranks);
     }
     let own = affinity::own();
@@ -22,20 +28,6 @@ pub fn share(host: &SimpleCommunicator) -> usize {
     // A container's quota may allow less than the cores do, and is shared by all the ranks in it.
     let (allowed, cores) = (thread::available_parallelism().map_or(1, NonZero::get), count(&own));
     (allowed / if allowed < cores { ranks } else { sharers.max(1) }).max(1)
-}
-
-/// Unless told otherwise, Open MPI binds each rank of a small job to one core, as suits a program without threads.
-fn is_bound_unasked() -> bool {
-    const CHOICES: [&str; 6] = [
-        "hwloc_base_binding_policy",
-        "hwloc_base_cpu_list",
-        "hwloc_base_cpu_set",
-        "orte_rankfile",
-        "rmaps_base_cpus_per_rank",
-        "rmaps_base_mapping_policy",
-    ];
-    let is_set = |parameter: &str| env::var_os(format!("OMPI_MCA_{parameter}")).is_some();
-    is_set("orte_bound_at_launch") && !CHOICES.into_iter().any(is_set)
 }
 
 fn count(cores: &Cores) -> usize {

@@ -4,13 +4,13 @@
 #![cfg(feature = "mpi")]
 
 mod cores;
+mod launcher;
 mod transport;
 
 use std::rc::Rc;
 
 use einloom_graph::ranks::Transport;
 use mpi::Threading;
-use mpi::traits::Communicator;
 
 /// A process that has joined its job. MPI ends when the transport and all its transfers are gone.
 pub struct Joined {
@@ -27,6 +27,6 @@ pub fn join() -> Result<Joined, &'static str> {
     if threading < Threading::Funneled {
         return Err("this MPI library does not allow a process to have threads");
     }
-    let threads = cores::share(&universe.world().split_shared(0));
+    let threads = cores::share(&universe.world());
     Ok(Joined { transport: Box::new(transport::Mpi::new(Rc::new(universe))), threads })
 }
