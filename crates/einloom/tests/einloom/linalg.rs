@@ -182,3 +182,15 @@ fn a_tall_matrix_of_narrow_floats_keeps_its_rank() {
     let line = Tensor::linspace(1.0..=2.0, 9, DType::BF16);
     assert_close(&matrix_rank(&line.outer(&line.sqrt())), &[1]);
 }
+
+#[test]
+fn factorisations_fit_a_small_stack() {
+    let a = normal(0, [200, 200]);
+    let results = move || {
+        let parts = [svdvals(&a), eigvalsh(&a), qr(&a).1.diagonal(0), solve(&a, &a).diagonal(0)];
+        parts.map(|part| part.to_vec::<f32>().unwrap())
+    };
+    // This compiles the programs too, which in a debug build takes more of the stack.
+    let expected = results();
+    assert_eq!(std::thread::Builder::new().stack_size(64 << 10).spawn(results).unwrap().join().unwrap(), expected);
+}
