@@ -142,6 +142,11 @@ impl Array {
         Arc::strong_count(&self.storage) == 1 && self.storage.is_writable()
     }
 
+    /// How many arrays have this storage, this one included.
+    pub fn sharers(&self) -> usize {
+        Arc::strong_count(&self.storage)
+    }
+
     /// The one value of all elements, where the layout or lazy zeros show that there is only one. It never downloads.
     pub fn as_splat(&self) -> Option<Scalar> {
         let repeats =

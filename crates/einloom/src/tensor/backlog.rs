@@ -23,23 +23,32 @@ pub(super) struct Backlog {
     fingerprint: u64,
     /// The least fingerprint along the second half of the way to [`MAX_PENDING`].
     least: u64,
+    /// Whether any of them reads a large array, which it so keeps alive.
+    pub(super) holds_memory: bool,
 }
 
 impl Backlog {
-    pub(super) const NONE: Backlog = Backlog { size: 0, uncounted: 0, fingerprint: 0, least: u64::MAX };
+    pub(super) const NONE: Backlog =
+        Backlog { size: 0, uncounted: 0, fingerprint: 0, least: u64::MAX, holds_memory: false };
+
+    /// That of an evaluated tensor, which may be large.
+    pub(super) fn evaluated(holds_memory: bool) -> Backlog {
+        Backlog { holds_memory, ..Backlog::NONE }
+    }
 
     /// The backlog of `op`, from what [`hand_on`](Self::hand_on) gave for each operand.
     pub(super) fn after(op: &Op, operands: impl Iterator<Item = Backlog>) -> Backlog {
-        let (mut heaviest, mut uncounted) = (Backlog::NONE, 1);
+        let (mut heaviest, mut uncounted, mut holds_memory) = (Backlog::NONE, 1, false);
         for operand in operands {
             uncounted += operand.uncounted;
+            holds_memory |= operand.holds_memory;
             heaviest = if operand.size > heaviest.size { operand } else { heaviest };
         }
         let size = uncounted.max(heaviest.size + 1);
         let fingerprint = (heaviest.fingerprint << FADE_BITS).wrapping_add(FxBuildHasher.hash_one(op.name()));
         let watching = (MAX_PENDING / 2..MAX_PENDING).contains(&size);
         let least = if watching { heaviest.least.min(fingerprint) } else { heaviest.least };
-        Backlog { size, uncounted, fingerprint, least }
+        Backlog { size, uncounted, fingerprint, least, holds_memory }
     }
 
     /// This backlog, for a reader that takes over its count.

@@ -9,6 +9,7 @@ mod evaluate;
 mod gradient;
 pub(crate) mod graph;
 mod grids;
+mod hoard;
 mod in_place;
 mod node;
 mod read;

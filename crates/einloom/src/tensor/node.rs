@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::backlog::Backlog;
 use super::gradient::Tracking;
 use super::tracing::TraceId;
-use super::{Tensor, evaluate};
+use super::{Tensor, evaluate, hoard};
 use crate::devices::Commitment;
 use crate::error::OrMisuse;
 
@@ -103,6 +103,10 @@ impl Tensor {
             // After a failure it stays pending, to fail again where it is read and the error can be returned.
             None if communicates => _ = evaluate(&Vec::from_iter(&results)),
             None if backlog.is_due() && depends_on.is_none() => evaluate::flush(&results),
+            // A tracked tensor keeps its operands for the way back, evaluated or not.
+            None if backlog.holds_memory && depends_on.is_none() && !tracked => {
+                hoard::note(&results, application.operands.iter().map(hoard::weight).fold(0, usize::saturating_add));
+            }
             _ => {}
         }
         Ok(results)
@@ -141,7 +145,7 @@ impl Tensor {
 
     fn hand_on_backlog(&self) -> Backlog {
         match self.evaluated() {
-            Some(_) => Backlog::NONE,
+            Some(_) => Backlog::evaluated(hoard::weight(self) > 0),
             None => self.with_source(|source| source.as_mut().map_or(Backlog::NONE, |source| source.backlog.hand_on())),
         }
     }

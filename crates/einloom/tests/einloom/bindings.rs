@@ -4,9 +4,10 @@ use std::panic::catch_unwind;
 use std::sync::Arc;
 
 use einloom::prelude::*;
+use einloom::settings::Settings;
 use einloom::{ArrayType, ErrorKind, Memory, catch_misuse, interruptible};
 
-struct Shared(Arc<[i32]>);
+pub struct Shared(pub Arc<[i32]>);
 
 impl Memory for Shared {
     fn bytes(&self) -> &[u8] {
@@ -26,7 +27,7 @@ impl Memory for Given {
     }
 }
 
-fn vector(memory: impl Memory, len: usize) -> einloom::Result<Tensor> {
+pub fn vector(memory: impl Memory, len: usize) -> einloom::Result<Tensor> {
     Tensor::from_memory(memory, ArrayType::new(DType::I32, [len]), &[1], 0)
 }
 

@@ -1,9 +1,12 @@
 //! When tensors are computed, and what that costs.
 
+use std::sync::Arc;
 use std::thread;
 
 use einloom::prelude::*;
+use einloom::settings::Settings;
 
+use crate::bindings::{Shared, vector};
 use crate::checks::*;
 
 #[test]
@@ -73,4 +76,37 @@ fn chains_that_never_meet_are_each_flushed() {
     let last = (0..1100).fold(first.clone(), |[x, y], _| [x + 1, y.abs()]);
     assert!(first.iter().all(Tensor::is_evaluated));
     assert_close(&last[0], &[1102]);
+}
+
+/// The most batches of 8 MB that are alive at once, while `step` is given forty of them.
+fn most_batches_alive(mut step: impl FnMut(Tensor)) -> usize {
+    let (mut batches, mut most) = (Vec::new(), 0);
+    for _ in 0..40 {
+        let elements: Arc<[i32]> = vec![1; 2 << 20].into();
+        batches.push(Arc::downgrade(&elements));
+        step(vector(Shared(elements), 2 << 20).unwrap());
+        most = most.max(batches.iter().filter(|batch| batch.strong_count() > 0).count());
+    }
+    most
+}
+
+#[test]
+fn pending_results_keep_only_a_few_batches_alive() {
+    Settings::new().device(Device::Cpu).scope(|| {
+        let (mut total, mut sums, mut means) = (Tensor::scalar(0), Tensor::scalar(0), Vec::new());
+        assert!(most_batches_alive(|batch| total += batch.sum(..)) <= 10);
+        assert!(most_batches_alive(|batch| sums = &sums + batch) <= 10);
+        assert!(most_batches_alive(|batch| means.push((batch.index(1..) * batch.index(..-1)).mean(..))) <= 10);
+        assert_close(&total, &[40 << 21]);
+        assert_close(&sums.max(..), &[40]);
+        assert_close(&Tensor::stack(&means, 0), &[1; 40]);
+    });
+}
+
+#[test]
+fn what_would_free_nothing_stays_pending() {
+    let held = Tensor::from(vec![1f32; 4 << 20]);
+    let sums = Vec::from_iter((0..10).map(|scale| (&held * scale).sum(..)));
+    let doubles = Vec::from_iter((0..6).map(|_| Tensor::from(vec![1f32; 4 << 20]) * 2));
+    assert!(!sums.iter().chain(&doubles).any(Tensor::is_evaluated));
 }
