@@ -44,6 +44,8 @@ pub enum ErrorKind {
     Interrupted,
     /// An op's rule was broken, within [`catch_misuse`].
     Misuse,
+    /// A tensor holds an index that is out of range.
+    Index,
     /// The checked mode found a NaN, or an index that is out of range.
     Check,
     /// The ranks of a job disagree, another one has failed, or there is no such job as a program needs.
@@ -78,6 +80,7 @@ impl Error {
         let kind = match (allocation, evaluation, runtime) {
             (Some(AllocationError::Device(_)), ..) | (.., Some(RuntimeError::Device(_))) => ErrorKind::Device,
             (Some(_), ..) => ErrorKind::Memory,
+            (_, Some(EvalError::Index(_)), _) => ErrorKind::Index,
             (_, Some(EvalError::Ranks(_)), _) => ErrorKind::Distributed,
             (.., Some(RuntimeError::LacksDType(_))) => ErrorKind::DType,
             (.., Some(RuntimeError::Interrupted)) => ErrorKind::Interrupted,
@@ -118,6 +121,9 @@ thread_local! {
 /// Runs `work`, and gives an op's misuse on this thread as an error, with nothing printed. It is for bindings and
 /// servers, whose operands come from outside. Other panics pass through, and it needs panics to unwind.
 ///
+/// Outside transforms, it also gives at once the [error](ErrorKind::Index) of an index that is out of range, if the
+/// host holds the indices already.
+///
 /// ```
 /// # use einloom::prelude::*;
 /// let refusal = einloom::catch_misuse(|| Tensor::from([1, 2]).sum(1)).unwrap_err();
@@ -128,6 +134,13 @@ pub fn catch_misuse<R>(work: impl FnOnce() -> R) -> Result<R> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(outer);
     outcome.map_err(|payload| *payload.downcast().unwrap_or_else(|other| panic::resume_unwind(other)))
+}
+
+/// Hands `error` to [`catch_misuse`], if that is running.
+pub(crate) fn raise_if_caught(error: Error) {
+    if IS_CATCHING.get() {
+        panic::resume_unwind(Box::new(error));
+    }
 }
 
 /// Makes all that an op reports name the line that called it, until this is dropped. An op needs one if it applies
@@ -166,9 +179,7 @@ pub(crate) fn misuse(op: &str, rule: impl Display) -> ! {
 #[cold]
 #[track_caller]
 pub(crate) fn misuse_at(location: &Location<'_>, op: &str, rule: impl Display) -> ! {
-    if IS_CATCHING.get() {
-        panic::resume_unwind(Box::new(Error::new(ErrorKind::Misuse, format_args!("{op}: {rule}"))));
-    }
+    raise_if_caught(Error::new(ErrorKind::Misuse, format_args!("{op}: {rule}")));
     panic!("{op}: {rule}\n  at {location}")
 }
 

@@ -80,8 +80,8 @@ pub use einloom_derive::Tree;
 pub use einloom_runtime::{Stage, interruptible};
 pub use error::{Error, ErrorKind, Result, catch_misuse};
 pub use ops::{
-    At, AtMut, ConvOptions, FloatInfo, Index, IndexEntry, IntegerInfo, Operand, Over, PadMode, Side, Unique, can_cast,
-    finfo, iinfo, keep, result_type,
+    AsIndices, At, AtMut, ConvOptions, FloatInfo, Index, IndexEntry, Indices, IntegerInfo, Operand, Over, PadMode,
+    Side, Unique, can_cast, finfo, iinfo, keep, result_type,
 };
 pub use ops::{Einsum, Reduction, einsum};
 pub use profile::{KernelProfile, Profile};

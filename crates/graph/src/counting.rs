@@ -22,6 +22,17 @@ pub fn counted_turns(condition: &Program, body: &Program, initial: impl Fn(usize
     turns.filter(|&turns| counts && isize::try_from(turns).is_ok())
 }
 
+/// Whether a loop's body adds the constant one to the integers at this position.
+pub(crate) fn counts_up(body: &Program, position: usize) -> bool {
+    let is_one = |value| match definition(body, value).map(|found| &found.op) {
+        Some(Op::Constant(array)) => array.as_splat().and_then(integer) == Some(1),
+        _ => false,
+    };
+    definition(body, body.outputs()[position]).is_some_and(|Instruction { op, operands, .. }| {
+        *op == Op::Binary(Binary::Add) && operands[0] == body.inputs()[position] && is_one(operands[1])
+    })
+}
+
 fn definition(region: &Program, value: ValueId) -> Option<&Instruction> {
     region.instructions().iter().find(|instruction| instruction.results.contains(&value))
 }

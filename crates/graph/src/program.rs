@@ -82,6 +82,11 @@ impl Program {
         self.instructions.iter().any(|instruction| instruction.op.communicates())
     }
 
+    /// Whether any of its ops [checks bounds](Op::checks_bounds).
+    pub(crate) fn checks_bounds(&self) -> bool {
+        self.instructions.iter().any(|instruction| instruction.op.checks_bounds())
+    }
+
     /// The arguments, in order.
     pub fn inputs(&self) -> &[ValueId] {
         &self.inputs

@@ -1,6 +1,6 @@
 //! What a plan does with the buffers of its arguments and results.
 
-use einloom_core::ArrayType;
+use einloom_core::{Array, ArrayType, DType};
 use einloom_graph::Op;
 use einloom_loops::{ArrayId, Effects, Launch, Location, Plan, Statement};
 
@@ -10,7 +10,9 @@ pub struct Convention {
     pub outputs: Vec<(ArrayType, Option<usize>)>,
     /// The arguments whose buffers are written, or become results, in order.
     pub consumed: Vec<usize>,
-    /// Whether something can fail once an argument has been overwritten.
+    /// How many steps come before the first that overwrites an argument.
+    pub harmless_steps: usize,
+    /// Whether a routine can fail after those, so that the plan has to work on copies.
     pub may_fail_late: bool,
 }
 
@@ -25,18 +27,36 @@ impl Convention {
             };
             step.writes().into_iter().filter_map(input).collect::<Vec<_>>()
         };
-        let may_fail_late = plan.steps.iter().skip_while(|step| overwritten(step).is_empty()).any(can_fail);
+        let harmless_steps = plan.steps.iter().take_while(|step| overwritten(step).is_empty()).count();
+        let may_fail_late = plan.steps[harmless_steps..].iter().any(can_fail);
         let mut consumed: Vec<usize> =
             plan.steps.iter().flat_map(overwritten).chain(plan.in_place.iter().map(|alias| alias.input)).collect();
         consumed.sort_unstable();
         consumed.dedup();
-        Convention { outputs, consumed, may_fail_late }
+        Convention { outputs, consumed, harmless_steps, may_fail_late }
+    }
+
+    /// After a failure past the harmless steps, takes away the arguments that may be half written.
+    pub fn forfeit(&self, arguments: &mut [Array]) {
+        if !self.may_fail_late {
+            self.consumed.iter().for_each(|&position| arguments[position] = nothing());
+        }
     }
 }
 
-/// A collective does not count: its failure ends the job, and a copy of the state on every step is too dear for that.
+/// What is left in the place of an argument that a program has used up.
+pub(crate) fn nothing() -> Array {
+    thread_local!(static NOTHING: Array = Array::zeros(ArrayType::new(DType::Bool, [0])));
+    NOTHING.with(Array::clone)
+}
+
+/// A collective, an index and an interruption do not count: each ends the job, and a copy of the state on every step
+/// is too dear for that.
 fn can_fail(step: &Statement<Launch, Plan>) -> bool {
-    let is_collective = |op: &Op| op.communicates() || matches!(op, Op::Collective(_));
-    matches!(step, Statement::Opaque { op, .. } if !is_collective(op))
+    let ends_the_job = |op: &Op| match op {
+        Op::Check(check) => check.bounds().is_some(),
+        _ => op.communicates() || matches!(op, Op::Collective(_)),
+    };
+    matches!(step, Statement::Opaque { op, .. } if !ends_the_job(op))
         || step.bodies().iter().any(|plan| plan.steps.iter().any(can_fail))
 }

@@ -1,9 +1,10 @@
 //! A program that is ready to be called.
 
-use einloom_core::{Array, ArrayType, DType};
+use einloom_core::{Array, ArrayType};
 use einloom_graph::{Instruction, Op, Program, check_arguments, interpret};
 use einloom_loops::{Alias, Location, Plan, Work};
 
+use crate::convention::nothing;
 use crate::executor::Executor;
 use crate::pipeline::{check_aliases, plan};
 use crate::profile::{KernelProfile, Tally};
@@ -80,7 +81,8 @@ impl Executable {
     /// Runs the program on up to `threads` threads, which do not change its results.
     ///
     /// An aliased argument is updated in place if nothing else shares its storage. On success it has become its result,
-    /// and an empty array is left; on failure every argument still has its value.
+    /// and an empty array is left. On failure an argument keeps its value, unless it may be half written: then too an
+    /// empty array is left.
     pub fn run(&self, arguments: &mut [Array], threads: usize) -> Result<Vec<Array>, RuntimeError> {
         self.run_with(arguments, threads, &[])
     }
@@ -125,8 +127,7 @@ impl Executable {
             Engine::Compiled(executor) => executor.run(arguments, threads, tallies)?,
             Engine::Offloaded(code) => code.run(arguments, tallies)?,
         };
-        thread_local!(static NOTHING: Array = Array::zeros(ArrayType::new(DType::Bool, [0])));
-        self.aliases.iter().for_each(|alias| arguments[alias.input] = NOTHING.with(Array::clone));
+        self.aliases.iter().for_each(|alias| arguments[alias.input] = nothing());
         Ok(results)
     }
 

@@ -13,7 +13,7 @@ type Question = fn() -> bool;
 thread_local!(static SHOULD_STOP: Cell<Option<Question>> = const { Cell::new(None) });
 
 /// Runs `work`, in which each compiled loop on this thread asks `should_stop` between its turns, about ten times a
-/// second. If so, its program fails, and any state that it was updating in place is left half written.
+/// second. If so, its program fails, and any state that it was updating in place refuses further use.
 pub fn interruptible<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> R {
     struct Restore(Option<Question>);
 

@@ -102,6 +102,7 @@ fn routine(program: &Program, aliases: &[Alias], fixed: usize, processor: Proces
     let program =
         if processor == Processor::Cpu { rewrite::sorts_to_rankings(&program) } else { Cow::Borrowed(&*program) };
     let program = rewrite::simplify(&rewrite::split_complex(&program));
+    let program = rewrite::hoist_bounds_checks(&program);
     let routine = einloom_loops::inline(einloom_loops::lower(&program, aliases, fixed, processor)?);
     if cfg!(debug_assertions) {
         routine.verify().unwrap_or_else(|fault| panic!("{fault}"));

@@ -39,7 +39,8 @@ impl Bindings {
         self
     }
 
-    /// Gives a symbol the value of an `i32` scalar, which may be traced. It is clamped to the symbol's bounds.
+    /// Gives a symbol the value of an `i32` scalar, which may be traced. One outside the symbol's bounds is an
+    /// error where the results are computed.
     pub fn set_symbol_from(&mut self, symbol: Symbol, value: Tensor) -> &mut Bindings {
         self.symbols.insert(symbol, Setting::Computed(value));
         self

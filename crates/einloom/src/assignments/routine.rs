@@ -152,7 +152,10 @@ impl Routine {
                         )));
                     }
                     Some(&Setting::Known(value)) => Some(&Tensor::scalar(value as i32)),
-                    Some(Setting::Computed(value)) => Some(value),
+                    Some(Setting::Computed(value)) => {
+                        let value = typed(Some(value), &input.ty(), name)?;
+                        return Ok(value.bounded(&name(), 0..=symbol.greatest as i64));
+                    }
                     None => None,
                 };
                 typed(value, &input.ty(), name).cloned()

@@ -2,7 +2,7 @@
 
 use crate::distributed::Shard;
 use crate::error::require;
-use crate::{DType, Key, Tensor};
+use crate::{DType, Index, Key, Tensor};
 
 /// Random flips, crops and affine maps, drawn anew for each image. It is tensor code, so it compiles into a jitted step.
 ///
@@ -145,7 +145,8 @@ fn pixels_at(images: &Tensor, y: &Tensor, x: &Tensor) -> Tensor {
     let inside = y.ge(0.0) & y.lt(height) & x.ge(0.0) & x.lt(width);
     let example = Tensor::arange(images.size(0), DType::I32).reshape([images.size(0), 1, 1, 1]);
     let channel = Tensor::arange(images.size(1), DType::I32).reshape([images.size(1), 1, 1]);
-    inside.select(images.index(crate::ix![&example, &channel, &y.cast(DType::I32), &x.cast(DType::I32)]), 0)
+    let indices = [example, channel, y.cast(DType::I32), x.cast(DType::I32)];
+    inside.select(images.index(Index::from_iter(indices.map(|indices| indices.clamped().into()))), 0)
 }
 
 /// The blend of the four pixels around each position.

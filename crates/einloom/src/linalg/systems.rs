@@ -14,7 +14,7 @@ pub fn solve(a: &Tensor, b: &Tensor) -> Tensor {
     System::new("solve", a, b).solved(|a, b| {
         let [packed, _, rows] = factor("solve", Factorization::Lu, a);
         let rows = rows.broadcast_to(&b.shape()[..b.rank() - 1]).unsqueeze(-1);
-        let forward = substitute(&packed, &b.take_along_axis(&rows, -2), Triangle::Lower, true);
+        let forward = substitute(&packed, &b.take_along_axis(&rows.clamped(), -2), Triangle::Lower, true);
         substitute(&packed, &forward, Triangle::Upper, false)
     })
 }

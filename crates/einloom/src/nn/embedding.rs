@@ -48,7 +48,7 @@ impl Embedding {
         self.weight.to_plain()
     }
 
-    /// From integers of `(...)` to `(..., features)`. An id out of range is treated as [`Tensor::take`] treats it.
+    /// From integers of `(...)` to `(..., features)`. An id out of range is an error, as in [`Tensor::take`].
     #[track_caller]
     pub fn forward(&self, ids: &Tensor) -> Tensor {
         require!("Embedding", ids.dtype().is_integer(), "the ids must be integers, not {}", ids.ty());

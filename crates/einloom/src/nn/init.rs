@@ -96,7 +96,7 @@ fn orthonormalized(matrix: &Tensor) -> Tensor {
         return matrix.clone();
     }
     let (_, rows) = scan(&matrix.cast(DType::F64), &Tensor::arange(matrix.size(0), DType::I32), |rest, index| {
-        let row = rest.take(index, 0);
+        let row = rest.take(&index.clamped(), 0);
         let unit = &row / row.norm(..);
         (rest - rest.matmul(&unit).unsqueeze(1) * &unit, unit)
     });

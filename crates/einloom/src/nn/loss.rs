@@ -202,7 +202,7 @@ impl Loss {
 fn surprise(logits: &Tensor, labels: &Tensor, smoothing: f64) -> Tensor {
     let (classes, logarithms) = (logits.size(-1), logits.log_softmax(-1));
     // A mask fuses with the softmax, in both passes, where a gather and its scatter would not.
-    let (is_label, labels) = (labels.one_hot(classes, DType::Bool), labels.as_labels(classes));
+    let (is_label, labels) = (labels.skipping().one_hot(classes, DType::Bool), labels.as_labels(classes));
     let mut likelihoods = is_label.select(&logarithms, logits.literal(0.0)).sum(-1);
     if smoothing > 0.0 {
         likelihoods = likelihoods * (1.0 - smoothing) + logarithms.mean(-1) * smoothing;

@@ -116,7 +116,8 @@ impl Packed {
         // Taking from a count gives an id that is out of range the meaning that it has for a plain matrix.
         let ids = Tensor::arange(self.shape[0], DType::I32).take(ids, 0);
         let (panel, lane) = (&ids >> PANEL.ilog2(), &ids & (PANEL as i32 - 1));
-        let rows = self.widened(|panels| panels.moveaxis(-1, 1).index(ix![&panel, &lane]).unsqueeze(-1));
+        let rows =
+            self.widened(|panels| panels.moveaxis(-1, 1).index(ix![panel.clamped(), lane.clamped()]).unsqueeze(-1));
         self.by_columns(rows.squeeze(-1).narrow(-1, 0, self.shape[1]))
     }
 

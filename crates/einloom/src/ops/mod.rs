@@ -27,7 +27,7 @@ pub use convolution::ConvOptions;
 pub use dtypes::{FloatInfo, IntegerInfo, can_cast, finfo, iinfo};
 pub use einsum::{Einsum, Reduction, einsum};
 pub(crate) use indexing::index_dtype;
-pub use indexing::{At, AtMut, Index, IndexEntry};
+pub use indexing::{AsIndices, At, AtMut, Index, IndexEntry, Indices};
 pub use padding::PadMode;
 pub(crate) use promotion::as_tensor;
 pub use promotion::{Operand, result_type};

@@ -82,6 +82,6 @@ impl Tensor {
         let (lengths, units) = (Tensor::from(lengths), vec![1; after.len()]);
         let aligned = |x: Tensor| x.reshape([x.shape(), &units[..]].concat());
         let inside = aligned(cells.lt(lengths.unsqueeze(1)));
-        (inside.select(self.take(&indices, axis as isize), self.neutral(function)), aligned(lengths))
+        (inside.select(self.take(&indices.clamped(), axis as isize), self.neutral(function)), aligned(lengths))
     }
 }

@@ -23,18 +23,18 @@ pub struct Unique {
 impl Unique {
     /// The distinct elements, in ascending order.
     pub fn values(&self) -> Tensor {
-        self.operand.flatten(0).take(&self.indices(), 0)
+        self.operand.flatten(0).take(&self.indices().clamped(), 0)
     }
 
     /// Where each value first occurs in the flattened operand.
     pub fn indices(&self) -> Tensor {
-        self.order.take(&self.starts, 0)
+        self.order.take(&self.starts.clamped(), 0)
     }
 
     /// For each element of the operand, in its shape, the index of its value.
     pub fn inverse(&self) -> Tensor {
         let ranks = self.is_first.cast(self.order.dtype()).cumsum(0) - 1;
-        ranks.segment_sum(&self.order, ranks.numel()).reshape(self.operand.shape())
+        ranks.segment_sum(&self.order.skipping(), ranks.numel()).reshape(self.operand.shape())
     }
 
     /// How often each value occurs.
@@ -75,7 +75,7 @@ impl Tensor {
     pub fn unique(&self) -> Result<Unique> {
         let (flat, len) = (self.flatten(0), self.numel());
         let order = flat.argsort(0);
-        let sorted = flat.take(&order, 0);
+        let sorted = flat.take(&order.clamped(), 0);
         let is_first = sorted.ne(sorted.roll(1, 0)) | Tensor::arange(len, order.dtype()).eq(0);
         let starts = is_first.true_positions("unique", "use `sort`, and compare neighbours")?;
         Ok(Unique { operand: self.clone(), order, is_first, starts: indices(starts.into_iter(), len) })
@@ -94,7 +94,7 @@ impl Tensor {
         let Some(total) = total.filter(|&total| ArrayType::new(DType::I64, [total]).checked_bytes().is_ok()) else {
             return Err(Error::new(ErrorKind::Type, format_args!("{OP}: a count is negative, or they are too large")));
         };
-        Ok(self.take(&counts.cumsum(0).searchsorted(Tensor::arange(total, DType::I64), Side::Right), axis))
+        Ok(self.take(&counts.cumsum(0).searchsorted(Tensor::arange(total, DType::I64), Side::Right).clamped(), axis))
     }
 
     fn true_positions(&self, op: &str, instead: &str) -> Result<Vec<usize>> {
@@ -131,7 +131,7 @@ impl Tensor {
         }
         let sorted = members.flatten(0).sort(0);
         let last = sorted.numel() as u64 - 1;
-        sorted.take(&sorted.bisect("isin", &x, Side::Left).minimum(last), 0).eq(x)
+        sorted.take(&sorted.bisect("isin", &x, Side::Left).minimum(last).clamped(), 0).eq(x)
     }
 }
 

@@ -25,13 +25,13 @@ impl Tensor {
     /// Each run along `axis`, in ascending order.
     #[track_caller]
     pub fn sort(&self, axis: isize) -> Tensor {
-        self.take_along_axis(&self.order("sort", axis, Comparison::Lt), axis)
+        self.take_along_axis(&self.order("sort", axis, Comparison::Lt).clamped(), axis)
     }
 
     /// Each run along `axis`, in descending order.
     #[track_caller]
     pub fn sort_descending(&self, axis: isize) -> Tensor {
-        self.take_along_axis(&self.order("sort_descending", axis, Comparison::Gt), axis)
+        self.take_along_axis(&self.order("sort_descending", axis, Comparison::Gt).clamped(), axis)
     }
 
     /// The indices that put each run along `axis` in ascending order.
@@ -60,7 +60,7 @@ impl Tensor {
         let order = self.order("top_k", axis, Comparison::Gt);
         require!("top_k", k <= self.size(axis), "axis {axis} of {} has fewer than {k} elements", self.shape());
         let indices = order.narrow(axis, 0, k);
-        (self.take_along_axis(&indices, axis), indices)
+        (self.take_along_axis(&indices.clamped(), axis), indices)
     }
 
     /// For each of `values`, the index at which it would go into this ascending vector to keep it in order.
@@ -80,7 +80,7 @@ impl Tensor {
         let index = |value: usize| Tensor::constant(Scalar::from_integer(dtype, value as i128));
         let advance = |passed: Tensor, bit: u32| {
             let further = (&passed + index(1 << bit)).minimum(index(len));
-            let last = keys.take(&(&further - index(1)), 0);
+            let last = keys.take(&(&further - index(1)).clamped(), 0);
             if side == Side::Left { last.lt(&sought) } else { last.le(&sought) }.select(further, passed)
         };
         let bits = usize::BITS - len.leading_zeros();
@@ -92,8 +92,8 @@ impl Tensor {
     fn order(&self, name: &str, axis: isize, before: Comparison) -> Tensor {
         if self.dtype().is_complex() {
             let by_imag = self.imag().order(name, axis, before);
-            let by_real = self.real().take_along_axis(&by_imag, axis).order(name, axis, before);
-            return by_imag.take_along_axis(&by_real, axis);
+            let by_real = self.real().take_along_axis(&by_imag.clamped(), axis).order(name, axis, before);
+            return by_imag.take_along_axis(&by_real.clamped(), axis);
         }
         let (axis, keys) = (self.axis(name, axis), self.sort_key());
         let positions = Tensor::iota(self.ty().with_dtype(index_dtype(self.shape()[axis])), axis);

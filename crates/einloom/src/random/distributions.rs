@@ -137,7 +137,7 @@ impl Key {
         let (mut key, mut order) = (self.clone(), Tensor::arange(count, index_dtype(count)));
         for _ in 0..rounds {
             let [next, current] = key.split();
-            (key, order) = (next, order.take(&current.bits([count], DType::U32).argsort(0), 0));
+            (key, order) = (next, order.take(&current.bits([count], DType::U32).argsort(0).clamped(), 0));
         }
         order
     }
@@ -145,7 +145,7 @@ impl Key {
     /// The slices of `tensor` along `axis`, in the order of [`permutation`](Key::permutation).
     #[track_caller]
     pub fn shuffle(&self, tensor: &Tensor, axis: isize) -> Tensor {
-        tensor.take(&self.permutation(tensor.shape()[tensor.axis("shuffle", axis)]), axis)
+        tensor.take(&self.permutation(tensor.shape()[tensor.axis("shuffle", axis)]).clamped(), axis)
     }
 
     /// Fills the fraction of a float in `[1, 2)` with random bits, and takes away one.

@@ -1,4 +1,4 @@
-//! The checked mode, in which ops report NaNs and stray indices with the line that called them.
+//! Ops report stray indices, and in the checked mode NaNs, with the line that called them.
 //!
 //! A check is a primitive, so it follows its op into compiled programs, loops and derivatives.
 
@@ -9,7 +9,9 @@ use einloom_graph::{Check, Fault, Op, TypeError};
 
 use super::Tensor;
 use super::node::{Tensors, is_view};
-use crate::error::CallerLine;
+use super::tracing::TraceId;
+use crate::Error;
+use crate::error::{CallerLine, raise_if_caught};
 
 /// Whether an op computes floats itself. The others pass on or compare elements, or run regions that have checks.
 fn may_make_nans(op: &Op) -> bool {
@@ -33,6 +35,23 @@ impl Tensor {
         let operands = Vec::from_iter(operands.iter().map(|operand| watch(operand, Fault::NanOnTheWayBack)));
         let results = Tensor::record(op, &Vec::from_iter(&operands))?;
         Ok(results.iter().map(|result| watch(result, Fault::Nan)).collect())
+    }
+
+    /// These indices, which fail where they are computed unless they lie in `valid`. An op with no valid index must
+    /// itself refuse to use any.
+    #[track_caller]
+    pub(crate) fn bounded(&self, op: &str, valid: RangeInclusive<i64>) -> Tensor {
+        if valid.is_empty() || settings::check() {
+            return self.checked_indices(op, valid);
+        }
+        let check = Check::new(op, CallerLine::current(), Fault::OutOfBounds(valid));
+        match self.evaluated().filter(|_| self.has_host_storage()).map(|indices| check.inspect(indices)) {
+            Some(Ok(())) => return self.clone(),
+            // What is being traced may never run.
+            Some(Err(fault)) if TraceId::current().is_none() => raise_if_caught(Error::execution(fault)),
+            _ => {}
+        }
+        self.watched(check)
     }
 
     /// These indices, which in the checked mode must lie in `valid`.

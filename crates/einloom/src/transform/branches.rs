@@ -5,7 +5,7 @@ use einloom_graph::Op;
 
 use super::traced::{Caller, Traced, regions};
 use crate::tree::refill;
-use crate::{Tensor, Tree};
+use crate::{AsIndices, Tensor, Tree};
 
 /// The result of `on_true` if the scalar `condition` holds, and else of `on_false`.
 ///
@@ -29,7 +29,8 @@ pub fn cond<R: Tree>(condition: &Tensor, on_true: impl FnOnce() -> R, on_false: 
     choose(caller, condition, &[on_false, on_true], &result)
 }
 
-/// The result of the branch at the scalar `index`, which is clamped to those that there are.
+/// The result of the branch at the scalar `index`. If there is none, that is an error, unless the index is
+/// [clamped](Tensor::clamped).
 ///
 /// # Panics
 /// If the index is not an integer scalar, there is no branch, or the results differ in structure or types.
@@ -41,8 +42,10 @@ pub fn cond<R: Tree>(condition: &Tensor, on_true: impl FnOnce() -> R, on_false: 
 /// # Ok::<(), einloom::Error>(())
 /// ```
 #[track_caller]
-pub fn switch<R: Tree>(index: &Tensor, branches: &[&dyn Fn() -> R]) -> R {
-    let caller = Caller::of("switch");
+pub fn switch<R: Tree>(index: &impl AsIndices, branches: &[&dyn Fn() -> R]) -> R {
+    let (caller, given) = (Caller::of("switch"), index.to_indices());
+    given.require_readable("switch");
+    let index = &given.tensor;
     if index.rank() != 0 || !index.dtype().is_integer() {
         caller.misuse(format_args!("the index must be an integer scalar, not {}", index.ty()));
     }
@@ -51,8 +54,7 @@ pub fn switch<R: Tree>(index: &Tensor, branches: &[&dyn Fn() -> R]) -> R {
     for (position, result) in results.iter().enumerate().skip(1) {
         caller.require_alike((&format!("the result of branch {position}"), result), ("that of branch 0", first));
     }
-    // An `f32` keeps the order of every integer dtype, and is exact for any number of branches that could be traced.
-    choose(caller, &index.cast(DType::F32).maximum(0), &branches, first)
+    choose(caller, &given.among("switch", branches.len()), &branches, first)
 }
 
 fn choose<R: Tree>(caller: Caller, index: &Tensor, branches: &[Traced], like: &R) -> R {

@@ -89,3 +89,21 @@ fn a_long_loop_goes_on_until_it_ends_or_is_stopped() {
         assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
     }
 }
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[test]
+fn state_that_an_interrupted_loop_was_writing_refuses_use() {
+    let count = jit_mut(|(counts, _): &mut (Tensor, Tensor), limit: &Tensor| {
+        *counts = while_loop(counts, |counts| counts.max(..).lt(limit), |counts| counts + 1);
+    });
+    let mut state = (Tensor::from(vec![0_i64; 100]), Tensor::scalar(7));
+    Settings::new().device(Device::Cpu).scope(|| {
+        let stopped = interruptible(|| true, || count.call(&mut state, &Tensor::scalar(i64::MAX)));
+        assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
+        let read = state.0.to_vec::<i64>().map(drop);
+        for refusal in [read, count.call(&mut state, &Tensor::scalar(0_i64))] {
+            assert!(refusal.unwrap_err().to_string().contains("this state of i64(100) is lost"));
+        }
+    });
+    assert_eq!(state.1.item(), Ok(7));
+}

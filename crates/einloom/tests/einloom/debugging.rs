@@ -34,7 +34,7 @@ fn a_recompilation_says_what_changed() {
     });
 }
 
-/// Asserts that `action` fails in the checked mode, blaming the line that calls this, and succeeds otherwise.
+/// Asserts that `action` fails in the checked mode, blaming the line that calls this, and otherwise only on an index.
 #[track_caller]
 fn reports(start: &str, action: impl Fn() -> Result<Tensor>) {
     let caller = std::panic::Location::caller();
@@ -46,7 +46,7 @@ fn reports(start: &str, action: impl Fn() -> Result<Tensor>) {
             error.kind() == ErrorKind::Check && message.starts_with(start) && message.contains(&place),
             "{message}"
         );
-        outcome(false).unwrap();
+        assert_eq!(outcome(false).err().map(|error| error.kind()), start.contains("index").then_some(ErrorKind::Index));
     });
 }
 

@@ -50,7 +50,11 @@ fn compositions_have_gradients_where_their_parts_have_none() {
     check_gradient(floats([8., 1.]), Tensor::log2, &[LOG2_E / 8.0, LOG2_E]);
     check_gradient(floats([4., -4.]), |x| x.floor_mod(-2) + x.floor_div(2), &[1, 1]);
     check_gradient(floats([5., 5.]), |x| x.std(0), &[0, 0]);
-    check_gradient(floats([7., 2., 7., 1.]), |x| x.segment_max(&Tensor::from([0, 0, 0, 5]), 1), &[0.5, 0., 0.5, 0.]);
+    check_gradient(
+        floats([7., 2., 7., 1.]),
+        |x| x.segment_max(&Tensor::from([0, 0, 0, 5]).skipping(), 1),
+        &[0.5, 0., 0.5, 0.],
+    );
 }
 
 #[test]
@@ -80,7 +84,7 @@ fn products_have_gradients_at_zeros() {
 
 #[test]
 fn repeated_indices_add_up() {
-    check_gradient(floats([4., 5., 6., 7.]), |x| x.take(&Tensor::from([1, 9, -1, -9]), 0), &[1, 1, 0, 2]);
+    check_gradient(floats([4., 5., 6., 7.]), |x| x.take(&Tensor::from([1, 9, -1, -9]).clamped(), 0), &[1, 1, 0, 2]);
     let weights = floats([1., 2., 3., 4.]);
     check_gradient(counting([3]), |x| x.take(&Tensor::from([2, 0, 2, 2]), 0) * &weights, &[2, 0, 8]);
     for len in LENGTHS {

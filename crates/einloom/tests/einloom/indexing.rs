@@ -96,17 +96,6 @@ fn the_macro_reads_as_numpy_does() {
 }
 
 #[test]
-fn indices_outside_are_clamped_in_reads_and_skipped_in_writes() {
-    let inputs = (floats([4., 5., 6., 7.]), Tensor::from([1, 9, -1, -9]));
-    check(inputs.clone(), |(x, i)| x.index(i), &[5, 7, 7, 4]);
-    check(inputs.clone(), |(x, i)| grad(|x: &Tensor| x.index(i).sum(..))(x), &[1, 1, 0, 2]);
-    check(inputs.clone(), |(x, i)| x.at(i).set(x * 10), &[4, 40, 6, 60]);
-    check(inputs.clone(), |(x, i)| x.at(i).add(1), &[4, 6, 6, 8]);
-    check(inputs, |(x, i)| x.at(i.index(1)).mul(3), &[4, 5, 6, 7]);
-    check((counting([3]), Tensor::from([u64::MAX, 1])), |(x, i)| x.at(i).max(9) + x.index(i).sum(..), &[3, 12, 5]);
-}
-
-#[test]
 fn updates_have_gradients_and_the_last_write_wins() {
     let inputs = (counting([4]), counting([3]));
     let gradients = |update: fn(&Tensor, &Tensor) -> Tensor, expected: &[i32]| {
@@ -157,7 +146,7 @@ fn a_write_is_tracked_and_shows_in_no_other_tensor() {
 
 #[test]
 fn scalar_tensors_slice_at_run_time() {
-    for (start, read, written) in [(1, [1, 2], [0, 9, 9, 3]), (-2, [2, 3], [0, 1, 9, 9]), (3, [2, 3], [0, 1, 2, 3])] {
+    for (start, read, written) in [(1, [1, 2], [0, 9, 9, 3]), (-2, [2, 3], [0, 1, 9, 9])] {
         let inputs = (counting([4]), Tensor::scalar(start));
         check(inputs.clone(), |(x, start)| x.index(IndexEntry::span(start, 2)), &read);
         check(inputs, |(x, start)| x.at(IndexEntry::span(start, 2)).set(9), &written);

@@ -33,6 +33,7 @@ mod misuse;
 mod numpy;
 mod optimisers;
 mod out_of_memory;
+mod out_of_range;
 mod printing;
 mod random;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

@@ -185,9 +185,9 @@ fn long_sums_of_narrow_floats_do_not_drift() {
 
 #[test]
 fn indices_count_from_the_end_and_then_clamp() {
-    check((floats([4., 5., 6., 7.]), Tensor::from([1, 9, -1, -9])), |(x, i)| x.take(i, 0), &[5, 7, 7, 4]);
+    check((floats([4., 5., 6., 7.]), Tensor::from([1, 9, -1, -9])), |(x, i)| x.take(&i.clamped(), 0), &[5, 7, 7, 4]);
     let table = floats([4., 5., 6., 7.]);
-    check_each(Tensor::from([1, 9, -1, -9, i32::MIN, i32::MAX]), |i| table.take(i, 0), &[5, 7, 7, 4, 4, 7]);
+    check_each(Tensor::from([1, 9, -1, -9, i32::MIN, i32::MAX]), |i| table.take(&i.clamped(), 0), &[5, 7, 7, 4, 4, 7]);
     let clamping = Op::Gather { axes: [0][..].into(), sizes: [1].into() };
     check_each(
         Tensor::from([1, 9, -1, -9]),

@@ -1,5 +1,6 @@
 //! A block at work: queues its kernels, and follows its loops and branches.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType};
@@ -23,8 +24,12 @@ pub(super) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    pub fn run(self, queue: &mut Queue<'_>) -> Result<(), RuntimeError> {
-        for step in &self.block.steps {
+    fn run(self, queue: &mut Queue<'_>) -> Result<(), RuntimeError> {
+        self.run_part(0..self.block.steps.len(), queue)
+    }
+
+    pub fn run_part(self, steps: Range<usize>, queue: &mut Queue<'_>) -> Result<(), RuntimeError> {
+        for step in &self.block.steps[steps] {
             match step {
                 Statement::Compute(kernel) => {
                     queue.launch(kernel, kernel.arguments.iter().map(|&array| self.buffer(array).clone()).collect())?;

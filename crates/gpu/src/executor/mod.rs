@@ -39,7 +39,8 @@ impl Executor {
 
 impl Offloaded for Executor {
     fn run(&self, arguments: &mut [Array], tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
-        let (gpu, Convention { outputs: results, consumed, may_fail_late }) = (&self.gpu, &self.convention);
+        let (gpu, Convention { outputs: results, consumed, harmless_steps, may_fail_late }) =
+            (&self.gpu, &self.convention);
         // All memory is found before any is written, so that a lack of it harms no argument. The workspace comes first,
         // since it then gets the same buffers on every call.
         let slots = self.needs.slots.iter().map(|&bytes| gpu.allocate(bytes)).collect::<Result<Vec<_>, _>>()?;
@@ -55,8 +56,15 @@ impl Offloaded for Executor {
         let outputs = results.iter().map(output).collect::<Result<Vec<_>, _>>()?;
 
         let mut queue = Queue::new(gpu, tallies);
-        Frame { block: &self.block, inputs: &buffers(&inputs), outputs: &buffers(&outputs), slots: &buffers(&slots) }
-            .run(&mut queue)?;
+        let frame = Frame {
+            block: &self.block,
+            inputs: &buffers(&inputs),
+            outputs: &buffers(&outputs),
+            slots: &buffers(&slots),
+        };
+        frame.run_part(0..*harmless_steps, &mut queue)?;
+        let rest = *harmless_steps..self.block.steps.len();
+        frame.run_part(rest, &mut queue).inspect_err(|_| self.convention.forfeit(arguments))?;
         queue.flush()?;
         Ok(outputs.into_iter().zip(results).map(|(output, (ty, _))| output.into_array(ty)).collect())
     }

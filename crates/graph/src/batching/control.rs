@@ -5,8 +5,8 @@ use einloom_core::DType;
 use super::{Batch, Value, arrays, batch_region, marks, tagged};
 use crate::autodiff::expression::Expr;
 use crate::dependence::{Dependence, is_continuous};
-use crate::regions::{region, types};
-use crate::{Binary, Comparison, Derivative, Op, Program, Region};
+use crate::regions::{region, stacked, types};
+use crate::{Binary, Comparison, Derivative, Instruction, Op, Program, Region};
 
 impl<'e> Batch<'e> {
     /// The results of an op with a mapped operand, of which the marked ones are mapped.
@@ -44,14 +44,14 @@ impl<'e> Batch<'e> {
     fn until_all_stop(self, condition: &Program, body: &Program, carried: &[Expr<'e>], mapped: &[bool]) -> Op {
         let (size, carried) = (self.size, types(carried));
         let goes_on = batch_region(condition, size, mapped, &[true]);
-        let condition = region(&carried, |emitter, old| {
-            let each = emitter.inline(&goes_on, old)[0];
-            let any = Op::Reduce { axes: [0][..].into(), combiner: Program::combiner(Binary::Or, DType::Bool) };
-            vec![each.apply(any, &[each.scalar(0.0)])]
-        });
+        let condition = region(&carried, |emitter, old| vec![fold(Binary::Or, emitter.inline(&goes_on, old)[0])]);
         let body = region(&carried, |emitter, old| {
             let (batch, each) = (Batch { emitter, size }, emitter.inline(&goes_on, old)[0]);
-            let new = batch.inline(body, &tagged(old, mapped));
+            let mut given = tagged(old, mapped);
+            if checks_indices(body) {
+                given = batch.only_for(each, &given);
+            }
+            let new = batch.inline(body, &given);
             let next = |at: usize| match body.inputs()[at] == body.outputs()[at] {
                 true => old[at],
                 false => choose(each, batch.each(new[at]), old[at]),
@@ -75,13 +75,42 @@ impl<'e> Batch<'e> {
                 }
                 _ => operand,
             };
-            let own = self.all(&self.inline(branch, &Vec::from_iter(operands.iter().map(guard))));
+            let own = match checks_indices(branch) {
+                true => self.if_taken(taken, branch, &Vec::from_iter(self.only_for(taken, operands).iter().map(guard))),
+                false => self.all(&self.inline(branch, &Vec::from_iter(operands.iter().map(guard)))),
+            };
             results = match position {
                 0 => own,
                 _ => own.into_iter().zip(results).map(|(own, earlier)| choose(taken, own, earlier)).collect(),
             };
         }
         results
+    }
+
+    /// The values, with those of a `chosen` example in place of all others', whose own might index out of range.
+    fn only_for(self, chosen: Expr<'e>, values: &[Value<'e>]) -> Vec<Value<'e>> {
+        if self.size == 0 {
+            return values.to_vec();
+        }
+        let own = self.emitter.indices(&chosen.shape(), 0);
+        let sources = chosen.select(own, fold(Binary::Max, chosen.select(own, 0.0)).spread(&own.shape(), &[]));
+        let replaced = |x: Expr<'e>| {
+            let row = Op::Gather { axes: [0][..].into(), sizes: stacked(1, &x.shape()[1..]) };
+            x.apply(row, &[sources]).reshape(x.shape())
+        };
+        values
+            .iter()
+            .map(|&value| if value.mapped { Value { array: replaced(value.array), ..value } } else { value })
+            .collect()
+    }
+
+    /// The branch's results for every example, or zeros if none has `taken` it.
+    fn if_taken(self, taken: Expr<'e>, branch: &Program, operands: &[Value<'e>]) -> Vec<Expr<'e>> {
+        let run = batch_region(branch, self.size, &marks(operands), &vec![true; branch.outputs().len()]);
+        let operands = arrays(operands);
+        let pass = region(&types(&operands), |emitter, _| run.output_types().map(|ty| emitter.full(ty, 0.0)).collect());
+        let index = fold(Binary::Or, taken).convert(DType::I32);
+        self.emitter.apply_many(Op::Case(vec![pass, run]), &[&[index], &operands[..]].concat())
     }
 
     /// The rule for a batched call whose operands and results have these marks.
@@ -110,6 +139,20 @@ impl<'e> Batch<'e> {
             }
         }
     }
+}
+
+/// Whether a region can fail on an index, so that an example which would not have run it must not.
+fn checks_indices(program: &Program) -> bool {
+    program.instructions().iter().any(|Instruction { op, .. }| match op {
+        Op::Check(check) => check.is_of_indices(),
+        _ => op.regions().into_iter().any(|region| checks_indices(region)),
+    })
+}
+
+/// Folds a scalar of each example into one, from zero.
+fn fold(function: Binary, each: Expr<'_>) -> Expr<'_> {
+    let combiner = Program::combiner(function, each.dtype());
+    each.apply(Op::Reduce { axes: [0][..].into(), combiner }, &[each.scalar(0.0)])
 }
 
 /// Chooses between two mapped values, with a condition for each example.

@@ -28,6 +28,9 @@ pub enum EvalError {
     /// A check found a fault.
     #[error("{0}")]
     Check(String),
+    /// An index is out of range.
+    #[error("{0}")]
+    Index(String),
     /// The ranks of a job disagree, one has failed, or the program is for another job.
     #[error("{0}")]
     Ranks(String),

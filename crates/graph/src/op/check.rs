@@ -1,10 +1,10 @@
-//! What the checked mode looks for in a value, and whose line it blames.
+//! What a program looks for in a value, and whose line it blames.
 
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::panic::Location;
 
-use einloom_core::{Array, Scalar};
+use einloom_core::{Array, DType, Scalar};
 
 use crate::{Comparison, EvalError, scalar};
 
@@ -25,8 +25,11 @@ pub enum Fault {
     NanInDerivative,
     /// Nothing yet: it marks an operand, whose cotangent is checked once the program is transposed.
     NanOnTheWayBack,
-    /// An integer outside this range.
+    /// An integer outside this range, which the checked mode finds at once, with its place.
     IndexOutside(RangeInclusive<i64>),
+    /// An integer outside this range, which must not be empty. A compiled program may find it sooner or later than it
+    /// is used: see [`hoist_bounds_checks`](crate::rewrite::hoist_bounds_checks).
+    OutOfBounds(RangeInclusive<i64>),
 }
 
 impl Check {
@@ -47,28 +50,59 @@ impl Check {
         Check { fault, ..self.clone() }
     }
 
-    /// Fails at the first faulty element.
-    pub(crate) fn inspect(&self, array: &Array) -> Result<(), EvalError> {
-        let is_nan = |x| scalar::compare(Comparison::Ne, x, x);
-        let describe = |x: Scalar| match &self.fault {
-            Fault::Nan if is_nan(x) => Some("the result has a NaN".into()),
-            Fault::NanInDerivative if is_nan(x) => Some("the derivative has a NaN".into()),
-            Fault::IndexOutside(valid) if !i64::try_from(x.to_integer()).is_ok_and(|x| valid.contains(&x)) => {
-                Some(format!("the index {x} is outside {valid:?},"))
-            }
-            _ => None,
-        };
-        if self.fault == Fault::NanOnTheWayBack {
-            return Ok(());
-        }
-        match array.shape().indices().zip(array.elements()).find_map(|(index, x)| Some((index, describe(x)?))) {
-            Some((index, fault)) => {
-                let Check { op, location, .. } = self;
-                Err(EvalError::Check(format!("{op}: {fault} at {index:?} of {}\n  at {location}", array.ty())))
-            }
-            None => Ok(()),
-        }
+    pub(crate) fn is_of_indices(&self) -> bool {
+        matches!(self.fault, Fault::IndexOutside(_) | Fault::OutOfBounds(_))
     }
+
+    /// The valid indices, if it looks for [`Fault::OutOfBounds`].
+    pub fn bounds(&self) -> Option<&RangeInclusive<i64>> {
+        if let Fault::OutOfBounds(valid) = &self.fault { Some(valid) } else { None }
+    }
+
+    /// Fails at the first faulty element.
+    pub fn inspect(&self, array: &Array) -> Result<(), EvalError> {
+        let (Check { op, location, fault }, ty, array) = (self, array.ty(), &without_repeats(array));
+        let first_nan = || array.elements().position(|x| scalar::compare(Comparison::Ne, x, x));
+        let found = match fault {
+            Fault::Nan => first_nan().map(|at| (at, "the result has a NaN".into())),
+            Fault::NanInDerivative => first_nan().map(|at| (at, "the derivative has a NaN".into())),
+            Fault::NanOnTheWayBack => None,
+            Fault::IndexOutside(valid) => {
+                first_outside(array, valid)?.map(|(at, x)| (at, format!("the index {x} is outside {valid:?},")))
+            }
+            Fault::OutOfBounds(valid) => {
+                let fault =
+                    |(_, x)| EvalError::Index(format!("{op}: the index {x} is outside {valid:?}\n  at {location}"));
+                return first_outside(array, valid)?.map(fault).map_or(Ok(()), Err);
+            }
+        };
+        let Some((position, fault)): Option<(usize, String)> = found else { return Ok(()) };
+        let index = array.shape().indices().nth(position).expect("the element is in the array");
+        Err(EvalError::Check(format!("{op}: {fault} at {index:?} of {ty}\n  at {location}")))
+    }
+}
+
+/// The array with each axis along which it is broadcast cut to one element.
+fn without_repeats(array: &Array) -> Array {
+    let mut layout = array.layout().clone();
+    if array.storage().is_lazy_zeros() {
+        layout.strides.fill(0);
+    }
+    let extent = |(&extent, &stride): (&usize, &isize)| if stride == 0 { extent.min(1) } else { extent };
+    array.view(array.shape().iter().zip(&layout.strides).map(extent).collect(), layout)
+}
+
+/// The row-major position and the value of the first integer that is not `valid`.
+fn first_outside(array: &Array, valid: &RangeInclusive<i64>) -> Result<Option<(usize, i128)>, EvalError> {
+    fn find<T: Into<i128>>(indices: impl Iterator<Item = T>, valid: &RangeInclusive<i64>) -> Option<(usize, i128)> {
+        indices.map(T::into).enumerate().find(|&(_, x)| !i64::try_from(x).is_ok_and(|x| valid.contains(&x)))
+    }
+    let bytes = if array.storage().is_lazy_zeros() { None } else { array.contiguous_bytes()? };
+    Ok(match (array.dtype(), bytes) {
+        (DType::I32, Some(bytes)) => find(bytes.as_chunks().0.iter().copied().map(i32::from_ne_bytes), valid),
+        (DType::I64, Some(bytes)) => find(bytes.as_chunks().0.iter().copied().map(i64::from_ne_bytes), valid),
+        _ => find(array.elements().map(Scalar::to_integer), valid),
+    })
 }
 
 impl fmt::Display for Check {

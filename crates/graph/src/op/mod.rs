@@ -298,6 +298,14 @@ impl Op {
         }
     }
 
+    /// Whether it, or something in its regions, looks for [`Fault::OutOfBounds`].
+    pub(crate) fn checks_bounds(&self) -> bool {
+        match self {
+            Op::Check(check) => check.bounds().is_some(),
+            _ => self.is_control() && self.regions().into_iter().any(|region| region.checks_bounds()),
+        }
+    }
+
     /// Whether it is a loop, a branch or a call, whose regions work on whole arrays.
     pub fn is_control(&self) -> bool {
         matches!(self, Op::While { .. } | Op::Case(_) | Op::Scan { .. } | Op::Call { .. })

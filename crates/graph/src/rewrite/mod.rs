@@ -1,8 +1,10 @@
 //! Passes from a program to an equivalent one. Each takes linear time, and applies inside regions too.
 
 mod algebra;
+mod bounds;
 mod dead_code;
 mod driver;
+mod intervals;
 mod pairs;
 mod prefix;
 mod scan;
@@ -11,6 +13,7 @@ mod simplify;
 mod sort;
 mod staging;
 
+pub use bounds::hoist_bounds_checks;
 pub(crate) use driver::replay;
 pub use pairs::split_complex;
 pub use scan::scan_to_while;

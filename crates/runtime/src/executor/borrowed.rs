@@ -33,6 +33,6 @@ impl Executor {
             argument.inspect(|&position| inputs[position] = output);
         }
         // SAFETY: the plan writes only results and aliased arguments, which lie in exclusive borrows and in the copies.
-        unsafe { self.start(&inputs, &outputs, threads, &[]) }
+        unsafe { self.start(&inputs, &outputs, threads, &[], || ()) }
     }
 }

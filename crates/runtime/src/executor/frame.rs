@@ -1,5 +1,6 @@
 //! A block at work: launches its kernels, and follows its loops and branches.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use einloom_core::{Array, ArrayType};
@@ -28,8 +29,17 @@ impl<'a> Frame<'a> {
     ///
     /// # Safety
     /// Every pointer is to as many bytes as the plan says, and nothing else touches those that the plan writes.
-    pub unsafe fn run(&self, bound: &[Pointers]) -> Result<(), RuntimeError> {
-        for (position, step) in self.block.steps.iter().enumerate() {
+    unsafe fn run(&self, bound: &[Pointers]) -> Result<(), RuntimeError> {
+        // SAFETY: as the caller vouches.
+        unsafe { self.run_part(0..self.block.steps.len(), bound) }
+    }
+
+    /// Runs these of the steps.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and the earlier steps have run.
+    pub unsafe fn run_part(&self, steps: Range<usize>, bound: &[Pointers]) -> Result<(), RuntimeError> {
+        for (position, step) in steps.clone().zip(&self.block.steps[steps]) {
             // SAFETY: the plan gives each array a buffer of its size, and a step's sources and targets distinct ones,
             // but where a kernel overwrites a cell that it has just read. A nested plan's arrays are some of these.
             unsafe {

@@ -94,17 +94,21 @@ impl Executor {
         }
         // SAFETY: the pointers are to live, dense arrays of the planned types. Those that the plan writes, which are
         // the aliased inputs and the outputs, have no other owner.
-        unsafe { self.start(&inputs, &outputs, threads, tallies) }.map(|()| results)
+        unsafe { self.start(&inputs, &outputs, threads, tallies, || self.convention.forfeit(arguments)) }
+            .map(|()| results)
     }
 
+    /// Runs the plan, and calls `spoil` if it fails once it has begun to overwrite arguments.
+    ///
     /// # Safety
-    /// As for [`Frame::run`].
+    /// As for [`Frame::run_part`].
     unsafe fn start(
         &self,
         inputs: &[*mut u8],
         outputs: &[*mut u8],
         threads: usize,
         tallies: &[Tally],
+        spoil: impl FnOnce(),
     ) -> Result<(), RuntimeError> {
         // A custom op may run a program of its own meanwhile, which then finds no workspace and makes one.
         thread_local!(static WORKSPACE: Cell<Option<Storage>> = const { Cell::new(None) });
@@ -124,8 +128,11 @@ impl Executor {
             workers: Workers { threads, scratch, scratch_bytes },
             tallies,
         };
+        let (harmless, all) = (self.convention.harmless_steps, self.block.steps.len());
         // SAFETY: the caller vouches for the inputs and the outputs, and the workspace has no other owner.
-        let outcome = unsafe { frame.run(&[]) };
+        let outcome = unsafe {
+            frame.run_part(0..harmless, &[]).and_then(|()| frame.run_part(harmless..all, &[]).inspect_err(|_| spoil()))
+        };
         WORKSPACE.set(Some(workspace));
         outcome
     }

@@ -1,4 +1,4 @@
-"""Gathers and scatters. einloom would clamp or skip an index that is out of range, so each is checked."""
+"""Gathers and scatters. An index that is out of range is reported as PyTorch would, and clamped meanwhile."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,12 @@ def checked(
     wide = convert(indices, xp.int64)
     outside = (wide < (-extent if wraps else 0)) | (wide >= extent)
     forbid(outside, kind, f"an index is out of bounds for a dimension with size {extent}")
-    return convert(indices, index_dtype(extent))
+    return clamped(indices, extent, wraps=wraps)
+
+
+def clamped(indices: Array, extent: int, *, wraps: bool = False) -> Array:
+    """Narrow indices that einloom can see to be in range, and so does not check again."""
+    return xp.clip(convert(indices, index_dtype(extent)), -extent if wraps else 0, max(extent - 1, 0))
 
 
 def selection(x: Array, indices: Sequence[Array | None], forbid: Forbid | None) -> tuple[Any, ...]:
@@ -42,7 +47,7 @@ def selection(x: Array, indices: Sequence[Array | None], forbid: Forbid | None) 
             return slice(None)
         if index.dtype in (xp.bool, xp.uint8):
             return convert(index, xp.bool)
-        return checked(index, extent, forbid, wraps=True) if forbid else convert(index, index_dtype(extent))
+        return checked(index, extent, forbid, wraps=True) if forbid else clamped(index, extent, wraps=True)
 
     return tuple(map(entry, indices, x.shape))
 
@@ -137,7 +142,7 @@ def masked_scatter(x: Array, mask: Array, source: Array, *, forbid: Forbid) -> A
     x, mask = xp.broadcast_arrays(x, mask)
     counts = xp.reshape(xp.cumulative_sum(xp.reshape(mask, (-1,)), dtype=index_dtype(x.size)), x.shape)
     forbid(counts > source.size, RuntimeError, "the source has fewer elements than the mask has ones")
-    return xp.where(mask, xp.reshape(source, (-1,))[counts - 1], x) if source.size else x
+    return xp.where(mask, xp.reshape(source, (-1,))[clamped(counts - 1, source.size)], x) if source.size else x
 
 
 @lowers(aten.bucketize.Tensor, operands=Operands.IN_COMMON)

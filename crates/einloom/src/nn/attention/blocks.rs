@@ -54,7 +54,7 @@ struct Block {
 
 impl Block {
     fn rows(&self) -> Index {
-        ix![..., IndexEntry::span(&self.start, BLOCK), ..]
+        ix![..., IndexEntry::span(&self.start.clamped(), BLOCK), ..]
     }
 }
 

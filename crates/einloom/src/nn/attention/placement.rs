@@ -46,7 +46,7 @@ impl<'a> Placement<'a> {
                 let (length, batch) = (count(store.size(-2)), [table.size(0), steps.size(-2)]);
                 let positions = (trailed(&self.first, 2) + Tensor::arange(batch[1], DType::I32)).broadcast_to(batch);
                 let entries = positions.floor_div(&length).clamp(0, table.size(1) as i32 - 1);
-                let pages = self.fits.unsqueeze(1).select(table.take_along_axis(&entries, 1), -1);
+                let pages = self.fits.unsqueeze(1).select(table.take_along_axis(&entries.clamped(), 1), -1);
                 let windows = steps.transpose(1, 2).unsqueeze(2).unsqueeze(-2);
                 (vec![0], vec![pages, positions.floor_mod(length)], windows)
             }

@@ -4,6 +4,7 @@ use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, 
 
 use einloom_core::Element;
 
+use super::{AsIndices, Indices};
 use crate::Tensor;
 use crate::error::{misuse, require};
 
@@ -53,7 +54,8 @@ pub struct Index(pub(super) Vec<Entry>);
 /// |---|---|
 /// | An integer | One position, and drops the axis. A negative one counts from the end; one outside panics |
 /// | A range of integers | Those positions. Negative bounds count from the end, and the range is cut to the axis |
-/// | A tensor or an array of integers | A position for each element. All such entries broadcast together |
+/// | A tensor or an array of integers | A position for each element. All such entries broadcast together. One outside is an error |
+/// | [`Indices`] | The same, but one outside is [clamped](Tensor::clamped) or [skipped](Tensor::skipping) |
 /// | A tensor or an array of bools | The positions where it is true, along as many axes as it has |
 #[derive(Clone, Debug)]
 pub struct IndexEntry(Entry);
@@ -62,8 +64,8 @@ pub struct IndexEntry(Entry);
 pub(super) enum Entry {
     Position(i128),
     Slice(Slice),
-    Tensor(Tensor),
-    Span { start: Tensor, len: usize },
+    Tensor(Indices),
+    Span { start: Indices, len: usize },
     NewAxis,
     Ellipsis,
 }
@@ -95,11 +97,13 @@ impl IndexEntry {
     pub const ELLIPSIS: IndexEntry = IndexEntry(Entry::Ellipsis);
 
     /// The `len` positions from an integer scalar `start` on, which need not be known until the program runs.
-    /// A span that does not fit is moved inside to be read, and is not written at all.
+    /// One that does not fit is an error, unless its start is [clamped](Tensor::clamped), or it is wholly
+    /// [skipped](Tensor::skipping).
     #[track_caller]
-    pub fn span(start: &Tensor, len: usize) -> IndexEntry {
-        require!("span", start.rank() == 0, "the start must be a scalar, not {}", start.ty());
-        IndexEntry(Entry::Span { start: start.clone(), len })
+    pub fn span(start: &impl AsIndices, len: usize) -> IndexEntry {
+        let start = start.to_indices();
+        require!("span", start.tensor.rank() == 0, "the start must be a scalar, not {}", start.tensor.ty());
+        IndexEntry(Entry::Span { start, len })
     }
 
     /// Every `step`-th position of a range: `range;step` in [`ix!`](crate::ix). As in NumPy, a negative step goes
@@ -183,17 +187,17 @@ impl From<RangeFull> for IndexEntry {
     }
 }
 
-impl From<Tensor> for IndexEntry {
-    fn from(tensor: Tensor) -> IndexEntry {
-        IndexEntry(Entry::Tensor(tensor))
-    }
+macro_rules! from_indices {
+    ($($indices:ty),*) => {$(
+        impl From<$indices> for IndexEntry {
+            fn from(indices: $indices) -> IndexEntry {
+                IndexEntry(Entry::Tensor(indices.to_indices()))
+            }
+        }
+    )*};
 }
 
-impl From<&Tensor> for IndexEntry {
-    fn from(tensor: &Tensor) -> IndexEntry {
-        tensor.clone().into()
-    }
-}
+from_indices!(Tensor, &Tensor, Indices, &Indices);
 
 impl<T: Element, const LEN: usize> From<[T; LEN]> for IndexEntry {
     fn from(elements: [T; LEN]) -> IndexEntry {

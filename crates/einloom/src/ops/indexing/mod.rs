@@ -1,14 +1,15 @@
 //! NumPy's indexing: reading, and updating, the part of a tensor that an [`Index`] selects.
 
 mod index;
+mod indices;
 mod selection;
-mod starts;
 mod take;
 mod update;
 
 pub use index::{Index, IndexEntry};
+pub(crate) use indices::index_dtype;
+pub use indices::{AsIndices, Indices};
 use selection::Selection;
-pub(crate) use starts::index_dtype;
 pub use update::{At, AtMut};
 
 use crate::Tensor;
@@ -28,7 +29,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn index(&self, index: impl Into<Index>) -> Tensor {
-        Selection::new("index", self, &index.into()).read()
+        Selection::new("index", self, &index.into()).picked()
     }
 
     /// The part that `index` selects, to be updated in a new tensor.

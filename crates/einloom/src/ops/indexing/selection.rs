@@ -4,7 +4,8 @@ use einloom_core::{Axes, DType, Scalar, Shape};
 use einloom_graph::{Op, Region};
 
 use super::index::{Entry, Index, Run};
-use super::index_dtype;
+use super::indices::{Outside, clamp};
+use super::{AsIndices, Indices, index_dtype};
 use crate::Tensor;
 use crate::error::{OrMisuse, misuse, require};
 
@@ -25,7 +26,7 @@ pub(super) struct Selection<'a> {
 
 enum Pick {
     Run(Run),
-    Gathered { starts: Tensor, len: usize },
+    Gathered { starts: Indices, len: usize },
 }
 
 impl<'a> Selection<'a> {
@@ -60,7 +61,27 @@ impl<'a> Selection<'a> {
         self.batch.iter().any(|&extent| extent > 1)
     }
 
-    /// The selected elements.
+    /// How many windows there are, all of which may hold one element.
+    pub(super) fn windows(&self) -> usize {
+        self.batch.numel()
+    }
+
+    /// The selected elements, for a caller who reads each of them.
+    #[track_caller]
+    pub(super) fn picked(&self) -> Tensor {
+        for starts in self.gathered() {
+            starts.require_readable(self.op);
+        }
+        self.read()
+    }
+
+    /// Whether a write has no effect, since it selects nothing, or may skip all that it does.
+    pub(super) fn is_void(&self) -> bool {
+        let skips = || self.gathered().any(|starts| starts.outside == Outside::Skip);
+        self.shape().contains(&0) || self.tensor.numel() == 0 && skips()
+    }
+
+    /// The selected elements. One that a write would skip is some other.
     #[track_caller]
     pub(super) fn read(&self) -> Tensor {
         let (op, shape) = (self.op, self.shape());
@@ -74,7 +95,7 @@ impl<'a> Selection<'a> {
             if let Pick::Gathered { starts: along, .. } = pick {
                 require!(op, windows.shape()[axis] > 0, "axis {axis} of {} has nothing to take", self.tensor.shape());
                 axes.push(axis);
-                starts.push(along.broadcast_to(&self.batch));
+                starts.push(along.tensor.broadcast_to(&self.batch));
             }
         }
         if !axes.is_empty() {
@@ -86,9 +107,10 @@ impl<'a> Selection<'a> {
     /// The tensor with `values`, of the selection's shape, combined into the selected elements.
     #[track_caller]
     pub(super) fn write(&self, values: &Tensor, combiner: Region) -> Tensor {
-        if values.numel() == 0 || self.tensor.numel() == 0 {
+        if self.is_void() {
             return self.tensor.clone();
         }
+        require!(self.op, self.tensor.numel() > 0, "{} has no element to update", self.tensor.shape());
         let windows = rotate_axes(values, self.batch_at, self.batch.rank());
         let mut windows = self.flipped(windows.reshape([&self.batch[..], &self.sizes()].concat()));
 
@@ -101,7 +123,10 @@ impl<'a> Selection<'a> {
             starts.push(match pick {
                 Pick::Run(run) if run.len == extent => continue,
                 Pick::Run(run) => position(run.first, extent),
-                Pick::Gathered { starts, .. } => starts.clone(),
+                Pick::Gathered { starts: Indices { tensor, outside: Outside::Clamp }, len } => {
+                    clamp(tensor, 0..=(extent - len) as i64)
+                }
+                Pick::Gathered { starts, .. } => starts.tensor.clone(),
             });
             axes.push(axis);
         }
@@ -133,6 +158,10 @@ impl<'a> Selection<'a> {
         self.picks.iter().map(|(Pick::Run(Run { len, .. }) | Pick::Gathered { len, .. })| *len).collect()
     }
 
+    fn gathered(&self) -> impl Iterator<Item = &Indices> {
+        self.picks.iter().filter_map(|pick| if let Pick::Gathered { starts, .. } = pick { Some(starts) } else { None })
+    }
+
     #[track_caller]
     fn push(&mut self, entry: &Entry, whole: usize) {
         let (op, axis, shape) = (self.op, self.picks.len(), self.tensor.shape());
@@ -149,15 +178,16 @@ impl<'a> Selection<'a> {
                 self.picks.push(Pick::Gathered { starts: self.tensor.starts(op, start, axis, len), len });
                 self.sliced.push(len);
             }
-            Entry::Tensor(mask) if mask.dtype() == DType::Bool => {
+            Entry::Tensor(Indices { tensor: mask, .. }) if mask.dtype() == DType::Bool => {
                 self.tensor.check_mask(op, mask, axis);
                 let (count, coordinates) = where_true(op, mask);
                 self.widen_batch(&[count].into());
-                self.picks.extend(coordinates.into_iter().map(|starts| Pick::Gathered { starts, len: 1 }));
+                self.picks
+                    .extend(coordinates.iter().map(|starts| Pick::Gathered { starts: starts.to_indices(), len: 1 }));
             }
             Entry::Tensor(indices) => {
                 self.picks.push(Pick::Gathered { starts: self.tensor.starts(op, indices, axis, 1), len: 1 });
-                self.widen_batch(indices.shape());
+                self.widen_batch(indices.tensor.shape());
             }
         }
     }
@@ -206,7 +236,7 @@ impl Entry {
     pub(super) fn axes(&self) -> usize {
         match self {
             Entry::NewAxis | Entry::Ellipsis => 0,
-            Entry::Tensor(mask) if mask.dtype() == DType::Bool => mask.rank(),
+            Entry::Tensor(Indices { tensor: mask, .. }) if mask.dtype() == DType::Bool => mask.rank(),
             _ => 1,
         }
     }

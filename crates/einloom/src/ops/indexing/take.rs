@@ -4,27 +4,37 @@ use einloom_core::Shape;
 use einloom_graph::Op;
 
 use super::selection::Selection;
-use super::{Index, IndexEntry, index_dtype};
+use super::{AsIndices, Index, IndexEntry, index_dtype};
 use crate::Tensor;
 use crate::error::{OrMisuse, require};
 
-/// Picking along an axis. A negative index counts from the end, and one that is still outside is clamped.
+/// Picking along an axis. A negative index counts from the end, and one that is still outside is an error, unless it is
+/// [clamped](Tensor::clamped).
 impl Tensor {
     /// The slices at `indices` along `axis`, whose place the indices' axes take.
     #[doc(alias = "index_select")]
     #[track_caller]
-    pub fn take(&self, indices: &Tensor, axis: isize) -> Tensor {
-        require!("take", indices.dtype().is_integer(), "the indices must be integers, not {}", indices.ty());
+    pub fn take(&self, indices: &impl AsIndices, axis: isize) -> Tensor {
+        let indices = indices.to_indices();
+        require!(
+            "take",
+            indices.tensor.dtype().is_integer(),
+            "the indices must be integers, not {}",
+            indices.tensor.ty()
+        );
         let before = std::iter::repeat_n(IndexEntry::from(..), self.axis("take", axis));
-        Selection::new("take", self, &Index::from_iter(before.chain([indices.into()]))).read()
+        Selection::new("take", self, &Index::from_iter(before.chain([indices.into()]))).picked()
     }
 
     /// For each position of `indices`, the element at that position but for its index along `axis`. The indices have
     /// this tensor's rank, and the two broadcast along the other axes.
     #[doc(alias = "gather")]
     #[track_caller]
-    pub fn take_along_axis(&self, indices: &Tensor, axis: isize) -> Tensor {
+    pub fn take_along_axis(&self, indices: &impl AsIndices, axis: isize) -> Tensor {
         const OP: &str = "take_along_axis";
+        let given = indices.to_indices();
+        given.require_readable(OP);
+        let indices = &given.tensor;
         let axis = self.axis(OP, axis);
         let along = |at: usize, extent: usize, others: &dyn Fn(usize) -> usize| -> Shape {
             (0..self.rank()).map(|other| if other == at { extent } else { others(other) }).collect()
@@ -38,7 +48,8 @@ impl Tensor {
             indices.shape(),
             self.shape()
         );
-        let (picked, shape) = (self.starts(OP, indices, axis, 1), others.broadcast(indices.shape()).or_misuse(OP));
+        let (picked, shape) =
+            (self.starts(OP, &given, axis, 1).tensor, others.broadcast(indices.shape()).or_misuse(OP));
         if shape.contains(&0) {
             return Tensor::zeros(shape, self.dtype());
         }

@@ -3,18 +3,22 @@
 use einloom_core::DType;
 use einloom_graph::{Binary, Op, Program};
 
-use super::IndexEntry;
 use super::index::{Entry, Index};
 use super::selection::Selection;
+use super::{AsIndices, IndexEntry, Indices};
 use crate::Tensor;
 use crate::error::require;
 use crate::ops::promotion::sealed::{Sealed, Value};
 use crate::ops::promotion::{Operand, unify};
 
+/// More 16-bit floats than this, which may all meet in one element, are added in `f32`, though that copies the tensor.
+const NARROW_TERMS: usize = 32;
+
 /// Part of a tensor, from [`Tensor::at`]. Each method gives a new tensor in which that part is updated.
 ///
 /// The value broadcasts to the part's shape and takes the tensor's dtype. A position that the index names several times
-/// is updated each time, in order, and one that an index tensor puts outside the tensor is skipped.
+/// is updated each time, in order. One that is outside the tensor is an error, unless it is to be
+/// [skipped](Tensor::skipping) or [clamped](Tensor::clamped).
 #[derive(Clone, Debug)]
 #[must_use = "nothing is updated until a method is called"]
 pub struct At<'a> {
@@ -92,11 +96,17 @@ impl Update {
         }
         let selection = Selection::new(self.op, tensor, index);
         let values = value.stretch(self.op, &selection.shape());
+        let wide = tensor.dtype().accumulator();
         match self.function {
+            Some(Binary::Add)
+                if tensor.dtype().is_float() && wide != tensor.dtype() && selection.windows() > NARROW_TERMS =>
+            {
+                self.apply(&tensor.cast(wide), index, values.cast(wide).value()).cast(tensor.dtype())
+            }
             Some(function) if selection.may_repeat() || function == Binary::Add => {
                 selection.write(&values, Program::combiner(function, tensor.dtype()))
             }
-            _ if tensor.numel() == 0 => tensor.clone(),
+            _ if selection.is_void() => tensor.clone(),
             // Without repeats, an elementwise op does the same, and has a far cheaper derivative.
             _ => replace(tensor, &selection, &self.combine(&selection.read(), values)),
         }
@@ -107,7 +117,9 @@ impl Update {
     #[track_caller]
     fn through_mask(self, tensor: &Tensor, index: &Index, value: &Tensor) -> Option<Tensor> {
         let mut arrays = index.0.iter().enumerate().filter_map(|(place, entry)| match entry {
-            Entry::Tensor(array) if array.rank() > 0 || array.dtype() == DType::Bool => Some((place, array)),
+            Entry::Tensor(Indices { tensor: array, .. }) if array.rank() > 0 || array.dtype() == DType::Bool => {
+                Some((place, array))
+            }
             _ => None,
         });
         let (place, mask) = arrays.next().filter(|(_, array)| array.dtype() == DType::Bool)?;
@@ -125,8 +137,8 @@ impl Update {
 
         // What a mask with a single true element would select shows where the value's axes belong.
         let single = match mask.rank() {
-            0 => Index([before, &[Entry::Tensor(Tensor::scalar(true))], after].concat()),
-            _ => with(Tensor::zeros([1], DType::U8).into()),
+            0 => Index([before, &[Entry::Tensor(Tensor::scalar(true).to_indices())], after].concat()),
+            _ => with(Tensor::zeros([1], DType::U8).clamped().into()),
         };
         let single = Selection::new(self.op, tensor, &single);
         if value.shape().broadcast(&single.shape()).ok()? != single.shape() {

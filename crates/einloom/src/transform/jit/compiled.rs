@@ -7,6 +7,7 @@ use einloom_core::{Array, ArrayType, DType};
 use einloom_graph::{Builder, Program, rewrite};
 use einloom_runtime::{Alias, Executable, Stage};
 
+use super::lost::lost;
 use crate::backend::{self, Target};
 use crate::devices::Commitment;
 use crate::tensor::evaluate;
@@ -47,7 +48,8 @@ impl Compiled {
         Ok(Compiled { executable, program, aliases, captured, target })
     }
 
-    /// Updates the evaluated `state` in place, unless it fails, and gives the other results.
+    /// Updates the evaluated `state` in place, and gives the other results. After a failure, each leaf is as it was,
+    /// or else lost.
     pub(super) fn run(
         &self,
         state: &mut [&mut Tensor],
@@ -61,7 +63,15 @@ impl Compiled {
         }
 
         let mut loan = Loan::new(state, arrays);
-        let mut results = self.target.run(&self.executable, &mut loan.arrays)?.into_iter();
+        let mut results = match self.target.run(&self.executable, &mut loan.arrays) {
+            Ok(results) => results.into_iter(),
+            Err(error) => {
+                drop(loan);
+                let is_taken = |leaf: &&mut &mut Tensor| leaf.evaluated().is_some_and(|array| array.ty() != leaf.ty());
+                state.iter_mut().filter(is_taken).for_each(|leaf| leaf.overwrite(lost(leaf.ty(), &error)));
+                return Err(error);
+            }
+        };
         self.aliases.iter().zip(&mut results).for_each(|(alias, array)| loan.update(alias.input, array));
         Ok(results.map(Tensor::from_array))
     }

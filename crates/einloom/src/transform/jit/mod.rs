@@ -3,6 +3,7 @@
 mod ahead;
 mod compiled;
 mod forms;
+mod lost;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -114,8 +115,10 @@ pub struct JitMut<S, A, R, F> {
 }
 
 impl<S: Tree, A: Tree, R: Tree, F: Fn(&mut S, &A) -> R> JitMut<S, A, R, F> {
-    /// Runs the function. Clones of the state keep their values, and so does the state itself if the call fails.
-    /// Within another transform, it becomes part of that one's program.
+    /// Runs the function. Within another transform, it becomes part of that one's program.
+    ///
+    /// Clones of the state keep their values. So does the state itself if the call fails, unless it had begun to be
+    /// written by then, as when a loop that updates it is interrupted: what was being updated then refuses all use.
     pub fn call(&self, state: &mut S, arguments: &A) -> Result<R> {
         self.forms.call(&self.function, state, arguments)
     }

@@ -156,7 +156,7 @@ fn a_routine_is_an_op_that_fuses_with_those_around_it() {
 }
 
 #[test]
-fn a_traced_symbol_is_clamped_to_its_bounds() {
+fn a_traced_symbol_must_be_within_its_bounds() {
     let (data, x, batch) = (array("data", [3]), array("x", []), Symbol::up_to("batch", 2));
     let routine = x.fetch(Fetch::slice(&data, batch)).compile().unwrap();
     let pick = |position: &Tensor| {
@@ -164,7 +164,10 @@ fn a_traced_symbol_is_clamped_to_its_bounds() {
         routine.run(bindings.set(&data, floats([5., 6., 7.])).set_symbol_from(batch, position - 1)).unwrap();
         bindings[&x].clone()
     };
-    [(-9, 5), (2, 6), (9, 7)].into_iter().for_each(|(position, cell)| check(Tensor::scalar(position), pick, &[cell]));
+    [(1, 5), (3, 7)].into_iter().for_each(|(position, cell)| check(Tensor::scalar(position), pick, &[cell]));
+    for position in [0, 4] {
+        assert_eq!(jit(pick).call(&Tensor::scalar(position)).unwrap_err().kind(), einloom::ErrorKind::Index);
+    }
 }
 
 #[test]

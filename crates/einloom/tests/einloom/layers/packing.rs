@@ -65,7 +65,7 @@ fn a_packed_layer_computes_with_its_widened_weight_and_passes_gradients_to_its_i
 
 #[test]
 fn a_packed_embedding_finds_the_rows_that_a_plain_one_does() {
-    let ids = Tensor::from([[0i64, 31, 32, 69], [-1, -70, 70, -99]]);
+    let ids = Tensor::from([[0i64, 31, 32, 69], [-1, -70, 68, -33]]);
     for (format, _) in FORMATS {
         let layer = Embedding::from_weights(normal(0, [70, 45])).packed(format.parse().unwrap()).unwrap();
         assert_eq!([layer.count(), layer.features()], [70, 45]);

@@ -133,7 +133,7 @@ fn losses() {
     both("huber", Loss::huber(0.8));
     case("kl divergence", (), |(), [x, y]| Loss::kl_divergence().mean(x, y));
     case("class weights", (), |(), [x, y]| {
-        Loss::cross_entropy().ignore(-100).weighted_mean(x, y, &Tensor::from([0.5f32, 2.0, 3.0]).take(y, 0))
+        Loss::cross_entropy().ignore(-100).weighted_mean(x, y, &Tensor::from([0.5f32, 2.0, 3.0]).take(&y.clamped(), 0))
     });
 }
 

@@ -23,6 +23,6 @@ table![
     row("triu", |[x]| [isize::MIN, 0, 1].map(|offset| x.triu(offset))),
     row("meshgrid ij", |[x, y]| Tensor::meshgrid([x, y], GridOrder::Matrix)),
     row("meshgrid xy", |[x, y, z]| Tensor::meshgrid([x, y, z], GridOrder::Cartesian)),
-    row("one_hot", |[x]| x.one_hot(3, F32)),
+    row("one_hot", |[x]| x.skipping().one_hot(3, F32)),
     row("one_hot of bytes", |[x]| x.one_hot(300, Bool)),
 ];

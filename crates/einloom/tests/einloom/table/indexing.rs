@@ -11,7 +11,7 @@ table![
     row("separated arrays", |[x, i, j]| x.index(ix![i, .., j])),
     row("mask", |[x, mask]| x.index(ix![.., mask])).untraced(),
     row("span", |[x, i]| x.index(ix![.., IndexEntry::span(i, 2)])),
-    row("set", |[x, i, u]| x.at(ix![i, ..;2]).set(u)),
+    row("set", |[x, i, u]| x.at(ix![i.skipping(), ..;2]).set(u)),
     row("set slices", |[x, u]| x.at(ix![1.., ..;-1]).set(u)),
     row("set mask", |[x, mask, u]| x.at(mask).set(u)),
     row("add", |[x, i, u]| x.at(i).add(u)),

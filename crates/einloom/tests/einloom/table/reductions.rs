@@ -32,8 +32,8 @@ table![
     row("cumlogsumexp far out", |[x]| x.cumlogsumexp(0)).at_edges(),
     row("diff", |[x]| [0, 1, 2, 9].map(|order| x.diff(order, -1))),
     row("diff of bools", |[x]| x.diff(1, 0)),
-    row("segment_sum", |[x, ids]| x.segment_sum(ids, 4)),
-    row("segment_max", |[x, ids]| x.segment_max(ids, 2)),
+    row("segment_sum", |[x, ids]| x.segment_sum(&ids.skipping(), 4)),
+    row("segment_max", |[x, ids]| x.segment_max(&ids.skipping(), 2)),
     row("segment_min", |[x, ids]| x.segment_min(ids, 2)),
-    row("empty segments", |[x, ids]| x.segment_max(ids, 4)),
+    row("empty segments", |[x, ids]| x.segment_max(&ids.skipping(), 4)),
 ];

@@ -70,8 +70,8 @@ fn a_branch_that_is_not_taken_spoils_no_gradient() {
 }
 
 #[test]
-fn a_switch_clamps_its_index() {
-    let pick = |index: &Tensor| switch(index, &[&|| scalar(10.0), &|| scalar(11.0), &|| scalar(12.0)]);
+fn a_switch_clamps_its_index_if_asked() {
+    let pick = |index: &Tensor| switch(&index.clamped(), &[&|| scalar(10.0), &|| scalar(11.0), &|| scalar(12.0)]);
     let indices = [i64::MIN, -1, 0, 1, 2, 3, 1 << 32];
     let expected = [10, 10, 10, 11, 12, 12, 12];
     check(Tensor::from(indices), vmap(pick), &expected);
