@@ -184,3 +184,22 @@ fn misuse_names_the_rule_and_the_line() {
     panics("set: i32(2) cannot hold values of f32", || Tensor::from([1, 2]).at(0).set(0.5));
     panics("max: the scalar 300 does not fit in u8", || x.cast(DType::U8).at(0).max(300));
 }
+
+#[test]
+fn many_narrow_additions_to_one_element_do_not_drift() {
+    let inputs = (Tensor::ones([2], DType::BF16), Tensor::from([1; 1023]));
+    check(inputs, |(x, i)| x.at(i).add(1), &[1, 1024]);
+}
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[test]
+fn long_scattered_sums_do_not_drift() {
+    const COUNT: usize = 20_000_000;
+    let sums = jit(|(x, id): &(Tensor, Tensor)| {
+        let ids = id.broadcast_to([COUNT / 4, 4]);
+        let gradient = grad(|x: &Tensor| x.take(&ids, 0).sum(..))(x);
+        Tensor::stack([&x.at(&ids).add(1), &Tensor::ones(ids.shape(), DType::F32).segment_sum(&ids, 2), &gradient], 0)
+    });
+    let sums = Settings::new().device(Device::Cpu).scope(|| sums.call(&(floats([3., 4.]), Tensor::scalar(1))));
+    assert_close(&sums.unwrap(), &[3, 20_000_004, 0, 20_000_000, 0, 20_000_000]);
+}
