@@ -63,7 +63,8 @@ impl ResNet {
 impl Block {
     fn forward(&self, x: &Tensor, activation: Activation) -> Tensor {
         let first = self.branch[0].forward(x);
-        let residual = self.branch[1..].iter().fold(first, |y, layer| layer.forward(&activation.forward(&y)));
+        // The model's own activation comes only after the sum.
+        let residual = self.branch[1..].iter().fold(first, |y, layer| layer.forward(&Activation::Relu.forward(&y)));
         activation.forward(&(residual + self.shortcut.as_ref().map_or_else(|| x.clone(), |layer| layer.forward(x))))
     }
 
@@ -129,9 +130,10 @@ impl Settings {
         if depths.len() != widths.len() {
             return Err(config.invalid("depths", "must be as many as the `hidden_sizes`"));
         }
+        let early = config.or("downsample_in_bottleneck", false)?;
         let form = match config.or("layer_type", "bottleneck".to_owned())?.as_str() {
             "basic" => Form::Basic,
-            "bottleneck" if config.or("downsample_in_bottleneck", false)? => Form::EarlyBottleneck,
+            "bottleneck" if early => Form::EarlyBottleneck,
             "bottleneck" => Form::Bottleneck,
             _ => return Err(config.unsupported("layer_type", "basic or bottleneck")),
         };
