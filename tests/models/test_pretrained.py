@@ -7,6 +7,7 @@ import json
 import math
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,16 @@ def test_perplexity_is_near_that_of_transformers(model: str, weights: str, share
 def test_embeddings_are_those_of_transformers() -> None:
     embeddings = einloom("embed", inputs.MINILM, *inputs.SENTENCES)["embeddings"]
     assert embeddings == [pytest.approx(row, abs=TOLERANCE) for row in EXPECTED[inputs.MINILM]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the unit of the peak size differs")
+def test_batches_of_many_lengths_share_the_weights(tmp_path: Path) -> None:
+    texts = tmp_path / "texts.txt"
+    texts.write_text("".join(("warp " * words + "\n") * 32 for words in range(40)))
+    line = [os.environ["EINLOOM_BINARY"], "embed", "--model", inputs.MINILM, "--file", str(texts)]
+    _, status, usage = os.wait4(subprocess.Popen(line, stdout=subprocess.DEVNULL).pid, 0)
+    assert status == 0
+    assert usage.ru_maxrss * 1024 < 250e6
 
 
 @pytest.mark.parametrize("model", [inputs.RESNET, inputs.VIT])

@@ -23,25 +23,25 @@ const IGNORED: i32 = -1;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
-    let [_, model, pairs, out] = &Vec::from_iter(env::args())[..] else {
+    let [_, model, file, out] = &Vec::from_iter(env::args())[..] else {
         return Err("give MODEL PAIRS.tsv OUT".into());
     };
     let source = Source::open(model)?;
     let (mut base, template) = (Generator::load(&source)?, ChatTemplate::load(&source)?);
 
-    let mut conversations = Vec::new();
-    for (line, number) in fs::read_to_string(pairs)?.lines().zip(1..).filter(|(line, _)| !line.is_empty()) {
-        let (question, answer) = line.split_once('\t').ok_or(format!("{pairs}: line {number} has no tab"))?;
+    let (pairs, mut conversations) = (fs::read_to_string(file)?, Vec::new());
+    for (line, number) in pairs.lines().zip(1..).filter(|(line, _)| !line.is_empty()) {
+        let (question, answer) = line.split_once('\t').ok_or(format!("{file}: line {number} has no tab"))?;
         let messages = [Message::new("user", question), Message::new("assistant", answer)];
         let encode = |text: String| base.tokenizer().encode_bare(&text);
         conversations.push((encode(template.prompt(&messages[..1])?)?, encode(template.transcript(&messages)?)?));
     }
-    let (question, _) = conversations.first().ok_or("there is nothing to learn")?;
-    println!("Before: {}", reply(&mut base, question)?);
+    let (question, _) = pairs.lines().find_map(|line| line.split_once('\t')).ok_or("there is nothing to learn")?;
+    println!("Before: {}", reply(&mut base, &template, question)?);
 
     let tuned = train(base.model(), &Loader::new(&examples(&conversations)?, BATCH)?.shuffle(0))?;
     tuned.save(&source, out)?;
-    println!("After: {}", reply(&mut Generator::new(tuned, &source)?, question)?);
+    println!("After: {}", reply(&mut Generator::new(tuned, &source)?, &template, question)?);
     Ok(())
 }
 
@@ -76,6 +76,7 @@ fn examples(conversations: &[(Vec<u32>, Vec<u32>)]) -> Result<(Tensor, Tensor)> 
     Ok((Tensor::from_rows(&inputs)?, Tensor::from_rows(&targets)?))
 }
 
-fn reply(generator: &mut Generator, prompt: &[u32]) -> Result<String> {
-    generator.generate(prompt, &Sampling::new().max_tokens(32))?.map(|token| Ok(token?.text().to_owned())).collect()
+fn reply(generator: &mut Generator, template: &ChatTemplate, question: &str) -> Result<String> {
+    let tokens = generator.reply(template, &[Message::new("user", question)], &Sampling::new().max_tokens(32))?;
+    tokens.map(|token| Ok(token?.text().to_owned())).collect()
 }

@@ -19,6 +19,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn read(config: &Config) -> Result<Settings> {
+        config.require("is_causal", false)?;
         Ok(Settings {
             layers: config.size("num_hidden_layers")?,
             width: config.size("hidden_size")?,

@@ -29,13 +29,13 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let source = options.model.source()?;
     let (template, mut generator) = (ChatTemplate::load(&source)?, Generator::load(&source)?);
     let mut messages = Vec::from_iter(options.system.iter().map(|text| Message::new("system", text)));
-    let mut replies = Vec::new();
+    let (mut replies, context) = (Vec::new(), generator.model().context());
     while let Some(text) = next_message(options, replies.is_empty())? {
         messages.push(Message::new("user", text));
-        let prompt = generator.tokenizer().encode_bare(&template.prompt(&messages)?)?;
         let sampling = options.choices.sampling(&generator, replies.len() as u64)?;
         let hidden = &mut io::sink();
-        let reply = Written::stream(&mut generator, &prompt, &sampling, if options.model.json { hidden } else { out })?;
+        let generation = generator.reply(&template, &messages, &sampling)?;
+        let reply = Written::stream(generation, context, if options.model.json { hidden } else { out })?;
         replies.push(reply.to_json());
         messages.push(Message::new("assistant", reply.text));
     }

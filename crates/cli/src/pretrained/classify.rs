@@ -30,17 +30,20 @@ pub struct Options {
 /// Runs the command, and writes its results to `out`.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let source = options.model.source()?;
-    let (model, preprocessor) = (ImageModel::load(&source)?, Preprocessor::load(&source)?);
+    let preprocessor = Preprocessor::load(&source)?;
     let images = options.images.iter().map(|path| Ok(preprocessor.resize(&read_image(path)?)?));
     let images = images.collect::<Result<Vec<_>>>()?;
+    let model = ImageModel::load(&source)?;
 
     // One image at a time needs one program, and keeps its activations in cache.
     let forward = jit(|image: &Tensor| model.forward(&preprocessor.normalize(&image.unsqueeze(0))));
     let run = |image| Ok(forward.call(image)?.to_vec::<f32>()?);
     let (rows, median_ms) = options.repeat.time(|| images.iter().map(run).collect::<Result<Vec<_>>>())?;
     check_finite(rows.iter().flatten())?;
-    let (shares, classes) =
-        Tensor::from_rows(&rows)?.softmax(-1).top_k(options.top.get().min(model.labels().len()), -1);
+    // The logits give the order, since several scores may round to one.
+    let logits = Tensor::from_rows(&rows)?;
+    let (_, classes) = logits.top_k(options.top.get().min(model.labels().len()), -1);
+    let shares = model.scores(&logits).take_along_axis(&classes, -1);
     let label = |class: i32| &model.labels()[class as usize];
     let ranked = classes.to_rows::<i32>()?.into_iter().zip(shares.to_rows::<f32>()?);
     let ranked =

@@ -34,18 +34,19 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let mut generator = Generator::load(&options.model.source()?)?;
     let load_ms = 1e3 * start.elapsed().as_secs_f64();
     let mut prompt = generator.tokenizer().encode(&options.prompt)?;
+    let context = generator.model().context();
     if let Some(count) = options.prompt_tokens {
-        let context = generator.model().context();
         ensure!(count.get() <= context, "--prompt-tokens is {count}, but the model's context is {context}");
         prompt = prompt.into_iter().cycle().take(count.get()).collect();
     }
     let sampling = options.choices.sampling(&generator, 0)?;
 
     let hidden = &mut io::sink();
-    let mut best = Written::stream(&mut generator, &prompt, &sampling, if options.model.json { hidden } else { out })?;
+    let generation = generator.generate(&prompt, &sampling)?;
+    let mut best = Written::stream(generation, context, if options.model.json { hidden } else { out })?;
     for _ in 1..options.repeat.get() {
         generator.forget();
-        let again = Written::stream(&mut generator, &prompt, &sampling, hidden)?;
+        let again = Written::stream(generator.generate(&prompt, &sampling)?, context, hidden)?;
         (best.prompt_rate, best.rate) = (best.prompt_rate.max(again.prompt_rate), best.rate.max(again.rate));
     }
 

@@ -7,11 +7,13 @@ pub mod generate;
 pub mod perplexity;
 mod writing;
 
+use std::fs;
+use std::io::{self, Read};
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use einloom::nn::WeightFormat;
 use einloom_models::Source;
 
@@ -38,6 +40,21 @@ impl Model {
         self.tune.install();
         Ok(Source::open(&self.model)?.packed(self.weights))
     }
+}
+
+/// The text of a file, or for `-` of standard input, in UTF-8 or as its byte-order mark says. Each line ends in `\n`.
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = if path == Path::new("-") {
+        io::stdin().read_to_end(&mut bytes)
+    } else {
+        fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes))
+    };
+    read.with_context(|| path.display().to_string())?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    // UTF-16 without its mark passes for UTF-8 that is half zeros.
+    ensure!(!malformed && !text.contains('\0'), "{}: it is not text in UTF-8", path.display());
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Refuses results that JSON would show as `null`, and a label as a guess.

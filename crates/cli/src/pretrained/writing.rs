@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
-use einloom_models::{Generator, Sampling};
+use einloom_models::{Generation, Generator, Sampling};
 use serde_json::{Value, json};
 
 use crate::numbers::{factor, fraction, magnitude};
@@ -13,9 +13,9 @@ use crate::numbers::{factor, fraction, magnitude};
 /// The flags that choose tokens. What is left out is as the model's generation_config.json says.
 #[derive(clap::Args)]
 pub struct Choices {
-    /// The most tokens to add
-    #[arg(long, value_name = "N", default_value_t = 256, help_heading = "Sampling")]
-    max_tokens: usize,
+    /// The most tokens to add [default: the model's own, or 256]
+    #[arg(long, value_name = "N", help_heading = "Sampling")]
+    max_tokens: Option<usize>,
     /// Higher gives more varied text, and 0 the likeliest token each time [default: the model's own, or 0]
     #[arg(long, value_name = "T", value_parser = magnitude, help_heading = "Sampling")]
     temperature: Option<f64>,
@@ -42,7 +42,8 @@ pub struct Choices {
 impl Choices {
     /// The sampling for a generator. Each `turn` of a conversation has draws of its own.
     pub fn sampling(&self, generator: &Generator, turn: u64) -> Result<Sampling> {
-        let mut sampling = generator.sampling().max_tokens(self.max_tokens).seed(self.seed ^ (turn << 32));
+        let mut sampling = generator.sampling().seed(self.seed ^ (turn << 32));
+        sampling = self.max_tokens.into_iter().fold(sampling, Sampling::max_tokens);
         sampling = self.temperature.into_iter().fold(sampling, Sampling::temperature);
         sampling = self.top_k.into_iter().fold(sampling, Sampling::top_k);
         sampling = self.top_p.into_iter().fold(sampling, Sampling::top_p);
@@ -66,16 +67,10 @@ pub struct Written {
 }
 
 impl Written {
-    /// Continues `prompt`, and shows the text on `out` as it comes.
-    pub fn stream(
-        generator: &mut Generator,
-        prompt: &[u32],
-        sampling: &Sampling,
-        out: &mut dyn Write,
-    ) -> Result<Written> {
+    /// Runs a generation of a model with this `context`, and shows the text on `out` as it comes.
+    pub fn stream(mut generation: Generation<'_>, context: usize, out: &mut dyn Write) -> Result<Written> {
         let (mut text, mut tokens, mut first_token) = (String::new(), Vec::new(), None);
         let (mut prompt_time, mut time) = (Duration::ZERO, Duration::ZERO);
-        let mut generation = generator.generate(prompt, sampling)?;
         loop {
             let (start, compiling) = (Instant::now(), generation.compile_time());
             let Some(token) = generation.next().transpose()? else { break };
@@ -88,8 +83,7 @@ impl Written {
             out.flush()?;
         }
         writeln!(out)?;
-        let compile_time = generation.compile_time();
-        let context = generator.model().context();
+        let (compile_time, prompt) = (generation.compile_time(), generation.prompt());
         if prompt.len() + tokens.len() > context {
             writeln!(io::stderr(), "note: the model's context of {context} tokens is full")?;
         }

@@ -17,6 +17,8 @@ struct Server {
     requests: AtomicUsize,
     /// Whether to hang up halfway through weights.
     breaks_off: AtomicBool,
+    /// Whether to deny that there is a tokenizer.
+    lacks_tokenizer: AtomicBool,
 }
 
 impl Server {
@@ -36,12 +38,14 @@ impl Server {
         let [method, _, owner, family, "resolve", _, file, ..] = words[..] else { panic!("{request:?}") };
         let (status, body) = match fs::read(fixtures().join(family).join(file)) {
             _ if owner != "tiny" => ("401 Unauthorized", Vec::new()),
+            _ if file == "tokenizer.json" && self.lacks_tokenizer.load(SeqCst) => ("404 Not Found", Vec::new()),
             Ok(body) => ("200 OK", body),
             Err(_) => ("404 Not Found", Vec::new()),
         };
         let (commit, length) = ("c".repeat(40), body.len());
-        let headers =
-            format!("ETag: \"{file}\"\r\nX-Repo-Commit: {commit}\r\nContent-Length: {length}\r\nConnection: close");
+        // As a mirror may, it names no commit for a file that is absent.
+        let commit = if length > 0 { format!("X-Repo-Commit: {commit}\r\n") } else { String::new() };
+        let headers = format!("ETag: \"{file}\"\r\n{commit}Content-Length: {length}\r\nConnection: close");
         write!(stream, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n").unwrap();
         let breaks_off = self.breaks_off.load(SeqCst) && file.ends_with(".safetensors");
         if method == "GET" {
@@ -76,6 +80,32 @@ fn a_download_that_broke_off_is_made_again_and_then_needs_no_network() {
     let requests = server.requests.load(SeqCst);
     assert_eq!(generate(&home, &address, "tiny/qwen2", "0").json()["tokens"], local["tokens"]);
     assert_eq!(server.requests.load(SeqCst), requests);
+}
+
+#[test]
+fn offline_a_file_is_absent_only_if_the_cache_knows_so() {
+    let (home, (server, address)) = (TempDir::new().unwrap(), Server::start());
+    let online = generate(&home, &address, "tiny/gpt2", "0").json();
+    let (requests, records) = (server.requests.load(SeqCst), home.path().join("models--tiny--gpt2"));
+    assert_eq!(generate(&home, &address, "tiny/gpt2", "ON").json()["tokens"], online["tokens"]);
+
+    fs::remove_dir_all(records.join(".no_exist")).unwrap();
+    generate(&home, &address, "tiny/gpt2", "ON").assert_fails(1, &["tokenizer_config.json", "HF_HUB_OFFLINE"]);
+
+    fs::create_dir(records.join("trees")).unwrap();
+    let listing = records.join("trees").join("c".repeat(40)).with_extension("json");
+    fs::write(listing, r#"{ "files": { "config.json": {} } }"#).unwrap();
+    assert_eq!(generate(&home, &address, "tiny/gpt2", "ON").json()["tokens"], online["tokens"]);
+    assert_eq!(server.requests.load(SeqCst), requests);
+}
+
+#[test]
+fn a_model_is_refused_for_its_tokenizer_before_its_weights_are_downloaded() {
+    let (home, (server, address)) = (TempDir::new().unwrap(), Server::start());
+    server.lacks_tokenizer.store(true, SeqCst);
+    generate(&home, &address, "tiny/gpt2", "0").assert_fails(1, &["it has no tokenizer.json"]);
+    let folder = home.path().join("models--tiny--gpt2/snapshots").join("c".repeat(40));
+    assert!(folder.join("config.json").exists() && !folder.join("model.safetensors").exists());
 }
 
 #[test]

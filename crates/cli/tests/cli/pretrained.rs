@@ -95,6 +95,32 @@ fn embed_gives_a_vector_for_each_text() {
 }
 
 #[test]
+fn embed_reads_the_lines_of_a_file_however_it_was_saved() {
+    let (folder, sentences) = (TempDir::new().unwrap(), expected()["sentences"].take());
+    let text = Vec::from_iter(sentences.as_array().unwrap().iter().map(|it| it.as_str().unwrap())).join("\n");
+    let windows = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+    let path = folder.path().join("texts.txt");
+    let name = path.to_str().unwrap();
+    for bytes in [windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), windows.into_bytes(), text.into_bytes()]
+    {
+        fs::write(&path, bytes).unwrap();
+        assert_close(&run("embed --model bert --json --file", &[name]).json()["embeddings"], "bert.output");
+    }
+    let mut piped = Command::new(BINARY);
+    piped.current_dir(fixtures()).args("embed --model bert --json --file -".split(' '));
+    let piped = Outcome::from(piped.stdin(fs::File::open(&path).unwrap()).output().unwrap());
+    assert_close(&piped.json()["embeddings"], "bert.output");
+    assert!(run("embed --model bert noise.png", &[]).stderr.contains("give --file"));
+
+    fs::write(&path, "").unwrap();
+    assert_eq!(run("embed --model bert --json --file", &[name]).json()["embeddings"], json!([]));
+    fs::write(&path, format!("a\n{}", "a ".repeat(63))).unwrap();
+    run("embed --model bert --file", &[name]).assert_fails(1, &["line 2", "--truncate"]);
+    run("embed --model bert --file noise.png", &[]).assert_fails(1, &["noise.png", "not text"]);
+    run("embed --model bert a --file", &[name]).assert_fails(2, &["--file"]);
+}
+
+#[test]
 fn classify_labels_each_image() {
     let report = run("classify --model vit --top 9 --json noise.png noise.png", &[]).json();
     assert_close(&report["logits"], "vit.output");

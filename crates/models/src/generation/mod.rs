@@ -1,21 +1,34 @@
 //! Writes text with a language model, a token at a time.
 
+mod beams;
 mod chat;
+mod draw;
+mod jinja;
+mod rules;
 mod sampling;
 mod session;
 mod text;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::time::Duration;
 
+use einloom::prelude::*;
+
+use self::beams::Search;
 pub use self::chat::{ChatTemplate, Message};
-use self::sampling::Sampler;
+use self::draw::likeliest;
+use self::rules::Extent;
 pub use self::sampling::Sampling;
 use self::session::Session;
 use self::text::{Decoder, Stops};
+use crate::language::Design;
 use crate::tokenizer::check_vocabulary;
 use crate::{Error, LanguageModel, Result, Source, Tokenizer};
+
+/// What a generator reads beside the model and the tokenizer.
+pub(crate) const FILES: [&str; 2] = [sampling::FILE, chat::FILE];
 
 /// A [`LanguageModel`] with its tokenizer, its caches and its compiled programs.
 ///
@@ -32,19 +45,15 @@ pub struct Generator {
 impl Generator {
     /// Loads a model and all that goes with it.
     pub fn load(source: &Source) -> Result<Generator> {
-        let (model, tokenizer) = Tokenizer::load_beside(source, || LanguageModel::load(source))?;
-        Generator::with_tokenizer(model, tokenizer, source)
+        let (design, (sampling, ends)) = (Design::read(source)?, Sampling::load(source)?);
+        let (model, tokenizer) = Tokenizer::load_beside(source, || design.load(source))?;
+        Ok(Generator { session: Session::new(model), tokenizer, sampling, ends })
     }
 
     /// As [`load`](Self::load), for a model that was loaded from `source` and then changed, as by fine-tuning.
     pub fn new(model: LanguageModel, source: &Source) -> Result<Generator> {
-        Generator::with_tokenizer(model, Tokenizer::load(source)?, source)
-    }
-
-    fn with_tokenizer(model: LanguageModel, tokenizer: Tokenizer, source: &Source) -> Result<Generator> {
-        let config = source.settings("generation_config.json")?;
-        let ends = config.list("eos_token_id")?.or(source.config()?.list("eos_token_id")?).unwrap_or_default();
-        Ok(Generator { session: Session::new(model), tokenizer, sampling: Sampling::read(&config)?, ends })
+        let (sampling, ends) = Sampling::load(source)?;
+        Ok(Generator { session: Session::new(model), tokenizer: Tokenizer::load(source)?, sampling, ends })
     }
 
     /// The model.
@@ -57,7 +66,7 @@ impl Generator {
         &self.tokenizer
     }
 
-    /// The sampling that the model's `generation_config.json` recommends.
+    /// The sampling that the model's `generation_config.json` recommends, or without that file, its `config.json`.
     pub fn sampling(&self) -> Sampling {
         self.sampling.clone()
     }
@@ -65,6 +74,23 @@ impl Generator {
     /// The tokens after `prompt`. They end with the model's own end token, at a limit of `sampling`, or once the
     /// model's context is full. A prompt that is empty, or longer than the context, is an error.
     pub fn generate(&mut self, prompt: &[u32], sampling: &Sampling) -> Result<Generation<'_>> {
+        self.start(prompt, sampling, self.ends.clone())
+    }
+
+    /// The assistant's next turn in a conversation. It is what [`generate`](Self::generate) gives after the template's
+    /// prompt, but it also ends with the tokenizer's end token, or with the one that the template writes after a reply.
+    pub fn reply(
+        &mut self,
+        template: &ChatTemplate,
+        messages: &[Message],
+        sampling: &Sampling,
+    ) -> Result<Generation<'_>> {
+        let prompt = self.tokenizer.encode_bare(&template.prompt(messages)?)?;
+        let ends = BTreeSet::from_iter(template.ends(&self.tokenizer).chain(self.ends.iter().copied()));
+        self.start(&prompt, sampling, Vec::from_iter(ends))
+    }
+
+    fn start(&mut self, prompt: &[u32], sampling: &Sampling, mut ends: Vec<u32>) -> Result<Generation<'_>> {
         let (length, context) = (prompt.len(), self.model().context());
         if prompt.is_empty() {
             return Err(Error::input("the prompt is empty, so there is nothing to continue"));
@@ -74,19 +100,23 @@ impl Generator {
             )));
         }
         check_vocabulary(prompt, self.model().vocabulary())?;
-        let sampler = Sampler::new(sampling, prompt)?;
-        let mut ends = Vec::from_iter(sampling.stops.iter().filter_map(|stop| self.tokenizer.special(stop)));
-        ends.extend(self.ends.iter().filter(|_| !sampling.ignore_end));
+        sampling.check()?;
+        ends.retain(|_| !sampling.ignore_end);
+        ends.extend(sampling.stops.iter().chain(&sampling.closings).filter_map(|stop| self.tokenizer.special(stop)));
 
-        let remaining = sampling.max_tokens.min(context - length + 1);
+        let limit = sampling.limit(length)?.min(context - length + 1);
+        self.session.rewind(prompt, limit);
+        let beams = sampling.beams.filter(|_| sampling.is_greedy());
         Ok(Generation {
-            unread: self.session.rewind(prompt, remaining).to_vec(),
+            search: beams.map(|beams| Search::new(beams, prompt, self.session.sequence())),
             generator: self,
-            remaining,
-            ends,
-            sampler,
+            sampling: sampling.clone(),
+            tokens: prompt.to_vec(),
+            extent: Extent { prompt: length, limit, ends },
+            remaining: limit,
             decoder: Decoder::after(prompt),
             stops: Stops::new(&sampling.stops),
+            closings: Stops::new(&sampling.closings),
         })
     }
 
@@ -106,29 +136,55 @@ impl fmt::Debug for Generator {
 #[must_use = "nothing is generated until this is iterated"]
 pub struct Generation<'a> {
     generator: &'a mut Generator,
-    /// The tokens that the model has not seen yet.
-    unread: Vec<u32>,
+    sampling: Sampling,
+    search: Option<Search>,
+    /// The prompt, and what has followed it.
+    tokens: Vec<u32>,
+    extent: Extent,
     remaining: usize,
-    ends: Vec<u32>,
-    sampler: Sampler,
     decoder: Decoder,
     stops: Stops,
+    closings: Stops,
 }
 
 impl Generation<'_> {
+    /// The tokens that are being continued.
+    pub fn prompt(&self) -> &[u32] {
+        &self.tokens[..self.extent.prompt]
+    }
+
     /// How much of the time so far went into compiling. A generator compiles once for decoding and once for each size
     /// of a prompt's chunks, and again if its caches must grow.
     pub fn compile_time(&self) -> Duration {
         self.generator.session.compile_time()
     }
 
+    /// The next token, and whether the text ends with it.
     fn step(&mut self, last: bool) -> Result<(Token, bool)> {
-        let id = self.sampler.choose(self.generator.session.extend(&self.unread)?.as_mut_slice()?)?;
-        self.unread = vec![id];
-        let ends = self.ends.contains(&id);
+        let id = self.choose()?;
+        self.tokens.push(id);
+        let ends = self.extent.ends.contains(&id);
         let text = self.decoder.push(&self.generator.tokenizer, (!ends).then_some(id), last || ends)?;
+        let ends = ends || self.closings.push(&text, last).1;
         let (text, stopped) = self.stops.push(&text, last || ends);
         Ok((Token { id, text }, ends || stopped))
+    }
+
+    fn choose(&mut self) -> Result<u32> {
+        let (session, Sampling { rules, draw, seed, .. }) = (&mut self.generator.session, &self.sampling);
+        if let Some(search) = &mut self.search {
+            return search.token(self.tokens.len(), session, rules, &self.extent);
+        }
+        let mut logits = session.next_logits(&self.tokens)?;
+        let scores = logits.as_mut_slice()?;
+        rules.apply(scores, &self.tokens, &self.extent);
+        let (likeliest, peak) = likeliest(scores)?;
+        if self.sampling.is_greedy() {
+            return Ok(likeliest);
+        }
+        let number = (self.tokens.len() - self.extent.prompt + 1) as u32;
+        let point = Key::new(*seed).fold_in(Tensor::scalar(number)).uniform([1], DType::F64);
+        Ok(draw.token(scores, peak, point.item()?))
     }
 }
 

@@ -10,12 +10,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use einloom::prelude::*;
+use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::preprocessor::Preprocessor;
 use self::resnet::ResNet;
 use self::vit::Vit;
-use crate::source::{Config, Weights};
+use crate::source::{Config, Weights, harmless};
 use crate::{Result, Source};
 
 /// Red, green and blue.
@@ -40,6 +41,33 @@ pub struct ImageModel {
     network: Network,
     #[tree(static)]
     labels: Arc<[String]>,
+    #[tree(static)]
+    problem: Option<Problem>,
+}
+
+/// What a model was trained for, by its `problem_type`.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Problem {
+    SingleLabelClassification,
+    MultiLabelClassification,
+    Regression,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    ResNet,
+    Vit,
+}
+
+impl Family {
+    fn read(config: &Config) -> Result<Family> {
+        match config.get::<String>("model_type")?.as_str() {
+            "resnet" => Ok(Family::ResNet),
+            "vit" => Ok(Family::Vit),
+            _ => Err(config.unsupported("model_type", "resnet or vit, to classify images")),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Tree)]
@@ -63,22 +91,24 @@ impl ImageModel {
     pub fn load(source: &Source) -> Result<ImageModel> {
         let config = source.config()?;
         config.require("num_channels", CHANNELS)?;
-        let labels = read_labels(&config)?;
+        let (labels, problem) = (read_labels(&config)?, config.optional("problem_type")?);
+        let open = || {
+            config.refuse_unread(&[harmless::MODEL, &[harmless::IMAGES]].concat()).and_then(|()| Weights::open(source))
+        };
         let head = |weights: &Weights<'_>, name, features| weights.root().linear(name, [features, labels.len()], true);
-        let network = match config.get::<String>("model_type")?.as_str() {
-            "resnet" => {
-                let (settings, weights) = (resnet::Settings::read(&config)?, Weights::open(source)?);
+        let network = match Family::read(&config)? {
+            Family::ResNet => {
+                let (settings, weights) = (resnet::Settings::read(&config)?, open()?);
                 let body = Box::new(ResNet::load(&weights.body("resnet"), &settings)?);
                 Network::ResNet { body, head: head(&weights, "classifier.1", settings.features())? }
             }
-            "vit" => {
-                let (settings, weights) = (vit::Settings::read(&config)?, Weights::open(source)?);
+            Family::Vit => {
+                let (settings, weights) = (vit::Settings::read(&config)?, open()?);
                 let body = Box::new(Vit::load(&weights.body("vit"), &settings)?);
                 Network::Vit { body, head: head(&weights, "classifier", settings.encoder.width)? }
             }
-            _ => return Err(config.unsupported("model_type", "resnet or vit, to classify images")),
         };
-        Ok(ImageModel { network, labels })
+        Ok(ImageModel { network, labels, problem })
     }
 
     /// Writes a folder that [`Source::open`] and `transformers` read: these weights and labels, and the other settings
@@ -111,6 +141,17 @@ impl ImageModel {
         match &self.network {
             Network::ResNet { body, head } => head.forward(&body.forward(images)),
             Network::Vit { body, head } => head.forward(&body.forward(images)),
+        }
+    }
+
+    /// What logits of `(..., classes)` say of each class. That is its share of a softmax; or its own sigmoid, if there is
+    /// one class or the `problem_type` allows several at once; or in a regression, the logit itself.
+    #[track_caller]
+    pub fn scores(&self, logits: &Tensor) -> Tensor {
+        match (self.problem, self.labels.len()) {
+            (Some(Problem::Regression), _) => logits.clone(),
+            (Some(Problem::MultiLabelClassification), _) | (_, 1) => logits.sigmoid(),
+            _ => logits.softmax(-1),
         }
     }
 }

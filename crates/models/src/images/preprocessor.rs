@@ -2,9 +2,9 @@
 
 use einloom::prelude::*;
 
-use super::CHANNELS;
 use super::resample::Filter;
-use crate::source::Config;
+use super::{CHANNELS, Family};
+use crate::source::{Config, harmless};
 use crate::{Error, Result, Source};
 
 pub const FILE: &str = "preprocessor_config.json";
@@ -36,15 +36,13 @@ enum Scaling {
 impl Preprocessor {
     /// Reads the model's `preprocessor_config.json`.
     pub fn load(source: &Source) -> Result<Preprocessor> {
-        let (model, config) = (source.config()?, Config::read(&source.file(FILE)?)?);
-        let family: String = model.get("model_type")?;
-        let class_key = if config.keys().any(|key| key == "image_processor_type") {
-            "image_processor_type"
-        } else {
-            "feature_extractor_type"
-        };
-        let crops = match config.optional::<String>(class_key)? {
-            None => family == "resnet",
+        let model = source.config()?;
+        let (family, config) = (Family::read(&model)?, Config::read(&source.file(FILE)?)?);
+        let (class, older_class) =
+            (config.optional::<String>("image_processor_type")?, config.optional("feature_extractor_type")?);
+        let class_key = if class.is_some() { "image_processor_type" } else { "feature_extractor_type" };
+        let crops = match class.or(older_class) {
+            None => family == Family::ResNet,
             Some(class) if class.starts_with("ConvNext") => true,
             Some(class) if class.starts_with("ViT") => false,
             Some(_) => return Err(config.unsupported(class_key, "that of ConvNext or ViT")),
@@ -52,11 +50,12 @@ impl Preprocessor {
         config.require("do_resize", true)?;
         config.require("do_center_crop", false)?;
         config.require("do_pad", false)?;
+        config.require("default_to_square", !crops)?;
 
         let (scaling, size) = if crops { Scaling::with_crop(&config)? } else { Scaling::whole(&config)? };
         if size.iter().any(|&side| side > MAX_SIDE) {
             return Err(config.invalid("size", format!("must be at most {MAX_SIDE}")));
-        } else if family == "vit" && size != model.sides("image_size")? {
+        } else if family == Family::Vit && size != model.sides("image_size")? {
             return Err(config.invalid("size", "is not the model's `image_size`"));
         }
         let filter = match config.or("resample", if crops { 3 } else { 2 })? {
@@ -65,18 +64,15 @@ impl Preprocessor {
             3 => Filter::Bicubic,
             _ => return Err(config.unsupported("resample", "1 (Lanczos), 2 (bilinear) or 3 (bicubic)")),
         };
-        let rescale = if config.or("do_rescale", true)? {
-            config.positive("rescale_factor")?.unwrap_or(1.0 / 255.0)
-        } else {
-            1.0
-        };
-        let (mean, deviation) = match config.or("do_normalize", true)? {
-            true => (per_channel(&config, "image_mean")?, per_channel(&config, "image_std")?),
-            false => ([0.0; CHANNELS], [1.0; CHANNELS]),
-        };
+        let factor = config.positive("rescale_factor")?.unwrap_or(1.0 / 255.0);
+        let rescale = if config.or("do_rescale", true)? { factor } else { 1.0 };
+        let given = (per_channel(&config, "image_mean")?, per_channel(&config, "image_std")?);
+        let (mean, deviation) =
+            if config.or("do_normalize", true)? { given } else { ([0.0; CHANNELS], [1.0; CHANNELS]) };
         if deviation.contains(&0.0) {
             return Err(config.invalid("image_std", "must not be 0"));
         }
+        config.refuse_unread(harmless::PREPROCESSOR)?;
         Ok(Preprocessor { scaling, size, filter, rescale, mean, deviation })
     }
 

@@ -5,7 +5,7 @@ use einloom::prelude::*;
 
 use super::{Past, Sizes};
 use crate::source::{Config, Weights};
-use crate::{Result, Source, heads};
+use crate::{Result, heads};
 
 #[derive(Clone, Debug, Tree)]
 pub struct Gpt2 {
@@ -61,28 +61,13 @@ impl Gpt2 {
         self.lm_head.as_ref().unwrap_or(&self.words).logits(features)
     }
 
-    pub(super) fn load(source: &Source, config: &Config) -> Result<(Gpt2, Sizes)> {
-        config.require("add_cross_attention", false)?;
-        let sizes @ Sizes { vocabulary, head_features, .. } = Sizes {
-            vocabulary: config.size("vocab_size")?,
-            context: config.size("n_positions")?,
-            layers: config.size("n_layer")?,
-            shared_heads: config.size("n_head")?,
-            head_features: config.quotient("n_embd", "n_head")?,
-        };
-        let width = config.size("n_embd")?;
-        let hidden = config.optional_size("n_inner")?.unwrap_or(4 * width);
-        let activation = config.activation("activation_function", Activation::GeluTanh)?;
-        let epsilon = config.positive("layer_norm_epsilon")?.unwrap_or(1e-5);
-        let scale = if config.or("scale_attn_weights", true)? { (head_features as f64).sqrt().recip() } else { 1.0 };
-        let scale_by_depth = config.or("scale_attn_by_inverse_layer_idx", false)?;
-        let tied = config.or("tie_word_embeddings", true)?;
-
-        let weights = Weights::open(source)?;
+    pub(super) fn load(weights: &Weights<'_>, settings: &Settings) -> Result<Gpt2> {
+        let &Settings { sizes, width, hidden, activation, epsilon, scale, scale_by_depth, tied } = settings;
         let body = weights.body("transformer");
-        let network = Gpt2 {
-            words: body.embedding("wte", vocabulary, width)?,
-            lm_head: (!tied).then(|| weights.root().embedding("lm_head", vocabulary, width)).transpose()?,
+        let (words, lm_head) = body.words_and_head("wte", [sizes.vocabulary, width], tied)?;
+        Ok(Gpt2 {
+            words,
+            lm_head,
             positions: body.table("wpe", sizes.context, width)?,
             blocks: body.each("h", sizes.layers, |index, block| {
                 Ok(Block {
@@ -92,19 +77,51 @@ impl Gpt2 {
                     ln_2: block.layer_norm("ln_2", width, epsilon)?,
                     up: block.transposed_linear("mlp.c_fc", [width, hidden])?,
                     down: block.transposed_linear("mlp.c_proj", [hidden, width])?,
-                    head_features,
+                    head_features: sizes.head_features,
                     scale: if scale_by_depth { scale / (index + 1) as f64 } else { scale },
                     activation,
                 })
             })?,
             norm: body.layer_norm("ln_f", width, epsilon)?,
-        };
-        Ok((network, sizes))
+        })
     }
 
     /// The leaves as files hold them, with the blocks' matrices transposed.
     pub(super) fn as_stored(&self) -> impl Tree {
         let blocks = Tree::map(&self.blocks, |leaf| if leaf.rank() == 2 { leaf.t() } else { leaf.clone() });
         Gpt2 { blocks, ..self.clone() }
+    }
+}
+
+pub struct Settings {
+    pub(super) sizes: Sizes,
+    width: usize,
+    hidden: usize,
+    activation: Activation,
+    epsilon: f64,
+    scale: f64,
+    scale_by_depth: bool,
+    tied: bool,
+}
+
+impl Settings {
+    pub fn read(config: &Config) -> Result<Settings> {
+        let (width, head_features) = (config.size("n_embd")?, config.quotient("n_embd", "n_head")?);
+        Ok(Settings {
+            sizes: Sizes {
+                vocabulary: config.size("vocab_size")?,
+                context: config.size("n_positions")?,
+                layers: config.size("n_layer")?,
+                shared_heads: config.size("n_head")?,
+                head_features,
+            },
+            width,
+            hidden: config.optional_size("n_inner")?.unwrap_or(4 * width),
+            activation: config.activation("activation_function", Activation::GeluTanh)?,
+            epsilon: config.positive("layer_norm_epsilon")?.unwrap_or(1e-5),
+            scale: if config.or("scale_attn_weights", true)? { (head_features as f64).sqrt().recip() } else { 1.0 },
+            scale_by_depth: config.or("scale_attn_by_inverse_layer_idx", false)?,
+            tied: config.or("tie_word_embeddings", true)?,
+        })
     }
 }

@@ -13,8 +13,9 @@ use einloom::prelude::*;
 use self::gpt2::Gpt2;
 use self::llama::{Family, Llama};
 use self::past::Past;
-use crate::tokenizer::check_batch;
-use crate::{Result, Source};
+use crate::source::{Weights, harmless};
+use crate::tokenizer::{self, check_batch};
+use crate::{Result, Source, generation};
 
 /// GPT-2, or a model of the Llama family. Its leaves have the names that `transformers` saves.
 ///
@@ -26,6 +27,8 @@ pub struct LanguageModel {
     network: Network,
     #[tree(static)]
     sizes: Sizes,
+    #[tree(static)]
+    sight: Sight,
 }
 
 #[derive(Clone, Debug, Tree)]
@@ -45,26 +48,62 @@ struct Sizes {
     head_features: usize,
 }
 
-impl LanguageModel {
-    /// Loads a model of any of these families, as its `config.json` says.
-    pub fn load(source: &Source) -> Result<LanguageModel> {
+/// Which of the tokens that run together each one attends to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Sight {
+    Backwards,
+    BothWays,
+}
+
+/// All that a `config.json` says of a model. It is read whole before any weights are fetched.
+pub(crate) struct Design {
+    settings: Settings,
+    sight: Sight,
+}
+
+enum Settings {
+    Gpt2(gpt2::Settings),
+    Llama(llama::Settings),
+}
+
+impl Design {
+    pub fn read(source: &Source) -> Result<Design> {
         let config = source.config()?;
-        let llama = |family| Llama::load(source, &config, family).map(|(it, sizes)| (Network::Llama(it.into()), sizes));
-        let (network, sizes) = match config.get::<String>("model_type")?.as_str() {
-            "gpt2" => Gpt2::load(source, &config).map(|(it, sizes)| (Network::Gpt2(it.into()), sizes)),
+        let llama = |family| llama::Settings::read(&config, family).map(|it| (Settings::Llama(it), harmless::LLAMA));
+        let (settings, unused) = match config.get::<String>("model_type")?.as_str() {
+            "gpt2" => gpt2::Settings::read(&config).map(|it| (Settings::Gpt2(it), harmless::GPT2)),
             "llama" => llama(Family::Llama),
             "qwen2" => llama(Family::Qwen2),
             "qwen3" => llama(Family::Qwen3),
             "gemma2" => llama(Family::Gemma2),
             _ => Err(config.unsupported("model_type", "gpt2, llama, qwen2, qwen3 or gemma2, to predict text")),
         }?;
-        Ok(LanguageModel { network, sizes })
+        let sight = if config.or("is_causal", true)? { Sight::Backwards } else { Sight::BothWays };
+        config.refuse_scoring_head("text")?;
+        config.refuse_unread(&[harmless::MODEL, &[harmless::LANGUAGE, unused]].concat())?;
+        Ok(Design { settings, sight })
+    }
+
+    pub fn load(&self, source: &Source) -> Result<LanguageModel> {
+        let weights = Weights::open(source)?;
+        let (network, sizes) = match &self.settings {
+            Settings::Gpt2(settings) => (Network::Gpt2(Gpt2::load(&weights, settings)?.into()), settings.sizes),
+            Settings::Llama(settings) => (Network::Llama(Llama::load(&weights, settings)?.into()), settings.sizes),
+        };
+        Ok(LanguageModel { network, sizes, sight: self.sight })
+    }
+}
+
+impl LanguageModel {
+    /// Loads a model of any of these families, as its `config.json` says.
+    pub fn load(source: &Source) -> Result<LanguageModel> {
+        Design::read(source)?.load(source)
     }
 
     /// Writes a folder that [`Source::open`] and `transformers` read: these weights, and the other files of the
     /// `source` that they were loaded from, which must not be packed.
     pub fn save(&self, source: &Source, folder: impl AsRef<Path>) -> Result<()> {
-        let files = ["generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
+        let files = [&generation::FILES[..], &tokenizer::FILES].concat();
         match &self.network {
             Network::Gpt2(network) => source.save(folder.as_ref(), &network.as_stored(), source.config()?, &files),
             Network::Llama(network) => source.save(folder.as_ref(), network, source.config()?, &files),
@@ -82,11 +121,16 @@ impl LanguageModel {
     }
 
     /// From tokens of `(batch, steps)` to the logits of the token after each, of `(batch, steps, vocabulary)`. Pad a
-    /// short sequence at its end.
+    /// short sequence at its end, unless the model's `is_causal` is false, when tokens would see the padding.
     #[track_caller]
     pub fn forward(&self, tokens: &Tensor) -> Tensor {
         check_batch("LanguageModel", tokens, self.context());
-        self.logits(&self.features(tokens, &mut Past::none()))
+        self.logits(&self.features(tokens, &mut Past::none(self.sight)))
+    }
+
+    /// Whether a token sees only those before it.
+    pub(crate) fn is_causal(&self) -> bool {
+        self.sight == Sight::Backwards
     }
 
     /// A cache for each layer, for one sequence.
@@ -97,7 +141,7 @@ impl LanguageModel {
 
     /// Adds `tokens`, of `(1, steps)`, to the `caches` from `position` on, and gives the logits after the one at `last`.
     pub(crate) fn advance(&self, caches: &mut [KvCache], tokens: &Tensor, position: &Tensor, last: &Tensor) -> Tensor {
-        let features = self.features(tokens, &mut Past::cached(caches, position)).squeeze(0);
+        let features = self.features(tokens, &mut Past::cached(self.sight, caches, position)).squeeze(0);
         self.logits(&if tokens.size(1) == 1 { features.squeeze(0) } else { features.index(last) })
     }
 

@@ -5,28 +5,41 @@ use std::slice;
 use einloom::nn::{AttentionOptions, KvCache, attention};
 use einloom::prelude::*;
 
-/// Nothing, or the caches of the layers that are still to run, and how many tokens those hold.
-pub struct Past<'a>(Option<(slice::IterMut<'a, KvCache>, &'a Tensor)>);
+use super::Sight;
+
+pub struct Past<'a> {
+    /// The caches of the layers that are still to run, and how many tokens those hold.
+    cached: Option<(slice::IterMut<'a, KvCache>, &'a Tensor)>,
+    sight: Sight,
+}
 
 impl<'a> Past<'a> {
-    pub fn none() -> Past<'a> {
-        Past(None)
+    pub fn none(sight: Sight) -> Past<'a> {
+        Past { cached: None, sight }
     }
 
-    pub fn cached(caches: &'a mut [KvCache], position: &'a Tensor) -> Past<'a> {
-        Past(Some((caches.iter_mut(), position)))
+    /// With sight both ways, several tokens at once must be the first of their sequence.
+    pub fn cached(sight: Sight, caches: &'a mut [KvCache], position: &'a Tensor) -> Past<'a> {
+        Past { cached: Some((caches.iter_mut(), position)), sight }
     }
 
     /// Where in their sequence these tokens, of `(batch, steps)`, stand.
     pub fn positions(&self, tokens: &Tensor) -> Tensor {
         let steps = Tensor::arange(tokens.size(1), DType::I32);
-        self.0.iter().fold(steps, |steps, (_, position)| steps + *position)
+        self.cached.iter().fold(steps, |steps, (_, position)| steps + *position)
     }
 
-    /// Causal attention for the next layer.
+    /// Attention for the next layer.
     pub fn attend(&mut self, queries: &Tensor, keys: &Tensor, values: &Tensor, options: AttentionOptions) -> Tensor {
-        let Some((caches, position)) = &mut self.0 else { return attention(queries, keys, values, &options.causal()) };
-        let cache = caches.next().expect("each layer has a cache");
-        cache.attend(queries, keys, values, &options.causal().position(position))
+        let causal = options.clone().causal();
+        let backwards = match &mut self.cached {
+            Some((caches, position)) => {
+                let cache = caches.next().expect("each layer has a cache");
+                cache.attend(queries, keys, values, &causal.position(position))
+            }
+            None => attention(queries, keys, values, &causal),
+        };
+        let looks_ahead = self.sight == Sight::BothWays && queries.size(-2) > 1;
+        if looks_ahead { attention(queries, keys, values, &options) } else { backwards }
     }
 }

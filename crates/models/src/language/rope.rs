@@ -2,6 +2,8 @@
 
 use std::f64::consts::TAU;
 
+use serde_json::Map;
+
 use crate::Result;
 use crate::source::{Config, MAX_SIZE};
 
@@ -20,7 +22,9 @@ impl Rope {
             return Err(model.invalid("head_dim", format!("must be even for rotary positions, not {features}")));
         }
         // Older files have the base beside a `rope_scaling`, and newer ones have all within `rope_parameters`.
-        let section = model.section("rope_scaling")?.or(model.section("rope_parameters")?);
+        let [older, newer] = ["rope_scaling", "rope_parameters"].map(|key| model.or(key, Map::new()));
+        let is_older = matches!((older?.len(), newer?.len()), (1.., _) | (_, 0));
+        let section = model.section(if is_older { "rope_scaling" } else { "rope_parameters" })?;
         let config = section.as_ref().unwrap_or(model);
         model.require("rope_interleaved", false)?;
         [model, config].iter().try_for_each(|it| it.require("partial_rotary_factor", 1.0))?;
@@ -30,9 +34,11 @@ impl Rope {
         let rates = Vec::from_iter((0..features).step_by(2).map(|at| base.powf(-(at as f64) / features as f64)));
         let plain = Rope { rates, magnitude: 1.0, context };
         let number = |key| config.positive(key)?.ok_or_else(|| config.invalid(key, "is missing"));
-        let original = config.optional_size("original_max_position_embeddings")?.unwrap_or(context) as f64;
-        let key = if config.keys().any(|key| key == "type") { "type" } else { "rope_type" };
-        match config.optional::<String>(key)?.as_deref() {
+        let [outer, inner] = [model, config].map(|it| it.optional_size("original_max_position_embeddings"));
+        let original = outer?.or(inner?).unwrap_or(context) as f64;
+        let (name, older_name) = (config.optional::<String>("rope_type")?, config.optional("type")?);
+        let key = if name.is_some() { "rope_type" } else { "type" };
+        match name.or(older_name).as_deref() {
             None | Some("default") => Ok(plain),
             Some("linear") => Ok(plain.slowed(number("factor")?, |_, _| 1.0)),
             Some("llama3") => {

@@ -3,9 +3,9 @@
 use einloom::nn::{Activation, AttentionOptions};
 use einloom::prelude::*;
 
-use crate::encoder::{SelfAttention, Settings};
+use crate::Result;
+use crate::encoder::{self, SelfAttention};
 use crate::source::{Config, Scope, Weights};
-use crate::{Result, Source};
 
 #[derive(Clone, Debug, Tree)]
 pub struct Bert {
@@ -52,14 +52,9 @@ impl Bert {
         self.layers.iter().fold(x, |x, layer| layer.forward(&x, &options))
     }
 
-    pub fn load(source: &Source, config: &Config) -> Result<Bert> {
-        config.require("position_embedding_type", "absolute")?;
-        config.require("is_decoder", false)?;
-        let settings @ Settings { width, .. } = Settings::read(config)?;
-        let (words, positions) = (config.size("vocab_size")?, config.size("max_position_embeddings")?);
-        let segments = config.optional_size("type_vocab_size")?.unwrap_or(2);
-
-        let weights = Weights::open(source)?;
+    pub fn load(weights: &Weights<'_>, settings: &Settings) -> Result<Bert> {
+        let &Settings { encoder: ref settings @ encoder::Settings { width, .. }, words, positions, segments } =
+            settings;
         let body = weights.body("bert");
         let tables = body.at("embeddings");
         Ok(Bert {
@@ -67,7 +62,7 @@ impl Bert {
             positions: tables.table("position_embeddings", positions, width)?,
             segments: tables.table("token_type_embeddings", segments, width)?,
             norm: tables.layer_norm("LayerNorm", width, settings.epsilon)?,
-            layers: body.each("encoder.layer", settings.layers, |_, layer| Layer::load(&layer, &settings))?,
+            layers: body.each("encoder.layer", settings.layers, |_, layer| Layer::load(&layer, settings))?,
         })
     }
 }
@@ -78,8 +73,8 @@ impl Layer {
         self.output.forward(&x, &self.activation.forward(&self.up.forward(&x)))
     }
 
-    fn load(weights: &Scope<'_>, settings: &Settings) -> Result<Layer> {
-        let &Settings { width, hidden, activation, epsilon, .. } = settings;
+    fn load(weights: &Scope<'_>, settings: &encoder::Settings) -> Result<Layer> {
+        let &encoder::Settings { width, hidden, activation, epsilon, .. } = settings;
         let add_and_norm = |name, inputs| -> Result<AddAndNorm> {
             let weights = weights.at(name);
             let dense = weights.linear("dense", [inputs, width], true)?;
@@ -98,5 +93,25 @@ impl Layer {
 impl AddAndNorm {
     fn forward(&self, residual: &Tensor, x: &Tensor) -> Tensor {
         self.norm.forward(&(self.dense.forward(x) + residual))
+    }
+}
+
+pub struct Settings {
+    pub encoder: encoder::Settings,
+    pub words: usize,
+    pub positions: usize,
+    segments: usize,
+}
+
+impl Settings {
+    pub fn read(config: &Config) -> Result<Settings> {
+        config.require("position_embedding_type", "absolute")?;
+        config.require("is_decoder", false)?;
+        Ok(Settings {
+            encoder: encoder::Settings::read(config)?,
+            words: config.size("vocab_size")?,
+            positions: config.size("max_position_embeddings")?,
+            segments: config.optional_size("type_vocab_size")?.unwrap_or(2),
+        })
     }
 }

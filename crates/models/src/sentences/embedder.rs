@@ -1,11 +1,13 @@
 //! Runs a sentence model on any number of texts, in batches of like length.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use einloom::Jit;
 use einloom::prelude::*;
 
-use super::SentenceModel;
+use super::recipe::Recipe;
+use super::{Design, SentenceModel};
 use crate::tokenizer::check_vocabulary;
 use crate::{Error, Result, Source, Tokenizer};
 
@@ -15,7 +17,10 @@ const BATCH: usize = 32;
 /// Longer ones are padded to a multiple of this, so that they share programs.
 const LENGTH_STEP: usize = 16;
 
-type Forward = Box<dyn Fn(&(Tensor, Tensor)) -> Tensor + Send + Sync>;
+/// The model, and the tokens and the mask of a batch. Were the model captured, the program for each size of batch could
+/// keep a copy of the matrices in an order of its own.
+type Arguments = (SentenceModel, (Tensor, Tensor));
+type Forward = fn(&Arguments) -> Tensor;
 
 /// A [`SentenceModel`] with its tokenizer and its compiled programs.
 ///
@@ -28,30 +33,36 @@ type Forward = Box<dyn Fn(&(Tensor, Tensor)) -> Tensor + Send + Sync>;
 /// # Ok::<(), einloom_models::Error>(())
 /// ```
 pub struct Embedder {
-    forward: Jit<(Tensor, Tensor), Tensor, Forward>,
+    model: SentenceModel,
+    forward: Jit<Arguments, Tensor, Forward>,
     tokenizer: Tokenizer,
+    prompt: String,
     lowercase: bool,
     truncate: bool,
-    max_tokens: usize,
-    vocabulary: usize,
-    features: usize,
+    /// How many tokens a text may have, with the prompt's.
+    lengths: RangeInclusive<usize>,
 }
 
 impl Embedder {
     /// Loads a model and its tokenizer.
     pub fn load(source: &Source) -> Result<Embedder> {
-        let (model, tokenizer) = Tokenizer::load_beside(source, || SentenceModel::load(source))?;
-        let SentenceModel { vocabulary, context, features, .. } = model;
-        let settings = source.settings("sentence_bert_config.json")?;
-        let forward: Forward = Box::new(move |(tokens, mask)| model.forward(tokens, mask));
+        let design = Design::read(source)?;
+        // Plain matrices would be packed again at each call.
+        let (mut model, tokenizer) = Tokenizer::load_beside(source, || design.load(&source.for_inference()))?;
+        let Recipe { prompt, pools_prompt, lowercase, max_tokens, .. } = design.recipe;
+        if !pools_prompt && !prompt.is_empty() {
+            model.pooling.skipped =
+                tokenizer.prefix_length(&if lowercase { prompt.to_lowercase() } else { prompt.clone() })?;
+        }
+        let forward: Forward = |(model, (tokens, mask))| model.forward(tokens, mask);
         Ok(Embedder {
+            lengths: model.pooling.skipped + 1..=max_tokens.unwrap_or(tokenizer.max_tokens()).min(model.context),
+            model,
             forward: jit(forward),
             tokenizer,
-            lowercase: settings.or("do_lower_case", false)?,
+            prompt,
+            lowercase,
             truncate: false,
-            max_tokens: settings.optional_size("max_seq_length")?.unwrap_or(context).min(context),
-            vocabulary,
-            features,
         })
     }
 
@@ -60,11 +71,12 @@ impl Embedder {
         Embedder { truncate: true, ..self }
     }
 
-    /// The tokens of a text. More than the model was made for is an error.
+    /// The tokens of a text, after the model's default prompt if it has one. More than the model was made for is an error.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        let text = &format!("{}{text}", self.prompt);
         let text = if self.lowercase { &text.to_lowercase() } else { text };
         let tokens = if self.truncate {
-            self.tokenizer.encode_within(text, self.max_tokens)
+            self.tokenizer.encode_within(text, *self.lengths.end())
         } else {
             self.tokenizer.encode(text)
         }?;
@@ -76,22 +88,23 @@ impl Embedder {
         texts.iter().try_for_each(|tokens| self.check(tokens))?;
         let mut order = Vec::from_iter(0..texts.len());
         order.sort_by_key(|&text| texts[text].len());
-        let mut vectors = vec![0.0; texts.len() * self.features];
+        let features = self.model.features;
+        let mut vectors = vec![0.0; texts.len() * features];
         for batch in order.chunks(BATCH) {
-            let pooled =
-                self.forward.call(&self.padded(&Vec::from_iter(batch.iter().map(|&text| &texts[text][..]))))?;
-            for (&text, vector) in batch.iter().zip(pooled.to_vec::<f32>()?.chunks(self.features)) {
-                vectors[text * self.features..][..self.features].copy_from_slice(vector);
+            let padded = self.padded(&Vec::from_iter(batch.iter().map(|&text| &texts[text][..])));
+            let pooled = self.forward.call(&(self.model.clone(), padded))?;
+            for (&text, vector) in batch.iter().zip(pooled.to_vec::<f32>()?.chunks(features)) {
+                vectors[text * features..][..features].copy_from_slice(vector);
             }
         }
-        Ok(Tensor::from_vec([texts.len(), self.features], vectors))
+        Ok(Tensor::from_vec([texts.len(), features], vectors))
     }
 
     /// The tokens and the mask of a batch.
     fn padded(&self, texts: &[&[u32]]) -> (Tensor, Tensor) {
         let steps = match texts.iter().map(|tokens| tokens.len()).max().unwrap_or(0) {
             longest if longest <= 2 * LENGTH_STEP => longest,
-            longest => longest.next_multiple_of(LENGTH_STEP).min(self.max_tokens),
+            longest => longest.next_multiple_of(LENGTH_STEP).min(*self.lengths.end()),
         };
         let cells = texts.iter().flat_map(|tokens| (0..steps).map(|step| tokens.get(step)));
         let (tokens, mask): (Vec<i32>, Vec<bool>) =
@@ -100,18 +113,18 @@ impl Embedder {
     }
 
     fn check(&self, tokens: &[u32]) -> Result<()> {
-        let (count, limit) = (tokens.len(), self.max_tokens);
-        if !(1..=limit).contains(&count) {
+        let (count, least, limit) = (tokens.len(), self.lengths.start(), self.lengths.end());
+        if !self.lengths.contains(&count) {
             return Err(Error::input(format_args!(
-                "the text has {count} tokens, but the model takes from 1 to {limit}"
+                "the text has {count} tokens, but the model takes from {least} to {limit}"
             )));
         }
-        check_vocabulary(tokens, self.vocabulary)
+        check_vocabulary(tokens, self.model.vocabulary)
     }
 }
 
 impl fmt::Debug for Embedder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Embedder").field("max_tokens", &self.max_tokens).finish_non_exhaustive()
+        f.debug_struct("Embedder").field("max_tokens", self.lengths.end()).finish_non_exhaustive()
     }
 }

@@ -3,12 +3,15 @@
 mod bert;
 mod embedder;
 mod pooling;
+mod recipe;
 
 use einloom::prelude::*;
 
 use self::bert::Bert;
 pub use self::embedder::Embedder;
 use self::pooling::Pooling;
+use self::recipe::Recipe;
+use crate::source::{Weights, harmless};
 use crate::tokenizer::check_batch;
 use crate::{Result, Source};
 
@@ -30,20 +33,37 @@ pub struct SentenceModel {
     features: usize,
 }
 
-impl SentenceModel {
-    /// Loads a model, with the pooling that its files for `sentence-transformers` give, or else the mean.
-    pub fn load(source: &Source) -> Result<SentenceModel> {
+/// All that a model's files say of it. It is read whole before any weights are fetched.
+struct Design {
+    bert: bert::Settings,
+    recipe: Recipe,
+}
+
+impl Design {
+    fn read(source: &Source) -> Result<Design> {
         let config = source.config()?;
         if config.get::<String>("model_type")? != "bert" {
             return Err(config.unsupported("model_type", "bert, to embed texts"));
         }
+        let design = Design { bert: bert::Settings::read(&config)?, recipe: Recipe::read(source, &config)? };
+        config.refuse_unread(&[harmless::MODEL, &[harmless::BERT]].concat()).map(|()| design)
+    }
+
+    fn load(&self, source: &Source) -> Result<SentenceModel> {
         Ok(SentenceModel {
-            pooling: Pooling::load(source)?,
-            vocabulary: config.size("vocab_size")?,
-            context: config.size("max_position_embeddings")?,
-            features: config.size("hidden_size")?,
-            bert: Bert::load(source, &config)?,
+            bert: Bert::load(&Weights::open(source)?, &self.bert)?,
+            pooling: self.recipe.pooling,
+            vocabulary: self.bert.words,
+            context: self.bert.positions,
+            features: self.recipe.pooling.features(self.bert.encoder.width),
         })
+    }
+}
+
+impl SentenceModel {
+    /// Loads a model, with the pooling that its files for `sentence-transformers` give, or else the mean.
+    pub fn load(source: &Source) -> Result<SentenceModel> {
+        Design::read(source)?.load(source)
     }
 
     /// From tokens of `(batch, steps)` to `(batch, features)`. The bools of `mask` are false at the padding.

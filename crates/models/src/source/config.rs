@@ -1,28 +1,37 @@
 //! The JSON files that describe a model, read with errors that name the file and the key.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use einloom::nn::Activation;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::read_text;
+use super::{harmless, read_text};
 use crate::{Error, ErrorKind, Result};
 
 /// The greatest count or extent. It is far past any real model's, and products of two cannot overflow.
 pub const MAX_SIZE: usize = 1 << 24;
 
 /// An object of settings. A setting that is `null` counts as unset.
+///
+/// It keeps track of which keys have been read, so that [`refuse_unread`](Self::refuse_unread) can name the others.
 #[derive(Clone, Debug)]
 pub struct Config {
     path: PathBuf,
+    /// The keys that lead to this object in its file, each with a dot after it.
+    prefix: String,
     values: Map<String, Value>,
+    /// For the whole file, and so shared with clones and sections.
+    unread: Rc<RefCell<BTreeSet<String>>>,
 }
 
 impl Config {
     pub fn read(path: &Path) -> Result<Config> {
-        Ok(Config { path: path.to_owned(), values: Config::parse(path)? })
+        Ok(Config::empty(path.to_owned()).holding(String::new(), Config::parse(path)?))
     }
 
     /// Any file of JSON.
@@ -31,7 +40,7 @@ impl Config {
     }
 
     pub fn empty(path: PathBuf) -> Config {
-        Config { path, values: Map::new() }
+        Config { path, prefix: String::new(), values: Map::new(), unread: Rc::default() }
     }
 
     /// These settings, with `default` for a key that is left out. It does not replace `null`.
@@ -55,8 +64,7 @@ impl Config {
     }
 
     pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let value = self.values.get(key).filter(|value| !value.is_null());
-        value
+        self.value(key)
             .map(|value| T::deserialize(value).map_err(|cause| self.invalid(key, format!("is wrong: {cause}"))))
             .transpose()
     }
@@ -79,7 +87,7 @@ impl Config {
 
     /// The object under `key`.
     pub fn section(&self, key: &str) -> Result<Option<Config>> {
-        Ok(self.optional(key)?.map(|values| Config { path: self.path.clone(), values }))
+        Ok(self.optional(key)?.map(|values| self.holding(format!("{}{key}.", self.prefix), values)))
     }
 
     /// A count or an extent.
@@ -141,20 +149,55 @@ impl Config {
     pub fn require(&self, key: &str, supported: impl Into<Value>) -> Result<()> {
         let supported = supported.into();
         let same = |value: &Value| *value == supported || (value.is_number() && value.as_f64() == supported.as_f64());
-        match self.values.get(key) {
-            Some(value) if !value.is_null() && !same(value) => Err(self.unsupported(key, supported)),
+        match self.value(key) {
+            Some(value) if !same(value) => Err(self.unsupported(key, supported)),
             _ => Ok(()),
         }
     }
 
+    /// Refuses a model that was trained for the scores of a head, since it is `wanted` for something else.
+    pub fn refuse_scoring_head(&self, wanted: &str) -> Result<()> {
+        let classes: Vec<String> = self.list("architectures")?.unwrap_or_default();
+        let scores = |class: &&String| ["Classification", "Answering", "Choice"].iter().any(|it| class.ends_with(it));
+        let Some(class) = classes.iter().find(scores) else { return Ok(()) };
+        let cause =
+            format_args!("by its `architectures` it is a {class}, whose head gives scores rather than {wanted}");
+        Err(Error::in_file(ErrorKind::Unsupported, &self.path, cause))
+    }
+
+    /// Refuses the keys that nothing has read, unless they are in the [`harmless`] `lists`.
+    pub fn refuse_unread(&self, lists: &[&str]) -> Result<()> {
+        let unread = self.unread.borrow();
+        let unknown = Vec::from_iter(unread.iter().map(String::as_str).filter(|key| !harmless::lists(lists, key)));
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let advice = "if that is known to change nothing, remove it from a copy of the model";
+        let cause = format_args!("it sets `{}`, which is not supported: {advice}", unknown.join("`, `"));
+        Err(Error::in_file(ErrorKind::Unsupported, &self.path, cause))
+    }
+
     pub fn unsupported(&self, key: &str, supported: impl Display) -> Error {
         let value = self.values.get(key).unwrap_or(&Value::Null);
-        let cause = format!("a `{key}` of {value} is not supported: it must be {supported}");
+        let cause = format!("a `{}{key}` of {value} is not supported: it must be {supported}", self.prefix);
         Error::in_file(ErrorKind::Unsupported, &self.path, cause)
     }
 
     pub fn invalid(&self, key: &str, fault: impl Display) -> Error {
-        Error::in_file(ErrorKind::Format, &self.path, format_args!("`{key}` {fault}"))
+        Error::in_file(ErrorKind::Format, &self.path, format_args!("`{}{key}` {fault}", self.prefix))
+    }
+
+    /// An object of this file. All that it sets is yet to be read.
+    fn holding(&self, prefix: String, values: Map<String, Value>) -> Config {
+        let is_blank = |value: &Value| [Value::Null, json!([]), json!({})].contains(value);
+        let set = values.iter().filter(|(_, value)| !is_blank(value));
+        self.unread.borrow_mut().extend(set.map(|(key, _)| format!("{prefix}{key}")));
+        Config { path: self.path.clone(), prefix, values, unread: self.unread.clone() }
+    }
+
+    fn value(&self, key: &str) -> Option<&Value> {
+        self.unread.borrow_mut().remove(&format!("{}{key}", self.prefix));
+        self.values.get(key).filter(|value| !value.is_null())
     }
 
     fn checked_size(&self, key: &str, size: usize) -> Result<usize> {

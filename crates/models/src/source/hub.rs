@@ -1,15 +1,16 @@
 //! Downloads from the Hugging Face Hub, through its cache.
 
+use std::collections::BTreeMap;
 use std::error::Error as _;
-use std::path::PathBuf;
-use std::{fmt, iter};
+use std::path::{Path, PathBuf};
+use std::{env, fmt, fs, iter};
 
-use einloom::settings;
 use hf_hub::progress::{DownloadEvent, Progress, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFError, split_id};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use serde::de::IgnoredAny;
 
-use super::CONFIG;
+use super::{CONFIG, Config};
 use crate::{Error, ErrorKind, Result};
 
 /// One revision of one model.
@@ -18,7 +19,8 @@ pub struct Hub {
     client: HFClientSync,
     repository: String,
     revision: String,
-    offline: bool,
+    /// The variable that forbids the network, if one does.
+    offline: Option<&'static str>,
 }
 
 impl Hub {
@@ -27,11 +29,10 @@ impl Hub {
         let (repository, revision) = id.split_once('@').unwrap_or((id, "main"));
         let client =
             HFClientSync::new().map_err(|cause| Error::new(ErrorKind::Network, format_args!("{id}: {cause}")))?;
-        let offline = settings::flag("HF_HUB_OFFLINE", false);
-        let hub = Hub { client, repository: repository.to_owned(), revision: revision.to_owned(), offline };
-        let Some(mut folder) = hub.fetch(CONFIG)? else {
-            let cause = if offline { "in the cache, and HF_HUB_OFFLINE is set" } else { "on the Hub" };
-            let message = format_args!("{id}: there is no such folder, nor a model of that id with a {CONFIG} {cause}");
+        let hub = Hub { client, repository: repository.to_owned(), revision: revision.to_owned(), offline: offline() };
+        let Some(mut folder) = hub.download(CONFIG)? else {
+            let message =
+                format_args!("{id}: there is no such folder, nor a model of that id with a {CONFIG} on the Hub");
             return Err(Error::new(ErrorKind::NotFound, message));
         };
         folder.pop();
@@ -40,19 +41,42 @@ impl Hub {
         Ok((Hub { revision, ..hub }, folder))
     }
 
-    /// The path of a file in the cache, unless the model has none of that name. A download takes that path only once it
-    /// is whole.
-    pub fn fetch(&self, file: &str) -> Result<Option<PathBuf>> {
+    /// The path of a file in the model's `folder`, unless the model is known to have none of that name.
+    pub fn fetch(&self, folder: &Path, file: &str) -> Result<Option<PathBuf>> {
+        let records = folder.ancestors().nth(2).unwrap_or(folder);
+        // Python's `snapshot_download` lists a commit's files.
+        let listing = Config::read(&records.join("trees").join(format!("{}.json", self.revision)));
+        let files = listing.and_then(|listing| listing.get::<BTreeMap<String, IgnoredAny>>("files"));
+        if files.is_ok_and(|files| !files.contains_key(file)) {
+            return Ok(None);
+        }
+        let path = self.download(file)?;
+        // The client marks an absence only if the reply names the commit, as a mirror's may not. Weights get no mark,
+        // since a mirror may lack them only for now. A cache that cannot be written only means asking again.
+        if path.is_none() && !file.ends_with(".safetensors") {
+            let mark = records.join(".no_exist").join(&self.revision).join(file);
+            let _ = fs::create_dir_all(mark.parent().unwrap_or(records)).and_then(|()| fs::write(mark, ""));
+        }
+        Ok(path)
+    }
+
+    /// The path of a file in the cache. A download takes that path only once it is whole.
+    fn download(&self, file: &str) -> Result<Option<PathBuf>> {
         let (owner, name) = split_id(&self.repository);
         let model = self.client.model(owner, name);
         let request = || model.download_file().filename(file).revision(&self.revision);
-        let outcome = match request().local_files_only(true).send() {
-            Err(HFError::LocalEntryNotFound { .. }) if !self.offline => request().progress(Bar::start(file)).send(),
-            cached => cached,
+        let outcome = match (request().local_files_only(true).send(), self.offline) {
+            (Err(HFError::LocalEntryNotFound { .. }), None) => request().progress(Bar::start(file)).send(),
+            (Err(HFError::LocalEntryNotFound { .. }), Some(variable)) => {
+                let cause = format!("the cache has no {file}, nor a record that there is none, and {variable} is set");
+                let message = format_args!("{}: {cause}: run this once with the network", self.repository);
+                return Err(Error::new(ErrorKind::NotFound, message));
+            }
+            (cached, _) => cached,
         };
         match outcome {
             Ok(path) => Ok(Some(path)),
-            Err(HFError::EntryNotFound { .. } | HFError::LocalEntryNotFound { .. }) => Ok(None),
+            Err(HFError::EntryNotFound { .. }) => Ok(None),
             Err(error) => Err(self.explain(file, &error)),
         }
     }
@@ -75,6 +99,13 @@ impl Hub {
         };
         Error::new(kind, format_args!("{}: {cause}", self.repository))
     }
+}
+
+/// The variable that forbids the network, as Python's `huggingface_hub` reads them.
+fn offline() -> Option<&'static str> {
+    let set = |name| Some((name, env::var(name).ok().filter(|text| !text.is_empty())?));
+    let (name, text) = set("HF_HUB_OFFLINE").or_else(|| set("TRANSFORMERS_OFFLINE"))?;
+    (einloom::settings::is_true(&text) || text.eq_ignore_ascii_case("on")).then_some(name)
 }
 
 impl fmt::Debug for Hub {

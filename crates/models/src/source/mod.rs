@@ -1,6 +1,7 @@
 //! Finds a model's files, in a folder or on the Hugging Face Hub, and reads them.
 
 mod config;
+pub(crate) mod harmless;
 #[cfg(feature = "hub")]
 mod hub;
 mod weights;
@@ -16,7 +17,7 @@ pub(crate) use self::weights::{Scope, Weights};
 use crate::{Error, ErrorKind, Result};
 
 /// The file that every model has.
-const CONFIG: &str = "config.json";
+pub(crate) const CONFIG: &str = "config.json";
 
 /// Where a model's files are, and the form in which to keep its weights.
 #[derive(Clone, Debug)]
@@ -55,6 +56,11 @@ impl Source {
         Source { format: Some(format), ..self }
     }
 
+    /// This source, with `f32` as its format unless it has one.
+    pub(crate) fn for_inference(&self) -> Source {
+        self.clone().packed(self.format.unwrap_or(WeightFormat::F32))
+    }
+
     fn in_folder(name: String, folder: PathBuf) -> Source {
         Source {
             name,
@@ -91,7 +97,7 @@ impl Source {
         let found = self.at_hand(file);
         #[cfg(feature = "hub")]
         if let (None, Some(hub)) = (&found, &self.hub) {
-            return hub.fetch(file);
+            return hub.fetch(&self.folder, file);
         }
         Ok(found)
     }
@@ -105,6 +111,7 @@ impl Source {
     pub(crate) fn config(&self) -> Result<Config> {
         let config = Config::read(&self.file(CONFIG)?)?;
         config.require("quantization_config", serde_json::Value::Null)?;
+        ["is_encoder_decoder", "add_cross_attention"].iter().try_for_each(|key| config.require(key, false))?;
         Ok(config)
     }
 
@@ -118,13 +125,17 @@ impl Source {
         if self.format.is_some() {
             return Err(self.fault(ErrorKind::Unsupported, "packed weights cannot be saved: load them unpacked"));
         }
-        let mut texts = vec![(CONFIG, config.without("torch_dtype").with("dtype", "float32").to_string())];
-        for &file in files {
-            texts.extend(self.find(file)?.map(|path| read_text(&path)).transpose()?.map(|text| (file, text)));
-        }
         fs::create_dir_all(folder).map_err(|cause| Error::in_file(ErrorKind::Io, folder, cause))?;
+        // The weights go first, so that training is not lost to a file that cannot be fetched.
         io::save(folder.join(weights::WHOLE), weights)?;
-        Ok(texts.iter().try_for_each(|(file, text)| io::write_atomically(folder.join(file), text.as_bytes()))?)
+        let config = config.without("torch_dtype").with("dtype", "float32");
+        io::write_atomically(folder.join(CONFIG), config.to_string())?;
+        for &file in files {
+            if let Some(path) = self.find(file)? {
+                io::write_atomically(folder.join(file), read_text(&path)?)?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn fault(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use einloom::io::Reader;
-use einloom::nn::RmsNorm;
+use einloom::nn::{RmsNorm, WeightFormat};
 use einloom::prelude::*;
 
 use super::{Config, Source};
@@ -37,6 +37,11 @@ impl<'a> Weights<'a> {
             }
         }
         Ok(Weights { source, shards: RefCell::new(shards), places })
+    }
+
+    /// Whether opening them is likely to need no download.
+    pub fn are_at_hand(source: &Source) -> bool {
+        [WHOLE, INDEX].iter().any(|file| source.at_hand(file).is_some())
     }
 
     /// All the weights.
@@ -102,16 +107,35 @@ impl<'a> Scope<'a> {
         layer.linear_with(layer.stored("weight", sides.into())?.t(), true)
     }
 
-    /// The table of a vocabulary, which gives its vectors or its logits.
+    /// The table of a vocabulary that gives no logits. Packing slows its lookups, so it pays only in fewer bits.
     pub fn embedding(&self, name: &str, count: usize, features: usize) -> Result<Embedding> {
-        let weight = self.at(name).stored("weight", [count, features].into())?;
         match self.weights.source.format {
-            Some(format) => Ok(Embedding::from_weights(weight).packed(format)?),
-            None => Ok(Embedding::from_weights(widened(&weight)?)),
+            Some(WeightFormat::F32) => self.table(name, count, features),
+            _ => self.embedding_with(self.at(name).stored("weight", [count, features].into())?),
         }
     }
 
-    /// A table that is small, and so is never packed.
+    /// A language model's table of words, and its `lm_head` unless that is the same. As in `transformers`, tables that
+    /// are `tied` may be stored under either name, and stay apart if both are stored and differ.
+    pub fn words_and_head(
+        &self,
+        name: &str,
+        [count, features]: [usize; 2],
+        tied: bool,
+    ) -> Result<(Embedding, Option<Embedding>)> {
+        let (words, head) = (self.at(name), self.weights.root().at("lm_head"));
+        let stored = |table: &Scope<'_>| table.stored("weight", [count, features].into());
+        let (words, head) = match (tied, words.has("weight"), head.has("weight")) {
+            (true, _, false) => (words, None),
+            (true, false, true) => (head, None),
+            (true, true, true) if are_equal(&stored(&words)?, &stored(&head)?)? => (words, None),
+            _ => (words, Some(head)),
+        };
+        let table = |table: Scope<'_>| self.embedding_with(stored(&table)?);
+        Ok((table(words)?, head.map(table).transpose()?))
+    }
+
+    /// A table that is never packed, as suits a small one.
     pub fn table(&self, name: &str, count: usize, features: usize) -> Result<Embedding> {
         Ok(Embedding::from_weights(self.at(name).tensor("weight", [count, features])?))
     }
@@ -135,6 +159,17 @@ impl<'a> Scope<'a> {
         Ok(layer.map(|_| leaves.next().expect("there is a tensor for each leaf")))
     }
 
+    fn has(&self, name: &str) -> bool {
+        self.weights.places.contains_key(&format!("{}{name}", self.prefix))
+    }
+
+    fn embedding_with(&self, weight: Tensor) -> Result<Embedding> {
+        match self.weights.source.format {
+            Some(format) => Ok(Embedding::from_weights(weight).packed(format)?),
+            None => Ok(Embedding::from_weights(widened(&weight)?)),
+        }
+    }
+
     fn linear_with(&self, weight: Tensor, bias: bool) -> Result<Linear> {
         let bias = bias.then(|| self.tensor("bias", [weight.size(0)])).transpose()?;
         match self.weights.source.format {
@@ -156,6 +191,10 @@ impl<'a> Scope<'a> {
         }
         Ok(tensor)
     }
+}
+
+fn are_equal(a: &Tensor, b: &Tensor) -> Result<bool> {
+    Ok(a.cast(DType::F32).eq(b.cast(DType::F32)).all(..).item()?)
 }
 
 /// `tensor` as `f32`, computed at once so that the original can go.

@@ -26,7 +26,7 @@ pub fn fact<T: DeserializeOwned>(name: &str) -> T {
     T::deserialize(&FACTS[name]).unwrap()
 }
 
-fn read_json(path: &Path) -> Value {
+pub fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 

@@ -1,11 +1,11 @@
 //! Chat templates.
 
-use einloom_models::{ChatTemplate, ErrorKind, Message, Result};
+use einloom_models::{ChatTemplate, ErrorKind, Generator, Message, Result};
 use serde_json::json;
 
 use crate::case::{Case, assert_refused, fact};
 
-fn conversation() -> Vec<Message> {
+pub fn conversation() -> Vec<Message> {
     fact::<Vec<(String, String)>>("conversation").into_iter().map(|(role, text)| Message::new(role, text)).collect()
 }
 
@@ -40,4 +40,24 @@ fn a_template_that_is_absent_wrong_or_endless_is_refused() {
         ErrorKind::Input,
         &["fuel"],
     );
+}
+
+#[test]
+fn a_reply_ends_with_the_tokenizers_end_or_with_the_token_that_closes_a_turn() {
+    // The model's own end is 200. The bias makes it write `<pad>`, `<s>` and `</s>` in turn.
+    let bias = json!([[[0], 100.0], [[0, 1], 200.0], [[1, 2], 200.0]]);
+    let case =
+        || Case::new("llama").with("generation_config.json", json!({ "eos_token_id": 200, "sequence_bias": bias }));
+    let closing = |token| format!("{{% for message in messages %}}{{{{ message.content }}}} {token}\n{{% endfor %}}");
+    for (case, expected) in [
+        (case().with_text("chat_template.jinja", &closing(".")), &[0, 1, 2][..]),
+        (case().with_text("chat_template.jinja", &closing("<s>")), &[0, 1]),
+    ] {
+        let (mut generator, template) =
+            (Generator::load(&case.source()).unwrap(), ChatTemplate::load(&case.source()).unwrap());
+        let sampling = generator.sampling().max_tokens(5);
+        let reply = generator.reply(&template, &conversation(), &sampling).unwrap();
+        assert_eq!(Vec::from_iter(reply.map(|token| token.unwrap().id())), expected);
+        assert_eq!(generator.generate(&[5], &sampling).unwrap().count(), 5);
+    }
 }

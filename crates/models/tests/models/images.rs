@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::case::{Case, array, assert_matches, assert_refused, distance, fixture};
 
-fn input(source: &Source) -> Tensor {
+pub fn input(source: &Source) -> Tensor {
     let preprocessor = Preprocessor::load(source).unwrap();
     preprocessor.normalize(&preprocessor.resize(&read_image(fixture("noise.png")).unwrap()).unwrap().unsqueeze(0))
 }
@@ -71,4 +71,10 @@ fn a_model_with_new_labels_is_saved_as_a_folder_that_loads() {
         assert_eq!(saved.labels(), labels);
         assert_eq!(distance(&saved.forward(&input(&source)), &model.forward(&input(&case.source()))), 0.0);
     }
+}
+
+#[test]
+fn a_lone_class_is_scored_by_its_sigmoid() {
+    let model = ImageModel::load(&Case::new("vit").source()).unwrap().with_labels(&Key::new(0), &["flawed".into()]);
+    assert_eq!(model.scores(&Tensor::from([[0.0_f32]])).to_vec::<f32>().unwrap(), [0.5]);
 }

@@ -2,7 +2,7 @@
 
 use einloom::nn::{Lora, WeightFormat};
 use einloom::prelude::*;
-use einloom_models::{ErrorKind, Generator, LanguageModel, Source};
+use einloom_models::{ChatTemplate, ErrorKind, Generator, LanguageModel, Source};
 
 use crate::case::{Case, array, assert_close, assert_matches, assert_refused, distance};
 
@@ -96,4 +96,29 @@ fn more_tokens_than_the_context_are_misuse() {
 fn yarn_lengthens_the_context() {
     let case = Case::new("llama.yarn").with("config.json", serde_json::json!({ "max_position_embeddings": 32 }));
     assert_eq!(LanguageModel::load(&case.source()).unwrap().context(), 256);
+}
+
+#[test]
+fn tied_tables_stay_apart_only_if_both_are_stored_and_differ() {
+    const WORDS: &str = "model.embed_tokens.weight";
+    let with_head = |factor: f64, words: bool| {
+        let case = Case::new("llama").with_weights(|weights| {
+            weights.insert("lm_head.weight".into(), &weights[WORDS] * factor);
+            weights.retain(|name, _| words || name != WORDS);
+        });
+        LanguageModel::load(&case.source()).unwrap()
+    };
+    let (same, moved, doubled) = (with_head(1.0, true), with_head(1.0, false), with_head(2.0, true));
+    assert_close(&logits(&same), "llama.output");
+    assert_close(&logits(&moved), "llama.output");
+    assert_close(&(logits(&doubled) / 2.0), "llama.output");
+    assert_eq!(doubled.leaves().len(), same.leaves().len() + 1);
+}
+
+#[test]
+fn a_saved_model_keeps_the_older_files_of_its_tokenizer() {
+    let case = Case::new("llama").with("special_tokens_map.json", serde_json::json!({ "bos_token": "<pad>" }));
+    LanguageModel::load(&case.source()).unwrap().save(&case.source(), case.path("tuned")).unwrap();
+    let template = ChatTemplate::load(&Source::open(case.path("tuned")).unwrap()).unwrap();
+    assert!(template.prompt(&[]).unwrap().starts_with("<pad>"));
 }

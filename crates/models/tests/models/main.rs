@@ -7,3 +7,4 @@ mod images;
 mod language;
 mod refusals;
 mod sentences;
+mod settings;

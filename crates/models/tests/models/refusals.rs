@@ -4,7 +4,7 @@ use std::fs;
 
 use einloom::prelude::*;
 use einloom_models::ErrorKind::{self, Execution, Format, NotFound, Unsupported};
-use einloom_models::{Embedder, Generator, ImageModel, Sampling, Source};
+use einloom_models::{Embedder, Generator, ImageModel, Preprocessor, Sampling, Source};
 use serde_json::json;
 
 use crate::case::{Case, assert_refused, fixture};
@@ -56,6 +56,58 @@ fn an_architecture_or_an_option_that_is_not_implemented_is_named() {
     assert_refused(Embedder::load(&relative.source()), Unsupported, &["relative_key"]);
     assert_refused(Embedder::load(&Case::new("gpt2").source()), Unsupported, &["gpt2", "bert, to embed"]);
     assert_refused(ImageModel::load(&Case::new("bert").source()), Unsupported, &["bert", "resnet or vit"]);
+}
+
+#[test]
+fn a_key_that_nothing_reads_is_named_before_the_weights_are_needed() {
+    type Load = fn(&Source) -> einloom_models::Result<()>;
+    let generator: Load = |source| Generator::load(source).map(drop);
+    let embedder: Load = |source| Embedder::load(source).map(drop);
+    let classifier: Load = |source| Preprocessor::load(source).and_then(|_| ImageModel::load(source)).map(drop);
+    for (family, load, files) in [
+        ("llama", generator, "config generation_config tokenizer_config special_tokens_map"),
+        ("gpt2", generator, "config"),
+        (
+            "bert",
+            embedder,
+            "config tokenizer_config 1_Pooling/config sentence_bert_config config_sentence_transformers",
+        ),
+        ("resnet", classifier, "config preprocessor_config"),
+        ("vit", classifier, "config preprocessor_config"),
+    ] {
+        for file in files.split(' ').map(|name| format!("{name}.json")) {
+            let harmless = json!({ "_note": 1, "tool_version": "2", "unset": null, "none": [] });
+            let case = Case::new(family).with(&file, harmless).without("model.safetensors");
+            assert_refused(load(&case.source()), NotFound, &["model.safetensors"]);
+            assert_refused(
+                load(&case.with(&file, json!({ "twist": false })).source()),
+                Unsupported,
+                &[&file, "`twist`"],
+            );
+        }
+    }
+    let nested = json!({ "rope_parameters": { "rope_type": "linear", "factor": 2.0, "twist": 1 } });
+    refused(Case::new("llama").with("config.json", nested), Unsupported, &["`rope_parameters.twist`"]);
+}
+
+#[test]
+fn a_way_of_decoding_that_is_not_implemented_is_named() {
+    for (changes, cause) in [
+        (json!({ "num_beams": 2, "do_sample": true }), "num_beams"),
+        (json!({ "num_beams": 4, "num_beam_groups": 2 }), "num_beam_groups"),
+        (json!({ "penalty_alpha": 0.6 }), "penalty_alpha"),
+        (json!({ "dola_layers": "high" }), "dola_layers"),
+    ] {
+        refused(Case::new("gpt2").with("generation_config.json", changes.clone()), Unsupported, &[cause]);
+        refused(
+            Case::new("gpt2").without("generation_config.json").with("config.json", changes),
+            Unsupported,
+            &[cause],
+        );
+    }
+    let limited = Case::new("gpt2").with("generation_config.json", json!({ "max_length": 2 }));
+    let mut generator = Generator::load(&limited.source()).unwrap();
+    assert_refused(generator.generate(&[5, 6], &generator.sampling()), ErrorKind::Input, &["`max_length` is 2"]);
 }
 
 #[test]

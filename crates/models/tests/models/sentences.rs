@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::case::{Case, array, assert_close, assert_matches, assert_refused, distance, fact};
 
+const MODEL: &str = "config_sentence_transformers.json";
 const POOLING: &str = "1_Pooling/config.json";
 
 fn embedded(case: &Case, copies: usize) -> Tensor {
@@ -59,4 +60,47 @@ fn a_long_text_is_refused_or_cut() {
     assert_refused(embedder.embed(&[vec![56]]), ErrorKind::Input, &["token 56"]);
     let whole = embedder.encode("a b c").unwrap();
     assert_eq!(embedder.truncating().encode("a b c d e f g h"), Ok(whole));
+}
+
+#[test]
+fn the_tokenizers_settings_give_the_limit_and_the_end_to_cut() {
+    let settings = json!({ "model_max_length": 4, "truncation_side": "left" });
+    let case = Case::new("bert").with("tokenizer_config.json", settings);
+    let embedder = Embedder::load(&case.source()).unwrap().truncating();
+    assert_eq!(embedder.encode("a b c d"), embedder.encode("c d"));
+    let overruled = case.with("sentence_bert_config.json", json!({ "max_seq_length": 6 }));
+    assert_eq!(Embedder::load(&overruled.source()).unwrap().encode("a b c d").unwrap().len(), 6);
+}
+
+#[test]
+fn the_default_prompt_comes_first_and_may_be_left_out_of_the_pooling() {
+    let prompts = json!({ "prompts": { "query": "q r ", "passage": "p " }, "default_prompt_name": "query" });
+    let case = Case::new("bert").with(MODEL, prompts).with(POOLING, json!({ "include_prompt": false }));
+    let embedder = Embedder::load(&case.source()).unwrap();
+    let tokens = embedder.encode("a b").unwrap();
+    assert_eq!(Embedder::load(&Case::new("bert").source()).unwrap().encode("q r a b").unwrap(), tokens);
+
+    let batch = Tensor::from_slice([1, 6], &tokens).cast(DType::I32);
+    let features = SentenceModel::load(&case.source()).unwrap().token_features(&batch, &batch.ge(0));
+    let mean = features.index(ix![.., 3..]).mean(1);
+    assert!(distance(&embedder.embed(&[tokens]).unwrap(), &(&mean / mean.norm(..))) < 2e-5);
+
+    let unnamed = case.with(MODEL, json!({ "default_prompt_name": "title" }));
+    assert_refused(Embedder::load(&unnamed.source()), ErrorKind::Format, &["default_prompt_name", "title"]);
+}
+
+#[test]
+fn vectors_are_shortened_after_they_are_normalised() {
+    let short = embedded(&Case::new("bert").with(MODEL, json!({ "truncate_dim": 5 })), 1);
+    assert!(distance(&short, &array("bert.output").narrow(1, 0, 5)) < 2e-5);
+}
+
+#[test]
+fn a_cross_encoder_gives_no_vectors() {
+    let scoring = Case::new("bert").with("config.json", json!({ "architectures": ["BertForSequenceClassification"] }));
+    assert_close(&embedded(&scoring, 1), "bert.output");
+    let unpooled = scoring.without("modules.json");
+    assert_refused(Embedder::load(&unpooled.source()), ErrorKind::Unsupported, &["SequenceClassification", "scores"]);
+    let declared = Case::new("bert").with(MODEL, json!({ "model_type": "CrossEncoder" }));
+    assert_refused(Embedder::load(&declared.source()), ErrorKind::Unsupported, &["CrossEncoder"]);
 }

@@ -3,10 +3,10 @@
 use einloom::nn::{Activation, Rotary};
 
 use super::{Attention, Layer, Llama, Mlp, Norm, Norms};
+use crate::Result;
 use crate::language::Sizes;
 use crate::language::rope::Rope;
 use crate::source::{Config, Scope, Weights};
-use crate::{Result, Source};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
@@ -34,9 +34,9 @@ impl Family {
     }
 }
 
-struct Settings {
+pub struct Settings {
     family: Family,
-    sizes: Sizes,
+    pub(in crate::language) sizes: Sizes,
     width: usize,
     hidden: usize,
     heads: usize,
@@ -46,36 +46,33 @@ struct Settings {
     mlp_bias: bool,
     scale: f64,
     score_cap: Option<f64>,
+    logit_cap: Option<f64>,
+    tied: bool,
+    rates: Vec<f64>,
     /// For each layer.
     windows: Vec<Option<usize>>,
 }
 
 impl Llama {
-    pub(in crate::language) fn load(source: &Source, config: &Config, family: Family) -> Result<(Llama, Sizes)> {
-        let config = &family.with_defaults(config.clone());
-        let (settings @ Settings { sizes, width, .. }, rope) = &Settings::read(config, family)?;
-        let gemma = family == Family::Gemma2;
-        let soft_cap = config.positive("final_logit_softcapping")?.filter(|_| gemma);
-        let tied = config.or("tie_word_embeddings", false)?;
-
-        let weights = Weights::open(source)?;
-        let body = weights.body("model");
+    pub(in crate::language) fn load(weights: &Weights<'_>, settings: &Settings) -> Result<Llama> {
+        let (&Settings { family, sizes, width, tied, .. }, body) = (settings, weights.body("model"));
         // The largest matrices come first, while their unpacked copies do not add to the peak of memory.
-        let network = Llama {
-            words: body.embedding("embed_tokens", sizes.vocabulary, *width)?,
-            lm_head: (!tied).then(|| weights.root().embedding("lm_head", sizes.vocabulary, *width)).transpose()?,
+        let (words, lm_head) = body.words_and_head("embed_tokens", [sizes.vocabulary, width], tied)?;
+        Ok(Llama {
+            words,
+            lm_head,
             layers: body.each("layers", sizes.layers, |index, layer| settings.layer(&layer, index))?,
-            norm: settings.norm(&body, "norm", *width)?,
-            rotary: Rotary::with_rates(rope.rates.clone()),
-            word_scale: gemma.then(|| (*width as f64).sqrt()),
-            soft_cap,
-        };
-        Ok((network, *sizes))
+            norm: settings.norm(&body, "norm", width)?,
+            rotary: Rotary::with_rates(settings.rates.clone()),
+            word_scale: (family == Family::Gemma2).then(|| (width as f64).sqrt()),
+            soft_cap: settings.logit_cap,
+        })
     }
 }
 
 impl Settings {
-    fn read(config: &Config, family: Family) -> Result<(Settings, Rope)> {
+    pub fn read(config: &Config, family: Family) -> Result<Settings> {
+        let config = &family.with_defaults(config.clone());
         config.require("use_bidirectional_attention", false)?;
         let gemma = family == Family::Gemma2;
         let (layers, heads) = (config.size("num_hidden_layers")?, config.size("num_attention_heads")?);
@@ -93,7 +90,7 @@ impl Settings {
             Family::Gemma2 => config.activation("hidden_activation", Activation::GeluTanh)?,
             _ => config.activation("hidden_act", Activation::Silu)?,
         };
-        let settings = Settings {
+        Ok(Settings {
             family,
             sizes: Sizes {
                 vocabulary: config.size("vocab_size")?,
@@ -111,9 +108,11 @@ impl Settings {
             mlp_bias: family == Family::Llama && config.or("mlp_bias", false)?,
             scale: rope.magnitude.powi(2) / scaled_by.sqrt(),
             score_cap: config.positive("attn_logit_softcapping")?.filter(|_| gemma),
+            logit_cap: config.positive("final_logit_softcapping")?.filter(|_| gemma),
+            tied: config.or("tie_word_embeddings", false)?,
+            rates: rope.rates,
             windows: windows(config, family, layers)?,
-        };
-        Ok((settings, rope))
+        })
     }
 
     fn layer(&self, weights: &Scope<'_>, index: usize) -> Result<Layer> {
@@ -166,13 +165,17 @@ impl Settings {
 
 /// How far back each layer looks, where that has a limit.
 fn windows(config: &Config, family: Family, layers: usize) -> Result<Vec<Option<usize>>> {
+    let (switched_on, first) = (config.or("use_sliding_window", false)?, config.or("max_window_layers", 28)?);
     let width = match family {
-        Family::Llama => None,
-        Family::Qwen2 | Family::Qwen3 if !config.or("use_sliding_window", false)? => None,
+        // Llama's attention has no window, but in `transformers` its cache would.
+        Family::Llama => config.require("sliding_window", ()).map(|()| None)?,
+        Family::Qwen2 | Family::Qwen3 if !switched_on => config.optional::<usize>("sliding_window").map(|_| None)?,
         _ => config.optional_size("sliding_window")?,
     };
+    if width.is_some() && !config.or("is_causal", true)? {
+        return Err(config.unsupported("is_causal", "true beside a sliding window"));
+    }
     let Some(types) = config.optional::<Vec<String>>("layer_types")? else {
-        let first: usize = config.or("max_window_layers", 28)?;
         let slides = |layer: usize| if family == Family::Gemma2 { layer.is_multiple_of(2) } else { layer >= first };
         return Ok((0..layers).map(|layer| width.filter(|_| slides(layer))).collect());
     };

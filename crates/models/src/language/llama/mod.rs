@@ -6,7 +6,7 @@ mod loading;
 use einloom::nn::{Activation, AttentionOptions, RmsNorm, Rotary};
 use einloom::prelude::*;
 
-pub use self::loading::Family;
+pub use self::loading::{Family, Settings};
 use super::Past;
 use crate::heads;
 

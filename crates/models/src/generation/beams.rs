@@ -1,0 +1,139 @@
+//! Beam search: it extends the few likeliest texts side by side, and gives the tokens on which they all agree.
+
+use serde_json::Value;
+
+use super::draw::{Weights, likeliest, nothing_left};
+use super::rules::{Extent, Rules};
+use super::session::{Sequence, Session};
+use crate::Result;
+use crate::source::Config;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Beams {
+    width: usize,
+    /// The power of its length by which a finished text's score is divided.
+    length_penalty: f64,
+    patience: Patience,
+    /// Whether the probabilities add up to one again after the rules.
+    renormalize: bool,
+}
+
+/// How long the search goes on once it has as many finished texts as beams.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Patience {
+    None,
+    /// While a beam would beat one of them if it ended now.
+    Likely,
+    /// While a beam could beat one of them at any length.
+    Possible,
+}
+
+impl Beams {
+    /// Nothing, where there is one beam.
+    pub fn read(config: &Config) -> Result<Option<Beams>> {
+        config.require("num_beam_groups", 1)?;
+        config.require("diversity_penalty", 0)?;
+        let patience = match config.or("early_stopping", Value::Bool(false))? {
+            Value::Bool(true) => Patience::None,
+            Value::Bool(false) => Patience::Likely,
+            other if other == "never" => Patience::Possible,
+            _ => return Err(config.invalid("early_stopping", "must be true, false or \"never\"")),
+        };
+        let (length_penalty, renormalize) =
+            (config.or("length_penalty", 1.0)?, config.or("renormalize_logits", false)?);
+        let width = config.optional_size("num_beams")?.filter(|&width| width > 1);
+        Ok(width.map(|width| Beams { width, length_penalty, patience, renormalize }))
+    }
+}
+
+/// A prompt and what may follow it, with the logarithm of its probability.
+#[derive(Clone)]
+struct Text {
+    tokens: Vec<u32>,
+    score: f64,
+}
+
+pub struct Search {
+    beams: Beams,
+    /// The best first, each with caches that hold all but its end.
+    open: Vec<(Text, Sequence)>,
+    /// The best first, with scores that allow for their lengths.
+    finished: Vec<Text>,
+}
+
+impl Search {
+    /// A search from a `prompt`, of which `sequence` holds the start.
+    pub fn new(beams: Beams, prompt: &[u32], sequence: Sequence) -> Search {
+        Search { beams, open: vec![(Text { tokens: prompt.to_vec(), score: 0.0 }, sequence)], finished: Vec::new() }
+    }
+
+    /// The token at `position` of the best text. It searches on only until that is certain.
+    pub fn token(&mut self, position: usize, session: &mut Session, rules: &Rules, extent: &Extent) -> Result<u32> {
+        loop {
+            // A finished text that is not the best can no longer win.
+            let rivals = self.open.iter().map(|(text, _)| text).chain(self.finished.first());
+            let tokens = Vec::from_iter(rivals.map(|text| text.tokens.get(position).copied()));
+            match tokens.first() {
+                Some(&Some(token)) if tokens.iter().all(|&other| other == Some(token)) => return Ok(token),
+                _ if self.open.is_empty() => return Err(nothing_left()),
+                _ => self.advance(session, rules, extent)?,
+            }
+        }
+    }
+
+    /// Lengthens the open texts by a token.
+    fn advance(&mut self, session: &mut Session, rules: &Rules, extent: &Extent) -> Result<()> {
+        let Beams { width, length_penalty, .. } = self.beams;
+        let mut candidates = Vec::new();
+        for (text, sequence) in self.open.drain(..) {
+            session.resume(sequence);
+            let mut scores = session.next_logits(&text.tokens)?.to_vec::<f32>()?;
+            normalize(&mut scores)?;
+            rules.apply(&mut scores, &text.tokens, extent);
+            if self.beams.renormalize {
+                normalize(&mut scores)?;
+            }
+            let allowed = (0..).zip(scores).filter(|(_, score)| score.is_finite());
+            let mut best = Weights(allowed.map(|(token, score)| (token, text.score + f64::from(score))).collect());
+            best.keep_likeliest(width + extent.ends.len());
+            let longer = |(token, score)| Text { tokens: [&text.tokens[..], &[token]].concat(), score };
+            candidates.extend(best.0.into_iter().map(|it| (longer(it), session.sequence())));
+        }
+        candidates.sort_by(|(a, _), (b, _)| b.score.total_cmp(&a.score));
+
+        for (rank, (text, sequence)) in candidates.into_iter().enumerate() {
+            let new = text.tokens.len() - extent.prompt;
+            let ended = new == extent.limit || extent.ends.iter().any(|&end| text.tokens.ends_with(&[end]));
+            if ended && rank < width {
+                self.finished.push(Text { score: text.score / (new as f64).powf(length_penalty), ..text });
+            } else if !ended && self.open.len() < width {
+                self.open.push((text, sequence));
+            }
+        }
+        self.finished.sort_by(|a, b| b.score.total_cmp(&a.score));
+        self.finished.truncate(width);
+        if self.is_over(extent) {
+            self.open.clear();
+        }
+        Ok(())
+    }
+
+    fn is_over(&self, extent: &Extent) -> bool {
+        let Beams { width, length_penalty, patience, .. } = self.beams;
+        let (Some((best, _)), Some(worst)) = (self.open.first(), self.finished.get(width - 1)) else { return false };
+        let length = match patience {
+            Patience::None => return true,
+            Patience::Possible if length_penalty > 0.0 => extent.limit,
+            _ => best.tokens.len() - extent.prompt,
+        };
+        best.score / (length as f64).powf(length_penalty) <= worst.score
+    }
+}
+
+/// From logits to the logarithms of probabilities.
+fn normalize(scores: &mut [f32]) -> Result<()> {
+    let (_, peak) = likeliest(scores)?;
+    let total: f64 = scores.iter().map(|&score| f64::from((score - peak).exp())).sum();
+    scores.iter_mut().for_each(|score| *score = *score - peak - total.ln() as f32);
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! The keys that may go unread in each of a model's files, and why. Any other key that nothing reads is an error.
+//!
+//! Each is a list of names, and a `*` at either end of a name stands for any text.
+
+/// In every file: notes on where it came from.
+const NOTES: &str = "_* *_version name_or_path unsloth* transformers.js_config processor_class";
+
+/// In the `config.json` of every family.
+pub const MODEL: &[&str] = &[
+    // They matter in training alone.
+    "*dropout *dropout_prob *_pdrop initializer_range gradient_checkpointing finetuning_task",
+    // They choose how `transformers` computes and what it returns, but not the values.
+    "dtype torch_dtype use_bfloat16 torchscript attn_implementation pretraining_tp chunk_size_feed_forward",
+    "return_dict output_attentions output_hidden_states output_past use_cache tf_legacy_loss tie_encoder_decoder",
+    // They describe heads and pipelines that are not run.
+    "architectures id2label label2id num_labels problem_type task_specific_params prefix",
+    // The tokenizer and the generator read those that matter to them.
+    "tokenizer_class bos_token_id eos_token_id pad_token_id unk_token_id sep_token_id cls_token_id mask_token_id",
+    "decoder_start_token_id forced_bos_token_id forced_eos_token_id",
+    GENERATION,
+    DECODING_AIDS,
+];
+
+/// What a generator follows. It stands in `config.json` too, where a `generation_config.json` overrules it.
+const GENERATION: &str = "max_length max_new_tokens min_length min_new_tokens stop_strings do_sample temperature \
+    top_k top_p min_p typical_p epsilon_cutoff eta_cutoff repetition_penalty encoder_repetition_penalty \
+    no_repeat_ngram_size encoder_no_repeat_ngram_size bad_words_ids sequence_bias suppress_tokens \
+    begin_suppress_tokens exponential_decay_length_penalty num_beams num_beam_groups diversity_penalty \
+    length_penalty early_stopping renormalize_logits";
+
+/// Ways to get the same tokens sooner, or with more beside them.
+const DECODING_AIDS: &str = "cache_implementation max_cache_len compile_config disable_compile low_memory \
+    prefill_chunk_size *assistant* prompt_lookup_num_tokens max_matching_ngram_size target_lookbehind \
+    num_return_sequences output_scores output_logits return_dict_in_generate remove_invalid_values";
+
+/// In `generation_config.json`. The tokenizer frames a prompt, which is never empty and never padded.
+pub const GENERATOR: &[&str] = &[
+    "bos_token_id pad_token_id decoder_start_token_id use_cache output_attentions output_hidden_states chat_format",
+    DECODING_AIDS,
+];
+
+/// A language model decodes whatever this says.
+pub const LANGUAGE: &str = "is_decoder";
+
+/// The context is `n_positions`, the summary is a classifier's, and the arithmetic is always in `f32`.
+pub const GPT2: &str = "n_ctx n_special predict_special_tokens summary_* reorder_and_upcast_attn";
+
+/// `transformers` reads none of these either, or only for another of the families.
+pub const LLAMA: &str = "is_llama_config max_sequence_length use_mrope sliding_window_size hidden_act attention_bias \
+    mlp_bias";
+
+/// The pooler and the heads are not run, and the direction is a note from the first BERTs.
+pub const BERT: &str = "pooler_* tie_word_embeddings sbert_ce_* sentence_transformers directionality";
+
+/// They shape a backbone's outputs, a pooler and a decoder of masked patches, none of which a classifier has.
+pub const IMAGES: &str = "out_features out_indices stage_names pooler_* encoder_stride tie_word_embeddings is_decoder";
+
+/// In `tokenizer_config.json`.
+pub const TOKENIZER: &[&str] = &[
+    // They name files, or describe them.
+    "*_file vocab_size backend is_local local_files_only from_slow use_fast verbose",
+    // They shape batches, or record the last call before saving.
+    "padding_side pad_to_multiple_of pad_token_type_id model_input_names max_length stride truncation_strategy",
+    "padding truncation return_* trim_offsets",
+    // Beside a `tokenizer.json`, `transformers` reads none of these either.
+    "add_bos_token add_eos_token do_basic_tokenize never_split sp_model_kwargs spaces_between_special_tokens",
+    // The chat template is read apart, and the rest serves no template.
+    "chat_template use_default_system_prompt response_template response_schema chat_control_tokens",
+];
+
+/// Each is read by one class of tokenizer, and the other classes that are known pass it over.
+pub const TOKENIZER_CLASSES: &str = "do_lower_case strip_accents tokenize_chinese_chars add_prefix_space legacy";
+
+/// In `config_sentence_transformers.json`: how vectors are compared, and which libraries saved them.
+pub const SENTENCES: &[&str] = &["similarity_fn_name requirements"];
+
+/// In `sentence_bert_config.json`: how a batch is laid out.
+pub const SENTENCE_ENCODER: &[&str] = &["unpad_inputs"];
+
+/// In the pooling's `config.json`: the width is the encoder's.
+pub const POOLING: &[&str] = &["*embedding_dimension"];
+
+/// In `preprocessor_config.json`.
+pub const PREPROCESSOR: &[&str] = &[
+    // Images are always read as red, green and blue, and the rest lays out batches.
+    "do_convert_rgb data_format input_data_format device return_tensors disable_grouping",
+    // They size steps that are refused if they are on, or that only ConvNext's processor has.
+    "crop_size pad_size crop_pct",
+];
+
+/// Whether one of `lists` has `key`.
+pub fn lists(lists: &[&str], key: &str) -> bool {
+    let matches = |name: &str| match (name.strip_prefix('*'), name.strip_suffix('*')) {
+        (Some(_), Some(_)) => key.contains(name.trim_matches('*')),
+        (Some(end), None) => key.ends_with(end),
+        (None, Some(start)) => key.starts_with(start),
+        (None, None) => key == name,
+    };
+    lists.iter().chain([&NOTES]).flat_map(|list| list.split_whitespace()).any(matches)
+}

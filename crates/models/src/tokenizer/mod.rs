@@ -1,0 +1,179 @@
+//! Text to tokens and back.
+
+mod class;
+mod special;
+
+use std::sync::Arc;
+use std::{fmt, panic, thread};
+
+use einloom::Tensor;
+use tokenizers::{ModelWrapper, TruncationDirection};
+
+use self::class::Class;
+use self::special::SpecialTokens;
+use crate::source::{CONFIG, Config, Weights, harmless, read_text};
+use crate::{Error, ErrorKind, Result, Source};
+
+const FILE: &str = "tokenizer.json";
+const SETTINGS: &str = "tokenizer_config.json";
+/// All that describes a tokenizer.
+pub(crate) const FILES: [&str; 4] = [FILE, SETTINGS, special::OLD_NAMES, special::OLD_ADDITIONS];
+/// What a tokenizer that cleans up joins to the word before.
+const JOINED: [&str; 10] = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"];
+
+/// A model's own way of cutting text into tokens. It never pads or truncates. Clones share their tables.
+#[derive(Clone)]
+pub struct Tokenizer {
+    inner: Arc<tokenizers::Tokenizer>,
+    max_tokens: usize,
+    /// The end of a long text that is cut off.
+    cut: TruncationDirection,
+    cleans_up: bool,
+}
+
+/// A model's `tokenizer_config.json`, and what follows from it without the vocabulary.
+pub(crate) struct Settings {
+    pub config: Config,
+    pub tokens: SpecialTokens,
+    class: Class,
+}
+
+impl Settings {
+    pub fn read(source: &Source) -> Result<Settings> {
+        let config = source.settings(SETTINGS)?;
+        let class = Class::read(&config, &source.settings(CONFIG)?)?;
+        Ok(Settings { tokens: SpecialTokens::read(source, &config, class)?, config, class })
+    }
+}
+
+impl Tokenizer {
+    /// Reads the model's `tokenizer.json`, and lays its `tokenizer_config.json` over that, as `transformers` does.
+    pub fn load(source: &Source) -> Result<Tokenizer> {
+        let (path, Settings { config, tokens, class }) = (source.file(FILE)?, Settings::read(source)?);
+        let malformed = |cause: tokenizers::Error| Error::in_file(ErrorKind::Format, &path, cause);
+        let mut inner: tokenizers::Tokenizer = read_text(&path)?.parse().map_err(malformed)?;
+        let cut = match config.optional::<String>("truncation_side")?.as_deref() {
+            None => inner.get_truncation().map_or(TruncationDirection::Right, |it| it.direction),
+            Some("left") => TruncationDirection::Left,
+            Some("right") => TruncationDirection::Right,
+            Some(_) => return Err(config.invalid("truncation_side", "must be left or right")),
+        };
+        inner.with_padding(None).with_truncation(None).map_err(malformed)?;
+        class.configure(&mut inner, &config)?;
+        tokens.add_to(&mut inner, class).map_err(malformed)?;
+        inner.set_encode_special_tokens(config.or("split_special_tokens", false)?);
+
+        // No limit is written as 1e30.
+        let max_tokens = config.positive("model_max_length")?.or(config.positive("max_len")?);
+        // BPE keeps a text's own spaces, so there are none to clean up.
+        let cleans_up =
+            config.or("clean_up_tokenization_spaces", false)? && !matches!(inner.get_model(), ModelWrapper::BPE(_));
+        config.require("errors", "replace")?;
+        ["sanitize_control_tokens", "fix_mistral_regex"].iter().try_for_each(|key| config.require(key, false))?;
+        config.refuse_unread(&[harmless::TOKENIZER, &[harmless::TOKENIZER_CLASSES]].concat())?;
+        Ok(Tokenizer {
+            inner: Arc::new(inner),
+            max_tokens: max_tokens.map_or(usize::MAX, |it| it as usize),
+            cut,
+            cleans_up,
+        })
+    }
+
+    /// Loads the tokenizer, and runs `load` for the weights. Each takes a good part of a start, so they go side by side,
+    /// unless a fault in the tokenizer would waste a download.
+    pub(crate) fn load_beside<T>(source: &Source, load: impl FnOnce() -> Result<T>) -> Result<(T, Tokenizer)> {
+        if !Weights::are_at_hand(source) {
+            let tokenizer = Tokenizer::load(source)?;
+            return Ok((load()?, tokenizer));
+        }
+        thread::scope(|scope| {
+            let tokenizer = scope.spawn(|| Tokenizer::load(source));
+            Ok((load()?, tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?))
+        })
+    }
+
+    /// The tokens of `text`, with those that the model expects around it, such as one for the start.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        self.tokens(text, true)
+    }
+
+    /// The tokens of `text` alone. This suits what a [`ChatTemplate`](crate::ChatTemplate) gives, which has the others.
+    pub fn encode_bare(&self, text: &str) -> Result<Vec<u32>> {
+        self.tokens(text, false)
+    }
+
+    /// The text of `tokens`, less the special ones.
+    pub fn decode(&self, tokens: &[u32]) -> Result<String> {
+        let undecodable = |cause| Error::input(format_args!("cannot decode the tokens: {cause}"));
+        let text = self.inner.decode(tokens, true).map_err(undecodable)?;
+        Ok(JOINED.iter().filter(|_| self.cleans_up).fold(text, |text, joined| text.replace(joined, joined.trim())))
+    }
+
+    /// The most tokens that its settings allow a text.
+    pub(crate) fn max_tokens(&self) -> usize {
+        self.max_tokens
+    }
+
+    /// How many of the tokens of a text that starts with `prefix` come before the rest of it.
+    pub(crate) fn prefix_length(&self, prefix: &str) -> Result<usize> {
+        let encoding = self.inner.encode_fast(prefix, true).map_err(unencodable)?;
+        Ok(encoding.len() - usize::from(encoding.get_special_tokens_mask().last() == Some(&1)))
+    }
+
+    /// As [`encode`](Self::encode), with the text cut short so that there are at most `limit` tokens.
+    pub(crate) fn encode_within(&self, text: &str, limit: usize) -> Result<Vec<u32>> {
+        let added = self.encode("")?.len();
+        let mut encoding = self.inner.encode_fast(text, false).map_err(unencodable)?;
+        encoding.truncate(limit.saturating_sub(added), 0, self.cut);
+        encoding.take_overflowing();
+        Ok(self.inner.post_process(encoding, None, true).map_err(unencodable)?.get_ids().to_vec())
+    }
+
+    /// The token that is `text`, if it is special, and so has no text once decoded.
+    pub(crate) fn special(&self, text: &str) -> Option<u32> {
+        self.inner.token_to_id(text).filter(|_| self.inner.get_added_vocabulary().is_special_token(text))
+    }
+
+    /// The token that is `text`, special or not.
+    pub(crate) fn token(&self, text: &str) -> Option<u32> {
+        self.inner.token_to_id(text)
+    }
+
+    /// The special token with which `text` starts.
+    pub(crate) fn leading_special(&self, text: &str) -> Option<u32> {
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder().iter();
+        let leading = added.filter(|(_, token)| token.special && text.starts_with(&token.content));
+        leading.max_by_key(|(_, token)| token.content.len()).map(|(&number, _)| number)
+    }
+
+    fn tokens(&self, text: &str, framed: bool) -> Result<Vec<u32>> {
+        Ok(self.inner.encode_fast(text, framed).map_err(unencodable)?.get_ids().to_vec())
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer").finish_non_exhaustive()
+    }
+}
+
+fn unencodable(cause: tokenizers::Error) -> Error {
+    Error::input(format_args!("cannot encode the text: {cause}"))
+}
+
+/// Refuses tokens that a model has no vector for.
+pub(crate) fn check_vocabulary(tokens: &[u32], vocabulary: usize) -> Result<()> {
+    match tokens.iter().find(|&&token| token as usize >= vocabulary) {
+        Some(token) => {
+            Err(Error::input(format_args!("the token {token} is past the model's vocabulary of {vocabulary}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Panics unless `tokens` are a batch that a `model` with this `context` can take.
+#[track_caller]
+pub(crate) fn check_batch(model: &str, tokens: &Tensor, context: usize) {
+    let fits = tokens.rank() == 2 && tokens.size(1) <= context;
+    assert!(fits, "{model}: the tokens must be (batch, steps) with at most {context} steps, not {}", tokens.shape());
+}
