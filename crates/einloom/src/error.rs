@@ -42,7 +42,7 @@ pub enum ErrorKind {
     DType,
     /// A program was stopped, within [`interruptible`](crate::interruptible).
     Interrupted,
-    /// An op's rule was broken, within [`catch_misuse`].
+    /// An op's rule was broken, within [`catch_misuse`], or a value is not [`within`](crate::Tensor::within) its range.
     Misuse,
     /// A tensor holds an index that is out of range.
     Index,
@@ -81,6 +81,7 @@ impl Error {
             (Some(AllocationError::Device(_)), ..) | (.., Some(RuntimeError::Device(_))) => ErrorKind::Device,
             (Some(_), ..) => ErrorKind::Memory,
             (_, Some(EvalError::Index(_)), _) => ErrorKind::Index,
+            (_, Some(EvalError::Domain(_)), _) => ErrorKind::Misuse,
             (_, Some(EvalError::Ranks(_)), _) => ErrorKind::Distributed,
             (.., Some(RuntimeError::LacksDType(_))) => ErrorKind::DType,
             (.., Some(RuntimeError::Interrupted)) => ErrorKind::Interrupted,

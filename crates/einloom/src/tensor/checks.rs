@@ -11,7 +11,7 @@ use super::Tensor;
 use super::node::{Tensors, is_view};
 use super::tracing::TraceId;
 use crate::Error;
-use crate::error::{CallerLine, raise_if_caught};
+use crate::error::{CallerLine, raise_if_caught, require};
 
 /// Whether an op computes floats itself. The others pass on or compare elements, or run regions that have checks.
 fn may_make_nans(op: &Op) -> bool {
@@ -44,7 +44,26 @@ impl Tensor {
         if valid.is_empty() || settings::check() {
             return self.checked_indices(op, valid);
         }
-        let check = Check::new(op, CallerLine::current(), Fault::OutOfBounds(valid));
+        self.passing(Check::new(op, CallerLine::current(), Fault::OutOfBounds(valid)))
+    }
+
+    /// These integers, which fail where they are computed unless they lie in `valid`. The error is of the kind
+    /// [`Misuse`](crate::ErrorKind::Misuse), and starts with `subject`. The check costs what that of an index does.
+    ///
+    /// ```
+    /// # use einloom::prelude::*;
+    /// let error = Tensor::from([7, 13]).within("the month", 1..=12).evaluate().unwrap_err();
+    /// assert!(error.to_string().starts_with("the month: 13 is outside 1..=12"));
+    /// ```
+    #[track_caller]
+    pub fn within(&self, subject: &str, valid: RangeInclusive<i64>) -> Tensor {
+        require!("within", self.dtype().is_integer(), "is not defined on {}", self.ty());
+        require!("within", !valid.is_empty(), "no integer lies in {valid:?}");
+        self.passing(Check::new(subject, CallerLine::current(), Fault::OutOfDomain(valid)))
+    }
+
+    /// This tensor, inspected now if it can be, and otherwise when it is computed.
+    fn passing(&self, check: Check) -> Tensor {
         match self.evaluated().filter(|_| self.has_host_storage()).map(|indices| check.inspect(indices)) {
             Some(Ok(())) => return self.clone(),
             // What is being traced may never run.

@@ -31,6 +31,9 @@ pub enum EvalError {
     /// An index is out of range.
     #[error("{0}")]
     Index(String),
+    /// An integer is not one that its op is defined on.
+    #[error("{0}")]
+    Domain(String),
     /// The ranks of a job disagree, one has failed, or the program is for another job.
     #[error("{0}")]
     Ranks(String),

@@ -30,6 +30,8 @@ pub enum Fault {
     /// An integer outside this range, which must not be empty. A compiled program may find it sooner or later than it
     /// is used: see [`hoist_bounds_checks`](crate::rewrite::hoist_bounds_checks).
     OutOfBounds(RangeInclusive<i64>),
+    /// As [`OutOfBounds`](Fault::OutOfBounds), for an integer that is no index.
+    OutOfDomain(RangeInclusive<i64>),
 }
 
 impl Check {
@@ -51,12 +53,12 @@ impl Check {
     }
 
     pub(crate) fn is_of_indices(&self) -> bool {
-        matches!(self.fault, Fault::IndexOutside(_) | Fault::OutOfBounds(_))
+        matches!(self.fault, Fault::IndexOutside(_) | Fault::OutOfBounds(_) | Fault::OutOfDomain(_))
     }
 
-    /// The valid indices, if it looks for [`Fault::OutOfBounds`].
+    /// The valid integers, if it looks for [`Fault::OutOfBounds`] or [`Fault::OutOfDomain`].
     pub fn bounds(&self) -> Option<&RangeInclusive<i64>> {
-        if let Fault::OutOfBounds(valid) = &self.fault { Some(valid) } else { None }
+        if let Fault::OutOfBounds(valid) | Fault::OutOfDomain(valid) = &self.fault { Some(valid) } else { None }
     }
 
     /// Fails at the first faulty element.
@@ -73,6 +75,10 @@ impl Check {
             Fault::OutOfBounds(valid) => {
                 let fault =
                     |(_, x)| EvalError::Index(format!("{op}: the index {x} is outside {valid:?}\n  at {location}"));
+                return first_outside(array, valid)?.map(fault).map_or(Ok(()), Err);
+            }
+            Fault::OutOfDomain(valid) => {
+                let fault = |(_, x)| EvalError::Domain(format!("{op}: {x} is outside {valid:?}\n  at {location}"));
                 return first_outside(array, valid)?.map(fault).map_or(Ok(()), Err);
             }
         };
