@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import operator
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from types import ModuleType
 from typing import Any, Self, TypeAlias, TypeVar
 
 from ._core import DType, Handle, apply, register
+from ._indexing import Indexer, entries_of, is_basic, storable
 from ._numpy import apply_ufunc
 from ._writes import Change, Origin, rearranged, store, view, write
 
@@ -86,7 +86,7 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
             new = apply(name, old, operand)
             if new.shape != old.shape:
                 raise ValueError(f"{name}: a result of {new.shape} cannot take the place of an array of {old.shape}")
-            return None, new if new.dtype is old.dtype else apply("at_set", old, ..., new)
+            return None, new if new.dtype is old.dtype else apply("at_set", old, ..., new, "raise")
 
         write(self, change)
         return self
@@ -163,10 +163,10 @@ class Array(Handle):
         return Indexer(self)
 
     def __getitem__(self, key: object, /) -> Array:
-        entries = _entries(key)
-        if not all(map(_is_basic, entries)):
-            return apply("index", self, entries)
-        part = view(self, lambda x: apply("index", x, entries), lambda _, value: (entries, value))
+        entries = entries_of(key)
+        if not all(map(is_basic, entries)):
+            return apply("index", self, entries, "raise")
+        part = view(self, lambda x: apply("index", x, entries, "raise"), lambda _, value: (entries, value))
         # One element is a number in NumPy, so `total = x[0]; total += 1` leaves `x` alone.
         if part.ndim == 0 and not any(entry is ... for entry in entries):
             part._origin = None
@@ -176,7 +176,7 @@ class Array(Handle):
         # From Python 3.14 on, a statement may borrow the reference of a local variable, and count none of its own.
         if has_one_reference and sys.version_info >= (3, 14):
             has_one_reference = all(local is not self for local in sys._getframe(1).f_locals.values())
-        store(self, _entries(key), _storable(value, self.dtype), has_one_reference)
+        store(self, entries_of(key), storable(value, self.dtype), has_one_reference)
 
     def __contains__(self, value: object, /) -> bool:
         return bool(apply("any", self == value, None, False))
@@ -303,72 +303,8 @@ register(Array)
 Operand: TypeAlias = Array | complex
 
 
-class Indexer:
-    """What `Array.at` gives."""
-
-    def __init__(self, array: Array) -> None:
-        self._array = array
-
-    def __getitem__(self, key: object, /) -> Part:
-        return Part(self._array, key)
-
-
-class Part:
-    """Part of an array. Each method gives a new array, in which a position is updated as often as it is named."""
-
-    def __init__(self, array: Array, key: object) -> None:
-        self._array, self._key = array, _entries(key)
-
-    def set(self, value: Operand, /) -> Array:
-        return self._update("at_set", value)
-
-    def add(self, value: Operand, /) -> Array:
-        return self._update("at_add", value)
-
-    def multiply(self, value: Operand, /) -> Array:
-        return self._update("at_multiply", value)
-
-    def min(self, value: Operand, /) -> Array:
-        return self._update("at_min", value)
-
-    def max(self, value: Operand, /) -> Array:
-        return self._update("at_max", value)
-
-    def _update(self, name: str, value: Operand) -> Array:
-        return apply(name, self._array, self._key, _storable(value, self._array.dtype))
-
-
 def transposed(x: Array) -> Array:
     return apply("matrix_transpose", x)
-
-
-def _storable(value: object, dtype: DType) -> object:
-    is_sequence = isinstance(value, (list, tuple, range))
-    return importlib.import_module("einloom").asarray(value, dtype=dtype) if is_sequence else value
-
-
-def _is_basic(entry: object) -> bool:
-    """Whether NumPy gives a view for it."""
-    if isinstance(entry, Handle):
-        return entry.ndim == 0 and entry.dtype.family != "bool"
-    return entry is None or entry is ... or type(entry) in (int, slice)
-
-
-def _entries(key: object) -> list[object]:
-    return [_entry(entry) for entry in key] if isinstance(key, tuple) else [_entry(key)]
-
-
-def _entry(entry: Any) -> object:
-    if isinstance(entry, (int, slice)):
-        return entry
-    if isinstance(entry, Handle):
-        # A view keeps its key, which a later write to this must not move.
-        return entry if entry.ndim else apply("copy", entry)
-    if isinstance(entry, (list, tuple, range)):
-        array = importlib.import_module("einloom").asarray(entry)
-        return array if array.size else apply("astype", array, "int64")
-    # A NumPy integer is a position, which unlike an array is checked against the axis.
-    return operator.index(entry) if hasattr(entry, "__index__") and not hasattr(entry, "__len__") else entry
 
 
 def _from_bytes(data: bytes, dtype: DType, shape: tuple[int, ...]) -> Array:

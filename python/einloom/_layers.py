@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from ._array import Array
 from ._core import DType, apply
 from ._dtypes import float32
+from ._indexing import Mode
 
 __all__ = [
     "adaptive_avg_pool", "adaptive_max_pool", "attention", "avg_pool", "conv", "conv_transpose", "log_softmax",
@@ -26,9 +27,9 @@ def log_softmax(x: Array, /, axis: int = -1) -> Array:
     return apply("log_softmax", x, axis)
 
 
-def one_hot(x: Array, classes: int, /, dtype: DType = float32) -> Array:
-    """A new last axis of `classes`, with a one at each label."""
-    return apply("one_hot", x, classes, dtype)
+def one_hot(x: Array, classes: int, /, dtype: DType = float32, *, mode: Mode = "raise") -> Array:
+    """A new last axis of `classes`, with a one at each label. `mode` is for a label outside, even a negative one."""
+    return apply("one_hot", x, classes, dtype, mode)
 
 
 def conv(

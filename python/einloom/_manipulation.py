@@ -167,11 +167,29 @@ def pad(
     return x if widths else apply("copy", x)
 
 
-def take(x: Array, indices: Array, /, *, axis: int | None = None) -> Array:
-    """The slices at `indices` along `axis`. An index outside the axis is clamped."""
-    return apply("take", x, indices, only_axis("take", x, axis))
+def take(
+    x: Array, indices: Array, /, *, axis: int | None = None, mode: Literal["raise", "wrap", "clip"] = "raise"
+) -> Array:
+    """The slices at `indices` along `axis`, or with `None`, the elements of the flattened array.
+
+    An index outside the axis is an `IndexError`, unless it is to wrap around or be clipped. As in NumPy, clipping makes
+    every negative one zero.
+    """
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'take: `mode` must be "raise", "wrap" or "clip", not {mode!r}')
+    if axis is None:
+        x, axis = x if viewed(x).ndim == 1 else reshape(x, (-1,)), 0
+    if mode == "raise":
+        return apply("take", x, indices, axis, mode)
+    if mode == "clip":
+        return apply("take", x, apply("maximum", indices, 0), axis, mode)
+    # The extent is an array, since the dtype of the indices may be too narrow for it.
+    return apply("take", x, apply("remainder", indices, asarray(moveaxis(x, axis, 0).shape[0])), axis, "clip")
 
 
-def take_along_axis(x: Array, indices: Array, /, *, axis: int = -1) -> Array:
-    """For each position of `indices`, the element at that position but for its index along `axis`."""
-    return apply("take_along_axis", x, indices, axis)
+def take_along_axis(x: Array, indices: Array, /, *, axis: int = -1, mode: Literal["raise", "clip"] = "raise") -> Array:
+    """For each position of `indices`, the element at that position but for its index along `axis`.
+
+    A negative index counts from the end. One that is still outside is an `IndexError`, unless it is to be clipped.
+    """
+    return apply("take_along_axis", x, indices, axis, mode)

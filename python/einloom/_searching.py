@@ -52,7 +52,7 @@ def searchsorted(
     x1: Array, x2: Operand, /, *, side: Literal["left", "right"] = "left", sorter: Array | None = None
 ) -> Array:
     """For each of `x2`, the index at which it would go into the ascending vector `x1` to keep that in order."""
-    return apply("searchsorted", x1 if sorter is None else apply("take", x1, sorter, 0), x2, side)
+    return apply("searchsorted", x1 if sorter is None else apply("take", x1, sorter, 0, "raise"), x2, side)
 
 
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:

@@ -6,6 +6,7 @@ from ._array import Array, Axes, Operand, named
 from ._core import DType, apply
 from ._creation import asarray, full, viewed
 from ._dtypes import int64, result_type, uint64
+from ._indexing import Mode
 from ._manipulation import broadcast_to, concat, moveaxis, only_axis
 
 __all__ = [
@@ -123,16 +124,16 @@ def _as_slices(part: Operand, x: Array, axis: int) -> Array:
     return moveaxis(broadcast_to(part, (1, *moveaxis(x, axis, 0).shape[1:])), 0, axis)
 
 
-def segment_sum(x: Array, ids: Array, count: int, /) -> Array:
-    """For each of `count` segments, the sum of the slices that have its id. Other ids are left out."""
-    return accumulated("segment_sum", x, None, ids, count)
+def segment_sum(x: Array, ids: Array, count: int, /, *, mode: Mode = "raise") -> Array:
+    """For each of `count` segments, the sum of the slices that have its id. `mode` is for any other id."""
+    return accumulated("segment_sum", x, None, ids, count, mode)
 
 
-def segment_max(x: Array, ids: Array, count: int, /) -> Array:
+def segment_max(x: Array, ids: Array, count: int, /, *, mode: Mode = "raise") -> Array:
     """As `segment_sum`, for the maximum."""
-    return apply("segment_max", x, ids, count)
+    return apply("segment_max", x, ids, count, mode)
 
 
-def segment_min(x: Array, ids: Array, count: int, /) -> Array:
+def segment_min(x: Array, ids: Array, count: int, /, *, mode: Mode = "raise") -> Array:
     """As `segment_sum`, for the minimum."""
-    return apply("segment_min", x, ids, count)
+    return apply("segment_min", x, ids, count, mode)

@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,27 @@ def test_updates_count_each_mention_of_a_position() -> None:
     part = el.ones(3, dtype=el.int32).at[[0, 0, 2]]
     results = [part.add(2), part.multiply(3), part.min(0), part.max(5), part.set([7, 8, 9])]
     assert [x.tolist() for x in results] == [[5, 1, 3], [9, 1, 3], [0, 1, 0], [5, 1, 5], [8, 1, 9]]
+
+
+def test_an_index_out_of_range_is_refused_unless_a_mode_is_named() -> None:
+    x, ids = el.asarray([4, 5, 6]), el.asarray([1, 7, -9])
+    calls: list[tuple[Any, dict[str, Any]]] = [
+        (x.at[ids].get, {"clip": [5, 6, 4]}),
+        (x.at[3].get, {"clip": 6}),
+        (partial(el.take_along_axis, x, ids), {"clip": [5, 6, 4]}),
+        (partial(x.at[ids].add, 10), {"clip": [14, 15, 16], "drop": [4, 15, 6]}),
+        (partial(x.at[3].set, 0), {"clip": [4, 5, 0], "drop": [4, 5, 6]}),
+        (partial(el.segment_sum, x, ids, 2), {"clip": [6, 9], "drop": [0, 4]}),
+        (partial(el.segment_max, x, ids, 2), {"clip": [6, 5]}),
+        (partial(el.one_hot, ids, 2), {"drop": [[0, 1], [0, 0], [0, 0]]}),
+    ]
+    for call, results in calls:
+        assert {mode: call(mode=mode).tolist() for mode in results} == results
+        with pytest.raises(IndexError, match="outside"):
+            call()
+    with pytest.raises(IndexError, match="outside"):
+        x[ids + 0] = 0
+    assert x.tolist() == [4, 5, 6]
 
 
 @pytest.mark.parametrize("name", [*EVERY, "float16", "bfloat16"])

@@ -1,5 +1,6 @@
 """Where the Array API standard leaves room, a name that NumPy has means what it means there."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,9 @@ EXACT = [
     "xp.linalg.cholesky(m.T, upper=True)",
     "xp.linalg.eigvalsh(m)",
     "xp.linalg.eigh(m * (1 + 1j)).eigenvalues",
+    "[xp.take(m, i), xp.take(m, i * 2, axis=1, mode='wrap')]",
+    "[xp.take(v, i, mode='clip'), xp.take(v, octets, mode='wrap')]",
+    "[i ** abs(i), i ** octets[1:2], 2 ** (i + 3)]",
     "xp.clip(i, 0.5, 2.5)",
     "xp.clip(i, None, v[:3])",
     "xp.clip(octets, i + 300, None)",
@@ -110,11 +114,33 @@ def test_a_traced_integer_compares_as_itself() -> None:
     assert [less(el.asarray(7, dtype=el.int32), bound).item() for bound in (2**31 + 5, -(2**32) + 9)] == [True, False]
 
 
-@pytest.mark.parametrize(
-    "code",
-    ["xp.split(v, 4)", "xp.split(v, 2, axis=1)", "xp.pad(m, [1, 2, 3])", "xp.pad(m, -1)", "xp.pad(m, 1.5)", "i ** -1"],
-)
-def test_what_numpy_refuses_is_refused(code: str) -> None:
-    for xp, arrays in [(np, ARRAYS), (el, el.tree_map(el.asarray, ARRAYS))]:
-        with pytest.raises((TypeError, ValueError, IndexError)):
-            evaluated(code, xp, arrays)
+def test_a_traced_integer_that_does_not_fit_is_refused() -> None:
+    add, power = el.jit(lambda x, number: x + 2 * number), el.jit(el.pow)
+    assert (add(ARRAYS["octets"], 20).tolist(), power(ARRAYS["i"], 2).tolist()) == ([240, 40, 43], [49, 0, 9])
+    for number in (128, -1):
+        with pytest.raises(ValueError, match=rf"meets uint8: {2 * number} is outside 0..=255$"):
+            add(ARRAYS["octets"], number)
+    with pytest.raises(ValueError, match="exponent of integers: -1"):
+        power(ARRAYS["i"], -1)
+
+
+REFUSED = {
+    ValueError: ["xp.split(v, 4)", "xp.pad(m, [1, 2, 3])", "xp.pad(m, -1)", "i ** -1", "i ** (i - 1)", "2 ** i"],
+    TypeError: ["xp.pad(m, 1.5)"],
+    IndexError: [
+        "v[i]",
+        "v[[-7]]",
+        "m[0, i + 0]",
+        "xp.take(v, octets)",
+        "xp.take_along_axis(m, xp.asarray([[3], [-100], [0]]), axis=1)",
+        "(copy := v + 0).__setitem__(i, 1) or copy",
+    ],
+}
+
+
+@pytest.mark.parametrize(("code", "error"), [(code, error) for error, codes in REFUSED.items() for code in codes])
+def test_what_numpy_refuses_is_refused(code: str, error: type[Exception]) -> None:
+    ours = functools.partial(evaluated, code, el)
+    for function in (functools.partial(evaluated, code, np), lambda x: ours(el.tree_map(el.asarray, x)), el.jit(ours)):
+        with pytest.raises(error):
+            function(ARRAYS)

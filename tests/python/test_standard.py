@@ -139,7 +139,9 @@ def test_parameters_that_can_be_named_are_the_standard_ones() -> None:
         parameters = inspect.signature(find(xp, name)).parameters.values()
         return [it.name for it in parameters if it.kind in (it.KEYWORD_ONLY, it.POSITIONAL_OR_KEYWORD)]
 
-    assert {name: names(einloom, name) for name in CASES} == {name: names(strict, name) for name in CASES}
+    added = {"take": ["mode"], "take_along_axis": ["mode"]}
+    expected = {name: names(strict, name) + added.get(name, []) for name in CASES}
+    assert {name: names(einloom, name) for name in CASES} == expected
 
 
 OPERATORS = {

@@ -135,6 +135,7 @@ ROWS: dict[str, Function] = {
     "copy": lambda x: (x * 2).copy_(x[0].double()),
     "digamma": lambda x: x.detach().digamma(),
     "shifts": lambda x: ((x * 100).long() << 3) >> 1,
+    "integer powers": lambda x: (x * 2).long() ** (x.flip(0) * 2).long(),
     "empty": lambda x: torch.empty_like(x).fill_(2) + x.new_empty_strided((6,), (1,)).zero_(),
 }
 

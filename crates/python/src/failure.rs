@@ -41,9 +41,15 @@ impl Class {
         Failure::Fault(self, message.to_string())
     }
 
-    /// Runs `work`, in which an op's misuse is of this class.
+    /// Runs `work`, in which an op's misuse is of this class, unless it is an index that is out of range.
     pub fn on_misuse<T>(self, work: impl FnOnce() -> T) -> Outcome<T> {
-        einloom::catch_misuse(work).map_err(|error| self.saying(error))
+        let class = |error: &einloom::Error| if error.kind() == ErrorKind::Index { Class::Index } else { self };
+        einloom::catch_misuse(work).map_err(|error| class(&error).quoting(&error))
+    }
+
+    /// The line that an error names is one of this module's, which tells Python's user nothing.
+    pub fn quoting(self, error: &einloom::Error) -> Failure {
+        self.saying(error.to_string().split("\n  at ").next().unwrap_or_default())
     }
 }
 
@@ -83,13 +89,14 @@ impl From<einloom::Error> for Failure {
         let class = match error.kind() {
             ErrorKind::Type | ErrorKind::Trace => Class::Type,
             ErrorKind::Misuse | ErrorKind::Format | ErrorKind::Settings => Class::Value,
+            ErrorKind::Index => Class::Index,
             ErrorKind::Memory => Class::Memory,
             ErrorKind::Io => Class::Os,
             ErrorKind::Check => Class::FloatingPoint,
             ErrorKind::Interrupted => Class::Interrupt,
             _ => Class::Runtime,
         };
-        class.saying(error)
+        class.quoting(&error)
     }
 }
 

@@ -190,6 +190,11 @@ impl Value {
             Ok(Tensor::zeros([], dtype).full_like(value))
         }
         match *self {
+            Value::Weak(ref number) if number.dtype() == DType::I64 && dtype != DType::I64 => {
+                let Some(limits) = einloom::iinfo(dtype) else { return Ok(number.cast(dtype)) };
+                let valid = limits.min as i64..=limits.max.try_into().unwrap_or(i64::MAX);
+                Ok(number.within(&format!("a Python integer that meets {}", dtype::name(dtype)), valid).cast(dtype))
+            }
             Value::Array(ref tensor) | Value::Weak(ref tensor) => Ok(tensor.cast(dtype)),
             Value::Bool(flag) => scalar(flag, dtype),
             Value::Int(number) => match einloom::iinfo(dtype) {

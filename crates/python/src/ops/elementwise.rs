@@ -1,8 +1,8 @@
 //! Elementwise ops, in which a Python number takes the dtype of the array that it meets.
 
-use einloom::{DType, Shape, Tensor};
+use einloom::{DType, Kind, Shape, Tensor};
 
-use super::ops;
+use super::{known, ops};
 use crate::dtype::Number;
 use crate::failure::{Class, Outcome};
 use crate::parameter::parameters;
@@ -49,9 +49,7 @@ ops! {
 
     // The commonest power is then exact, and quick outside `jit` too, where a number is not compiled in.
     pow(x1: Operand, x2: Operand) => {
-        if let Value::Int(exponent @ ..0) = x2.0 && Number::of(x1.0.dtype()?) <= Number::Int {
-            return Err(Class::Value.saying(format_args!("pow: integers have no power of {exponent}: use floats")));
-        }
+        let x2 = if Number::of(x1.0.dtype()?) <= Number::Int { exponent_of_integers(x2)? } else { x2 };
         let is_square = matches!(x2.0, Value::Int(2) | Value::Float(2.0));
         binary(if is_square { |x, _| x.square() } else { Tensor::pow }, &x1, &x2, Number::Bool)?
     };
@@ -104,6 +102,20 @@ fn floor_divide(x: &Tensor, y: Tensor) -> Tensor {
     }
     let is_just_below_zero = y.is_infinite() & (x.sign() * y.sign()).lt(0);
     (x.is_infinite() & y.ne(0)).select(f64::NAN, is_just_below_zero.select(-1, quotient))
+}
+
+/// An exponent that fails if it is a negative integer, as in NumPy, since the power would be a fraction.
+fn exponent_of_integers(Operand(exponent): Operand) -> Outcome<Operand> {
+    let checked =
+        |exponent: &Tensor| Outcome::Ok(known(exponent)?.within("pow: an exponent of integers", 0..=i64::MAX));
+    Ok(Operand(match &exponent {
+        Value::Int(number @ ..0) => {
+            return Err(Class::Value.saying(format_args!("pow: an exponent of integers is {number}")));
+        }
+        Value::Array(array) if array.dtype().kind() == Kind::Signed => Value::Array(checked(array)?),
+        Value::Weak(number) if number.dtype() == DType::I64 => Value::Weak(checked(number)?),
+        _ => exponent,
+    }))
 }
 
 fn unary(function: Unary, Operand(x): &Operand) -> Outcome<Value> {

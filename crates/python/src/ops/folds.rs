@@ -3,6 +3,7 @@
 use einloom::{DType, Over, Side, Tensor, keep};
 
 use super::elementwise::{Operand, comparable};
+use super::indexing::Mode;
 use super::{indices, ops};
 use crate::parameter::{Integers, Real, choices};
 
@@ -23,7 +24,9 @@ ops! {
     [cumulative_sum = Tensor::cumsum, cumulative_prod = Tensor::cumprod] as f (x: Tensor, dtype: DType, axis: isize) => {
         f(&x.cast(dtype), axis).cast(dtype)
     };
-    segment_sum(x: Tensor, dtype: DType, ids: Integers, count: usize) => x.cast(dtype).segment_sum(&ids.0, count);
+    segment_sum(x: Tensor, dtype: DType, ids: Integers, count: usize, mode: Mode) => {
+        x.cast(dtype).segment_sum(&mode.of(&ids.0)?, count)
+    };
 
     [
         mean = |x, over| measurable(x).mean(over), all = Tensor::all, any = Tensor::any,
@@ -45,7 +48,7 @@ ops! {
     ] as f (x: Real, axis: isize) => f(&x.0, axis);
     diff(x: Tensor, n: usize, axis: isize) => x.diff(n, axis);
     [segment_max = Tensor::segment_max, segment_min = Tensor::segment_min]
-    as f (x: Tensor, ids: Integers, count: usize) => f(&x, &ids.0, count);
+    as f (x: Tensor, ids: Integers, count: usize, mode: Mode) => f(&x, &mode.of(&ids.0)?, count);
 
     sort(x: Tensor, axis: isize, descending: bool) => if descending { x.sort_descending(axis) } else { x.sort(axis) };
     argsort(x: Tensor, axis: isize, descending: bool) => {

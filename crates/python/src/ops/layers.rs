@@ -3,6 +3,7 @@
 use einloom::nn::{self, AttentionOptions};
 use einloom::{ConvOptions, DType, Padding, Tensor, Window};
 
+use super::indexing::Mode;
 use super::ops;
 use crate::parameter::{Integers, Several};
 
@@ -32,5 +33,5 @@ ops! {
         options = bias.iter().fold(options, AttentionOptions::bias);
         nn::attention(&queries, &keys, &values, &scale.into_iter().fold(options, AttentionOptions::scale))
     };
-    one_hot(x: Integers, classes: usize, dtype: DType) => x.0.one_hot(classes, dtype);
+    one_hot(x: Integers, classes: usize, dtype: DType, mode: Mode) => mode.of(&x.0)?.one_hot(classes, dtype);
 }

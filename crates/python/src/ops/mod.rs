@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use crate::failure::{Class, Outcome};
 use crate::gil;
+use crate::scope::is_tracing;
 use crate::value::Value;
 
 type Op = fn(&[Value]) -> Outcome<Value>;
@@ -56,6 +57,11 @@ pub fn settle<const COUNT: usize>(values: [&mut Value; COUNT]) -> Outcome<()> {
     values.into_iter().for_each(|value| value.collect_arrays(&mut tensors));
     Vec::from_iter(tensors.iter().map(|tensor| Tensor::clone(tensor))).evaluate_all()?;
     Ok(tensors.into_iter().filter(|tensor| tensor.is_borrowed()).try_for_each(Tensor::unshare)?)
+}
+
+/// Integers that are to be checked, computed if they can be, so that an error comes from the op that is at fault.
+fn known(integers: &Tensor) -> Outcome<&Tensor> {
+    Ok(if is_tracing() { integers } else { integers.materialize()? })
 }
 
 /// Positions or counts, in the dtype that the standard has for them.

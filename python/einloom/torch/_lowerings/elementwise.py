@@ -84,6 +84,14 @@ def round_to(x: Array, decimals: int = 0) -> Array:
     return xp.round(x * unit) / unit if decimals > 0 else xp.round(x / unit) * unit
 
 
+def truncated_power(x: Array, exponent: Array | float) -> Array:
+    """An integer to a negative power in a tensor is rounded towards zero, where einloom would refuse it."""
+    if is_float(x.dtype) or not isinstance(exponent, Array):
+        return power(x, exponent)
+    of_unit = xp.where(xp.abs(x) == 1, xp.where(exponent & 1 == 1, x, 1), 0)
+    return xp.where(exponent < 0, of_unit, power(x, xp.maximum(exponent, 0)))
+
+
 def sign(x: Array) -> Array:
     """Unlike the Array API's, it is zero for a NaN."""
     return x if x.dtype == xp.bool else convert(x > 0, x.dtype) - convert(x < 0, x.dtype)
@@ -109,7 +117,7 @@ lower_all(
         aten.neg: xp.negative,
         aten.abs: xp.abs,
         aten.sign: sign,
-        aten.pow: power,
+        aten.pow: truncated_power,
         aten.exp2: lambda x: xp.pow(convert(2, x.dtype), x),
         aten.erfinv: xp.erf_inv,
         aten.bitwise_not: xp.bitwise_invert,
