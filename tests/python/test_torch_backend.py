@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 from einloom import Program
 from einloom.torch import FallbackWarning
@@ -45,6 +46,12 @@ def programs(monkeypatch: pytest.MonkeyPatch) -> list[Program]:
     return compiled
 
 
+@pytest.fixture
+def fallbacks() -> None:
+    """Lets the test leave work to PyTorch."""
+    warnings.simplefilter("ignore", FallbackWarning)
+
+
 def compile(function: Function, **options: Any) -> Function:
     return torch.compile(function, backend="einloom", fullgraph=True, **options)
 
@@ -66,6 +73,61 @@ LAYOUTS: dict[str, Function] = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout_goes_in_and_eager_strides_come_out(layout: str) -> None:
     assert_same(lambda x: (x * 2, x.sum(1), x.sin().permute(3, 0, 1, 2)[1:]), LAYOUTS[layout](torch.randn(3, 4, 5, 6)))
+
+
+GAPPED: dict[str, Function] = {
+    "padded rows": lambda x: torch.empty_strided((3, 4), (8, 1)).copy_(x * 3),
+    "a view of them": lambda x: x.new_empty_strided((3, 4), (1, 5)).fill_(2).add_(x)[1:],
+    "a scatter into gaps": lambda x: x[:, ::2].select_scatter(x[0, :2] * 2, 0, 1),
+    "a single row": lambda x: torch.empty_strided((1, 4), (9, 1)).copy_(x[:1]),
+    "read from an offset": lambda x: (x * 2)[1:].select_scatter(x[0], 0, 1).as_strided((2,), (1,), 5) + 1,
+    "beside a write": lambda x: torch.empty_strided((3, 4), (8, 1)).copy_(x).index_fill_(0, torch.arange(1), 2),
+}
+
+
+@pytest.mark.usefixtures("fallbacks")
+@pytest.mark.parametrize("name", GAPPED)
+def test_a_result_keeps_gaps_between_its_elements(name: str) -> None:
+    assert_same(GAPPED[name], torch.randn(3, 4))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_results_and_gradients_can_be_resized(dynamic: bool) -> None:
+    x = torch.arange(6.0).reshape(2, 3).requires_grad_()
+    y, flags, row = compile(lambda x: ((x * 2).t() + 1, x > 2, (x.detach() + 1)[0]), dynamic=dynamic)(x)
+    y.sum().backward()
+    for result in (y.detach(), flags, row, x.grad):
+        first = result.flatten()[0].item()
+        assert result.resize_(4096)[0] == first
+        assert torch.ones(8192, dtype=result.dtype, out=result.resize_(0)).all()
+
+
+def test_a_result_is_written_where_it_stays(monkeypatch: pytest.MonkeyPatch) -> None:
+    compiled, x = compile(lambda x: (x.t() * 2, x @ x, x.clone())), torch.randn(3, 3)
+    expected = compiled(x)
+    monkeypatch.setattr(torch._C, "_from_dlpack", None)
+    assert_close(compiled(x), expected)
+
+
+PAIRS: dict[str, Function] = {
+    "apart": lambda a: (a[:3], a[3:]),
+    "shifted": lambda a: (a[:3], a[1:4]),
+    "shifted back": lambda a: (a[2:5], a[:3]),
+    "through NumPy": lambda a: (a[:3], torch.from_numpy(a.numpy()[1:4])),
+}
+
+
+@pytest.mark.usefixtures("fallbacks")
+@pytest.mark.parametrize("first", ["apart", "shifted"])
+def test_a_written_argument_may_overlap_another_in_any_call(first: str) -> None:
+    def function(x: Tensor, y: Tensor) -> Tensor:
+        x.add_(10)
+        return x * y
+
+    compiled = compile(function)
+    for name in (first, *PAIRS):
+        ours, theirs = torch.arange(6.0), torch.arange(6.0)
+        assert_close((compiled(*PAIRS[name](ours)), ours), (function(*PAIRS[name](theirs)), theirs), msg=name)
 
 
 def test_unaligned_parameters_move_once_and_other_tensors_stay() -> None:
@@ -251,6 +313,32 @@ def test_dropout_follows_the_seed_and_its_gradient_follows_the_mask() -> None:
     assert_close(first.unique(), torch.tensor([0, 4 / 3]))
     assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.02)
     assert_close(torch.autograd.grad(first.sum(), x)[0], first)
+
+
+NOISES: dict[str, Function] = {
+    "dropout": lambda x: functional.dropout(x * 3, 0.25),
+    "rand": lambda x: x * torch.rand(x.shape).exp(),
+    "uniform": lambda x: x * torch.empty_like(x).uniform_().exp() * torch.randint(1, 9, x.shape),
+    "checkpoint": lambda x: checkpoint(functional.dropout, x * 3, use_reentrant=False) * torch.rand(x.shape),
+}
+
+
+@pytest.mark.usefixtures("fallbacks")
+@pytest.mark.parametrize("budget", [0.0, 0.05])
+@pytest.mark.parametrize("name", NOISES)
+def test_a_draw_that_is_repeated_to_save_memory_gives_the_same_numbers(name: str, budget: float) -> None:
+    x = torch.ones(64, 64, requires_grad=True)
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        y = compile(NOISES[name])(x)
+        assert_close(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+def test_draws_that_look_alike_stay_apart_in_training() -> None:
+    def differences(x: Tensor) -> list[Tensor]:
+        draws = torch.randn_like, lambda x: torch.randint_like(x, 99), lambda x: torch.empty_like(x).uniform_()
+        return [x * (draw(x) - draw(x)) for draw in draws]
+
+    assert all(y.any() for y in compile(differences)(torch.ones(50, requires_grad=True)))
 
 
 def test_draws_have_the_distributions_of_pytorchs() -> None:

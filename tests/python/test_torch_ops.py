@@ -26,7 +26,7 @@ NAMES = """
     div.trunc_rounding elu eq erf erfc erfinv exp exp2 expm1 floor floor_divide fmax fmin fmod ge gelu gt hardtanh hypot
     isinf isnan le leaky_relu lgamma log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor lt
     maximum minimum mul ne neg nextafter pow reciprocal relu remainder round round.decimals_3 round.decimals_neg_3 rsqrt
-    sgn sigmoid sign signbit silu sin sinh sqrt sub tan tanh trunc where __rpow__
+    sgn sigmoid sign signbit silu sin sinh sqrt sub tan tanh threshold trunc where __rpow__
 
     arange bfloat16 bool clone eye full full_like linspace long scalar_tensor zeros_like
 
@@ -43,8 +43,9 @@ NAMES = """
     conv_transpose2d conv_transpose3d interpolate.bicubic interpolate.bilinear interpolate.nearest max_pool1d max_pool2d
     max_pool3d unfold
 
-    bucketize embedding gather index_add index_copy index_select masked_fill scatter scatter_add scatter_reduce.amax
-    scatter_reduce.amin scatter_reduce.mean scatter_reduce.prod scatter_reduce.sum take_along_dim
+    bucketize embedding gather index_add index_copy index_fill index_select masked_fill max_unpool2d max_unpool3d
+    scatter scatter_add scatter_reduce.amax scatter_reduce.amin scatter_reduce.mean scatter_reduce.prod
+    scatter_reduce.sum take_along_dim
 
     batch_norm binary_cross_entropy_with_logits cross_entropy group_norm instance_norm layer_norm mse_loss nll_loss
     rms_norm softplus
@@ -144,6 +145,20 @@ ROWS: dict[str, Function] = {
 def test_a_row_matches_eager_mode(name: str) -> None:
     torch.manual_seed(0)
     check(lambda x: [ROWS[name](x)], [torch.randn(2, 4, 6, requires_grad=True)], torch.float32)
+
+
+def test_functions_of_one_element_follow_eager_mode_at_poles_and_special_values() -> None:
+    names = """
+        acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfc erfinv exp exp2 expm1 frac lgamma log log10
+        log1p log2 logit reciprocal round rsqrt sigmoid sinc sinh sqrt tan tanh
+    """
+
+    def function(x: Tensor) -> list[Tensor]:
+        return [getattr(x, name)() for name in names.split()]
+
+    x = torch.tensor([torch.nan, torch.inf, -torch.inf, 0.0, -0.0, 1, -1, -2, 0.5, -0.5, 1e30, -1e30])
+    actual, expected = (dict(zip(names.split(), f(x), strict=True)) for f in (compiled(function, [x]), function))
+    torch.testing.assert_close(actual, expected, equal_nan=True)
 
 
 def test_infinities_and_nans_follow_eager_mode() -> None:

@@ -11,11 +11,13 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch.fx import GraphModule
+from torch.fx import Graph, GraphModule
 
 from ._decompositions import decompositions
+from ._outputs import loses_gaps, written_arguments
+from ._overlap import guarded
 from ._partition import partition
-from ._placement import FallbackWarning
+from ._placement import FallbackWarning, _warn_once
 from ._saving import split_passes
 
 __all__ = ["FallbackWarning", "backend"]
@@ -23,11 +25,22 @@ __all__ = ["FallbackWarning", "backend"]
 
 def backend(module: GraphModule, example_inputs: Sequence[Any], **options: Any) -> Callable[..., Any]:
     """Compiles a graph that TorchDynamo has captured. Inductor's `mode` and `options` are ignored, with a notice."""
-    compiler = aot_autograd(fw_compiler=_compile, partition_fn=split_passes, decompositions=decompositions())
-    return compiler(module, example_inputs, **options)
+    passes: list[Graph] = []
+
+    def compile_pass(aten: GraphModule, _example_inputs: Sequence[Any]) -> Callable[..., Any]:
+        passes.append(aten.graph)
+        return _compile(aten)
+
+    compiler = aot_autograd(fw_compiler=compile_pass, partition_fn=split_passes, decompositions=decompositions())
+    compiled = compiler(module, example_inputs, **options)
+    forward = passes[0]
+    if loses_gaps(module.graph, forward):
+        _warn_once("a whole call", "it writes in place to a result that has gaps between its elements")
+        return module.forward
+    return guarded(compiled, module, example_inputs, written_arguments(forward))
 
 
-def _compile(module: GraphModule, _example_inputs: Sequence[Any]) -> Callable[..., Any]:
+def _compile(module: GraphModule) -> Callable[..., Any]:
     forward = partition(module).forward
 
     def run(*arguments: Any) -> Any:

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from torch.fx import Graph, GraphModule, Node
 
+from ._outputs import SAVED, WRITTEN, outputs_other_than
 from ._placement import Place, place_nodes
 from ._segment import Segment
 
@@ -18,6 +19,7 @@ def partition(module: GraphModule) -> GraphModule:
         for stage in homes[node]:
             stages[stage].append(node)
 
+    returned = outputs_other_than(module.graph, SAVED + WRITTEN)
     graph = Graph()
     copies: dict[Node, Node] = {}
     for stage, nodes in sorted(stages.items()):
@@ -30,7 +32,9 @@ def partition(module: GraphModule) -> GraphModule:
         )
         owned = (node for node in nodes if places[node] is Place.EINLOOM)
         outputs = [node for node in owned if any(homes[user] - {stage} for user in node.users)]
-        module.add_module(f"einloom_{stage}", Segment(inputs, nodes, outputs))
+        # An op of PyTorch's may return a view of its operand.
+        read = {node for node in outputs for user in node.users if user.op != "output" and _has_pytorch(homes[user])}
+        module.add_module(f"einloom_{stage}", Segment(inputs, nodes, outputs, read | returned))
         call = graph.call_module(f"einloom_{stage}", tuple(copies[node] for node in inputs))
         for index, node in enumerate(outputs):
             copies[node] = graph.call_function(operator.getitem, (call, index))
@@ -60,6 +64,10 @@ def _homes(places: dict[Node, Place]) -> dict[Node, set[int]]:
         else:
             homes[node] = {earliest[node]}
     return homes
+
+
+def _has_pytorch(stages: set[int]) -> bool:
+    return any(stage % 2 == 0 for stage in stages)
 
 
 def _in_pytorch(stage: int) -> int:

@@ -13,9 +13,17 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
 from ._lowerings import DTYPES, aten, lowering_of, named_arguments
+from ._outputs import WRITTEN, outputs_other_than
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 STRIDED = (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default)
+# These keep their first operand's offset into its storage, although tracing says that it is zero.
+KEEP_THE_OFFSET = (
+    aten.copy.default,
+    aten.select_scatter.default,
+    aten.slice_scatter.default,
+    aten.diagonal_scatter.default,
+)
 
 
 class FallbackWarning(UserWarning):
@@ -69,15 +77,26 @@ def obstacle(node: Node) -> str | None:
 
 
 def _exposed_layouts(graph: Graph) -> set[Node]:
-    """The nodes with gaps between their elements whose storage is read by strides. A program's results have no gaps."""
+    """The nodes whose layout is seen, and is none that a program's result has: those start at zero and have no gaps."""
+    # An op that reads storage by strides sees the offset too. Whoever gets an output sees only its strides.
+    read = {operand for node in graph.nodes if node.target in STRIDED for operand in node.all_input_nodes}
+    returned = outputs_other_than(graph, WRITTEN)
     exposed: set[Node] = set()
     for node in reversed(graph.nodes):
         value = node.meta.get("val")
-        is_read = any(user.target in STRIDED or user in exposed for user in node.users)
-        if is_read and isinstance(value, torch.Tensor):
-            is_view = getattr(node.target, "is_view", False)
-            if is_view or not is_non_overlapping_and_dense_or_false(value):
-                exposed.add(node)
+        if (
+            not isinstance(value, torch.Tensor)
+            or value.layout != torch.strided
+            or not (node in read or node in returned)
+        ):
+            continue
+        if not getattr(node.target, "is_view", False):
+            is_offset = node in read and node.target in KEEP_THE_OFFSET
+            if not is_offset and is_non_overlapping_and_dense_or_false(value):
+                continue
+            exposed.add(node)
+        # It takes its layout from its first operand.
+        (read if node in read else returned).update(node.all_input_nodes[:1])
     return exposed
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import einloom as xp
 from einloom import Array, DType
 
-from .table import Forbid, aten, convert, index_dtype, is_float, lower_all, lowers, prims
+from .table import Forbid, aten, convert, fitting, index_dtype, is_float, lower_all, lowers, prims, widened
 
 
 @lowers(aten.full)
 def full(shape: Sequence[int], value: Array | float, *, dtype: DType) -> Array:
-    return xp.broadcast_to(convert(value, dtype), tuple(shape))
+    return xp.broadcast_to(fitting(value, dtype), tuple(shape))
 
 
 @lowers(aten.empty, aten.empty_permuted, aten.empty_strided, aten._efficientzerotensor)
@@ -34,7 +34,7 @@ def assert_async(x: Array, message: str = "the tensor is zero", *, forbid: Forbi
 
 lower_all(
     {
-        aten.scalar_tensor: lambda value, *, dtype: convert(value, dtype),
+        aten.scalar_tensor: lambda value, *, dtype: fitting(value, widened(dtype)),
         aten.full_like: lambda x, value, *, dtype: full(x.shape, value, dtype=dtype),
         aten.new_empty_strided: lambda _, shape, _strides, *, dtype: zeros(shape, dtype=dtype),
         aten.clone: lambda x: x,

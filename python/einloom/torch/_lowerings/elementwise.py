@@ -5,13 +5,13 @@ import operator
 from collections.abc import Callable
 
 import einloom as xp
-from einloom import Array
+from einloom import Array, DType
 
-from .table import Forbid, Operands, aten, convert, is_float, lower_all, prims
+from .table import Forbid, Operands, aten, convert, fitting, is_float, lower_all, prims
 
 SAME_NAMES = """
     acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
-    copysign cos cosh digamma erf erfc exp expm1 hypot lgamma log log10 log1p log2 logaddexp logical_and logical_not
+    copysign cos cosh erf erfc exp expm1 hypot lgamma log log10 log1p log2 logaddexp logical_and logical_not
     logical_or logical_xor maximum minimum reciprocal rsqrt sigmoid silu sin sinh sqrt tan tanh
 """
 
@@ -32,7 +32,7 @@ def multiply(x: Array, y: Array) -> Array:
 
 
 def scaled(x: Array, factor: float) -> Array:
-    return x if factor == 1 else multiply(x, convert(factor, x.dtype))
+    return x if factor == 1 else multiply(x, fitting(factor, x.dtype))
 
 
 def add(x: Array, y: Array, alpha: float = 1) -> Array:
@@ -63,14 +63,25 @@ def divide(x: Array, y: Array, rounding: str | None = None, *, forbid: Forbid) -
 
 
 def power(x: Array, exponent: Array | float) -> Array:
+    if not isinstance(exponent, Array) and exponent < 0 and not is_float(x.dtype):
+        raise RuntimeError("Integers to negative integer powers are not allowed.")
     if not isinstance(exponent, Array) and exponent in POWERS:
         return POWERS[exponent](x)
-    return xp.pow(x, convert(exponent, x.dtype))
+    return xp.pow(x, fitting(exponent, x.dtype))
 
 
-def clamp(x: Array, low: Array | None, high: Array | None) -> Array:
-    x = x if low is None else xp.maximum(x, low)
-    return x if high is None else xp.minimum(x, high)
+def clamp(x: Array, low: Array | float | None, high: Array | float | None, *, dtype: DType) -> Array:
+    """A number beyond an integer dtype is no bound on that side, and an error on the other."""
+    least, greatest = -math.inf, math.inf
+    if xp.isdtype(dtype, "integral"):
+        least, greatest = xp.iinfo(dtype).min, xp.iinfo(dtype).max
+    if isinstance(high, int | float) and high < least:
+        raise RuntimeError(f"value {high} cannot be converted to type {dtype.name} without overflow")
+    if low is not None and (isinstance(low, Array) or not low < least):
+        x = xp.maximum(x, convert(fitting(low, dtype), x.dtype))
+    if high is not None and (isinstance(high, Array) or not high > greatest):
+        x = xp.minimum(x, convert(fitting(high, dtype), x.dtype))
+    return x
 
 
 def of_floats(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
@@ -119,6 +130,7 @@ lower_all(
         aten.sign: sign,
         aten.pow: truncated_power,
         aten.exp2: lambda x: xp.pow(convert(2, x.dtype), x),
+        aten.digamma: lambda x: xp.where(x == 0, -1 / x, xp.digamma(x)),
         aten.erfinv: xp.erf_inv,
         aten.bitwise_not: xp.bitwise_invert,
         aten.__lshift__: xp.bitwise_left_shift,
@@ -133,7 +145,8 @@ lower_all(
         aten.fmin: lambda x, y: xp.where((x < y) | (y != y), x, y),
         aten.relu: lambda x: xp.relu(x) if is_float(x.dtype) else xp.maximum(x, convert(0, x.dtype)),
         aten.leaky_relu: lambda x, slope: xp.where(x > 0, x, x * slope),
-        aten.hardtanh: lambda x, low, high: clamp(x, convert(low, x.dtype), convert(high, x.dtype)),
+        aten.hardtanh: clamp,
+        aten.threshold: lambda x, bound, value: xp.where(x <= fitting(bound, x.dtype), fitting(value, x.dtype), x),
         aten.elu: elu,
         aten.gelu: lambda x, approximate: xp.gelu_tanh(x) if approximate == "tanh" else xp.gelu(x),
     },

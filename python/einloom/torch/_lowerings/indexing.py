@@ -7,10 +7,23 @@ from typing import Any
 import torch
 
 import einloom as xp
-from einloom import Array
+from einloom import Array, DType
 
 from .elementwise import scaled
-from .table import Forbid, Operands, along, aten, convert, index_dtype, is_float, lower_all, lowers, positions, ranked
+from .table import (
+    Forbid,
+    Operands,
+    along,
+    aten,
+    convert,
+    fitting,
+    index_dtype,
+    is_float,
+    lower_all,
+    lowers,
+    positions,
+    ranked,
+)
 
 MASKS = (torch.bool, torch.uint8)
 # The method of `at` for each of PyTorch's ways to combine.
@@ -72,9 +85,9 @@ def unchecked_index_put(*arguments: Any) -> Array:
     return index_put(*arguments, forbid=None)
 
 
-def slices(x: Array, dim: int, index: Array, forbid: Forbid) -> tuple[Any, ...]:
+def slices(x: Array, dim: int, index: Array, forbid: Forbid, *, wraps: bool = False) -> tuple[Any, ...]:
     """The index of whole slices along one axis."""
-    return along(ranked(x), dim, checked(ranked(index), ranked(x).shape[dim], forbid))
+    return along(ranked(x), dim, checked(ranked(index), ranked(x).shape[dim], forbid, wraps=wraps))
 
 
 @lowers(aten.index_select)
@@ -91,6 +104,12 @@ def index_add(x: Array, dim: int, index: Array, source: Array, alpha: float, *, 
 @lowers(aten.index_copy)
 def index_copy(x: Array, dim: int, index: Array, source: Array, *, forbid: Forbid) -> Array:
     return xp.reshape(ranked(x).at[slices(x, dim, index, forbid)].set(source), x.shape)
+
+
+@lowers(aten.index_fill)
+def index_fill(x: Array, dim: int, index: Array, value: Array | float, *, forbid: Forbid) -> Array:
+    """PyTorch decomposes it to `index_copy`, whose indices cannot count from the end."""
+    return xp.reshape(ranked(x).at[slices(x, dim, index, forbid, wraps=True)].set(fitting(value, x.dtype)), x.shape)
 
 
 def coordinates(x: Array, dim: int, index: Array, forbid: Forbid) -> tuple[Array, ...]:
@@ -116,12 +135,13 @@ def scatter(
     reduce: str | None = None,
     include_self: bool = True,
     *,
+    dtype: DType,
     forbid: Forbid,
 ) -> Array:
     if index.size == 0:
         return x
     cells, update, y = coordinates(x, dim, index, forbid), UPDATES[reduce], ranked(x)
-    source = convert(source, x.dtype)
+    source = convert(fitting(source, dtype), x.dtype)
     source = source[tuple(map(slice, ranked(index).shape))] if source.ndim else source
     if not include_self:
         y = y.at[cells].set({"add": convert(0, x.dtype), "multiply": convert(1, x.dtype)}.get(update, source))
@@ -134,7 +154,7 @@ def scatter(
 
 @lowers(aten.scatter_add, operands=Operands.AS_RESULT)
 def scatter_add(x: Array, dim: int, index: Array, source: Array, *, forbid: Forbid) -> Array:
-    return scatter(x, dim, index, source, "add", forbid=forbid)
+    return scatter(x, dim, index, source, "add", dtype=x.dtype, forbid=forbid)
 
 
 @lowers(aten.masked_scatter)
@@ -152,14 +172,26 @@ def bucketize(x: Array, boundaries: Array, _narrow: bool, right: bool) -> Array:
 
 @lowers(aten.adaptive_max_pool2d_backward, operands=Operands.AS_RESULT)
 def adaptive_max_pool_backward(gradient: Array, x: Array, indices: Array, *, forbid: Forbid) -> Array:
-    zeros, indices, gradient = (
-        xp.reshape(y, (*y.shape[:-2], math.prod(y.shape[-2:]))) for y in (xp.zeros_like(x), indices, gradient)
-    )
-    return xp.reshape(scatter_add(zeros, -1, indices, gradient, forbid=forbid), x.shape)
+    return unpooled(gradient, indices, x.shape[-2:], "add", forbid)
+
+
+@lowers(aten.max_unpool2d, aten.max_unpool3d)
+def max_unpool(x: Array, indices: Array, extents: Sequence[int], *_window: Sequence[int], forbid: Forbid) -> Array:
+    """PyTorch's decomposition would let an index reach into the next plane."""
+    return unpooled(x, indices, extents, None, forbid)
+
+
+def unpooled(x: Array, indices: Array, extents: Sequence[int], reduce: str | None, forbid: Forbid) -> Array:
+    """Planes of these extents, with each element of `x` at its index into the flattened plane, and zeros elsewhere."""
+    planes = x.shape[: -len(extents)]
+    x, indices = (xp.reshape(y, (*planes, math.prod(y.shape[len(planes) :]))) for y in (x, indices))
+    zeros = xp.zeros((*planes, math.prod(extents)), dtype=x.dtype)
+    return xp.reshape(scatter(zeros, -1, indices, x, reduce, dtype=x.dtype, forbid=forbid), (*planes, *extents))
 
 
 lower_all(
     {
+        aten.masked_fill: lambda x, mask, value: xp.where(mask, fitting(value, x.dtype), x),
         aten.index.Tensor: lambda x, indices, *, forbid: x[selection(x, indices, forbid)],
         aten._unsafe_index: lambda x, indices: x[selection(x, indices, None)],
         aten.embedding: lambda table, indices, *_, forbid: table[checked(indices, table.shape[0], forbid)],

@@ -7,7 +7,7 @@ from typing import Literal
 import einloom as xp
 from einloom import Array, DType
 
-from .table import along, aten, backward_of, convert, lower_all, lowers, positions, ranked
+from .table import along, aten, backward_of, convert, fitting, lower_all, lowers, positions, ranked
 
 
 @lowers(aten.expand)
@@ -71,7 +71,7 @@ def pad(mode: Literal["constant", "edge", "reflect"], x: Array, amounts: Sequenc
     """PyTorch's amounts go from the last axis to the first, and a negative one cuts."""
     widths = list(zip(amounts[-2::-2], amounts[::-2], strict=True))
     added = [(0, 0)] * (x.ndim - len(widths)) + [(max(low, 0), max(high, 0)) for low, high in widths]
-    x = xp.pad(x, added, mode, constant_values=convert(value, x.dtype) if mode == "constant" else None)
+    x = xp.pad(x, added, mode, constant_values=fitting(value, x.dtype) if mode == "constant" else None)
     return x[(..., *(slice(max(-low, 0), high if high < 0 else None) for low, high in widths))]
 
 

@@ -10,6 +10,7 @@ It may ask for more by keyword-only parameters:
 """
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -95,11 +96,27 @@ def widened(dtype: DType) -> DType:
 def convert(value: Array | float, dtype: DType) -> Array:
     """An array or a Python number in this dtype. An integer that does not fit wraps."""
     if isinstance(value, Array):
+        # PyTorch takes a float to a narrow integer by way of a wide one, so it wraps too, where einloom's saturates.
+        if is_float(value.dtype) and dtype in (xp.uint8, xp.int8, xp.int16):
+            value = xp.astype(value, xp.int64 if dtype == xp.uint8 else xp.int32)
         return value if value.dtype == dtype else xp.astype(value, dtype)
     if xp.isdtype(dtype, "integral"):
         limits = xp.iinfo(dtype)
         value = (int(value) - limits.min) % (1 << limits.bits) + limits.min
     return xp.full((), bool(value) if dtype == xp.bool else value, dtype=dtype)
+
+
+def fitting(value: Array | float, dtype: DType) -> Array:
+    """As `convert`, where PyTorch refuses a number that does not fit. It lets a negative integer wrap to `uint8`."""
+    if not isinstance(value, Array) and dtype != xp.bool:
+        if is_float(dtype):
+            fits = not math.isfinite(value) or abs(value) <= xp.finfo(dtype).max
+        else:
+            limits = xp.iinfo(dtype)
+            fits = (min(limits.min, -limits.max) if isinstance(value, int) else limits.min) <= value <= limits.max
+        if not fits:
+            raise RuntimeError(f"value {value} cannot be converted to type {dtype.name} without overflow")
+    return convert(value, dtype)
 
 
 def ranked(x: Array) -> Array:

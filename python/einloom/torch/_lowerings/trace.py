@@ -17,7 +17,7 @@ DESCRIPTIONS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non
 # Tensors by these names select, and are not operands.
 SELECTORS = {"condition", "index", "indices", "target"}
 # Numbers by these names are operands, and not options.
-NUMBERS = {"self", "other", "min", "max"}
+NUMBERS = {"self", "other"}
 
 
 def named_arguments(node: Node) -> dict[str, Any]:
