@@ -30,17 +30,57 @@ pub(crate) fn eigh<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -
 
 pub(crate) fn eig<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
     let mut a = operands[0].read::<T>();
+    let scales = balance(&mut a);
     let exponent = normalise(&mut a)?;
     let values = match results.len() - 1 {
         0 => a.eigenvalues().map_err(|_| Failure)?,
         sides => {
             let (values, vectors) = eigenpairs(&a, sides)?;
-            results[1..].iter_mut().zip(vectors).for_each(|(result, side)| write_matrix(result, side.as_ref()));
+            for ((result, side), sign) in results[1..].iter_mut().zip(vectors).zip([1, -1]) {
+                let scales = Vec::from_iter(scales.iter().map(|scale| sign * scale));
+                write_matrix(result, unbalanced(side, &scales).as_ref());
+            }
             values
         }
     };
     write(results[0], values.into_iter().map(|value| value.shifted(exponent)));
     Ok(())
+}
+
+/// Replaces `a` by `d⁻¹ a d`, in which each row is about as long as its column, and gives the exponents of the powers
+/// of two in the diagonal `d`. The values stay the same, but their error goes with the largest element.
+fn balance<T: Number>(a: &mut Mat<T>) -> Vec<i32> {
+    /// A step must shrink a row and its column to this share at most, so that the sweeps end.
+    const PROGRESS: f64 = 0.95;
+    let (size, mut is_settled) = (a.nrows(), !a.is_all_finite());
+    let mut scales = vec![0; size];
+    while !std::mem::replace(&mut is_settled, true) {
+        for (i, scale) in scales.iter_mut().enumerate() {
+            let (column, row) = (a.col(i).norm_l2(), a.row(i).norm_l2());
+            let shift = (row.exponent() - column.exponent()) / 2;
+            if column > 0.0 && row > 0.0 && column.shifted(shift) + row.shifted(-shift) < PROGRESS * (column + row) {
+                for j in (0..size).filter(|&j| j != i) {
+                    (a[(j, i)], a[(i, j)]) = (a[(j, i)].shifted(shift), a[(i, j)].shifted(-shift));
+                }
+                (*scale, is_settled) = (*scale + shift, false);
+            }
+        }
+    }
+    scales
+}
+
+/// Eigenvectors with each row multiplied by two to the power of its scale.
+fn unbalanced(mut vectors: Mat<Complex64>, scales: &[i32]) -> Mat<Complex64> {
+    if scales.iter().all(|&scale| scale == 0) {
+        return vectors;
+    }
+    for mut vector in vectors.col_iter_mut() {
+        // Only a direction matters, so the largest entry is kept near one, where nothing overflows.
+        let entries = vector.rb().iter().zip(scales).filter(|(x, _)| **x != Complex64::ZERO);
+        let largest = entries.map(|(x, scale)| x.exponent() + scale).max().unwrap_or(0);
+        vector.rb_mut().iter_mut().zip(scales).for_each(|(x, scale)| *x = x.shifted(scale - largest));
+    }
+    standardised(vectors)
 }
 
 /// The values, and the right vectors, and for two sides the left ones too.

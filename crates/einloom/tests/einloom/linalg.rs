@@ -194,3 +194,17 @@ fn factorisations_fit_a_small_stack() {
     let expected = results();
     assert_eq!(std::thread::Builder::new().stack_size(64 << 10).spawn(results).unwrap().join().unwrap(), expected);
 }
+
+#[test]
+fn eigenvalues_survive_rows_of_very_different_scales() {
+    let plain = normal(1, [6, 6]).cast(DType::F64);
+    let scales = Tensor::from([1e-40, 1e25, 1.0, 1e-12, 1e40, 1e9]).unsqueeze(1);
+    let graded = &plain * &scales / scales.t();
+    let (values, vectors) = eig(&graded);
+    for values in [&values, &eigvals(&graded)] {
+        assert_near(&values.abs().sort(0), &eigvals(&plain).abs().sort(0), "the values");
+    }
+    let vectors = vectors / &scales;
+    let vectors = &vectors / vectors.norm(0);
+    assert_near(&plain.matmul(&vectors), &(&vectors * &values), "the vectors");
+}
