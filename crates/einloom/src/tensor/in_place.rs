@@ -36,6 +36,7 @@ impl Tensor {
         self.node = self.zeros_like().node;
         let mut results = match run(recipe, Some(Alias { input: 0, output: 0 }), &mut arguments, commitment) {
             Ok(results) => results.into_iter().map(Tensor::from_array).collect(),
+            Err(error) if arguments[0].ty() != self.ty() => [self.lost(&error)].into_iter().collect(),
             Err(_) => {
                 operands.insert(0, Tensor::from_array(arguments.remove(0)));
                 Tensor::record(op, &Vec::from_iter(&operands)).expect("the op was checked when applied")

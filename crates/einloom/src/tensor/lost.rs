@@ -1,4 +1,4 @@
-//! What takes the place of state that a failed call left half written.
+//! What takes the place of state that a failed program left half written.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -6,12 +6,14 @@ use std::sync::Arc;
 use einloom_core::{Array, ArrayType};
 use einloom_graph::{CustomOp, CustomRoutine, Op};
 
-use crate::Tensor;
+use super::Tensor;
 
-/// A tensor of this type, which fails wherever its value is needed, and names the `cause`.
-pub(super) fn lost(ty: &ArrayType, cause: &crate::Error) -> Tensor {
-    let op = Op::Custom(CustomRoutine(Arc::new(Lost { ty: ty.clone(), cause: cause.to_string() })));
-    Tensor::apply_many(op, &[]).expect("it takes no operands").remove(0)
+impl Tensor {
+    /// A tensor of this one's type, which fails wherever its value is needed, and names the `cause`.
+    pub(crate) fn lost(&self, cause: &crate::Error) -> Tensor {
+        let op = Op::Custom(CustomRoutine(Arc::new(Lost { ty: self.ty().clone(), cause: cause.to_string() })));
+        Tensor::apply_many(op, &[]).expect("it takes no operands").remove(0)
+    }
 }
 
 struct Lost {
@@ -21,7 +23,7 @@ struct Lost {
 
 impl CustomOp for Lost {
     fn name(&self) -> &str {
-        "jit_mut"
+        "update"
     }
 
     fn result_types(&self, _: &[&ArrayType]) -> Result<Vec<ArrayType>, String> {

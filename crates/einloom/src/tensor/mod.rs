@@ -11,6 +11,7 @@ pub(crate) mod graph;
 mod grids;
 mod hoard;
 mod in_place;
+mod lost;
 mod node;
 mod read;
 mod recipe;

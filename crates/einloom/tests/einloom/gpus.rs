@@ -155,3 +155,18 @@ fn nothing_moves_to_the_processor_unasked() {
     );
     assert!(devices::memory_use(Device::Wgpu).unwrap().used >= 8);
 }
+
+#[test]
+fn an_index_out_of_range_is_an_error_that_spares_the_state() {
+    let append = jit_mut(|cache: &mut Tensor, at: &Tensor| cache.at_mut(at).add(1));
+    let mut cache = moved(&floats([1., 2., 3.]));
+    for stray in [Tensor::scalar(3), (Tensor::arange(2000, DType::I32) / -499).contiguous().unwrap()] {
+        append.call(&mut cache, &Tensor::scalar(-1)).unwrap();
+        assert_eq!(append.call(&mut cache, &moved(&stray)).unwrap_err().kind(), ErrorKind::Index);
+    }
+    assert_close(&cache, &[1, 2, 5]);
+
+    let total = jit(|(x, at): &(Tensor, Tensor)| scan(&x.index(0), at, |sum, at| (sum + x.index(at), ())).0);
+    assert_close(&total.call(&(cache.clone(), Tensor::from([2, -3]))).unwrap(), &[7]);
+    assert_eq!(total.call(&(cache, Tensor::from([-4, 2]))).unwrap_err().kind(), ErrorKind::Index);
+}

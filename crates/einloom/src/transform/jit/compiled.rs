@@ -7,7 +7,6 @@ use einloom_core::{Array, ArrayType, DType};
 use einloom_graph::{Builder, Program, rewrite};
 use einloom_runtime::{Alias, Executable, Stage};
 
-use super::lost::lost;
 use crate::backend::{self, Target};
 use crate::devices::Commitment;
 use crate::tensor::evaluate;
@@ -68,7 +67,7 @@ impl Compiled {
             Err(error) => {
                 drop(loan);
                 let is_taken = |leaf: &&mut &mut Tensor| leaf.evaluated().is_some_and(|array| array.ty() != leaf.ty());
-                state.iter_mut().filter(is_taken).for_each(|leaf| leaf.overwrite(lost(leaf.ty(), &error)));
+                state.iter_mut().filter(is_taken).for_each(|leaf| leaf.overwrite(leaf.lost(&error)));
                 return Err(error);
             }
         };

@@ -3,7 +3,6 @@
 mod ahead;
 mod compiled;
 mod forms;
-mod lost;
 
 use std::sync::Arc;
 use std::time::Duration;
