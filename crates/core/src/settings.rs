@@ -34,12 +34,12 @@ pub enum SettingsError {
 }
 
 macro_rules! choices {
-    ($(#[$meta:meta])* $enum:ident $setting:literal { $($variant:ident $name:literal $doc:literal,)* }) => {
+    ($(#[$meta:meta])* $enum:ident $setting:literal { $($(#[$own:meta])* $variant:ident $name:literal $doc:literal,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum $enum {
-            $(#[doc = $doc] $variant,)*
+            $(#[doc = $doc] $(#[$own])* $variant,)*
         }
 
         impl $enum {
@@ -100,6 +100,18 @@ choices! {
     }
 }
 
+choices! {
+    /// How much rounding a product or a convolution may add for the sake of speed. At each, NaN and infinity spread as in
+    /// a plain sum, and a zero weight contributes nothing.
+    #[derive(Default)]
+    Precision "EINLOOM_PRECISION" {
+        Highest "highest" "Plain sums of products, in some order.",
+        #[default]
+        Default "default" "Also Winograd's transform, on data for which it rounds about as a plain sum does.",
+        Fast "fast" "Also Winograd's transform, however widely the data ranges.",
+    }
+}
+
 /// Choices that take the place of the environment's.
 ///
 /// ```
@@ -116,6 +128,7 @@ pub struct Settings {
     tune: Option<bool>,
     schedule: Option<usize>,
     check: Option<bool>,
+    precision: Option<Precision>,
 }
 
 static INSTALLED: RwLock<Settings> = RwLock::new(Settings::new());
@@ -130,7 +143,16 @@ thread_local! {
 impl Settings {
     /// Settings that change nothing.
     pub const fn new() -> Settings {
-        Settings { threads: None, device: None, isa: None, cache_dir: None, tune: None, schedule: None, check: None }
+        Settings {
+            threads: None,
+            device: None,
+            isa: None,
+            cache_dir: None,
+            tune: None,
+            schedule: None,
+            check: None,
+            precision: None,
+        }
     }
 
     /// The counterpart of `EINLOOM_THREADS`.
@@ -169,6 +191,12 @@ impl Settings {
         Settings { check: Some(check), ..self }
     }
 
+    /// The counterpart of `EINLOOM_PRECISION`. It applies to the products and convolutions that are called or imported
+    /// meanwhile, wherever they are evaluated.
+    pub fn precision(self, precision: Precision) -> Settings {
+        Settings { precision: Some(precision), ..self }
+    }
+
     /// Applies these choices to the whole process, from now on.
     pub fn install(self) {
         let mut installed = INSTALLED.write().unwrap_or_else(PoisonError::into_inner);
@@ -199,6 +227,7 @@ impl Settings {
             tune: self.tune.or(outer.tune),
             schedule: self.schedule.or(outer.schedule),
             check: self.check.or(outer.check),
+            precision: self.precision.or(outer.precision),
         }
     }
 }
@@ -225,6 +254,13 @@ pub fn isa() -> Result<Option<Isa>, SettingsError> {
     static ENVIRONMENT: LazyLock<Result<Option<Isa>, SettingsError>> =
         LazyLock::new(|| variable("EINLOOM_ISA").map(|text| text.parse()).transpose());
     chosen(|settings| settings.isa).map_or_else(|| ENVIRONMENT.clone(), |isa| Ok(Some(isa)))
+}
+
+/// The precision of products and convolutions that name none: by default, [`Precision::Default`].
+pub fn precision() -> Result<Precision, SettingsError> {
+    static ENVIRONMENT: LazyLock<Result<Precision, SettingsError>> =
+        LazyLock::new(|| variable("EINLOOM_PRECISION").map_or(Ok(Precision::Default), |text| text.parse()));
+    chosen(|settings| settings.precision).map_or_else(|| ENVIRONMENT.clone(), Ok)
 }
 
 /// Whether compiling times the schedules of large kernels that have not been tuned yet: by default, not.

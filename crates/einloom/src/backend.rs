@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Once;
 
-use einloom_core::settings::{self, Device, Isa};
+use einloom_core::settings::{self, Device, Isa, Precision};
 use einloom_core::{Array, ArrayType};
 use einloom_graph::{EvalError, Program};
 use einloom_runtime::{Alias, Backend, Executable, RuntimeError, Stage};
@@ -32,6 +32,11 @@ pub fn compilations() -> u64 {
     COMPILATIONS.get()
 }
 
+/// The precision of a product that is called now.
+pub(crate) fn precision() -> Precision {
+    settings::precision().unwrap_or_default()
+}
+
 /// What programs are compiled for. It is part of every cache's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Target {
@@ -55,6 +60,8 @@ impl Target {
     }
 
     pub(crate) fn of(device: Device) -> Result<Target> {
+        // Ops cannot fail, so they leave it to here to report a malformed precision.
+        settings::precision().map_err(Error::settings)?;
         let unmet = |reason: String| Err(Error::settings(reason));
         match (device, settings::isa().map_err(Error::settings)?) {
             (Device::Reference, _) => Ok(Target::Reference),

@@ -70,7 +70,7 @@ pub mod tuning;
 
 pub use backend::compilations;
 pub use buckets::Buckets;
-pub use einloom_core::settings::Device;
+pub use einloom_core::settings::{Device, Precision};
 pub use einloom_core::{
     ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Memory, Nested, Padding,
     ParseTypeError, PerAxis, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window, WindowError, bf16, cdiv,

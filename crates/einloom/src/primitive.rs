@@ -2,7 +2,8 @@
 //! are no part of the public API: there, [`catch_misuse`](crate::catch_misuse) turns a broken rule into an error.
 
 pub use einloom_graph::{
-    Basis, Binary, Comparison, Direction, Dot, Factorization, Fft, Op, Program, Triangle, Unary, WindowAxis,
+    Basis, Binary, Comparison, Convolution, Direction, Dot, Factorization, Fft, Op, Program, Triangle, Unary,
+    WindowAxis,
 };
 
 use crate::{Error, ErrorKind, Result, Tensor};

@@ -6,6 +6,7 @@
 pub mod autodiff;
 pub mod batching;
 mod builder;
+mod carry;
 mod complex;
 mod counting;
 mod dependence;
@@ -25,11 +26,12 @@ mod typing;
 mod verifier;
 
 pub use builder::Builder;
+pub use carry::{carrier, scatter_carrier, widened};
 pub use counting::counted_turns;
 pub use interpreter::{EvalError, evaluate, interpret};
 pub use op::{
-    Basis, Binary, Check, Collective, Comparison, CustomOp, CustomRoutine, Derivative, Direction, Dot, Factorization,
-    Fault, Fft, Groups, MAX_RANKS, Op, Pattern, Triangle, Unary, WindowAxis,
+    Basis, Binary, Check, Collective, Comparison, Convolution, CustomOp, CustomRoutine, Derivative, Direction, Dot,
+    Factorization, Fault, Fft, Groups, MAX_RANKS, Op, Part, Pattern, Triangle, Unary, WindowAxis,
 };
 pub use program::{Instruction, Program, Region, ValueId, Values};
 pub use typing::{TypeError, check_arguments};

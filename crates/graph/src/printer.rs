@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::{Instruction, Op, Program, ValueId, WindowAxis};
+use einloom_core::settings::Precision;
+
+use crate::{Convolution, Dot, Instruction, Op, Program, ValueId, WindowAxis};
 
 impl Display for ValueId {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -73,8 +75,15 @@ fn attributes(f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
             write!(f, " window=[{}]", list(window))
         }
         Op::Cumulative { axis, direction, .. } => write!(f, " axis={axis} {direction:?}"),
-        Op::Dot(dot) => write!(f, " batch={:?} contracted={:?}", dot.batch, dot.contracted),
-        Op::Convolution { window, groups } => write!(f, " window=[{}] groups={groups}", list(window)),
+        Op::Dot(Dot { batch, contracted, sparse, precision }) => {
+            write!(f, " batch={batch:?} contracted={contracted:?}")?;
+            sparse.iter().try_for_each(|part| write!(f, " sparse={part:?}"))?;
+            unusual(f, *precision)
+        }
+        Op::Convolution(Convolution { window, groups, transposed, precision }) => {
+            write!(f, " window=[{}] groups={groups}{}", list(window), if *transposed { " transposed" } else { "" })?;
+            unusual(f, *precision)
+        }
         Op::Fft { kind, lengths } => write!(f, " {kind:?} lengths={lengths}"),
         Op::TriangularSolve { triangle, unit_diagonal } => write!(f, " {triangle:?} unit_diagonal={unit_diagonal}"),
         Op::Scan { length, constants, carries, direction, .. } => {
@@ -86,4 +95,8 @@ fn attributes(f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
 
 fn list(items: impl IntoIterator<Item: Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+fn unusual(f: &mut Formatter<'_>, precision: Precision) -> fmt::Result {
+    if precision == Precision::Default { Ok(()) } else { write!(f, " precision={precision}") }
 }

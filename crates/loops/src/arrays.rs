@@ -6,7 +6,7 @@ use std::ops::{Index as Lookup, IndexMut as LookupMut};
 
 use einloom_core::{Array, ArrayType, Axes};
 
-use crate::{Access, Index, LoopId};
+use crate::{Access, Assignment, Index, LoopId};
 
 /// An array of one routine or kernel, by its position there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -35,8 +35,12 @@ pub(crate) struct Declaration {
     pub origin: Origin,
     /// The axes from outermost to innermost.
     pub order: Axes,
-    /// Whether lowering chose to store this temporary, and in row-major order.
+    /// Whether lowering chose to store this temporary, and in this order.
     pub pinned: bool,
+    /// If it is a sum of products: the factor whose zeros let a term be left out, whatever the other is.
+    pub sparse_factor: Option<usize>,
+    /// Whether it is computed only in the rows where a guard is in doubt.
+    pub is_correction: bool,
     /// Whether it follows from inputs that never change, so that work on it alone is done only once.
     pub fixed: bool,
     /// For profiles: the op that defined it, and that op's operands.
@@ -66,7 +70,16 @@ impl Arrays {
     /// Declares a row-major array.
     pub fn declare(&mut self, ty: ArrayType, origin: Origin) -> ArrayId {
         let order = (0..ty.shape.rank()).collect();
-        self.0.push(Declaration { ty, origin, order, pinned: false, fixed: false, lineage: Default::default() });
+        self.0.push(Declaration {
+            ty,
+            origin,
+            order,
+            pinned: false,
+            sparse_factor: None,
+            is_correction: false,
+            fixed: false,
+            lineage: Default::default(),
+        });
         ArrayId(self.0.len() - 1)
     }
 
@@ -83,6 +96,12 @@ impl Arrays {
     /// A table with an entry for each array.
     pub fn table<T: Clone>(&self, entry: T) -> Table<T> {
         Table(vec![entry; self.0.len()])
+    }
+
+    /// Whether an assignment chooses, row by row, between a short cut and its correction. Those two read the same operands,
+    /// so they must share their tiles: the choice is neither repeated, nor put in a kernel that only one of them could join.
+    pub fn corrects_rows(&self, assignment: &Assignment) -> bool {
+        assignment.loads().any(|(_, load)| self[load.array].is_correction)
     }
 
     /// The position in its array that an access reaches, in elements.

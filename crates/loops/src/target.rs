@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use einloom_core::DType;
+
 use crate::Assignment;
 
 /// The sizes that schedules are fitted to.
@@ -35,6 +37,11 @@ pub enum Processor {
 }
 
 impl Processor {
+    /// The dtype that stands in for a wider one of the compiler's own choice. Few GPUs are quick in `f64`, and some have none.
+    pub(crate) fn at_most(self, dtype: DType) -> DType {
+        if self != Processor::Cpu && dtype == DType::F64 { DType::F32 } else { dtype }
+    }
+
     /// Whether one kernel can reach all the arrays of these assignments.
     pub(crate) fn reaches<'a>(self, assignments: impl IntoIterator<Item = &'a Assignment>) -> bool {
         let arrays = assignments.into_iter().flat_map(Assignment::accesses).map(|access| access.array);

@@ -98,7 +98,6 @@ fn listing(plan: &Plan, code: &dyn Fn(&Kernel, &[ArrayType]) -> String) -> Strin
 
 fn routine(program: &Program, aliases: &[Alias], fixed: usize, processor: Processor) -> Result<Routine, RuntimeError> {
     let program = rewrite::scan_to_while(&rewrite::simplify(program));
-    let program = rewrite::split_long_scatters(&program);
     let program = rewrite::stage_collectives(&program);
     let program =
         if processor == Processor::Cpu { rewrite::sorts_to_rankings(&program) } else { Cow::Borrowed(&*program) };

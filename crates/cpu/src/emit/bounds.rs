@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use einloom_loops::{Index, LoopId, LoopSet};
+use einloom_loops::{Index, LoopId, LoopKind, LoopSet};
 
 use super::{Binding, Emitter, Source};
 use crate::vector::Value;
@@ -66,8 +66,26 @@ impl<'b> Emitter<'b> {
     pub(super) fn worth_running(&mut self, id: LoopId) -> Option<Value<'b>> {
         let repeats = matches!(self.bindings[id.0].source, Source::Running { .. });
         let tested = self.shortcuts(id).filter(|guard| self.decides(guard, id) && !(repeats && self.bounds(guard, id)));
-        let words = Vec::from_iter(tested).into_iter().map(|guard| self.extreme(guard, id, Points::Some));
+        let words = Vec::from_iter(tested).into_iter().map(|guard| self.extreme(guard, Some(id), Points::Some));
         words.reduce(|a, b| a | b)
+    }
+
+    /// Writes `body` under the guards that are only a loaded flag, and that are known once this loop is entered, or none.
+    pub(super) fn if_flagged(&mut self, entered: Option<LoopId>, body: &dyn Fn(&mut Self)) {
+        let is_known = |guard: &&Index| {
+            guard.loops().is_empty() && (self.sources(guard) - self.tile_loops()).iter().next_back() == entered
+        };
+        let reduced = self.nest.loops_of(LoopKind::Reduction);
+        let guards = self.guards.clone();
+        let flags =
+            Vec::from_iter(guards.iter().copied().filter(is_known).filter(|it| !self.sources(it).meets(reduced)));
+        let words = Vec::from_iter(flags.iter().map(|flag| self.extreme(flag, entered, Points::Some)));
+        let Some(word) = words.into_iter().reduce(|a, b| a | b) else { return body(self) };
+        // One that differs within a tile still has to mask it.
+        let uniform = Vec::from_iter(flags.into_iter().filter(|flag| !self.sources(flag).meets(self.tile_loops())));
+        self.guards.retain(|guard| !uniform.contains(guard));
+        self.builder.when(word, || body(self));
+        self.guards = guards;
     }
 
     fn run(&mut self, Run { first, last }: Run<'b>, enter: &dyn Fn(&mut Self, Source<'b>)) {
@@ -78,7 +96,7 @@ impl<'b> Emitter<'b> {
 
     /// The iterations of `run` in which `guard` holds at some or all points.
     fn narrowed(&mut self, run: Run<'b>, guard: &Index, id: LoopId, points: Points) -> Run<'b> {
-        let (at_start, step) = (self.extreme(guard, id, points), guard.coefficient(id));
+        let (at_start, step) = (self.extreme(guard, Some(id), points), guard.coefficient(id));
         match step > 0 {
             true => Run { first: run.first.max(quotient(at_start * -1 + (step - 1), step)), ..run },
             false => Run { last: run.last.min(quotient(at_start, -step)), ..run },
@@ -87,14 +105,16 @@ impl<'b> Emitter<'b> {
 
     /// The greatest value of a guard over the loops inside `id`, for some point, or the least, for all. If `id` is not
     /// entered yet, that is in its first iteration.
-    fn extreme(&mut self, guard: &Index, id: LoopId, points: Points) -> Value<'b> {
+    fn extreme(&mut self, guard: &Index, id: Option<LoopId>, points: Points) -> Value<'b> {
         let (rows, loaded) = (self.sources(guard) & self.tile_loops(), self.nest.needed(guard.loaded()));
         let mut words = Vec::new();
         for register in self.register_counts(rows).indices() {
             self.fix(rows, &register);
             self.evaluate(&loaded, &self.everywhere());
             let reach = |(other, step): (LoopId, i64)| match &self.bindings[other.0] {
-                Binding { range, source: Source::Open } if other != id && (step > 0) == (points == Points::Some) => {
+                Binding { range, source: Source::Open }
+                    if Some(other) != id && (step > 0) == (points == Points::Some) =>
+                {
                     step * (range.end() - range.start())
                 }
                 _ => 0,

@@ -18,7 +18,7 @@ impl<'b> Emitter<'b> {
         let outer = self
             .nest
             .loops_where(|each| matches!(each.role, Role::Grid | Role::Serial) && each.kind != LoopKind::Reduction);
-        self.loops(&outer.iter().collect::<Vec<_>>(), &Emitter::tile);
+        self.if_flagged(None, &|this| this.loops(&outer.iter().collect::<Vec<_>>(), &Emitter::tile));
     }
 
     /// Writes `loops`, outermost first, around `body`.
@@ -35,9 +35,10 @@ impl<'b> Emitter<'b> {
                 // A shortcut that is no bound is tested at each iteration, if that may spare a whole loop.
                 let folds_inside =
                     this.nest.loops[id.0].kind != LoopKind::Reduction && !this.nest.accumulators.is_empty();
+                let rest = |this: &mut Self| this.if_flagged(Some(id), &|this| this.loops(inner, body));
                 match (!inner.is_empty() || folds_inside).then(|| this.worth_running(id)).flatten() {
-                    Some(test) => builder.when(test, || this.loops(inner, body)),
-                    None => this.loops(inner, body),
+                    Some(test) => builder.when(test, || rest(this)),
+                    None => rest(this),
                 }
             };
             if self.nest.loops[id.0].role == Role::Grid {

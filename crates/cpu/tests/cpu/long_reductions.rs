@@ -15,7 +15,7 @@ fn a_chunk_without_terms_adds_nothing() {
         });
         let mut builder = Builder::new();
         let factors = arguments.each_ref().map(|factor| builder.input(factor.ty().clone()));
-        let dot = Dot { batch: Axes::new(), contracted: [(1, 0)].into_iter().collect() };
+        let dot = Dot { batch: Axes::new(), contracted: [(1, 0)].into_iter().collect(), ..Dot::default() };
         let product = builder.apply(Op::Dot(dot), &factors).unwrap();
         let program = builder.finish(&[product]);
         let expected = interpret(&program, &arguments).unwrap();

@@ -109,7 +109,12 @@ fn transformed(transforms: &[Transform]) -> Options {
 
 #[test]
 fn small_programs_of_every_op() {
-    check(0..31, &every_op(&[]));
+    check(0..21, &every_op(&[]));
+}
+
+#[test]
+fn short_cuts_on_extreme_data() {
+    check(21..31, &Options { families: vec![Family::Extreme], max_steps: 1, ..Options::default() });
 }
 
 #[test]

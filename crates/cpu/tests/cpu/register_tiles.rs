@@ -7,7 +7,7 @@ use einloom_runtime::{Decisions, Stage, Tuning, describe};
 fn matmul(dtype: DType, [rows, terms, columns]: [usize; 3]) -> Program {
     let mut builder = Builder::new();
     let factors = [[rows, terms], [terms, columns]].map(|shape| builder.input(ArrayType::new(dtype, shape)));
-    let dot = Dot { batch: Default::default(), contracted: [(1, 0)][..].into() };
+    let dot = Dot { batch: Default::default(), contracted: [(1, 0)][..].into(), ..Dot::default() };
     let product = builder.apply(Op::Dot(dot), &factors).unwrap();
     builder.finish(&[product])
 }

@@ -1,10 +1,10 @@
 //! Convolution and its transpose, over `(batch, channels, spatial...)`.
 
 use einloom_core::{Padding, PerAxis, Sliding, Window};
-use einloom_graph::{Op, WindowAxis};
+use einloom_graph::{Convolution, Op, WindowAxis};
 
-use crate::Tensor;
 use crate::error::{OrMisuse, misuse, require};
+use crate::{Precision, Tensor, backend};
 
 /// How a convolution's filters slide. By default they move one cell at a time, without padding, over every channel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,12 +14,20 @@ pub struct ConvOptions {
     padding: PerAxis<Padding>,
     output_padding: PerAxis<usize>,
     groups: usize,
+    precision: Option<Precision>,
 }
 
 impl ConvOptions {
     /// The defaults.
     pub fn new() -> ConvOptions {
-        ConvOptions { stride: 1.into(), dilation: 1.into(), padding: 0.into(), output_padding: 0.into(), groups: 1 }
+        ConvOptions {
+            stride: 1.into(),
+            dilation: 1.into(),
+            padding: 0.into(),
+            output_padding: 0.into(),
+            groups: 1,
+            precision: None,
+        }
     }
 
     /// Sets the step from one window to the next.
@@ -46,6 +54,16 @@ impl ConvOptions {
     /// Cuts the channels and the filters into runs, and shows each run of filters only its own channels.
     pub fn groups(self, groups: usize) -> ConvOptions {
         ConvOptions { groups, ..self }
+    }
+
+    /// Sets how much rounding the convolution and its derivatives may add, whatever the setting says.
+    pub fn precision(self, precision: Precision) -> ConvOptions {
+        ConvOptions { precision: Some(precision), ..self }
+    }
+
+    fn op(&self, window: Vec<WindowAxis>, transposed: bool) -> Op {
+        let precision = self.precision.unwrap_or_else(backend::precision);
+        Op::Convolution(Convolution { window, groups: self.groups, transposed, precision })
     }
 
     pub(crate) fn group_count(&self) -> usize {
@@ -77,7 +95,7 @@ impl Tensor {
         let plain =
             options.output_padding.expand("output padding", window.len()).or_misuse("conv").iter().all(|&n| n == 0);
         require!("conv", plain, "only `conv_transpose` takes output padding");
-        self.product("conv", Op::Convolution { window, groups: options.groups }, filters)
+        self.product("conv", options.op(window, false), filters)
     }
 
     /// The transpose of [`conv`](Tensor::conv) with the same filters and options: each element adds its multiple of a
@@ -105,7 +123,7 @@ impl Tensor {
         let grouped = filters.reshape([&[groups, channels / groups, outputs], spatial].concat());
         let exchanged = grouped.transpose(1, 2).reshape([&[groups * outputs, channels / groups], spatial].concat());
         let mirrored = exchanged.apply(OP, Op::Reverse((2..self.rank()).collect()), &[]);
-        self.product(OP, Op::Convolution { window, groups }, &mirrored)
+        self.product(OP, options.op(window, true), &mirrored)
     }
 
     /// Along each spatial axis, the window that transposes `window`: its stride becomes holes in the operand.

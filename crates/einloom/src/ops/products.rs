@@ -1,10 +1,11 @@
 //! Products of vectors, matrices and tensors, and the diagonals of matrices.
 
 use einloom_core::{Axes, Shape};
-use einloom_graph::{Dot, Op};
+use einloom_graph::{Dot, Op, Part};
 
 use super::promotion::promote;
 use crate::Tensor;
+use crate::backend::precision;
 use crate::error::{OrMisuse, misuse, require};
 
 /// Products.
@@ -47,7 +48,7 @@ impl Tensor {
     /// As [`tensordot`](Tensor::tensordot), over these pairs of an axis of this tensor and one of the other.
     #[track_caller]
     pub fn tensordot_axes(&self, other: &Tensor, pairs: &[(isize, isize)]) -> Tensor {
-        let mut dot = Dot::default();
+        let mut dot = Dot { precision: precision(), ..Dot::default() };
         for &(left, right) in pairs {
             dot.contracted.push((self.axis("tensordot", left), other.axis("tensordot", right)));
         }
@@ -122,8 +123,22 @@ impl Tensor {
     /// Sums over this tensor's last axis and axis `inner` of `other`. The first `batch` axes of both pair up.
     #[track_caller]
     pub(crate) fn contract(&self, name: &str, other: &Tensor, batch: usize, inner: usize) -> Tensor {
+        self.contract_sparse(name, other, batch, inner, None)
+    }
+
+    /// The same, where the zeros of one of the three may stand for entries that are not there.
+    #[track_caller]
+    pub(crate) fn contract_sparse(
+        &self,
+        name: &str,
+        other: &Tensor,
+        batch: usize,
+        inner: usize,
+        sparse: Option<Part>,
+    ) -> Tensor {
         let contracted = Axes::from_elem((self.axis(name, -1), inner), 1);
-        let dot = Dot { batch: (0..batch).map(|axis| (axis, axis)).collect(), contracted };
+        let dot =
+            Dot { batch: (0..batch).map(|axis| (axis, axis)).collect(), contracted, sparse, precision: precision() };
         self.product(name, Op::Dot(dot), other)
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use einloom::ArrayType;
 use einloom::prelude::*;
-use einloom::primitive::{Binary, Comparison, Direction, Dot, Op, Program, Unary, WindowAxis};
+use einloom::primitive::{Binary, Comparison, Convolution, Direction, Dot, Op, Program, Unary, WindowAxis};
 use einloom_graph::Builder;
 
 use crate::finite_differences::{Dice, Draw, apply, check_derivatives};
@@ -101,12 +101,18 @@ fn structured(kind: usize, dice: &mut Dice) -> Option<(Op, Vec<Tensor>)> {
             let pairs = Vec::from_iter(dice.permutation(3).into_iter().zip(dice.permutation(4)).take(paired));
             pairs.iter().for_each(|&(left, right)| other[right] = shape[left]);
             let (batch, contracted) = pairs.split_at(dice.below(paired + 1));
-            (Op::Dot(Dot { batch: batch.into(), contracted: contracted.into() }), vec![x, dice.tensor(&other)])
+            (
+                Op::Dot(Dot { batch: batch.into(), contracted: contracted.into(), ..Dot::default() }),
+                vec![x, dice.tensor(&other)],
+            )
         }
         14 => {
             let (window, groups) = (random_window(dice, 2, 2), 1 + dice.below(3));
             let filter = dice.tensor(&[groups * (1 + axis), shape[1], window[0].size, window[1].size]);
-            (Op::Convolution { window, groups }, vec![dice.tensor(&[shape[0], groups * shape[1], shape[2], 4]), filter])
+            (
+                Op::Convolution(Convolution::new(window, groups)),
+                vec![dice.tensor(&[shape[0], groups * shape[1], shape[2], 4]), filter],
+            )
         }
         _ => return None,
     })

@@ -29,6 +29,7 @@ mod laziness;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod misuse;
+mod numbers;
 #[cfg(feature = "numpy")]
 mod numpy;
 mod optimisers;

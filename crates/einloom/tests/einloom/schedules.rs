@@ -2,9 +2,9 @@
 //! agrees with the reference interpreter, and gives the same bits on one thread and on two. With the feature `wgpu`, each
 //! runs on a GPU too.
 
-use einloom::Stage;
 use einloom::prelude::*;
 use einloom::settings::{Device, Settings};
+use einloom::{Precision, Stage};
 
 use crate::checks::{elements, normal};
 
@@ -129,9 +129,8 @@ fn a_convolution_with_pooling_has_the_interpreters_gradients() {
     });
 }
 
-/// Small integers are exact in Winograd's transform, and integer dtypes never take it.
 #[test]
-fn winograd_convolutions_and_their_gradients_equal_direct_ones() {
+fn winograd_convolutions_and_their_gradients_agree_with_direct_ones() {
     let shapes: [(&[usize], usize); 5] = [
         (&[3, 37, 23, 26], 1),
         (&[5, 40, 19, 13], 0),
@@ -139,27 +138,21 @@ fn winograd_convolutions_and_their_gradients_equal_direct_ones() {
         (&[3, 97, 517], 1),
         (&[2, 19, 9, 12, 11], 1),
     ];
-    for ((seed, (shape, padding)), dtype) in (0..).zip(shapes).zip([DType::F32, DType::F64].into_iter().cycle()) {
-        let small = |shape: &[usize]| (Key::new(seed).uniform(shape, DType::F32) * 9.0 - 4.0).floor().cast(dtype);
+    for (seed, (shape, padding)) in (0..).step_by(3).zip(shapes) {
         let (options, channels) = (ConvOptions::new().padding(padding), shape[1]);
-        let (x, w) = (small(shape), small(&[&[channels + 2, channels], &[3, 3, 3][5 - shape.len()..]].concat()));
-        let cotangent = small(x.conv(&w, &options).shape());
+        let x = normal(seed, shape).relu().contiguous().unwrap();
+        let w = normal(seed + 1, [&[channels + 2, channels], &[3, 3, 3][5 - shape.len()..]].concat());
+        let cotangent = normal(seed + 2, &x.conv(&w, &options).shape()[..]).relu();
         let swapped = |x: &Tensor| x.transpose(0, 1);
-        for inputs in [(x.clone(), w), (swapped(&x), swapped(&cotangent))] {
-            let conv = |(x, w): &(Tensor, Tensor)| x.conv(w, &options);
-            let exact = conv(&(inputs.0.cast(DType::I32), inputs.1.cast(DType::I32)));
-            assert!(elements(&conv(&inputs)) == elements(&exact), "{shape:?}");
-            assert!(compiled(&inputs, conv).loops.contains("= 0.5"), "{shape:?} is not transformed");
+        for (x, w) in [(x.clone(), w), (swapped(&x), swapped(&cotangent))] {
+            let direct = x.conv(&w, &options.clone().precision(Precision::Highest));
+            let (fast, terms) = (x.conv(&w, &options), x.abs().conv(&w.abs(), &options));
+            assert!((&fast - &direct).abs().le(terms * 4e-6).all(..).item::<bool>().unwrap(), "{shape:?}");
+            // The guard would give the very bits of the direct sum.
+            let differing = fast.ne(&direct).cast(DType::F32).mean(..).item::<f32>().unwrap();
+            assert!(differing > 0.5, "{shape:?} is not transformed: {differing} of its cells differ");
         }
     }
-}
-
-#[test]
-fn a_nan_reaches_only_the_outputs_whose_windows_hold_it() {
-    let mut x = normal(0, [2, 32, 24, 24]);
-    x.set(&[1, 5, 7, 10], f32::NAN).unwrap();
-    let y = x.conv(&normal(1, [32, 32, 3, 3]), &ConvOptions::new().padding(1));
-    assert_eq!(y.is_nan().cast(DType::I32).sum(..).item::<i32>().unwrap(), 32 * 3 * 3);
 }
 
 #[test]
@@ -204,11 +197,9 @@ fn a_sort_by_key_ranks_only_what_is_read() {
 fn causal_attention_skips_what_its_mask_rules_out() {
     let inputs = (normal(0, [263, 11]), normal(1, [263, 11]), normal(2, [263, 11]));
     let attention = checked(inputs.clone(), causal_attention);
-    assert!(
-        attention.loops.lines().all(|line| line.contains("for (") == line.contains("only if")),
-        "{}",
-        attention.loops
-    );
+    // All but the search for values that are not finite.
+    let whole = attention.loops.lines().filter(|line| line.contains("for (") && !line.contains("only if"));
+    assert_eq!(whole.count(), 1, "{}", attention.loops);
     checked(inputs, |inputs| {
         let (q, k, v) = grad(|inputs| causal_attention(inputs).square().sum(..))(inputs);
         Tensor::concatenate([&q, &k, &v], 0)

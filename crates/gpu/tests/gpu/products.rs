@@ -17,8 +17,9 @@ fn products(
 ) -> Vec<Option<Product>> {
     let mut builder = Builder::new();
     let factors = shapes.map(|shape| builder.input(ArrayType::new(dtype, shape)));
-    let product =
-        builder.apply(Op::Dot(Dot { batch: batch.into(), contracted: [summed][..].into() }), &factors).unwrap();
+    let product = builder
+        .apply(Op::Dot(Dot { batch: batch.into(), contracted: [summed][..].into(), ..Dot::default() }), &factors)
+        .unwrap();
     let output = builder.apply(Op::Unary(Unary::Tanh), &[product]).unwrap();
     let plan = gpu_plan(&builder.finish(&[output]), &[], &LIMITS).unwrap();
     plan.launches().iter().map(|(kernel, arguments)| Product::of(kernel, arguments)).collect()

@@ -57,6 +57,11 @@ fn masked_products_and_folds() {
 }
 
 #[test]
+fn short_cuts_on_extreme_data() {
+    check(&wide(), Options { families: vec![Family::Extreme], max_steps: 1, ..Options::default() }, 20);
+}
+
+#[test]
 fn programs_large_enough_for_blocks_and_many_workgroups() {
     check(&wide(), Options { max_elements: 100_000, max_steps: 6, ..Options::default() }, 20);
 }

@@ -41,7 +41,7 @@ fn loops(gpu: &Gpu, program: &Program) -> String {
 }
 
 fn matmul() -> Op {
-    Op::Dot(Dot { batch: Default::default(), contracted: [(1, 0)].into_iter().collect() })
+    Op::Dot(Dot { batch: Default::default(), contracted: [(1, 0)].into_iter().collect(), ..Dot::default() })
 }
 
 /// Mesa's software driver silently ends a thread's loops after 65,535 turns.

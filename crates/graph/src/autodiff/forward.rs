@@ -118,7 +118,7 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
             Some(emitter.apply(op.clone(), &Vec::from_iter(dx.iter().zip(x).map(|(dx, &x)| dx.like(x)))))
         }
         Op::Pad { .. } => affine(x[0], [dx[0], dx[1]], |array, scalar| array.apply(op.clone(), &[scalar])),
-        Op::Dot(_) | Op::Convolution { .. } => {
+        Op::Dot(_) | Op::Convolution(_) => {
             plus(dx[0].map(|dx| dx.apply(op.clone(), &[x[1]])), dx[1].map(|dx| x[0].apply(op.clone(), &[dx])))
         }
 

@@ -32,7 +32,7 @@ impl<'e> Expr<'e> {
     pub(super) fn dot(self, other: Expr<'e>) -> Expr<'e> {
         let rows = self.row_axis();
         let batch = (0..rows).map(|axis| (axis, axis)).collect();
-        self.apply(Op::Dot(Dot { batch, contracted: [(rows + 1, rows)].into_iter().collect() }), &[other])
+        self.apply(Op::Dot(Dot::new(batch, [(rows + 1, rows)].into_iter().collect())), &[other])
     }
 
     /// Splits the rows before this one.

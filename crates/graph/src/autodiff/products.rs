@@ -3,29 +3,46 @@
 use einloom_core::{Axes, Shape};
 
 use super::expression::Expr;
-use crate::{Dot, Op, WindowAxis};
+use crate::{Convolution, Dot, Op, Part, WindowAxis};
 
 /// A name for each axis of a product's left operand, right operand and result. Axes that pair up share one.
-pub(super) fn labels(dot: &Dot, left_rank: usize, right_rank: usize) -> [Axes; 3] {
+fn labels(dot: &Dot, left_rank: usize, right_rank: usize) -> [Axes; 3] {
     let partner = |axis: usize| dot.pairs().find(|pair| pair.1 == axis).map_or(left_rank + axis, |pair| pair.0);
     let batch = dot.batch.iter().map(|pair| pair.0);
     let result = batch.chain(dot.left_free(left_rank)).chain(dot.right_free(right_rank).into_iter().map(partner));
     [(0..left_rank).collect(), (0..right_rank).map(partner).collect(), result.collect()]
 }
 
-/// The product of two labelled arrays whose result has the labels `wanted`.
-pub(super) fn contract<'e>(left: (Expr<'e>, &[usize]), right: (Expr<'e>, &[usize]), wanted: &[usize]) -> Expr<'e> {
-    // Whichever operand gives the first free axis goes first, which most often saves the transpose.
-    let first_free = wanted.iter().find(|label| left.1.contains(label) != right.1.contains(label));
-    let ((x, x_labels), (y, y_labels)) =
-        if first_free.is_some_and(|label| right.1.contains(label)) { (right, left) } else { (left, right) };
-    let position = |labels: &[usize], label: &usize| labels.iter().position(|other| other == label);
-    let pairs = x_labels.iter().enumerate().filter_map(|(axis, label)| Some((axis, position(y_labels, label)?)));
+/// The cotangent of the factor at `position` of a product whose factors have these `ranks`.
+pub(super) fn factor_cotangent<'e>(
+    dot: &Dot,
+    ranks: [usize; 2],
+    position: usize,
+    other: Expr<'e>,
+    cotangent: Expr<'e>,
+) -> Expr<'e> {
+    let labels = labels(dot, ranks[0], ranks[1]);
+    let wanted = &labels[position];
+    let mut factors = [(cotangent, &labels[2], None), (other, &labels[1 - position], Some(1 - position))];
+    // Whichever gives the first free axis goes first, which most often saves the transpose.
+    let first_free = wanted.iter().find(|label| factors[0].1.contains(label) != factors[1].1.contains(label));
+    if first_free.is_some_and(|label| factors[1].1.contains(label)) {
+        factors.reverse();
+    }
+    let [(x, x_labels, x_was), (y, y_labels, y_was)] = factors;
+    let sparse = dot.sparse.map(|part| match part.operand() {
+        was if was == x_was => Part::Left,
+        was if was == y_was => Part::Right,
+        _ => Part::Result,
+    });
+
+    let axis_of = |labels: &[usize], label: &usize| labels.iter().position(|other| other == label);
+    let pairs = x_labels.iter().enumerate().filter_map(|(axis, label)| Some((axis, axis_of(y_labels, label)?)));
     let (batch, contracted) = pairs.partition(|pair| wanted.contains(&x_labels[pair.0]));
-    let dot = Dot { batch, contracted };
+    let dot = Dot { batch, contracted, sparse, precision: dot.precision };
     let from_x = dot.batch.iter().map(|pair| pair.0).chain(dot.left_free(x_labels.len())).map(|axis| x_labels[axis]);
     let given: Axes = from_x.chain(dot.right_free(y_labels.len()).into_iter().map(|axis| y_labels[axis])).collect();
-    x.apply(Op::Dot(dot), &[y]).permute(wanted.iter().filter_map(|label| position(&given, label)))
+    x.apply(Op::Dot(dot), &[y]).permute(wanted.iter().filter_map(|label| axis_of(&given, label)))
 }
 
 /// The window that slides over the `positions` of `window`, and collects for each of the operand's `extents` elements
@@ -40,30 +57,24 @@ pub(super) fn transposed(window: &[WindowAxis], extents: &[usize], positions: &[
 }
 
 /// The cotangent of a convolution's input, which has this `shape`.
-pub(super) fn input_cotangent<'e>(
-    window: &[WindowAxis],
-    groups: usize,
-    shape: &Shape,
-    filter: Expr<'e>,
-    cotangent: Expr<'e>,
-) -> Expr<'e> {
+pub(super) fn input_cotangent<'e>(how: &Convolution, shape: &Shape, filter: Expr<'e>, cotangent: Expr<'e>) -> Expr<'e> {
     let spatial = 2..shape.rank();
-    let flipped = swap_within_groups(filter, groups).apply(Op::Reverse(spatial.collect()), &[]);
-    let window = transposed(window, &shape[2..], &cotangent.shape()[2..]);
-    cotangent.apply(Op::Convolution { window, groups }, &[flipped])
+    let flipped = swap_within_groups(filter, how.groups).apply(Op::Reverse(spatial.collect()), &[]);
+    let window = transposed(&how.window, &shape[2..], &cotangent.shape()[2..]);
+    cotangent.apply(Op::Convolution(Convolution { window, ..*how }), &[flipped])
 }
 
 /// The cotangent of a convolution's filter: the output's cotangent slides over the input, and the batch is summed.
-pub(super) fn filter_cotangent<'e>(window: &[WindowAxis], groups: usize, x: Expr<'e>, cotangent: Expr<'e>) -> Expr<'e> {
+pub(super) fn filter_cotangent<'e>(how: &Convolution, x: Expr<'e>, cotangent: Expr<'e>) -> Expr<'e> {
     let (shape, positions) = (x.shape(), cotangent.shape());
     let slide = |(index, axis): (usize, &WindowAxis)| {
         let swapped = WindowAxis { size: positions[2 + index], stride: axis.dilation, dilation: axis.stride, ..*axis };
         fit(swapped, shape[2 + index], axis.size)
     };
-    let window = window.iter().enumerate().map(slide).collect();
+    let (window, groups) = (how.window.iter().enumerate().map(slide).collect(), how.groups);
     let by_feature =
         if groups == 1 { swap_first_axes(x) } else { swap_first_axes(swap_within_groups(swap_first_axes(x), groups)) };
-    swap_first_axes(by_feature.apply(Op::Convolution { window, groups }, &[swap_first_axes(cotangent)]))
+    swap_first_axes(by_feature.apply(Op::Convolution(Convolution { window, ..*how }), &[swap_first_axes(cotangent)]))
 }
 
 /// Turns `(groups * a, b, ...)` into `(groups * b, a, ...)`.

@@ -196,12 +196,12 @@ fn pull_back<'e>(
         }
 
         (Op::Dot(dot), _) => {
-            let labels = products::labels(dot, types[0].shape.rank(), types[1].shape.rank());
-            products::contract((dy, &labels[2]), (value(1 - position)?, &labels[1 - position]), &labels[position])
+            let ranks = [0, 1].map(|operand| types[operand].shape.rank());
+            products::factor_cotangent(dot, ranks, position, value(1 - position)?, dy)
         }
-        (Op::Convolution { .. }, _) if is_empty(types[1 - position]) => return Ok(None),
-        (Op::Convolution { window, groups }, 0) => products::input_cotangent(window, *groups, &ty.shape, value(1)?, dy),
-        (Op::Convolution { window, groups }, _) => products::filter_cotangent(window, *groups, value(0)?, dy),
+        (Op::Convolution(_), _) if is_empty(types[1 - position]) => return Ok(None),
+        (Op::Convolution(how), 0) => products::input_cotangent(how, &ty.shape, value(1)?, dy),
+        (Op::Convolution(how), _) => products::filter_cotangent(how, value(0)?, dy),
         (Op::Collective(collective), _) => collectives::transpose(collective, dy)?,
         (Op::Fft { kind, lengths }, _) => fourier::transpose(*kind, lengths, dy),
         (&Op::TriangularSolve { triangle, unit_diagonal }, 1) => {

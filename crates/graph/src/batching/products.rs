@@ -3,7 +3,7 @@
 use super::{Batch, Value};
 use crate::autodiff::expression::Expr;
 use crate::regions::stacked;
-use crate::{Dot, Op, WindowAxis};
+use crate::{Convolution, Dot, Op};
 
 impl<'e> Batch<'e> {
     /// The examples are a batch axis if both operands have them, and else a free axis.
@@ -25,9 +25,10 @@ impl<'e> Batch<'e> {
     }
 
     /// The examples are more images, more filters in each group, or more groups.
-    pub(super) fn convolution(self, window: &[WindowAxis], groups: usize, x: Value<'e>, filter: Value<'e>) -> Expr<'e> {
+    pub(super) fn convolution(self, how: &Convolution, x: Value<'e>, filter: Value<'e>) -> Expr<'e> {
+        let groups = how.groups;
         let convolve =
-            |x: Expr<'e>, filter, groups| x.apply(Op::Convolution { window: window.to_vec(), groups }, &[filter]);
+            |x: Expr<'e>, filter, groups| x.apply(Op::Convolution(Convolution { groups, ..how.clone() }), &[filter]);
         match (x, filter) {
             (_, Value { mapped: false, array: filter }) => {
                 cut(convolve(join(x.array, 0), filter, groups), 0, self.size)

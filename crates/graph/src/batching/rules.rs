@@ -16,9 +16,7 @@ impl<'e> Batch<'e> {
             Op::Scatter { axes, combiner } => return self.scatter(axes, combiner, operands),
             Op::Collective(op) => return vec![collective(op, operands[0].array)],
             Op::Dot(dot) => return vec![self.dot(dot, operands[0], operands[1])],
-            Op::Convolution { window, groups } => {
-                return vec![self.convolution(window, *groups, operands[0], operands[1])];
-            }
+            Op::Convolution(how) => return vec![self.convolution(how, operands[0], operands[1])],
             _ => {}
         }
         let (whole, scalars) = operands.split_at(operands.len() - scalar_count(op, operands.len()));

@@ -86,6 +86,10 @@ impl<'a> Writer<'a> {
         arrays.iter_mut().map(Writer::new).collect()
     }
 
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
     pub fn get(&self, position: usize) -> Scalar {
         load(self.dtype, self.bytes, position)
     }

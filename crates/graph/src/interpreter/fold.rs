@@ -1,11 +1,13 @@
 //! The primitives that fold axes or windows with a combiner.
 
+use std::borrow::Cow;
+
 use einloom_core::{Array, ArrayType, Axes, DType, Layout, Scalar, Shape};
 
 use super::elements::{Writer, collect, positions, read, walk, zeros};
 use super::elementwise::ScalarRegion;
 use super::{Allocated, views};
-use crate::{Binary, Direction, Program, WindowAxis, scalar};
+use crate::{Binary, Direction, Program, WindowAxis, carrier, scalar, widened};
 
 /// Float sums and products are taken in runs of this many elements, and the runs are joined in double precision. A short
 /// fold is thus the plain sequential one, and a long one does not drift.
@@ -24,7 +26,10 @@ impl<'a> Fold<'a> {
             Some(function @ (Binary::Add | Binary::Mul)) if dtype.real().is_float() => {
                 Fold::InRuns { function, dtype, earlier: None, run: initial[0].convert(dtype.accumulator()), len: 0 }
             }
-            _ => Fold::InOrder { combiner: ScalarRegion::new(combiner), state: initial.to_vec() },
+            _ => {
+                let state = initial.iter().zip(combiner.input_types()).map(|(value, ty)| as_dtype(*value, ty.dtype));
+                Fold::InOrder { state: state.collect(), combiner: ScalarRegion::new(combiner) }
+            }
         }
     }
 
@@ -32,6 +37,7 @@ impl<'a> Fold<'a> {
     fn push(&mut self, mut elements: impl Iterator<Item = Scalar>) {
         match self {
             Fold::InOrder { combiner, state } => {
+                let elements = elements.zip(&*state).map(|(element, carried)| as_dtype(element, carried.dtype()));
                 let combined = combiner.call(state.iter().copied().chain(elements));
                 state.iter_mut().enumerate().for_each(|(which, value)| *value = combined.output(which));
             }
@@ -49,13 +55,25 @@ impl<'a> Fold<'a> {
     fn write(&self, writers: &mut [Writer], position: usize) {
         match *self {
             Fold::InOrder { ref state, .. } => {
-                writers.iter_mut().zip(state).for_each(|(writer, &value)| writer.set(position, value));
+                for (writer, &value) in writers.iter_mut().zip(state) {
+                    writer.set(position, as_dtype(value, writer.dtype()));
+                }
             }
             Fold::InRuns { function, dtype, earlier, run, .. } => {
                 writers[0].set(position, join(function, earlier, run).convert(dtype));
             }
         }
     }
+}
+
+fn as_dtype(value: Scalar, dtype: DType) -> Scalar {
+    if value.dtype() == dtype { value } else { value.convert(dtype) }
+}
+
+/// The combiner in the dtypes that a fold of so many terms carries.
+fn carrying(combiner: &Program, terms: usize) -> Cow<'_, Program> {
+    let wider = combiner.as_binary().is_none().then(|| widened(combiner, |dtype| carrier(dtype, terms)));
+    wider.flatten().map_or(Cow::Borrowed(combiner), Cow::Owned)
 }
 
 fn join(function: Binary, earlier: Option<Scalar>, run: Scalar) -> Scalar {
@@ -78,6 +96,7 @@ pub(super) fn reduce(
     let shape = arrays[0].shape();
     let (folded, kept): (Vec<_>, Vec<_>) = (0..shape.rank()).partition(|axis| axes.contains(axis));
     let len: usize = folded.iter().map(|&axis| shape[axis]).product();
+    let combiner = &carrying(combiner, len);
     let lines: Vec<_> = arrays.iter().map(|array| views::transpose(array, &[&kept[..], &folded].concat())).collect();
     let mut walks: Vec<_> = lines.iter().map(walk).collect();
     let mut results = types.iter().map(zeros).collect::<Allocated<Vec<_>>>()?;
@@ -98,6 +117,7 @@ pub(super) fn cumulative(
 ) -> Allocated<Vec<Array>> {
     let (arrays, initial) = arrays_and_initial(operands);
     let last = arrays[0].shape().rank() - 1;
+    let combiner = &carrying(combiner, arrays[0].shape()[axis]);
     let as_lines = |array: &Array| match direction {
         Direction::Forward => views::swap(array, axis, last),
         Direction::Backward => views::reverse(&views::swap(array, axis, last), &[last]),
@@ -124,6 +144,7 @@ pub(super) fn reduce_window(
     types: &[ArrayType],
 ) -> Allocated<Vec<Array>> {
     let (arrays, initial) = arrays_and_initial(operands);
+    let combiner = &carrying(combiner, window.iter().fold(1, |cells, axis| axis.size.saturating_mul(cells)));
     let mut results = types.iter().map(zeros).collect::<Allocated<Vec<_>>>()?;
     let mut writers = Writer::all(&mut results)?;
     for (position, at) in types[0].shape.indices().enumerate() {

@@ -147,7 +147,7 @@ fn apply_single(op: &Op, operands: &[Array], ty: &ArrayType) -> Allocated {
             fold::select_and_scatter(x, source, initial.get(&[]), window, select, combiner)
         }
         (Op::Dot(axes), [x, y]) => contraction::dot(x, y, axes, ty),
-        (Op::Convolution { window, groups }, [x, filter]) => contraction::convolution(x, filter, window, *groups, ty),
+        (Op::Convolution(how), [x, filter]) => contraction::convolution(x, filter, how, ty),
         (Op::Fft { kind, lengths }, [x]) => routines::fft(x, *kind, lengths, ty),
         _ => elementwise::map(op, operands, ty),
     }

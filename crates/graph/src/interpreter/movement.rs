@@ -3,9 +3,9 @@
 use einloom_core::{Array, ArrayType, Axes, Layout, Scalar, Shape};
 
 use super::Allocated;
-use super::elements::{Writer, collect, positions, read, walk, zeros};
+use super::elements::{Writer, collect, convert, positions, read, walk, zeros};
 use super::elementwise::ScalarRegion;
-use crate::Program;
+use crate::{Binary, Program, scatter_carrier};
 
 pub(super) fn pad(x: &Array, value: Scalar, low: &[isize], interior: &[usize], ty: &ArrayType) -> Allocated {
     let mut result = collect(ty, std::iter::repeat(value))?;
@@ -56,6 +56,11 @@ pub(super) fn scatter(mut targets: Vec<Array>, axes: &[usize], combiner: &Progra
     let (shape, given) = (targets[0].shape().clone(), updates[0].shape());
     if given.contains(&0) {
         return Ok(targets);
+    }
+    if let Some(dtype) = scatter_carrier(combiner, targets[0].ty(), updates[0].ty()) {
+        let operands = [&[convert(&targets[0], dtype)?], starts, &[convert(&updates[0], dtype)?]].concat();
+        let sums = scatter(operands, axes, &Program::combiner(Binary::Add, dtype))?;
+        return Ok(vec![convert(&sums[0], targets[0].dtype())?]);
     }
     let sizes = Shape::from(&given[given.rank() - shape.rank()..]);
     let layout = Layout::row_major(&shape);

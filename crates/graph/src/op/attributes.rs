@@ -1,6 +1,7 @@
 //! The static attributes of the structured primitives.
 
 use einloom_core::Axes;
+use einloom_core::settings::Precision;
 
 /// How a window slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +45,50 @@ impl WindowAxis {
     }
 }
 
+/// How filters slide over an image.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Convolution {
+    /// The window along each spatial axis; its sizes are the filter's.
+    pub window: Vec<WindowAxis>,
+    /// How many runs the features and the outputs are cut into; each run of outputs sees only its own features.
+    pub groups: usize,
+    /// Whether the image is spread out, as in a transposed convolution, even if it has no holes.
+    pub transposed: bool,
+    /// How much rounding it may add.
+    pub precision: Precision,
+}
+
+impl Convolution {
+    /// The convolution with this window and these groups, at the default precision.
+    pub fn new(window: Vec<WindowAxis>, groups: usize) -> Convolution {
+        Convolution { window, groups, transposed: false, precision: Precision::Default }
+    }
+
+    /// Whether the taps that fall on padding or holes add no term at all. Otherwise padding is zeros, which a weight
+    /// that is not finite turns into NaN.
+    pub fn skips_gaps(&self) -> bool {
+        self.transposed || self.window.iter().any(|axis| axis.base_dilation > 1)
+    }
+}
+
+/// One of the three arrays of a product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    /// The first operand.
+    Left,
+    /// The second.
+    Right,
+    /// The result.
+    Result,
+}
+
+impl Part {
+    /// Its position among the operands, unless it is the result.
+    pub fn operand(self) -> Option<usize> {
+        [Part::Left, Part::Right].iter().position(|&part| part == self)
+    }
+}
+
 /// Which axes of a product's two operands pair up. Each list holds `(left axis, right axis)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Dot {
@@ -51,9 +96,19 @@ pub struct Dot {
     pub batch: Axes<(usize, usize)>,
     /// Axes that are summed over.
     pub contracted: Axes<(usize, usize)>,
+    /// The array whose zeros stand for entries that are not there, as those that attention masks. A term with such a
+    /// factor is left out, whatever its other factor is. In the result they matter only once the product is transposed.
+    pub sparse: Option<Part>,
+    /// How much rounding it may add.
+    pub precision: Precision,
 }
 
 impl Dot {
+    /// The dense product over these axes, at the default precision.
+    pub fn new(batch: Axes<(usize, usize)>, contracted: Axes<(usize, usize)>) -> Dot {
+        Dot { batch, contracted, ..Dot::default() }
+    }
+
     /// The axes of a left operand of this rank that pair with none.
     pub fn left_free(&self, rank: usize) -> Axes {
         (0..rank).filter(|&axis| self.pairs().all(|(left, _)| left != axis)).collect()

@@ -10,7 +10,7 @@ mod factorization;
 
 use std::sync::Arc;
 
-pub use attributes::{Direction, Dot, Fft, Triangle, WindowAxis};
+pub use attributes::{Convolution, Direction, Dot, Fft, Part, Triangle, WindowAxis};
 pub use check::{Check, Fault};
 pub use collective::{Collective, Groups, MAX_RANKS, Pattern};
 pub use custom::{CustomOp, CustomRoutine};
@@ -25,8 +25,9 @@ use crate::Region;
 ///
 /// Nothing broadcasts or promotes implicitly. A region sees only its own inputs. A *combiner* is a region of
 /// elementwise ops on scalars, from `n` accumulated values and then `n` new ones to `n` accumulated values.
-/// A combiner that is a single `Add` or `Mul` may be applied in any order, and (but in a scatter) accumulates 16-bit
-/// floats in `f32`; any other gives the result of applying it in row-major order.
+/// A combiner that is a single `Add` or `Mul` may be applied in any order, and accumulates 16-bit
+/// floats in `f32`; any other gives the result of applying it in row-major order. A long fold whose rounding would add
+/// up carries its floats in a wider dtype: see [`carrier`](crate::carrier) and [`scatter_carrier`](crate::scatter_carrier).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
@@ -157,13 +158,8 @@ pub enum Op {
     /// Sums products. The result has the batch axes, then the left operand's other axes, then the right's.
     Dot(Dot),
     /// Correlates `(batch, features, spatial...)` with `(outputs, features / groups, spatial...)`, giving
-    /// `(batch, outputs, spatial...)`. Padding and holes are zeros.
-    Convolution {
-        /// The window along each spatial axis; its sizes are the filter's.
-        window: Vec<WindowAxis>,
-        /// How many runs the features and the outputs are cut into; each run of outputs sees only its own features.
-        groups: usize,
-    },
+    /// `(batch, outputs, spatial...)`.
+    Convolution(Convolution),
 
     /// Sorts operands of one shape together along `axis`, stably.
     Sort {
@@ -255,7 +251,7 @@ impl Op {
             Op::SelectAndGather { .. } => "select_and_gather",
             Op::SelectAndScatter { .. } => "select_and_scatter",
             Op::Dot(_) => "dot",
-            Op::Convolution { .. } => "convolution",
+            Op::Convolution(_) => "convolution",
             Op::Sort { .. } => "sort",
             Op::Fft { .. } => "fft",
             Op::Factor(factorization) => factorization.name(),

@@ -10,12 +10,14 @@ use crate::rewrite::replay;
 use crate::{Op, evaluate, interpret};
 
 /// How far an output may be from the interpreter's.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Tolerance {
     /// This many units in its own last place.
     Ulps(u32),
-    /// [`ROUNDINGS`] of the coarsest among the values that it comes from. Where one is not finite, anything goes.
+    /// [`ROUNDINGS`] of the coarsest among the finite values that it comes from.
     Rounding,
+    /// For each element, twice [`ROUNDINGS`] of the sum of its terms' sizes, which this holds.
+    Terms(Array),
 }
 
 /// Enough for a long sum in any order, and little beside a missing term: derivatives are taken at small integers.
@@ -40,15 +42,22 @@ impl Case {
         }
         let roundings = LazyCell::new(|| self.roundings());
         for (output, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
-            let is_close = |actual: Scalar, expected: Scalar| match self.tolerances[output] {
-                Tolerance::Ulps(ulps) => agree(actual, expected, ulps),
-                Tolerance::Rounding if agree(actual, expected, 0) || roundings[output].is_infinite() => true,
-                Tolerance::Rounding => {
-                    (actual.to_complex() - expected.to_complex()).l1_norm() <= ROUNDINGS * roundings[output]
+            let terms = match &self.tolerances[output] {
+                Tolerance::Terms(sizes) => Vec::from_iter(walk(sizes).map(Scalar::to_f64)),
+                _ => Vec::new(),
+            };
+            let is_close = |position: usize, actual: Scalar, expected: Scalar| {
+                // An error that is not finite is never within a bound.
+                let error = (actual.to_complex() - expected.to_complex()).l1_norm();
+                match self.tolerances[output] {
+                    Tolerance::Ulps(ulps) => agree(actual, expected, ulps),
+                    _ if agree(actual, expected, 0) => true,
+                    Tolerance::Rounding => error <= ROUNDINGS * roundings[output],
+                    Tolerance::Terms(_) => error <= 2.0 * ROUNDINGS * f64::from(f32::EPSILON) * terms[position],
                 }
             };
             let pairs = walk(actual).zip(walk(expected)).enumerate();
-            let mut wrong = pairs.filter(|&(_, (actual, expected))| !is_close(actual, expected));
+            let mut wrong = pairs.filter(|&(position, (actual, expected))| !is_close(position, actual, expected));
             if let Some((position, (given, due))) = wrong.next() {
                 let (value, index) = (self.program.outputs()[output], actual.shape().indices().nth(position));
                 return Err(format!(
@@ -80,7 +89,7 @@ impl Case {
     }
 }
 
-/// A unit in the last place of an array's largest element, or of one.
+/// A unit in the last place of an array's largest finite element, or of one.
 fn rounding(array: &Array) -> f64 {
     let epsilon = match array.dtype().real() {
         // These are summed in `f32`, and so are seldom off by more than their last rounding.
@@ -89,8 +98,8 @@ fn rounding(array: &Array) -> f64 {
         DType::F32 => f32::EPSILON.into(),
         _ => f64::EPSILON,
     };
-    let size = |element: Scalar| Some(element.to_complex().l1_norm()).filter(|size| !size.is_nan());
-    epsilon * walk(array).map(|element| size(element).unwrap_or(f64::INFINITY)).fold(1.0, f64::max)
+    let sizes = walk(array).map(|element| element.to_complex().l1_norm());
+    epsilon * sizes.filter(|size| size.is_finite()).fold(1.0, f64::max)
 }
 
 fn agree(actual: Scalar, expected: Scalar, ulps: u32) -> bool {

@@ -1,7 +1,8 @@
 //! Random elementwise steps, and the guards that keep results independent of a back end's freedoms.
 
-use einloom_core::{Axes, DType, Scalar};
+use einloom_core::{ArrayType, Axes, DType, Scalar, Shape};
 
+use super::check::Tolerance;
 use super::generator::Generator;
 use crate::interpreter::elements::walk;
 use crate::{Binary, Comparison, Op, Unary, ValueId};
@@ -53,13 +54,13 @@ impl Generator<'_> {
         while self.dice.one_in(3) {
             result = self.view(result).unwrap_or(result);
         }
-        self.inexact.push(result);
+        self.inexact.push((result, Tolerance::Ulps(self.options.ulps)));
         Some(())
     }
 
-    /// `x` on one side of a diagonal or between two, each of which may be known only at run time.
-    pub(super) fn mask(&mut self, x: ValueId) -> Option<ValueId> {
-        let ty = self.ty(x).with_dtype(DType::I32);
+    /// Bools that are true on one side of a diagonal or between two, each of which may be known only at run time.
+    pub(super) fn band(&mut self, shape: &Shape) -> Option<ValueId> {
+        let ty = ArrayType::new(DType::I32, shape);
         let &[row, column, ..] = &self.dice.permutation(ty.shape.rank())[..] else { return None };
         let [rows, columns] = [row, column].map(|axis| self.emit(Op::Iota { ty: ty.clone(), axis }, &[]));
         let reach = ty.shape[column] as isize / self.dice.pick(&[1, 2, 100, 1000]);
@@ -77,7 +78,12 @@ impl Generator<'_> {
             self.emit(Op::Compare(comparison), &[columns, edge])
         });
         let edges = Vec::from_iter(edges).into_iter();
-        let kept = edges.reduce(|one, other| self.emit(Op::Binary(Binary::And), &[one, other]))?;
+        edges.reduce(|one, other| self.emit(Op::Binary(Binary::And), &[one, other]))
+    }
+
+    /// `x` within a [`band`](Self::band).
+    pub(super) fn mask(&mut self, x: ValueId) -> Option<ValueId> {
+        let kept = self.band(&self.ty(x).shape)?;
         // Small integers now spare a later sum a guard, which would hide the mask from it.
         let (x, fill) = (self.small_integers(x, 4.0), self.dice.pick(&[0.0, 0.0, 0.0, 1.0]));
         let fill = self.full_like(x, fill);

@@ -3,7 +3,7 @@
 use einloom_core::{ArrayType, Axes, DType, Scalar, Shape};
 
 use super::generator::Generator;
-use crate::{Binary, Comparison, Direction, Dot, Op, Program, Region, ValueId, Values, WindowAxis};
+use crate::{Binary, Comparison, Convolution, Direction, Dot, Op, Program, Region, ValueId, Values, WindowAxis};
 
 /// A windowed op may read this many times the most elements in a value.
 const WINDOW_WORK: usize = 8;
@@ -91,7 +91,7 @@ impl Generator<'_> {
             pairs.iter_mut().for_each(|pair| *pair = (pair.1, pair.0));
         }
         let (batch, contracted) = pairs.split_at(batch_count);
-        self.try_one(Op::Dot(Dot { batch: batch.into(), contracted: contracted.into() }), &operands)
+        self.try_one(Op::Dot(Dot::new(batch.into(), contracted.into())), &operands)
     }
 
     pub(super) fn convolution(&mut self, mut x: ValueId) -> Option<ValueId> {
@@ -110,7 +110,7 @@ impl Generator<'_> {
         let outputs = groups * self.dice.extent(room);
         let filter = [outputs, features / groups].into_iter().chain(window.iter().map(|axis| axis.size)).collect();
         let operands = self.factors(x, filter, features / groups * cells(&window));
-        self.try_one(Op::Convolution { window, groups }, &operands)
+        self.try_one(Op::Convolution(Convolution::new(window, groups)), &operands)
     }
 
     pub(super) fn direction(&mut self) -> Direction {

@@ -20,8 +20,8 @@ pub(super) struct Generator<'a> {
     pub scope: Scope,
     /// How many regions enclose the scope.
     pub depth: usize,
-    /// Results that may be a few ULP off, and so may only be outputs.
-    pub inexact: Vec<ValueId>,
+    /// Results that may be a little off, and so may only be outputs.
+    pub inexact: Vec<(ValueId, Tolerance)>,
     arguments: Vec<Array>,
 }
 
@@ -46,11 +46,12 @@ pub(super) fn generate(options: &Options, seed: u64) -> Case {
 
     let Generator { mut dice, scope, inexact, arguments, .. } = generator;
     let mut outputs: Vec<_> = scope.pool.iter().copied().filter(|value| !scope.read.contains(value)).collect();
-    outputs.extend(&inexact);
+    outputs.extend(inexact.iter().map(|(value, _)| value));
     while !scope.pool.is_empty() && (outputs.is_empty() || dice.one_in(3)) {
         outputs.insert(dice.within(0..=outputs.len()), dice.pick(&scope.pool));
     }
-    let tolerance = |output| Tolerance::Ulps(if inexact.contains(output) { options.ulps } else { 0 });
+    let tolerance =
+        |output: &ValueId| inexact.iter().find(|it| it.0 == *output).map_or(Tolerance::Ulps(0), |it| it.1.clone());
     let tolerances = outputs.iter().map(tolerance).collect();
     let case = Case { program: scope.builder.finish(&outputs), arguments, seed, tolerances };
     options.transforms.iter().fold(case, |case, &transform| case.transformed(transform, &mut dice))
@@ -87,6 +88,7 @@ impl Generator<'_> {
             Family::Routine => self.routine(x),
             Family::Factorization => self.factorization(x),
             Family::Mask => one(self.mask(x)),
+            Family::Extreme => self.extreme().map(|()| Values::new()),
         }
     }
 

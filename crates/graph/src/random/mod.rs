@@ -3,12 +3,14 @@
 //! A back end may reorder sums, give either zero from `max`, and be a few ULP off in transcendental functions. The
 //! programs hide those freedoms, so that the comparison is sharp and yet never flaky: only small integers are summed or
 //! multiplied out, zeros lose their sign before it could matter, and inexact results pass through views alone.
-//! Derivatives sum what they please, so they alone are allowed rounding errors.
+//! Derivatives sum what they please, and so do the steps that look for a short cut's faults: they alone are allowed
+//! rounding errors.
 
 mod check;
 mod control;
 mod dice;
 mod elementwise;
+mod extremes;
 mod folds;
 mod generator;
 mod movement;
@@ -87,8 +89,11 @@ pub enum Family {
     Routine,
     /// Factorisations and triangular solves, which need the `linalg` feature.
     Factorization,
-    /// A triangle or a band that a select cuts out, as in attention. Back ends may skip what is cut, if it is tame.
+    /// A triangle or a band that a select cuts out, as in attention. Back ends may skip what is cut.
     Mask,
+    /// A sum in `f32` that invites a short cut, on data of wide range with zeros, NaN and infinity. It has sizes of its own,
+    /// and takes no transform.
+    Extreme,
 }
 
 /// What is made of a random program.

@@ -164,7 +164,7 @@ impl Splitter {
             (Op::Compare(comparison), &[Value::Pair(z), Value::Pair(w)]) => {
                 Value::Real(complex(z).compare(*comparison, complex(w)).value())
             }
-            (Op::Dot(_) | Op::Convolution { .. }, &[Value::Pair([a, b]), Value::Pair([c, d])]) => {
+            (Op::Dot(_) | Op::Convolution(_), &[Value::Pair([a, b]), Value::Pair([c, d])]) => {
                 let [ac, bd, ad, bc] = [[a, c], [b, d], [a, d], [b, c]].map(|pair| self.emit(op.clone(), &pair));
                 Value::Pair([
                     self.emit(Op::Binary(Binary::Sub), &[ac, bd]),

@@ -138,7 +138,7 @@ fn result(op: &Op, operands: &[&ArrayType]) -> Rule {
             Ok(x.with_dtype(source.dtype))
         }
         (Op::Dot(axes), [x, y]) => dot(x, y, axes),
-        (Op::Convolution { window, groups }, [x, filter]) => convolution(x, filter, window, *groups),
+        (Op::Convolution(how), [x, filter]) => convolution(x, filter, &how.window, how.groups),
         (Op::Fft { kind, lengths }, [x]) => fft(x, *kind, lengths),
         (Op::TriangularSolve { .. }, [a, b]) => {
             square_matrices(a)?;

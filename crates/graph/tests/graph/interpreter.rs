@@ -2,7 +2,7 @@
 
 use einloom_core::{Array, ArrayType, Axes, DType, Scalar, Shape};
 use einloom_graph::{
-    Binary, Comparison, Direction, Dot, EvalError, Op, Program, Unary, WindowAxis, evaluate, interpret,
+    Binary, Comparison, Convolution, Direction, Dot, EvalError, Op, Program, Unary, WindowAxis, evaluate, interpret,
 };
 
 use crate::arrays::{apply, apply_many, array, comparator, f32s, floats, program, range, scalar, vector, window};
@@ -13,7 +13,7 @@ fn reduce(function: Binary, x: &Array, axes: &[usize]) -> Array {
 }
 
 fn dot(batch: &[(usize, usize)], contracted: &[(usize, usize)]) -> Op {
-    Op::Dot(Dot { batch: batch.into(), contracted: contracted.into() })
+    Op::Dot(Dot { batch: batch.into(), contracted: contracted.into(), ..Dot::default() })
 }
 
 fn transposed(x: &Array) -> Array {
@@ -117,13 +117,13 @@ fn holes_and_padding_in_a_window_hold_the_initial_value() {
 
 #[test]
 fn convolution_has_groups_strides_dilations_and_padding() {
-    let grouped = Op::Convolution { window: vec![window(2, 2, (0, 0))], groups: 2 };
+    let grouped = Op::Convolution(Convolution::new(vec![window(2, 2, (0, 0))], 2));
     let expected = floats([2, 2, 2], &[2, 8, 39, 53, 32, 38, 109, 123]);
     assert_eq!(apply(grouped, &[&range([2, 2, 5]), &floats([2, 1, 2], &[1, 2, 3, 4])]), expected);
 
     let rows = WindowAxis { base_dilation: 2, ..window(2, 1, (0, 0)) };
     let columns = WindowAxis { dilation: 2, ..window(2, 1, (1, -1)) };
-    let dilated = Op::Convolution { window: vec![rows, columns], groups: 1 };
+    let dilated = Op::Convolution(Convolution::new(vec![rows, columns], 1));
     let filter = floats([1, 1, 2, 2], &[1, 10, 100, 1000]);
     assert_eq!(apply(dilated, &[&range([1, 1, 2, 4]), &filter]), floats([1, 1, 2, 2], &[10, 20, 5000, 6400]));
 }

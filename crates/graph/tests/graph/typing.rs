@@ -1,7 +1,7 @@
 //! What the shape rules refuse, and how they say so.
 
 use einloom_core::{ArrayType, DType};
-use einloom_graph::{Binary, Direction, Dot, Factorization, Fft, Op, Program, Unary};
+use einloom_graph::{Binary, Convolution, Direction, Dot, Factorization, Fft, Op, Program, Unary};
 
 use crate::arrays::{f32s, program, window};
 
@@ -54,7 +54,7 @@ fn contractions_and_routines_show_their_operands() {
     let product = Op::Dot(Dot { contracted: [(1, 0)][..].into(), ..Dot::default() });
     let message = "dot: cannot contract (32, 784) with (512, 10): the inner extents 784 and 512 differ";
     assert_refused(product, &[f32s([32, 784]), f32s([512, 10])], message);
-    let convolution = Op::Convolution { window: vec![window(3, 1, (0, 0))], groups: 1 };
+    let convolution = Op::Convolution(Convolution::new(vec![window(3, 1, (0, 0))], 1));
     let message = "convolution: cannot apply filters of f32(4, 2, 3) to f32(1, 3, 8): they take 2 channels, not 3";
     assert_refused(convolution, &[f32s([1, 3, 8]), f32s([4, 2, 3])], message);
     let fft = Op::Fft { kind: Fft::Real, lengths: [8].into() };

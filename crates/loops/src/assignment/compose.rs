@@ -1,7 +1,7 @@
 //! Builds an assignment, sharing equal nodes and deciding what the loops' ranges already decide.
 
 use einloom_core::{DType, Scalar};
-use einloom_graph::{Binary, Comparison, Op, Program};
+use einloom_graph::{Binary, Comparison, Op, Program, Unary};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -89,8 +89,30 @@ impl Composer {
         self.add(Node::Constant(value), value.dtype())
     }
 
+    pub fn unary(&mut self, function: Unary, x: NodeId) -> NodeId {
+        self.add(Node::Unary(function, x), self.dtype(x))
+    }
+
     pub fn binary(&mut self, function: Binary, x: NodeId, y: NodeId) -> NodeId {
         self.add(Node::Binary(function, x, y), self.dtype(x))
+    }
+
+    /// A function of `x` and a number.
+    pub fn with(&mut self, function: Binary, x: NodeId, number: f64) -> NodeId {
+        let number = self.constant(Scalar::from_f64(self.dtype(x), number));
+        self.binary(function, x, number)
+    }
+
+    /// Combines one or more terms, in order.
+    pub fn fold(&mut self, function: Binary, terms: Vec<NodeId>) -> NodeId {
+        terms.into_iter().reduce(|all, term| self.binary(function, all, term)).expect("there is a term")
+    }
+
+    /// Whether `x` does not stand in this relation to a number, as a NaN does not.
+    pub fn fails(&mut self, comparison: Comparison, x: NodeId, number: f64) -> NodeId {
+        let number = self.constant(Scalar::from_f64(self.dtype(x), number));
+        let holds = self.compare(comparison, x, number);
+        self.unary(Unary::Not, holds)
     }
 
     pub fn compare(&mut self, comparison: Comparison, x: NodeId, y: NodeId) -> NodeId {

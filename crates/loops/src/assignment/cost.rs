@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use einloom_core::DType;
 use einloom_graph::{Binary, Unary};
 
-use super::{Assignment, LoopId, LoopKind, LoopSet, Node, Update};
+use super::{Assignment, Index, LoopId, LoopKind, LoopSet, Node, Update, Variable};
 
 /// A run-time bound is taken to leave one in so many iterations of a loop, as a cache is mostly far from full.
 const LIKELY_SHARE: usize = 32;
@@ -35,6 +35,14 @@ impl Assignment {
         self.nodes.iter().map(|(node, _)| node.arithmetic()).sum()
     }
 
+    /// If it runs only where a guard is in doubt, which is taken to be seldom: the loops that the doubt varies with.
+    pub(crate) fn fallback(&self) -> Option<LoopSet> {
+        self.guards.iter().find_map(|guard| match guard.terms() {
+            &[(Variable::Loaded { node, limit: 1 }, 1)] => Some(self.node(node).indices().map(Index::loops).collect()),
+            _ => None,
+        })
+    }
+
     /// This assignment with the loops that run-time bounds cut at their likely extents. It is good only for costs.
     pub(crate) fn likely(&self) -> Cow<'_, Assignment> {
         let mut likely = Cow::Borrowed(self);
@@ -51,6 +59,9 @@ impl Assignment {
 
     /// The floating-point operations in the whole.
     pub(crate) fn flops(&self) -> f64 {
+        if self.fallback().is_some() {
+            return 0.0;
+        }
         let computes =
             |(node, dtype): &(Node, DType)| dtype.is_float() && matches!(node, Node::Unary(..) | Node::Binary(..));
         let nodes = self.nodes.iter().zip(self.dependencies()).filter(|(node, _)| computes(node));

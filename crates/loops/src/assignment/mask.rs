@@ -2,7 +2,7 @@
 
 use einloom_core::DType;
 
-use super::{Access, Assignment, Composer, Index, Loop, LoopId, Node, Variable};
+use super::{Access, Assignment, Composer, Index, Loop, LoopId, LoopSet, Node, Variable};
 
 /// It holds where `index`, plus its bound if it has one, is not negative.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +41,11 @@ impl Mask {
         let Some(Bound { cell, limit }) = &self.bound else { return self.index.clone() };
         let node = composer.add(Node::Load(cell.clone()), DType::I32);
         self.index.clone() + composer.clamped(node, *limit)
+    }
+
+    /// The loops that its bound varies with.
+    pub fn bound_loops(&self) -> LoopSet {
+        self.bound.iter().map(|bound| bound.cell.loops()).collect()
     }
 
     /// This mask on an array's axes, at the cell with these `indices`, unless it would depend on a loaded one.

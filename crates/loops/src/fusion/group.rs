@@ -6,7 +6,7 @@ use super::tile::Tiling;
 use crate::arrays::{Arrays, Origin, Table};
 use crate::routine::{Effects, writer_counts};
 use crate::schedule::Contraction;
-use crate::{ArrayId, Assignment, LoopKind, Statement};
+use crate::{ArrayId, Assignment, LoopKind, LoopSet, Statement};
 
 /// Longer chains gain nothing more, and the bound keeps compiling linear.
 const MAX_MEMBERS: usize = 32;
@@ -50,7 +50,7 @@ pub(crate) fn group<Body>(
         let mut position = placed.len();
         match (statement, first_reader.map(|reader| (reader, &mut placed[reader]))) {
             (Statement::Compute(producer), Some((reader, Statement::Compute(group))))
-                if writes.iter().all(|&array| writers[array] == 1) =>
+                if writes.iter().all(|&array| writers[array] == 1) && !arrays.corrects_rows(&producer) =>
             {
                 let private = |&array: &ArrayId| {
                     arrays[array].origin == Origin::Temporary && readers[array] == Some((reader, reader))
@@ -94,10 +94,16 @@ impl Group {
 
     /// Takes in a group of one, whose `scratch` only this group reads, if that is faster. Otherwise hands it back.
     fn admit(&mut self, mut alone: Group, scratch: Vec<ArrayId>, arrays: &Arrays, tiler: Tiler<'_>) -> Option<Group> {
-        if self.members.len() == MAX_MEMBERS {
+        // What runs wholly or not at all has no say in the tiles of what always runs.
+        let is_idle = |group: &Group| group.members[0].assignment.fallback().is_some_and(LoopSet::is_empty);
+        if self.members.len() == MAX_MEMBERS || is_idle(self) != is_idle(&alone) {
             return Some(alone);
         }
-        let producer = Member { scratch, ..alone.members.remove(0) };
+        let mut producer = Member { scratch, ..alone.members.remove(0) };
+        let cycles = producer.cycles;
+        if producer.assignment.fallback().is_some() && self.members[0].assignment.fallback().is_none() {
+            producer.cycles = 0.0;
+        }
         let mut axes: Vec<SharedAxis> = Vec::new();
         for axis in &self.axes {
             let along = |axis: &SharedAxis| axis.spans[self.members.len()].along;
@@ -113,7 +119,7 @@ impl Group {
             return None;
         }
         self.axes = before;
-        alone.members.extend(self.members.pop().map(|producer| Member { scratch: Vec::new(), ..producer }));
+        alone.members.extend(self.members.pop().map(|producer| Member { scratch: Vec::new(), cycles, ..producer }));
         Some(alone)
     }
 }

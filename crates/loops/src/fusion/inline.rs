@@ -127,7 +127,7 @@ impl Fusion<'_> {
     /// Whether computing the cells wherever they are read costs less than storing them.
     fn recomputing_pays(&self, producer: &Assignment, array: ArrayId, hosted: bool) -> bool {
         let readers = &self.readers[array];
-        if !producer.accumulators.is_empty() {
+        if self.reduces(producer) {
             return hosted && readers.len() == 1;
         }
         let mut reads = 0.0;
@@ -140,6 +140,11 @@ impl Fusion<'_> {
         }
         let (cost, reads) = (self.costs[array], reads / self.arrays[array].len() as f64);
         reads * cost < cost + STORE + (reads - f64::from(hosted)) * LOAD
+    }
+
+    /// Whether an assignment is a reduction, or stands for one.
+    fn reduces(&self, assignment: &Assignment) -> bool {
+        !assignment.accumulators.is_empty() || self.arrays.corrects_rows(assignment)
     }
 
     /// How often a load is evaluated inside its array.
@@ -164,7 +169,7 @@ impl Fusion<'_> {
         let (write, mut reader) = (&producer.writes[0], self.assignment(position)?.clone());
         let array = write.target.array;
         let growth = reads_of(&reader, array).len() * producer.nodes.len();
-        let both_reduce = !producer.accumulators.is_empty() && !reader.accumulators.is_empty();
+        let both_reduce = self.reduces(producer) && self.reduces(&reader);
         if both_reduce || (producer.nodes.len() > 1 && reader.nodes.len() + growth > MAX_NODES) {
             return None;
         }

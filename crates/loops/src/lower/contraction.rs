@@ -1,15 +1,42 @@
 //! Matrix products and convolutions: a sum of products, under different projections.
 
-use einloom_core::Scalar;
-use einloom_graph::{Binary, Dot, WindowAxis};
+use einloom_core::{DType, Scalar};
+use einloom_graph::{Binary, Comparison, Convolution, Dot, Part, WindowAxis};
 
 use super::Lowering;
 use super::winograd::Winograd;
 use crate::assignment::Composer;
 use crate::{ArrayId, Index, LoopKind, Processor, Update};
 
+/// Which products a sum leaves out.
+#[derive(Clone, Copy)]
+pub(super) enum Omitting {
+    Nothing,
+    /// Those whose factor at this position is zero.
+    Zeros(usize),
+    /// Those where this array of bools is false at the first factor's cell.
+    Gaps(ArrayId),
+}
+
 impl Lowering {
-    pub(super) fn dot(&mut self, left: ArrayId, right: ArrayId, axes: &Dot, result: ArrayId) {
+    /// A term with a sparse factor's zero adds nothing to the dense sum unless it makes that NaN, so only the rows in which
+    /// that is not finite are summed again without them.
+    pub(super) fn dot(&mut self, factors: [ArrayId; 2], dot: &Dot, result: ArrayId) {
+        let Some(sparse) = dot.sparse.and_then(Part::operand).filter(|_| self.ty(result).dtype.is_float()) else {
+            return self.product(factors, dot, Omitting::Nothing, result);
+        };
+        let dense = self.like(result);
+        self.routine.arrays[dense].sparse_factor = Some(sparse);
+        self.product(factors, dot, Omitting::Nothing, dense);
+        let doubt = self.doubt_unless_finite(dense, self.ty(result).shape.rank().saturating_sub(1));
+        self.guarded(result, dense, doubt, |this, exact| {
+            let declaration = &mut this.routine.arrays[exact];
+            (declaration.sparse_factor, declaration.is_correction) = (Some(sparse), true);
+            this.product(factors, dot, Omitting::Zeros(sparse), exact);
+        });
+    }
+
+    fn product(&mut self, [left, right]: [ArrayId; 2], axes: &Dot, omitting: Omitting, result: ArrayId) {
         let mut composer = Composer::default();
         let cell = composer.counters(&self.ty(result).shape, LoopKind::Independent);
         let [mut left_cell, mut right_cell] =
@@ -24,28 +51,46 @@ impl Lowering {
             let index = composer.counter(self.ty(left).shape[left_axis], LoopKind::Reduction);
             (left_cell[left_axis], right_cell[right_axis]) = (index.clone(), index);
         }
-        self.sum_of_products(composer, [(left, left_cell), (right, right_cell)], result, cell);
+        self.sum_of_products(composer, [(left, left_cell), (right, right_cell)], omitting, result, cell);
     }
 
-    pub(super) fn convolution(
-        &mut self,
-        image: ArrayId,
-        filter: ArrayId,
-        window: &[WindowAxis],
-        groups: usize,
-        result: ArrayId,
-    ) {
-        if self.routine.processor == Processor::Cpu
-            && let Some(winograd) = Winograd::of(&self.routine.arrays[filter], self.ty(result), window, groups)
-        {
-            return self.winograd(winograd, [image, filter], window, result);
+    pub(super) fn convolution(&mut self, operands: [ArrayId; 2], how: &Convolution, result: ArrayId) {
+        match Winograd::of(&self.routine.arrays[operands[1]], self.ty(result), how) {
+            Some(winograd) if self.routine.processor == Processor::Cpu => {
+                self.winograd(winograd, operands, how, result)
+            }
+            _ => self.direct_convolution(operands, how, result),
         }
+    }
+
+    /// Zeros stand in for gaps that are to be skipped, unless a weight is not finite.
+    pub(super) fn direct_convolution(&mut self, operands: [ArrayId; 2], how: &Convolution, result: ArrayId) {
+        let has_gaps = how.window.iter().any(|axis| axis.low > 0 || axis.high > 0 || axis.base_dilation > 1);
+        if !(how.skips_gaps() && has_gaps && self.ty(result).dtype.is_float()) {
+            return self.slide(operands, how, false, result);
+        }
+        let (doubt, filled) = (self.doubt_unless_finite(operands[1], 0), self.like(result));
+        self.slide(operands, how, false, filled);
+        self.guarded(result, filled, doubt, |this, exact| this.slide(operands, how, true, exact));
+    }
+
+    fn slide(&mut self, [image, filter]: [ArrayId; 2], how: &Convolution, omits_gaps: bool, result: ArrayId) {
+        let (window, groups) = (&how.window, how.groups);
         let (shape, source) = (self.ty(result).shape.clone(), self.ty(image).shape.clone());
         let features = self.ty(filter).shape[1];
         let phases: Vec<Phases> =
             (2..).zip(window).map(|(axis, window)| Phases::new(window, source[axis], shape[axis])).collect();
         let zero = self.scalar(Scalar::zero(self.ty(image).dtype));
-        let image = self.padded(image, zero, &phases.iter().map(|axis| axis.window).collect::<Vec<_>>());
+        let window = Vec::from_iter(phases.iter().map(|axis| axis.window));
+        let omitting = if omits_gaps {
+            let (cells, gap) =
+                (self.temporary(self.ty(image).with_dtype(DType::Bool)), self.scalar(Scalar::new(false)));
+            self.fill(cells, Scalar::new(true));
+            Omitting::Gaps(self.padded(cells, gap, &window))
+        } else {
+            Omitting::Nothing
+        };
+        let image = self.padded(image, zero, &window);
 
         let mut composer = Composer::default();
         let [batch, group, output] =
@@ -69,22 +114,33 @@ impl Lowering {
         let image_cell = [batch.clone(), group * features as i64 + feature.clone()].into_iter().chain(under).collect();
         let filter_cell = [vec![output.clone(), feature], taps].concat();
         let cell = [vec![batch, output], positions].concat();
-        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], result, cell);
+        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], omitting, result, cell);
     }
 
     pub(super) fn sum_of_products(
         &mut self,
         mut composer: Composer,
         factors: [(ArrayId, Vec<Index>); 2],
+        omitting: Omitting,
         result: ArrayId,
         cell: Vec<Index>,
     ) {
         let dtype = self.ty(result).dtype.accumulator();
-        let [left, right] = factors.map(|(array, cell)| {
-            let value = self.load(&mut composer, array, &cell);
+        let mut values = factors.each_ref().map(|(array, cell)| {
+            let value = self.load(&mut composer, *array, cell);
             composer.convert(value, dtype)
         });
-        let (zero, product) = (composer.constant(Scalar::zero(dtype)), composer.binary(Binary::Mul, left, right));
+        let zero = composer.constant(Scalar::zero(dtype));
+        // Where one factor is absent, and so zero, the other is made zero too.
+        let present = match omitting {
+            Omitting::Nothing => None,
+            Omitting::Zeros(sparse) => Some((sparse, composer.compare(Comparison::Ne, values[sparse], zero))),
+            Omitting::Gaps(cells) => Some((0, self.load(&mut composer, cells, &factors[0].1))),
+        };
+        if let Some((sparse, is_present)) = present {
+            values[1 - sparse] = composer.select(is_present, values[1 - sparse], zero);
+        }
+        let product = composer.binary(Binary::Mul, values[0], values[1]);
         let sum = composer.accumulate(zero, Update::Fold(Binary::Add, product));
         self.finish(composer, &[result], cell, vec![sum]);
     }

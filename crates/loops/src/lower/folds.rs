@@ -1,7 +1,7 @@
 //! Reductions over axes and windows, and the two halves of max pooling's derivative.
 
 use einloom_core::{Axes, DType, Scalar, Shape};
-use einloom_graph::{Binary, Comparison, Program, Unary, WindowAxis};
+use einloom_graph::{Binary, Comparison, Program, Unary, WindowAxis, carrier, widened};
 
 use super::Lowering;
 use crate::assignment::{Composer, linear};
@@ -17,7 +17,7 @@ impl Lowering {
         let cell = (0..shape.rank()).filter(|axis| !axes.contains(axis)).map(|axis| point[axis].clone()).collect();
 
         let (initial, terms) = (self.loads(&mut composer, initial, &[]), self.loads(&mut composer, sources, &point));
-        let values = fold(&mut composer, combiner, &initial, &terms);
+        let values = self.fold(&mut composer, combiner, &initial, &terms);
         self.finish(composer, results, cell, values);
     }
 
@@ -41,7 +41,7 @@ impl Lowering {
         let (initial, terms) = (self.loads(&mut composer, initial, &[]), self.loads(&mut composer, &sources, &cell));
         let terms: Vec<NodeId> =
             terms.iter().zip(&initial).map(|(&x, &filler)| composer.select(inside, x, filler)).collect();
-        let values = fold(&mut composer, combiner, &initial, &terms);
+        let values = self.fold(&mut composer, combiner, &initial, &terms);
         self.finish(composer, results, positions, values);
     }
 
@@ -139,7 +139,7 @@ impl Lowering {
         let state = step(composer, &initial, |composer, running| {
             let &[picked, best, empty] = running else { unreachable!("there are three accumulators") };
             let keeps = composer.call(select, &[best, candidate])[0];
-            let loses = composer.add(Node::Unary(Unary::Not, keeps), DType::Bool);
+            let loses = composer.unary(Unary::Not, keeps);
             let yields = composer.binary(Binary::Or, empty, loses);
             let takes = composer.binary(Binary::And, inside, yields);
             let no = composer.constant(Scalar::new(false));
@@ -224,13 +224,68 @@ pub(super) fn widening(combiner: &Program) -> Option<(Binary, DType)> {
     Some((function, dtype.accumulator()))
 }
 
-/// Folds `terms` over the reduction loops, and gives the final values.
-pub(super) fn fold(composer: &mut Composer, combiner: &Program, initial: &[NodeId], terms: &[NodeId]) -> Vec<NodeId> {
-    let Some((function, dtype)) = widening(combiner) else {
-        return step(composer, initial, |composer, running| composer.call(combiner, &[running, terms].concat())).last;
-    };
-    let [initial, term] = [initial[0], terms[0]].map(|value| composer.convert(value, dtype));
-    vec![composer.accumulate(initial, Update::Fold(function, term))]
+impl Lowering {
+    /// Folds `terms` over the reduction loops, and gives the final values.
+    pub(super) fn fold(
+        &self,
+        composer: &mut Composer,
+        combiner: &Program,
+        initial: &[NodeId],
+        terms: &[NodeId],
+    ) -> Vec<NodeId> {
+        let Some((function, dtype)) = widening(combiner) else {
+            return self.fold_in_order(composer, combiner, initial, terms).last;
+        };
+        let [initial, term] = [initial[0], terms[0]].map(|value| composer.convert(value, dtype));
+        vec![composer.accumulate(initial, Update::Fold(function, term))]
+    }
+
+    /// Takes in `terms` one turn of the reduction loops after another, with enough digits not to drift.
+    pub(super) fn fold_in_order(
+        &self,
+        composer: &mut Composer,
+        combiner: &Program,
+        initial: &[NodeId],
+        terms: &[NodeId],
+    ) -> Carried {
+        let turns = composer.loops().iter().filter(|each| each.kind == LoopKind::Reduction);
+        let count = turns.fold(1, |count: usize, each| count.saturating_mul(each.extent));
+        let wider = |dtype: DType| match dtype {
+            DType::F64 => dtype,
+            _ => self.routine.processor.at_most(carrier(dtype, count)),
+        };
+        let dtype = composer.dtype(terms[0]);
+        let combiner = match combiner.as_binary() {
+            Some(Binary::Add) if dtype == DType::F64 && wider(DType::F32) == dtype => {
+                return compensated_sum(composer, initial[0], terms[0]);
+            }
+            Some(function @ (Binary::Add | Binary::Mul)) => Program::combiner(function, wider(dtype)),
+            _ => widened(combiner, wider).unwrap_or_else(|| combiner.clone()).into(),
+        };
+        let [initial, terms] = [initial, terms].map(|values| {
+            Vec::from_iter(values.iter().zip(combiner.input_types()).map(|(&x, ty)| composer.convert(x, ty.dtype)))
+        });
+        step(composer, &initial, |composer, running| composer.call(&combiner, &[running, &terms].concat()))
+    }
+}
+
+/// A running sum in a dtype that has none wider. Knuth's exact sum gives each step's error, and those are added up apart.
+fn compensated_sum(composer: &mut Composer, initial: NodeId, term: NodeId) -> Carried {
+    let zero = composer.constant(Scalar::zero(composer.dtype(term)));
+    let Carried { next, last } = step(composer, &[initial, zero], |composer, running| {
+        let sum = composer.binary(Binary::Add, running[0], term);
+        let taken = composer.binary(Binary::Sub, sum, running[0]);
+        let kept = composer.binary(Binary::Sub, sum, taken);
+        let errors = [(running[0], kept), (term, taken)].map(|(due, got)| composer.binary(Binary::Sub, due, got));
+        vec![sum, composer.fold(Binary::Add, vec![errors[0], errors[1], running[1]])]
+    });
+    let [next, last] = [next, last].map(|state| {
+        // Once the sum is not finite, its error is NaN. And to add an error of zero would lose a zero's sign.
+        let (size, total) = (composer.unary(Unary::Abs, state[1]), composer.binary(Binary::Add, state[0], state[1]));
+        let is_moot = composer.fails(Comparison::Gt, size, 0.0);
+        vec![composer.select(is_moot, state[0], total)]
+    });
+    Carried { next, last }
 }
 
 /// The values of accumulators after this iteration, and after the last.
@@ -240,7 +295,7 @@ pub(super) struct Carried {
 }
 
 /// Carries values across the reduction loops, in order.
-pub(super) fn step(
+fn step(
     composer: &mut Composer,
     initial: &[NodeId],
     advance: impl FnOnce(&mut Composer, &[NodeId]) -> Vec<NodeId>,

@@ -1,7 +1,7 @@
 //! Gather and scatter: projections with loaded indices.
 
 use einloom_core::{DType, Scalar, Shape};
-use einloom_graph::{Binary, Comparison, Program};
+use einloom_graph::{Binary, Comparison, Program, scatter_carrier};
 
 use super::Lowering;
 use crate::assignment::Composer;
@@ -31,6 +31,22 @@ impl Lowering {
     pub(super) fn scatter(&mut self, operands: &[ArrayId], axes: &[usize], combiner: &Program, results: &[ArrayId]) {
         let (sources, rest) = operands.split_at(results.len());
         let (starts, updates) = rest.split_at(axes.len());
+        if let Some(dtype) = scatter_carrier(combiner, self.ty(sources[0]), self.ty(updates[0]))
+            && let dtype = self.routine.processor.at_most(dtype)
+            && dtype != self.ty(results[0]).dtype
+        {
+            let [source, update, sums] =
+                [sources[0], updates[0], results[0]].map(|x| self.temporary(self.ty(x).with_dtype(dtype)));
+            self.convert(sources[0], source);
+            self.convert(updates[0], update);
+            self.scatter(
+                &[&[source], starts, &[update]].concat(),
+                axes,
+                &Program::combiner(Binary::Add, dtype),
+                &[sums],
+            );
+            return self.convert(sums, results[0]);
+        }
         sources.iter().zip(results).for_each(|(&source, &result)| self.initialize(source, result));
 
         let (shape, given) = (self.ty(results[0]).shape.clone(), self.ty(updates[0]).shape.clone());
@@ -67,6 +83,13 @@ impl Lowering {
             composer.write(Access::new(result, cell.clone()), value);
         }
         self.push(composer.finish());
+    }
+
+    fn convert(&mut self, source: ArrayId, target: ArrayId) {
+        self.map(target, |this, composer, indices| {
+            let value = this.load(composer, source, indices);
+            composer.convert(value, this.ty(target).dtype)
+        });
     }
 
     fn start(&self, composer: &mut Composer, starts: ArrayId, batch: &[Index]) -> NodeId {

@@ -5,6 +5,7 @@ mod bounds;
 mod contraction;
 mod control;
 mod folds;
+mod guard;
 mod indexing;
 mod prefixes;
 mod sort;
@@ -139,8 +140,8 @@ impl Lowering {
             Op::SelectAndScatter { window, select, combiner } => {
                 self.select_and_scatter(operands, window, select, combiner, result);
             }
-            Op::Dot(axes) => self.dot(operands[0], operands[1], axes, result),
-            Op::Convolution { window, groups } => self.convolution(operands[0], operands[1], window, *groups, result),
+            Op::Dot(axes) => self.dot([operands[0], operands[1]], axes, result),
+            Op::Convolution(how) => self.convolution([operands[0], operands[1]], how, result),
             Op::Sort { axis, less } if self.routine.processor != Processor::Cpu => {
                 self.sort(operands, *axis, less, results)
             }

@@ -4,15 +4,17 @@ use einloom_core::{ArrayType, Shape};
 use einloom_graph::{Binary, Direction, Program};
 
 use super::Lowering;
-use super::folds::{fold, step, widening};
+use super::folds::widening;
 use crate::assignment::Composer;
-use crate::{ArrayId, Index, LoopKind, NodeId, Processor};
+use crate::{ArrayId, Index, LoopKind, Processor};
 
 /// The elements in a block of a line.
 const BLOCK: usize = 16;
 /// Blocks take three passes, which pays for lines of this length or more, while there are fewer lines than this.
 const MIN_LENGTH: usize = 4 * BLOCK;
 const MAX_LINES: usize = 1 << 14;
+/// They also keep a GPU's sums from drifting, which matters past this length.
+const DRIFTING_LENGTH: usize = 16 * BLOCK;
 
 impl Lowering {
     pub(super) fn cumulative(
@@ -26,7 +28,8 @@ impl Lowering {
         let (sources, initial) = operands.split_at(results.len());
         let shape = self.ty(sources[0]).shape.clone();
         let (len, lines) = (shape[axis], shape.numel() / shape[axis]);
-        let is_blocked = self.routine.processor != Processor::Cpu && len >= MIN_LENGTH && lines < MAX_LINES;
+        let wants_blocks = len >= MIN_LENGTH && lines < MAX_LINES || len > DRIFTING_LENGTH;
+        let is_blocked = self.routine.processor != Processor::Cpu && wants_blocks;
         let unordered = widening(combiner).filter(|_| is_blocked);
         let line = Line { axis, direction, run: if unordered.is_some() { BLOCK } else { len } };
 
@@ -48,7 +51,7 @@ impl Lowering {
         let values = if len == 1 {
             composer.call(combiner, &[initial, terms].concat())
         } else {
-            prefixes(&mut composer, combiner, &initial, &terms)
+            self.fold_in_order(&mut composer, combiner, &initial, &terms).next
         };
         self.finish(composer, results, cell, values);
     }
@@ -64,7 +67,7 @@ impl Lowering {
         let (mut composer, block, cell) = line.walk(&shape);
         let neutral = function.neutral(dtype).expect("a fold in any order has a neutral element");
         let (neutral, term) = (composer.constant(neutral), self.load(&mut composer, source, &cell));
-        let total = fold(&mut composer, &combiner, &[neutral], &[term]);
+        let total = self.fold(&mut composer, &combiner, &[neutral], &[term]);
         self.finish(composer, &[totals], block, total);
         self.cumulative(&[totals, initial], line.axis, Direction::Forward, &combiner, &[ends]);
         ends
@@ -98,13 +101,4 @@ impl Line {
         }
         (composer, block, cell)
     }
-}
-
-/// The values of a fold after each turn of the reduction loops.
-fn prefixes(composer: &mut Composer, combiner: &Program, initial: &[NodeId], terms: &[NodeId]) -> Vec<NodeId> {
-    let Some((function, dtype)) = widening(combiner) else {
-        return step(composer, initial, |composer, running| composer.call(combiner, &[running, terms].concat())).next;
-    };
-    let [initial, term] = [initial[0], terms[0]].map(|value| composer.convert(value, dtype));
-    step(composer, &[initial], |composer, running| vec![composer.binary(function, running[0], term)]).next
 }

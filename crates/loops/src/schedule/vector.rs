@@ -47,7 +47,8 @@ impl Scheduler<'_> {
                 let costly = if let Node::Load(_) = node {
                     on.meets(reduced)
                 } else {
-                    node.arithmetic() >= 1.0 && *dtype != DType::Bool && !on.is_empty()
+                    let is_hot = if reduced.is_empty() { !on.is_empty() } else { on.meets(reduced) };
+                    node.arithmetic() >= 1.0 && *dtype != DType::Bool && is_hot
                 };
                 costly && !on.contains(id)
             };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Axes, DType, Kind, Scalar};
 use einloom_graph::{
-    Binary, Builder, Collective, Comparison, Factorization, Fft, Op, Pattern, Program, Unary, ValueId, Values,
-    WindowAxis,
+    Binary, Builder, Collective, Comparison, Convolution, Factorization, Fft, Op, Pattern, Program, Unary, ValueId,
+    Values, WindowAxis,
 };
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -37,8 +37,7 @@ impl Emit for Legalizer {
     fn apply_many(&mut self, op: Op, operands: &[ValueId]) -> Result<Values> {
         let types = op.result_types(&operands.iter().map(|&operand| self.ty(operand)).collect::<Vec<_>>())?;
         let is_empty = |ty: &ArrayType| ty.shape.contains(&0);
-        let sums_nothing =
-            matches!(op, Op::Dot(_) | Op::Convolution { .. }) && self.types(operands).iter().any(is_empty);
+        let sums_nothing = matches!(op, Op::Dot(_) | Op::Convolution(_)) && self.types(operands).iter().any(is_empty);
         if types.iter().all(is_empty) || sums_nothing {
             return Ok(types.into_iter().map(|ty| self.builder.constant(Array::zeros(ty))).collect());
         }
@@ -112,16 +111,16 @@ impl Legalizer {
             (Op::Iota { ty, axis }, _, _) if ty.dtype == DType::Bool => {
                 self.iota(DType::I64, &ty.shape, *axis).and_then(|index| self.convert(index, DType::Bool))
             }
-            (Op::Dot(_) | Op::Convolution { .. }, _, Some(Kind::Bool)) => {
+            (Op::Dot(_) | Op::Convolution(_), _, Some(Kind::Bool)) => {
                 let counts = self.each(operands, |this, x| this.convert(x, DType::F32))?;
                 self.apply(op.clone(), &counts).and_then(|sums| self.convert(sums, DType::Bool))
             }
-            (Op::Convolution { window, groups }, &[x, filter], _) if window.iter().any(cuts) => {
+            (Op::Convolution(how), &[x, filter], _) if how.window.iter().any(cuts) => {
                 // XLA's CPU convolution can read what negative padding cuts away.
-                let (pad, rest) = separate_padding(&[&[WindowAxis::UNIT; 2], &window[..]].concat());
+                let (pad, rest) = separate_padding(&[&[WindowAxis::UNIT; 2], &how.window[..]].concat());
                 let padded =
                     self.splat(Scalar::zero(self.dtype(x)), []).and_then(|zero| self.apply(pad, &[x, zero]))?;
-                self.apply(Op::Convolution { window: rest[2..].into(), groups: *groups }, &[padded, filter])
+                self.apply(Op::Convolution(Convolution { window: rest[2..].into(), ..*how }), &[padded, filter])
             }
             (Op::Fft { kind, lengths }, &[x], _) if lengths.rank() > MAX_FFT_RANK => self.long_fft(*kind, lengths, x),
             (Op::Collective(Collective { pattern: Pattern::Position, groups }), _, _) if !groups.is_whole() => {

@@ -3,17 +3,17 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use einloom_core::settings::Precision;
 use einloom_core::{ArrayType, DType, Scalar};
-use einloom_graph::{Builder, Factorization, Op, Pattern, Program, Region, Triangle, ValueId, Values, WindowAxis};
+use einloom_graph::{
+    Builder, Convolution, Factorization, Op, Pattern, Program, Region, Triangle, ValueId, Values, WindowAxis,
+};
 
 use super::legalize::legalize;
 use super::{collectives, literal, tensor};
 use crate::compose::{Emit, joined};
 use crate::error::{Result, fault};
 use crate::names;
-
-/// Without this, accelerators multiply `f32` in fewer bits.
-const FULL_PRECISION: &str = "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]";
 
 /// Writes each op as it is applied.
 #[derive(Default)]
@@ -167,9 +167,9 @@ impl Printer {
                 };
                 let (batch, contracted) = (sides("batching", &dot.batch), sides("contracting", &dot.contracted));
                 let numbers = format!("dot_dimension_numbers = #stablehlo.dot<{batch}, {contracted}>");
-                ("stablehlo.dot_general", vec![numbers, FULL_PRECISION.into()])
+                ("stablehlo.dot_general", vec![numbers, precision_config(dot.precision)])
             }
-            Op::Convolution { window, groups } => ("stablehlo.convolution", convolution(window, *groups)),
+            Op::Convolution(how) => ("stablehlo.convolution", convolution(how)),
             Op::Sort { axis, .. } => ("stablehlo.sort", vec![number("dimension", *axis), "is_stable = true".into()]),
             Op::Fft { kind, lengths } => {
                 ("stablehlo.fft", vec![case("fft_type", names::fft(*kind)), array("fft_length", lengths.iter())])
@@ -265,13 +265,19 @@ fn pooling(window: &[WindowAxis]) -> Vec<String> {
     [vec![array("window_dimensions", window.iter().map(|axis| axis.size))], strides_and_padding(window)].concat()
 }
 
-fn convolution(window: &[WindowAxis], groups: usize) -> Vec<String> {
+/// On an accelerator, anything below `HIGHEST` rounds the operands, which only [`Precision::Fast`] allows.
+fn precision_config(precision: Precision) -> String {
+    let name = if precision == Precision::Fast { "DEFAULT" } else { "HIGHEST" };
+    format!("precision_config = [#stablehlo<precision {name}>, #stablehlo<precision {name}>]")
+}
+
+fn convolution(&Convolution { ref window, groups, precision, .. }: &Convolution) -> Vec<String> {
     let spatial: String = (0..window.len()).map(|axis| format!(", {axis}")).collect();
     let own = vec![
         format!("dimension_numbers = #stablehlo.conv<[b, f{spatial}]x[o, i{spatial}]->[b, f{spatial}]>"),
         number("feature_group_count", groups),
         number("batch_group_count", 1),
-        FULL_PRECISION.into(),
+        precision_config(precision),
     ];
     [own, strides_and_padding(window), dilations(window, "lhs_dilation", "rhs_dilation")].concat()
 }

@@ -110,7 +110,7 @@ impl Reflectors {
         let rows = site.rank(self.vectors) - 2;
         let dot = |site: &mut Site, x, y| {
             let batch = (0..rows).map(|axis| (axis, axis)).collect();
-            site.apply(Op::Dot(Dot { batch, contracted: smallvec![(rows + 1, rows)] }), &[x, y])
+            site.apply(Op::Dot(Dot::new(batch, smallvec![(rows + 1, rows)])), &[x, y])
         };
         let (scales, triangle) =
             if inverted { (site.conjugate(self.scales)?, Triangle::Lower) } else { (self.scales, Triangle::Upper) };

@@ -1,7 +1,8 @@
 //! Products, convolutions, Fourier transforms and factorisations, brought into the primitives' one layout.
 
+use einloom_core::settings::{self, Precision};
 use einloom_core::{Axes, DType};
-use einloom_graph::{Dot, Factorization, Fft, Op, Triangle, ValueId};
+use einloom_graph::{Convolution, Dot, Factorization, Fft, Op, Triangle, ValueId};
 
 use super::folds::window;
 use super::site::Site;
@@ -14,7 +15,7 @@ use crate::syntax::Attribute;
 pub(super) fn dot(site: &mut Site) -> Result<ValueId> {
     let [x, y] = site.operands()?;
     let contracted = [(site.rank(x).saturating_sub(1), 0)].into_iter().collect();
-    product(site, Op::Dot(Dot { batch: Axes::new(), contracted }), x, y)
+    product(site, Op::Dot(Dot { contracted, precision: precision(site)?, ..Dot::default() }), x, y)
 }
 
 pub(super) fn dot_general(site: &mut Site) -> Result<ValueId> {
@@ -26,7 +27,20 @@ pub(super) fn dot_general(site: &mut Site) -> Result<ValueId> {
     };
     let batch = pairs("lhs_batching_dimensions", "rhs_batching_dimensions")?;
     let contracted = pairs("lhs_contracting_dimensions", "rhs_contracting_dimensions")?;
-    product(site, Op::Dot(Dot { batch, contracted }), x, y)
+    product(site, Op::Dot(Dot { precision: precision(site)?, ..Dot::new(batch, contracted) }), x, y)
+}
+
+/// The stricter of what the two operands ask for. `DEFAULT` leaves it to the setting.
+fn precision(site: &Site) -> Result<Precision> {
+    let asks = |wanted: &str| match site.attributes().get("precision_config") {
+        Some(Attribute::List(each)) => each.iter().any(|one| matches!(one, Attribute::Name(name) if *name == wanted)),
+        _ => false,
+    };
+    Ok(match settings::precision().map_err(|error| fault!("{error}"))? {
+        _ if asks("HIGHEST") => Precision::Highest,
+        Precision::Fast if asks("HIGH") => Precision::Default,
+        setting => setting,
+    })
 }
 
 /// Applies a sum of products whose operands and result may each have a dtype of their own.
@@ -64,7 +78,8 @@ pub(super) fn convolution(site: &mut Site) -> Result<ValueId> {
         require!(groups == 1, "cannot group both the features and the batch");
         (x, groups) = (batch_groups_as_features(site, x, batch_groups)?, batch_groups);
     }
-    let result = product(site, Op::Convolution { window, groups }, x, filter)?;
+    let how = Convolution { precision: precision(site)?, ..Convolution::new(window, groups) };
+    let result = product(site, Op::Convolution(how), x, filter)?;
     site.move_axes(result, &layout(site, "output_layout", ["b", "f"])?)
 }
 

@@ -24,6 +24,7 @@ fn attribute_name<'a>(operation: &str, keyword: &'a str) -> &'a str {
         ("fft", "type") => "fft_type",
         ("fft", "length") => "fft_length",
         ("rng_bit_generator", "algorithm") => "rng_algorithm",
+        (_, "precision") => "precision_config",
         ("convolution" | "dynamic_conv", "stride") => "window_strides",
         ("convolution" | "dynamic_conv", "pad") => "padding",
         ("convolution" | "dynamic_conv", "lhs_dilate") => "lhs_dilation",

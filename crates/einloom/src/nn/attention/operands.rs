@@ -1,6 +1,7 @@
 //! What attention means, as plain ops. Fusion keeps its scores in cache, and skips what its masks rule out.
 
 use einloom_core::Scalar;
+use einloom_graph::Part;
 
 use super::options::Rules;
 use super::{AttentionOptions, Layout, OP};
@@ -74,23 +75,33 @@ impl Operands {
         let weights = (scores - &shift).exp();
         let total = sinks.iter().fold(weights.sum(keep(-1)), |total, sinks| total + (sinks - &shift).exp());
         let batch = self.values.rank() - 2;
-        weights.contract(OP, &self.values, batch, batch) / blind.select(one, total)
+        weights.contract_sparse(OP, &self.values, batch, batch, self.hides().then_some(Part::Left))
+            / blind.select(one, total)
     }
 
     #[track_caller]
     fn scores(&self) -> Tensor {
         let (batch, features) = (self.keys.rank() - 2, self.keys.size(-1));
         let scale = self.rules.scale.unwrap_or((features.max(1) as f64).sqrt().recip());
-        let products = self.queries.contract(OP, &self.keys, batch, batch + 1);
+        let products =
+            self.queries.contract_sparse(OP, &self.keys, batch, batch + 1, self.hides().then_some(Part::Result));
+        let masks = self.masks();
+        let hidden = |x: Tensor, filler: f64| masks.iter().fold(x, |x, mask| mask.select(&x, x.literal(filler)));
         let mut scores = match self.rules.soft_cap {
-            Some(cap) => (products * (scale / cap)).tanh() * cap,
+            // The derivative of `tanh` would carry a hidden key's NaN past the mask.
+            Some(cap) => (hidden(products, 0.0) * (scale / cap)).tanh() * cap,
             None => products * scale,
         };
         if let Some(bias) = &self.bias {
             scores += bias;
         }
-        let never = scores.literal(f64::NEG_INFINITY);
-        self.masks().iter().fold(scores, |scores, mask| mask.select(scores, &never))
+        hidden(scores, f64::NEG_INFINITY)
+    }
+
+    /// Whether some query may not see some key. It then reads neither that key nor its value.
+    fn hides(&self) -> bool {
+        let given = [&self.bias, &self.mask, &self.filled].into_iter().any(Option::is_some);
+        given || self.segments.is_some() || self.rules.causal || self.rules.window.is_some()
     }
 
     /// Bools that are all true where a query sees a key.

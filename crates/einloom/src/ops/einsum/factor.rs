@@ -1,12 +1,13 @@
 //! Tensors with labelled axes, and their products as primitives.
 
 use einloom_core::{ArrayType, Axes, DType, Scalar, Shape};
-use einloom_graph::{Binary, Dot, Op, Program, WindowAxis};
+use einloom_graph::{Binary, Convolution, Dot, Op, Program, WindowAxis};
 
 use super::fault::Fallible;
 use super::labels::{Label, Labels};
 use super::projection::Affine;
 use crate::Tensor;
+use crate::backend::precision;
 use crate::ops::index_dtype;
 
 /// A tensor with an index for each axis. It is *plain* if each index is a label that no other holds.
@@ -70,7 +71,7 @@ impl<'a> Factor<'a> {
         }
         let pairs = |labels: &[Label]| left.axes_of(labels).into_iter().zip(right.axes_of(labels)).collect();
         let batch = left.among(shared & needed);
-        let dot = Dot { batch: pairs(&batch), contracted: pairs(&left.among(shared - needed)) };
+        let dot = Dot { precision: precision(), ..Dot::new(pairs(&batch), pairs(&left.among(shared - needed))) };
         let labels = [batch, left.among(needed - shared), right.among(needed - shared)].concat();
         left.labelled(&apply(Op::Dot(dot), &[&left.tensor, &right.tensor])?, &labels)
     }
@@ -173,7 +174,8 @@ impl<'a> Factor<'a> {
         let weights = filter.spread(&[&groups[..], &outputs, &features, &taps].concat())?;
         let shape = [&[count(&groups) * count(&outputs), count(&features)], &self.shape(&taps)[..]].concat();
         let window = window.into_iter().map(|(axis, _)| axis).collect();
-        let result = apply(Op::Convolution { window, groups: count(&groups) }, &[&image, &reshape(&weights, shape)?])?;
+        let how = Convolution { precision: precision(), ..Convolution::new(window, count(&groups)) };
+        let result = apply(Op::Convolution(how), &[&image, &reshape(&weights, shape)?])?;
         self.labelled(&result, &[batch, groups, outputs, positions].concat())?.fold(Binary::Add, needed)
     }
 

@@ -61,11 +61,6 @@ impl<'a> Selection<'a> {
         self.batch.iter().any(|&extent| extent > 1)
     }
 
-    /// How many windows there are, all of which may hold one element.
-    pub(super) fn windows(&self) -> usize {
-        self.batch.numel()
-    }
-
     /// The selected elements, for a caller who reads each of them.
     #[track_caller]
     pub(super) fn picked(&self) -> Tensor {

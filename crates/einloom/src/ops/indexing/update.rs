@@ -11,9 +11,6 @@ use crate::error::require;
 use crate::ops::promotion::sealed::{Sealed, Value};
 use crate::ops::promotion::{Operand, unify};
 
-/// More 16-bit floats than this, which may all meet in one element, are added in `f32`, though that copies the tensor.
-const NARROW_TERMS: usize = 32;
-
 /// Part of a tensor, from [`Tensor::at`]. Each method gives a new tensor in which that part is updated.
 ///
 /// The value broadcasts to the part's shape and takes the tensor's dtype. A position that the index names several times
@@ -96,13 +93,7 @@ impl Update {
         }
         let selection = Selection::new(self.op, tensor, index);
         let values = value.stretch(self.op, &selection.shape());
-        let wide = tensor.dtype().accumulator();
         match self.function {
-            Some(Binary::Add)
-                if tensor.dtype().is_float() && wide != tensor.dtype() && selection.windows() > NARROW_TERMS =>
-            {
-                self.apply(&tensor.cast(wide), index, values.cast(wide).value()).cast(tensor.dtype())
-            }
             Some(function) if selection.may_repeat() || function == Binary::Add => {
                 selection.write(&values, Program::combiner(function, tensor.dtype()))
             }

@@ -7,7 +7,8 @@ use einloom_core::settings;
 use einloom_runtime::Cache;
 
 use super::compiled::Compiled;
-use crate::backend::Target;
+use crate::Precision;
+use crate::backend::{Target, precision};
 use crate::devices::Commitment;
 use crate::tensor::evaluate;
 use crate::tensor::tracing::{Trace, TraceId};
@@ -26,6 +27,7 @@ pub(super) type Function<'f, S, A, R> = &'f dyn Fn(&mut S, &A) -> R;
 struct Mode {
     target: Target,
     check: bool,
+    precision: Precision,
 }
 
 pub(super) struct Forms<S, A, R> {
@@ -66,7 +68,7 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
     ) -> Result<Arc<Form<S, R>>> {
         let structure = structure(state, arguments, leaves);
         let commitment = leaves.iter().map(|leaf| leaf.commitment()).collect();
-        let mode = Mode { target: Target::following(commitment)?, check: settings::check() };
+        let mode = Mode { target: Target::following(commitment)?, check: settings::check(), precision: precision() };
         let key = (mode, structure);
         if let Some(form) = self.cache.get(&key) {
             return Ok(form);
@@ -94,6 +96,9 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
             }
             if old.mode.check != new.mode.check {
                 reasons.push(format!("the setting `check` changed to {}", new.mode.check));
+            }
+            if old.mode.precision != new.mode.precision {
+                reasons.push(format!("the setting `precision` changed to {}", new.mode.precision));
             }
             if !structure.is_comparable() {
                 reasons.push("a static field does not equal itself, as a NaN does not, so every call compiles".into());

@@ -70,7 +70,7 @@ fn random_masks_agree_with_the_interpreter() {
 
 #[test]
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-fn plain_softmax_never_touches_what_lies_past_its_position() {
+fn plain_softmax_scores_no_key_past_its_position() {
     for (queries, capacity) in [(1, 512), (20, 512), (2, 20_000)] {
         let function = |inputs: &Inputs| {
             let (q, k, v, _) = inputs;
@@ -80,13 +80,14 @@ fn plain_softmax_never_touches_what_lies_past_its_position() {
             [(0, queries), (1, 50 + queries), (2, 50 + queries)].map(|(seed, rows)| normal(seed, [rows, 16]));
         let expected =
             on_reference(|| jit(function).call(&(q.clone(), k.clone(), v.clone(), Tensor::scalar(50))).unwrap());
-        let unwritten = Tensor::full([capacity - 50 - queries, 16], f32::NAN);
-        let [k, v] = [k, v].map(|x| Tensor::concatenate([&x, &unwritten], 0));
+        let unwritten = |filler: f32| Tensor::full([capacity - 50 - queries, 16], filler);
+        let [k, v] = [(k, f32::NAN), (v, 1e30)].map(|(x, filler)| Tensor::concatenate([&x, &unwritten(filler)], 0));
         let (inputs, compiled) = ((q, k, v, Tensor::scalar(50)), jit(function));
         assert_near(&compiled.call(&inputs).unwrap(), &expected, &format!("{queries} queries"));
         let assignments = compiled.describe(&inputs, Stage::Assignments).unwrap();
-        let mut nests = assignments.lines().filter(|line| line.contains(&format!("< {capacity}")));
-        assert!(nests.all(|nest| nest.contains("only if")), "{assignments}");
+        let nests = assignments.lines().filter(|line| line.contains(&format!("< {capacity}")));
+        // One searches the values for what would make a NaN of a zero weight.
+        assert_eq!(nests.filter(|nest| !nest.contains("only if")).count(), 1, "{assignments}");
     }
 }
 

@@ -21,7 +21,7 @@ fn gpu() -> Gpu {
 fn chain(dtype: DType, side: usize, products: usize) -> Program {
     let mut builder = Builder::new();
     let x = builder.input(ArrayType::new(dtype, [side, side]));
-    let dot = Op::Dot(Dot { batch: Default::default(), contracted: [(1, 0)][..].into() });
+    let dot = Op::Dot(Dot { batch: Default::default(), contracted: [(1, 0)][..].into(), ..Dot::default() });
     let step = |so_far, _| {
         let product = builder.apply(dot.clone(), &[x, so_far]).unwrap();
         let transposed = builder.apply(Op::Transpose([1, 0][..].into()), &[product]).unwrap();

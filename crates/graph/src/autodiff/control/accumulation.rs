@@ -156,5 +156,5 @@ impl<'p> Definitions<'p> {
 fn over_steps(dot: &Dot) -> Dot {
     let shift = |&(left, right): &(usize, usize)| (left + 1, right + 1);
     let contracted = std::iter::once((0, 0)).chain(dot.contracted.iter().map(shift)).collect();
-    Dot { batch: dot.batch.iter().map(shift).collect(), contracted }
+    Dot { batch: dot.batch.iter().map(shift).collect(), contracted, ..*dot }
 }

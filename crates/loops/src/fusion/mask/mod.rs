@@ -3,18 +3,20 @@
 //! Going forward, it notes the arrays that are one constant outside a mask. Going back, it notes those that nothing
 //! reads outside it. Their writers, and folds whose terms outside it are neutral, get a [`Shortcut`].
 //!
-//! This assumes that what a masked value meets is finite, and no divisor zero: that `-inf - x` is `-inf`, and that
-//! `0 * x` and `0 / x` add nothing to a sum.
+//! What a skipped term would have done to a fold is at most to make it NaN, which [`hazards`] accounts for.
 
+mod hazards;
 mod order;
 mod outside;
 
-use self::outside::Fillers;
+use self::hazards::{FAR, Hazard, with_skipped_nans};
+use self::outside::{Filled, Fillers};
+use super::projection::covers;
 use crate::arrays::Origin;
 use crate::assignment::{Composer, Mask};
 use crate::routine::{Effects, writer_counts};
 use crate::schedule::Contraction;
-use crate::{Access, Assignment, Index, LoopId, LoopKind, Node, Routine, Shortcut, Statement};
+use crate::{Access, Assignment, Index, LoopId, LoopKind, Node, Routine, Shortcut, Statement, Write};
 
 /// Along fewer iterations than this, a triangle seldom covers whole tiles.
 const MIN_EXTENT: usize = 256;
@@ -45,45 +47,85 @@ enum Terms {
     LeftOut,
 }
 
-pub(super) fn add_shortcuts(routine: &mut Routine) {
-    order::bounds_first(routine);
-    for edge in [Edge::End, Edge::Start] {
-        let masks = spread_fillers(routine, edge);
-        spread_demands(routine, masks);
-    }
+/// What one edge does to an assignment.
+struct Masked {
+    mask: Mask,
+    terms: Terms,
+    /// Those of each accumulator's idle terms.
+    hazards: Vec<Vec<Hazard>>,
 }
 
-/// The mask of each statement that has one.
-fn spread_fillers(routine: &mut Routine, edge: Edge) -> Vec<Option<(Mask, Terms)>> {
-    let writers = writer_counts(&routine.arrays, &routine.statements);
-    let mut fillers: Fillers = routine.arrays.table(None);
-    let masked = |statement: &mut Statement<Assignment, Routine>| {
+pub(super) fn add_shortcuts(routine: &mut Routine) {
+    order::bounds_first(routine);
+    // Both edges are found before either changes an assignment.
+    let edges = [Edge::End, Edge::Start].map(|edge| spread_fillers(routine, edge));
+    let mut masks = [Vec::new(), Vec::new()];
+    for (position, statement) in std::mem::take(&mut routine.statements).into_iter().enumerate() {
+        let found = edges.each_ref().map(|(masked, fillers)| Some((masked[position].as_ref()?, fillers)));
+        match statement {
+            Statement::Compute(mut assignment) => {
+                for (Masked { mask, terms, .. }, fillers) in found.into_iter().flatten() {
+                    if *terms != Terms::LeftOut && Contraction::of(&assignment).is_none() {
+                        assignment = outside::with_fillers_written_out(&assignment, mask, fillers);
+                    }
+                }
+                let risky =
+                    found.into_iter().flatten().filter(|(it, _)| it.hazards.iter().any(|each| !each.is_empty()));
+                for (Masked { mask, hazards, .. }, _) in risky {
+                    let mut all = with_skipped_nans(&assignment, mask, hazards, &mut routine.arrays);
+                    assignment = all.pop().expect("the assignment comes last");
+                    routine.statements.extend(all.into_iter().map(Statement::Compute));
+                }
+                routine.statements.push(Statement::Compute(assignment));
+            }
+            other => routine.statements.push(other),
+        }
+        for (masks, found) in masks.iter_mut().zip(found) {
+            masks.resize(routine.statements.len() - 1, None);
+            masks.push(found.map(|(masked, _)| (masked.mask.clone(), masked.terms)));
+        }
+    }
+    masks.into_iter().for_each(|masks| spread_demands(routine, masks));
+}
+
+/// The mask of each statement that has one, and the arrays that are fillers outside one.
+fn spread_fillers(routine: &Routine, edge: Edge) -> (Vec<Option<Masked>>, Fillers) {
+    let (arrays, writers) = (&routine.arrays, writer_counts(&routine.arrays, &routine.statements));
+    let mut fillers: Fillers = arrays.table(None);
+    let masked = |statement: &Statement<Assignment, Routine>| {
         let Statement::Compute(assignment) = statement else { return None };
         let mask = find_mask(assignment, &fillers, edge)?;
-        let values = outside::values(assignment, &mask, &fillers);
+        let values = outside::values(assignment, &mask, &fillers, arrays);
         let cuts_folds = mask.index.loops().meets(assignment.loops_of(LoopKind::Reduction));
+        let hazards = outside::idle_folds(assignment, &values)
+            .filter(|hazards| cuts_folds && (hazards.iter().all(Vec::is_empty) || can_search(assignment, &mask)));
         let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
         let loads_fillers = assignment.loads().any(|(node, _)| values[node.0].is_some());
-        let terms = match cuts_folds && outside::folds_are_idle(assignment, &values) {
-            false => Terms::Count,
-            true if loads_fillers && !streams => Terms::LeftOut,
-            true => Terms::Idle,
+        let terms = match hazards {
+            None => Terms::Count,
+            Some(_) if loads_fillers && !streams => Terms::LeftOut,
+            Some(_) => Terms::Idle,
         };
-        let written = assignment.writes.iter().filter(|write| writers[write.target.array] == 1).map(|write| {
-            let indices = &write.target.indices;
+        for Write { target, value } in assignment.writes.iter().filter(|write| writers[write.target.array] == 1) {
+            let indices = &target.indices;
             let exact =
                 mask.image(indices, &assignment.loops).filter(|image| image.at(indices).as_ref() == Some(&mask));
-            (write.target.array, exact.zip(values[write.value.0]))
-        });
-        for (array, filler) in written.collect::<Vec<_>>() {
-            fillers[array] = filler;
+            let is_whole = covers(target, &arrays[target.array].ty.shape, &assignment.loops);
+            let filler = values[value.0].clone().filter(|filler| is_whole || filler.hazards.is_empty());
+            fillers[target.array] =
+                exact.zip(filler).map(|(mask, filler)| Filled { mask, filler, target: target.clone() });
         }
-        if terms != Terms::LeftOut && Contraction::of(assignment).is_none() {
-            *assignment = outside::with_fillers_written_out(assignment, &mask, &fillers);
-        }
-        Some((mask, terms))
+        Some(Masked { mask, terms, hazards: hazards.unwrap_or_default() })
     };
-    routine.statements.iter_mut().map(masked).collect()
+    (routine.statements.iter().map(masked).collect(), fillers)
+}
+
+/// Whether the points that a mask rules out of a fold are a plain box, less the mask, and can be counted in an `i32`.
+fn can_search(assignment: &Assignment, mask: &Mask) -> bool {
+    let (least, greatest) = mask.index.range(&assignment.loops).into_inner();
+    let reach = least.saturating_abs().max(greatest).saturating_add(mask.bound.as_ref().map_or(0, |bound| bound.limit));
+    let reduced = assignment.loops_of(LoopKind::Reduction);
+    reach < FAR / 4 && assignment.guards.iter().all(|guard| !guard.loops().meets(reduced))
 }
 
 fn spread_demands(routine: &mut Routine, masks: Vec<Option<(Mask, Terms)>>) {
@@ -142,7 +184,7 @@ fn find_mask(assignment: &Assignment, fillers: &Fillers, edge: Edge) -> Option<M
             Mask::of(test, assignment).filter(|mask| at_edge && (mask.bound.is_some() || is_triangle(test, assignment)))
         }
         Node::Load(access) => {
-            fillers[access.array].as_ref()?.0.at(&access.indices).filter(|mask| mask.index.as_constant().is_none())
+            fillers[access.array].as_ref()?.mask.at(&access.indices).filter(|mask| mask.index.as_constant().is_none())
         }
         _ => None,
     })

@@ -3,84 +3,149 @@
 use einloom_core::Scalar;
 use einloom_graph::{Binary, Unary};
 
-use crate::arrays::Table;
+use super::hazards::{Hazard, Requirement, nan_if};
+use crate::arrays::{Arrays, Table};
 use crate::assignment::{Composer, Mask};
-use crate::{Access, Assignment, Index, Node, NodeId, Update};
+use crate::{Access, Accumulator, Assignment, Index, Node, NodeId, Update};
 
-/// The one value that something has outside a mask.
+/// Each hazard costs a look at an operand, and the bound keeps compiling linear.
+const MAX_HAZARDS: usize = 8;
+
+/// What something is outside a mask: one value, or NaN where one of the hazards holds.
+#[derive(Clone, PartialEq)]
+pub(super) struct Filler {
+    value: Value,
+    pub hazards: Vec<Hazard>,
+}
+
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Filler {
+enum Value {
     Exactly(Scalar),
     /// A zero of either sign, which is good only for leaving out of a sum.
     SomeZero,
 }
 
-/// For each array: a mask on its axes, and its value where that fails.
-pub(super) type Fillers = Table<Option<(Mask, Filler)>>;
+impl Filler {
+    fn exactly(value: Scalar) -> Filler {
+        Filler { value: Value::Exactly(value), hazards: Vec::new() }
+    }
 
-/// The value that a load has outside `mask`, if that is known.
-pub(super) fn filler(access: &Access, mask: &Mask, fillers: &Fillers) -> Option<Filler> {
-    let (own, value) = fillers[access.array].as_ref()?;
-    (own.at(&access.indices)? == *mask).then_some(*value)
+    fn is(&self, number: f64) -> bool {
+        matches!(self.value, Value::Exactly(value) if value.dtype().is_float() && value.to_f64() == number)
+    }
+
+    fn is_zero(&self) -> bool {
+        self.is(0.0) || self.value == Value::SomeZero
+    }
+
+    fn becomes(&self, value: Value) -> Filler {
+        Filler { value, hazards: self.hazards.clone() }
+    }
+}
+
+/// An array that is a filler outside a mask on its axes. The hazards are over the loops of the store to `target`.
+#[derive(Clone)]
+pub(super) struct Filled {
+    pub mask: Mask,
+    pub filler: Filler,
+    pub target: Access,
+}
+
+pub(super) type Fillers = Table<Option<Filled>>;
+
+/// What a load is outside `mask`, if that is known.
+fn filler(assignment: &Assignment, access: &Access, mask: &Mask, fillers: &Fillers) -> Option<Filler> {
+    let Filled { mask: own, filler, target } = fillers[access.array].as_ref()?;
+    let moved = filler.hazards.iter().map(|hazard| hazard.moved(target, &access.indices, &assignment.loops));
+    (own.at(&access.indices)? == *mask)
+        .then(|| Some(Filler { value: filler.value, hazards: moved.collect::<Option<_>>()? }))?
 }
 
 /// The assignment with each such load replaced by a choice between it and that value, which frees its writer to skip.
 pub(super) fn with_fillers_written_out(assignment: &Assignment, mask: &Mask, fillers: &Fillers) -> Assignment {
-    let mut composer = Composer::over(assignment.loops.clone());
-    composer.import_all(assignment, &assignment.counters(), |composer, node, dtype| {
-        let outside = if let Node::Load(access) = &node { filler(access, mask, fillers) } else { None };
+    let (mut composer, counters) = (Composer::over(assignment.loops.clone()), assignment.counters());
+    composer.import_all(assignment, &counters, |composer, node, dtype| {
+        let outside = if let Node::Load(access) = &node { filler(assignment, access, mask, fillers) } else { None };
         let value = composer.add(node, dtype);
-        let Some(Filler::Exactly(outside)) = outside else { return value };
+        let Some(Filler { value: Value::Exactly(outside), hazards }) = outside else { return value };
+        let outside = hazards.iter().fold(composer.constant(outside), |outside, hazard| {
+            let holds = hazard.at(composer, &counters);
+            nan_if(composer, holds, outside)
+        });
         let guard = mask.guard(composer);
-        let (inside, outside) = (composer.holds([guard]), composer.constant(outside));
+        let inside = composer.holds([guard]);
         composer.select(inside, value, outside)
     });
     composer.finish()
 }
 
-/// Each node's value where `mask` fails, if that is one constant.
-pub(super) fn values(assignment: &Assignment, mask: &Mask, fillers: &Fillers) -> Vec<Option<Filler>> {
+/// What each node is where `mask` fails, if that is known.
+pub(super) fn values(assignment: &Assignment, mask: &Mask, fillers: &Fillers, arrays: &Arrays) -> Vec<Option<Filler>> {
+    let sparse = sparse_factor(assignment, arrays);
+    let fails = Some(Filler::exactly(Scalar::new(false)));
     let mut values: Vec<Option<Filler>> = Vec::with_capacity(assignment.nodes.len());
-    for (node, dtype) in &assignment.nodes {
-        let exactly = |number: f64| Some(Filler::Exactly(Scalar::from_f64(*dtype, number)));
-        let is = |id: NodeId, number: f64| dtype.is_float() && values[id.0] == exactly(number);
-        let zero = |id: NodeId| is(id, 0.0) || values[id.0] == Some(Filler::SomeZero);
-        // What is not known is assumed to be ordinary: finite, and not zero.
-        let ordinary = |id: NodeId| match values[id.0] {
-            Some(Filler::Exactly(value)) => value.to_f64().is_normal(),
-            filler => filler.is_none(),
+    for (position, (node, dtype)) in assignment.nodes.iter().enumerate() {
+        let passes = |id: NodeId, test: &dyn Fn(&Filler) -> bool| values[id.0].as_ref().is_some_and(test);
+        // What `x` turns into beside `y`, provided that `y` meets a requirement.
+        let beside = |x: NodeId, y: NodeId, value: Option<Value>, requirement: Requirement| {
+            let mut filler = values[x.0].as_ref().map(|x| x.becomes(value.unwrap_or(x.value)))?;
+            let more = match &values[y.0] {
+                _ if sparse == Some((NodeId(position), x)) => Vec::new(),
+                Some(Filler { value: Value::Exactly(y), hazards }) if y.to_f64().is_normal() => hazards.clone(),
+                Some(_) => return None,
+                None => vec![Hazard::new(assignment, y, requirement)?],
+            };
+            filler.hazards.extend(Vec::from_iter(more.into_iter().filter(|new| !filler.hazards.contains(new))));
+            (filler.hazards.len() <= MAX_HAZARDS).then_some(filler)
         };
-        let fails = Some(Filler::Exactly(Scalar::new(false)));
+        let (lowest, zero) = (|id| passes(id, &|x| x.is(f64::NEG_INFINITY)), |id| passes(id, &Filler::is_zero));
+        let some_zero = Some(Value::SomeZero);
         values.push(match *node {
-            Node::Constant(value) => Some(Filler::Exactly(value)),
-            Node::Load(ref access) => filler(access, mask, fillers),
-            Node::Holds(ref test) if is_test_of(mask, test, assignment) => fails,
-            Node::Binary(Binary::And, x, y) if values[x.0] == fails || values[y.0] == fails => fails,
-            Node::Select(condition, _, otherwise) if values[condition.0] == fails => values[otherwise.0],
-            Node::Select(_, x, y) if values[x.0] == values[y.0] => values[x.0],
-            Node::Convert(x) => match values[x.0] {
-                Some(Filler::Exactly(value)) => Some(Filler::Exactly(value.convert(*dtype))),
-                filler => filler.filter(|_| dtype.is_float()),
-            },
-            Node::Binary(Binary::Add | Binary::Sub, x, y) if is(x, f64::NEG_INFINITY) && ordinary(y) => values[x.0],
-            Node::Unary(Unary::Exp, x) if is(x, f64::NEG_INFINITY) => exactly(0.0),
-            Node::Binary(Binary::Mul | Binary::Div, x, y) if zero(x) && ordinary(y) => Some(Filler::SomeZero),
-            Node::Binary(Binary::Mul, x, y) if ordinary(x) && zero(y) => Some(Filler::SomeZero),
+            Node::Constant(value) => Some(Filler::exactly(value)),
+            Node::Load(ref access) => filler(assignment, access, mask, fillers),
+            Node::Holds(ref test) if is_test_of(mask, test, assignment) => fails.clone(),
+            Node::Binary(Binary::And, x, y) if values[x.0] == fails || values[y.0] == fails => fails.clone(),
+            Node::Select(condition, _, otherwise) if values[condition.0] == fails => values[otherwise.0].clone(),
+            Node::Select(_, x, y) if values[x.0] == values[y.0] => values[x.0].clone(),
+            Node::Convert(x) => values[x.0].as_ref().and_then(|x| match x.value {
+                Value::Exactly(value) if dtype.is_float() || x.hazards.is_empty() => {
+                    Some(x.becomes(Value::Exactly(value.convert(*dtype))))
+                }
+                _ => dtype.is_float().then(|| x.clone()),
+            }),
+            Node::Binary(Binary::Add, x, y) if lowest(x) => beside(x, y, None, Requirement::BelowHighest),
+            Node::Binary(Binary::Sub, x, y) if lowest(x) => beside(x, y, None, Requirement::AboveLowest),
+            Node::Unary(Unary::Exp, x) if lowest(x) => {
+                values[x.0].as_ref().map(|x| x.becomes(Value::Exactly(Scalar::zero(*dtype))))
+            }
+            Node::Binary(Binary::Div, x, y) if zero(x) => beside(x, y, some_zero, Requirement::NotZero),
+            Node::Binary(Binary::Mul, x, y) if zero(x) => beside(x, y, some_zero, Requirement::Finite),
+            Node::Binary(Binary::Mul, x, y) if zero(y) => beside(y, x, some_zero, Requirement::Finite),
             _ => None,
         });
     }
     values
 }
 
-/// Whether terms with these `values` leave every accumulator as it is.
-pub(super) fn folds_are_idle(assignment: &Assignment, values: &[Option<Filler>]) -> bool {
-    assignment.accumulators.iter().all(|accumulator| match accumulator.update {
-        Update::Fold(function, term) => match values[term.0] {
-            Some(Filler::Exactly(value)) => function.neutral(value.dtype()) == Some(value),
-            filler => filler == Some(Filler::SomeZero) && function == Binary::Add,
-        },
-        Update::Step(_) => false,
-    })
+/// The term of a sparse product, and its sparse factor.
+fn sparse_factor(assignment: &Assignment, arrays: &Arrays) -> Option<(NodeId, NodeId)> {
+    let side = assignment.targets().find_map(|target| arrays[target.array].sparse_factor)?;
+    let [Accumulator { update: Update::Fold(_, term), .. }] = assignment.accumulators[..] else { return None };
+    Some((term, *assignment.node(term).operands().get(side)?))
+}
+
+/// If terms with these `values` leave every accumulator as it is, the hazards of each.
+pub(super) fn idle_folds(assignment: &Assignment, values: &[Option<Filler>]) -> Option<Vec<Vec<Hazard>>> {
+    let hazards = assignment.accumulators.iter().map(|accumulator| {
+        let Update::Fold(function, term) = accumulator.update else { return None };
+        let term = values[term.0].as_ref()?;
+        let is_idle = match term.value {
+            Value::Exactly(value) => function.neutral(value.dtype()) == Some(value),
+            Value::SomeZero => function == Binary::Add,
+        };
+        is_idle.then(|| term.hazards.clone())
+    });
+    hazards.collect()
 }
 
 /// For each node, whether its value outside `mask` can reach a store or an accumulator.

@@ -2,13 +2,17 @@
 //!
 //! The sum over outputs and taps of `output * tap * image` equals a sum over four *points* of one linear form in each
 //! of the three. Leaving out the outputs gives the convolution, and leaving out the taps gives its filter's gradient.
-//! Larger tiles would save more, but this one rounds about as a direct sum does, and no output depends on a cell
-//! outside its own window.
+//! Larger tiles would save more, but in this one no output depends on a cell outside its own window, and on most data it
+//! rounds about as a direct sum does. A guard catches the rest.
 
-use einloom_core::{ArrayType, Scalar, Shape};
-use einloom_graph::{Binary, WindowAxis};
+mod checks;
+
+use einloom_core::settings::Precision;
+use einloom_core::{ArrayType, DType, Scalar, Shape};
+use einloom_graph::{Binary, Convolution};
 
 use super::Lowering;
+use super::contraction::Omitting;
 use crate::arrays::Declaration;
 use crate::assignment::Composer;
 use crate::{Access, ArrayId, Index, LoopKind, NodeId};
@@ -47,11 +51,20 @@ pub(super) struct Winograd {
     tiles: Vec<usize>,
 }
 
+/// The direct sums, and the positions of `(batch, spatial...)` that take them.
+#[derive(Clone, Copy)]
+struct Correction {
+    doubt: ArrayId,
+    exact: ArrayId,
+}
+
 impl Winograd {
-    pub fn of(filter: &Declaration, result: &ArrayType, window: &[WindowAxis], groups: usize) -> Option<Winograd> {
+    pub fn of(filter: &Declaration, result: &ArrayType, how: &Convolution) -> Option<Winograd> {
+        let Convolution { window, groups, precision, .. } = how;
         let (filter, tap_point) = (&filter.ty, if filter.fixed { FIXED_TAP_POINT } else { TAP_POINT });
         let dense = window.iter().all(|axis| (axis.stride, axis.dilation, axis.base_dilation) == (1, 1, 1));
-        if !(dense && groups == 1 && result.dtype.is_float()) {
+        let may_round = *precision != Precision::Highest && result.dtype.accumulator() == DType::F32;
+        if !(dense && *groups == 1 && may_round) || filter.shape.contains(&0) {
             return None;
         }
         let is_short = |ty: &ArrayType| ty.shape[2..].iter().all(|&extent| extent == TAPS);
@@ -75,8 +88,8 @@ impl Lowering {
     pub(super) fn winograd(
         &mut self,
         Winograd { short, tiles }: Winograd,
-        [image, filter]: [ArrayId; 2],
-        window: &[WindowAxis],
+        operands: [ArrayId; 2],
+        how: &Convolution,
         result: ArrayId,
     ) {
         let (one_tile, unpadded) = (vec![1; tiles.len()], vec![0; tiles.len()]);
@@ -84,9 +97,18 @@ impl Lowering {
             Short::Filter => (1, TAP_FORMS, &one_tile, OUTPUT_FORMS, &tiles),
             Short::Result => (0, OUTPUT_FORMS, &tiles, TAP_FORMS, &one_tile),
         };
-        let padding: Vec<isize> = window.iter().map(|axis| axis.low).collect();
-        let filter = self.at_points(filter, 0, filter_forms, filter_tiles, &unpadded);
-        let image = self.at_points(image, image_channels, IMAGE_FORMS, &tiles, &padding);
+        let padding: Vec<isize> = how.window.iter().map(|axis| axis.low).collect();
+        let filter = self.staged(operands[1], 0);
+        let in_advance = (short == Short::Filter).then(|| {
+            let taps = self.doubt_taps(filter, short, how.precision);
+            let windows = self.doubt_windows(operands[0], taps, how, result);
+            let (any, exact) = (self.any_doubt(windows), self.channels_last(result));
+            self.in_case_of(any, |this| this.direct_convolution(operands, how, exact));
+            Correction { doubt: windows, exact }
+        });
+        let filter = self.at_points(filter, filter_forms, filter_tiles, &unpadded);
+        let image = self.staged(operands[0], image_channels);
+        let image = self.at_points(image, IMAGE_FORMS, &tiles, &padding);
 
         let (shape, from) = (self.ty(result).shape.clone(), self.ty(filter).shape.clone());
         let products = self.stage(result, [&[from[0], shape[0]], &result_tiles[..], &[shape[1]]].concat());
@@ -99,27 +121,48 @@ impl Lowering {
             Short::Result => [point, &summed, &cell[1..2]].concat(),
         };
         let filter_cell = [point, &summed, output].concat();
-        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], products, cell);
+        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], Omitting::Nothing, products, cell);
 
-        let cells = (2..shape.rank()).rev().fold(products, |array, axis| self.cells_along(array, axis, result_forms));
-        self.map(result, |this, composer, indices| {
+        let cells = (2..shape.rank()).rev().fold(products, |array, axis| {
+            self.cells_along(array, axis, result_forms, in_advance.filter(|_| axis == 2))
+        });
+        let transformed = if in_advance.is_some() { result } else { self.like(result) };
+        self.map(transformed, |this, composer, indices| {
             let cell = [&[Index::default(), indices[0].clone()], &indices[2..], &indices[1..2]].concat();
             let value = this.load(composer, cells, &cell);
             composer.convert(value, this.ty(result).dtype)
         });
+        if in_advance.is_none() {
+            let taps = self.doubt_taps(cells, short, how.precision);
+            let doubt = self.doubt_images(operands[0], taps, how.precision);
+            self.guarded(result, transformed, doubt, |this, exact| this.direct_convolution(operands, how, exact));
+        }
     }
 
-    /// The forms of each tile of an operand, whose axis `inner` (one of the first two) goes innermost.
-    fn at_points(&mut self, source: ArrayId, inner: usize, forms: Forms, tiles: &[usize], low: &[isize]) -> ArrayId {
+    /// An array like `result` that is laid out as the stages are.
+    fn channels_last(&mut self, result: ArrayId) -> ArrayId {
+        let array = self.like(result);
+        let declaration = &mut self.routine.arrays[array];
+        declaration.order[1..].rotate_left(1);
+        declaration.pinned = true;
+        array
+    }
+
+    /// An operand as the first stage, with its axis `inner` (one of the first two) innermost.
+    fn staged(&mut self, source: ArrayId, inner: usize) -> ArrayId {
         let shape = self.ty(source).shape.clone();
-        let mut array = self.stage(source, [&[1, shape[1 - inner]], &shape[2..], &[shape[inner]]].concat());
+        let array = self.stage(source, [&[1, shape[1 - inner]], &shape[2..], &[shape[inner]]].concat());
         let mut composer = Composer::default();
         let cell = composer.counters(&self.ty(array).shape, LoopKind::Independent);
         let mut indices = cell[..shape.rank()].to_vec();
         (indices[1 - inner], indices[inner]) = (cell[1].clone(), cell[shape.rank()].clone());
         let value = self.load(&mut composer, source, &indices);
         self.finish(composer, &[array], cell, vec![value]);
+        array
+    }
 
+    /// The forms of each tile of a first stage.
+    fn at_points(&mut self, mut array: ArrayId, forms: Forms, tiles: &[usize], low: &[isize]) -> ArrayId {
         for (axis, (&tiles, &low)) in (2..).zip(tiles.iter().zip(low)) {
             array = self.points_along(array, axis, forms, tiles, low);
         }
@@ -148,7 +191,7 @@ impl Lowering {
     }
 
     /// The transpose of [`points_along`](Self::points_along), for tiles that do not overlap.
-    fn cells_along(&mut self, source: ArrayId, axis: usize, forms: Forms) -> ArrayId {
+    fn cells_along(&mut self, source: ArrayId, axis: usize, forms: Forms, correction: Option<Correction>) -> ArrayId {
         let (mut extents, cells) = (self.ty(source).shape.to_vec(), forms[0].len());
         extents[0] /= POINTS;
         let mut composer = Composer::default();
@@ -156,8 +199,15 @@ impl Lowering {
         let at = |point: i64| [&[cell[0].clone() * POINTS as i64 + point], &cell[1..]].concat();
         let points: Vec<NodeId> =
             (0..POINTS as i64).map(|point| self.load(&mut composer, source, &at(point))).collect();
-        let (offset, value) = product(&mut composer, cells, |offset, point| forms[point][offset], &points);
+        let (offset, mut value) = product(&mut composer, cells, |offset, point| forms[point][offset], &points);
         (cell[axis], extents[axis]) = (cell[axis].clone() * cells as i64 + offset, extents[axis] * cells);
+        if let Some(Correction { doubt, exact }) = correction {
+            let (position, channel) = cell[1..].split_at(cell.len() - 2);
+            let exact = self.load(&mut composer, exact, &[&position[..1], channel, &position[1..]].concat());
+            let (in_doubt, exact) =
+                (self.is_in_doubt(&mut composer, doubt, position), composer.convert(exact, DType::F32));
+            value = composer.select(in_doubt, exact, value);
+        }
         self.finish_stage(composer, source, extents, cell, value)
     }
 

@@ -1,0 +1,74 @@
+//! The dtypes in which a fold that goes term by term carries its values, so that their rounding does not add up.
+
+use einloom_core::{Array, ArrayType, DType, Scalar};
+
+use crate::interpreter::elementwise::ScalarRegion;
+use crate::rewrite::replay;
+use crate::{Binary, Builder, Op, Program};
+
+/// Up to this many terms, `f32` drifts by a few units in the last place at most.
+const SHORT: usize = 64;
+/// The same for a scatter, whose updates seldom all meet.
+const SHORT_SCATTER: usize = 4096;
+/// More 16-bit updates than this are added in `f32`, whatever that costs.
+const NARROW_SCATTER: usize = 32;
+/// Otherwise, the most cells that are worth widening for the sake of one update.
+const CELLS_PER_UPDATE: usize = 16;
+
+/// The dtype that carries a running sum of so many terms.
+pub fn carrier(dtype: DType, terms: usize) -> DType {
+    if dtype.is_float() && terms > SHORT { DType::F64 } else { dtype.accumulator() }
+}
+
+/// The wider dtype in which a scatter adds up its updates, if so many may meet in one cell that it would drift.
+pub fn scatter_carrier(combiner: &Program, operand: &ArrayType, updates: &ArrayType) -> Option<DType> {
+    let windows: usize = updates.shape[..updates.shape.rank() - operand.shape.rank()].iter().product();
+    let is_cheap = operand.shape.numel() / CELLS_PER_UPDATE <= updates.shape.numel();
+    let dtype = match windows {
+        _ if combiner.as_binary() != Some(Binary::Add) || !operand.dtype.is_float() => return None,
+        _ if is_cheap && windows > SHORT_SCATTER => DType::F64,
+        _ if is_cheap && windows > 1 || windows > NARROW_SCATTER => operand.dtype.accumulator(),
+        _ => return None,
+    };
+    (dtype != operand.dtype).then_some(dtype)
+}
+
+/// A combiner with each float dtype replaced, if it is a sum of some kind, as `logaddexp` is, or a pair of sums. One that
+/// picks needs no more digits, and one that shows the order of its terms or their bits means to round as it does.
+pub fn widened(combiner: &Program, wider: impl Fn(DType) -> DType) -> Option<Program> {
+    let on_floats = combiner
+        .instructions()
+        .iter()
+        .filter(|each| each.operands.iter().chain(&each.results).any(|&value| combiner.ty(value).dtype.is_float()));
+    let adds = on_floats.clone().any(|each| each.op == Op::Binary(Binary::Add));
+    let reads_bits = on_floats.clone().any(|each| matches!(each.op, Op::Bitcast(_) | Op::Binary(Binary::NextAfter)));
+    let is_real = (0..combiner.value_count()).all(|value| !combiner.types[value].dtype.is_complex());
+    if !adds || reads_bits || !is_real || !commutes(combiner) {
+        return None;
+    }
+
+    let wider = |dtype: DType| if dtype.is_float() { wider(dtype) } else { dtype };
+    let mut builder = Builder::new();
+    let inputs = Vec::from_iter(combiner.input_types().map(|ty| builder.input(ArrayType::scalar(wider(ty.dtype)))));
+    let outputs = replay(combiner, &inputs, |instruction, operands| {
+        let op = match &instruction.op {
+            Op::Constant(value) => Op::Constant(Array::from(value.get(&[]).convert(wider(value.dtype())))),
+            Op::Convert(dtype) => Op::Convert(wider(*dtype)),
+            op => op.clone(),
+        };
+        builder.emit_many(op, operands).to_vec()
+    });
+    Some(builder.finish(&outputs))
+}
+
+/// Whether the combiner gives the same for two small terms in either order.
+fn commutes(combiner: &Program) -> bool {
+    let term =
+        |first: f64| combiner.output_types().zip(0..).map(move |(ty, n)| Scalar::from_f64(ty.dtype, first + n as f64));
+    let [forward, backward] = [[1.0, 3.0], [3.0, 1.0]].map(|[old, new]| {
+        let mut region = ScalarRegion::new(combiner);
+        let combined = region.call(term(old).chain(term(new)));
+        Vec::from_iter((0..combiner.outputs().len()).map(|which| combined.output(which)))
+    });
+    forward == backward
+}

@@ -1,0 +1,154 @@
+//! Where Winograd's transform rounds about as a direct sum does.
+//!
+//! It multiplies each cell of a window by every tap of a kernel, and counts on the unwanted products to cancel. They do
+//! if they are finite, up to their own rounding. That is harmless unless they dwarf the wanted ones, which takes a tap
+//! far smaller than its neighbours, or a cell far larger than the rest of its window.
+
+use std::ops::Range;
+
+use einloom_core::settings::Precision;
+use einloom_core::{DType, Scalar, Shape};
+use einloom_graph::{Binary, Comparison, Convolution, Unary};
+
+use super::{Short, TAPS};
+use crate::assignment::Composer;
+use crate::lower::Lowering;
+use crate::{ArrayId, Index, LoopKind, Node, NodeId, Update};
+
+/// How many times the kernels' largest taps may outweigh their smallest. For normal weights that is 15 in two dimensions.
+const TAP_RANGE: f64 = 256.0;
+/// By how many powers of two a cell may exceed the geometric mean of those in its window that are not zero.
+const CELL_RANGE: i32 = 12;
+/// No sum of products overflows whose factors are below two to this power.
+const SAFE_EXPONENT: i32 = 50;
+
+const FRACTION_BITS: i32 = f32::MANTISSA_DIGITS as i32 - 1;
+const EXPONENT_BIAS: i32 = f32::MAX_EXP - 1;
+
+impl Lowering {
+    /// Whether a stage that has three cells along each spatial axis is too uneven, or is not finite.
+    ///
+    /// A filter is judged for each output, and a zero beside other taps is always too small. A result is judged after the
+    /// fact, as a whole: there, each unwanted product is a wanted one of a neighbouring cell.
+    pub(super) fn doubt_taps(&mut self, stage: ArrayId, short: Short, precision: Precision) -> ArrayId {
+        let shape = self.ty(stage).shape.clone();
+        let (inputs, outputs) = (shape[1], shape[shape.rank() - 1]);
+        let mut composer = Composer::default();
+        let per_output = short == Short::Filter;
+        let output = composer.counter(outputs, if per_output { LoopKind::Independent } else { LoopKind::Reduction });
+        let input = composer.counter(inputs, LoopKind::Reduction);
+        let sizes = Vec::from_iter(Shape::from(vec![TAPS; shape.rank() - 3]).indices().map(|tap| {
+            let tap = tap.into_iter().map(|at| Index::from(at as i64));
+            let cell = Vec::from_iter([Index::default(), input.clone()].into_iter().chain(tap).chain([output.clone()]));
+            let value = self.load(&mut composer, stage, &cell);
+            composer.unary(Unary::Abs, value)
+        }));
+        let [mut largest, smallest] = [Binary::Max, Binary::Min].map(|function| composer.fold(function, sizes.clone()));
+        if per_output {
+            let [has_some, has_all] = [largest, smallest].map(|size| composer.fails(Comparison::Eq, size, 0.0));
+            let (is_partial, nan) =
+                (composer.binary(Binary::Xor, has_some, has_all), composer.constant(Scalar::new(f32::NAN)));
+            largest = composer.select(is_partial, nan, largest);
+        }
+
+        let zero = composer.constant(Scalar::new(0f32));
+        let [largest, smallest] =
+            [largest, smallest].map(|size| composer.accumulate(zero, Update::Fold(Binary::Add, size)));
+        let mut doubt = composer.fails(Comparison::Lt, largest, 2f64.powi(SAFE_EXPONENT));
+        if precision != Precision::Fast {
+            let allowed = composer.with(Binary::Mul, smallest, TAP_RANGE);
+            let is_uneven = composer.compare(Comparison::Gt, largest, allowed);
+            doubt = composer.binary(Binary::Or, doubt, is_uneven);
+        }
+        let (extents, cell) = if per_output { (vec![outputs], vec![output]) } else { Default::default() };
+        let doubts = self.evidence(DType::I32, extents);
+        self.finish(composer, &[doubts], cell, vec![doubt]);
+        if per_output { self.any_doubt(doubts) } else { doubts }
+    }
+
+    /// For each of `(batch, spatial...)` in the result, whether the filter is in doubt or its window has an outlier. So what
+    /// lies outside a window has no say even in how its output is rounded.
+    pub(super) fn doubt_windows(
+        &mut self,
+        image: ArrayId,
+        filter_doubt: ArrayId,
+        how: &Convolution,
+        result: ArrayId,
+    ) -> ArrayId {
+        let (statistics, shape) = (self.exponents(image, 1..2), self.ty(result).shape.clone());
+        let (pixels, rank) = (self.ty(statistics[0]).shape.clone(), how.window.len());
+        self.doubt(&[&shape[..1], &shape[2..]].concat(), &[], |this, composer, position| {
+            let zero = composer.constant(Scalar::new(0));
+            let under = Vec::from_iter(Shape::from(vec![TAPS; rank]).indices().map(|tap| {
+                let along = |axis: usize| position[axis + 1].clone() + (tap[axis] as i64 - how.window[axis].low as i64);
+                Vec::from_iter([position[0].clone()].into_iter().chain((0..rank).map(along)))
+            }));
+            let in_window = [0, 1, 2].map(|which| {
+                let terms = Vec::from_iter(under.iter().map(|cell| {
+                    let (inside, value) =
+                        (composer.inside(cell, &pixels), this.load(composer, statistics[which], cell));
+                    composer.select(inside, value, zero)
+                }));
+                composer.fold(FOLDS[which], terms)
+            });
+            let doubts =
+                [this.is_in_doubt(composer, filter_doubt, &[]), has_outlier(composer, in_window, how.precision)];
+            composer.binary(Binary::Or, doubts[0], doubts[1])
+        })
+    }
+
+    /// Whether a short result is in doubt, or one of the images has an outlier: each of its windows covers nearly all of one.
+    pub(super) fn doubt_images(&mut self, image: ArrayId, result_doubt: ArrayId, precision: Precision) -> ArrayId {
+        let shape = self.ty(image).shape.clone();
+        let statistics = self.exponents(image, 1..shape.rank());
+        self.doubt(&[], &shape[..1], |this, composer, cell| {
+            let in_image = statistics.map(|array| this.load(composer, array, cell));
+            let doubts = [this.is_in_doubt(composer, result_doubt, &[]), has_outlier(composer, in_image, precision)];
+            composer.binary(Binary::Or, doubts[0], doubts[1])
+        })
+    }
+
+    /// Over the `folded` axes: the greatest biased exponent, their sum, and how many are not zero.
+    fn exponents(&mut self, image: ArrayId, folded: Range<usize>) -> [ArrayId; 3] {
+        let shape = self.ty(image).shape.clone();
+        let kept = [&shape[..folded.start], &shape[folded.end..]].concat();
+        let mut composer = Composer::default();
+        let cell = composer.counters(&kept, LoopKind::Independent);
+        let inner = composer.counters(&shape[folded.clone()], LoopKind::Reduction);
+        let value = self.load(&mut composer, image, &[&cell[..folded.start], &inner, &cell[folded.start..]].concat());
+        let exponent = exponent(&mut composer, value);
+        let terms = [exponent, exponent, composer.with(Binary::Min, exponent, 1.0)];
+        let zero = composer.constant(Scalar::new(0));
+        let values =
+            FOLDS.into_iter().zip(terms).map(|(fold, term)| composer.accumulate(zero, Update::Fold(fold, term)));
+        let (values, arrays) = (values.collect(), [(); 3].map(|()| self.evidence(DType::I32, &kept[..])));
+        self.finish(composer, &arrays, cell, values);
+        arrays
+    }
+}
+
+/// Whether the greatest of some cells is too large, by itself or beside the others.
+fn has_outlier(composer: &mut Composer, statistics: [NodeId; 3], precision: Precision) -> NodeId {
+    let [peak, total, count] = statistics;
+    let is_huge = composer.fails(Comparison::Lt, peak, (EXPONENT_BIAS + SAFE_EXPONENT).into());
+    if precision == Precision::Fast {
+        return is_huge;
+    }
+    // The total may have wrapped, but its difference from this has not until the cells number many millions.
+    let least_mean = composer.with(Binary::Sub, peak, CELL_RANGE.into());
+    let least_total = composer.binary(Binary::Mul, least_mean, count);
+    let excess = composer.binary(Binary::Sub, total, least_total);
+    let stands_out = composer.fails(Comparison::Ge, excess, 0.0);
+    composer.binary(Binary::Or, is_huge, stands_out)
+}
+
+/// How each of the [statistics](Lowering::exponents) is folded.
+const FOLDS: [Binary; 3] = [Binary::Max, Binary::Add, Binary::Add];
+
+/// The biased exponent of a float, as an `f32`.
+fn exponent(composer: &mut Composer, value: NodeId) -> NodeId {
+    let single = composer.convert(value, DType::F32);
+    let size = composer.unary(Unary::Abs, single);
+    let bits = composer.add(Node::Bitcast(size), DType::I32);
+    composer.with(Binary::ShiftRightLogical, bits, FRACTION_BITS.into())
+}
