@@ -22,8 +22,8 @@ const OP: &str = "attention";
 ///
 /// It takes `(..., queries, features)`, `(..., keys, features)` and `(..., keys, outputs)`, whose leading axes
 /// broadcast, and gives `(..., queries, outputs)`. The last leading axis is the heads', of which keys and values may
-/// have fewer: each then serves an equal run of the queries' heads. A query that may see no key gives zeros, and passes
-/// no gradient.
+/// have fewer: each then serves an equal run of the queries' heads. A query reads no key or value that is hidden from it.
+/// One that may see no key gives zeros, and passes no gradient.
 ///
 /// ```
 /// # use einloom::prelude::*;
