@@ -53,7 +53,9 @@ impl Block {
 
 impl Gpt2 {
     pub(super) fn features(&self, tokens: &Tensor, past: &mut Past<'_>) -> Tensor {
-        let x = self.words.forward(tokens) + self.positions.forward(&past.positions(tokens));
+        // The padding of a prompt's last chunk may lie past the context.
+        let positions = past.positions(tokens).clamp(0, self.positions.count() as i32 - 1);
+        let x = self.words.forward(tokens) + self.positions.forward(&positions);
         self.norm.forward(&self.blocks.iter().fold(x, |x, block| block.forward(&x, past)))
     }
 
