@@ -43,7 +43,7 @@ NAMES = """
     conv_transpose2d conv_transpose3d interpolate.bicubic interpolate.bilinear interpolate.nearest max_pool1d max_pool2d
     max_pool3d unfold
 
-    bucketize embedding gather index_add index_copy index_fill index_select masked_fill max_unpool2d max_unpool3d
+    bucketize embedding gather index_add index_copy index_select masked_fill max_unpool2d max_unpool3d
     scatter scatter_add scatter_reduce.amax scatter_reduce.amin scatter_reduce.mean scatter_reduce.prod
     scatter_reduce.sum take_along_dim
 
@@ -130,6 +130,7 @@ ROWS: dict[str, Function] = {
     "index": lambda x: x[torch.tensor([[1], [-2]]), :, torch.tensor([5, 0, 5])],
     "index_put": lambda x: x.index_put((torch.tensor([1, -2]), torch.tensor([3, 0])), x[0, :2]),
     "index_put adding": lambda x: x.index_put((torch.tensor([1, 1]),), x[0], accumulate=True),
+    "index_fill": lambda x: x.index_fill(1, torch.tensor([-1, 0, 3]), 2.5),
     "index_put by mask": lambda x: x.index_put((x[..., 0] > 0,), torch.tensor(2.0)),
     "masked_scatter": lambda x: x.detach().masked_scatter(x[0] > 0, x.detach().flip(0)),
     "adaptive_max_pool": lambda x: torch.nn.functional.adaptive_max_pool2d(x, (2, 3)),

@@ -28,8 +28,8 @@ def loses_gaps(captured: Graph, forward: Graph) -> bool:
     results = dict(enumerate(tree_leaves(examples)))
     for node, role in _described(forward):
         if isinstance(node, Node) and isinstance(role, descriptors.PlainAOTOutput):
-            wanted, traced = results.get(role.idx), node.meta.get("val")
-            if _has_gaps(wanted) and not statically_known_true(sym_eq(wanted.stride(), traced.stride())):
+            wanted: Any = results.get(role.idx)
+            if _has_gaps(wanted) and not statically_known_true(sym_eq(wanted.stride(), node.meta["val"].stride())):
                 return True
     return False
 
