@@ -18,6 +18,9 @@ from numpy.typing import NDArray
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
+# From JAX 0.12, `lower` would leave large constants out of the text.
+if "jax_embedded_constants_max_bytes" in jax.config.values:
+    jax.config.update("jax_embedded_constants_max_bytes", 1 << 30)
 
 Data = NDArray[Any]
 

@@ -235,7 +235,8 @@ def integer_arithmetic(small: Array, large: Array) -> Any:
         lax.population_count(large),
         lax.clz(large >> 9),
         lax.bitcast_convert_type(large, np.uint16),
-        [lax.mulhi(x, x[::-1]) for x in (small, large, signed, signed.astype(np.int32))],
+        # JAX 0.10.0 lacks it.
+        [lax.mulhi(x, x[::-1]) for x in (small, large, signed, signed.astype(np.int32)) if hasattr(lax, "mulhi")],
         (small > 0).any(0) ^ (large % 3 == 0),
     )
 

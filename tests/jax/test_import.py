@@ -33,6 +33,16 @@ def test_the_module_of_jax_export_runs(tmp_path: Path) -> None:
     assert_agree(results, [np.asarray(leaf) for leaf in jax.tree.leaves(function(x))])
 
 
+def test_constants_that_jax_left_out_are_met_with_the_way_to_keep_them(tmp_path: Path) -> None:
+    text = """func.func @main(%table: tensor<3xf32> {jax.const = true}, %x: tensor<3xf32>) -> tensor<3xf32> {
+        return %table : tensor<3xf32>
+    }"""
+    np.savez(tmp_path / "in.npz", normal(3))
+    done = einloom("run", save(text, tmp_path), "--inputs", tmp_path / "in.npz")
+    assert done.returncode == 1
+    assert "jax.export.export" in done.stderr
+
+
 def test_a_python_callback_is_named(tmp_path: Path) -> None:
     lowered = jax.jit(lambda x: jax.pure_callback(np.sin, jax.typeof(x), x)).lower(normal(3))
     done = einloom("run", save(lowered.as_text(), tmp_path))

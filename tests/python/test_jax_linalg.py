@@ -78,6 +78,7 @@ OTHERS: dict[str, Case] = {
     "eig": sides,
     "schur": schur,
     "hessenberg": lambda a, b: scipy.hessenberg(a, calc_q=True),
+    "tridiagonal_form": lambda a, b: [lax.linalg.tridiagonal(gram(a), lower=lower) for lower in (False, True)],
     "functions": lambda a, b: (
         scipy.sqrtm(gram(a)),
         scipy.polar(b, method="svd"),

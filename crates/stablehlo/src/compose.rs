@@ -102,6 +102,17 @@ pub(crate) trait Emit {
         self.compare(comparison, x, y)
     }
 
+    fn times(&mut self, x: ValueId, factor: f64) -> Result<ValueId> {
+        let y = self.real_like(x, factor)?;
+        self.binary(Binary::Mul, x, y)
+    }
+
+    /// Where `|x|` is in this relation to `bound`.
+    fn magnitude_is(&mut self, x: ValueId, relation: Comparison, bound: f64) -> Result<ValueId> {
+        let (magnitude, bound) = (self.unary(Unary::Abs, x)?, self.real_like(x, bound)?);
+        self.compare(relation, magnitude, bound)
+    }
+
     /// Where, in the matrices of `x`, the row's number is in this relation to the column's.
     fn mask(&mut self, relation: Comparison, x: ValueId) -> Result<ValueId> {
         let (shape, rank) = (self.shape(x), self.rank(x));

@@ -23,6 +23,7 @@ pub struct Function {
     pub(super) aliases: Vec<Alias>,
     arguments: Vec<ValueType>,
     results: Vec<ValueType>,
+    hoisted_constants: usize,
     pub(super) import_time: Duration,
     /// The code for the target that it last ran on.
     compiled: Mutex<Option<(Target, Arc<Executable>)>>,
@@ -99,6 +100,7 @@ impl Function {
             program: gradient,
             aliases: Vec::new(),
             arguments: self.arguments.clone(),
+            hoisted_constants: self.hoisted_constants,
             import_time: self.import_time + start.elapsed(),
             compiled: Mutex::default(),
         })
@@ -127,6 +129,7 @@ impl Function {
             aliases: imported.aliases.into_iter().map(|(input, output)| Alias { input, output }).collect(),
             arguments: imported.arguments,
             results: imported.results,
+            hoisted_constants: imported.hoisted_constants,
             import_time: start.elapsed(),
             compiled: Mutex::default(),
         })
@@ -155,6 +158,11 @@ impl Function {
         let expected: Vec<&ArrayType> = self.program.input_types().collect();
         let given: Vec<&ArrayType> = arguments.iter().map(Tensor::ty).collect();
         let cause = match expected.iter().zip(&given).position(|(expected, given)| expected != given) {
+            _ if self.hoisted_constants > 0 && expected.len() == self.hoisted_constants + given.len() => format!(
+                "JAX left the constants {:?} out of the text, and made them its first arguments; write it with \
+                 `jax.export.export(f)(*arguments).mlir_module()`, which keeps them",
+                &expected[..self.hoisted_constants]
+            ),
             _ if expected.len() != given.len() => format!("the function takes {expected:?}, but was given {given:?}"),
             Some(at) => format!("argument {at} must be {}, but is {}", expected[at], given[at]),
             None => return Ok(()),

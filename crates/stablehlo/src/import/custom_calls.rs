@@ -1,9 +1,10 @@
 //! The custom calls whose meaning is known, and the assertions of self-checking programs.
 
 use einloom_graph::{Op, Unary, Values};
+use smallvec::smallvec;
 
 use super::site::Site;
-use super::{folds, lapack, limits};
+use super::{elementwise, folds, lapack, limits};
 use crate::check::{Assertion, Tolerance};
 use crate::compose::Emit;
 use crate::error::{Result, fault, require};
@@ -15,6 +16,9 @@ pub(super) fn custom_call(site: &mut Site) -> Result<Values> {
     }
     match target {
         "Sharding" | "LayoutConstraint" | "annotate_device_placement" => Ok(site.operands.clone()),
+        "dce_sink" => Ok(Values::new()),
+        "cpu_digamma_ffi" => Ok(smallvec![elementwise::signed_digamma(site)?]),
+        "cpu_lgamma_ffi" => site.apply_many(Op::Unary(Unary::Lgamma), &site.operands::<1>()?),
         "mhlo.erf" => site.apply_many(Op::Unary(Unary::Erf), &site.operands::<1>()?),
         "mhlo.tan" => site.apply_many(Op::Unary(Unary::Tan), &site.operands::<1>()?),
         "mhlo.topk" => folds::top_k(site),

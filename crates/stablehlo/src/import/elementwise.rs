@@ -1,8 +1,10 @@
 //! The elementwise operations that are not simply a primitive by another name.
 
+use std::f64::consts::{LOG2_E, SQRT_2};
+
 use einloom_core::{DType, Kind};
 use einloom_graph::Binary::{
-    Add, And, Max, Min, Mul, Or, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical, Sub, Xor,
+    Add, And, Complex, Div, Max, Min, Mul, Or, Pow, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical, Sub, Xor,
 };
 use einloom_graph::{Comparison, Unary, ValueId};
 
@@ -80,8 +82,7 @@ pub(super) fn total_order_key(site: &mut Site, x: ValueId) -> Result<ValueId> {
 
 pub(super) fn is_finite(site: &mut Site) -> Result<ValueId> {
     let x = float_operand(site)?;
-    let (magnitude, infinity) = (site.unary(Unary::Abs, x)?, site.real_like(x, f64::INFINITY)?);
-    site.compare(Comparison::Lt, magnitude, infinity)
+    site.magnitude_is(x, Comparison::Lt, f64::INFINITY)
 }
 
 pub(super) fn is_infinite(site: &mut Site) -> Result<ValueId> {
@@ -101,6 +102,46 @@ fn float_operand(site: &Site) -> Result<ValueId> {
     Ok(x)
 }
 
+pub(super) fn exp2(site: &mut Site) -> Result<ValueId> {
+    let [x] = site.operands()?;
+    require!(site.dtype(x).real().is_float(), "is not defined on {}", site.ty(x));
+    let two = site.like(x, 2)?;
+    site.binary(Pow, two, x)
+}
+
+/// `n + log2(x / 2^n)` for the nearest power of two, so that it is exact at each of them.
+pub(super) fn log2(site: &mut Site) -> Result<ValueId> {
+    let [x] = site.operands()?;
+    let dtype = site.dtype(x);
+    if dtype.is_complex() {
+        let parts = site.unary(Unary::Log, x).and_then(|logarithm| site.parts(logarithm))?;
+        let scaled = site.each(&parts, |site, part| site.times(part, LOG2_E))?;
+        return site.binary(Complex, scaled[0], scaled[1]);
+    }
+    let wide = if dtype == DType::F64 { dtype } else { DType::F32 };
+    let x = float_operand(site).and_then(|x| site.convert(x, wide))?;
+    let (exponent_bits, mantissa_bits) = widths(wide);
+    let bias = (1 << (exponent_bits - 1)) - 1;
+    let bits = site.times(x, SQRT_2).and_then(|above| site.bitcast(above, integer(Kind::Signed, wide.size())))?;
+    let steps = [(ShiftRightArithmetic, mantissa_bits.into()), (Max, 1), (Min, 2 * bias)];
+    let field = steps.into_iter().try_fold(bits, |value, (step, amount)| site.with(step, value, amount))?;
+    let power = site.with(ShiftLeft, field, mantissa_bits.into()).and_then(|bits| site.bitcast(bits, wide))?;
+    let whole = site.with(Sub, field, bias).and_then(|exponent| site.convert(exponent, wide))?;
+    let rest = site.binary(Div, x, power).and_then(|near_one| site.unary(Unary::Log, near_one))?;
+    let sum = site.times(rest, LOG2_E).and_then(|fraction| site.binary(Add, whole, fraction))?;
+    site.convert(sum, dtype)
+}
+
+/// Unlike CHLO's, it takes the sign of a zero for the side from which the pole is met.
+pub(super) fn signed_digamma(site: &mut Site) -> Result<ValueId> {
+    let x = float_operand(site)?;
+    let (is_zero, one) = (site.compare_with(Comparison::Eq, x, 0)?, site.like(x, 1)?);
+    // Only a zero is divided by, so that the derivative elsewhere is digamma's.
+    let pole = site.select(is_zero, x, one).and_then(|zero| site.binary(Div, one, zero))?;
+    let (pole, elsewhere) = (site.unary(Unary::Neg, pole)?, site.unary(Unary::Digamma, x)?);
+    site.select(is_zero, pole, elsewhere)
+}
+
 pub(super) fn conjugate(site: &mut Site) -> Result<ValueId> {
     let [z] = site.operands()?;
     site.conjugate(z)
@@ -115,7 +156,7 @@ pub(super) fn square(site: &mut Site) -> Result<ValueId> {
     let [x, y] = site.parts(z)?;
     let (difference, sum, product) = (site.binary(Sub, x, y)?, site.binary(Add, x, y)?, site.binary(Mul, x, y)?);
     let (real, imaginary) = (site.binary(Mul, difference, sum)?, site.binary(Add, product, product)?);
-    site.binary(einloom_graph::Binary::Complex, real, imaginary)
+    site.binary(Complex, real, imaginary)
 }
 
 /// The upper half of the full product of two integers.
@@ -148,12 +189,7 @@ pub(super) fn reduce_precision(site: &mut Site) -> Result<ValueId> {
         (site.attributes().number("exponent_bits")?, site.attributes().number("mantissa_bits")?);
     require!(exponent > 0, "there must be at least one exponent bit");
     let dtype = site.dtype(x);
-    let (own_exponent, own_mantissa) = match dtype {
-        DType::F16 => (5, 10),
-        DType::BF16 => (8, 7),
-        DType::F32 => (8, 23),
-        _ => (11, 52),
-    };
+    let (own_exponent, own_mantissa) = widths(dtype);
     if exponent >= own_exponent && mantissa >= own_mantissa {
         return Ok(x);
     }
@@ -175,6 +211,16 @@ pub(super) fn reduce_precision(site: &mut Site) -> Result<ValueId> {
     // Without a mantissa there is no NaN.
     let nan = if mantissa > 0 { x } else { site.real_like(x, f64::INFINITY)? };
     site.select(is_nan, nan, rounded)
+}
+
+/// The bits in the exponent and in the mantissa of a float.
+fn widths(dtype: DType) -> (u32, u32) {
+    match dtype {
+        DType::F16 => (5, 10),
+        DType::BF16 => (8, 7),
+        DType::F32 => (8, 23),
+        _ => (11, 52),
+    }
 }
 
 /// Clears the lowest `count` bits, rounding to the nearest and ties to even.

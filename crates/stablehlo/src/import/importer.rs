@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::site::Site;
-use super::{limits, rules};
+use super::{barriers, limits, rules};
 use crate::check::Assertion;
 use crate::compose::{Emit, joined};
 use crate::error::{Result, fault, require};
@@ -60,7 +60,7 @@ impl<'m, 'a> Importer<'m, 'a> {
     }
 
     pub fn finish(mut self, outputs: &[ValueId]) -> (Program, Vec<Assertion>) {
-        (self.frames.swap_remove(0).builder.finish(outputs), self.assertions)
+        (barriers::resolve(self.frames.swap_remove(0).builder.finish(outputs)), self.assertions)
     }
 
     pub fn is_inside_region(&self) -> bool {
@@ -89,7 +89,7 @@ impl<'m, 'a> Importer<'m, 'a> {
         let arguments = self.inputs(arguments);
         let results = self.block(block, &arguments);
         let Frame { builder, captures, .. } = self.frames.pop().expect("the frame was just pushed");
-        Ok(Closure { program: builder.finish(&results?), captures })
+        Ok(Closure { program: barriers::resolve(builder.finish(&results?)), captures })
     }
 
     fn block(&mut self, block: &Block<'a>, arguments: &[ValueId]) -> Result<Values> {

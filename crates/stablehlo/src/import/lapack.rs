@@ -1,7 +1,7 @@
 //! The LAPACK routines that JAX calls on a CPU. Most end their results with a status for each matrix, zero for success.
 
 use einloom_core::{DType, Scalar};
-use einloom_graph::{Basis, Binary, Comparison, Dot, Factorization, Op, Triangle, ValueId, Values};
+use einloom_graph::{Basis, Binary, Comparison, Dot, Factorization, Op, Triangle, Unary, ValueId, Values};
 use smallvec::smallvec;
 
 use super::linear_algebra::{System, cholesky_of, flip};
@@ -22,6 +22,7 @@ pub(super) fn routine(target: &str) -> Option<fn(&mut Site) -> Result<Values>> {
         "orgqr" | "ungqr" => product_of_reflectors,
         "ormqr" | "unmqr" => product_with_reflectors,
         "gehrd" => hessenberg,
+        "sytrd" | "hetrd" => tridiagonal_form,
         "gees" => schur,
         "syevd" | "heevd" => eigh,
         "geev" => eig,
@@ -133,15 +134,35 @@ fn hessenberg(site: &mut Site) -> Result<Values> {
     Ok(results)
 }
 
+/// The packed reflectors, the two diagonals, and the scales. The Hessenberg form of a Hermitian matrix is tridiagonal,
+/// and reducing its upper triangle is reducing the lower one with the rows and the columns reversed.
+fn tridiagonal_form(site: &mut Site) -> Result<Values> {
+    let ([a], lower) = (site.operands()?, option_is(site, "uplo", b'L')?);
+    let (shape, rank) = (site.shape(a), site.rank(a));
+    require!(matches!(shape[..], [.., m, n] if m == n && n > 0), "{shape} is not the shape of square matrices");
+    let turn = |site: &mut Site, x| {
+        if lower { Ok(x) } else { site.apply(Op::Reverse((rank - 2..site.rank(x)).collect()), &[x]) }
+    };
+    let a = turn(site, a)?;
+    let (is_above, mirrored) = (site.mask(Comparison::Lt, a)?, adjoint(site, a)?);
+    let hermitian = site.select(is_above, mirrored, a)?;
+    let found = site.apply_many(Op::Factor(Factorization::Hessenberg), &[hermitian])?;
+    let below = site.narrow(found[0], rank - 2, 1, shape[rank - 1])?;
+    let diagonals =
+        site.each(&[found[0], below], |site, x| diagonal(site, x).and_then(|x| site.unary(Unary::Real, x)))?;
+    let packed = site.select(is_above, a, found[0])?;
+    let mut results = site.each(&[packed, diagonals[0], diagonals[1], found[1]], turn)?;
+    results.push(unset(site, 4)?);
+    Ok(results)
+}
+
 /// The form, its basis, its diagonal, and how many values were sorted to the front.
 fn schur(site: &mut Site) -> Result<Values> {
     let [a] = site.operands()?;
     require!(site.dtype(a).is_complex(), "the real Schur form is not supported; ask for the complex one");
     require!(option_is(site, "sort", b'N')?, "a sorted Schur form is not supported");
     let found = site.apply_many(Op::Factor(Factorization::Schur), &[a])?;
-    let (on_diagonal, zeros) = (site.mask(Comparison::Eq, a)?, site.like(a, 0)?);
-    let diagonal = site.select(on_diagonal, found[0], zeros)?;
-    let values = site.reduce(Binary::Add, diagonal, &[site.rank(a) - 1])?;
+    let values = diagonal(site, found[0])?;
     Ok(smallvec![found[0], found[1], values, unset(site, 3)?, status(site, values, 1)?])
 }
 
@@ -187,6 +208,13 @@ fn svd(site: &mut Site) -> Result<Values> {
 
 fn adjoint(site: &mut Site, x: ValueId) -> Result<ValueId> {
     site.conjugate(x).and_then(|conjugate| flip(site, conjugate, true))
+}
+
+/// The element of each row that is on the diagonal.
+fn diagonal(site: &mut Site, x: ValueId) -> Result<ValueId> {
+    let (on_diagonal, zeros) = (site.mask(Comparison::Eq, x)?, site.like(x, 0)?);
+    let alone = site.select(on_diagonal, x, zeros)?;
+    site.reduce(Binary::Add, alone, &[site.rank(x) - 1])
 }
 
 /// Ones on the diagonals of matrices like these.

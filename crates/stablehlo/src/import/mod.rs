@@ -1,10 +1,12 @@
 //! A tree of operations to a program: calls are inlined, tuples flattened, and regions closed over what they use.
 
+mod barriers;
 mod collectives;
 mod control;
 mod counted_loop;
 mod custom_calls;
 mod elementwise;
+mod fma;
 mod folds;
 mod importer;
 mod indexing;
@@ -41,6 +43,8 @@ pub struct Imported {
     pub results: Vec<ValueType>,
     /// The `(input, output)` pairs of the program that `tf.aliasing_output` lets share a buffer.
     pub aliases: Vec<(usize, usize)>,
+    /// How many of the arguments stand for constants whose values JAX left out of the text.
+    pub hoisted_constants: usize,
 }
 
 /// Reads `@main`, or the only function, from StableHLO text. Errors call the text `file`.
@@ -93,7 +97,8 @@ fn describe(module: &Module, entry: &Function, program: Program) -> Result<Impor
             aliases.extend((first_input[argument]..first_input[argument + 1]).zip(first_output[result]..));
         }
     }
-    Ok(Imported { program, arguments, results, aliases })
+    let hoisted_constants = entry.argument_attributes.iter().filter(|all| all.get("jax.const").is_some()).count();
+    Ok(Imported { program, arguments, results, aliases, hoisted_constants })
 }
 
 /// How many arrays come before each of these types, and then how many there are in all.

@@ -5,7 +5,8 @@ use smallvec::smallvec;
 
 use super::site::Site;
 use super::{
-    collectives, control, custom_calls, elementwise, folds, indexing, linear_algebra, normalization, random, shapes,
+    barriers, collectives, control, custom_calls, elementwise, fma, folds, indexing, linear_algebra, normalization,
+    random, shapes,
 };
 use crate::compose::Emit;
 use crate::error::{Fault, Result, fault};
@@ -48,7 +49,8 @@ pub(super) fn find(name: &str) -> Result<Rule> {
 fn stablehlo(name: &str) -> Option<Rule> {
     use Rule::{Identity, Many, One};
     Some(match name {
-        "after_all" | "create_token" | "optimization_barrier" | "tuple" => Identity,
+        "after_all" | "create_token" | "tuple" => Identity,
+        "optimization_barrier" => Many(barriers::barrier),
         "get_tuple_element" => Many(control::tuple_element),
         "composite" => Many(control::call),
         "while" => Many(control::while_loop),
@@ -61,7 +63,10 @@ fn stablehlo(name: &str) -> Option<Rule> {
         "clamp" => One(elementwise::clamp),
         "compare" => One(elementwise::compare),
         "convert" => One(elementwise::convert),
+        "exp2" => One(elementwise::exp2),
+        "fma" => One(fma::fma),
         "is_finite" => One(elementwise::is_finite),
+        "log2" => One(elementwise::log2),
         "reduce_precision" => One(elementwise::reduce_precision),
         "select" => One(elementwise::select),
 

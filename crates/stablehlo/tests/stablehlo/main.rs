@@ -1,5 +1,6 @@
 //! Import, export and the self-checking programs, on the reference interpreter.
 
+mod arithmetic;
 mod checks;
 mod errors;
 mod export;
