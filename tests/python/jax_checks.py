@@ -11,6 +11,8 @@ from einloom.jax import jit
 
 # Error allowed, as a share of a result's largest finite magnitude, by the bytes in a real number.
 TOLERANCE = {2: 2e-2, 4: 2e-5, 8: 1e-11}
+# Of training, in a curve of losses.
+STEPS = 40
 
 
 def normal(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
@@ -42,3 +44,15 @@ def assert_same_as_xla(function: Callable[..., Any], *args: Any, **kwargs: Any) 
     kinds = [[(type(x), jax.typeof(x), x.committed) for x in jax.tree.leaves(tree)] for tree in (actual, expected)]
     assert kinds[0] == kinds[1]
     assert runs_on_einloom(ours, *args, **kwargs)
+
+
+def assert_same_curve(step: Callable[..., Any], start: Any, *batch: Any) -> None:
+    curves = []
+    for compiler in (jit, jax.jit):
+        state, compiled, losses = jax.tree.map(jax.numpy.copy, start), compiler(step, donate_argnums=0), []
+        for _ in range(STEPS):
+            state, loss = compiled(state, *batch)
+            losses.append(float(loss))
+        curves.append(losses)
+    np.testing.assert_allclose(*curves, rtol=1e-3)
+    assert curves[0][-1] < curves[0][0] / 2

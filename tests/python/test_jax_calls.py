@@ -1,6 +1,7 @@
 """`einloom.jax.jit` is called as `jax.jit` is, under transforms too, and names what it cannot take."""
 
 import gc
+import importlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import pytest
 from jax import Array, lax
 from jax.experimental import io_callback
 
-from einloom.jax import jit
+from einloom.jax import _check_version, jit
 from jax_checks import assert_close, assert_same_as_xla, normal, runs_on_einloom
 
 
@@ -100,6 +101,8 @@ def test_constants_of_any_size_are_closed_over() -> None:
     assert_close(function(small), (small * small) @ large)
     assert_same_as_xla(lambda: (jnp.arange(3), small, large))
     assert jit(lambda x: None)(small) is None
+    middling = normal(1000, 3)
+    assert_same_as_xla(lambda x: middling @ x + jax.jit(lambda x: (x @ large)[:1000])(x), small)
 
 
 def test_a_donated_array_is_updated_in_place() -> None:
@@ -169,6 +172,7 @@ TRANSFORMS: dict[str, Callable[[Jit], Any]] = {
     "checkpoint": lambda jit: jax.grad(jax.checkpoint(lambda w, x: jit(smooth)(w, x)[0])),
     "scan": lambda jit: jax.grad(lambda w, x: lax.scan(jit(lambda x, row: (jnp.sin(x * row), None)), x, w)[0].sum()),
     "closure": lambda jit: jax.grad(lambda w, x: jit(lambda x: smooth(w, x)[0])(x)),
+    "high_level": lambda jit: jit(jax.grad(lambda w, x: jit(jax.scipy.linalg.expm)(w[:3] * x).sum())),
     "nested": lambda jit: jit(jax.grad(lambda w, x: jit(smooth)(w, x)[0] ** 2)),
 }
 
@@ -213,3 +217,20 @@ def test_a_lack_of_memory_is_an_exception() -> None:
     function = jit(lambda x: jnp.sort(jnp.arange(1 << 23) * x[:, None], axis=0)[5].sum())
     with pytest.raises(jax.errors.JaxRuntimeError, match="einloom: "):
         function(jnp.ones(1 << 23)).block_until_ready()
+
+
+@pytest.mark.parametrize(
+    ("version", "verdict"), [("0.13.0.dev1", "too new"), ("1.0.0", "too new"), ("0.9.2", "too old")]
+)
+def test_a_version_that_is_not_supported_is_named(version: str, verdict: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(jax, "__version__", version)
+    with pytest.raises(ImportError, match=f"JAX {version} is {verdict} .*jax>=0.10,<0.13"):
+        importlib.reload(_check_version)
+
+
+def test_functions_that_jax_spells_out_keep_their_values() -> None:
+    def function(x: Array, key: Array) -> Any:
+        tails = jax.scipy.special.gammaln(x), jax.scipy.special.digamma(x), lax.erfc(x), lax.erf_inv(x / 9)
+        return *tails, jnp.exp2(x), jnp.log2(x), jax.random.normal(key, (50,)), jax.nn.gelu(x, approximate=False)
+
+    assert_same_as_xla(function, np.linspace(0.1, 8, 30, dtype=np.float32), jax.random.key(0))

@@ -6,7 +6,8 @@ from typing import Any, overload
 
 import jax
 
-from . import _lowering, _transforms  # noqa: F401 (importing them registers their rules)
+# The first checks JAX's version, before the others register their rules with it.
+from . import _check_version, _lowering, _transforms  # noqa: F401
 from ._primitive import call
 
 __all__ = ["jit"]

@@ -13,6 +13,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.interpreters import mlir
 
 from .. import _core
+from ._parameters import PARAMETERS
 from ._primitive import einloom_p
 
 TARGET = "einloom"
@@ -44,7 +45,8 @@ def stablehlo(jaxpr: ClosedJaxpr, donated: tuple[bool, ...]) -> str:
     function = jax.jit(jaxpr_as_fun(jaxpr), donate_argnums=positions, keep_unused=True)
     outside = INSIDE_EINLOOM.set(True)
     try:
-        return function.trace(*jaxpr.in_avals).lower(lowering_platforms=("cpu",)).as_text()
+        traced = function.trace(*jaxpr.in_avals)
+        return traced.lower(lowering_platforms=("cpu",), _private_parameters=PARAMETERS).as_text()
     finally:
         INSIDE_EINLOOM.reset(outside)
 

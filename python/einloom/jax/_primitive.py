@@ -18,8 +18,16 @@ LARGEST_CONSTANT = 1 << 14
 # The effects that leave no mark outside the function: using an axis of `vmap`, and references of its own.
 AXIS_EFFECT, LOCAL_EFFECT = "NamedAxisEffect", "InternalMutableArrayEffect"
 
-einloom_p = Primitive("einloom")
-einloom_p.multiple_results = True
+
+class Call(Primitive):
+    multiple_results = True
+
+    def is_high(self, *_: Any, **__: Any) -> bool:
+        """Whether JAX must expand high-level primitives within it. That happens anyway, as its StableHLO is written."""
+        return False
+
+
+einloom_p = Call("einloom")
 
 
 def call(compute: Callable[[], Result], name: str, donated: Sequence[Any] = ()) -> Result:
@@ -62,8 +70,10 @@ def result_types(*_: Any, jaxpr: ClosedJaxpr, **__: Any) -> Any:
     return jaxpr.out_avals, {effect for effect in jaxpr.effects if type(effect).__name__ == AXIS_EFFECT}
 
 
-def prune(wanted: list[bool], equation: JaxprEqn) -> tuple[list[bool], JaxprEqn | None]:
+def prune(wanted: list[bool], *rest: Any) -> tuple[list[bool], JaxprEqn | None]:
     """Drops the results that nothing reads, with the work and the operands that only they need."""
+    # From JAX 0.12, which operands are live references comes before the equation. Ours are never references.
+    equation: JaxprEqn = rest[-1]
     if not any(wanted):
         return [False] * len(equation.invars), None
     closed = equation.params["jaxpr"]

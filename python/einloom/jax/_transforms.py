@@ -1,12 +1,13 @@
 """JAX's transforms of the primitive. Each transforms the jaxpr, and hands what comes of it back to einloom."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.interpreters import ad, batching
+from jax.tree_util import Partial
 
 from ._primitive import call, einloom_p
 
@@ -22,6 +23,17 @@ def nonzero(tangents: Sequence[Any]) -> Some:
     return {position: tangent for position, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)}
 
 
+def with_residuals_as_leaves(linear: Callable[[Some], Some], example: Some) -> Partial:
+    """The same function, as a tree of all that it closes over. That of JAX 0.10.0 hides its zero tangents."""
+    closed, shapes = jax.make_jaxpr(linear, return_shape=True)(example)
+
+    def evaluate(residuals: list[Any], tangents: Some) -> Any:
+        results = jaxpr_as_fun(ClosedJaxpr(closed.jaxpr, residuals))(*jax.tree.leaves(tangents))
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    return Partial(evaluate, list(closed.consts))
+
+
 def jvp(primals: Sequence[Any], tangents: Sequence[Any], *, jaxpr: ClosedJaxpr, name: str, **_: Any) -> Any:
     """Two calls, of which the second is linear, so that reverse mode has only to transpose it."""
     active = nonzero(tangents)
@@ -32,7 +44,12 @@ def jvp(primals: Sequence[Any], tangents: Sequence[Any], *, jaxpr: ClosedJaxpr, 
         return {position: results[position] for position in inexact}, results
 
     point = {position: primals[position] for position in active}
-    linear, results = call(lambda: jax.linearize(with_all_results, point, has_aux=True)[1:], name)
+
+    def linearized() -> tuple[Partial, list[Any]]:
+        _, linear, results = jax.linearize(with_all_results, point, has_aux=True)
+        return with_residuals_as_leaves(linear, active), results
+
+    linear, results = call(linearized, name)
     zeros = [ad.Zero(aval.to_tangent_aval()) for aval in jaxpr.out_avals]
     return results, merged(call(lambda: linear(active), name), zeros)
 
