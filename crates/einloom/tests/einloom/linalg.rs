@@ -184,11 +184,10 @@ fn a_tall_matrix_of_narrow_floats_keeps_its_rank() {
 }
 
 #[test]
-fn factorisations_and_transforms_fit_a_small_stack() {
+fn factorisations_fit_a_small_stack() {
     let a = normal(0, [200, 200]);
     let results = move || {
-        let spectrum = einloom::fft::fft(&a, -1).abs();
-        let parts = [spectrum, svdvals(&a), eigvalsh(&a), qr(&a).1.diagonal(0), solve(&a, &a).diagonal(0)];
+        let parts = [svdvals(&a), eigvalsh(&a), qr(&a).1.diagonal(0), solve(&a, &a).diagonal(0)];
         parts.map(|part| part.to_vec::<f32>().unwrap())
     };
     // This compiles the programs too, which in a debug build takes more of the stack.

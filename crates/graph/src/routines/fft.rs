@@ -4,7 +4,6 @@ use bytemuck::Pod;
 use einloom_core::{Array, ArrayType, Complex32, Complex64, DType, Element, Shape};
 use einloom_fourier::{self as fourier, Transform};
 
-use super::with_stack;
 use crate::Fft;
 use crate::interpreter::Allocated;
 use crate::interpreter::elements::{dense, dense_mut, scratch, zeros};
@@ -13,11 +12,11 @@ use crate::interpreter::elements::{dense, dense_mut, scratch, zeros};
 const BUNDLE: usize = 8;
 
 pub(crate) fn fft(x: &Array, kind: Fft, lengths: &Shape, ty: &ArrayType) -> Allocated {
-    with_stack(|| match ty.dtype.real() {
+    match ty.dtype.real() {
         _ if ty.shape.contains(&0) => zeros(ty),
         DType::F32 => transform::<f32, Complex32>(x.to_contiguous()?, kind, lengths),
         _ => transform::<f64, Complex64>(x.to_contiguous()?, kind, lengths),
-    })
+    }
 }
 
 fn transform<R: Point<Wide = f64>, C: Point<Wide = Complex64>>(x: Array, kind: Fft, lengths: &[usize]) -> Allocated {

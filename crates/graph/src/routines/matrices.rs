@@ -4,13 +4,17 @@ use einloom_core::{Array, ArrayType};
 use einloom_linalg::{self as linalg, Matrix, Routine};
 
 use super::precision::{cast, double};
-use super::with_stack;
 use crate::interpreter::elements::{dense, dense_mut, zeros};
 use crate::interpreter::{Allocated, views};
 use crate::{EvalError, Factorization, Op, Triangle};
 
+/// `faer` keeps blocks of matrices on the stack. A thread that has less than this left lends it another stack.
+const STACK_NEEDED: usize = 1 << 20;
+/// The size of that stack, of which only what is used takes memory.
+const STACK_LENT: usize = 8 << 20;
+
 pub(crate) fn linear_algebra(op: &Op, operands: &[Array], types: &[ArrayType]) -> Result<Vec<Array>, EvalError> {
-    Ok(with_stack(|| match *op {
+    Ok(stacker::maybe_grow(STACK_NEEDED, STACK_LENT, || match *op {
         Op::Factor(factorization) => each_matrix(routine(factorization), operands, types),
         Op::TriangularSolve { triangle, unit_diagonal } => triangular_solve(triangle, unit_diagonal, operands, types),
         _ => unreachable!("{} is not linear algebra", op.name()),

@@ -22,14 +22,6 @@ pub(crate) fn linear_algebra(op: &crate::Op, _: &[Array], _: &[ArrayType]) -> Re
     Err(EvalError::Custom { op: op.name().into(), cause: "einloom was built without its `linalg` feature".into() })
 }
 
-/// Runs `work`, on a stack of its own if this thread has little left: `faer` and RustFFT keep large blocks there.
-fn with_stack<R>(work: impl FnOnce() -> R) -> R {
-    const NEEDED: usize = 1 << 20;
-    /// Only as much of this as is used takes memory.
-    const LENT: usize = 8 << 20;
-    stacker::maybe_grow(NEEDED, LENT, work)
-}
-
 /// Runs a user's routine, and holds it to the types that it promised.
 pub(crate) fn custom(
     routine: &CustomRoutine,
