@@ -6,8 +6,8 @@ use crate::interpreter::elementwise::ScalarRegion;
 use crate::rewrite::replay;
 use crate::{Binary, Builder, Op, Program};
 
-/// Up to this many terms, `f32` drifts by a few units in the last place at most.
-const SHORT: usize = 64;
+/// Up to this many terms, `f32` drifts by a few parts in a million at most.
+const SHORT: usize = 256;
 /// The same for a scatter, whose updates seldom all meet.
 const SHORT_SCATTER: usize = 4096;
 /// More 16-bit updates than this are added in `f32`, whatever that costs.

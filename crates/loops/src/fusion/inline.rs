@@ -18,6 +18,8 @@ pub(super) const MAX_NODES: usize = 256;
 const LOAD: f64 = 2.0;
 /// What it costs to store one.
 const STORE: f64 = 3.0;
+/// A cell that costs more than this is better stored than computed in half as many lanes.
+const COSTLY: f64 = 4.0 * (STORE + LOAD);
 
 /// Fuses the assignments of a routine, and of those inside it, and drops what nothing reads.
 pub fn inline(mut routine: Routine) -> Routine {
@@ -170,7 +172,9 @@ impl Fusion<'_> {
         let array = write.target.array;
         let growth = reads_of(&reader, array).len() * producer.nodes.len();
         let both_reduce = self.reduces(producer) && self.reduces(&reader);
-        if both_reduce || (producer.nodes.len() > 1 && reader.nodes.len() + growth > MAX_NODES) {
+        let halves_lanes = self.processor == Processor::Cpu && reader.lane_bytes() > producer.lane_bytes();
+        let is_slowed = halves_lanes && self.costs[array] > COSTLY;
+        if both_reduce || is_slowed || (producer.nodes.len() > 1 && reader.nodes.len() + growth > MAX_NODES) {
             return None;
         }
         let obstacle = |reader: &Assignment| {

@@ -1,5 +1,5 @@
-//! The guard around a short cut that is right only on some data. The short cut always runs, a check says where its
-//! result is in *doubt*, the plain form runs only then, and each cell takes one or the other.
+//! The guard around a short cut that is right only on some data. A check says where its result is in *doubt*, the
+//! plain form runs only then, and each cell takes one or the other.
 
 use einloom_core::{ArrayType, DType, Scalar, Shape};
 use einloom_graph::{Binary, Comparison, Unary};
@@ -53,17 +53,30 @@ impl Lowering {
 
     /// Adds the assignments of `plain`, to run only where there is doubt. Its axes are the first of each of their targets.
     pub(super) fn in_case_of(&mut self, doubt: ArrayId, plain: impl FnOnce(&mut Lowering)) {
+        self.switched(doubt, |flag| flag - 1, plain);
+    }
+
+    /// Adds the assignments of a short cut, to run only where there is no doubt.
+    pub(super) fn unless<T>(&mut self, doubt: Option<ArrayId>, fast: impl FnOnce(&mut Lowering) -> T) -> T {
+        match doubt {
+            Some(doubt) => self.switched(doubt, |flag| -flag, fast),
+            None => fast(self),
+        }
+    }
+
+    fn switched<T>(&mut self, doubt: ArrayId, guard: fn(Index) -> Index, lower: impl FnOnce(&mut Lowering) -> T) -> T {
         let (start, rank) = (self.routine.statements.len(), self.ty(doubt).shape.rank());
-        plain(self);
+        let lowered = lower(self);
         for statement in &mut self.routine.statements[start..] {
-            let Statement::Compute(assignment) = statement else { unreachable!("a plain form is only assignments") };
+            let Statement::Compute(assignment) = statement else { unreachable!("either form is only assignments") };
             let mut composer = Composer::over(assignment.loops.clone());
             let cell = Access::new(doubt, assignment.writes[0].target.indices[..rank].to_vec());
             let flag = composer.add(Node::Load(cell), DType::I32);
-            composer.guard(composer.clamped(flag, 1) - 1);
+            composer.guard(guard(composer.clamped(flag, 1)));
             composer.import_all(assignment, &assignment.counters(), Composer::add);
             *assignment = composer.finish();
         }
+        lowered
     }
 
     /// Whether there is doubt at a cell, whose first indices are the doubt's.

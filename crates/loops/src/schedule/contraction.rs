@@ -250,7 +250,16 @@ impl Scheduler<'_> {
         let others = contraction.sides[side] - columns.into();
         let batch = contraction.batch(&assignment);
         let kept = [batch, contraction.sides[1 - side], others, columns.into()].into_iter().flat_map(LoopSet::iter);
-        let reduced = self.by_stride(loads[if packs[side] { 1 - side } else { side }], contraction.reduced);
+        let mut reduced = self.by_stride(loads[if packs[side] { 1 - side } else { side }], contraction.reduced);
+        // Unrolled taps that slide along the tile's rows would share their broadcast values, and so spill its sums.
+        let step = |id: LoopId| self.arrays.stride(loads[1 - side], id);
+        if let [.., outer, inner] = &mut reduced[..]
+            && !packs[1 - side]
+            && assignment.extent(*inner) <= SHORT_LOOP
+            && step(*inner) == step(contraction.tiled_loop(&assignment, 1 - side))
+        {
+            std::mem::swap(outer, inner);
+        }
         let mut assignment = assignment.reordered(&kept.chain(reduced).collect::<Vec<_>>());
         let heavy = assignment.points(assignment.all_loops()) >= HEAVY_PRODUCTS;
         let last = assignment.loops.last_mut().expect("a contraction has a reduction loop");

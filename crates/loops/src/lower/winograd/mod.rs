@@ -55,6 +55,8 @@ pub(super) struct Winograd {
 #[derive(Clone, Copy)]
 struct Correction {
     doubt: ArrayId,
+    /// Whether the filter puts all of them in doubt.
+    everywhere: ArrayId,
     exact: ArrayId,
 }
 
@@ -104,11 +106,12 @@ impl Lowering {
             let windows = self.doubt_windows(operands[0], taps, how, result);
             let (any, exact) = (self.any_doubt(windows), self.channels_last(result));
             self.in_case_of(any, |this| this.direct_convolution(operands, how, exact));
-            Correction { doubt: windows, exact }
+            Correction { doubt: windows, everywhere: taps, exact }
         });
         let filter = self.at_points(filter, filter_forms, filter_tiles, &unpadded);
         let image = self.staged(operands[0], image_channels);
-        let image = self.at_points(image, IMAGE_FORMS, &tiles, &padding);
+        let is_futile = in_advance.map(|correction| correction.everywhere);
+        let image = self.unless(is_futile, |this| this.at_points(image, IMAGE_FORMS, &tiles, &padding));
 
         let (shape, from) = (self.ty(result).shape.clone(), self.ty(filter).shape.clone());
         let products = self.stage(result, [&[from[0], shape[0]], &result_tiles[..], &[shape[1]]].concat());
@@ -121,7 +124,8 @@ impl Lowering {
             Short::Result => [point, &summed, &cell[1..2]].concat(),
         };
         let filter_cell = [point, &summed, output].concat();
-        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], Omitting::Nothing, products, cell);
+        let factors = [(image, image_cell), (filter, filter_cell)];
+        self.unless(is_futile, |this| this.sum_of_products(composer, factors, Omitting::Nothing, products, cell));
 
         let cells = (2..shape.rank()).rev().fold(products, |array, axis| {
             self.cells_along(array, axis, result_forms, in_advance.filter(|_| axis == 2))
@@ -201,7 +205,7 @@ impl Lowering {
             (0..POINTS as i64).map(|point| self.load(&mut composer, source, &at(point))).collect();
         let (offset, mut value) = product(&mut composer, cells, |offset, point| forms[point][offset], &points);
         (cell[axis], extents[axis]) = (cell[axis].clone() * cells as i64 + offset, extents[axis] * cells);
-        if let Some(Correction { doubt, exact }) = correction {
+        if let Some(Correction { doubt, exact, .. }) = correction {
             let (position, channel) = cell[1..].split_at(cell.len() - 2);
             let exact = self.load(&mut composer, exact, &[&position[..1], channel, &position[1..]].concat());
             let (in_doubt, exact) =
