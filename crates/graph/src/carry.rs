@@ -20,17 +20,19 @@ pub fn carrier(dtype: DType, terms: usize) -> DType {
     if dtype.is_float() && terms > SHORT { DType::F64 } else { dtype.accumulator() }
 }
 
-/// The wider dtype in which a scatter adds up its updates, if so many may meet in one cell that it would drift.
-pub fn scatter_carrier(combiner: &Program, operand: &ArrayType, updates: &ArrayType) -> Option<DType> {
+/// The function of a scatter and a wider dtype for it, if so many updates may meet in one cell that it would drift.
+pub fn scatter_carrier(combiner: &Program, operand: &ArrayType, updates: &ArrayType) -> Option<(Binary, DType)> {
+    let function =
+        combiner.as_binary().filter(|function| matches!(function, Binary::Add | Binary::Sub | Binary::Mul))?;
     let windows: usize = updates.shape[..updates.shape.rank() - operand.shape.rank()].iter().product();
     let is_cheap = operand.shape.numel() / CELLS_PER_UPDATE <= updates.shape.numel();
     let dtype = match windows {
-        _ if combiner.as_binary() != Some(Binary::Add) || !operand.dtype.is_float() => return None,
-        _ if is_cheap && windows > SHORT_SCATTER => DType::F64,
+        _ if !operand.dtype.is_float() => return None,
+        _ if is_cheap && windows > SHORT_SCATTER && function != Binary::Mul => DType::F64,
         _ if is_cheap && windows > 1 || windows > NARROW_SCATTER => operand.dtype.accumulator(),
         _ => return None,
     };
-    (dtype != operand.dtype).then_some(dtype)
+    (dtype != operand.dtype).then_some((function, dtype))
 }
 
 /// A combiner with each float dtype replaced, if it is a sum of some kind, as `logaddexp` is, or a pair of sums. One that
@@ -61,7 +63,7 @@ pub fn widened(combiner: &Program, wider: impl Fn(DType) -> DType) -> Option<Pro
     Some(builder.finish(&outputs))
 }
 
-/// Whether the combiner gives the same for two small terms in either order.
+/// Whether the combiner gives the same for one pair of small terms in either order. A wrong guess only changes roundings.
 fn commutes(combiner: &Program) -> bool {
     let term =
         |first: f64| combiner.output_types().zip(0..).map(move |(ty, n)| Scalar::from_f64(ty.dtype, first + n as f64));

@@ -2,6 +2,7 @@
 
 use einloom::nn::{AttentionOptions, KvCache, attention};
 use einloom::prelude::*;
+use einloom::primitive::{Binary, Op, Program, try_apply};
 use einloom::settings::Settings;
 use einloom::stablehlo::Function;
 use einloom::{Precision, Stage};
@@ -42,9 +43,21 @@ fn the_identity_filter_keeps_small_cells_beside_large_ones() {
 }
 
 #[test]
+fn even_kernels_do_not_hide_an_uneven_one() {
+    let stripes = (Tensor::arange(24, DType::I32) % 2).eq(1).select(1e8f32, 1f32);
+    let x = Tensor::zeros(IMAGES, DType::F32).at(ix![.., 0]).set(stripes);
+    for (outputs, slight) in [(32, 1e-7), (1, 1e-12)] {
+        let w = Tensor::ones(FILTERS, DType::F32).at(ix![..outputs, 0]).set(slight).at(ix![.., 0, 1, 1]).set(1);
+        assert_alike(&convolved(&x, &w), &on_reference(|| convolved(&x, &w)), "one input channel");
+    }
+}
+
+#[test]
 fn cells_under_zero_weights_or_outside_a_window_change_no_bit() {
     let (x, dense) = (normal(0, IMAGES), normal(1, FILTERS));
     let masked = dense.at(ix![.., .., 2]).set(0).contiguous().unwrap();
+    let deaf = dense.at(ix![.., 0]).set(0).contiguous().unwrap();
+    assert!(elements(&convolved(&x, &deaf)) == elements(&convolved(&x.at(ix![.., 0]).set(1e6), &deaf)));
     for (w, unaffected, fillers) in [(masked, 17, &[-9999.0, 1e30][..]), (dense, 16, &[-9999.0, 1e30, INF, NAN])] {
         let early = |x: &Tensor| elements(&convolved(x, &w).narrow(2, 0, unaffected));
         for &filler in fillers {
@@ -171,7 +184,8 @@ fn attention_reads_no_key_or_value_that_it_hides() {
     for len in [9, 300] {
         let seen = Tensor::arange(len, DType::I32).lt(len as i32 - 1);
         let padded = AttentionOptions::new().mask(&seen);
-        for options in [padded.clone().causal(), padded.clone().soft_cap(5.0), padded] {
+        let biased = AttentionOptions::new().bias(&seen.select(0.5f32, -INF));
+        for options in [biased, padded.clone().causal(), padded.clone().soft_cap(5.0), padded] {
             let run = |filler: f32| {
                 let [q, k, v] = [0, 1, 2].map(|seed| normal(seed, [len, 6]));
                 let inputs = [q, with(&k, &[len - 1, 2], filler), with(&v, &[len - 1, 3], filler)];
@@ -208,6 +222,28 @@ fn long_running_sums_do_not_drift() {
     assert_eq!(last(Tensor::full([1_000_000], 0.1f64)), 1e5);
     let spoilt = Tensor::ones([100], DType::F64).at(50).set(f64::INFINITY).cumsum(0);
     assert_eq!([count(&spoilt.is_nan()), count(&spoilt.eq(INF))], [0, 50]);
+}
+
+#[test]
+fn a_running_product_has_one_range_at_every_length() {
+    for len in [3, 300] {
+        let x = Tensor::concatenate([&Tensor::from([1e30f32, 1e30, 0.0]), &Tensor::ones([len - 3], DType::F32)], 0);
+        assert_eq!(x.cumprod(0).index(2).item::<f32>().unwrap(), 0.0);
+    }
+}
+
+#[test]
+fn narrow_gradients_that_meet_in_one_cell_do_not_stall() {
+    let peak = Tensor::arange(1999, DType::I32).eq(999).cast(DType::BF16).reshape([1, 1, 1999]);
+    on_each_device(|| {
+        let gradient = grad(|x: &Tensor| x.max_pool(&Window::new(1000).stride(1)).sum(..))(&peak);
+        assert_eq!(elements(&gradient)[999], 1000.0);
+
+        let subtract = Op::Scatter { axes: vec![0].into(), combiner: Program::combiner(Binary::Sub, DType::BF16) };
+        let [cell, ones] = [Tensor::zeros([1], DType::BF16), Tensor::ones([2048, 1], DType::BF16)];
+        let left = try_apply(subtract, &[&cell, &Tensor::zeros([2048], DType::I32), &ones]).unwrap();
+        assert_eq!(elements(&left[0]), [-2048.0]);
+    });
 }
 
 #[test]

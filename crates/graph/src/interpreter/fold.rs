@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use einloom_core::{Array, ArrayType, Axes, DType, Layout, Scalar, Shape};
 
-use super::elements::{Writer, collect, positions, read, walk, zeros};
+use super::elements::{Writer, collect, convert, positions, read, walk, zeros};
 use super::elementwise::ScalarRegion;
 use super::{Allocated, views};
 use crate::{Binary, Direction, Program, WindowAxis, carrier, scalar, widened};
@@ -179,6 +179,11 @@ pub(super) fn select_and_scatter(
     select: &Program,
     combiner: &Program,
 ) -> Allocated {
+    let wide = source.dtype().accumulator();
+    if wide != source.dtype() && combiner.as_binary() == Some(Binary::Add) {
+        let (terms, add) = (convert(source, wide)?, Program::combiner(Binary::Add, wide));
+        return convert(&select_and_scatter(x, &terms, initial.convert(wide), window, select, &add)?, source.dtype());
+    }
     let mut result = collect(&x.ty().with_dtype(source.dtype()), std::iter::repeat(initial))?;
     let (mut writer, mut combiner) = (Writer::new(&mut result)?, ScalarRegion::new(combiner));
     let layout = Layout::row_major(x.shape());

@@ -5,7 +5,7 @@ use einloom_core::{Array, ArrayType, Axes, Layout, Scalar, Shape};
 use super::Allocated;
 use super::elements::{Writer, collect, convert, positions, read, walk, zeros};
 use super::elementwise::ScalarRegion;
-use crate::{Binary, Program, scatter_carrier};
+use crate::{Program, scatter_carrier};
 
 pub(super) fn pad(x: &Array, value: Scalar, low: &[isize], interior: &[usize], ty: &ArrayType) -> Allocated {
     let mut result = collect(ty, std::iter::repeat(value))?;
@@ -57,9 +57,9 @@ pub(super) fn scatter(mut targets: Vec<Array>, axes: &[usize], combiner: &Progra
     if given.contains(&0) {
         return Ok(targets);
     }
-    if let Some(dtype) = scatter_carrier(combiner, targets[0].ty(), updates[0].ty()) {
+    if let Some((function, dtype)) = scatter_carrier(combiner, targets[0].ty(), updates[0].ty()) {
         let operands = [&[convert(&targets[0], dtype)?], starts, &[convert(&updates[0], dtype)?]].concat();
-        let sums = scatter(operands, axes, &Program::combiner(Binary::Add, dtype))?;
+        let sums = scatter(operands, axes, &Program::combiner(function, dtype))?;
         return Ok(vec![convert(&sums[0], targets[0].dtype())?]);
     }
     let sizes = Shape::from(&given[given.rank() - shape.rank()..]);

@@ -111,11 +111,19 @@ impl Lowering {
         let [picked, new] = [picks, source].map(|array| self.load(&mut composer, array, &over));
         let matches = composer.compare(Comparison::Eq, picked, place);
         let (chosen, initial) = (composer.binary(Binary::And, covers, matches), self.load(&mut composer, initial, &[]));
+        let (narrow, adds) = (composer.dtype(new), combiner.as_binary() == Some(Binary::Add));
+        let [initial, new] =
+            [initial, new].map(|x| composer.convert(x, if adds { narrow.accumulator() } else { narrow }));
         let total = step(&mut composer, &[initial], |composer, old| {
-            let combined = composer.call(combiner, &[old[0], new])[0];
+            let combined = if adds {
+                composer.binary(Binary::Add, old[0], new)
+            } else {
+                composer.call(combiner, &[old[0], new])[0]
+            };
             vec![composer.select(chosen, combined, old[0])]
         });
-        self.write_inside(&mut composer, result, cell, total.last[0]);
+        let total = composer.convert(total.last[0], narrow);
+        self.write_inside(&mut composer, result, cell, total);
         self.push(composer.finish());
     }
 
@@ -249,14 +257,18 @@ impl Lowering {
         terms: &[NodeId],
     ) -> Carried {
         let turns = composer.loops().iter().filter(|each| each.kind == LoopKind::Reduction);
-        let count = turns.fold(1, |count: usize, each| count.saturating_mul(each.extent));
+        let count = match combiner.as_binary() {
+            // A product overflows so readily that its range must not change with its length.
+            Some(Binary::Mul) => usize::MAX,
+            _ => turns.fold(1, |count: usize, each| count.saturating_mul(each.extent)),
+        };
         let wider = |dtype: DType| match dtype {
             DType::F64 => dtype,
             _ => self.routine.processor.at_most(carrier(dtype, count)),
         };
-        let dtype = composer.dtype(terms[0]);
+        let (dtype, wants_more_digits) = (composer.dtype(terms[0]), wider(DType::F32) != DType::F32);
         let combiner = match combiner.as_binary() {
-            Some(Binary::Add) if dtype == DType::F64 && wider(DType::F32) == dtype => {
+            Some(Binary::Add) if dtype == DType::F64 && wants_more_digits => {
                 return compensated_sum(composer, initial[0], terms[0]);
             }
             Some(function @ (Binary::Add | Binary::Mul)) => Program::combiner(function, wider(dtype)),

@@ -31,7 +31,7 @@ impl Lowering {
     pub(super) fn scatter(&mut self, operands: &[ArrayId], axes: &[usize], combiner: &Program, results: &[ArrayId]) {
         let (sources, rest) = operands.split_at(results.len());
         let (starts, updates) = rest.split_at(axes.len());
-        if let Some(dtype) = scatter_carrier(combiner, self.ty(sources[0]), self.ty(updates[0]))
+        if let Some((function, dtype)) = scatter_carrier(combiner, self.ty(sources[0]), self.ty(updates[0]))
             && let dtype = self.routine.processor.at_most(dtype)
             && dtype != self.ty(results[0]).dtype
         {
@@ -39,12 +39,7 @@ impl Lowering {
                 [sources[0], updates[0], results[0]].map(|x| self.temporary(self.ty(x).with_dtype(dtype)));
             self.convert(sources[0], source);
             self.convert(updates[0], update);
-            self.scatter(
-                &[&[source], starts, &[update]].concat(),
-                axes,
-                &Program::combiner(Binary::Add, dtype),
-                &[sums],
-            );
+            self.scatter(&[&[source], starts, &[update]].concat(), axes, &Program::combiner(function, dtype), &[sums]);
             return self.convert(sums, results[0]);
         }
         sources.iter().zip(results).for_each(|(&source, &result)| self.initialize(source, result));

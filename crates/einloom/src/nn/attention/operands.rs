@@ -110,6 +110,12 @@ impl Operands {
         let (query, key) = (Tensor::arange(queries, DType::I32).unsqueeze(1), Tensor::arange(keys, DType::I32));
         let query = self.first.iter().fold(query, |query, first| first + query);
         let mut masks = Vec::from_iter(self.mask.clone());
+        masks.extend(
+            self.bias
+                .iter()
+                .filter(|bias| bias.dtype().is_float())
+                .map(|bias| bias.ne(bias.literal(f64::NEG_INFINITY))),
+        );
         masks.extend(self.segments.iter().map(|[queries, keys]| queries.eq(keys)));
         masks.extend(self.filled.iter().map(|filled| key.lt(filled)));
         masks.extend(self.rules.window.map(|width| key.gt(&query - count(width))));

@@ -10,13 +10,15 @@ use einloom_core::settings::Precision;
 use einloom_core::{DType, Scalar, Shape};
 use einloom_graph::{Binary, Comparison, Convolution, Unary};
 
-use super::{Short, TAPS};
+use super::TAPS;
 use crate::assignment::Composer;
 use crate::lower::Lowering;
 use crate::{ArrayId, Index, LoopKind, Node, NodeId, Update};
 
-/// How many times the kernels' largest taps may outweigh their smallest. For normal weights that is 15 in two dimensions.
-const TAP_RANGE: f64 = 256.0;
+/// How many times a channel's largest taps may outweigh its smallest. For normal weights that is 15 in two dimensions.
+const CHANNEL_RANGE: f64 = 256.0;
+/// The same for one kernel, of which one in twenty million exceeds this by chance.
+const KERNEL_RANGE: f64 = (1 << 28) as f64;
 /// By how many powers of two a cell may exceed the geometric mean of those in its window that are not zero.
 const CELL_RANGE: i32 = 12;
 /// No sum of products overflows whose factors are below two to this power.
@@ -26,44 +28,64 @@ const FRACTION_BITS: i32 = f32::MANTISSA_DIGITS as i32 - 1;
 const EXPONENT_BIAS: i32 = f32::MAX_EXP - 1;
 
 impl Lowering {
-    /// Whether a stage that has three cells along each spatial axis is too uneven, or is not finite.
-    ///
-    /// A filter is judged for each output, and a zero beside other taps is always too small. A result is judged after the
-    /// fact, as a whole: there, each unwanted product is a wanted one of a neighbouring cell.
-    pub(super) fn doubt_taps(&mut self, stage: ArrayId, short: Short, precision: Precision) -> ArrayId {
+    /// Whether a filter, as a first stage, has a zero, is not finite, or is uneven: in one kernel, or over a channel's.
+    pub(super) fn doubt_filter(&mut self, stage: ArrayId, precision: Precision) -> ArrayId {
+        let [by_input, by_output] = [[true, false], [false, true]].map(|kept| {
+            let doubts = self.doubt_kernels(stage, kept, precision, |composer, [largest, smallest]| {
+                let allowed = composer.with(Binary::Mul, smallest, KERNEL_RANGE);
+                let is_even = composer.compare(Comparison::Lt, largest, allowed);
+                composer.unary(Unary::Not, is_even)
+            });
+            self.any_doubt(doubts)
+        });
+        self.doubt(&[], &[], |this, composer, _| {
+            let doubts = [by_input, by_output].map(|doubt| this.is_in_doubt(composer, doubt, &[]));
+            composer.binary(Binary::Or, doubts[0], doubts[1])
+        })
+    }
+
+    /// Whether a short result, as a last stage, is uneven or not finite. It can be judged after the fact, since each unwanted
+    /// product in one of its cells is a wanted one in another. Only the whole counts: a sum may be small by chance.
+    pub(super) fn doubt_result(&mut self, stage: ArrayId, precision: Precision) -> ArrayId {
+        self.doubt_kernels(stage, [false; 2], precision, |composer, _| composer.constant(Scalar::new(false)))
+    }
+
+    /// For each of the input and the output channels, if they are `kept`: whether the kernels' largest taps add up to too
+    /// much, by themselves or beside the smallest, or one kernel `is_unfit` by those two.
+    fn doubt_kernels(
+        &mut self,
+        stage: ArrayId,
+        kept: [bool; 2],
+        precision: Precision,
+        is_unfit: impl FnOnce(&mut Composer, [NodeId; 2]) -> NodeId,
+    ) -> ArrayId {
         let shape = self.ty(stage).shape.clone();
-        let (inputs, outputs) = (shape[1], shape[shape.rank() - 1]);
-        let mut composer = Composer::default();
-        let per_output = short == Short::Filter;
-        let output = composer.counter(outputs, if per_output { LoopKind::Independent } else { LoopKind::Reduction });
-        let input = composer.counter(inputs, LoopKind::Reduction);
+        let (mut composer, extents) = (Composer::default(), [shape[1], shape[shape.rank() - 1]]);
+        let kinds = kept.map(|kept| if kept { LoopKind::Independent } else { LoopKind::Reduction });
+        let channels = [0, 1].map(|side| composer.counter(extents[side], kinds[side]));
         let sizes = Vec::from_iter(Shape::from(vec![TAPS; shape.rank() - 3]).indices().map(|tap| {
-            let tap = tap.into_iter().map(|at| Index::from(at as i64));
-            let cell = Vec::from_iter([Index::default(), input.clone()].into_iter().chain(tap).chain([output.clone()]));
-            let value = self.load(&mut composer, stage, &cell);
+            let tap = Vec::from_iter(tap.into_iter().map(|at| Index::from(at as i64)));
+            let value =
+                self.load(&mut composer, stage, &[&[Index::default()], &channels[..1], &tap, &channels[1..]].concat());
             composer.unary(Unary::Abs, value)
         }));
-        let [mut largest, smallest] = [Binary::Max, Binary::Min].map(|function| composer.fold(function, sizes.clone()));
-        if per_output {
-            let [has_some, has_all] = [largest, smallest].map(|size| composer.fails(Comparison::Eq, size, 0.0));
-            let (is_partial, nan) =
-                (composer.binary(Binary::Xor, has_some, has_all), composer.constant(Scalar::new(f32::NAN)));
-            largest = composer.select(is_partial, nan, largest);
+        let extremes = [Binary::Max, Binary::Min].map(|function| composer.fold(function, sizes.clone()));
+        let (unfit, none) = (is_unfit(&mut composer, extremes), composer.constant(Scalar::new(false)));
+        let mut doubts = vec![composer.accumulate(none, Update::Fold(Binary::Or, unfit))];
+        let zero = composer.constant(Scalar::new(0f32));
+        let [largest, smallest] = extremes.map(|size| composer.accumulate(zero, Update::Fold(Binary::Add, size)));
+        doubts.push(composer.fails(Comparison::Lt, largest, 2f64.powi(SAFE_EXPONENT)));
+        if precision != Precision::Fast {
+            let allowed = composer.with(Binary::Mul, smallest, CHANNEL_RANGE);
+            doubts.push(composer.compare(Comparison::Gt, largest, allowed));
         }
 
-        let zero = composer.constant(Scalar::new(0f32));
-        let [largest, smallest] =
-            [largest, smallest].map(|size| composer.accumulate(zero, Update::Fold(Binary::Add, size)));
-        let mut doubt = composer.fails(Comparison::Lt, largest, 2f64.powi(SAFE_EXPONENT));
-        if precision != Precision::Fast {
-            let allowed = composer.with(Binary::Mul, smallest, TAP_RANGE);
-            let is_uneven = composer.compare(Comparison::Gt, largest, allowed);
-            doubt = composer.binary(Binary::Or, doubt, is_uneven);
-        }
-        let (extents, cell) = if per_output { (vec![outputs], vec![output]) } else { Default::default() };
-        let doubts = self.evidence(DType::I32, extents);
-        self.finish(composer, &[doubts], cell, vec![doubt]);
-        if per_output { self.any_doubt(doubts) } else { doubts }
+        let doubt = composer.fold(Binary::Or, doubts);
+        let (extents, cell): (Vec<_>, _) =
+            (0..2).filter(|&side| kept[side]).map(|side| (extents[side], channels[side].clone())).unzip();
+        let array = self.evidence(DType::I32, extents);
+        self.finish(composer, &[array], cell, vec![doubt]);
+        array
     }
 
     /// For each of `(batch, spatial...)` in the result, whether the filter is in doubt or its window has an outlier. So what

@@ -102,7 +102,7 @@ impl Lowering {
         let padding: Vec<isize> = how.window.iter().map(|axis| axis.low).collect();
         let filter = self.staged(operands[1], 0);
         let in_advance = (short == Short::Filter).then(|| {
-            let taps = self.doubt_taps(filter, short, how.precision);
+            let taps = self.doubt_filter(filter, how.precision);
             let windows = self.doubt_windows(operands[0], taps, how, result);
             let (any, exact) = (self.any_doubt(windows), self.channels_last(result));
             self.in_case_of(any, |this| this.direct_convolution(operands, how, exact));
@@ -137,7 +137,7 @@ impl Lowering {
             composer.convert(value, this.ty(result).dtype)
         });
         if in_advance.is_none() {
-            let taps = self.doubt_taps(cells, short, how.precision);
+            let taps = self.doubt_result(cells, how.precision);
             let doubt = self.doubt_images(operands[0], taps, how.precision);
             self.guarded(result, transformed, doubt, |this, exact| this.direct_convolution(operands, how, exact));
         }
