@@ -82,6 +82,14 @@ impl Program {
         self.instructions.iter().any(|instruction| instruction.op.communicates())
     }
 
+    /// Whether it can fail on an index, in the checked mode or outside it.
+    pub(crate) fn checks_indices(&self) -> bool {
+        self.instructions.iter().any(|Instruction { op, .. }| match op {
+            Op::Check(check) => check.is_of_indices(),
+            _ => op.regions().into_iter().any(|region| region.checks_indices()),
+        })
+    }
+
     /// Whether any of its ops [checks bounds](Op::checks_bounds).
     pub(crate) fn checks_bounds(&self) -> bool {
         self.instructions.iter().any(|instruction| instruction.op.checks_bounds())

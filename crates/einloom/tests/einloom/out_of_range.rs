@@ -1,6 +1,7 @@
 //! Indices that are out of range: an error, unless clamping or skipping is asked for.
 
 use einloom::prelude::*;
+use einloom::settings::Settings;
 use einloom::{ErrorKind, IndexEntry, Result, catch_misuse};
 
 use crate::checks::*;
@@ -78,6 +79,42 @@ fn transforms_keep_the_check() {
     // With clamping, these searches would never end.
     fails(message, at(0), |i| while_loop(i, |i| x.index(i).ge(0), |i| i + 1));
     fails(message, at(0), |i| while_loop(&(i.clone(), zero.clone()), |c| c.1.ge(0), |c| (&c.0 + 1, x.index(&c.0))).1);
+}
+
+#[test]
+fn an_op_that_could_do_without_its_indices_keeps_the_check() {
+    let (row, zero, message) = (counting([1, 3]), Tensor::scalar(0f32), "index: the index 7 is outside -1..=0");
+    fails(message, at(7), |i| row.index(i));
+    fails(message, at(7), |i| counting([3, 1]).index(ix![.., i]));
+    fails(message, [0, 7], |i| scan(&zero, i, |sum, i| (sum + row.index(i).sum(..), ())).0);
+    fails(message, at(7), |i| while_loop(&zero, |sum| sum.lt(5), |sum| sum + row.index(i).sum(..)));
+    fails(message, at(7), |i| cond(&i.gt(0), || row.index(i), || row.index(0)));
+    fails(message, at(7), |i| grad(|row: &Tensor| row.index(i).sum(..))(&row));
+    fails("index: the index 1 is outside -3..=0", at(1), |i| counting([3]).index(IndexEntry::span(i, 3)));
+    fails("set: the index 7 is outside -1..=0", at(7), |i| row.at(i).set(1));
+    fails("switch: the index 7 is outside 0..=0", at(7), |i| switch(i, &[&|| at(0)]));
+    check((row, at(-1)), |(row, i)| row.index(i), &[0, 1, 2]);
+
+    let (x, message) = (counting([3]), "index: the index 7 is outside -3..=2");
+    fails(message, at(7), |i| x.index(i).gt(0).select(&zero, &zero));
+    fails(message, at(7), |i| Tensor::scalar(true).select(&zero, x.index(i)));
+    fails(message, at(7), |i| {
+        let is_positive = x.index(i).gt(0);
+        for_loop(0..2, &zero, |_, sum| is_positive.select(sum, sum) + 1)
+    });
+
+    let checked = Settings::new().check(true).scope(|| jit(|i: &Tensor| counting([1, 3]).index(i)).call(&at(7)));
+    assert_eq!(checked.unwrap_err().kind(), ErrorKind::Check);
+}
+
+#[test]
+fn the_derivative_of_a_loop_of_no_turns_reads_nothing() {
+    let product = |x: &Tensor, k: &Tensor| scan(&x.index(0), &counting([0]), |c, _| (c * x.index(k), c.clone())).0;
+    let twice = |x: &Tensor, k: &Tensor| for_loop(0..2, &x.index(1), |_, sum| sum + product(x, k));
+    let inputs = (counting([3]), at(7));
+    check(inputs.clone(), |(x, k)| grad(|x: &Tensor| product(x, k))(x), &[1, 0, 0]);
+    check(inputs.clone(), |(x, _)| grad(|x: &Tensor| product(x, &at(7)))(x), &[1, 0, 0]);
+    check(inputs, |(x, k)| grad(|x: &Tensor| twice(x, k))(x), &[2, 1, 0]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::{Batch, Value, arrays, batch_region, marks, tagged};
 use crate::autodiff::expression::Expr;
 use crate::dependence::{Dependence, is_continuous};
 use crate::regions::{region, stacked, types};
-use crate::{Binary, Comparison, Derivative, Instruction, Op, Program, Region};
+use crate::{Binary, Comparison, Derivative, Op, Program, Region};
 
 impl<'e> Batch<'e> {
     /// The results of an op with a mapped operand, of which the marked ones are mapped.
@@ -48,7 +48,7 @@ impl<'e> Batch<'e> {
         let body = region(&carried, |emitter, old| {
             let (batch, each) = (Batch { emitter, size }, emitter.inline(&goes_on, old)[0]);
             let mut given = tagged(old, mapped);
-            if checks_indices(body) {
+            if body.checks_indices() {
                 given = batch.only_for(each, &given);
             }
             let new = batch.inline(body, &given);
@@ -75,7 +75,7 @@ impl<'e> Batch<'e> {
                 }
                 _ => operand,
             };
-            let own = match checks_indices(branch) {
+            let own = match branch.checks_indices() {
                 true => self.if_taken(taken, branch, &Vec::from_iter(self.only_for(taken, operands).iter().map(guard))),
                 false => self.all(&self.inline(branch, &Vec::from_iter(operands.iter().map(guard)))),
             };
@@ -139,14 +139,6 @@ impl<'e> Batch<'e> {
             }
         }
     }
-}
-
-/// Whether a region can fail on an index, so that an example which would not have run it must not.
-fn checks_indices(program: &Program) -> bool {
-    program.instructions().iter().any(|Instruction { op, .. }| match op {
-        Op::Check(check) => check.is_of_indices(),
-        _ => op.regions().into_iter().any(|region| checks_indices(region)),
-    })
 }
 
 /// Folds a scalar of each example into one, from zero.

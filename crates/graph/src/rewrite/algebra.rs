@@ -44,7 +44,7 @@ impl Simplifier {
 
     fn simpler_value(&mut self, op: &Op, operands: &[ValueId], ty: &ArrayType) -> Option<ValueId> {
         let &first = operands.first()?;
-        if self.ty(first) == ty && keeps_first_operand(op, ty) {
+        if self.ty(first) == ty && keeps_first_operand(op, ty) && self.may_ignore(&operands[1..]) {
             return Some(first);
         }
         match (op, self.source(first)) {
@@ -56,8 +56,11 @@ impl Simplifier {
                 Some(self.view(Op::Transpose(outer.iter().map(|&axis| inner[axis]).collect()), x, ty))
             }
             (Op::Binary(function), _) => self.arithmetic(*function, first, operands[1], ty),
-            (Op::Select, _) if operands[1] == operands[2] => Some(operands[1]),
-            (Op::Select, _) => self.splat(first).map(|condition| operands[if condition.to() { 1 } else { 2 }]),
+            (Op::Select, _) if operands[1] == operands[2] && self.may_ignore(&[first]) => Some(operands[1]),
+            (Op::Select, _) => {
+                let (chosen, other) = if self.splat(first)?.to() { (1, 2) } else { (2, 1) };
+                self.may_ignore(&[operands[other]]).then_some(operands[chosen])
+            }
             (Op::Pad { .. }, _) if self.is_empty(first) => Some(self.fill(operands[1], ty)),
             (Op::Concatenate(_), _) => {
                 let parts: Vec<_> = operands.iter().copied().filter(|&part| !self.is_empty(part)).collect();

@@ -15,14 +15,14 @@ const SHORT_CONSTANT: usize = 16;
 /// Removes dead code, common subexpressions, identities and values without elements, and finds prefix folds.
 ///
 /// IEEE special values are kept, and no arithmetic is done on constants. Stop-gradients and calls are dropped, so
-/// differentiate first.
+/// differentiate first. A check of indices stays if its value is used, even by an op that could do without it.
 pub fn simplify(program: &Program) -> Program {
-    specialise(program, &[])
+    specialise(program, &[], program.checks_indices())
 }
 
 /// Simplifies a program whose first inputs may be known to be splats.
-fn specialise(program: &Program, splats: &[Option<Scalar>]) -> Program {
-    let mut simplifier = Simplifier::default();
+fn specialise(program: &Program, splats: &[Option<Scalar>], has_checks: bool) -> Program {
+    let mut simplifier = Simplifier { has_checks, ..Simplifier::default() };
     let mut inputs = simplifier.builder.inputs(program.input_types());
     for (input, splat) in inputs.iter_mut().zip(splats) {
         if let Some(splat) = *splat {
@@ -37,6 +37,8 @@ fn specialise(program: &Program, splats: &[Option<Scalar>]) -> Program {
 #[derive(Default)]
 pub(super) struct Simplifier {
     pub builder: Builder,
+    /// Whether indices are checked anywhere in the whole program, of which this may be a region.
+    has_checks: bool,
     computed: FxHashMap<(Op, Values), Values>,
     splats: FxHashMap<ValueId, Scalar>,
     /// The op and the operand of the values that a later op may undo.
@@ -73,7 +75,7 @@ impl Simplifier {
 
     /// Simplifies a region whose first inputs are always these values.
     fn region(&self, region: &Program, fixed: &[ValueId]) -> Region {
-        Arc::new(specialise(region, &Vec::from_iter(fixed.iter().map(|&value| self.splat(value)))))
+        Arc::new(specialise(region, &Vec::from_iter(fixed.iter().map(|&value| self.splat(value))), self.has_checks))
     }
 
     /// Adds an instruction, unless an equal one is there.
@@ -121,6 +123,12 @@ impl Simplifier {
     /// The one value of all elements, if it is known.
     pub fn splat(&self, value: ValueId) -> Option<Scalar> {
         self.splats.get(&value).copied()
+    }
+
+    /// Whether an op may stop reading these values, which would end the checks that lead only to them. What must wait
+    /// is simplified once [the checks are apart](super::hoist_bounds_checks).
+    pub fn may_ignore(&self, values: &[ValueId]) -> bool {
+        !self.has_checks || values.iter().all(|&value| self.splat(value).is_some())
     }
 
     pub fn source(&self, value: ValueId) -> Option<(&Op, ValueId)> {

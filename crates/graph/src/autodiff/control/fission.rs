@@ -70,6 +70,9 @@ impl<'e> Mixed<'_, 'e> {
         let steps = Vec::from_iter((0..known.inputs().len()).map(|at| at >= early_operands[0].len()));
         let mut varies = Dependence::Any.outputs(&known, &steps);
         varies[..results].fill(true);
+        // Nothing leaves a loop that never runs, since outside it would run, and might fail on an index.
+        let runs = length > 0;
+        varies.iter_mut().for_each(|varies| *varies |= !runs);
         let before_loop = split(&known, &steps, &varies, None).known_alone(&varies);
         let invariants = self.emitter.inline(&before_loop, &early_operands[0]);
         let step = known.with_outputs(&varies);
@@ -88,8 +91,10 @@ impl<'e> Mixed<'_, 'e> {
             emitter.inline(&unknown, &[&residuals, fixed, carried, rows].concat())
         });
         // What every step does to a weight's tangent goes in front of the loop, and so its transpose goes after.
-        let Split { known: before_loop, unknown: step } = hoist(&step, fixed.len());
-        let fixed = self.emitter.inline(&before_loop, &fixed);
+        let (fixed, step) = match runs.then(|| hoist(&step, fixed.len())) {
+            Some(Split { known, unknown }) => (self.emitter.inline(&known, &fixed), Arc::new(unknown)),
+            None => (fixed, step),
+        };
         let late_results = self.emitter.scan(length, direction, [&fixed, &carried, &sequences], |emitter, inputs| {
             emitter.inline(&step, &inputs.concat())
         });
