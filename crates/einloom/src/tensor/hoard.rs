@@ -59,15 +59,24 @@ fn release(mut holders: Vec<Weak<Node>>) -> Vec<Weak<Node>> {
     let pending =
         |node: &Weak<Node>| Some(Tensor { node: node.upgrade()?, version: 0 }).filter(|it| !it.is_evaluated());
     let (tips, hoard) = survey(&Vec::from_iter(holders.iter().filter_map(pending)));
+    // After a failure they stay pending, to fail again where they are read and the error can be returned.
+    let mut failed = FxHashSet::default();
+    let mut computes = |tips: &[&Tensor]| {
+        let is_worthwhile = pays(tips, &hoard);
+        if is_worthwhile && evaluate(tips).is_err() {
+            failed.extend(tips.iter().map(|tip| tip.address()));
+        }
+        is_worthwhile
+    };
     if hoard.values().sum::<usize>() >= MAX_HOARD {
-        for tip in tips.iter().filter(|tip| pays(tip, &hoard)) {
-            // After a failure it stays pending, to fail again where it is read and the error can be returned.
-            if evaluate(&[tip]).is_err() {
-                holders.retain(|holder| holder.as_ptr() != tip.address());
+        for family in families(&tips, &hoard) {
+            // One large result must not hold up its small relatives.
+            if !computes(&family) && family.len() > 1 {
+                family.chunks(1).for_each(|tip| _ = computes(tip));
             }
         }
     }
-    holders.retain(|holder| pending(holder).is_some());
+    holders.retain(|holder| !failed.contains(&holder.as_ptr()) && pending(holder).is_some());
     holders
 }
 
@@ -93,9 +102,42 @@ fn survey(holders: &[Tensor]) -> (Vec<Tensor>, Hoard) {
     (tips.cloned().collect(), hoard.map(|(address, (array, _))| (address, size(array.storage()))).collect())
 }
 
-/// Whether computing `tip` stores at most half as much as its share of the `hoard`.
-fn pays(tip: &Tensor, hoard: &Hoard) -> bool {
-    let graph = Graph::pending(&[tip]);
+/// The `tips` behind which lies some of the `hoard`, grouped by what they share of it. Computed alone, each would store
+/// the intermediates that the rest of its family reads.
+fn families<'t>(tips: &'t [Tensor], hoard: &Hoard) -> Vec<Vec<&'t Tensor>> {
+    // A forest over the tensors that lead to the hoard, in which each family is a tree.
+    let mut parents = FxHashMap::default();
+    let is_hoarded = |array: &Array| hoard.contains_key(&std::ptr::from_ref(array.storage()));
+    for (tensor, source) in &Graph::pending(&Vec::from_iter(tips)).steps {
+        for operand in &source.application.operands {
+            if parents.contains_key(&operand.address()) || operand.evaluated().is_some_and(is_hoarded) {
+                let (own, other) = (root(&mut parents, tensor.address()), root(&mut parents, operand.address()));
+                parents.insert(own, other);
+            }
+        }
+    }
+    let (mut families, mut places) = (Vec::<Vec<_>>::new(), FxHashMap::default());
+    for tip in Vec::from_iter(tips.iter().filter(|tip| parents.contains_key(&tip.address()))) {
+        let place = *places.entry(root(&mut parents, tip.address())).or_insert(families.len());
+        families.resize_with(places.len(), Vec::new);
+        families[place].push(tip);
+    }
+    families
+}
+
+/// The root of the tree of `node`, which is a new one if it has none. The path there is halved.
+fn root(parents: &mut FxHashMap<*const Node, *const Node>, mut node: *const Node) -> *const Node {
+    while *parents.entry(node).or_insert(node) != node {
+        let grandparent = parents[&parents[&node]];
+        parents.insert(node, grandparent);
+        node = grandparent;
+    }
+    node
+}
+
+/// Whether computing `tips` together stores at most half as much as their share of the `hoard`.
+fn pays(tips: &[&Tensor], hoard: &Hoard) -> bool {
+    let graph = Graph::pending(tips);
     let Job { arguments, outputs, .. } = Job::of(&graph);
     let read = FxHashSet::from_iter(arguments.iter().map(|array| std::ptr::from_ref(array.storage())));
     let freed: usize = read.iter().filter_map(|storage| hoard.get(storage)).sum();

@@ -104,6 +104,33 @@ fn pending_results_keep_only_a_few_batches_alive() {
 }
 
 #[test]
+fn results_that_share_an_intermediate_keep_only_a_few_batches_alive() {
+    Settings::new().device(Device::Cpu).scope(|| {
+        let (mut sum, mut squares, mut pairs) = (Tensor::scalar(0), Tensor::scalar(0), Vec::new());
+        let moments = |batch: Tensor| {
+            let negated = -batch;
+            sum += negated.sum(..);
+            squares += (&negated * &negated).sum(..);
+        };
+        assert!(most_batches_alive(moments) <= 10);
+        assert_close(&Tensor::stack(&[sum, squares], 0), &[-40 << 21, 40 << 21]);
+        let extremes = |batch: Tensor| {
+            let doubled = batch * 2;
+            pairs.push((doubled.min(..), doubled.max(..)));
+        };
+        assert!(most_batches_alive(extremes) <= 10);
+        assert_close(&(&pairs[0].0 + &pairs[0].1), &[4]);
+
+        let (weight, mut steps) = (Tensor::scalar(2f32), Vec::new());
+        let step = |batch: Tensor| {
+            steps.push(value_and_grad(|weight: &Tensor| (weight * &batch - 1).square().mean(..))(&weight));
+        };
+        assert!(most_batches_alive(step) <= 10);
+        assert_close(&steps[0].1, &[2]);
+    });
+}
+
+#[test]
 fn what_would_free_nothing_stays_pending() {
     let held = Tensor::from(vec![1f32; 4 << 20]);
     let sums = Vec::from_iter((0..10).map(|scale| (&held * scale).sum(..)));
