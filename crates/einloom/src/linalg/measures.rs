@@ -25,7 +25,8 @@ pub fn slogdet(a: &Tensor) -> (Tensor, Tensor) {
     ((signs.prod(-1) + signs.literal(0.0)).cast(dtype), pivots.abs().log().sum(-1).cast(dtype.real()))
 }
 
-/// The rank, with the tolerance of [`pinv`](super::pinv).
+/// The rank, with the tolerance of [`pinv`](super::pinv). A matrix with a NaN or an infinity has none, which is an
+/// error of the kind [`Misuse`](crate::ErrorKind::Misuse) where the result is computed.
 #[track_caller]
 pub fn matrix_rank(a: &Tensor) -> Tensor {
     matrix_rank_with(a, default_tolerance("matrix_rank", a))
@@ -35,7 +36,10 @@ pub fn matrix_rank(a: &Tensor) -> Tensor {
 #[track_caller]
 pub fn matrix_rank_with(a: &Tensor, tolerance: impl Operand) -> Tensor {
     let (tolerance, values) = (tolerances("matrix_rank", a, tolerance), svdvals(a));
-    values.gt((largest(&values, -1) * tolerance).unsqueeze(-1)).count_nonzero(-1)
+    let rank = values.gt((largest(&values, -1) * tolerance).unsqueeze(-1)).count_nonzero(-1);
+    let strays = (!a.is_finite()).count_nonzero([-2, -1]);
+    // An exported program has no errors, and gives -1.
+    strays.within("matrix_rank: the number of NaNs and infinities in a matrix", 0..=0).gt(0).select(-1, rank)
 }
 
 /// A measure of a matrix's size.

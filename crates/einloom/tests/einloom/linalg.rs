@@ -208,3 +208,14 @@ fn eigenvalues_survive_rows_of_very_different_scales() {
     let vectors = &vectors / vectors.norm(0);
     assert_near(&plain.matmul(&vectors), &(&vectors * &values), "the vectors");
 }
+
+#[test]
+fn a_matrix_that_is_not_finite_has_no_rank() {
+    for stray in [f32::NAN, f32::INFINITY] {
+        let batch = Tensor::from([[[1., 0.], [0., 1.]], [[1., stray], [0., 1.]]]);
+        for outcome in [matrix_rank(&batch).evaluate().cloned(), jit(matrix_rank).call(&batch)] {
+            let message = outcome.unwrap_err().to_string();
+            assert!(message.starts_with("matrix_rank: the number of NaNs and infinities in a matrix: 1"), "{message}");
+        }
+    }
+}
