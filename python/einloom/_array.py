@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 from ._core import DType, Handle, apply, register
 from ._indexing import Indexer, entries_of, is_basic, storable
 from ._numpy import apply_ufunc
-from ._writes import Change, Origin, rearranged, store, view, write
+from ._writes import store, update, view
 
 __all__ = ["Array"]
 
@@ -24,6 +24,8 @@ _Function = TypeVar("_Function", bound=Callable[..., "Array"])
 CPU = "cpu"
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DLPACK_CPU = (1, 0)
+# The dtypes in which a Python number is read.
+_EXACT = {"float32": "float64", "complex64": "complex128"}
 
 
 def named(function: _Function, name: str, doc: str) -> _Function:
@@ -45,17 +47,20 @@ def is_array_like(value: object) -> bool:
     return not isinstance(value, type) and (hasattr(value, "__dlpack__") or hasattr(value, "__array_interface__"))
 
 
-def _operand(value: object) -> object:
+def _operand(name: str, array: Array, value: object) -> object:
     """The other operand of an operator, or `None` if it cannot be one."""
     if is_array_like(value):
         return value
+    # As with one of NumPy's integers, `[0] * count` repeats the list.
+    if name == "multiply" and array.ndim == 0 and array.dtype.family.endswith("integer"):
+        return None
     is_sequence = isinstance(value, (list, tuple, range))
     return importlib.import_module("einloom._creation").exactly(value) if is_sequence else None
 
 
 def _forward(name: str) -> Callable[[Array, Operand], Array]:
     def method(self: Array, other: Operand, /) -> Any:
-        return NotImplemented if (operand := _operand(other)) is None else apply(name, self, operand)
+        return NotImplemented if (operand := _operand(name, self, other)) is None else apply(name, self, operand)
 
     return method
 
@@ -75,20 +80,20 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
     """The methods for `x + y`, `y + x` and `x += y`."""
 
     def reflected(self: Array, other: Operand, /) -> Any:
-        return NotImplemented if (operand := _operand(other)) is None else apply(name, operand, self)
+        return NotImplemented if (operand := _operand(name, self, other)) is None else apply(name, operand, self)
 
     def in_place(self: Array, other: Operand, /) -> Any:
         # For a Python number, `x += y` is `x = x + y`.
-        if self._is_number or (operand := _operand(other)) is None:
+        if self._is_number or (operand := _operand(name, self, other)) is None:
             return NotImplemented
 
-        def change(old: Array) -> Change:
+        def change(old: Array) -> Array:
             new = apply(name, old, operand)
             if new.shape != old.shape:
                 raise ValueError(f"{name}: a result of {new.shape} cannot take the place of an array of {old.shape}")
-            return None, new if new.dtype is old.dtype else apply("at_set", old, ..., new, "raise")
+            return new if new.dtype is old.dtype else apply("at_set", old, ..., new, "raise")
 
-        write(self, change)
+        update(self, change)
         return self
 
     return _forward(name), reflected, in_place
@@ -97,12 +102,10 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
 class Array(Handle):
     """An array that is computed when it is read. `asarray` and the other functions of `einloom` make them.
 
-    A write to a view, such as a slice, reaches the array that it is a view of. No write changes an array that was made
-    from the written one before, not even a slice.
+    An array and its views, such as its slices, see each other's writes, as in NumPy.
     """
 
-    __slots__ = ("_origin",)
-    _origin: Origin | None
+    __slots__ = ()
     __module__ = "einloom"
     # Libraries that go by this leave `theirs + Array` to this class.
     __array_priority__ = 100
@@ -155,7 +158,7 @@ class Array(Handle):
     @property
     def mT(self) -> Array:
         """The transpose of each matrix in the last two axes."""
-        return rearranged(self, transposed, transposed)
+        return transposed(self)
 
     @property
     def at(self) -> Indexer:
@@ -166,11 +169,10 @@ class Array(Handle):
         entries = entries_of(key)
         if not all(map(is_basic, entries)):
             return apply("index", self, entries, "raise")
-        part = view(self, lambda x: apply("index", x, entries, "raise"), lambda _, value: (entries, value))
         # One element is a number in NumPy, so `total = x[0]; total += 1` leaves `x` alone.
-        if part.ndim == 0 and not any(entry is ... for entry in entries):
-            part._origin = None
-        return part
+        if len(entries) == self.ndim and not any(it is None or it is ... or type(it) is slice for it in entries):
+            return apply("index", self, entries, "raise")
+        return view(self, lambda x: apply("index", x, entries, "raise"), lambda layout, _: layout.indexed(entries))
 
     def _set_item(self, key: object, value: object, has_one_reference: bool) -> None:
         # From Python 3.14 on, a statement may borrow the reference of a local variable, and count none of its own.
@@ -229,7 +231,8 @@ class Array(Handle):
 
     def _text(self) -> str | None:
         """The elements, spelled as in Python, or `None` if they are being traced."""
-        text = apply("text", self)
+        is_float = self._is_number and self.dtype.family.endswith("floating")
+        text = apply("text", apply("astype", self, _EXACT[self.dtype.name]) if is_float else self)
         return text and re.sub(r"i\b", "j", text).replace("true", "True").replace("false", "False")
 
     def __str__(self) -> str:
@@ -252,7 +255,7 @@ class Array(Handle):
         return apply("copy", self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        words = apply("bitcast", self, "uint16") if self.dtype.name == "bfloat16" else self
+        words = apply("bitcast", self, "uint16") if self.dtype.name == "bfloat16" else apply("astype", self, self.dtype)
         return _from_bytes, (memoryview(words).tobytes(), self.dtype, self.shape)
 
     def to_device(self, device: str, /, *, stream: object = None) -> Self:
@@ -304,7 +307,9 @@ Operand: TypeAlias = Array | complex
 
 
 def transposed(x: Array) -> Array:
-    return apply("matrix_transpose", x)
+    return view(
+        x, lambda x: apply("matrix_transpose", x), lambda layout, new: layout.permuted([*range(new.ndim - 2), -1, -2])
+    )
 
 
 def _from_bytes(data: bytes, dtype: DType, shape: tuple[int, ...]) -> Array:

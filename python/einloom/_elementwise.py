@@ -5,8 +5,9 @@ from collections.abc import Callable
 from ._array import Array, Operand, named
 from ._core import apply
 from ._creation import viewed
-from ._dtypes import iinfo, isdtype
-from ._writes import Change, view
+from ._dtypes import float64, iinfo, isdtype
+from ._layouts import Layout
+from ._writes import read_only, view
 
 __all__ = [
     "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
@@ -122,25 +123,25 @@ truncate_divide = _binary("truncate_divide", "The quotient, which for integers i
 def real(x: Array, /) -> Array:
     """A view of the real part."""
 
-    def put(whole: Array, part: Array) -> Change:
-        return None, make_complex(part, imag(whole)) if _is_complex(whole) else part
+    def place(layout: Layout, _: Array) -> Layout:
+        return layout._replace(component="real") if _is_complex(x) else layout
 
-    return view(x, lambda x: apply("real", x), put)
+    return view(x, lambda x: apply("real", x), place)
 
 
 def imag(x: Array, /) -> Array:
     """A view of the imaginary part."""
-
-    def put(whole: Array, part: Array) -> Change:
-        if not _is_complex(whole):
-            raise ValueError(f"the imaginary part of an array of {whole.dtype} is read-only")
-        return None, make_complex(real(whole), part)
-
-    return view(x, lambda x: apply("imag", x), put)
+    if _is_complex(viewed(x)):
+        return view(x, lambda x: apply("imag", x), lambda layout, _: layout._replace(component="imag"))
+    return view(apply("imag", x), positive, lambda layout, _: read_only(layout, "the imaginary part of real numbers"))
 
 
 def _is_complex(x: Array) -> bool:
     return isdtype(x.dtype, "complex floating")
+
+
+def _is_float(bound: object) -> bool:
+    return bound is not None and not isinstance(bound, int) and isdtype(viewed(bound).dtype, "real floating")
 
 
 def clip(x: Array, /, min: Array | float | None = None, max: Array | float | None = None) -> Array:
@@ -152,6 +153,9 @@ def clip(x: Array, /, min: Array | float | None = None, max: Array | float | Non
         limits = iinfo(dtype)
         min = None if isinstance(min, int) and min <= limits.min else min
         max = None if isinstance(max, int) and max >= limits.max else max
+        # Any narrower float would round the elements that are within the bounds.
+        if dtype.itemsize >= 4 and any(map(_is_float, (min, max))):
+            operand = apply("astype", operand, float64)
     raised = operand if min is None else maximum(operand, min)
     clipped = positive(raised) if max is None else minimum(raised, max)
     return apply("astype", clipped, dtype) if dtype is not None and isdtype(dtype, "real floating") else clipped

@@ -66,7 +66,7 @@ def is_basic(entry: object) -> bool:
     """Whether NumPy gives a view for it."""
     if isinstance(entry, Handle):
         return entry.ndim == 0 and entry.dtype.family != "bool"
-    return entry is None or entry is ... or type(entry) in (int, slice)
+    return entry is None or entry is ... or (isinstance(entry, (int, slice)) and not isinstance(entry, bool))
 
 
 def entries_of(key: object) -> list[object]:

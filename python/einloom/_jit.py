@@ -4,12 +4,12 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from ._array import Array
 from ._core import Captures, Program, apply, is_tracing, signature
 from ._manipulation import as_tuple
-from ._trees import Fixed, Flat, check_structure, flatten, flatten_unchecked, tree_leaves
+from ._trees import Fixed, Flat, arrays_in, check_structure, flatten, flatten_unchecked, objects_in, tree_leaves
 
 __all__ = ["Jit", "evaluate", "jit"]
 
@@ -57,6 +57,20 @@ def _same(left: Any, right: Any) -> bool:
     return repr(left) == repr(right) if isinstance(left, (float, complex)) else bool(left == right)
 
 
+class _Compiled(NamedTuple):
+    program: Program
+    flat: Flat
+    captures: Captures
+    # The objects among the arguments, such as bound methods, and the arrays that those had.
+    objects: list[object]
+    arrays: list[object]
+
+    def is_current(self) -> bool:
+        if self.objects and list(map(id, arrays_in(self.objects))) != list(map(id, self.arrays)):
+            return False
+        return self.captures.are_current()
+
+
 class Jit(Generic[_P, _R]):
     """A function made by `jit`. Within another transform, it becomes part of that one's program."""
 
@@ -76,7 +90,7 @@ class Jit(Generic[_P, _R]):
         self._function: Callable[..., _R] = function
         self._static: set[int | str] = {*numbers, *names}
         self._donated = donated
-        self._programs: dict[object, tuple[Program, Flat, Captures]] = {}
+        self._programs: dict[object, _Compiled] = {}
 
     def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         if is_tracing():
@@ -124,14 +138,15 @@ class Jit(Generic[_P, _R]):
             raise TypeError(
                 f"jit: what is static, or is no array, number or container, must be hashable: {error}"
             ) from None
-        if known is not None and known[2].are_current():
-            return leaves, known[0], known[1]
+        if known is not None and known.is_current():
+            return leaves, known.program, known.flat
         check_structure(structure)
         flat = Flat(self._unmarked, structure)
         program, captures = Captures.of(lambda: Program.trace(flat, leaves, donate=donated))
         for oldest in list(self._programs)[: 1 - _MAX_PROGRAMS]:
             self._programs.pop(oldest, None)
-        self._programs[key] = program, flat, captures
+        objects = objects_in(structure)
+        self._programs[key] = _Compiled(program, flat, captures, objects, list(arrays_in(objects)))
         return leaves, program, flat
 
 

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 from ._array import Array, Axes, Operand
 from ._core import apply
 from ._creation import asarray, viewed
-from ._writes import read_only, rearranged, view
+from ._layouts import Layout
+from ._writes import read_only, reshaped, view
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "concat", "expand_dims", "flip", "moveaxis", "pad",
@@ -31,42 +32,50 @@ def only_axis(name: str, x: Array, axis: int | None) -> int:
 
 
 def reshape(x: Array, /, shape: tuple[int, ...], *, copy: bool | None = None) -> Array:
-    """The same elements in another shape, one of whose extents may be -1. It is a view unless `copy` is true."""
+    """The same elements in another shape, one of whose extents may be -1. It is a view where NumPy's would be."""
     if copy:
         return apply("reshape", x, shape)
-    extents = as_tuple(shape)
-    return view(x, lambda x: apply("reshape", x, extents), lambda x, new: (None, apply("reshape", new, x.shape)))
+    result = view(x, lambda x: apply("reshape", x, shape), reshaped)
+    if copy is not None and result._layout is None:
+        raise ValueError(f"reshape: only a copy can be made of this array in the shape {result.shape}")
+    return result
 
 
 def permute_dims(x: Array, /, axes: tuple[int, ...]) -> Array:
     """A view whose axis `i` is axis `axes[i]` of `x`."""
     order = as_tuple(axes)
-    return rearranged(
-        x, lambda x: apply("permute_dims", x, order), lambda x: apply("moveaxis", x, tuple(range(x.ndim)), order)
-    )
+    return view(x, lambda x: apply("permute_dims", x, order), lambda layout, _: layout.permuted(order))
 
 
 def moveaxis(x: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...], /) -> Array:
     """A view with some axes moved, and the others in their order."""
     old, new = as_tuple(source), as_tuple(destination)
-    return rearranged(x, lambda x: apply("moveaxis", x, old, new), lambda x: apply("moveaxis", x, new, old))
+
+    def place(layout: Layout, result: Array) -> Layout:
+        moved = {int(to) % result.ndim: int(axis) % result.ndim for axis, to in zip(old, new, strict=True)}
+        others = (axis for axis in range(result.ndim) if axis not in moved.values())
+        return layout.permuted([moved[to] if to in moved else next(others) for to in range(result.ndim)])
+
+    return view(x, lambda x: apply("moveaxis", x, old, new), place)
 
 
 def expand_dims(x: Array, /, axis: int | tuple[int, ...] = 0) -> Array:
     """A view with more axes of extent one, at these positions of the result."""
-    axes = as_tuple(axis)
-    return rearranged(x, lambda x: apply("expand_dims", x, axes), lambda x: apply("squeeze", x, axes))
+    return view(x, lambda x: apply("expand_dims", x, axis), reshaped)
 
 
 def squeeze(x: Array, /, axis: int | tuple[int, ...]) -> Array:
     """A view without these axes, whose extents are one."""
-    axes = as_tuple(axis)
-    return rearranged(x, lambda x: apply("squeeze", x, axes), lambda x: apply("expand_dims", x, axes))
+    return view(x, lambda x: apply("squeeze", x, axis), reshaped)
 
 
 def broadcast_to(x: Array, /, shape: tuple[int, ...]) -> Array:
     """A read-only view, in which the elements repeat to fill `shape`."""
-    return read_only(x, lambda x: apply("broadcast_to", x, shape))
+    return view(
+        x,
+        lambda x: apply("broadcast_to", x, shape),
+        lambda old, new: read_only(old.broadcast(new.shape), "a broadcast"),
+    )
 
 
 def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
@@ -115,10 +124,11 @@ def split(x: Array, indices_or_sections: int | Sequence[int], /, axis: int = 0) 
 def flip(x: Array, /, *, axis: Axes = None) -> Array:
     """A view with the order reversed along some axes."""
 
-    def flipped(x: Array) -> Array:
-        return apply("flip", x, axis)
+    def place(layout: Layout, result: Array) -> Layout:
+        axes = range(result.ndim) if axis is None else [int(each) % result.ndim for each in as_tuple(axis)]
+        return layout.indexed([slice(None, None, -1 if each in axes else 1) for each in range(result.ndim)])
 
-    return rearranged(x, flipped, flipped)
+    return view(x, lambda x: apply("flip", x, axis), place)
 
 
 def roll(x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Array:

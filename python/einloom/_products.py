@@ -1,11 +1,13 @@
 """Sums of products."""
 
+import re
 from collections.abc import Sequence
 
 from ._array import Array, transposed
 from ._core import apply
+from ._creation import viewed
 from ._manipulation import as_tuple
-from ._writes import rearranged
+from ._writes import view
 
 __all__ = ["einsum", "matmul", "matrix_transpose", "tensordot", "vecdot"]
 
@@ -17,7 +19,7 @@ def matmul(x1: Array, x2: Array, /) -> Array:
 
 def matrix_transpose(x: Array, /) -> Array:
     """A view of the transpose of each matrix in the last two axes."""
-    return rearranged(x, transposed, transposed)
+    return transposed(x)
 
 
 def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
@@ -36,5 +38,22 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
 
 
 def einsum(spec: str, /, *operands: Array) -> Array:
-    """Sums the product of the operands over the labels that the result lacks, as NumPy's `einsum` does."""
-    return apply("einsum", spec, operands)
+    """Sums the product of the operands over the labels that the result lacks, as NumPy's `einsum` does.
+
+    As there, a spec of letters for one operand, with nothing to sum, gives a view.
+    """
+    result = apply("einsum", spec, operands)
+    if len(operands) != 1 or result.ndim == 0:
+        return result
+    given, arrow, kept = spec.replace(" ", "").replace("...", ".").partition("->")
+    rank = viewed(operands[0]).ndim
+    unnamed = range(rank - len(given.replace(".", "")))
+
+    def labels(text: str) -> list[object]:
+        return [label for letter in text for label in (unnamed if letter == "." else letter)]
+
+    is_numpys = all(re.fullmatch(r"[a-zA-Z]*\.?[a-zA-Z]*", term) for term in (given, kept))
+    if not is_numpys or (len(labels(given)), len(set(labels(given)))) != (rank, result.ndim):
+        return result
+    order = labels(kept if arrow else "".join(sorted(given)))
+    return view(operands[0], lambda x: apply("einsum", spec, [x]), lambda old, _: old.merged(labels(given), order))

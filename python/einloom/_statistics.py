@@ -4,8 +4,8 @@ from typing import Protocol
 
 from ._array import Array, Axes, Operand, named
 from ._core import DType, apply
-from ._creation import asarray, full, viewed
-from ._dtypes import int64, result_type, uint64
+from ._creation import asarray, exactly, full, viewed
+from ._dtypes import float64, int64, result_type, uint64
 from ._indexing import Mode
 from ._manipulation import broadcast_to, concat, moveaxis, only_axis
 
@@ -118,7 +118,9 @@ def diff(
 def _as_slices(part: Operand, x: Array, axis: int) -> Array:
     """A scalar stands for one slice of `x`."""
     if isinstance(part, (int, float, complex)):
-        part = asarray(part, dtype=result_type(x, part))
+        # Beside integers it has NumPy's dtype, in which no difference wraps.
+        dtype = result_type(x, part) if x.dtype.family.endswith("floating") else exactly(part).dtype
+        part = asarray(part, dtype=float64 if (x.dtype, dtype) == (uint64, int64) else dtype)
     if viewed(part).ndim > 0:
         return part
     return moveaxis(broadcast_to(part, (1, *moveaxis(x, axis, 0).shape[1:])), 0, axis)

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 from ._array import Array
 from ._core import apply
 from ._manipulation import as_tuple, moveaxis
-from ._trees import Flat, flatten, leaves_like, spread, tree_leaves, unflatten
+from ._trees import Flat, flatten, flatten_unchecked, leaves_like, spread, tree_leaves, unflatten
 
 __all__ = ["checkpoint", "grad", "jvp", "value_and_grad", "vjp", "vmap"]
 
@@ -116,7 +116,7 @@ def vmap(function: Callable[..., _R], /, in_axes: object = 0, out_axes: object =
 
     @functools.wraps(function, updated=())
     def mapped(*args: object, **kwargs: object) -> _R:
-        leaves, structure = flatten((args, kwargs))
+        leaves, structure = flatten_unchecked((args, kwargs))
         axes = spread(in_axes, args, "vmap: `in_axes`") + [0] * len(tree_leaves(kwargs))
         traced = [at for at, axis in enumerate(axes) if axis is not None]
         flat = Flat(lambda args, kwargs: function(*args, **kwargs), structure)

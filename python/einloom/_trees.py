@@ -5,12 +5,16 @@ hold no array.
 """
 
 import dataclasses
+import enum
+import functools
 import gc
+import inspect
 import types
 from collections.abc import Callable, Container, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ._array import Array, is_array_like
+from ._core import DType
 from ._writes import check_returned
 
 # `None` for a leaf, or else a node's type, its keys or its fixed value, and the structures of its children.
@@ -24,8 +28,21 @@ class Fixed:
         self.value = value
 
 
-# No arrays are looked for in these. Those that a function refers to are captured, as a traced function's own are.
-_CLOSED = (Fixed, types.NoneType, int, float, str, types.FunctionType, types.ModuleType, types.FrameType)
+class _Attribute(NamedTuple):
+    """The key of an attribute, beside those of a dict's items."""
+
+    name: str
+
+
+# No arrays are looked for in these.
+_CLOSED = (Fixed, types.NoneType, int, float, str, DType, enum.Enum, types.ModuleType, types.FrameType)
+# Functions that have been given some of their arguments.
+_BOUND = (functools.partial, types.MethodType)
+
+
+def _is_closed(value: object) -> bool:
+    """The arrays of a function are captured, as a traced function's own are."""
+    return isinstance(value, _CLOSED) or (inspect.isroutine(value) and not isinstance(value, _BOUND))
 
 
 def flatten(tree: object) -> tuple[list[Any], Structure]:
@@ -47,14 +64,14 @@ def _take_apart(node: Any, leaves: list[Any]) -> Structure:
     if kind is Array:
         leaves.append(node)
         return None
-    if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(kind, "_make")):
+    if kind is tuple or kind is list or _is_named_tuple(node):
         children = node
-    elif isinstance(node, dict):
+    elif kind is dict:
         keys = tuple(_in_order(node))
         children = map(node.__getitem__, keys)
-    elif dataclasses.is_dataclass(kind):
-        keys = tuple(field.name for field in dataclasses.fields(node))
-        children = (getattr(node, key) for key in keys)
+    elif isinstance(node, dict) or dataclasses.is_dataclass(kind):
+        members = _members(node)
+        keys, children = tuple(members), members.values()
     elif kind is not bool and is_array_like(node):
         leaves.append(node)
         return None
@@ -63,13 +80,46 @@ def _take_apart(node: Any, leaves: list[Any]) -> Structure:
     return kind, keys, tuple([_take_apart(child, leaves) for child in children])
 
 
+def _is_named_tuple(node: object) -> bool:
+    """One that has been given attributes is no tree, since they would be lost."""
+    is_named = isinstance(node, tuple) and hasattr(node, "_make")
+    return is_named and not _holds_arrays(getattr(node, "__dict__", {}).values())
+
+
+def _members(node: Any) -> dict[object, object]:
+    """The items of a dict or the fields of a dataclass, and then whatever other attributes it has been given."""
+    members: dict[object, object]
+    if isinstance(node, dict):
+        members = {key: node[key] for key in _in_order(node)}
+    else:
+        members = {_Attribute(field.name): getattr(node, field.name) for field in dataclasses.fields(node)}
+    # This is the instance's dict, or that and one of its slots.
+    state: Any = object.__getstate__(node)
+    attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+    for name in sorted(attributes, key=str):
+        is_derived = name in members or str(name).startswith("__")
+        if not is_derived and not isinstance(getattr(type(node), name, None), functools.cached_property):
+            members[_Attribute(name)] = attributes[name]
+    return members
+
+
+def objects_in(structure: Structure) -> list[object]:
+    """What in it could come to hold other arrays while the structure stays equal."""
+    if structure is None:
+        return []
+    _, fixed, parts = structure
+    if parts is None:
+        return [] if _is_closed(fixed) else [fixed]
+    return [found for part in parts for found in objects_in(part)]
+
+
 def check_structure(structure: Structure) -> None:
     """Refuses arrays that are no leaves, since every transform would take them for constants."""
     if structure is None:
         return
     kind, fixed, parts = structure
     if parts is None:
-        if not isinstance(fixed, _CLOSED) and _holds_arrays([fixed]):
+        if _holds_arrays([fixed]):
             raise TypeError(
                 f"an object of type {kind.__qualname__} holds arrays, but is no tree: keep them in a dataclass, a "
                 "named tuple, a dict, a list or a tuple"
@@ -81,17 +131,22 @@ def check_structure(structure: Structure) -> None:
         check_structure(part)
 
 
-def _holds_arrays(pending: list[object]) -> bool:
-    seen = set()
+def _holds_arrays(objects: Iterable[object]) -> bool:
+    return any(True for _ in arrays_in(objects, but=_BOUND))
+
+
+def arrays_in(objects: Iterable[object], but: tuple[type, ...] = ()) -> Iterator[object]:
+    """The arrays that these refer to, however indirectly."""
+    pending, seen = list(objects), set()
     while pending:
         item = pending.pop()
-        if isinstance(item, _CLOSED) or id(item) in seen:
+        if id(item) in seen or _is_closed(item) or isinstance(item, but):
             continue
-        if hasattr(type(item), "__dlpack__"):
-            return True
         seen.add(id(item))
-        pending += _attributes(item) if isinstance(item, type) else gc.get_referents(item)
-    return False
+        if hasattr(type(item), "__dlpack__"):
+            yield item
+        else:
+            pending += _attributes(item) if isinstance(item, type) else gc.get_referents(item)
 
 
 def _attributes(kind: type, but: Container[str] = ()) -> list[object]:
@@ -125,9 +180,11 @@ def _put_together(structure: Structure, leaves: Iterator[object]) -> Any:
         return kind(children) if kind is tuple or kind is list else kind._make(children)
     # A constructor might check or convert what it is given, so none is called.
     node = kind.__new__(kind)
-    assign = kind.__setitem__ if isinstance(node, dict) else object.__setattr__
     for key, child in zip(keys, children, strict=True):
-        assign(node, key, child)
+        if type(key) is _Attribute:
+            object.__setattr__(node, key.name, child)
+        else:
+            node[key] = child
     return node
 
 
@@ -142,16 +199,18 @@ def leaves_like(structure: Structure, tree: object, complaint: str) -> list[Any]
 
 def spread(prefix: Any, tree: Any, complaint: str) -> list[Any]:
     """For each leaf of `tree`, the entry of `prefix` that stands in the place of a subtree around it."""
-    if isinstance(prefix, dict) and isinstance(tree, dict) and prefix.keys() == tree.keys():
-        pairs = [(prefix[key], tree[key]) for key in _in_order(tree)]
+    are_alike = dataclasses.is_dataclass(type(prefix)) and type(prefix) is type(tree)
+    if are_alike or (isinstance(prefix, dict) and isinstance(tree, dict) and prefix.keys() == tree.keys()):
+        entries = _members(prefix)
+        # An attribute that the prefix lacks is shared.
+        pairs = [(entries.get(key), member) for key, member in _members(tree).items()]
     elif isinstance(prefix, (tuple, list)) and isinstance(tree, (tuple, list)) and len(prefix) == len(tree):
         pairs = list(zip(prefix, tree, strict=True))
-    elif dataclasses.is_dataclass(type(prefix)) and type(prefix) is type(tree):
-        pairs = [(getattr(prefix, field.name), getattr(tree, field.name)) for field in dataclasses.fields(tree)]
     elif isinstance(prefix, (dict, tuple, list)):
         raise ValueError(f"{complaint}: {prefix!r} does not match the tree")
     else:
-        return [prefix] * len(tree_leaves(tree))
+        # What all examples share is a constant anyway, so it may be any object.
+        return [prefix] * len((flatten_unchecked if prefix is None else flatten)(tree)[0])
     return [entry for pair in pairs for entry in spread(*pair, complaint)]
 
 

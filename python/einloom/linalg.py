@@ -6,9 +6,10 @@ from ._array import Array, Axes
 from ._core import DType, apply, is_tracing
 from ._creation import viewed
 from ._dtypes import finfo, result_type
+from ._layouts import Layout
 from ._products import matmul, matrix_transpose, tensordot, vecdot
 from ._statistics import sum
-from ._writes import read_only
+from ._writes import read_only, view
 
 __all__ = [
     "cholesky", "cholesky_solve", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
@@ -69,7 +70,12 @@ def det(x: Array, /) -> Array:
 
 def diagonal(x: Array, /, *, offset: int = 0) -> Array:
     """A read-only view of a diagonal of each matrix."""
-    return read_only(x, lambda x: apply("diagonal", x, offset))
+
+    def place(layout: Layout, result: Array) -> Layout:
+        corner = layout.indexed([..., slice(max(-offset, 0), None), slice(max(offset, 0), None)])
+        return read_only(corner.merged([*range(result.ndim), result.ndim - 1], range(result.ndim)), "a diagonal")
+
+    return view(x, lambda x: apply("diagonal", x, offset), place)
 
 
 def eig(x: Array, /) -> EigResult:

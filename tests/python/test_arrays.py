@@ -15,12 +15,12 @@ import einloom as el
 from standard_cases import EVERY
 
 
-def test_a_write_shows_through_every_name_of_an_array_and_in_no_other_array() -> None:
+def test_a_write_shows_through_every_name_and_view_of_an_array_and_in_no_other_array() -> None:
     x = el.arange(4)
     alias, part, pending = x, x[1:], x * 10
     x[1:] = x[:-1]
     x += x[::-1]
-    assert (alias.tolist(), part.tolist(), pending.tolist()) == ([2, 1, 1, 2], [1, 2, 3], [0, 10, 20, 30])
+    assert (alias.tolist(), part.tolist(), pending.tolist()) == ([2, 1, 1, 2], [1, 1, 2], [0, 10, 20, 30])
 
 
 def test_an_in_place_operator_keeps_the_dtype() -> None:

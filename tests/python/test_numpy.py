@@ -50,13 +50,16 @@ EXACT = [
     "xp.clip(octets, i + 300, None)",
     "xp.clip(octets, -1, 300)",
     "xp.linspace(-2, 1, 5, dtype=xp.int64)",
+    "xp.clip(xp.asarray([16777217]), 0, xp.inf) - 16777216",
+    "[xp.diff(octets, prepend=255), xp.diff(i + 16777217, append=16777217.0)]",
+    "xp.diff(xp.astype(octets, xp.uint64), prepend=255)",
     "xp.diff(v, prepend=0.1)",
     "xp.diff(m, axis=0, append=v[0])",
     "xp.diff(v, n=0, prepend=v)",
     "[i // 0, i % (i * 0), xp.fmod(i, 0)]",
     "edges[:, None] // edges",
     "[xp.logical_not(z), xp.logical_and(z, 1), xp.astype(z, xp.bool)]",
-    "[v == [0.1] * 6, [1, 0, 3] != i, m < (1, 2, 3), i + range(3), [0.1] * i[0, ...], i == None, i != 'text']",
+    "[v == [0.1] * 6, [1, 0, 3] != i, m < (1, 2, 3), i + range(3), [0.1] * i[:1], i == None, i != 'text']",
     "[octets < 300, octets == -56, -1 < octets, xp.astype(i, xp.int32) < 2**31 + 5]",
     "[times > 1_700_000_001.5, times == xp.astype(times, xp.float32), xp.isin(times, 1_700_000_000.0)]",
     "xp.searchsorted(times, 1_700_000_002.0)",
@@ -144,3 +147,19 @@ def test_what_numpy_refuses_is_refused(code: str, error: type[Exception]) -> Non
     for function in (functools.partial(evaluated, code, np), lambda x: ours(el.tree_map(el.asarray, x)), el.jit(ours)):
         with pytest.raises(error):
             function(ARRAYS)
+
+
+def test_a_float_made_of_numbers_reads_the_same_in_every_way() -> None:
+    number = el.exp(100.0)
+    assert np.asarray(number) == np.from_dlpack(number) == number.tolist() == pytest.approx(np.exp(100.0))
+    assert float(str(number)) == pytest.approx(np.exp(100.0))
+
+
+@pytest.mark.parametrize("name", ["bool", "int8", "uint16", "int64", "float16", "float32", "complex64", "complex128"])
+def test_a_dtype_is_found_among_numpys(name: str) -> None:
+    assert el.DType(name) in {np.dtype(name)} and np.dtype(name) in {el.DType(name)}
+
+
+def test_an_integer_without_axes_repeats_a_list() -> None:
+    count = el.sum(el.asarray([1, 1, 1]))
+    assert ([0] * count, count * (1,)) == ([0, 0, 0], (1, 1, 1))

@@ -1,7 +1,6 @@
 """`jit`, derivatives, mapping and loops, over nested containers."""
 
 import dataclasses
-import functools
 from collections import OrderedDict, deque
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -57,13 +56,8 @@ class Slotted:
     def __init__(self) -> None:
         self.weight = {"deep": [np.ones(2)]}
 
-    def apply(self) -> None: ...
 
-
-HIDING = [
-    Shared(), Unannotated(), Slotted(), Slotted().apply, SimpleNamespace(weight=el.ones(2)), deque([el.ones(2)]),
-    functools.partial(el.add, el.ones(2)),
-]  # fmt: skip
+HIDING = [Shared(), Unannotated(), Slotted(), SimpleNamespace(weight=el.ones(2)), deque([el.ones(2)])]
 
 
 @pytest.mark.parametrize("hiding", HIDING, ids=lambda hiding: type(hiding).__name__)

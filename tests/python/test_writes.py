@@ -40,6 +40,13 @@ STATEMENTS = [
     "xp.real(x)[0] = 5",
     "z = x * 1j; xp.real(z)[0] = 5; xp.imag(z)[1] = 6; x[...] = xp.real(z) + 2 * xp.imag(z)",
     "xp.asarray(x)[0] = 5",
+    "v = x[1:]; x += 10; v[0] += 1",
+    "a = x[:, :2]; b = x[:, 1:]; a[:, 1] += 1; b[:, 0] += 1",
+    "x[0], x[1] = x[1], x[0]",
+    "flat = xp.reshape(x[..., :2], (-1,)); flat -= 9",
+    "xp.reshape(xp.reshape(x, (-1,))[1:22], (3, 7))[::-1, 1:3] = [-1, -2]",
+    "xp.einsum('kji', x)[1, 2] = [5, 6]",
+    "summed = xp.einsum('ijk->ij', x); summed += 1",
     "total = x[0, 0, 1]; total += 1",
     "picked = x[[1, 0]]; picked[0] = 5; x[0] += picked[0]",
     "copy = xp.reshape(x, (-1,), copy=True); copy[0] = 5",
@@ -79,7 +86,7 @@ def test_a_write_that_cannot_happen_raises(statement: str) -> None:
     assert x.tolist() == [[1, 1], [1, 1]]
 
 
-def test_a_view_keeps_its_place_and_does_not_keep_its_source() -> None:
+def test_a_view_keeps_its_place_and_outlasts_its_source() -> None:
     x, at = el.zeros((2, 2)), el.asarray(0)
     row = x[at]
     at += 1
@@ -119,6 +126,34 @@ def test_a_traced_write_that_the_caller_would_not_see_raises(name: str, statemen
         with pytest.raises(TypeError, match=cause):
             TRANSFORMS[name](function, x)
     assert x.tolist() == captured.tolist() == [[1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("result", ["x[1:]", "x[0]", "el.linalg.diagonal(x)", "el.broadcast_to(x[0], (2, 2))"])
+def test_returning_part_of_a_written_argument_is_not_enough(result: str) -> None:
+    def function(x: Any) -> Any:
+        x[0] = 1
+        return eval(result)
+
+    with pytest.raises(TypeError, match="wrote to an argument"):
+        el.jit(function)(el.zeros((2, 2)))
+
+
+def test_jit_sees_a_write_to_what_it_made_and_kept() -> None:
+    weights: dict[str, Any] = {}
+    traces = []
+
+    @el.jit
+    def scaled(x: Any) -> Any:
+        traces.append(1)
+        if not weights:
+            weights["w"] = el.ones(2)
+            weights["w"] *= 2
+        return x * weights["w"]
+
+    assert scaled(1.0).tolist() == scaled(1.0).tolist() == [2, 2] and len(traces) == 1
+    for number in (5, 6):
+        weights["w"][0] = number
+        assert scaled(1.0).tolist() == [number, 2]
 
 
 def test_carries_and_numbers_may_be_updated_in_place() -> None:

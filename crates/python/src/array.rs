@@ -1,10 +1,12 @@
-//! The base class of `einloom.Array`: a place that holds one tensor after another.
+//! The base class of `einloom.Array`: a place that holds one tensor after another, or a view of such a place.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
-use einloom::{Complex32, Complex64, DType, Element, Tensor, bf16, f16};
+use einloom::{Complex32, Complex64, DType, Element, Shape, Tensor, bf16, f16};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple, PyType};
@@ -14,9 +16,10 @@ use crate::dtype::{self, PyDType};
 use crate::exchange::{buffer, dlpack};
 use crate::failure::{Class, Outcome, caught};
 use crate::gil;
+use crate::memory::{Memory, Place, View, locked};
 use crate::ops::{self, indexing};
 use crate::parameter::Parameter;
-use crate::scope::{Scope, Writes, is_tracing};
+use crate::scope::{Scope, is_tracing};
 use crate::value::Value;
 
 static SUBCLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
@@ -27,73 +30,120 @@ pub fn register(subclass: Bound<'_, PyType>) {
     SUBCLASS.get_or_init(subclass.py(), || subclass.clone().unbind());
 }
 
+fn blank(py: Python<'_>) -> PyResult<Bound<'_, Handle>> {
+    let class = SUBCLASS.get(py).map_or_else(|| py.get_type::<Handle>(), |class| class.bind(py).clone());
+    Ok(class.call0()?.cast_into()?)
+}
+
 /// A new Python array that holds `value`.
 pub fn wrap(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
-    let array = SUBCLASS.get(py).map_or_else(|| py.get_type::<Handle>(), |class| class.bind(py).clone()).call0()?;
-    array.cast::<Handle>()?.get().replace(Some(value));
-    Ok(array)
+    let array = blank(py)?;
+    array.get().memory().replace(Some(value));
+    Ok(array.into_any())
 }
 
 /// What of `einloom.Array` is written in Rust.
 #[pyclass(frozen, subclass, weakref, module = "einloom._core")]
 pub struct Handle {
-    value: Mutex<Option<Value>>,
-    made_in: Scope,
-    writes: Writes,
+    place: Mutex<Place>,
+    is_donated: AtomicBool,
 }
+
+const EMPTY: &str = "this array holds nothing: it was donated, or did not come from a function such as `asarray`";
 
 impl Handle {
     /// What it holds, for its elements to be used.
     pub fn value(&self) -> Outcome<Value> {
-        if self.made_in == Scope::OUTSIDE && is_tracing() {
-            self.writes.capture();
+        let place = self.place()?;
+        if is_tracing() {
+            place.memory().writes.capture();
         }
-        self.held()
+        let Place::Part(view) = place else { return self.whole() };
+        if let Some(value) = view.remembered() {
+            return Ok(value);
+        }
+        let seen = view.memory.writes.count();
+        let value = Python::attach(|py| {
+            Value::of(&view.layout.bind(py).call_method1(intern!(py, "take"), (self._whole(py)?,))?)
+        })?;
+        if Scope::current() == view.memory.made_in {
+            view.remember(value.clone(), seen);
+        }
+        Ok(value)
     }
 
-    fn held(&self) -> Outcome<Value> {
-        let emptied = "this array holds nothing: it was donated, or did not come from a function such as `asarray`";
-        self.lock().clone().ok_or_else(|| Class::Value.saying(emptied))
+    /// Empties it. Other views of its memory keep their values.
+    pub fn donate(&self) {
+        self.is_donated.store(true, Relaxed);
+        if locked(&self.place).is_alone() {
+            let memory = self.memory();
+            memory.replace(None);
+            self.move_to(Place::Whole(memory));
+        }
     }
 
-    pub fn replace(&self, value: Option<Value>) {
-        // Dropping may run a lender's code, so it waits for the lock to be released.
-        let _old = std::mem::replace(&mut *self.lock(), value);
+    /// Takes back what `donate` gave.
+    pub fn restore(&self, tensor: Tensor) {
+        if self.memory().whole().is_none() {
+            self.memory().replace(Some(tensor.into()));
+        }
+        self.is_donated.store(false, Relaxed);
     }
 
+    fn place(&self) -> Outcome<Place> {
+        if self.is_donated.load(Relaxed) { Err(Class::Value.saying(EMPTY)) } else { Ok(locked(&self.place).clone()) }
+    }
+
+    fn move_to(&self, place: Place) {
+        let _old = std::mem::replace(&mut *locked(&self.place), place);
+    }
+
+    fn memory(&self) -> Arc<Memory> {
+        locked(&self.place).memory().clone()
+    }
+
+    /// The value of all its memory.
+    fn whole(&self) -> Outcome<Value> {
+        self.place()?.memory().whole().ok_or_else(|| Class::Value.saying(EMPTY))
+    }
+
+    /// Its elements, for them to be read. A Python number keeps all its digits.
     fn tensor(&self) -> Outcome<Tensor> {
-        Tensor::from_value(&self.value()?)
+        match self.value()? {
+            Value::Weak(number) => Ok(number),
+            array => Tensor::from_value(&array),
+        }
     }
 
     fn with_shape<R>(&self, read: impl FnOnce(&[usize]) -> R) -> Outcome<R> {
-        match self.held()? {
+        if let Place::Part(view) = self.place()? {
+            return Ok(read(&view.ty.shape));
+        }
+        match self.whole()? {
             Value::Array(tensor) | Value::Weak(tensor) => Ok(read(tensor.shape())),
             other => Err(other.is_not("an array")),
         }
     }
 
-    /// Refuses a write that would not do what it seems to.
-    fn check_writable(&self) -> Outcome<()> {
-        if is_tracing() && self.made_in != Scope::current() {
+    /// Its memory, unless a write to that would not do what it seems to.
+    fn writable(&self) -> Outcome<Arc<Memory>> {
+        let memory = self.memory();
+        if is_tracing() && memory.made_in != Scope::current() {
             return Err(Class::Type.saying(
                 "a function that is being traced cannot write an array from outside it, since it does not run when \
                  its program does: return `x.at[key].set(value)` instead",
             ));
-        } else if self.held()?.is_borrowed() {
+        } else if self._is_borrowed()? {
             return Err(
                 Class::Value.saying("this array is a read-only view of another library's: write that, or a copy")
             );
         }
-        Ok(())
+        Ok(memory)
     }
 
     /// Whether it has been written since it had `seen` writes.
     fn is_ahead_of(&self, seen: Option<u64>) -> bool {
-        seen.is_some_and(|seen| seen != self.writes.count())
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Value>> {
-        self.value.lock().unwrap_or_else(PoisonError::into_inner)
+        seen.is_some_and(|seen| seen != self._writes())
     }
 }
 
@@ -101,13 +151,17 @@ impl Handle {
 impl Handle {
     #[new]
     fn new() -> Handle {
-        Handle { value: Mutex::new(None), made_in: Scope::current(), writes: Writes::default() }
+        Handle { place: Mutex::new(Place::Whole(Arc::new(Memory::empty()))), is_donated: AtomicBool::new(false) }
     }
 
     /// The type of each element.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyDType>> {
-        Ok(dtype::object(py, self.held()?.dtype()?)?)
+        let dtype = match self.place()? {
+            Place::Part(view) => view.ty.dtype,
+            Place::Whole(_) => self.whole()?.dtype()?,
+        };
+        Ok(dtype::object(py, dtype)?)
     }
 
     /// The extents.
@@ -131,52 +185,98 @@ impl Handle {
     /// Whether it stands for a Python number, which no write changes.
     #[getter]
     fn _is_number(&self) -> Outcome<bool> {
-        Ok(self.held()?.number().is_some())
+        Ok(self.whole()?.number().is_some())
     }
 
-    /// How many times it has been written.
+    /// Whether its memory is another library's.
+    #[getter]
+    fn _is_borrowed(&self) -> Outcome<bool> {
+        Ok(self.whole()?.is_borrowed())
+    }
+
+    /// How many times its memory has been written.
     #[getter]
     fn _writes(&self) -> u64 {
-        self.writes.count()
+        self.memory().writes.count()
     }
 
-    /// Holds what `other` does from now on, unless it has been written since it had `seen` writes. It says which.
+    /// Where its elements lie, if it is a view.
+    #[getter]
+    fn _layout(&self, py: Python<'_>) -> Outcome<Option<Py<PyAny>>> {
+        Ok(match self.place()? {
+            Place::Part(view) => Some(view.layout.clone_ref(py)),
+            Place::Whole(_) => None,
+        })
+    }
+
+    /// An array of all its memory.
+    fn _whole<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Handle>> {
+        let array = blank(py)?;
+        array.get().move_to(Place::Whole(self.memory()));
+        Ok(array)
+    }
+
+    /// What tells its memory from every other that is alive.
+    #[getter]
+    fn _memory(&self) -> usize {
+        Arc::as_ptr(&self.memory()).addr()
+    }
+
+    /// Makes this new array, which was taken from `source` when that had had `seen` writes, a view of its memory.
+    fn _join(&self, source: &Handle, layout: Py<PyAny>, seen: u64) -> Outcome<()> {
+        let tensor = Tensor::from_value(&self.whole()?)?;
+        let view = Arc::new(View { memory: source.memory(), layout, ty: tensor.ty().clone() });
+        view.remember(tensor.into(), seen);
+        self.move_to(Place::Part(view));
+        Ok(())
+    }
+
+    /// Gives all its memory the value of `other`, unless it has been written since it had `seen` writes. It says which.
     #[pyo3(signature = (other, seen = None))]
     fn _assign(&self, other: &Handle, seen: Option<u64>) -> Outcome<bool> {
-        self.check_writable()?;
+        let (memory, value) = (self.writable()?, other.value()?);
         if self.is_ahead_of(seen) {
             return Ok(false);
         }
-        let value = other.value()?;
-        self.writes.add_one();
-        self.replace(Some(value));
+        memory.writes.add_one();
+        memory.replace(Some(value));
         Ok(true)
     }
 
-    /// As `_assign`, for the part that `key` selects.
-    #[pyo3(signature = (key, value, seen = None))]
-    fn _store(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>, seen: Option<u64>) -> Outcome<bool> {
-        self.check_writable()?;
+    /// As `_assign`, for the part that `key` selects when all its memory is arranged in `shape`.
+    #[pyo3(signature = (shape, key, value, seen = None))]
+    fn _store(
+        &self,
+        shape: Vec<usize>,
+        key: &Bound<'_, PyAny>,
+        value: &Bound<'_, PyAny>,
+        seen: Option<u64>,
+    ) -> Outcome<bool> {
+        let memory = self.writable()?;
         let (py, mut key, mut value) = (key.py(), Value::of(key)?, Value::of(value)?);
         if !is_tracing() {
-            let pending = Some(self.tensor()?).filter(|tensor| !tensor.is_evaluated());
+            let pending = Some(Tensor::from_value(&self.whole()?)?).filter(|tensor| !tensor.is_evaluated());
             gil::released(py, || ops::settle([&mut key, &mut value, &mut pending.into()]))?;
         }
         // What is left takes the time of the part alone. The GIL is kept for it, so no thread sees it half done.
         if self.is_ahead_of(seen) {
             return Ok(false);
         }
-        let mut tensor = self.tensor()?;
-        self.replace(None);
+        let mut tensor = Tensor::from_value(&self.whole()?)?;
+        let (own_shape, shape) = (tensor.shape().clone(), Shape::from_iter(shape));
+        let arranged =
+            |tensor: Tensor, shape: Shape| if *tensor.shape() == shape { tensor } else { tensor.reshape(shape) };
+        memory.replace(None);
+        tensor = arranged(tensor, shape);
         let outcome = caught(|| indexing::store(&mut tensor, &key, &value));
-        self.replace(Some(tensor.into()));
-        outcome.map(|()| self.writes.add_one()).map(|()| true)
+        memory.replace(Some(arranged(tensor, own_shape).into()));
+        outcome.map(|()| memory.writes.add_one()).map(|()| true)
     }
 
     /// It is here because a method in Python could not tell its own references from those of a name.
     fn __setitem__(slf: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
         // SAFETY: the pointer is to a live object.
-        let has_one_reference = unsafe { ffi::Py_REFCNT(slf.as_ptr()) } == 1;
+        let has_one_reference = unsafe { ffi::Py_REFCNT(slf.as_ptr()) } == 1 && locked(&slf.get().place).is_alone();
         slf.call_method1(intern!(slf.py(), "_set_item"), (key, value, has_one_reference)).map(drop)
     }
 
@@ -187,10 +287,7 @@ impl Handle {
             x.as_slice()?.iter().try_for_each(|&element| list.append(value(element).into_python(py)?))?;
             Ok(list)
         }
-        let tensor = match self.value()? {
-            Value::Weak(number) => number,
-            array => Tensor::from_value(&array)?,
-        };
+        let tensor = self.tensor()?;
         let x = &gil::released(py, || {
             let mut dense = tensor.contiguous()?;
             // A lender may have written any byte where a bool was.

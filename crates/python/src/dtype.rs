@@ -58,8 +58,18 @@ impl PyDType {
             || !other.is_none() && numpy_dtype(other).and_then(|dtype| dtype.str()).is_ok_and(is_spelled)
     }
 
-    fn __hash__(&self) -> usize {
-        self.0 as usize
+    /// That of NumPy's dtype, which hashes its kind, byte order, flags, size and alignment. NumPy need not be there.
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        let kind = match self.0.kind() {
+            Kind::Bool => b"b",
+            Kind::Signed => b"i",
+            Kind::Unsigned => b"u",
+            Kind::Float if self.0 == DType::BF16 => b"V",
+            Kind::Float => b"f",
+            Kind::Complex => b"c",
+        };
+        let order = if self.0.size() == 1 { b"|" } else { b"<" };
+        (kind, order, 0, self.0.size(), self.0.real().size()).into_pyobject(py)?.hash()
     }
 
     fn __str__(&self) -> String {

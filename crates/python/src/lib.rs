@@ -8,6 +8,7 @@ mod dtype;
 mod exchange;
 mod failure;
 mod gil;
+mod memory;
 mod ops;
 mod parameter;
 mod program;

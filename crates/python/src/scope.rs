@@ -1,4 +1,4 @@
-//! Which call of a traced function this thread is within, and which arrays from outside such calls read.
+//! Which call of a traced function this thread is within, and which arrays such calls read.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -51,19 +51,26 @@ impl Writes {
 
     pub fn add_one(&self) {
         self.0.fetch_add(1, Relaxed);
+        // A traced function's own writes are part of its program.
+        CAPTURES.with_borrow_mut(|captures| captures.as_mut().map(|Captures(counts)| counts.remove(&self.address())));
+        self.capture();
     }
 
     /// Notes that a traced function has read the array as it is now.
     pub fn capture(&self) {
         CAPTURES.with_borrow_mut(|captures| {
             if let Some(Captures(counts)) = captures {
-                counts.entry(Arc::as_ptr(&self.0).addr()).or_insert_with(|| (self.clone(), self.count()));
+                counts.entry(self.address()).or_insert_with(|| (self.clone(), self.count()));
             }
         });
     }
+
+    fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
 }
 
-/// The arrays that a traced function read from outside, with how often each had been written then.
+/// The arrays that a traced function read and that outlast its call, with how often each had been written then.
 #[pyclass(frozen)]
 #[derive(Default)]
 pub struct Captures(HashMap<usize, (Writes, u64)>);
@@ -75,7 +82,9 @@ impl Captures {
     fn of<'py>(work: &Bound<'py, PyAny>) -> PyResult<(Bound<'py, PyAny>, Captures)> {
         let outer = CAPTURES.replace(Some(Captures::default()));
         let result = work.call0();
-        let captures = CAPTURES.replace(outer).unwrap_or_default();
+        let mut captures = CAPTURES.replace(outer).unwrap_or_default();
+        captures.0.retain(|_, (writes, _)| Arc::strong_count(&writes.0) > 1);
+        captures.0.shrink_to_fit();
         Ok((result?, captures))
     }
 

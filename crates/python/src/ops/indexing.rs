@@ -54,10 +54,18 @@ ops! {
         let key = index(&key, mode.for_reading()?)?;
         let mut part = Class::Index.on_misuse(|| x.index(key))?;
         // An array that is written by parts is likely to be again, and would be copied whole if a part still held it.
-        if x.version() > 0 && part.numel() <= x.numel() / SMALL_SHARE && !is_tracing() {
+        let is_element = part.rank() == 0 && x.is_evaluated();
+        if (is_element || x.version() > 0) && part.numel() <= x.numel() / SMALL_SHARE && !is_tracing() {
             part.unshare()?;
         }
         part
+    };
+    unshared(x: Tensor) => {
+        let mut copy = x;
+        if !is_tracing() {
+            copy.unshare()?;
+        }
+        copy
     };
     [
         at_set = |at, value| at.set(value), at_add = |at, value| at.add(value), at_multiply = |at, value| at.mul(value),

@@ -230,7 +230,7 @@ impl Program {
         let mut emptied = Vec::new();
         for &at in self.places.iter().flatten().filter(|_| runs) {
             if let Ok(array) = objects.get_item(at)?.cast_into::<Handle>() {
-                array.get().replace(None);
+                array.get().donate();
                 emptied.push((at, array));
             }
         }
@@ -251,7 +251,9 @@ impl Program {
         });
         // Whatever a failure has left whole goes back.
         for (at, array) in emptied {
-            array.get().replace(state.get(slot(&self.donated, at)).cloned().map(Value::Array));
+            if let Some(tensor) = state.get(slot(&self.donated, at)) {
+                array.get().restore(tensor.clone());
+            }
         }
         let object = |(result, place): (Option<Tensor>, &Option<usize>)| match result {
             Some(tensor) if self.capsules && runs => dlpack::export(py, tensor),
