@@ -6,13 +6,13 @@ use crate::interpreter::elementwise::ScalarRegion;
 use crate::rewrite::replay;
 use crate::{Binary, Builder, Op, Program};
 
-/// Up to this many terms, `f32` drifts by a few parts in a million at most.
+/// Up to this many terms, a scatter or a user's own combiner rounds at each, which StableHLO's tests expect.
+const FEW: usize = 32;
+/// Up to this many, `f32` drifts by a few parts in a million at most.
 const SHORT: usize = 256;
 /// The same for a scatter, whose updates seldom all meet.
 const SHORT_SCATTER: usize = 4096;
-/// More 16-bit updates than this are added in `f32`, whatever that costs.
-const NARROW_SCATTER: usize = 32;
-/// Otherwise, the most cells that are worth widening for the sake of one update.
+/// The most cells that are worth widening to `f64` for the sake of one update.
 const CELLS_PER_UPDATE: usize = 16;
 
 /// The dtype that carries a running sum of so many terms.
@@ -26,18 +26,14 @@ pub fn scatter_carrier(combiner: &Program, operand: &ArrayType, updates: &ArrayT
         combiner.as_binary().filter(|function| matches!(function, Binary::Add | Binary::Sub | Binary::Mul))?;
     let windows: usize = updates.shape[..updates.shape.rank() - operand.shape.rank()].iter().product();
     let is_cheap = operand.shape.numel() / CELLS_PER_UPDATE <= updates.shape.numel();
-    let dtype = match windows {
-        _ if !operand.dtype.is_float() => return None,
-        _ if is_cheap && windows > SHORT_SCATTER && function != Binary::Mul => DType::F64,
-        _ if is_cheap && windows > 1 || windows > NARROW_SCATTER => operand.dtype.accumulator(),
-        _ => return None,
-    };
-    (dtype != operand.dtype).then_some((function, dtype))
+    let wants_doubles = is_cheap && windows > SHORT_SCATTER && function != Binary::Mul;
+    let dtype = if wants_doubles { DType::F64 } else { operand.dtype.accumulator() };
+    (operand.dtype.is_float() && windows > FEW && dtype != operand.dtype).then_some((function, dtype))
 }
 
-/// A combiner with each float dtype replaced, if it is a sum of some kind, as `logaddexp` is, or a pair of sums. One that
+/// A combiner for so many terms, with each float dtype replaced, if it is a sum of some kind, as `logaddexp` is, or a pair of sums. One that
 /// picks needs no more digits, and one that shows the order of its terms or their bits means to round as it does.
-pub fn widened(combiner: &Program, wider: impl Fn(DType) -> DType) -> Option<Program> {
+pub fn widened(combiner: &Program, terms: usize, wider: impl Fn(DType) -> DType) -> Option<Program> {
     let on_floats = combiner
         .instructions()
         .iter()
@@ -45,7 +41,7 @@ pub fn widened(combiner: &Program, wider: impl Fn(DType) -> DType) -> Option<Pro
     let adds = on_floats.clone().any(|each| each.op == Op::Binary(Binary::Add));
     let reads_bits = on_floats.clone().any(|each| matches!(each.op, Op::Bitcast(_) | Op::Binary(Binary::NextAfter)));
     let is_real = (0..combiner.value_count()).all(|value| !combiner.types[value].dtype.is_complex());
-    if !adds || reads_bits || !is_real || !commutes(combiner) {
+    if terms <= FEW || !adds || reads_bits || !is_real || !commutes(combiner) {
         return None;
     }
 

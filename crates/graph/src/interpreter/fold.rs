@@ -72,7 +72,7 @@ fn as_dtype(value: Scalar, dtype: DType) -> Scalar {
 
 /// The combiner in the dtypes that a fold of so many terms carries.
 fn carrying(combiner: &Program, terms: usize) -> Cow<'_, Program> {
-    let wider = combiner.as_binary().is_none().then(|| widened(combiner, |dtype| carrier(dtype, terms)));
+    let wider = combiner.as_binary().is_none().then(|| widened(combiner, terms, |dtype| carrier(dtype, terms)));
     wider.flatten().map_or(Cow::Borrowed(combiner), Cow::Owned)
 }
 

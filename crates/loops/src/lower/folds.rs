@@ -272,7 +272,7 @@ impl Lowering {
                 return compensated_sum(composer, initial[0], terms[0]);
             }
             Some(function @ (Binary::Add | Binary::Mul)) => Program::combiner(function, wider(dtype)),
-            _ => widened(combiner, wider).unwrap_or_else(|| combiner.clone()).into(),
+            _ => widened(combiner, count, wider).unwrap_or_else(|| combiner.clone()).into(),
         };
         let [initial, terms] = [initial, terms].map(|values| {
             Vec::from_iter(values.iter().zip(combiner.input_types()).map(|(&x, ty)| composer.convert(x, ty.dtype)))
