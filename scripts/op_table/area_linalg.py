@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # type: ignore[import-untyped]
+import scipy.linalg
 from numpy import linalg
 
 from rows import Array, complexes, f32, f64, i32, integers, reals, row
