@@ -1,6 +1,6 @@
 //! Tensors of indices, and what becomes of one that is out of range.
 
-use std::ops::RangeInclusive;
+use std::ops::{Deref, RangeInclusive};
 
 use einloom_core::{DType, Kind, Scalar};
 
@@ -46,15 +46,9 @@ impl AsIndices for Indices {
     }
 }
 
-impl<T: AsIndices> AsIndices for &T {
+impl<T: Deref<Target: AsIndices>> AsIndices for T {
     fn to_indices(&self) -> Indices {
-        T::to_indices(self)
-    }
-}
-
-impl<T: AsIndices> AsIndices for &mut T {
-    fn to_indices(&self) -> Indices {
-        T::to_indices(self)
+        T::Target::to_indices(self)
     }
 }
 
