@@ -1,6 +1,7 @@
 //! From a program to a routine: each primitive becomes an assignment or two, and fusion does the rest.
 
 mod accumulation;
+mod accumulators;
 mod bounds;
 mod contraction;
 mod control;

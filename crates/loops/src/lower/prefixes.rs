@@ -4,7 +4,7 @@ use einloom_core::{ArrayType, Shape};
 use einloom_graph::{Binary, Direction, Program};
 
 use super::Lowering;
-use super::folds::widening;
+use super::accumulators::widening;
 use crate::assignment::Composer;
 use crate::{ArrayId, Index, LoopKind, Processor};
 

@@ -70,15 +70,16 @@ impl Hazard {
 }
 
 /// The assignment whose accumulators end as NaN if one of their `hazards` holds at a point that `mask` rules out. It
-/// comes last, after those that search for such points.
+/// needs the `searches` for such points to run first.
 pub(super) fn with_skipped_nans(
     assignment: &Assignment,
     mask: &Mask,
     hazards: &[Vec<Hazard>],
     arrays: &mut Arrays,
-) -> Vec<Assignment> {
+    searches: &mut Vec<Assignment>,
+) -> Assignment {
     let (mut composer, counters) = (Composer::over(assignment.loops.clone()), assignment.counters());
-    let (reduced, mut searches) = (assignment.loops_of(LoopKind::Reduction), Vec::new());
+    let reduced = assignment.loops_of(LoopKind::Reduction);
     let poisoned = Vec::from_iter(hazards.iter().map(|hazards| {
         let each = Vec::from_iter(hazards.iter().map(|hazard| {
             let (deepest, rest) = if hazard.loops().meets(reduced) || mask.bound_loops().meets(reduced) {
@@ -101,8 +102,7 @@ pub(super) fn with_skipped_nans(
         let value = composer.add(node, dtype);
         poisoned.map_or(value, |poisoned| nan_if(composer, poisoned, value))
     });
-    searches.push(composer.finish());
-    searches
+    composer.finish()
 }
 
 pub(super) fn nan_if(composer: &mut Composer, condition: NodeId, value: NodeId) -> NodeId {

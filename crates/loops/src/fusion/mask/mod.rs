@@ -12,7 +12,7 @@ mod outside;
 use self::hazards::{FAR, Hazard, with_skipped_nans};
 use self::outside::{Filled, Fillers};
 use super::projection::covers;
-use crate::arrays::Origin;
+use crate::arrays::{Arrays, Origin};
 use crate::assignment::{Composer, Mask};
 use crate::routine::{Effects, writer_counts};
 use crate::schedule::Contraction;
@@ -63,20 +63,10 @@ pub(super) fn add_shortcuts(routine: &mut Routine) {
     for (position, statement) in std::mem::take(&mut routine.statements).into_iter().enumerate() {
         let found = edges.each_ref().map(|(masked, fillers)| Some((masked[position].as_ref()?, fillers)));
         match statement {
-            Statement::Compute(mut assignment) => {
-                for (Masked { mask, terms, .. }, fillers) in found.into_iter().flatten() {
-                    if *terms != Terms::LeftOut && Contraction::of(&assignment).is_none() {
-                        assignment = outside::with_fillers_written_out(&assignment, mask, fillers);
-                    }
-                }
-                let risky =
-                    found.into_iter().flatten().filter(|(it, _)| it.hazards.iter().any(|each| !each.is_empty()));
-                for (Masked { mask, hazards, .. }, _) in risky {
-                    let mut all = with_skipped_nans(&assignment, mask, hazards, &mut routine.arrays);
-                    assignment = all.pop().expect("the assignment comes last");
-                    routine.statements.extend(all.into_iter().map(Statement::Compute));
-                }
-                routine.statements.push(Statement::Compute(assignment));
+            Statement::Compute(assignment) => {
+                let rewritten =
+                    made_ready(assignment, &Vec::from_iter(found.into_iter().flatten()), &mut routine.arrays);
+                routine.statements.extend(rewritten.into_iter().map(Statement::Compute));
             }
             other => routine.statements.push(other),
         }
@@ -86,6 +76,23 @@ pub(super) fn add_shortcuts(routine: &mut Routine) {
         }
     }
     masks.into_iter().for_each(|masks| spread_demands(routine, masks));
+}
+
+/// An assignment that no longer needs what its masks rule out, after any searches for the NaNs that it would miss.
+fn made_ready(mut assignment: Assignment, edges: &[(&Masked, &Fillers)], arrays: &mut Arrays) -> Vec<Assignment> {
+    for (Masked { mask, terms, .. }, fillers) in edges {
+        if *terms != Terms::LeftOut && Contraction::of(&assignment).is_none() {
+            assignment = outside::with_fillers_written_out(&assignment, mask, fillers);
+        }
+    }
+    let mut all = Vec::new();
+    for (Masked { mask, hazards, .. }, _) in edges {
+        if hazards.iter().any(|each| !each.is_empty()) {
+            assignment = with_skipped_nans(&assignment, mask, hazards, arrays, &mut all);
+        }
+    }
+    all.push(assignment);
+    all
 }
 
 /// The mask of each statement that has one, and the arrays that are fillers outside one.
