@@ -3,8 +3,9 @@
 
 use std::sync::Arc;
 
-use einloom_loops::{Kernel, Target};
+use einloom_loops::Kernel;
 use einloom_runtime::{Backend, Cache, Code, RuntimeError};
+use einloom_schedule::Target;
 
 use crate::emit::emit;
 use crate::executable::{Image, MappedCode};
@@ -51,7 +52,7 @@ impl<G: Generator> Backend for Cached<G> {
         }
         let image = self.generator.generate(emit(kernel, &self.target()))?;
         let code: Arc<dyn Code> = Arc::new(MappedCode::new(image).map_err(RuntimeError::ExecutableMemory)?);
-        let key_bytes: usize = kernel.nests.iter().map(|nest| 2 * size_of_val(&nest.nodes[..])).sum();
+        let key_bytes: usize = kernel.nests().map(|nest| 2 * size_of_val(&nest.nodes[..])).sum();
         self.kernels.insert(kernel.clone(), code.clone(), code.bytes() + key_bytes);
         Ok(code)
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use einloom_core::ArrayType;
 use einloom_loops::Kernel;
-use einloom_loops::gpu::Product;
 use einloom_runtime::{Cache, Candidates, Key, Tuning, race};
+use einloom_schedule::gpu::Product;
 use rustc_hash::FxBuildHasher;
 
 use crate::{Code, Command, Description, Driver, Gpu, GpuError, emit};
@@ -39,7 +39,7 @@ pub(crate) fn compile(
     arguments: &[ArrayType],
     tuning: Option<&Tuning<'_>>,
 ) -> Result<Arc<dyn Code>, GpuError> {
-    let computed = kernel.nests.iter().flat_map(|nest| &nest.nodes).map(|&(_, dtype)| dtype);
+    let computed = kernel.nests().flat_map(|nest| &nest.nodes).map(|&(_, dtype)| dtype);
     arguments.iter().map(|ty| ty.dtype).chain(computed).try_for_each(|dtype| gpu.description().require(dtype))?;
     if let Some(product) = library_product(gpu.description(), kernel, arguments)
         && let Some(code) = gpu.driver().product(&product)?
@@ -75,7 +75,7 @@ impl Job<'_> {
             return Ok(code);
         }
         let code = gpu.driver().compile(&emit::emit(kernel, arguments, gpu.description(), variant))?;
-        let nodes: usize = kernel.nests.iter().map(|nest| size_of_val(&*nest.nodes)).sum();
+        let nodes: usize = kernel.nests().map(|nest| size_of_val(&*nest.nodes)).sum();
         let bytes = size_of_val(&key) + size_of_val(arguments) + nodes + code.bytes();
         cache.insert(key, code.clone(), bytes);
         Ok(code)
@@ -114,8 +114,8 @@ impl Candidates for Job<'_> {
 
     fn race(&mut self, _: usize) -> Option<(usize, f64)> {
         // On zeros, a kernel whose data decides which points it runs would not do its real work.
-        let bounded = self.kernel.nests.iter().any(|nest| nest.bounds().next().is_some());
+        let bounded = self.kernel.nests().any(|nest| nest.bounds().next().is_some());
         // Tuning only ever adds speed, so a trial that finds no memory is no reason to fail.
-        (!bounded && self.kernel.repeats_while.is_none()).then(|| self.race_variants().ok())?
+        (!bounded).then(|| self.race_variants().ok())?
     }
 }

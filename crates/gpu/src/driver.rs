@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use einloom_core::DType;
 use einloom_core::settings::Device;
-use einloom_loops::gpu::{Limits, Product};
+use einloom_schedule::gpu::{Limits, Product};
 
 use crate::GpuError;
 use crate::shader::{Maths, Shader};

@@ -87,7 +87,7 @@ impl Accelerator for Gpu {
         #[cfg(feature = "cuda")]
         crate::cuda::dump(program, aliases)?;
         let plan = gpu_plan(program, aliases, &self.description().limits)?;
-        Ok(Executable::offloaded(program, aliases, Executor::new(self, plan, program.output_types().cloned(), tuning)?))
+        Ok(Executable::offloaded(program, aliases, Executor::new(self, plan, tuning)?))
     }
 
     fn describe(&self, program: &Program, aliases: &[Alias], stage: Stage) -> Result<String, RuntimeError> {

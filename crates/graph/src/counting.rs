@@ -4,9 +4,20 @@ use einloom_core::Scalar;
 
 use crate::{Binary, Comparison, Instruction, Op, Program, ValueId};
 
-/// The number of turns of a well-typed loop, if it is `for (i = known; i < known; i += 1)`. `initial` gives the value
+/// How a loop counts.
+#[derive(Clone, Copy, Debug)]
+pub struct Counting {
+    /// The number of its turns.
+    pub turns: usize,
+    /// The position of the operand that counts.
+    pub counter: usize,
+    /// That operand's value at first.
+    pub first: i128,
+}
+
+/// How a well-typed loop counts, if it is `for (i = known; i < known; i += 1)`. `initial` gives the value
 /// that the operand at a position starts with, where that is known.
-pub fn counted_turns(condition: &Program, body: &Program, initial: impl Fn(usize) -> Option<Scalar>) -> Option<usize> {
+pub fn counting(condition: &Program, body: &Program, initial: impl Fn(usize) -> Option<Scalar>) -> Option<Counting> {
     let position = |region: &Program, value: ValueId| region.inputs().iter().position(|&input| input == value);
     let at_start = |position: usize| integer(initial(position)?);
     let fixed = |region: &Program, value: ValueId| match &definition(region, value).map(|found| &found.op) {
@@ -18,8 +29,9 @@ pub fn counted_turns(condition: &Program, body: &Program, initial: impl Fn(usize
     let (counter, limit) = (position(condition, test.operands[0])?, fixed(condition, test.operands[1])?);
     let step = definition(body, body.outputs()[counter]).filter(|step| step.op == Op::Binary(Binary::Add))?;
     let counts = step.operands[0] == body.inputs()[counter] && fixed(body, step.operands[1]) == Some(1);
-    let turns = usize::try_from((limit - at_start(counter)?).max(0)).ok();
-    turns.filter(|&turns| counts && isize::try_from(turns).is_ok())
+    let first = at_start(counter)?;
+    let turns = isize::try_from((limit - first).max(0)).ok()?.unsigned_abs();
+    counts.then_some(Counting { turns, counter, first })
 }
 
 /// Whether a loop's body adds the constant one to the integers at this position.

@@ -27,7 +27,7 @@ mod verifier;
 
 pub use builder::Builder;
 pub use carry::{carrier, scatter_carrier, widened};
-pub use counting::counted_turns;
+pub use counting::{Counting, counting};
 pub use interpreter::{EvalError, evaluate, interpret};
 pub use op::{
     Basis, Binary, Check, Collective, Comparison, Convolution, CustomOp, CustomRoutine, Derivative, Direction, Dot,

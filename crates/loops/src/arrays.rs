@@ -20,7 +20,7 @@ impl fmt::Display for ArrayId {
 
 /// Who, besides the routine's assignments, has a say in an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub enum Origin {
     /// Nobody: it may be laid out at will, or never be stored at all.
     Temporary,
     /// The caller, or another routine: it is stored, in row-major order.
@@ -29,9 +29,12 @@ pub(crate) enum Origin {
     Constant(Array),
 }
 
+/// What is known of an array.
 #[derive(Clone, Debug)]
-pub(crate) struct Declaration {
+pub struct Declaration {
+    /// Its type.
     pub ty: ArrayType,
+    /// Who has a say in it.
     pub origin: Origin,
     /// The axes from outermost to innermost.
     pub order: Axes,
@@ -48,6 +51,8 @@ pub(crate) struct Declaration {
 }
 
 impl Declaration {
+    /// The number of its cells.
+    #[expect(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.ty.shape.numel()
     }
@@ -63,8 +68,9 @@ impl Declaration {
     }
 }
 
+/// The arrays of a routine.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Arrays(Vec<Declaration>);
+pub struct Arrays(Vec<Declaration>);
 
 impl Arrays {
     /// Declares a row-major array.
@@ -89,6 +95,7 @@ impl Arrays {
         ArrayId(self.0.len() - 1)
     }
 
+    /// Every array.
     pub fn ids(&self) -> impl Iterator<Item = ArrayId> + use<> {
         (0..self.0.len()).map(ArrayId)
     }
@@ -119,7 +126,7 @@ impl Arrays {
 
 /// An entry for each array.
 #[derive(Clone, Debug)]
-pub(crate) struct Table<T>(Vec<T>);
+pub struct Table<T>(Vec<T>);
 
 macro_rules! by_array {
     ($table:ty => $entry:ty $(, $generic:ident)?) => {

@@ -1,7 +1,7 @@
-//! The middle of the compiler: from a program to kernels over planned memory.
+//! The middle of the compiler: assignments, and the trees of loops that hold them.
 //!
-//! [`lower`] turns each primitive into assignments, [`inline`] fuses those into registers, and [`Plan::new`] schedules
-//! them, fuses them into cache and assigns buffers.
+//! [`lower`] turns each primitive into assignments, and [`inline`] fuses those into registers. That gives a pure
+//! [`Routine`], of which `einloom-schedule` makes a [`Plan`]: a [`Tree`] of [`Kernel`]s, each a tree of loop nests.
 //!
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 #![forbid(unsafe_code)]
@@ -10,23 +10,23 @@ mod accumulation;
 mod arrays;
 mod assignment;
 mod fusion;
-pub mod gpu;
 mod kernel;
 mod lower;
 mod plan;
+mod processor;
 mod routine;
-mod schedule;
-mod target;
+mod tree;
 
 pub use accumulation::Accumulation;
-pub use arrays::ArrayId;
+pub use arrays::{ArrayId, Arrays, Declaration, Origin, Table};
 pub use assignment::{
-    Access, Accumulator, Assignment, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role, Shortcut, Update,
-    Variable, Write,
+    Access, Accumulator, Assignment, Composer, Contraction, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role,
+    SHORT_LOOP, Shortcut, Update, Variable, Write, digits, linear,
 };
 pub use fusion::inline;
 pub use kernel::{Kernel, Launch, Place, Work};
 pub use lower::{TooMuchWork, lower};
-pub use plan::{Chooser, Location, Offer, Plan};
-pub use routine::{Alias, Effects, Routine, Statement};
-pub use target::{Processor, Target};
+pub use plan::{Buffer, BufferId, Location, Plan, Step};
+pub use processor::Processor;
+pub use routine::{Alias, Effects, Routine, Statement, writer_counts};
+pub use tree::{Count, Swap, Tree, Turns};

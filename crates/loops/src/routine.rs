@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use einloom_graph::Op;
 
 use crate::arrays::{Arrays, Origin, Table};
-use crate::{ArrayId, Assignment, Processor};
+use crate::{ArrayId, Assignment, Count, Processor};
 
 /// An output that is computed in an input's buffer. The two have one type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,7 +16,7 @@ pub struct Alias {
     pub output: usize,
 }
 
-/// One step of a routine or, once `Work` is a kernel and `Body` a plan, of a plan.
+/// One step of a routine, in which `Body` is a routine too. `Work` is an assignment at first, and in the end a kernel.
 #[derive(Clone, Debug)]
 pub enum Statement<Work, Body> {
     /// Loops over arrays.
@@ -49,8 +49,8 @@ pub enum Statement<Work, Body> {
         carried: Vec<ArrayId>,
         /// Where the condition leaves its verdict.
         verdict: ArrayId,
-        /// How often the condition will give true, where that is known.
-        turns: Option<usize>,
+        /// What decides how often it goes round, where that is known beforehand.
+        count: Option<Count>,
     },
     /// Runs the branch at an index, or the last if there is none.
     Case {
@@ -60,7 +60,7 @@ pub enum Statement<Work, Body> {
         branches: Vec<Body>,
         /// The arrays that a branch reads.
         operands: Vec<ArrayId>,
-        /// The arrays that a branch writes.
+        /// The arrays that a branch writes. Those that are operands too, it updates in place.
         results: Vec<ArrayId>,
     },
 }
@@ -105,37 +105,26 @@ impl<Work: Effects, Body> Effects for Statement<Work, Body> {
 
 impl<Work, Body> Statement<Work, Body> {
     /// The same statement at a later stage.
-    pub fn try_map<NewWork, NewBody, Error>(
-        self,
-        work: impl FnOnce(Work) -> Result<NewWork, Error>,
-        mut nested: impl FnMut(Body) -> Result<NewBody, Error>,
-    ) -> Result<Statement<NewWork, NewBody>, Error> {
-        Ok(match self {
-            Statement::Compute(old) => Statement::Compute(work(old)?),
-            Statement::Copy { source, target } => Statement::Copy { source, target },
-            Statement::Opaque { op, operands, results } => Statement::Opaque { op, operands, results },
-            Statement::While { condition, body, operands, carried, verdict, turns } => {
-                let (condition, body) = (nested(condition)?, nested(body)?);
-                Statement::While { condition, body, operands, carried, verdict, turns }
-            }
-            Statement::Case { index, branches, operands, results } => {
-                let branches = branches.into_iter().map(nested).collect::<Result<_, _>>()?;
-                Statement::Case { index, branches, operands, results }
-            }
-        })
-    }
-
-    /// The same statement at a later stage.
-    pub(crate) fn map<NewWork, NewBody>(
+    pub fn map<NewWork, NewBody>(
         self,
         work: impl FnOnce(Work) -> NewWork,
         mut nested: impl FnMut(Body) -> NewBody,
     ) -> Statement<NewWork, NewBody> {
-        let Ok(statement) = self.try_map::<_, _, std::convert::Infallible>(|old| Ok(work(old)), |old| Ok(nested(old)));
-        statement
+        match self {
+            Statement::Compute(old) => Statement::Compute(work(old)),
+            Statement::Copy { source, target } => Statement::Copy { source, target },
+            Statement::Opaque { op, operands, results } => Statement::Opaque { op, operands, results },
+            Statement::While { condition, body, operands, carried, verdict, count } => {
+                let (condition, body) = (nested(condition), nested(body));
+                Statement::While { condition, body, operands, carried, verdict, count }
+            }
+            Statement::Case { index, branches, operands, results } => {
+                Statement::Case { index, branches: branches.into_iter().map(nested).collect(), operands, results }
+            }
+        }
     }
 
-    /// The routines or plans inside.
+    /// The routines inside.
     pub fn bodies(&self) -> Vec<&Body> {
         match self {
             Statement::While { condition, body, .. } => vec![condition, body],
@@ -148,13 +137,31 @@ impl<Work, Body> Statement<Work, Body> {
 /// A program as assignments. An array is complete before anything but its own writers reads it, and never changes
 /// afterwards; only the memory plan brings in overwriting.
 #[derive(Clone, Debug, Default)]
-pub struct Routine {
-    pub(crate) arrays: Arrays,
-    pub(crate) inputs: Vec<ArrayId>,
-    pub(crate) statements: Vec<Statement<Assignment, Routine>>,
-    pub(crate) outputs: Vec<ArrayId>,
-    pub(crate) aliases: Vec<Alias>,
-    pub(crate) processor: Processor,
+pub struct Routine<Work = Assignment> {
+    /// Its arrays. The routines inside it have their own.
+    pub arrays: Arrays,
+    /// Those that it is given.
+    pub inputs: Vec<ArrayId>,
+    /// What it does, in order.
+    pub statements: Vec<Statement<Work, Routine<Work>>>,
+    /// Those that it gives.
+    pub outputs: Vec<ArrayId>,
+    /// The outputs that may take the place of inputs.
+    pub aliases: Vec<Alias>,
+    /// What it was lowered for.
+    pub processor: Processor,
+}
+
+impl<Work> Routine<Work> {
+    /// The same routine with the statements that `replace` makes of these.
+    pub fn map<New>(
+        self,
+        replace: impl FnOnce(Vec<Statement<Work, Routine<Work>>>, &mut Arrays) -> Vec<Statement<New, Routine<New>>>,
+    ) -> Routine<New> {
+        let Routine { mut arrays, inputs, statements, outputs, aliases, processor } = self;
+        let statements = replace(statements, &mut arrays);
+        Routine { arrays, inputs, statements, outputs, aliases, processor }
+    }
 }
 
 impl Routine {
@@ -181,7 +188,7 @@ impl Routine {
 }
 
 /// How many of `statements` write each array.
-pub(crate) fn writer_counts(arrays: &Arrays, statements: &[impl Effects]) -> Table<usize> {
+pub fn writer_counts(arrays: &Arrays, statements: &[impl Effects]) -> Table<usize> {
     let mut counts = arrays.table(0);
     statements.iter().flat_map(Effects::writes).for_each(|array| counts[array] += 1);
     counts

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use einloom_loops::{Kernel, Plan, Target};
+use einloom_loops::{Kernel, Plan};
+use einloom_schedule::Target;
 
 use crate::RuntimeError;
 

@@ -2,7 +2,7 @@
 
 use einloom_core::{Array, ArrayType, DType};
 use einloom_graph::Op;
-use einloom_loops::{ArrayId, Effects, Launch, Location, Plan, Statement};
+use einloom_loops::{ArrayId, Effects, Location, Plan, Step, Tree};
 
 /// A plan's calling convention.
 pub struct Convention {
@@ -17,18 +17,18 @@ pub struct Convention {
 }
 
 impl Convention {
-    /// That of a plan whose results have these types.
-    pub fn of(plan: &Plan, outputs: impl IntoIterator<Item = ArrayType>) -> Convention {
-        let mut outputs: Vec<_> = outputs.into_iter().map(|ty| (ty, None)).collect();
+    /// That of a plan.
+    pub fn of(plan: &Plan) -> Convention {
+        let mut outputs: Vec<_> = plan.outputs.iter().map(|ty| (ty.clone(), None)).collect();
         plan.in_place.iter().for_each(|alias| outputs[alias.output].1 = Some(alias.input));
-        let overwritten = |step: &Statement<Launch, Plan>| {
+        let overwritten = |step: &Tree<Step>| {
             let input = |array: ArrayId| {
-                if let Location::Input(position) = plan.arrays[array.0].1 { Some(position) } else { None }
+                if let Location::Input(position) = *plan.location(array) { Some(position) } else { None }
             };
             step.writes().into_iter().filter_map(input).collect::<Vec<_>>()
         };
         let harmless_steps = plan.steps.iter().take_while(|step| overwritten(step).is_empty()).count();
-        let may_fail_late = plan.steps[harmless_steps..].iter().any(can_fail);
+        let may_fail_late = Tree::leaves(&plan.steps[harmless_steps..]).any(can_fail);
         let mut consumed: Vec<usize> =
             plan.steps.iter().flat_map(overwritten).chain(plan.in_place.iter().map(|alias| alias.input)).collect();
         consumed.sort_unstable();
@@ -52,11 +52,10 @@ pub(crate) fn nothing() -> Array {
 
 /// A collective, an index and an interruption do not count: each ends the job, and a copy of the state on every step
 /// is too dear for that.
-fn can_fail(step: &Statement<Launch, Plan>) -> bool {
+fn can_fail(step: &Step) -> bool {
     let ends_the_job = |op: &Op| match op {
         Op::Check(check) => check.bounds().is_some(),
         _ => op.communicates() || matches!(op, Op::Collective(_)),
     };
-    matches!(step, Statement::Opaque { op, .. } if !ends_the_job(op))
-        || step.bodies().iter().any(|plan| plan.steps.iter().any(can_fail))
+    matches!(step, Step::Call { op, .. } if !ends_the_job(op))
 }

@@ -2,7 +2,7 @@
 
 use einloom_core::{Array, ArrayType};
 use einloom_graph::{Instruction, Op, Program, check_arguments, interpret};
-use einloom_loops::{Alias, Location, Plan, Work};
+use einloom_loops::{Alias, Buffer, Location, Plan, Work};
 
 use crate::convention::nothing;
 use crate::executor::Executor;
@@ -64,7 +64,7 @@ impl Executable {
             Some(backend) => {
                 let mut plan = plan(program, aliases, fixed.len(), backend, tuning)?;
                 run_prelude(&mut plan, program.inputs().len(), fixed, backend)?;
-                Engine::Compiled(Executor::new(plan, program.output_types().cloned(), backend)?)
+                Engine::Compiled(Executor::new(plan, backend)?)
             }
             None => Engine::Reference(program.clone()),
         };
@@ -157,9 +157,8 @@ impl Executable {
 /// Makes constants of the inputs that a plan has besides the `passed` ones.
 fn run_prelude(plan: &mut Plan, passed: usize, fixed: &[Array], backend: &dyn Backend) -> Result<(), RuntimeError> {
     let Some(prelude) = plan.prelude.take() else { return Ok(()) };
-    let outputs = prelude.output_types();
-    let results = Executor::new(*prelude, outputs, backend)?.run(&mut fixed.to_vec(), 1, &[])?;
-    for (_, location) in &mut plan.arrays {
+    let results = Executor::new(*prelude, backend)?.run(&mut fixed.to_vec(), 1, &[])?;
+    for Buffer { location, .. } in &mut plan.buffers {
         if let Location::Input(position) = *location
             && position >= passed
         {

@@ -10,7 +10,11 @@ const PERIOD: Duration = Duration::from_millis(100);
 
 type Question = fn() -> bool;
 
-thread_local!(static SHOULD_STOP: Cell<Option<Question>> = const { Cell::new(None) });
+thread_local! {
+    static SHOULD_STOP: Cell<Option<Question>> = const { Cell::new(None) };
+    /// When the question was last asked, or first came up.
+    static ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 /// Runs `work`, in which each compiled loop on this thread asks `should_stop` between its turns, about ten times a
 /// second. If so, its program fails, and any state that it was updating in place refuses further use.
@@ -24,20 +28,31 @@ pub fn interruptible<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> 
     }
 
     let _restore = Restore(SHOULD_STOP.replace(Some(should_stop)));
+    ASKED.set(None);
     work()
+}
+
+/// Whether this thread's loops are to stop. Most calls only read the clock.
+pub fn is_interrupted() -> bool {
+    let Some(should_stop) = SHOULD_STOP.get() else { return false };
+    let now = Instant::now();
+    let asked = ASKED.get().unwrap_or(now);
+    let is_due = now - asked >= PERIOD;
+    ASKED.set(Some(if is_due { now } else { asked }));
+    is_due && should_stop()
 }
 
 /// Counts the turns of one loop. A turn may take less time than reading the clock, so that is done ever more seldom.
 pub struct Watch {
     turns_left: u64,
     stride: u64,
-    /// When the clock was last read, and the question last asked.
-    times: Option<(Instant, Instant)>,
+    /// When the clock was last read.
+    read: Option<Instant>,
 }
 
 impl Default for Watch {
     fn default() -> Watch {
-        Watch { turns_left: 1, stride: 1, times: None }
+        Watch { turns_left: 1, stride: 1, read: None }
     }
 }
 
@@ -51,17 +66,15 @@ impl Watch {
 
     #[cold]
     fn look(&mut self) -> Result<(), RuntimeError> {
-        let Some(should_stop) = SHOULD_STOP.get() else {
+        if SHOULD_STOP.get().is_none() {
             self.turns_left = u64::MAX;
             return Ok(());
-        };
+        }
         let now = Instant::now();
-        let (read, asked) = self.times.unwrap_or((now, now));
-        if self.times.is_some() && now - read < PERIOD / 16 {
+        if self.read.replace(now).is_some_and(|read| now - read < PERIOD / 16) {
             self.stride *= 4;
         }
-        let is_due = now - asked >= PERIOD;
-        (self.turns_left, self.times) = (self.stride, Some((now, if is_due { now } else { asked })));
-        if is_due && should_stop() { Err(RuntimeError::Interrupted) } else { Ok(()) }
+        self.turns_left = self.stride;
+        if is_interrupted() { Err(RuntimeError::Interrupted) } else { Ok(()) }
     }
 }

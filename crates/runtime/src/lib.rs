@@ -24,7 +24,7 @@ pub use einloom_loops::Alias;
 pub use error::RuntimeError;
 pub use executable::Executable;
 pub use folder::Folder;
-pub use interrupt::{Watch, interruptible};
+pub use interrupt::{Watch, interruptible, is_interrupted};
 pub use pipeline::{Stage, describe, describe_gpu, gpu_plan};
 pub use profile::{KernelProfile, Tally};
 pub use tuning::{Candidates, Decisions, Entry, Key, Listing, Store, Tuning, processor, race};

@@ -1,11 +1,10 @@
 //! The stages from a program to a plan, and each as text.
 
-use std::borrow::Cow;
-
 use einloom_core::ArrayType;
 use einloom_graph::{Program, rewrite};
-use einloom_loops::gpu::{self, Limits};
-use einloom_loops::{Alias, Kernel, Offer, Plan, Processor, Routine};
+use einloom_loops::{Alias, Kernel, Plan, Processor};
+use einloom_schedule::gpu::Limits;
+use einloom_schedule::{Offer, assignments, cpu_plan};
 
 use crate::tuning::Tuner;
 use crate::{Backend, RuntimeError, Tuning};
@@ -36,7 +35,7 @@ pub fn describe(
     check_aliases(program, aliases)?;
     Ok(match (stage, backend) {
         (Stage::Graph, _) => rewrite::simplify(program).to_string(),
-        (Stage::Assignments, _) => routine(program, aliases, fixed, Processor::Cpu)?.to_string(),
+        (Stage::Assignments, _) => assignments(program, aliases, fixed, Processor::Cpu)?.to_string(),
         (Stage::Loops, Some(backend)) => plan(program, aliases, fixed, backend, Some(tuning))?.to_string(),
         (Stage::Asm, Some(backend)) => {
             listing(&plan(program, aliases, fixed, backend, Some(tuning))?, &|kernel, _| backend.disassemble(kernel))
@@ -66,13 +65,13 @@ pub(crate) fn plan(
 ) -> Result<Plan, RuntimeError> {
     let tuner = tuning.map(Tuner::new);
     let chooser = |offer: &mut Offer<'_>| tuner.as_ref().map_or(0, |tuner| tuner.choose(offer, backend));
-    Ok(Plan::new(routine(program, aliases, fixed, Processor::Cpu)?, &backend.target(), &chooser))
+    Ok(cpu_plan(assignments(program, aliases, fixed, Processor::Cpu)?, &backend.target(), &chooser))
 }
 
 /// The kernels and buffers of a program on a GPU.
 pub fn gpu_plan(program: &Program, aliases: &[Alias], limits: &Limits) -> Result<Plan, RuntimeError> {
     check_aliases(program, aliases)?;
-    Ok(gpu::plan(routine(program, aliases, 0, Processor::Gpu(limits.arguments))?, limits))
+    Ok(einloom_schedule::gpu_plan(assignments(program, aliases, 0, Processor::Gpu(limits.arguments))?, limits))
 }
 
 /// As [`describe`], for a GPU. `code` gives that of a launch, from the types of its arguments.
@@ -85,7 +84,7 @@ pub fn describe_gpu(
 ) -> Result<String, RuntimeError> {
     Ok(match stage {
         Stage::Graph => rewrite::simplify(program).to_string(),
-        Stage::Assignments => routine(program, aliases, 0, Processor::Gpu(limits.arguments))?.to_string(),
+        Stage::Assignments => assignments(program, aliases, 0, Processor::Gpu(limits.arguments))?.to_string(),
         Stage::Loops => gpu_plan(program, aliases, limits)?.to_string(),
         Stage::Asm => listing(&gpu_plan(program, aliases, limits)?, code),
     })
@@ -94,18 +93,4 @@ pub fn describe_gpu(
 fn listing(plan: &Plan, code: &dyn Fn(&Kernel, &[ArrayType]) -> String) -> String {
     let listings = plan.launches().into_iter().map(|(kernel, arguments)| code(kernel, &arguments));
     listings.enumerate().map(|(position, listing)| format!("kernel {position}:\n{listing}\n")).collect()
-}
-
-fn routine(program: &Program, aliases: &[Alias], fixed: usize, processor: Processor) -> Result<Routine, RuntimeError> {
-    let program = rewrite::scan_to_while(&rewrite::simplify(program));
-    let program = rewrite::stage_collectives(&program);
-    let program =
-        if processor == Processor::Cpu { rewrite::sorts_to_rankings(&program) } else { Cow::Borrowed(&*program) };
-    let program = rewrite::simplify(&rewrite::split_complex(&program));
-    let program = rewrite::hoist_bounds_checks(&program);
-    let routine = einloom_loops::inline(einloom_loops::lower(&program, aliases, fixed, processor)?);
-    if cfg!(debug_assertions) {
-        routine.verify().unwrap_or_else(|fault| panic!("{fault}"));
-    }
-    Ok(routine)
 }

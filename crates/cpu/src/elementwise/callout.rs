@@ -4,13 +4,15 @@ use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Unary, scalar};
 
 use super::{lane_bits, lane_type};
-use crate::vector::{Op, Type, Value};
+use crate::vector::{Builder, Op, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Function {
     Unary(Unary),
     Binary(Binary),
     Convert,
+    /// Whether this thread is to stop, whatever the operand is.
+    IsInterrupted,
 }
 
 /// A function to apply to the first few lanes of some registers.
@@ -26,6 +28,12 @@ pub(super) fn call<'b>(function: Function, from: DType, to: DType, operands: &[V
     let builder = operands[0].builder;
     let callout = Callout { function, from, to, lanes: builder.lanes() };
     builder.pure(Op::Call(callout, operands.iter().map(|operand| operand.id).collect()), lane_type(builder, to))
+}
+
+/// An `I32` whose first lane is one if this thread's loops are to stop, and otherwise zero.
+pub(crate) fn is_interrupted(builder: &Builder) -> Value<'_> {
+    let callout = Callout { function: Function::IsInterrupted, from: DType::I32, to: DType::I32, lanes: 1 };
+    builder.pinned(Op::Call(callout, [builder.bits(Type::I32, 0).id][..].into()), Type::I32)
 }
 
 /// `usual`, except in the lanes of `rare`, which take `function` of the float `operands`. Calls only if there are any.
@@ -54,6 +62,7 @@ impl Callout {
                 Function::Unary(function) => scalar::unary(function, operand(0)),
                 Function::Binary(function) => scalar::binary(function, operand(0), operand(1)),
                 Function::Convert => operand(0).convert(self.to),
+                Function::IsInterrupted => Scalar::new(i32::from(einloom_runtime::is_interrupted())),
             };
             bytes.copy_from_slice(&lane_bits(value).to_le_bytes()[..to]);
         }

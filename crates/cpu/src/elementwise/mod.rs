@@ -8,7 +8,7 @@ mod convert;
 mod float;
 mod integer;
 
-pub(crate) use callout::{Callout, Function, call_where};
+pub(crate) use callout::{Callout, Function, call_where, is_interrupted};
 use einloom_core::{DType, Kind, Scalar};
 use einloom_graph::{Binary, Comparison, Unary};
 

@@ -8,7 +8,7 @@ use einloom_loops::{Access, Index, LoopId, NodeId, Place, Role};
 use super::indices::{Predicate, with_lane};
 use super::{ARGUMENTS, Emitter, SCRATCH, Source, entry, parameter};
 use crate::elementwise::{from_memory, lane_type, to_memory};
-use crate::vector::{Address, Cells, Op, Type, Value};
+use crate::vector::{Address, Builder, Cells, Op, Type, Value};
 
 pub(super) const LINE_BYTES: i64 = 64;
 
@@ -16,6 +16,9 @@ impl<'b> Emitter<'b> {
     pub(super) fn load(&self, access: &'b Access, node: NodeId) -> Value<'b> {
         let (dtype, varies) = (self.nest.dtype(node), self.dependencies[node.0]);
         let (builder, position, size) = (self.builder, &access.indices[0], dtype.size());
+        if let Place::Registers(_) = self.places[access.array.0] {
+            return self.held.load(access.array, self.cell(access), dtype);
+        }
         let ty = if dtype == DType::Bool { Type::I32 } else { lane_type(builder, dtype) };
         // A guard on loops that the load does not use cannot be what keeps it inside its array, nor can a run-time
         // bound protect the loads that bounds come from.
@@ -74,8 +77,13 @@ impl<'b> Emitter<'b> {
     pub(super) fn store(&self, target: &Access, dtype: DType, value: Value<'b>, predicate: &Predicate) {
         let (position, size, value) = (&target.indices[0], dtype.size(), to_memory(value, dtype));
         let store = |first: usize, lanes: Range<usize>| {
-            let address = self.address(target, &(position.clone() - first as i64), size, first);
-            let store = || self.builder.store(Cells { address, size, lanes }, value);
+            let store = || match self.places[target.array.0] {
+                Place::Registers(_) => self.held.store(target.array, self.cell(target), value),
+                _ => {
+                    let address = self.address(target, &(position.clone() - first as i64), size, first);
+                    self.builder.store(Cells { address, size, lanes }, value);
+                }
+            };
             match self.test(predicate, first) {
                 Some(test) => self.builder.when(test, store),
                 None => store(),
@@ -87,6 +95,11 @@ impl<'b> Emitter<'b> {
         } else {
             predicate.lanes.clone().for_each(|lane| store(lane, lane..lane + 1));
         }
+    }
+
+    /// Which cell of an array in registers an access reaches.
+    fn cell(&self, access: &Access) -> usize {
+        *self.range(&access.indices[0]).start() as usize
     }
 
     /// A processor does not foresee loads that step from page to page. While the innermost loop walks down such a
@@ -105,7 +118,7 @@ impl<'b> Emitter<'b> {
     /// Asks for the line that lies some bytes past an access, unless that is scratch, or not known yet.
     pub(super) fn prefetch(&self, access: &Access, size: usize, ahead: i64) {
         let position = &access.indices[0];
-        if !matches!(self.places[access.array.0], Place::Scratch(_)) && position.loaded().next().is_none() {
+        if self.places[access.array.0].argument().is_some() && position.loaded().next().is_none() {
             let (pointer, displacement) = self.pointer(access, position, size, 0);
             self.builder.prefetch(self.builder.address(pointer, (displacement & -LINE_BYTES).wrapping_add(ahead)));
         }
@@ -129,10 +142,7 @@ impl<'b> Emitter<'b> {
     }
 
     pub(super) fn pointer(&self, access: &Access, position: &Index, size: usize, lane: usize) -> (Value<'b>, i64) {
-        let (base, offset) = match self.places[access.array.0] {
-            Place::Argument(argument) | Place::Temporary(argument) => (entry(self.builder, ARGUMENTS, argument), 0),
-            Place::Scratch(offset) => (parameter(self.builder, SCRATCH), offset as i64),
-        };
+        let (base, offset) = start_of(self.builder, self.places[access.array.0]);
         let (pointer, displacement) = self.word(base, position, size as i64, lane);
         (pointer, displacement.wrapping_add(offset))
     }
@@ -152,6 +162,15 @@ impl<'b> Emitter<'b> {
                 .address(test.select(pointer + displacement, NOTHING.as_ptr().expose_provenance() as i64), 0),
             None => self.builder.address(pointer, displacement),
         }
+    }
+}
+
+/// Where an array in memory starts, as a word and a constant.
+pub(super) fn start_of(builder: &Builder, place: Place) -> (Value<'_>, i64) {
+    match place {
+        Place::Argument(argument) | Place::Temporary(argument) => (entry(builder, ARGUMENTS, argument), 0),
+        Place::Scratch { offset, .. } => (parameter(builder, SCRATCH), offset as i64),
+        Place::Registers(_) => unreachable!("registers have no address"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Writes a kernel's nests in the vector IR.
+//! Writes a kernel's tree in the vector IR.
 //!
 //! Serial loops are peeled where a guard changes its answer, so that within each piece most guards are known at compile
 //! time: tails, ragged tiles, padding and joins all come out as plain code. What stays unknown is masked at run time.
@@ -8,60 +8,58 @@ mod indices;
 mod loops;
 mod memory;
 mod operands;
+mod registers;
 mod streams;
 mod tile;
+mod tree;
 
 use std::ops::RangeInclusive;
 
-use einloom_loops::{Assignment, Index, Kernel, LoopId, LoopSet, Node, NodeId, Place, Role, Target};
+use einloom_loops::{Assignment, Index, Kernel, Loop, LoopId, LoopSet, Node, NodeId, Place, Role};
+use einloom_schedule::Target;
 
 use self::operands::{Lead, leads};
+use self::registers::{Held, Registers};
 use self::streams::{Stream, upcoming};
-use crate::vector::{Builder, Counter, Function, Op, Type, Value, Variable};
+pub(crate) use self::tree::emit;
+use crate::vector::{Builder, Counter, Op, Type, Value, Variable};
 
 /// The function's parameters.
 const ARGUMENTS: usize = 0;
 const COORDINATES: usize = 1;
 const SCRATCH: usize = 2;
 
-/// A kernel that repeats returns after so many turns, which lets the loop around it be interrupted.
-const MAX_TURNS: i64 = 1 << 14;
-
-pub(crate) fn emit(kernel: &Kernel, target: &Target) -> Function {
-    let builder = Builder::new(target.vector_bytes);
-    match kernel.repeats_while {
-        None => emit_nests(&builder, kernel, target),
-        Some(verdict) => {
-            let turns_left = builder.variable(builder.word(MAX_TURNS - 1));
-            builder.repeat_while(|| {
-                emit_nests(&builder, kernel, target);
-                let address = builder.address(entry(&builder, ARGUMENTS, verdict), 0);
-                let holds =
-                    builder.pure(Op::Lane(builder.pinned(Op::LoadOne(address, 1), Type::I32).id, 0), Type::Word);
-                builder.add_to(turns_left, builder.word(-1));
-                builder.get(turns_left).select(holds, builder.word(0))
-            });
+/// Writes one nest of a kernel, inside the loops of its tree that have these counters.
+fn emit_nest<'b>(
+    builder: &'b Builder,
+    kernel: &'b Kernel,
+    nest: &'b Assignment,
+    turns: &[Counter],
+    registers: &'b Registers,
+    target: &Target,
+) {
+    let vector = nest.loops_where(|each| matches!(each.role, Role::Vector(_))).iter().next();
+    let truth = if nest.lane_bytes() == 4 { Type::Mask32 } else { Type::Mask64 };
+    let tests =
+        nest.nodes.iter().filter_map(|(node, _)| if let Node::Holds(index) = node { Some(index) } else { None });
+    let binding = |each: &Loop| match each.role {
+        Role::Turn(depth) => {
+            Binding { source: Source::Running { skipped: None, counter: turns[depth] }, ..Binding::open(each.extent) }
         }
-    }
-    builder.finish()
-}
-
-fn emit_nests(builder: &Builder, kernel: &Kernel, target: &Target) {
-    for nest in &kernel.nests {
-        let vector = nest.loops_where(|each| matches!(each.role, Role::Vector(_))).iter().next();
-        let truth = if nest.lane_bytes() == 4 { Type::Mask32 } else { Type::Mask64 };
-        let tests =
-            nest.nodes.iter().filter_map(|(node, _)| if let Node::Holds(index) = node { Some(index) } else { None });
+        _ => Binding::open(each.extent),
+    };
+    builder.nest(vector.map_or(1, |_| target.lanes(nest)), truth, || {
         let mut emitter = Emitter {
             builder,
             places: &kernel.places,
+            held: registers.for_nest(builder, nest),
             upcoming: upcoming(kernel, nest),
             leads: leads(nest, &kernel.places, target),
             nest,
             vector,
             dependencies: nest.dependencies(),
             conditions: tests.chain(nest.accesses().flat_map(|access| &access.guards)).collect(),
-            bindings: nest.loops.iter().map(|each| Binding::open(each.extent)).collect(),
+            bindings: nest.loops.iter().map(binding).collect(),
             guards: nest.guards.iter().collect(),
             obligations: nest.shortcuts.iter().filter(|each| each.obligatory).map(|each| &each.guard).collect(),
             bounding: nest.needed(nest.bounds()),
@@ -69,8 +67,8 @@ fn emit_nests(builder: &Builder, kernel: &Kernel, target: &Target) {
             accumulators: Vec::new(),
             values: vec![None; nest.nodes.len()],
         };
-        builder.nest(vector.map_or(1, |_| target.lanes(nest)), truth, || emitter.outer_loops());
-    }
+        emitter.outer_loops();
+    });
 }
 
 /// What is known of a loop's counter at the place being written.
@@ -105,6 +103,7 @@ impl Binding<'_> {
 struct Emitter<'b> {
     builder: &'b Builder,
     places: &'b [Place],
+    held: Held<'b>,
     /// What other nests will stream through memory, and this one asks for while it computes.
     upcoming: Vec<Stream<'b>>,
     /// What this nest will read itself, and asks for while it reduces.

@@ -1,7 +1,8 @@
 //! Fetches a reduction's operands from memory ahead of their use. Weights are swept a block at a time: left
 //! alone, a core would wait during its first sweep of each block, and leave memory idle during the others.
 
-use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Place, Role, Target};
+use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Place, Role};
+use einloom_schedule::Target;
 
 use super::Emitter;
 use super::memory::LINE_BYTES;

@@ -1,7 +1,7 @@
 //! Overlaps a kernel's memory traffic with its arithmetic. In a softmax, one nest loads a tile, the next computes on it
 //! in cache, and a third stores it: left alone, each would leave idle what the others wait for.
 
-use einloom_loops::{Access, Assignment, Kernel, LoopId, Place};
+use einloom_loops::{Access, Assignment, Kernel, LoopId};
 
 use super::Emitter;
 
@@ -23,15 +23,13 @@ pub(super) fn upcoming<'b>(kernel: &'b Kernel, nest: &Assignment) -> Vec<Stream<
     };
     let extents = |nest: &Assignment| Vec::from_iter(nest.loops.iter().map(|each| each.extent));
     let (mut streams, mut is_before) = (Vec::<Stream>::new(), true);
-    for other in &kernel.nests {
+    for other in kernel.nests() {
         is_before &= !std::ptr::eq(other, nest);
         if other.arithmetic() >= BUSY || extents(other) != extents(nest) {
             continue;
         }
-        let loads = other.loads().map(|(node, access)| (access, node));
-        for (access, node) in loads.chain(other.writes.iter().map(|write| (&write.target, write.value))) {
-            let (size, stored) =
-                (other.dtype(node).size(), !matches!(kernel.places[access.array.0], Place::Scratch(_)));
+        for (access, dtype) in other.typed_accesses() {
+            let (size, stored) = (dtype.size(), kernel.places[access.array.0].argument().is_some());
             if stored && access.loops() == other.all_loops() && streams.iter().all(|known| known.access != access) {
                 let next_task = access.indices[0].coefficient(LoopId(last_of_grid)).wrapping_mul(size as i64);
                 streams.push(Stream { access, size, ahead: if is_before { next_task } else { 0 } });

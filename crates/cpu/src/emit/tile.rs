@@ -83,10 +83,9 @@ impl<'b> Emitter<'b> {
         if nest.points(reduced) < LONG || self.tile_loops().iter().count() < 2 {
             return;
         }
-        let loads = nest.loads().map(|(node, access)| (access, node));
-        for (access, node) in loads.chain(nest.writes.iter().map(|write| (&write.target, write.value))) {
+        for (access, dtype) in nest.typed_accesses() {
             if access.loops() == nest.all_loops() - reduced && self.lane_step(&access.indices[0]) == 1 {
-                self.prefetch(access, nest.dtype(node).size(), 0);
+                self.prefetch(access, dtype.size(), 0);
             }
         }
     }

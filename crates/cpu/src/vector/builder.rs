@@ -176,18 +176,14 @@ impl Builder {
 
     /// Runs `body` `count` times, which is at least once.
     pub fn repeat(&self, count: Value, body: impl FnOnce(Counter)) {
-        let body = self.scoped(false, |scope| {
-            body(Counter(scope));
-            let inductions = std::mem::take(&mut self.state.borrow_mut().scopes[scope].inductions);
-            inductions.into_iter().for_each(|(_, step, word)| self.add_to(Variable(word), self.word(step)));
-        });
+        let body = self.iteration(body);
         self.push(Statement::Repeat(count.id, body));
     }
 
     /// Runs `body`, and again for as long as the word that it gives is not zero.
-    pub fn repeat_while<'b>(&'b self, body: impl FnOnce() -> Value<'b>) {
+    pub fn repeat_while<'b>(&'b self, body: impl FnOnce(Counter) -> Value<'b>) {
         let mut again = None;
-        let body = self.scoped(false, |_| again = Some(body().id));
+        let body = self.iteration(|counter| again = Some(body(counter).id));
         self.push(Statement::RepeatWhile(again.expect("the body has run"), body));
     }
 
@@ -247,6 +243,15 @@ impl Builder {
 
     fn push(&self, statement: Statement) {
         self.state.borrow_mut().scopes.last_mut().expect("the function's scope is open").statements.push(statement);
+    }
+
+    /// The body of a loop, which ends by stepping the words that move with it.
+    fn iteration(&self, body: impl FnOnce(Counter)) -> Vec<Statement> {
+        self.scoped(false, |scope| {
+            body(Counter(scope));
+            let inductions = std::mem::take(&mut self.state.borrow_mut().scopes[scope].inductions);
+            inductions.into_iter().for_each(|(_, step, word)| self.add_to(Variable(word), self.word(step)));
+        })
     }
 
     fn scoped(&self, sealed: bool, body: impl FnOnce(usize)) -> Vec<Statement> {

@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use einloom_core::{ArrayType, DType};
 use einloom_graph::random::case;
 use einloom_graph::{Builder, Op, Unary};
-use einloom_loops::{Kernel, Target};
+use einloom_loops::Kernel;
 use einloom_runtime::{Backend, Code, Executable, RuntimeError};
+use einloom_schedule::Target;
 
 /// Keeps an eye on the first code that it compiles.
 struct Watched(&'static dyn Backend, OnceLock<Weak<dyn Code>>);

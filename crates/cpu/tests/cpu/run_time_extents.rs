@@ -4,8 +4,8 @@
 use einloom_core::{DType, Scalar};
 use einloom_graph::Binary;
 use einloom_loops::{
-    Access, Accumulator, ArrayId, Assignment, Index, Kernel, Loop, LoopId, LoopKind, Node, NodeId, Place, Role, Update,
-    Variable, Write,
+    Access, Accumulator, ArrayId, Assignment, Index, Kernel, Loop, LoopId, LoopKind, Node, NodeId, Place, Role, Tree,
+    Update, Variable, Write,
 };
 
 const CAPACITY: usize = 48;
@@ -36,7 +36,7 @@ fn copy_and_sum(role: Role) -> Kernel {
         ..Assignment::default()
     };
     let places = (0..4).map(Place::Argument).collect();
-    Kernel { grid: vec![], places, scratch_bytes: 0, nests: vec![nest], repeats_while: None }
+    Kernel { grid: vec![], places, scratch_bytes: 0, body: vec![Tree::Leaf(nest)] }
 }
 
 #[test]
@@ -63,7 +63,8 @@ fn only_the_first_cells_are_touched() {
 #[test]
 fn a_guard_without_loops_decides_for_the_whole_nest() {
     let mut kernel = copy_and_sum(Role::Vector(8));
-    kernel.nests[0].guards = vec![Index::from(Variable::Loaded { node: NodeId(0), limit: 1 }) - 1];
+    let Tree::Leaf(nest) = &mut kernel.body[0] else { unreachable!() };
+    nest.guards = vec![Index::from(Variable::Loaded { node: NodeId(0), limit: 1 }) - 1];
     for (name, backend) in einloom_cpu::backends() {
         let code = backend.compile(&kernel).unwrap();
         for (flag, sum) in [(0, -1), (1, CAPACITY as i32)] {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::{CudaContext, CudaStream};
-use einloom_loops::gpu::Product;
+use einloom_schedule::gpu::Product;
 
 use super::kernel::CudaCode;
 use super::product::{Library, Matmul};

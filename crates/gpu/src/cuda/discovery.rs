@@ -6,7 +6,7 @@ use cudarc::driver::result::{self, device};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use einloom_core::DType;
 use einloom_core::settings::Device;
-use einloom_loops::gpu::Limits;
+use einloom_schedule::gpu::Limits;
 
 use super::{Compiler, OLDEST, explain, no_driver, product};
 use crate::shader::Maths;

@@ -15,7 +15,7 @@ use cudarc::cublaslt::sys::{self, cublasComputeType_t, cublasStatus_t, cudaDataT
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUdeviceptr;
 use einloom_core::DType;
-use einloom_loops::gpu::{Matrices, Product};
+use einloom_schedule::gpu::{Matrices, Product};
 
 use super::memory::ALIGNMENT;
 use super::{CudaBuffer, CudaDriver};

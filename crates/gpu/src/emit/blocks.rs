@@ -1,8 +1,8 @@
 //! A step that computes a block of a contraction, by way of shared memory, and then its epilogue.
 
 use einloom_core::Shape;
-use einloom_loops::gpu::Blocks;
 use einloom_loops::{Index, LoopKind};
+use einloom_schedule::gpu::Blocks;
 
 use super::folds::add_product;
 use super::memory::Array;

@@ -2,8 +2,8 @@
 
 use einloom_core::DType;
 use einloom_graph::Binary;
-use einloom_loops::gpu::Spread;
 use einloom_loops::{Accumulator, Index, LoopKind, LoopSet, Node, Update};
+use einloom_schedule::gpu::Spread;
 
 use super::point::Point;
 use super::{Emitter, divide, is_before};

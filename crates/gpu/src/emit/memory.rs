@@ -1,16 +1,16 @@
 //! Where a kernel's arrays lie. Its scratch, and then the space that its steps work in, are one shared array of words.
 
 use einloom_core::ArrayType;
-use einloom_loops::gpu::WORD_BYTES;
 use einloom_loops::{Access, Assignment, Kernel, Place};
+use einloom_schedule::gpu::WORD_BYTES;
 
 use crate::shader::{Builder, Memory, Parameter, Type, Value};
 
 pub(super) fn parameters(kernel: &Kernel, arguments: &[ArrayType]) -> Vec<Parameter> {
     let parameter = |ty: &ArrayType| Parameter { dtype: ty.dtype, len: ty.shape.numel(), is_written: false };
     let mut parameters = Vec::from_iter(arguments.iter().map(parameter));
-    for target in kernel.nests.iter().flat_map(Assignment::targets) {
-        if let Place::Argument(position) | Place::Temporary(position) = kernel.places[target.array.0] {
+    for target in kernel.nests().flat_map(Assignment::targets) {
+        if let Some(position) = kernel.places[target.array.0].argument() {
             parameters[position].is_written = true;
         }
     }
@@ -43,8 +43,9 @@ impl<'b> Arrays<'b> {
             Place::Argument(position) | Place::Temporary(position) => {
                 Array { builder, memory: Memory::Global(position), start: None, len: arguments[position].shape.numel() }
             }
-            Place::Scratch(offset) => {
-                let ends = kernel.nests.iter().flat_map(|nest| {
+            Place::Registers(_) => unreachable!("only a CPU's kernels hold arrays in registers"),
+            Place::Scratch { offset, .. } => {
+                let ends = kernel.nests().flat_map(|nest| {
                     let stores = nest.targets().filter(|target| target.array.0 == id);
                     stores.map(|target| *target.indices[0].range(&nest.loops).end() as usize + 1)
                 });

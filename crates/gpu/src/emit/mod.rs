@@ -6,8 +6,8 @@ mod memory;
 mod point;
 
 use einloom_core::ArrayType;
-use einloom_loops::gpu::{Limits, Manner, Spread, WORD_BYTES};
 use einloom_loops::{Assignment, Index, Kernel, LoopKind, LoopSet, Role};
+use einloom_schedule::gpu::{Limits, Manner, Spread, WORD_BYTES};
 
 use self::memory::Arrays;
 use self::point::Point;
@@ -19,22 +19,22 @@ const MAX_VARIANTS: usize = 6;
 
 /// In how many ways a kernel can be written. All give the same bits.
 pub(crate) fn variants(kernel: &Kernel, limits: &Limits) -> usize {
-    if let [nest] = &kernel.nests[..] { Spread::alone(nest, limits).len().min(MAX_VARIANTS) } else { 1 }
+    kernel.sole_nest().map_or(1, |nest| Spread::alone(nest, limits).len().min(MAX_VARIANTS))
 }
 
 /// The shader of a kernel that takes arrays of these types. Variant zero is the heuristic's.
 pub(crate) fn emit(kernel: &Kernel, arguments: &[ArrayType], device: &Description, variant: usize) -> Shader {
-    let (limits, is_fused) = (&device.limits, kernel.nests.len() > 1);
+    let (limits, is_fused) = (&device.limits, kernel.body.len() > 1);
     let spread = |nest| match is_fused {
         true => Spread::fused(nest, limits, limits.shared_bytes - kernel.scratch_bytes),
         false => Spread::alone(nest, limits).swap_remove(variant),
     };
-    let spreads = Vec::from_iter(kernel.nests.iter().map(spread));
+    let spreads = Vec::from_iter(kernel.nests().map(spread));
     let builder = Builder::new(memory::parameters(kernel, arguments), device.maths);
     let working_bytes = spreads.iter().map(|spread| spread.shared_bytes).max().unwrap_or(0);
     let arrays = Arrays::new(&builder, kernel, arguments, (kernel.scratch_bytes + working_bytes) / WORD_BYTES);
 
-    for (position, (nest, spread)) in kernel.nests.iter().zip(&spreads).enumerate() {
+    for (position, (nest, spread)) in kernel.nests().zip(&spreads).enumerate() {
         let word = word_type(nest, limits);
         let [thread, workgroup] = [Op::Thread, Op::Workgroup].map(|op| builder.pure(op, Type::I32).convert(word));
         let emitter =
@@ -48,7 +48,7 @@ pub(crate) fn emit(kernel: &Kernel, arguments: &[ArrayType], device: &Descriptio
                     builder.barrier();
                 }
             });
-            if position + 1 < kernel.nests.len() {
+            if position + 1 < kernel.body.len() {
                 builder.barrier();
             }
         } else {

@@ -1,25 +1,34 @@
 //! A plan with its kernels compiled, its constants uploaded, and a slot of the workspace for each offset of its arena.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use einloom_core::ArrayType;
 use einloom_graph::Op;
-use einloom_loops::{Alias, ArrayId, Effects, Launch, Location, Plan, Statement, Work};
+use einloom_loops::{ArrayId, BufferId, Launch, Location, Plan, Step, Tree, Work};
 use einloom_runtime::{RuntimeError, Tuning};
 
 use crate::compile::compile;
 use crate::{Allocation, Code, Gpu, GpuError};
 
 pub(super) struct Block {
-    pub steps: Vec<Statement<Compiled, Block>>,
-    /// The arrays that the steps touch.
-    pub arrays: Vec<Option<(ArrayType, Home)>>,
-    /// In a loop's body: the carries that alternate between their own buffer and a spare one, in this slot.
-    pub spares: Vec<(Alias, usize)>,
+    pub steps: Vec<Tree<Action>>,
+    pub arrays: Vec<(ArrayType, BufferId)>,
+    /// Where each buffer that the steps touch is.
+    pub homes: Vec<Option<Home>>,
+    /// The size of each buffer of the workspace.
+    pub slots: Vec<usize>,
+    pub kernels: Vec<Work>,
+    pub footprint: usize,
 }
 
-/// Which buffer an array starts.
+pub(super) enum Action {
+    Launch(Compiled),
+    Copy { source: ArrayId, target: ArrayId },
+    Call { op: Op, operands: Vec<ArrayId>, results: Vec<ArrayId> },
+}
+
+/// Which of the device's buffers one of the plan's starts.
 pub(super) enum Home {
     Input(usize),
     Output(usize),
@@ -34,107 +43,81 @@ pub(super) struct Compiled {
     pub number: usize,
 }
 
-/// Totals over a plan and those inside it.
-#[derive(Default)]
-pub(super) struct Needs {
-    /// The size of each buffer of the workspace.
-    pub slots: Vec<usize>,
-    /// The sizes and positions of the slots that only finished blocks have used.
-    vacant: BTreeSet<(usize, usize)>,
-    pub kernels: Vec<Work>,
-    pub footprint: usize,
-}
-
-impl Needs {
-    fn occupy(&mut self, bytes: usize) -> usize {
-        let vacant = self.vacant.extract_if((bytes, 0).., |_| true).next();
-        vacant.map(|(_, slot)| slot).unwrap_or_else(|| {
-            self.slots.push(bytes);
-            self.slots.len() - 1
-        })
-    }
-
-    fn vacate(&mut self, slots: impl IntoIterator<Item = usize>) {
-        self.vacant.extend(slots.into_iter().map(|slot| (self.slots[slot], slot)));
-    }
-}
-
-/// The arrays of an arena that share a buffer.
+/// The buffers of the arena that share a slot.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Tenants {
     At(usize),
-    /// An empty array has no offset of its own, but a kernel may not take one buffer twice.
-    Empty(ArrayId),
+    /// An empty buffer has no offset of its own, but a kernel may not take one slot twice.
+    Empty(BufferId),
 }
 
 impl Block {
-    pub fn new(plan: Plan, gpu: &Gpu, tuning: Option<&Tuning<'_>>, needs: &mut Needs) -> Result<Block, RuntimeError> {
-        let touched = BTreeSet::from_iter(plan.steps.iter().flat_map(|step| match step {
-            Statement::Compute(launch) => launch.arguments.clone(),
-            step => [step.reads(), step.writes()].concat(),
-        }));
-        let ty = |array: ArrayId| &plan.arrays[array.0].0;
-        let tenants = |array, offset| if ty(array).bytes() == 0 { Tenants::Empty(array) } else { Tenants::At(offset) };
-        let mut sizes = BTreeMap::new();
-        for &array in &touched {
-            if let Location::Arena(offset) = plan.arrays[array.0].1 {
-                let size = sizes.entry(tenants(array, offset)).or_insert(0);
-                *size = ty(array).bytes().max(*size);
-            }
-        }
-        let slots = BTreeMap::from_iter(sizes.into_iter().map(|(tenants, bytes)| (tenants, needs.occupy(bytes))));
+    pub fn new(mut plan: Plan, gpu: &Gpu, tuning: Option<&Tuning<'_>>) -> Result<Block, RuntimeError> {
+        let homes = plan.buffers.iter().map(|_| None).collect();
+        let mut block = Block {
+            steps: Vec::new(),
+            arrays: Vec::new(),
+            homes,
+            slots: Vec::new(),
+            kernels: Vec::new(),
+            footprint: 0,
+        };
+        block.find_homes(&plan, gpu)?;
+        let steps = std::mem::take(&mut plan.steps);
+        block.steps = Tree::try_map(steps, &mut |step| block.action(step, &plan, gpu, tuning))?;
+        block.footprint += size_of_val(&plan.arrays[..]);
+        Ok(Block { arrays: plan.arrays, ..block })
+    }
 
-        let mut arrays = Vec::from_iter(plan.arrays.iter().map(|_| None));
-        for &array in &touched {
-            let home = match &plan.arrays[array.0].1 {
+    fn find_homes(&mut self, plan: &Plan, gpu: &Gpu) -> Result<(), RuntimeError> {
+        let mut slots = BTreeMap::new();
+        for array in Tree::nodes(&plan.steps).flat_map(Tree::own_arrays) {
+            let (buffer, bytes) = (plan.buffer(array), plan.ty(array).bytes());
+            self.homes[buffer.0] = Some(match plan.location(array) {
+                _ if self.homes[buffer.0].is_some() => continue,
                 &Location::Input(position) => Home::Input(position),
                 &Location::Output(position) => Home::Output(position),
-                &Location::Arena(offset) => Home::Slot(slots[&tenants(array, offset)]),
+                &Location::Arena(offset) => {
+                    let tenants = if bytes == 0 { Tenants::Empty(buffer) } else { Tenants::At(offset) };
+                    let slot = *slots.entry(tenants).or_insert(self.slots.len());
+                    self.slots.resize(slots.len(), 0);
+                    self.slots[slot] = self.slots[slot].max(bytes);
+                    Home::Slot(slot)
+                }
                 Location::Constant(value) => {
-                    needs.footprint += value.ty().bytes();
+                    self.footprint += bytes;
                     Home::Constant(gpu.readable(value)?)
                 }
-            };
-            arrays[array.0] = Some((ty(array).clone(), home));
+            });
         }
-        needs.footprint += size_of_val(&arrays[..]);
+        Ok(())
+    }
 
-        let mut steps = Vec::with_capacity(plan.steps.len());
-        for step in plan.steps {
-            let mut spares = Vec::new();
-            if let Statement::While { body, operands, .. } = &step {
-                let spare = |&alias: &Alias| (alias, needs.occupy(ty(operands[alias.input]).bytes()));
-                spares.extend(body.displaced.iter().map(spare));
-            }
-            let compiled = |Launch { kernel, arguments, work, .. }| {
-                let types = Vec::from_iter(arguments.iter().map(|&array| ty(array).clone()));
+    fn action(&mut self, step: Step, plan: &Plan, gpu: &Gpu, tuning: Option<&Tuning<'_>>) -> Result<Action, GpuError> {
+        Ok(match step {
+            Step::Launch(Launch { kernel, arguments, work, .. }) => {
+                let types = Vec::from_iter(arguments.iter().map(|&array| plan.ty(array).clone()));
                 let code = compile(gpu, &kernel, &types, tuning)?;
-                needs.footprint += code.bytes();
-                needs.kernels.push(work);
-                Ok::<_, GpuError>(Compiled { code, arguments, number: needs.kernels.len() - 1 })
-            };
-            let mut step = step.try_map(compiled, Ok)?.try_map(Ok, |body| Block::new(body, gpu, tuning, needs))?;
-            needs.vacate(spares.iter().map(|&(_, slot)| slot));
-            if let Statement::While { body, .. } = &mut step {
-                body.spares = spares;
+                self.footprint += code.bytes();
+                self.kernels.push(work);
+                Action::Launch(Compiled { code, arguments, number: self.kernels.len() - 1 })
             }
-            steps.push(step);
-        }
-        needs.vacate(slots.into_values());
-        Ok(Block { steps, arrays, spares: Vec::new() })
+            Step::Copy { source, target } => Action::Copy { source, target },
+            Step::Call { op, operands, results } => Action::Call { op, operands, results },
+        })
     }
 }
 
 /// Refuses the library's routines that have no kernels. Those of users, and dealings with other ranks, are the
 /// host's by definition, and run there.
 pub(super) fn check_routines(gpu: &Gpu, plan: &Plan) -> Result<(), GpuError> {
-    plan.steps.iter().try_for_each(|step| match step {
-        Statement::Opaque { op: Op::Custom(_) | Op::Check(_) | Op::Collective(_), .. } => Ok(()),
-        Statement::Opaque { op, .. } => Err(GpuError::Unsupported(format!(
+    Tree::leaves(&plan.steps).try_for_each(|step| match step {
+        Step::Call { op: Op::Custom(_) | Op::Check(_) | Op::Collective(_), .. } => Ok(()),
+        Step::Call { op, .. } => Err(GpuError::Unsupported(format!(
             "{} does not run on {}: compute it on the cpu, from operands that are moved there",
             op.name(),
             gpu.description().device
         ))),
-        step => step.bodies().into_iter().try_for_each(|body| check_routines(gpu, body)),
+        Step::Launch(_) | Step::Copy { .. } => Ok(()),
     })
 }

@@ -1,60 +1,50 @@
 //! A block at work: queues its kernels, and follows its loops and branches.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType};
 use einloom_graph::{Op, evaluate};
-use einloom_loops::{ArrayId, Statement};
+use einloom_loops::{ArrayId, Swap, Tree, Turns};
 use einloom_runtime::{RuntimeError, Watch};
 
-use super::block::{Block, Home};
+use super::block::{Action, Block, Home};
 use super::queue::Queue;
-use crate::Buffer;
+use crate::{Allocation, Buffer};
 
 type Handle<'a> = &'a Arc<dyn Buffer>;
 
 /// A block, with its buffers bound.
-#[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
-    pub block: &'a Block,
-    pub inputs: &'a [Handle<'a>],
-    pub outputs: &'a [Handle<'a>],
-    pub slots: &'a [Handle<'a>],
+    block: &'a Block,
+    /// Where each buffer that the steps touch is now.
+    handles: Vec<Option<Handle<'a>>>,
 }
 
 impl<'a> Frame<'a> {
-    fn run(self, queue: &mut Queue<'_>) -> Result<(), RuntimeError> {
-        self.run_part(0..self.block.steps.len(), queue)
+    pub fn new(block: &'a Block, [inputs, outputs, slots]: [&'a [Arc<Allocation>]; 3]) -> Frame<'a> {
+        let handle = |home: &'a Home| match home {
+            &Home::Input(position) => inputs[position].buffer(),
+            &Home::Output(position) => outputs[position].buffer(),
+            &Home::Slot(position) => slots[position].buffer(),
+            Home::Constant(allocation) => allocation.buffer(),
+        };
+        Frame { block, handles: block.homes.iter().map(|home| home.as_ref().map(handle)).collect() }
     }
 
-    pub fn run_part(self, steps: Range<usize>, queue: &mut Queue<'_>) -> Result<(), RuntimeError> {
-        for step in &self.block.steps[steps] {
+    pub fn run(&mut self, steps: &[Tree<Action>], queue: &mut Queue<'_>) -> Result<(), RuntimeError> {
+        for step in steps {
             match step {
-                Statement::Compute(kernel) => {
+                Tree::Leaf(Action::Launch(kernel)) => {
                     queue.launch(kernel, kernel.arguments.iter().map(|&array| self.buffer(array).clone()).collect())?;
                 }
-                &Statement::Copy { source, target } => {
+                &Tree::Leaf(Action::Copy { source, target }) => {
                     queue.copy(self.buffer(source), self.buffer(target), self.ty(source).bytes())?;
                 }
-                Statement::Opaque { op, operands, results } => self.call(op, operands, results, queue)?,
-                Statement::While { condition, body, operands, carried, verdict, turns } => {
-                    // Asking the device stops the host until it has caught up.
-                    let verdict = self.buffer(*verdict);
-                    let goes_on = |turn, inputs: &[Handle], queue: &mut Queue| match *turns {
-                        Some(turns) => Ok(turn < turns),
-                        None => {
-                            Frame { block: condition, inputs, outputs: &[verdict], slots: self.slots }.run(queue)?;
-                            Ok(queue.read_scalar(verdict)? != [0])
-                        }
-                    };
-                    self.repeat(body, operands, carried, goes_on, queue)?;
-                }
-                Statement::Case { index, branches, operands, results } => {
+                Tree::Leaf(Action::Call { op, operands, results }) => self.call(op, operands, results, queue)?,
+                Tree::Loop { turns, body, swaps } => self.repeat(turns, body, swaps, queue)?,
+                Tree::Case { index, branches } => {
                     let index = u32::from_le_bytes(queue.read_scalar(self.buffer(*index))?) as usize;
-                    let block = &branches[index.min(branches.len() - 1)];
-                    Frame { block, inputs: &self.buffers(operands), outputs: &self.buffers(results), ..self }
-                        .run(queue)?;
+                    self.run(&branches[index.min(branches.len() - 1)], queue)?;
                 }
             }
         }
@@ -62,34 +52,41 @@ impl<'a> Frame<'a> {
     }
 
     fn repeat(
-        self,
-        body: &Block,
-        operands: &[ArrayId],
-        carried: &[ArrayId],
-        goes_on: impl Fn(usize, &[Handle], &mut Queue) -> Result<bool, RuntimeError>,
+        &mut self,
+        turns: &Turns<Action>,
+        body: &[Tree<Action>],
+        swaps: &[Swap],
         queue: &mut Queue<'_>,
     ) -> Result<(), RuntimeError> {
-        let (mut inputs, mut outputs) = (self.buffers(operands), self.buffers(carried));
-        body.spares.iter().for_each(|&(alias, slot)| outputs[alias.output] = self.slots[slot]);
-        let (mut turn, mut watch) = (0, Watch::default());
-        while goes_on(turn, &inputs, queue)? {
-            Frame { block: body, inputs: &inputs, outputs: &outputs, ..self }.run(queue)?;
-            body.spares
-                .iter()
-                .for_each(|(alias, _)| std::mem::swap(&mut inputs[alias.input], &mut outputs[alias.output]));
+        let (mut done, mut watch) = (0, Watch::default());
+        while match turns {
+            Turns::Counted(count) => done < count.turns,
+            // Asking the device stops the host until it has caught up.
+            Turns::While { test, verdict } => {
+                self.run(test, queue)?;
+                queue.read_scalar(self.buffer(*verdict))? != [0]
+            }
+        } {
+            self.run(body, queue)?;
+            swaps.iter().for_each(|swap| self.swap(swap));
             watch.tick()?;
-            turn += 1;
+            done += 1;
         }
-        for (alias, _) in &body.spares {
-            let carry = operands[alias.input];
-            queue.copy(inputs[alias.input], self.buffer(carry), self.ty(carry).bytes())?;
+        for swap in swaps.iter().filter(|_| done % 2 == 1) {
+            self.swap(swap);
+            queue.copy(self.buffer(swap.spare), self.buffer(swap.carry), self.ty(swap.carry).bytes())?;
         }
         Ok(())
     }
 
+    fn swap(&mut self, Swap { carry, spare }: &Swap) {
+        let [carry, spare] = [carry, spare].map(|array| self.block.arrays[array.0].1);
+        self.handles.swap(carry.0, spare.0);
+    }
+
     /// Runs a routine of the host's on copies.
     fn call(
-        self,
+        &self,
         op: &Op,
         operands: &[ArrayId],
         results: &[ArrayId],
@@ -107,24 +104,11 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    fn array(self, array: ArrayId) -> &'a (ArrayType, Home) {
-        self.block.arrays[array.0].as_ref().expect("a step touches the array")
+    fn ty(&self, array: ArrayId) -> &'a ArrayType {
+        &self.block.arrays[array.0].0
     }
 
-    fn ty(self, array: ArrayId) -> &'a ArrayType {
-        &self.array(array).0
-    }
-
-    fn buffer(self, array: ArrayId) -> Handle<'a> {
-        match &self.array(array).1 {
-            &Home::Input(position) => self.inputs[position],
-            &Home::Output(position) => self.outputs[position],
-            &Home::Slot(position) => self.slots[position],
-            Home::Constant(allocation) => allocation.buffer(),
-        }
-    }
-
-    fn buffers(self, arrays: &[ArrayId]) -> Vec<Handle<'a>> {
-        arrays.iter().map(|&array| self.buffer(array)).collect()
+    fn buffer(&self, array: ArrayId) -> Handle<'a> {
+        self.handles[self.block.arrays[array.0].1.0].expect("a step touches the array")
     }
 }

@@ -4,36 +4,26 @@ mod block;
 mod frame;
 mod queue;
 
-use std::sync::Arc;
-
 use einloom_core::{Array, ArrayType};
 use einloom_loops::{Plan, Work};
 use einloom_runtime::{Convention, Offloaded, RuntimeError, Tally, Tuning};
 
-use self::block::{Block, Needs};
+use self::block::Block;
 use self::frame::Frame;
 use self::queue::Queue;
-use crate::{Allocation, Buffer, Gpu};
+use crate::Gpu;
 
 /// A plan with its kernels compiled. Between runs it holds no memory of the device but its constants.
 pub(crate) struct Executor {
     gpu: Gpu,
     block: Block,
     convention: Convention,
-    needs: Needs,
 }
 
 impl Executor {
-    pub fn new(
-        gpu: &Gpu,
-        plan: Plan,
-        outputs: impl IntoIterator<Item = ArrayType>,
-        tuning: Option<&Tuning<'_>>,
-    ) -> Result<Executor, RuntimeError> {
+    pub fn new(gpu: &Gpu, plan: Plan, tuning: Option<&Tuning<'_>>) -> Result<Executor, RuntimeError> {
         block::check_routines(gpu, &plan)?;
-        let (convention, mut needs) = (Convention::of(&plan, outputs), Needs::default());
-        let block = Block::new(plan, gpu, tuning, &mut needs)?;
-        Ok(Executor { gpu: gpu.clone(), block, convention, needs })
+        Ok(Executor { gpu: gpu.clone(), convention: Convention::of(&plan), block: Block::new(plan, gpu, tuning)? })
     }
 }
 
@@ -43,7 +33,7 @@ impl Offloaded for Executor {
             (&self.gpu, &self.convention);
         // All memory is found before any is written, so that a lack of it harms no argument. The workspace comes first,
         // since it then gets the same buffers on every call.
-        let slots = self.needs.slots.iter().map(|&bytes| gpu.allocate(bytes)).collect::<Result<Vec<_>, _>>()?;
+        let slots = self.block.slots.iter().map(|&bytes| gpu.allocate(bytes)).collect::<Result<Vec<_>, _>>()?;
         let input = |(position, argument)| match consumed.binary_search(&position) {
             Ok(_) => gpu.writable(argument, !may_fail_late),
             Err(_) => gpu.readable(argument),
@@ -56,28 +46,19 @@ impl Offloaded for Executor {
         let outputs = results.iter().map(output).collect::<Result<Vec<_>, _>>()?;
 
         let mut queue = Queue::new(gpu, tallies);
-        let frame = Frame {
-            block: &self.block,
-            inputs: &buffers(&inputs),
-            outputs: &buffers(&outputs),
-            slots: &buffers(&slots),
-        };
-        frame.run_part(0..*harmless_steps, &mut queue)?;
-        let rest = *harmless_steps..self.block.steps.len();
-        frame.run_part(rest, &mut queue).inspect_err(|_| self.convention.forfeit(arguments))?;
+        let (mut frame, (harmless, rest)) =
+            (Frame::new(&self.block, [&inputs, &outputs, &slots]), self.block.steps.split_at(*harmless_steps));
+        frame.run(harmless, &mut queue)?;
+        frame.run(rest, &mut queue).inspect_err(|_| self.convention.forfeit(arguments))?;
         queue.flush()?;
         Ok(outputs.into_iter().zip(results).map(|(output, (ty, _))| output.into_array(ty)).collect())
     }
 
     fn kernels(&self) -> &[Work] {
-        &self.needs.kernels
+        &self.block.kernels
     }
 
     fn footprint(&self) -> usize {
-        self.needs.footprint
+        self.block.footprint
     }
-}
-
-fn buffers(allocations: &[Arc<Allocation>]) -> Vec<&Arc<dyn Buffer>> {
-    allocations.iter().map(|allocation| allocation.buffer()).collect()
 }

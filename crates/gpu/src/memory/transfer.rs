@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Axes, DType, Layout, Shape};
-use einloom_loops::gpu;
 use einloom_runtime::RuntimeError;
+use einloom_schedule::gpu;
 
 use super::{Allocation, WORD};
 use crate::compile::compile;

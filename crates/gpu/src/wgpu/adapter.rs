@@ -2,7 +2,7 @@
 
 use einloom_core::DType;
 use einloom_core::settings::Device;
-use einloom_loops::gpu::Limits;
+use einloom_schedule::gpu::Limits;
 use pollster::block_on;
 use wgpu::{Adapter, Backends, DeviceType, Features, Instance, InstanceDescriptor, InstanceFlags, RequestAdapterError};
 

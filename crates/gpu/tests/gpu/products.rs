@@ -2,8 +2,8 @@
 
 use einloom_core::{ArrayType, DType};
 use einloom_graph::{Builder, Dot, Op, Unary};
-use einloom_loops::gpu::{Limits, Product};
 use einloom_runtime::gpu_plan;
+use einloom_schedule::gpu::{Limits, Product};
 
 const LIMITS: Limits =
     Limits { threads: 256, shared_bytes: 48 << 10, arguments: 32, workgroups: 512, turns: 1 << 20, has_library: true };

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use einloom_gpu::shader::Shader;
 use einloom_gpu::{Buffer, Code, Command, Description, Driver, Gpu, GpuError};
-use einloom_loops::gpu::Limits;
+use einloom_schedule::gpu::Limits;
 
 use crate::DRIVER;
 

@@ -16,7 +16,7 @@ use super::{replay, simplify};
 use crate::autodiff::expression::{Emitter, Expr};
 use crate::counting::counts_up;
 use crate::regions::{region, types};
-use crate::{Binary, Builder, Check, Comparison, Instruction, Op, Program, Region, ValueId, Values, counted_turns};
+use crate::{Binary, Builder, Check, Comparison, Instruction, Op, Program, Region, ValueId, Values, counting};
 
 /// Up to this many indices are inspected as they are, which needs no kernel.
 const FEW_INDICES: usize = 1024;
@@ -135,7 +135,7 @@ fn repeat<'e>(condition: &Program, body: &Program, initial: &[Bounded<'e>], repo
     if condition.checks_bounds() {
         return repeat_on_verdict(condition, body, initial, report);
     }
-    let turns = counted_turns(condition, body, |position| initial[position].0.as_constant());
+    let turns = counting(condition, body, |position| initial[position].0.as_constant()).map(|it| it.turns);
     let known = Vec::from_iter((0..initial.len()).map(|position| throughout(body, position, initial[position], turns)));
     let mut watched = Vec::new();
     let body = region(&carried, |emitter, old| {

@@ -11,7 +11,7 @@ use super::{
 
 /// An assignment under construction.
 #[derive(Default)]
-pub(crate) struct Composer {
+pub struct Composer {
     pub(super) assignment: Assignment,
     known: FxHashMap<(Node, DType), NodeId>,
 }
@@ -36,10 +36,12 @@ impl Composer {
         extents.iter().map(|&extent| self.counter(extent, kind)).collect()
     }
 
+    /// The loops so far.
     pub fn loops(&self) -> &[Loop] {
         &self.assignment.loops
     }
 
+    /// The dtype of a node.
     pub fn dtype(&self, node: NodeId) -> DType {
         self.assignment.dtype(node)
     }
@@ -65,6 +67,7 @@ impl Composer {
         self.add(Node::Reduced(self.assignment.accumulators.len() - 1), self.dtype(initial))
     }
 
+    /// Adds a store.
     pub fn write(&mut self, target: Access, value: NodeId) {
         self.assignment.writes.push(Write { target, value });
     }
@@ -74,6 +77,7 @@ impl Composer {
         self.assignment.pruned()
     }
 
+    /// Adds a node, or finds an equal or a simpler one.
     pub fn add(&mut self, node: Node, dtype: DType) -> NodeId {
         if let Some(simpler) = self.simplify(&node, dtype) {
             return simpler;
@@ -85,14 +89,17 @@ impl Composer {
         })
     }
 
+    /// A constant.
     pub fn constant(&mut self, value: Scalar) -> NodeId {
         self.add(Node::Constant(value), value.dtype())
     }
 
+    /// A function of one value.
     pub fn unary(&mut self, function: Unary, x: NodeId) -> NodeId {
         self.add(Node::Unary(function, x), self.dtype(x))
     }
 
+    /// A function of two values.
     pub fn binary(&mut self, function: Binary, x: NodeId, y: NodeId) -> NodeId {
         self.add(Node::Binary(function, x, y), self.dtype(x))
     }
@@ -115,14 +122,17 @@ impl Composer {
         self.unary(Unary::Not, holds)
     }
 
+    /// A relation between two values.
     pub fn compare(&mut self, comparison: Comparison, x: NodeId, y: NodeId) -> NodeId {
         self.add(Node::Compare(comparison, x, y), DType::Bool)
     }
 
+    /// `x` where `condition` holds, and otherwise `y`.
     pub fn select(&mut self, condition: NodeId, x: NodeId, y: NodeId) -> NodeId {
         self.add(Node::Select(condition, x, y), self.dtype(x))
     }
 
+    /// `x` in another dtype.
     pub fn convert(&mut self, x: NodeId, dtype: DType) -> NodeId {
         self.add(Node::Convert(x), dtype)
     }

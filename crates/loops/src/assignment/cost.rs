@@ -14,7 +14,7 @@ const LIKELY_ITERATIONS: usize = 256;
 
 impl Node {
     /// The arithmetic in this node. Memory traffic is counted apart.
-    pub(crate) fn arithmetic(&self) -> f64 {
+    pub fn arithmetic(&self) -> f64 {
         match self {
             Node::Constant(_) | Node::Load(_) | Node::Running(_) | Node::Reduced(_) | Node::Bitcast(_) => 0.0,
             // Peeling decides most of these at compile time.
@@ -36,7 +36,7 @@ impl Assignment {
     }
 
     /// If it runs only where a guard is in doubt, which is taken to be seldom: the loops that the doubt varies with.
-    pub(crate) fn fallback(&self) -> Option<LoopSet> {
+    pub fn fallback(&self) -> Option<LoopSet> {
         self.guards.iter().find_map(|guard| match guard.terms() {
             &[(Variable::Loaded { node, limit: 1 }, 1)] => Some(self.node(node).indices().map(Index::loops).collect()),
             _ => None,
@@ -44,7 +44,7 @@ impl Assignment {
     }
 
     /// This assignment with the loops that run-time bounds cut at their likely extents. It is good only for costs.
-    pub(crate) fn likely(&self) -> Cow<'_, Assignment> {
+    pub fn likely(&self) -> Cow<'_, Assignment> {
         let mut likely = Cow::Borrowed(self);
         for guard in self.shortcuts.iter().map(|each| &each.guard).filter(|guard| guard.loaded().next().is_some()) {
             let span = |id: LoopId| self.extent(id).saturating_mul(guard.coefficient(id).unsigned_abs() as usize);
@@ -58,7 +58,7 @@ impl Assignment {
     }
 
     /// The floating-point operations in the whole.
-    pub(crate) fn flops(&self) -> f64 {
+    pub fn flops(&self) -> f64 {
         if self.fallback().is_some() {
             return 0.0;
         }
@@ -84,7 +84,7 @@ impl Assignment {
     }
 
     /// About how many cycles the whole takes on one core.
-    pub(crate) fn cycles(&self) -> f64 {
+    pub fn cycles(&self) -> f64 {
         /// Instructions that a core retires in a cycle, times the bytes that each works on.
         const BYTES_PER_CYCLE: f64 = 64.0;
         /// What a load or store costs if it streams through memory.

@@ -268,6 +268,6 @@ impl Neg for Index {
 }
 
 /// The row-major position of `indices` in a box of `extents`.
-pub(crate) fn linear(indices: &[Index], extents: &[usize]) -> Index {
+pub fn linear(indices: &[Index], extents: &[usize]) -> Index {
     indices.iter().zip(extents).fold(Index::default(), |outer, (index, &extent)| outer * extent as i64 + index.clone())
 }

@@ -3,22 +3,28 @@
 //! projections.
 
 mod compose;
+mod contraction;
 mod cost;
 mod index;
 mod mask;
 mod print;
+pub(crate) mod projection;
 mod rewrite;
 mod verify;
 
-pub(crate) use compose::Composer;
+pub use compose::Composer;
+pub use contraction::Contraction;
 use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Comparison, Unary};
-pub(crate) use index::linear;
-pub use index::{Index, LoopId, LoopSet, Variable};
+pub use index::{Index, LoopId, LoopSet, Variable, linear};
 pub(crate) use mask::{Bound, Mask};
+pub use projection::digits;
 use smallvec::SmallVec;
 
 use crate::ArrayId;
+
+/// Loops whose extents multiply to at most this are unrolled, where their iterations share work.
+pub const SHORT_LOOP: usize = 4;
 
 /// A step of an assignment's expression, by its position there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,6 +48,8 @@ pub enum Role {
     Serial,
     /// One iteration for each task of a kernel.
     Grid,
+    /// One iteration for each turn of a counted loop of the kernel's tree: the one that has so many loops around it.
+    Turn(usize),
     /// This many iterations at a time, as straight-line code.
     Unrolled(usize),
     /// This many iterations at a time, in the lanes of one or more registers.
@@ -52,7 +60,7 @@ impl Role {
     /// How many iterations run at a time.
     pub fn step(self) -> usize {
         match self {
-            Role::Serial | Role::Grid => 1,
+            Role::Serial | Role::Grid | Role::Turn(_) => 1,
             Role::Unrolled(step) | Role::Vector(step) => step,
         }
     }
@@ -81,7 +89,8 @@ pub struct Access {
 }
 
 impl Access {
-    pub(crate) fn new(array: ArrayId, indices: Vec<Index>) -> Access {
+    /// An access with no guards.
+    pub fn new(array: ArrayId, indices: Vec<Index>) -> Access {
         Access { array, indices, guards: Vec::new() }
     }
 
@@ -239,6 +248,11 @@ impl Assignment {
         self.loops_where(|each| each.kind == LoopKind::Independent && each.role != Role::Grid)
     }
 
+    /// The loops that count the turns of those around the nest.
+    pub fn turn_loops(&self) -> LoopSet {
+        self.loops_where(|each| matches!(each.role, Role::Turn(_)))
+    }
+
     /// All the loops.
     pub fn all_loops(&self) -> LoopSet {
         self.loops_where(|_| true)
@@ -265,6 +279,12 @@ impl Assignment {
     /// The loads, then the stores.
     pub fn accesses(&self) -> impl Iterator<Item = &Access> {
         self.loads().map(|(_, access)| access).chain(self.targets())
+    }
+
+    /// The same, each with the dtype of its array.
+    pub fn typed_accesses(&self) -> impl Iterator<Item = (&Access, DType)> {
+        let loads = self.loads().map(|(node, access)| (access, self.dtype(node)));
+        loads.chain(self.writes.iter().map(|write| (&write.target, self.dtype(write.value))))
     }
 
     /// Whether a store happens inside the reduction loops.

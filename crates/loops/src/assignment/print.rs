@@ -76,6 +76,7 @@ impl Display for Loop {
         match self.role {
             Role::Serial => Ok(()),
             Role::Grid => f.write_str(" grid"),
+            Role::Turn(depth) => write!(f, " turns of loop {depth}"),
             Role::Unrolled(_) => f.write_str(" unrolled"),
             Role::Vector(_) => f.write_str(" vector"),
         }

@@ -8,16 +8,18 @@ use super::{
 };
 
 /// Where the loops and nodes of one assignment went in another.
-pub(crate) struct Renaming<'a> {
+pub struct Renaming<'a> {
     counters: &'a [Index],
     nodes: Vec<Option<NodeId>>,
 }
 
 impl Renaming<'_> {
+    /// Where a node went.
     pub fn node(&self, id: NodeId) -> NodeId {
         self.nodes[id.0].expect("a node is copied before its readers")
     }
 
+    /// An index in the terms of the assignment being built.
     pub fn index(&self, index: &Index, into: &Composer) -> Index {
         index.substitute(|variable| match variable {
             Variable::Loop(id) => self.counters[id.0].clone(),
@@ -25,11 +27,13 @@ impl Renaming<'_> {
         })
     }
 
+    /// Likewise an access.
     pub fn access(&self, access: &Access, into: &Composer) -> Access {
         let rename = |indices: &[Index]| indices.iter().map(|index| self.index(index, into)).collect();
         Access { array: access.array, indices: rename(&access.indices), guards: rename(&access.guards) }
     }
 
+    /// Likewise an accumulator.
     pub fn accumulator(&self, accumulator: Accumulator) -> Accumulator {
         let update = match accumulator.update {
             Update::Fold(function, term) => Update::Fold(function, self.node(term)),
@@ -101,6 +105,7 @@ impl Composer {
         self.import_writes(source, &renaming);
     }
 
+    /// Copies the stores of `source`, whose nodes have been copied.
     pub fn import_writes(&mut self, source: &Assignment, renaming: &Renaming) {
         for write in &source.writes {
             self.write(renaming.access(&write.target, self), renaming.node(write.value));
@@ -110,19 +115,19 @@ impl Composer {
 
 impl Assignment {
     /// Each loop's own counter: the change of variables that changes nothing.
-    pub(crate) fn counters(&self) -> Vec<Index> {
+    pub fn counters(&self) -> Vec<Index> {
         (0..self.loops.len()).map(|position| LoopId(position).into()).collect()
     }
 
     /// The same work over other `loops`, in which the old ones take the values `counters`.
-    pub(crate) fn reindexed(&self, loops: Vec<Loop>, counters: &[Index]) -> Assignment {
+    pub fn reindexed(&self, loops: Vec<Loop>, counters: &[Index]) -> Assignment {
         let mut composer = Composer::over(loops);
         composer.import_all(self, counters, Composer::add);
         composer.finish()
     }
 
     /// The same work with each access changed by `change`.
-    pub(crate) fn map_accesses(&mut self, mut change: impl FnMut(&mut Access)) {
+    pub fn map_accesses(&mut self, mut change: impl FnMut(&mut Access)) {
         let loads = self
             .nodes
             .iter_mut()
@@ -131,7 +136,7 @@ impl Assignment {
     }
 
     /// Splits a loop into a serial one over runs of `step`, and right after it, one within a run that keeps the role.
-    pub(crate) fn split(&self, id: LoopId, step: usize) -> Assignment {
+    pub fn split(&self, id: LoopId, step: usize) -> Assignment {
         let whole = self.loops[id.0];
         let (mut loops, inner) = (self.loops.clone(), LoopId(id.0 + 1));
         loops[id.0] = Loop { extent: whole.extent.div_ceil(step), role: Role::Serial, ..whole };
@@ -146,7 +151,7 @@ impl Assignment {
     }
 
     /// The same work with its loops in this order. Loops that are left out stay at zero.
-    pub(crate) fn reordered(&self, order: &[LoopId]) -> Assignment {
+    pub fn reordered(&self, order: &[LoopId]) -> Assignment {
         let mut counters = vec![Index::default(); self.loops.len()];
         order.iter().enumerate().for_each(|(position, id)| counters[id.0] = LoopId(position).into());
         self.reindexed(order.iter().map(|id| self.loops[id.0]).collect(), &counters)
@@ -191,7 +196,7 @@ impl Assignment {
 
     /// Starts an assignment over only `kept` of these loops, with the guards that mention no other. Also gives the
     /// values that the old loops take there.
-    pub(crate) fn restricted_to(&self, kept: &[LoopId]) -> (Composer, Vec<Index>) {
+    pub fn restricted_to(&self, kept: &[LoopId]) -> (Composer, Vec<Index>) {
         let mut composer =
             Composer::over(kept.iter().map(|id| Loop { role: Role::Serial, ..self.loops[id.0] }).collect());
         let mut counters = vec![Index::default(); self.loops.len()];
@@ -206,7 +211,7 @@ impl Assignment {
 
     /// The stores after the reduction, on their own. `reduced` stands in for an accumulator's final value, given the values
     /// that the old loops take.
-    pub(crate) fn epilogue(&self, reduced: impl Fn(&mut Composer, &[Index], usize) -> NodeId) -> Assignment {
+    pub fn epilogue(&self, reduced: impl Fn(&mut Composer, &[Index], usize) -> NodeId) -> Assignment {
         let kept = Vec::from_iter((self.all_loops() - self.loops_of(LoopKind::Reduction)).iter());
         let ((mut composer, counters), mut stores) = (self.restricted_to(&kept), self.clone());
         stores.writes.retain(|write| !self.is_inner(write));
@@ -221,7 +226,7 @@ impl Assignment {
 
     /// Gives `copy`, which stores an operand for each point of the loops in `order`, leave to skip the cells that this
     /// assignment's shortcuts leave unused.
-    pub(crate) fn pass_shortcuts_to(&self, copy: &mut Composer, order: &[LoopId]) {
+    pub fn pass_shortcuts_to(&self, copy: &mut Composer, order: &[LoopId]) {
         let cell: Vec<Index> = order.iter().map(|&id| id.into()).collect();
         let unused = self.shortcuts.iter().filter(|each| each.obligatory || each.cuts == LoopKind::Independent);
         for mask in unused.filter_map(|each| Mask::of(&each.guard, self)?.image(&cell, &self.loops)) {

@@ -4,12 +4,12 @@
 use einloom_core::DType;
 
 use super::mask::add_shortcuts;
-use super::projection::{Obstacle, covers, solve};
 use super::siblings::merge_siblings;
 use crate::arrays::{Arrays, Origin, Table};
 use crate::assignment::Composer;
+use crate::assignment::projection::{Obstacle, covers, solve};
+use crate::assignment::{Contraction, SHORT_LOOP};
 use crate::routine::{Effects, writer_counts};
-use crate::schedule::{Contraction, SHORT_LOOP};
 use crate::{Access, ArrayId, Assignment, LoopKind, Node, Processor, Routine, Statement};
 
 /// Fusing more nodes than this saves next to no traffic, and the bound keeps compiling linear.

@@ -1,13 +1,7 @@
-//! Fusion, at two levels: into registers by inlining, and into cache by sharing tiles.
+//! Fusion into registers: assignments inside their readers, reductions side by side, and masks that skip work.
 
-pub(crate) mod cost;
-pub(crate) mod group;
 mod inline;
 mod mask;
-mod projection;
 mod siblings;
-mod span;
-mod stranding;
-pub(crate) mod tile;
 
 pub use inline::inline;

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::inline::MAX_NODES;
 use crate::assignment::Composer;
+use crate::assignment::Contraction;
 use crate::routine::{Effects, writer_counts};
-use crate::schedule::Contraction;
 use crate::{Access, Assignment, Loop, LoopKind, Node, Routine, Statement};
 
 /// More accumulators than this, each in several registers, would spill.

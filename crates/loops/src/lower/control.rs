@@ -1,10 +1,10 @@
 //! Loops and branches: each region becomes a routine of its own.
 
 use einloom_core::{ArrayType, DType};
-use einloom_graph::{Program, Region, counted_turns};
+use einloom_graph::{Counting, Op, Program, Region, ValueId, counting};
 
 use super::{Lowering, TooMuchWork, lower, lower_to};
-use crate::{Alias, ArrayId, Statement};
+use crate::{Alias, ArrayId, Count, Statement};
 
 impl Lowering {
     /// Values that the body passes on unchanged are only read. The others are copied once, and updated in place.
@@ -15,7 +15,7 @@ impl Lowering {
         operands: &[ArrayId],
         results: &mut [ArrayId],
     ) -> Result<(), TooMuchWork> {
-        let turns = counted_turns(condition, body, |position| self.splats.get(&operands[position]).copied());
+        let counted = counting(condition, body, |position| self.splats.get(&operands[position]).copied());
         let (mut carried, mut outputs, mut aliases) = (Vec::new(), Vec::new(), Vec::new());
         for (position, (&operand, result)) in operands.iter().zip(results.iter_mut()).enumerate() {
             if body.inputs()[position] == body.outputs()[position] {
@@ -38,22 +38,43 @@ impl Lowering {
             operands: results.to_vec(),
             carried,
             verdict,
-            turns,
+            count: counted.map(|Counting { turns, counter, first }| Count { turns, counter: results[counter], first }),
         });
         Ok(())
     }
 
+    /// A result that some branch passes on, or writes only a part of, starts as that operand and is updated in place.
     pub(super) fn case(
         &mut self,
         branches: &[Region],
         operands: &[ArrayId],
         results: &[ArrayId],
     ) -> Result<(), TooMuchWork> {
-        self.expose(&[operands, results].concat());
-        let branches =
-            branches.iter().map(|branch| lower(branch, &[], 0, self.routine.processor)).collect::<Result<_, _>>()?;
-        let (index, operands, results) = (operands[0], operands[1..].to_vec(), results.to_vec());
+        let (index, mut operands, mut aliases) = (operands[0], operands[1..].to_vec(), Vec::<Alias>::new());
+        for (output, &result) in results.iter().enumerate() {
+            let kept = branches.iter().find_map(|branch| updated_input(branch, branch.outputs()[output]));
+            if let Some(input) = kept.filter(|&input| aliases.iter().all(|alias| alias.input != input)) {
+                self.initialize(std::mem::replace(&mut operands[input], result), result);
+                aliases.push(Alias { input, output });
+            }
+        }
+        self.expose(&[&[index], &operands[..], results].concat());
+        let branches = branches.iter().map(|branch| lower(branch, &aliases, 0, self.routine.processor));
+        let (branches, results) = (branches.collect::<Result<_, _>>()?, results.to_vec());
         self.routine.statements.push(Statement::Case { index, branches, operands, results });
         Ok(())
     }
+}
+
+/// The position of the input that `value` is, but for what scatters, loops and branches may have written over it.
+fn updated_input(program: &Program, mut value: ValueId) -> Option<usize> {
+    for instruction in program.instructions().iter().rev() {
+        let Some(result) = instruction.results.iter().position(|&result| result == value) else { continue };
+        value = instruction.operands[match &instruction.op {
+            Op::Scatter { .. } | Op::While { .. } => result,
+            Op::Case(branches) => 1 + branches.iter().find_map(|it| updated_input(it, it.outputs()[result]))?,
+            _ => return None,
+        }];
+    }
+    program.inputs().iter().position(|&input| input == value)
 }

@@ -1,12 +1,14 @@
 //! A compiled kernel, and how its tasks are shared among threads.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use einloom_core::Axes;
-use einloom_loops::{ArrayId, Launch};
+use einloom_loops::{BufferId, Launch, Plan};
 
-use super::block::Needs;
-use crate::{Backend, Code, RuntimeError, pool};
+use super::Pointers;
+use super::action::Needs;
+use crate::{Backend, Code, RuntimeError, is_interrupted, pool};
 
 /// A thread's share of a kernel comes in this many chunks, so that others can take over what it is slow to do.
 const CHUNKS_PER_THREAD: usize = 16;
@@ -16,26 +18,44 @@ const SCRATCH_ALIGNMENT: usize = 4096;
 pub(super) struct Compiled {
     code: Arc<dyn Code>,
     grid: Vec<usize>,
-    pub arguments: Vec<ArrayId>,
+    arguments: Vec<BufferId>,
+    has_loops: bool,
     useful_threads: usize,
     /// Its position among the program's kernels.
     pub number: usize,
 }
 
 impl Compiled {
-    pub fn new(launch: Launch, backend: &dyn Backend, needs: &mut Needs) -> Result<Compiled, RuntimeError> {
-        let Launch { kernel, arguments, useful_threads, work } = launch;
+    pub fn new(
+        launch: Launch,
+        plan: &Plan,
+        backend: &dyn Backend,
+        needs: &mut Needs,
+    ) -> Result<Compiled, RuntimeError> {
+        let Launch { kernel, arguments, useful_threads, work, .. } = launch;
+        let (arguments, has_loops) = (arguments.iter().map(|&array| plan.buffer(array)).collect(), kernel.has_loops());
         let (code, useful_threads) = (backend.compile(&kernel)?, useful_threads.min(kernel.grid.iter().product()));
         needs.scratch_bytes = needs.scratch_bytes.max(kernel.scratch_bytes.next_multiple_of(SCRATCH_ALIGNMENT));
         needs.threads = needs.threads.max(useful_threads);
         needs.kernels.push(work);
         needs.footprint += code.bytes();
-        Ok(Compiled { code, grid: kernel.grid, arguments, useful_threads, number: needs.kernels.len() - 1 })
+        Ok(Compiled { code, grid: kernel.grid, arguments, has_loops, useful_threads, number: needs.kernels.len() - 1 })
+    }
+
+    /// # Safety
+    /// `buffers` are the plan's, and suit [`Code::run`]. There is scratch for each of the workers.
+    pub unsafe fn launch(&self, buffers: &[*mut u8], workers: Workers) -> Result<(), RuntimeError> {
+        let (mut arguments, alarm) = (Pointers::new(), AtomicBool::new(false));
+        arguments.extend(self.arguments.iter().map(|buffer| buffers[buffer.0]));
+        arguments.extend(self.has_loops.then_some(alarm.as_ptr().cast()));
+        // SAFETY: as the caller vouches.
+        unsafe { self.run_tasks(&arguments, workers, &alarm) };
+        if alarm.into_inner() { Err(RuntimeError::Interrupted) } else { Ok(()) }
     }
 
     /// # Safety
     /// As for [`Code::run`], with scratch for each of the workers.
-    pub unsafe fn launch(&self, arguments: &[*mut u8], workers: Workers) {
+    unsafe fn run_tasks(&self, arguments: &[*mut u8], workers: Workers, alarm: &AtomicBool) {
         if self.grid.is_empty() {
             // SAFETY: the caller vouches for the arguments and the scratch.
             return unsafe { self.code.run(arguments, &[], workers.scratch) };
@@ -46,7 +66,8 @@ impl Compiled {
         let job = |chunk: usize, rank: usize| {
             let (arguments, workers) = *shared.get();
             let mut coordinates = Axes::from_elem(0, self.grid.len());
-            for mut task in tasks * chunk / chunks..tasks * (chunk + 1) / chunks {
+            for mut task in (tasks * chunk / chunks..tasks * (chunk + 1) / chunks).take_while(|_| !alarm.load(Relaxed))
+            {
                 for (coordinate, extent) in coordinates.iter_mut().zip(&self.grid).rev() {
                     (task, *coordinate) = (task / extent, task % extent);
                 }
@@ -59,7 +80,8 @@ impl Compiled {
         if threads == 1 {
             job(0, 0)
         } else {
-            pool::run(chunks as u16, threads, &job)
+            // Only the caller can be interrupted, and it may have to wait for the loops of others.
+            pool::run(chunks as u16, threads, &job, &|| _ = alarm.fetch_or(self.has_loops && is_interrupted(), Relaxed))
         }
         einloom_graph::ranks::poll();
     }

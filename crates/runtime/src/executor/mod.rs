@@ -1,18 +1,19 @@
-//! Runs a plan: finds memory for its arguments, results and workspace, and starts its outermost frame.
+//! Runs a plan: finds memory for its arguments, results and workspace, and starts its frame.
 #![allow(unsafe_code)]
 
-mod block;
+mod action;
 mod borrowed;
+mod call;
 mod frame;
 mod kernel;
 
 use std::cell::Cell;
 
-use einloom_core::{Array, ArrayType, Storage};
-use einloom_loops::{Place, Plan, Work};
+use einloom_core::{Array, Storage};
+use einloom_loops::{Buffer, BufferId, Location, Place, Plan, Tree, Work};
 use smallvec::SmallVec;
 
-use self::block::{Block, Needs};
+use self::action::{Action, Needs};
 use self::frame::Frame;
 use self::kernel::Workers;
 use crate::profile::Tally;
@@ -22,22 +23,30 @@ type Pointers = SmallVec<[*mut u8; 16]>;
 
 /// A plan with its kernels compiled.
 pub(crate) struct Executor {
-    block: Block,
+    steps: Vec<Tree<Action>>,
+    /// The buffer of each array.
+    arrays: Vec<BufferId>,
+    buffers: Vec<Buffer>,
     convention: Convention,
     needs: Needs,
 }
 
 impl Executor {
-    pub fn new(
-        mut plan: Plan,
-        outputs: impl IntoIterator<Item = ArrayType>,
-        backend: &dyn Backend,
-    ) -> Result<Executor, RuntimeError> {
+    pub fn new(mut plan: Plan, backend: &dyn Backend) -> Result<Executor, RuntimeError> {
         backend.relocate(&mut plan);
-        let convention = Convention::of(&plan, outputs);
-        let mut needs = Needs::default();
-        let block = Block::new(plan, 0, backend, &mut needs)?;
-        Ok(Executor { block, convention, needs })
+        let convention = Convention::of(&plan);
+        let mut needs = Needs { arena_bytes: plan.arena_bytes, ..Needs::default() };
+        let steps = std::mem::take(&mut plan.steps);
+        let steps = Tree::try_map(steps, &mut |step| Action::new(step, &plan, backend, &mut needs))?;
+        for Buffer { location, .. } in &mut plan.buffers {
+            if let Location::Constant(value) = location {
+                *value = value.to_contiguous()?;
+                needs.footprint += value.storage().bytes()?.len();
+            }
+        }
+        needs.footprint += size_of_val(&plan.buffers[..]);
+        let arrays = plan.arrays.into_iter().map(|(_, buffer)| buffer).collect();
+        Ok(Executor { steps, arrays, buffers: plan.buffers, convention, needs })
     }
 
     pub fn kernels(&self) -> &[Work] {
@@ -101,7 +110,7 @@ impl Executor {
     /// Runs the plan, and calls `spoil` if it fails once it has begun to overwrite arguments.
     ///
     /// # Safety
-    /// As for [`Frame::run_part`].
+    /// Every pointer is to as many bytes as the plan says, and nothing else touches those that the plan writes.
     unsafe fn start(
         &self,
         inputs: &[*mut u8],
@@ -120,19 +129,20 @@ impl Executor {
             WORKSPACE.take().filter(|kept| kept.len() >= bytes).unwrap_or_else(|| Storage::zeros(bytes));
         let scratch = workspace.bytes_mut()?.as_mut_ptr();
         let arena = scratch.wrapping_add(threads * scratch_bytes);
-        let frame = Frame {
-            block: &self.block,
-            inputs,
-            outputs,
-            arena,
-            workers: Workers { threads, scratch, scratch_bytes },
-            tallies,
+        let pointer = |buffer: &Buffer| match &buffer.location {
+            &Location::Input(position) => inputs[position],
+            &Location::Output(position) => outputs[position],
+            &Location::Arena(offset) => arena.wrapping_add(offset),
+            Location::Constant(value) => {
+                value.contiguous_bytes().ok().flatten().expect("constants were made dense").as_ptr().cast_mut()
+            }
         };
-        let (harmless, all) = (self.convention.harmless_steps, self.block.steps.len());
+        let (pointers, workers) =
+            (self.buffers.iter().map(pointer).collect(), Workers { threads, scratch, scratch_bytes });
+        let mut frame = Frame { executor: self, pointers, workers, tallies };
+        let (harmless, rest) = self.steps.split_at(self.convention.harmless_steps);
         // SAFETY: the caller vouches for the inputs and the outputs, and the workspace has no other owner.
-        let outcome = unsafe {
-            frame.run_part(0..harmless, &[]).and_then(|()| frame.run_part(harmless..all, &[]).inspect_err(|_| spoil()))
-        };
+        let outcome = unsafe { frame.run(harmless).and_then(|()| frame.run(rest).inspect_err(|_| spoil())) };
         WORKSPACE.set(Some(workspace));
         outcome
     }

@@ -30,10 +30,11 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 /// Calls `job(chunk, rank)` for each chunk, on up to `threads` threads with distinct ranks below that number. While
 /// another caller has the pool, this one works alone, and so does a process that was forked meanwhile.
 ///
-/// Every chunk runs in the caller's floating-point mode. A panic in one reaches the caller once all are done.
-pub(crate) fn run(chunks: u16, threads: usize, job: Job) {
+/// Every chunk runs in the caller's floating-point mode. A panic in one reaches the caller once all are done. If the
+/// caller has long to wait for the others' last chunks, it calls `meanwhile` now and then, which must not panic.
+pub(crate) fn run(chunks: u16, threads: usize, job: Job, meanwhile: &dyn Fn()) {
     let (mode, first_panic) = (FloatMode::current(), Mutex::new(None));
-    share(chunks, threads, &|chunk, rank| {
+    share(chunks, threads, meanwhile, &|chunk, rank| {
         mode.adopt();
         if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| job(chunk, rank))) {
             first_panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
@@ -45,7 +46,7 @@ pub(crate) fn run(chunks: u16, threads: usize, job: Job) {
 }
 
 /// As [`run`], for a job that never panics.
-fn share(chunks: u16, threads: usize, job: Job) {
+fn share(chunks: u16, threads: usize, meanwhile: &dyn Fn(), job: Job) {
     let Ok(mut workers) = WORKERS.try_lock() else {
         return (0..chunks.into()).for_each(|chunk| job(chunk, 0));
     };
@@ -67,6 +68,7 @@ fn share(chunks: u16, threads: usize, job: Job) {
     }
     let pause = || {
         if !spin_until(|| board.is_done()) {
+            meanwhile();
             thread::yield_now();
         }
     };
@@ -122,10 +124,15 @@ mod tests {
     /// Runs `job` on the caller and on a worker, at the same time.
     fn run_on_both(job: impl Fn(usize) + Sync) {
         let together = std::sync::Barrier::new(2);
-        run(2, 2, &|_, rank| {
-            together.wait();
-            job(rank);
-        });
+        run(
+            2,
+            2,
+            &|_, rank| {
+                together.wait();
+                job(rank);
+            },
+            &|| (),
+        );
     }
 
     #[test]
@@ -164,11 +171,16 @@ mod tests {
             let (chunks, threads) = (round % 37, 1 + round % 4);
             let runs: Vec<AtomicUsize> = (0..chunks).map(|_| AtomicUsize::new(0)).collect();
             let (busy, clashes) = ([const { AtomicBool::new(false) }; MAX_THREADS], AtomicUsize::new(0));
-            run(chunks as u16, threads, &|chunk, rank| {
-                clashes.fetch_add(usize::from(rank >= threads || busy[rank].swap(true, SeqCst)), Relaxed);
-                runs[chunk].fetch_add(1, Relaxed);
-                busy[rank].store(false, SeqCst);
-            });
+            run(
+                chunks as u16,
+                threads,
+                &|chunk, rank| {
+                    clashes.fetch_add(usize::from(rank >= threads || busy[rank].swap(true, SeqCst)), Relaxed);
+                    runs[chunk].fetch_add(1, Relaxed);
+                    busy[rank].store(false, SeqCst);
+                },
+                &|| (),
+            );
             assert!(runs.iter().all(|count| count.load(Relaxed) == 1));
             assert_eq!(clashes.into_inner(), 0);
         };

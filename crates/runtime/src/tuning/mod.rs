@@ -11,7 +11,7 @@ use std::cell::OnceCell;
 use std::hash::BuildHasher;
 use std::path::PathBuf;
 
-use einloom_loops::Offer;
+use einloom_schedule::Offer;
 pub use entry::{Entry, Key, processor};
 use rustc_hash::FxBuildHasher;
 pub use store::{Listing, Store};

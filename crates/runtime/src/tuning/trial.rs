@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use einloom_core::{Array, ArrayType, DType};
-use einloom_loops::Offer;
+use einloom_schedule::Offer;
 
 use crate::executor::Executor;
 use crate::{Backend, RuntimeError};
@@ -22,7 +22,7 @@ pub(super) fn race_schedules(
     threads: usize,
 ) -> Result<(usize, f64), RuntimeError> {
     let positions = 0..offer.count();
-    let compile = |position| Executor::new(offer.trial(position), [], backend);
+    let compile = |position| Executor::new(offer.trial(position), backend);
     let executors = positions.map(compile).collect::<Result<Vec<_>, _>>()?;
     // Zero is a value of every dtype, and an index into any array.
     let zeros = |bytes| Array::zeros(ArrayType::new(DType::U8, [bytes]));

@@ -38,8 +38,8 @@ pub(super) fn while_loop(site: &mut Site) -> Result<Values> {
     let op = Op::While { condition: condition.clone(), body: body.clone() };
     op.result_types(&site.types(&operands).iter().collect::<Vec<_>>())?;
     let initial = |position: usize| site.importer.known(operands[position])?.as_splat();
-    let mut results = match einloom_graph::counted_turns(&condition, &body, initial) {
-        Some(steps) => counted_loop::repeat(site, &body, &operands, steps)?,
+    let mut results = match einloom_graph::counting(&condition, &body, initial) {
+        Some(counting) => counted_loop::repeat(site, &body, &operands, counting.turns)?,
         None => site.apply_many(op, &operands)?,
     };
     results.truncate(carried.len());

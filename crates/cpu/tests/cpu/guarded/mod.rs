@@ -4,13 +4,13 @@
 
 mod pages;
 
-use std::collections::{BTreeSet, HashMap};
-use std::mem::discriminant;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use einloom_core::{Array, ArrayType, DType, Memory, Storage};
-use einloom_loops::{ArrayId, Effects, Kernel, Location, Place, Plan, Statement, Target};
+use einloom_loops::{Buffer, Kernel, Location, Place, Plan, Step, Tree};
 use einloom_runtime::{Backend, Code, RuntimeError};
+use einloom_schedule::Target;
 
 pub use self::pages::Side;
 use self::pages::{Pages, blame};
@@ -32,19 +32,19 @@ impl Backend for Guarded {
 
     fn relocate(&self, plan: &mut Plan) {
         blame(self.seed);
-        self.move_arrays(plan, true);
+        Tree::visit_mut(&mut plan.steps, &mut |node| match node {
+            Tree::Leaf(Step::Launch(launch)) if self.is_cramped => launch.useful_threads = usize::MAX,
+            _ => {}
+        });
+        self.move_buffers(plan);
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Arc<dyn Code>, RuntimeError> {
         let mut moved = kernel.clone();
-        let (offsets, sizes): (Vec<_>, Vec<_>) = (moved.places.iter_mut().enumerate())
-            .filter_map(|(array, place)| match place {
-                Place::Scratch(offset) => {
-                    let size = stored_bytes(kernel, ArrayId(array)).min(kernel.scratch_bytes - *offset);
-                    Some((offset, size))
-                }
-                _ => None,
-            })
+        let (offsets, sizes): (Vec<_>, Vec<_>) = (moved.places.iter_mut())
+            .filter_map(
+                |place| if let Place::Scratch { offset, bytes } = place { Some((offset, *bytes)) } else { None },
+            )
             .unzip();
         let scratch = Pages::new(&sizes, Place::SLACK_BYTES, self.side);
         offsets.into_iter().enumerate().for_each(|(buffer, offset)| *offset = scratch.offset(buffer));
@@ -58,60 +58,31 @@ impl Backend for Guarded {
 }
 
 impl Guarded {
-    /// Gives each buffer pages of its own, in the guise of a constant. The outermost plan works on such copies of its
-    /// arguments and results too.
-    fn move_arrays(&self, plan: &mut Plan, is_outermost: bool) {
-        let used = BTreeSet::from_iter(plan.steps.iter().flat_map(|step| [step.reads(), step.writes()]).flatten());
-        for step in &mut plan.steps {
-            match step {
-                Statement::Compute(launch) if self.is_cramped => launch.useful_threads = usize::MAX,
-                Statement::While { condition, body, .. } => {
-                    [condition, body].into_iter().for_each(|plan| self.move_arrays(plan, false));
-                }
-                Statement::Case { branches, .. } => branches.iter_mut().for_each(|plan| self.move_arrays(plan, false)),
-                _ => {}
+    /// Gives each buffer pages of its own, in the guise of a constant. The plan works on such copies of its arguments and
+    /// results too.
+    fn move_buffers(&self, plan: &mut Plan) {
+        let used = BTreeSet::from_iter(Tree::nodes(&plan.steps).flat_map(Tree::own_arrays).map(|it| plan.buffer(it)));
+        for buffer in used {
+            let Buffer { bytes, location } = plan.buffers[buffer.0].clone();
+            let slack = if matches!(location, Location::Arena(_)) { Place::SLACK_BYTES } else { 0 };
+            let (ty, mut pages) = (ArrayType::new(DType::U8, [bytes]), Pages::new(&[bytes], slack, self.side));
+            if let Location::Constant(value) = &location {
+                let value = value.to_contiguous().unwrap();
+                pages.bytes_mut().unwrap().copy_from_slice(value.contiguous_bytes().unwrap().unwrap());
             }
-        }
-        let mut buffers = HashMap::new();
-        for array in used {
-            let (ty, location) = plan.arrays[array.0].clone();
-            let (position, slack) = match location {
-                Location::Input(_) | Location::Output(_) if !is_outermost => continue,
-                Location::Input(position) | Location::Output(position) => (position, 0),
-                Location::Constant(_) => (array.0, 0),
-                Location::Arena(offset) => (offset, Place::SLACK_BYTES),
-            };
-            let buffer = buffers.entry((discriminant(&location), position, ty.bytes())).or_insert_with(|| {
-                let mut pages = Pages::new(&[ty.bytes()], slack, self.side);
-                if let Location::Constant(value) = &location {
-                    let value = value.to_contiguous().unwrap();
-                    pages.bytes_mut().unwrap().copy_from_slice(value.contiguous_bytes().unwrap().unwrap());
-                }
-                let outside = ArrayId(plan.arrays.len());
-                plan.arrays.push((ty.clone(), location.clone()));
-                if let Location::Input(_) = location {
-                    plan.steps.insert(0, Statement::Copy { source: outside, target: array });
-                }
-                let is_updated = plan.in_place.iter().any(|alias| location == Location::Input(alias.input));
-                if is_outermost && is_updated || matches!(location, Location::Output(_)) {
-                    plan.steps.push(Statement::Copy { source: array, target: outside });
-                }
-                Array::from_storage(ArrayType::new(DType::U8, [ty.bytes()]), Storage::lent(Box::new(pages)))
-            });
-            plan.arrays[array.0].1 = Location::Constant(buffer.clone());
+            let outside = plan.add_buffer(bytes, location.clone());
+            let [inside, outside] = [buffer, outside].map(|buffer| plan.add_array(ty.clone(), buffer));
+            if let Location::Input(_) = location {
+                plan.steps.insert(0, Tree::Leaf(Step::Copy { source: outside, target: inside }));
+            }
+            let is_updated = plan.in_place.iter().any(|alias| location == Location::Input(alias.input));
+            if is_updated || matches!(location, Location::Output(_)) {
+                plan.steps.push(Tree::Leaf(Step::Copy { source: inside, target: outside }));
+            }
+            plan.buffers[buffer.0].location =
+                Location::Constant(Array::from_storage(ty, Storage::lent(Box::new(pages))));
         }
     }
-}
-
-/// How far into an array a kernel's stores reach.
-fn stored_bytes(kernel: &Kernel, array: ArrayId) -> usize {
-    let reaches = kernel.nests.iter().flat_map(|nest| {
-        let stores = nest.writes.iter().filter(|write| write.target.array == array);
-        stores.map(|write| {
-            (write.target.indices[0].range(&nest.loops).end() + 1) as usize * nest.dtype(write.value).size()
-        })
-    });
-    reaches.max().unwrap_or(0)
 }
 
 /// Code that brings its own scratch memory.

@@ -2,7 +2,7 @@
 
 use einloom_core::{DType, Scalar};
 use einloom_gpu::{Command, Driver};
-use einloom_loops::gpu::{Matrices, Product};
+use einloom_schedule::gpu::{Matrices, Product};
 
 const BATCH: usize = 2;
 const ROWS: usize = 5;

@@ -7,8 +7,8 @@ use einloom_core::{ArrayType, DType, Scalar};
 use einloom_graph::{Binary, Comparison, Unary};
 
 use crate::arrays::{Arrays, Origin};
+use crate::assignment::projection::solve;
 use crate::assignment::{Composer, Mask};
-use crate::fusion::projection::solve;
 use crate::{Access, ArrayId, Assignment, Index, Loop, LoopKind, LoopSet, Node, NodeId, Update};
 
 /// Beyond any value of a mask's index, with room to add one to it in an `i32`.

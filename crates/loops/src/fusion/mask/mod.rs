@@ -11,11 +11,11 @@ mod outside;
 
 use self::hazards::{FAR, Hazard, with_skipped_nans};
 use self::outside::{Filled, Fillers};
-use super::projection::covers;
 use crate::arrays::{Arrays, Origin};
+use crate::assignment::Contraction;
+use crate::assignment::projection::covers;
 use crate::assignment::{Composer, Mask};
 use crate::routine::{Effects, writer_counts};
-use crate::schedule::Contraction;
 use crate::{Access, Assignment, Index, LoopId, LoopKind, Node, Routine, Shortcut, Statement, Write};
 
 /// Along fewer iterations than this, a triangle seldom covers whole tiles.

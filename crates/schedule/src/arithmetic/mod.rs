@@ -1,0 +1,90 @@
+//! Decides how each assignment runs: the order of its loops, which are vectors and which unrolled, how its targets are
+//! laid out, and what is packed or summed in parts first. Every choice follows from shapes alone.
+
+mod contraction;
+mod layout;
+pub(crate) mod reduction;
+mod vector;
+
+use einloom_loops::{
+    Access, ArrayId, Arrays, Assignment, Contraction, Origin, Routine, Statement, Table, writer_counts,
+};
+
+use crate::Target;
+use crate::placement::hoist;
+
+/// Schedules each assignment, in order, so that it sees the layouts that its producers chose.
+pub(crate) fn schedule(routine: Routine, target: &Target) -> Routine {
+    replace_assignments(routine, &|assignment, arrays, writers| {
+        let open = |&array: &ArrayId| {
+            writers[array] == 1 && arrays[array].origin == Origin::Temporary && !arrays[array].pinned
+        };
+        let free = assignment.targets().map(|target| target.array).filter(open).collect();
+        let mut scheduler = Scheduler { arrays, target, free, scheduled: Vec::new() };
+        scheduler.schedule(assignment);
+        scheduler.scheduled
+    })
+}
+
+/// From an assignment, and how many write each array, to those that do its work.
+type Replacer<'a> = &'a dyn Fn(Assignment, &mut Arrays, &Table<usize>) -> Vec<Assignment>;
+
+/// Writes out the guards of each assignment and replaces it, and then moves out of loops what need not repeat.
+pub(crate) fn replace_assignments(mut routine: Routine, replace: Replacer<'_>) -> Routine {
+    let writers = writer_counts(&routine.arrays, &routine.statements);
+    for statement in std::mem::take(&mut routine.statements) {
+        let arrays = &mut routine.arrays;
+        let (assignments, rest) = match statement.map(|same| same, |body| replace_assignments(body, replace)) {
+            Statement::Compute(assignment) => (replace(guarded(assignment, arrays), arrays, &writers), None),
+            Statement::While { condition, mut body, mut operands, carried, verdict, count } => {
+                let hoisted = hoist::out_of_loop(&mut body, &mut operands, arrays);
+                (hoisted, Some(Statement::While { condition, body, operands, carried, verdict, count }))
+            }
+            other => (Vec::new(), Some(other)),
+        };
+        routine.statements.extend(assignments.into_iter().map(Statement::Compute).chain(rest));
+    }
+    routine
+}
+
+/// Guards are found first, while ranges are exact: a ragged split would blur them.
+fn guarded(mut assignment: Assignment, arrays: &Arrays) -> Assignment {
+    let (loops, domain) = (assignment.loops.clone(), assignment.guards.clone());
+    assignment.map_accesses(|access| {
+        let shape = &arrays[access.array].ty.shape;
+        let guards = access.indices.iter().zip(shape.iter()).flat_map(|(index, &extent)| index.escapes(extent, &loops));
+        access.guards = guards.filter(|guard| !domain.iter().any(|known| guard.follows_from(known))).collect();
+    });
+    assignment
+}
+
+struct Scheduler<'a> {
+    arrays: &'a mut Arrays,
+    target: &'a Target,
+    /// The targets at hand whose layouts are still open.
+    free: Vec<ArrayId>,
+    scheduled: Vec<Assignment>,
+}
+
+impl Scheduler<'_> {
+    fn schedule(&mut self, assignment: Assignment) {
+        let assignment = self.in_memory_order(assignment);
+        let contraction = Contraction::of(&assignment);
+        let mut tiled = assignment.clone();
+        match contraction {
+            Some(contraction) => self.choose_register_tile(&mut tiled, contraction),
+            None => self.choose_vector(&mut tiled),
+        }
+        if let Some([parts, total]) = self.split_long_reduction(&assignment, &tiled) {
+            self.schedule(parts);
+            return self.schedule(total);
+        }
+        self.lay_out_targets(&tiled);
+        let packed = if contraction.is_some() { self.pack(tiled) } else { tiled };
+        self.scheduled.push(packed);
+    }
+
+    fn is_free(&self, access: &Access) -> bool {
+        self.free.contains(&access.array)
+    }
+}

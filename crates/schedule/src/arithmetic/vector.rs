@@ -1,0 +1,205 @@
+//! Chooses, by cost, which loop fills the vector lanes, and what is unrolled around it.
+
+use einloom_core::DType;
+use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Origin, Role, SHORT_LOOP};
+
+use super::Scheduler;
+
+/// A load through an in-register transposition, against 1 for a contiguous one.
+const TRANSPOSED: f64 = 4.0;
+/// Loading or storing one lane on its own.
+const LANE: f64 = 1.5;
+/// Folding a register's lanes into one.
+const ACROSS_LANES: f64 = 10.0;
+/// Independent operations that keep a core's pipelines full.
+const IN_FLIGHT: usize = 4;
+/// The longest reduction loop that is unrolled so that its steps share a load.
+const FIELDS: usize = 8;
+/// The most runs of a matrix that are read side by side, and how large it and they must be for that.
+const STREAMS: usize = 4;
+const STREAMED_BYTES: usize = 128 << 10;
+const RUN_BYTES: u64 = 2 << 10;
+/// The size of loop body, in instructions, past which unrolling gains nothing.
+const UNROLLED_BODY: f64 = 192.0;
+
+impl Scheduler<'_> {
+    pub(super) fn choose_vector(&self, assignment: &mut Assignment) {
+        // So few cells are likely to be stored and loaded again at once, which stalls if they are part of a register.
+        if assignment.points(assignment.all_loops()) < SHORT_LOOP && assignment.accumulators.is_empty() {
+            let independent = assignment.loops.iter_mut().filter(|each| each.kind == LoopKind::Independent);
+            return independent.for_each(|each| each.role = Role::Unrolled(each.extent));
+        }
+        let dependencies = assignment.dependencies();
+        let mut candidates = assignment.loops_of(LoopKind::Independent);
+        if assignment.reassociates() {
+            candidates = candidates | assignment.loops_of(LoopKind::Reduction);
+        }
+        // Innermost first, since the first of equals wins.
+        let choices = candidates.iter().rev().map(Some).chain([None]);
+        let costs = choices.map(|vector| (vector, self.cost(assignment, &dependencies, vector)));
+        let vector = costs.min_by(|a, b| a.1.total_cmp(&b.1)).and_then(|(vector, _)| vector);
+
+        let short = assignment.loops_where(|each| each.kind == LoopKind::Independent && each.extent <= SHORT_LOOP);
+        let (reduced, mut unrolled) = (assignment.loops_of(LoopKind::Reduction), 1);
+        for id in (short - vector.into_iter().collect()).iter().rev() {
+            let shares = |((node, dtype), on): (&(Node, DType), &LoopSet)| {
+                let costly = if let Node::Load(_) = node {
+                    on.meets(reduced)
+                } else {
+                    let is_hot = if reduced.is_empty() { !on.is_empty() } else { on.meets(reduced) };
+                    node.arithmetic() >= 1.0 && *dtype != DType::Bool && is_hot
+                };
+                costly && !on.contains(id)
+            };
+            let extent = assignment.extent(id);
+            if unrolled * extent <= SHORT_LOOP && assignment.nodes.iter().zip(&dependencies).any(shares) {
+                assignment.loops[id.0].role = Role::Unrolled(extent);
+                unrolled *= extent;
+            }
+        }
+        let Some(vector) = vector else { return };
+        if let Some(fields) = field_loop(assignment, &dependencies, vector) {
+            assignment.loops[fields.0].role = Role::Unrolled(assignment.extent(fields));
+        }
+
+        let lanes = self.target.lanes(assignment);
+        let across = assignment.loads().find_map(|(_, access)| self.transposing_loop(assignment, access, vector));
+        if let Some(across) = across {
+            assignment.loops[across.0].role = Role::Unrolled(lanes);
+            unrolled *= lanes;
+        }
+        let body = assignment.arithmetic() + assignment.accesses().count() as f64;
+        // Rows that share a load have little else to do, so they need twice the accumulators to fill the pipelines.
+        let sharing_rows = !reduced.is_empty() && across.is_none() && unrolled > 1 && assignment.arithmetic() <= 1.0;
+        let mut registers = (IN_FLIGHT << usize::from(sharing_rows)).div_ceil(unrolled);
+        while registers > 1 && (registers * unrolled) as f64 * body > UNROLLED_BODY {
+            registers /= 2;
+        }
+        if unrolled == 1
+            && let Some(rows) = self.streamed_rows(assignment, vector)
+        {
+            registers =
+                if reduced.contains(vector) { 2 } else { registers.min(assignment.extent(vector).div_ceil(lanes)) };
+            let streams = ((self.target.registers * 3 / 4) / registers).min(STREAMS);
+            assignment.loops[rows.0].role = Role::Unrolled(streams.min(assignment.extent(rows)));
+        }
+        assignment.loops[vector.0].role = Role::Vector(lanes * registers);
+    }
+
+    /// In a product of a large matrix and a vector, the loop from one run of the matrix to the next. Memory delivers
+    /// half as much again if it is asked for several runs at once.
+    fn streamed_rows(&self, assignment: &Assignment, vector: LoopId) -> Option<LoopId> {
+        let (all, reduced) = (assignment.all_loops(), assignment.loops_of(LoopKind::Reduction));
+        let rows = (assignment.loops_of(LoopKind::Independent) - vector.into()).iter().next_back()?;
+        let mut terms = assignment.loads().map(|(_, load)| load).filter(|load| load.loops().meets(reduced));
+        let (first, second, None) = (terms.next()?, terms.next()?, terms.next()) else { return None };
+        let is_matrix = |load: &Access| {
+            let array = &self.arrays[load.array];
+            load.loops() == all
+                && array.origin != Origin::Temporary
+                && array.ty.bytes() >= STREAMED_BYTES
+                && self.byte_stride(load, rows) >= RUN_BYTES
+        };
+        let product = |matrix, factor: &Access| is_matrix(matrix) && !factor.loops().contains(rows);
+        let plain =
+            assignment.accumulators.len() == 1 && assignment.guards.is_empty() && assignment.shortcuts.is_empty();
+        (plain && (product(first, second) || product(second, first))).then_some(rows)
+    }
+
+    /// The instructions that the whole assignment takes with this vector loop, or with none.
+    fn cost(&self, assignment: &Assignment, dependencies: &[LoopSet], vector: Option<LoopId>) -> f64 {
+        let (all, reduced) = (assignment.all_loops(), assignment.loops_of(LoopKind::Reduction));
+        let lanes = self.target.lanes(assignment);
+        let extent = vector.map_or(1, |id| self.run_length(assignment, id));
+        let runs = |varies: LoopSet| {
+            let around = if varies.meets(reduced) { all } else { all - reduced };
+            let points = assignment.points(around) as f64;
+            if vector.is_some_and(|id| around.contains(id)) {
+                points / extent as f64 * extent.div_ceil(lanes) as f64
+            } else {
+                points
+            }
+        };
+        let varies = |index: &Index| index.loaded().map(|node| dependencies[node.0]).collect::<LoopSet>();
+        let one_by_one = LANE * extent.min(lanes) as f64;
+        let traffic = |access: &Access, loads: bool| {
+            let indirect: LoopSet = access.indices.iter().map(varies).collect();
+            let each = match vector {
+                Some(id) if indirect.contains(id) => 2.0 * one_by_one,
+                Some(id) if loads => self.load_cost(assignment, access, id).min(one_by_one),
+                Some(id) if !matches!(self.vector_stride(access, id), 0 | 1) => one_by_one,
+                _ => 1.0,
+            };
+            each * runs(access.loops() | indirect)
+        };
+
+        let arithmetic: f64 =
+            assignment.nodes.iter().zip(dependencies).map(|((node, _), &on)| node.arithmetic() * runs(on)).sum();
+        let loads: f64 = assignment.loads().map(|(_, access)| traffic(access, true)).sum();
+        let stores: f64 = assignment.targets().map(|access| traffic(access, false)).sum();
+        let folds =
+            if vector.is_some_and(|id| reduced.contains(id)) { ACROSS_LANES * runs(all - reduced) } else { 0.0 };
+        arithmetic + loads + stores + (runs(all) + folds) * assignment.accumulators.len() as f64
+    }
+
+    /// What it takes to fill a register from an access along `vector`.
+    pub(super) fn load_cost(&self, assignment: &Assignment, access: &Access, vector: LoopId) -> f64 {
+        match self.arrays.stride(access, vector) {
+            0 | 1 => 1.0,
+            stride @ (-1 | 2) => 2.0 * stride.abs() as f64,
+            _ if self.transposing_loop(assignment, access, vector).is_some() => TRANSPOSED,
+            _ => LANE * self.target.lanes(assignment) as f64,
+        }
+    }
+
+    /// The loop along which a load that strides along `vector` is contiguous. With it unrolled, a square block is
+    /// loaded and transposed in registers.
+    fn transposing_loop(&self, assignment: &Assignment, access: &Access, vector: LoopId) -> Option<LoopId> {
+        let lanes = self.target.lanes(assignment);
+        let plain = access.guards.is_empty() && access.indices.iter().all(|index| index.loaded().next().is_none());
+        let fills_lanes = self.arrays[access.array].ty.dtype.size() == assignment.lane_bytes();
+        let strides =
+            self.arrays.stride(access, vector).unsigned_abs() >= lanes as u64 && assignment.extent(vector) >= lanes;
+        let reduced = assignment.loops_of(LoopKind::Reduction);
+        // What is loaded once for a whole reduction is not worth the registers.
+        let hot = reduced.is_empty() || access.loops().meets(reduced);
+        let unrollable = assignment.loops_of(LoopKind::Independent).iter().chain(reduced.iter().next_back());
+        let mut contiguous =
+            unrollable.filter(|&id| self.arrays.stride(access, id) == 1 && assignment.extent(id) >= lanes);
+        contiguous.next().filter(|_| plain && fills_lanes && strides && hot)
+    }
+
+    /// The extent of a loop once the loops that continue it in memory have been merged into it.
+    fn run_length(&self, assignment: &Assignment, id: LoopId) -> usize {
+        let tests = assignment
+            .nodes
+            .iter()
+            .filter(|(node, _)| !matches!(node, Node::Load(_)))
+            .flat_map(|(node, _)| node.indices());
+        let others: Vec<&Index> = tests.chain(assignment.accesses().flat_map(|access| &access.guards)).collect();
+        let mut length = assignment.extent(id);
+        for outer in (0..id.0)
+            .rev()
+            .map(LoopId)
+            .take_while(|outer| assignment.loops[outer.0].kind == assignment.loops[id.0].kind)
+        {
+            let continues = |outer: i64, inner: i64| outer == inner.wrapping_mul(length as i64);
+            let mut fixed = assignment.accesses().filter(|access| !self.is_free(access));
+            if !(fixed.all(|access| continues(self.arrays.stride(access, outer), self.arrays.stride(access, id)))
+                && others.iter().all(|index| continues(index.coefficient(outer), index.coefficient(id))))
+            {
+                break;
+            }
+            length *= assignment.extent(outer);
+        }
+        length
+    }
+}
+
+/// The innermost reduction loop, if it is short and its steps share a vector, as when each takes a field of one word.
+fn field_loop(assignment: &Assignment, dependencies: &[LoopSet], vector: LoopId) -> Option<LoopId> {
+    let reduced = assignment.loops_of(LoopKind::Reduction);
+    let last = reduced.iter().next_back().filter(|&id| id != vector && assignment.extent(id) <= FIELDS)?;
+    let mut loads = assignment.loads().map(|(node, _)| dependencies[node.0]);
+    loads.any(|on| on.contains(vector) && on.meets(reduced) && !on.contains(last)).then_some(last)
+}

@@ -1,0 +1,62 @@
+//! Every pass from a program to a plan, in order.
+
+use std::borrow::Cow;
+
+use einloom_graph::{Program, rewrite};
+use einloom_loops::{Alias, Plan, Processor, Routine, TooMuchWork};
+
+use crate::memory::{self, arena};
+use crate::placement::{self, Chooser};
+use crate::{Target, arithmetic, gpu};
+
+/// A program as assignments that are fused into registers. Its last `fixed` inputs are the same on every call.
+pub fn assignments(
+    program: &Program,
+    aliases: &[Alias],
+    fixed: usize,
+    processor: Processor,
+) -> Result<Routine, TooMuchWork> {
+    let program = rewrite::simplify(program);
+    let program = rewrite::scan_to_while(&program);
+    let program = rewrite::stage_collectives(&program);
+    let program =
+        if processor == Processor::Cpu { rewrite::sorts_to_rankings(&program) } else { Cow::Borrowed(&*program) };
+    let program = rewrite::split_complex(&program);
+    let program = rewrite::simplify(&program);
+    let program = rewrite::hoist_bounds_checks(&program);
+
+    let routine = einloom_loops::lower(&program, aliases, fixed, processor)?;
+    let routine = einloom_loops::inline(routine);
+    if cfg!(debug_assertions) {
+        routine.verify().unwrap_or_else(|fault| panic!("{fault}"));
+    }
+    Ok(routine)
+}
+
+/// The kernels and buffers of a routine on a CPU.
+pub fn cpu_plan(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
+    let mut routine = arithmetic::schedule(routine, target);
+    let prelude = placement::prelude(&mut routine);
+
+    let placed = |routine, chooser| {
+        let kernels = placement::kernels(routine, target, chooser);
+        let mut plan = memory::assign_buffers(kernels);
+        placement::compile_small_steps_whole(&mut plan, target);
+        memory::pack_arena(&mut plan, arena::allocate);
+        plan
+    };
+    // What runs once is not worth tuning.
+    let prelude = prelude.map(|prelude| Box::new(placed(prelude, &|_| 0)));
+    Plan { prelude, ..placed(routine, chooser) }
+}
+
+/// The kernels and buffers of a routine on a GPU. Buffers at different offsets of the arena never overlap, and a kernel
+/// that works in place takes that buffer once.
+pub fn gpu_plan(routine: Routine, limits: &gpu::Limits) -> Plan {
+    let routine = gpu::schedule(routine, limits);
+    let kernels = gpu::kernels(routine, limits);
+    let mut plan = memory::assign_buffers(kernels);
+    gpu::take_buffers_once(&mut plan);
+    memory::pack_arena(&mut plan, arena::allocate_slots);
+    plan
+}

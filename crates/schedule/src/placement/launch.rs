@@ -1,0 +1,93 @@
+//! Makes a kernel of a tiled group: its nests, its scratch and its arguments.
+
+use std::collections::BTreeSet;
+
+use einloom_loops::{ArrayId, Arrays, Assignment, Effects, Kernel, Launch, Origin, Place, Table, Tree, Work};
+
+use super::cost::TASK_CYCLES;
+use super::group::Group;
+use super::nest::nest;
+use super::tile::Tiling;
+use crate::Target;
+use crate::memory::arena::{self, Lifetime};
+
+/// The kernel of a group on a CPU.
+pub(crate) fn launch(
+    group: &Group,
+    tiling: &Tiling,
+    arrays: &mut Arrays,
+    stored: &Table<usize>,
+    target: &Target,
+) -> Launch {
+    launch_with(group, tiling, arrays, stored, |stage, arrays| nest(stage, arrays, target), 1)
+}
+
+/// `nest` finishes each stage. An element of scratch takes at least `cell_bytes`.
+pub(crate) fn launch_with(
+    group: &Group,
+    tiling: &Tiling,
+    arrays: &mut Arrays,
+    stored: &Table<usize>,
+    nest: impl Fn(Assignment, &Arrays) -> Assignment,
+    cell_bytes: usize,
+) -> Launch {
+    let (grid, stages, scratch) = tiling.apply(group, arrays);
+    let mut nests: Vec<Assignment> = stages.into_iter().map(|stage| nest(stage, arrays)).collect();
+
+    let lifetimes: Vec<Lifetime> = (scratch.iter())
+        .map(|&array| {
+            let uses = |nest: &Assignment| nest.accesses().any(|access| access.array == array);
+            let first = nests.iter().position(uses).unwrap_or_default();
+            Lifetime {
+                first,
+                last: nests.iter().rposition(uses).unwrap_or_default(),
+                bytes: arrays[array].ty.bytes().max(arrays[array].len() * cell_bytes),
+            }
+        })
+        .collect();
+    let (offsets, scratch_bytes) = arena::allocate(&lifetimes);
+
+    let (mut known, mut places, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
+    for nest in &mut nests {
+        nest.map_accesses(|access| {
+            let local = known.iter().position(|&array| array == access.array).unwrap_or_else(|| {
+                known.push(access.array);
+                places.push(match scratch.iter().position(|&array| array == access.array) {
+                    Some(position) => Place::Scratch { offset: offsets[position], bytes: lifetimes[position].bytes },
+                    None => {
+                        arguments.push(access.array);
+                        let temporary = arrays[access.array].origin == Origin::Temporary;
+                        (if temporary { Place::Temporary } else { Place::Argument })(arguments.len() - 1)
+                    }
+                });
+                known.len() - 1
+            });
+            access.array = ArrayId(local);
+        });
+    }
+    let useful_threads = ((group.cycles() / TASK_CYCLES) as usize).max(1);
+    let work = work(group, &arguments, arrays, stored);
+    let kernel = Kernel { grid, places, scratch_bytes, body: nests.into_iter().map(Tree::Leaf).collect() };
+    Launch { kernel, arguments, useful_threads, cycles: group.cycles(), work }
+}
+
+/// `stored` are the arrays that some assignment of the routine writes.
+fn work(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<usize>) -> Work {
+    const MAX_OPERANDS: usize = 8;
+    const VIEWS: [&str; 7] = ["", "constant", "broadcast", "reshape", "transpose", "reverse", "slice"];
+    let mut pending: Vec<ArrayId> = group.members.iter().rev().flat_map(|member| member.assignment.writes()).collect();
+    let (mut seen, mut ops) = (BTreeSet::from_iter(pending.iter().copied()), Vec::<String>::new());
+    while let Some(array) = pending.pop() {
+        let (op, operands) = &arrays[array].lineage;
+        if !VIEWS.contains(&&**op) && !ops.iter().any(|known| known == op) {
+            ops.push(op.to_string());
+        }
+        // Each part of a long join is a kernel of its own, which must not walk all the others.
+        pending.extend(
+            operands.iter().take(MAX_OPERANDS).filter(|&&operand| stored[operand] == 0 && seen.insert(operand)),
+        );
+    }
+    ops.reverse();
+    let flops = group.members.iter().map(|member| member.assignment.flops()).sum();
+    Work { ops, flops, bytes: arguments.iter().map(|&array| arrays[array].ty.bytes() as f64).sum() }
+}
