@@ -203,8 +203,7 @@ fn checks_keep_the_form_of_kernels() -> Result<()> {
 
     let (kernels, _) = shape(|(x, _)| for_loop(0..8, &x.index(0), |i, sum| sum + x.index(i.clamped())))?;
     assert_eq!(shape(|(x, _)| for_loop(0..8, &x.index(0), |i, sum| sum + x.index(i)))?, (kernels, 0));
-    // One more kernel turns the loop's greatest offset back into an index.
     let (kernels, _) = shape(|(x, i)| scan(&x.index(0), i, |sum, i| (sum + x.index(i.clamped()), ())).0)?;
-    assert_eq!(shape(|(x, i)| scan(&x.index(0), i, |sum, i| (sum + x.index(i), ())).0)?, (kernels + 1, 1));
+    assert_eq!(shape(|(x, i)| scan(&x.index(0), i, |sum, i| (sum + x.index(i), ())).0)?, (kernels, 1));
     Ok(())
 }

@@ -9,9 +9,9 @@ use einloom::{Precision, Stage};
 use crate::checks::{elements, normal};
 
 /// A program's form once it is compiled.
-struct Compiled {
-    kernels: usize,
-    loops: String,
+pub struct Compiled {
+    pub kernels: usize,
+    pub loops: String,
 }
 
 impl Compiled {
@@ -26,7 +26,7 @@ fn compiled<A: Tree, R: Tree>(inputs: &A, function: impl Fn(&A) -> R) -> Compile
 }
 
 #[track_caller]
-fn checked<A: Tree>(inputs: A, function: impl Fn(&A) -> Tensor) -> Compiled {
+pub fn checked<A: Tree>(inputs: A, function: impl Fn(&A) -> Tensor) -> Compiled {
     let run = |settings: Settings| settings.scope(|| elements(&jit(&function).call(&inputs).unwrap()));
     let (expected, alone) = (run(Settings::new().device(Device::Reference)), run(Settings::new().threads(1)));
     assert!(alone == run(Settings::new().threads(2)), "two threads give other bits than one");
@@ -277,7 +277,7 @@ fn what_no_iteration_changes_is_computed_before_the_loop() {
     let function = einloom::stablehlo::Function::parse(text).unwrap();
     let repeated =
         checked(vec![normal(0, [24, 24]), normal(1, [8, 24])], |inputs| function.call(inputs).unwrap().remove(0));
-    let (before, inside) = repeated.loops.split_once("while").unwrap();
+    let (before, inside) = repeated.loops.split_once("repeat").unwrap();
     assert!(before.contains("tanh") && !inside.contains("tanh"), "{}", repeated.loops);
 }
 
@@ -291,7 +291,7 @@ fn a_scan_of_small_steps_is_one_kernel() {
     };
     for steps in [1, 2, 7] {
         let orbit = checked((normal(0, [3]), normal(1, [steps, 3])), orbit);
-        assert!(orbit.loops.contains("repeated while"), "{}", orbit.loops);
+        assert!(orbit.kernels == 1, "{}", orbit.loops);
     }
 }
 
@@ -325,7 +325,7 @@ fn a_small_loop_whose_carries_change_places_is_one_kernel() {
         let state = (Tensor::scalar(0), start.index(0), start.index(1));
         while_loop(&state, |(step, ..)| step.lt(20), |(step, x, y)| (step + 1, x * 1.5 - y, x.clone())).1
     });
-    assert!(recurrence.loops.contains("repeated while"), "{}", recurrence.loops);
+    assert!(recurrence.kernels == 1, "{}", recurrence.loops);
 }
 
 #[cfg(feature = "wgpu")]
