@@ -16,6 +16,7 @@ mod plan;
 mod processor;
 mod routine;
 mod tree;
+mod verify;
 
 pub use accumulation::Accumulation;
 pub use arrays::{ArrayId, Arrays, Declaration, Origin, Table};

@@ -43,7 +43,7 @@ pub fn cpu_plan(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan
         let mut plan = memory::assign_buffers(kernels);
         placement::compile_small_steps_whole(&mut plan, target);
         memory::pack_arena(&mut plan, arena::allocate);
-        plan
+        verified(plan, Processor::Cpu)
     };
     // What runs once is not worth tuning.
     let prelude = prelude.map(|prelude| Box::new(placed(prelude, &|_| 0)));
@@ -58,5 +58,12 @@ pub fn gpu_plan(routine: Routine, limits: &gpu::Limits) -> Plan {
     let mut plan = memory::assign_buffers(kernels);
     gpu::take_buffers_once(&mut plan);
     memory::pack_arena(&mut plan, arena::allocate_slots);
+    verified(plan, Processor::Gpu(limits.arguments))
+}
+
+fn verified(plan: Plan, processor: Processor) -> Plan {
+    if cfg!(debug_assertions) {
+        plan.verify(processor).unwrap_or_else(|fault| panic!("{fault}"));
+    }
     plan
 }

@@ -1,0 +1,3 @@
+//! What holds of assignments and plans, whatever runs them.
+
+mod verifier;

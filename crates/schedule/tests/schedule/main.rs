@@ -1,0 +1,3 @@
+//! What holds of plans, without running them.
+
+mod gpu_plans;
