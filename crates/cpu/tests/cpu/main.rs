@@ -12,6 +12,7 @@ mod random_programs;
 mod register_tiles;
 mod run_time_extents;
 mod schedules;
+mod small_matrices;
 
 use einloom_core::Array;
 use einloom_graph::{Builder, Op};

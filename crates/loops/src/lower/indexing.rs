@@ -80,7 +80,7 @@ impl Lowering {
         self.push(composer.finish());
     }
 
-    fn convert(&mut self, source: ArrayId, target: ArrayId) {
+    pub(super) fn convert(&mut self, source: ArrayId, target: ArrayId) {
         self.map(target, |this, composer, indices| {
             let value = this.load(composer, source, indices);
             composer.convert(value, this.ty(target).dtype)

@@ -8,6 +8,7 @@ mod control;
 mod folds;
 mod guard;
 mod indexing;
+mod matrices;
 mod prefixes;
 mod sort;
 mod views;
@@ -146,6 +147,7 @@ impl Lowering {
             Op::Sort { axis, less } if self.routine.processor != Processor::Cpu => {
                 self.sort(operands, *axis, less, results)
             }
+            _ if self.has_small_matrices(op, operands) => self.small_matrices(op, operands, results),
             _ if op.is_opaque() => {
                 self.expose(&[operands, results].concat());
                 let (op, operands, results) = (op.clone(), operands.to_vec(), results.to_vec());

@@ -1,0 +1,158 @@
+//! Small factorisations and solves are generated code, and give what the routines for larger ones do.
+
+use std::sync::Arc;
+
+use einloom_core::{Array, ArrayType, DType, Scalar};
+use einloom_graph::random::Dice;
+use einloom_graph::{Builder, Direction, Factorization, Op, Program, Triangle, interpret};
+use einloom_loops::{Processor, Statement};
+use einloom_runtime::{Executable, gpu_plan};
+use einloom_schedule::gpu::Limits;
+
+const LU: Op = Op::Factor(Factorization::Lu);
+const CHOLESKY: Op = Op::Factor(Factorization::Cholesky);
+
+/// Batches and dtypes, which the sizes take in turn.
+const KINDS: [(&[usize], DType); 7] = [
+    (&[], DType::F64),
+    (&[19], DType::F32),
+    (&[3], DType::F16),
+    (&[2, 9], DType::F64),
+    (&[], DType::F32),
+    (&[8, 1], DType::BF16),
+    (&[37], DType::F64),
+];
+
+fn program(op: &Op, operands: &[Array]) -> Program {
+    let mut builder = Builder::new();
+    let inputs = Vec::from_iter(operands.iter().map(|operand| builder.input(operand.ty().clone())));
+    let outputs = builder.apply_many(op.clone(), &inputs).unwrap();
+    builder.finish(&outputs)
+}
+
+fn calls_a_routine(program: &Program, processor: Processor) -> bool {
+    let routine = einloom_schedule::assignments(program, &[], 0, processor).unwrap();
+    routine.statements.iter().any(|statement| matches!(statement, Statement::Opaque { .. }))
+}
+
+fn assert_fits_a_gpu(program: &Program) {
+    let limits =
+        Limits { threads: 64, shared_bytes: 16 << 10, arguments: 5, workgroups: 2, turns: 1 << 10, has_library: false };
+    let processor = Processor::Gpu(limits.arguments);
+    assert!(!calls_a_routine(program, processor));
+    let plan = gpu_plan(program, &[], &limits).unwrap();
+    assert_eq!(plan.verify(processor), Ok(()));
+    let is_wide = |ty: &ArrayType| ty.dtype == DType::F64;
+    assert!(program.input_types().any(is_wide) || !plan.arrays.iter().any(|(ty, _)| is_wide(ty)));
+    assert!(plan.launches().iter().all(|(_, arguments)| arguments.len() <= limits.arguments));
+}
+
+/// Elements between -1 and 1, with `diagonal` more on the diagonal.
+fn matrices(dice: &mut Dice, (batch, dtype): (&[usize], DType), extents: [usize; 2], diagonal: f64) -> Array {
+    let element = |index: &[usize]| {
+        let is_diagonal = index[batch.len()] == index[batch.len() + 1];
+        Scalar::new(dice.below(1 << 20) as f64 / f64::from(1 << 19) - 1.0 + if is_diagonal { diagonal } else { 0.0 })
+    };
+    Array::from_fn(ArrayType::new(dtype, [batch, &extents].concat()), element).unwrap()
+}
+
+/// Results differ only by the order of sums in `f64`, and then one rounding. In a solution, that order may decide between
+/// an infinity and a NaN.
+#[track_caller]
+fn assert_as_the_routine(op: &Op, operands: &[Array]) {
+    let program = program(op, operands);
+    assert!(!calls_a_routine(&program, Processor::Cpu));
+    assert_fits_a_gpu(&program);
+    let expected = interpret(&program, operands).unwrap();
+    for (name, backend) in einloom_cpu::backends() {
+        let found = Executable::new(&program, &[], Some(backend)).unwrap().run(&mut operands.to_vec(), 2).unwrap();
+        for (found, expected) in found.iter().zip(&expected) {
+            let rounding = match found.dtype() {
+                DType::BF16 => 2f64.powi(-7),
+                DType::F16 => 2f64.powi(-10),
+                DType::F32 => f32::EPSILON.into(),
+                _ => 0.0,
+            };
+            for (at, (x, y)) in found.to_vec::<f64>().into_iter().zip(expected.to_vec::<f64>()).enumerate() {
+                let are_lost = match op {
+                    Op::Factor(_) => x.is_nan() && y.is_nan(),
+                    _ => !x.is_finite() && !y.is_finite(),
+                };
+                let agree = x == y || are_lost || (x - y).abs() <= 1e-12 + rounding * y.abs().min(x.abs());
+                assert!(agree, "{op:?} of {} on {name}: element {at} is {x}, not {y}", operands[0].ty());
+            }
+        }
+    }
+}
+
+#[test]
+fn factors_are_those_of_the_routines() {
+    let mut dice = Dice(1);
+    let extents =
+        [[1, 1], [2, 2], [3, 3], [6, 6], [1, 5], [5, 1], [16, 3], [3, 16], [7, 7], [9, 12], [11, 8], [16, 16]];
+    for ([m, n], kind) in extents.into_iter().zip(KINDS.into_iter().cycle()) {
+        assert_as_the_routine(&LU, &[matrices(&mut dice, kind, [m, n], 0.0)]);
+        assert_as_the_routine(&CHOLESKY, &[matrices(&mut dice, kind, [m, m], m as f64 + 1.0)]);
+    }
+}
+
+#[test]
+fn solutions_are_those_of_the_routines_whatever_is_in_the_other_triangle() {
+    let mut dice = Dice(2);
+    let extents = [[1, 1], [2, 1], [3, 6], [16, 1], [5, 40], [7, 2], [4, 3], [16, 17]];
+    for (case, ([n, sides], kind)) in extents.into_iter().zip(KINDS.into_iter().cycle()).enumerate() {
+        let (triangle, unit_diagonal) = ([Triangle::Lower, Triangle::Upper][case % 2], case % 4 < 2);
+        let (a, b) = (matrices(&mut dice, kind, [n, n], 3.0), matrices(&mut dice, kind, [n, sides], 0.0));
+        let element = |index: &[usize]| {
+            let &[.., i, j] = index else { unreachable!() };
+            let is_read = if i == j { !unit_diagonal } else { (i > j) == (triangle == Triangle::Lower) };
+            if is_read { a.get(index) } else { Scalar::new(f64::NAN) }
+        };
+        let a = Array::from_fn(a.ty().clone(), element).unwrap();
+        assert_as_the_routine(&Op::TriangularSolve { triangle, unit_diagonal }, &[a, b]);
+    }
+}
+
+#[test]
+fn singular_matrices_ties_and_strays_are_treated_as_the_routines_treat_them() {
+    let mut dice = Dice(3);
+    for n in [3, 8] {
+        let mut a = matrices(&mut dice, (&[40], DType::F64), [n, n], n as f64 + 1.0);
+        for matrix in 0..32 {
+            let stray = [f64::NAN, f64::INFINITY, 0.0, -7.0][matrix % 4];
+            let (i, j) = (dice.below(n), dice.below(n));
+            a.set(&[matrix, i, if matrix % 3 == 0 { i } else { j }], Scalar::new(stray)).unwrap();
+        }
+        for (i, j) in (0..n).flat_map(|i| (0..n).map(move |j| (i, j))) {
+            let whole = [0.0, 1.0, if i % 2 == 0 { -2.0 } else { 2.0 }, f64::from(i + j == n)];
+            (32..).zip(whole).for_each(|(matrix, x)| a.set(&[matrix, i, j], Scalar::new(x)).unwrap());
+        }
+        let b = matrices(&mut dice, (&[40], DType::F64), [n, 2], 0.0);
+        assert_as_the_routine(&LU, std::slice::from_ref(&a));
+        assert_as_the_routine(&CHOLESKY, std::slice::from_ref(&a));
+        assert_as_the_routine(&Op::TriangularSolve { triangle: Triangle::Lower, unit_diagonal: false }, &[a, b]);
+    }
+}
+
+#[test]
+fn large_and_complex_matrices_go_to_a_routine() {
+    for ty in [ArrayType::new(DType::F32, [17, 17]), ArrayType::new(DType::C64, [2, 2])] {
+        assert!(calls_a_routine(&program(&CHOLESKY, &[Array::zeros(ty)]), Processor::Cpu));
+    }
+}
+
+#[test]
+fn a_loop_of_small_solves_is_one_kernel() {
+    let a = matrices(&mut Dice(4), (&[], DType::F64), [3, 3], 4.0);
+    let mut builder = Builder::new();
+    let (matrix, carry) = (builder.input(a.ty().clone()), builder.input(a.ty().clone()));
+    let packed = builder.apply_many(LU, &[matrix]).unwrap()[0];
+    let solve = Op::TriangularSolve { triangle: Triangle::Upper, unit_diagonal: false };
+    let next = builder.apply(solve, &[packed, carry]).unwrap();
+    let body = Arc::new(builder.finish(&[next]));
+    let scan = Op::Scan { body, length: 20, constants: 1, carries: 1, direction: Direction::Forward };
+    let program = program(&scan, &[a.clone(), a]);
+    for (name, backend) in einloom_cpu::backends() {
+        assert_eq!(Executable::new(&program, &[], Some(backend)).unwrap().kernel_count(), 1, "on {name}");
+    }
+}
