@@ -36,16 +36,21 @@ pub fn counting(condition: &Program, body: &Program, initial: impl Fn(usize) -> 
 
 /// Whether a loop's body adds the constant one to the integers at this position.
 pub(crate) fn counts_up(body: &Program, position: usize) -> bool {
-    let is_one = |value| match definition(body, value).map(|found| &found.op) {
-        Some(Op::Constant(array)) => array.as_splat().and_then(integer) == Some(1),
-        _ => false,
-    };
-    definition(body, body.outputs()[position]).is_some_and(|Instruction { op, operands, .. }| {
-        *op == Op::Binary(Binary::Add) && operands[0] == body.inputs()[position] && is_one(operands[1])
-    })
+    increment(body, body.inputs()[position], body.outputs()[position]).and_then(integer) == Some(1)
 }
 
-fn definition(region: &Program, value: ValueId) -> Option<&Instruction> {
+/// The constant integer that `new` is more than `old`, if there is one.
+pub(crate) fn increment(body: &Program, old: ValueId, new: ValueId) -> Option<Scalar> {
+    let sum = definition(body, new).filter(|sum| sum.op == Op::Binary(Binary::Add) && sum.operands[0] == old)?;
+    splat(body, sum.operands[1]).filter(|step| step.dtype().is_integer())
+}
+
+/// The one value of all elements of a constant.
+pub(crate) fn splat(region: &Program, value: ValueId) -> Option<Scalar> {
+    if let Op::Constant(array) = &definition(region, value)?.op { array.as_splat() } else { None }
+}
+
+pub(crate) fn definition(region: &Program, value: ValueId) -> Option<&Instruction> {
     region.instructions().iter().find(|instruction| instruction.results.contains(&value))
 }
 

@@ -51,6 +51,8 @@ pub enum Statement<Work, Body> {
         verdict: ArrayId,
         /// What decides how often it goes round, where that is known beforehand.
         count: Option<Count>,
+        /// Whether it goes on while any cell of a mask holds, and changes nothing under the other cells.
+        is_masked: bool,
     },
     /// Runs the branch at an index, or the last if there is none.
     Case {
@@ -114,9 +116,9 @@ impl<Work, Body> Statement<Work, Body> {
             Statement::Compute(old) => Statement::Compute(work(old)),
             Statement::Copy { source, target } => Statement::Copy { source, target },
             Statement::Opaque { op, operands, results } => Statement::Opaque { op, operands, results },
-            Statement::While { condition, body, operands, carried, verdict, count } => {
+            Statement::While { condition, body, operands, carried, verdict, count, is_masked } => {
                 let (condition, body) = (nested(condition), nested(body));
-                Statement::While { condition, body, operands, carried, verdict, count }
+                Statement::While { condition, body, operands, carried, verdict, count, is_masked }
             }
             Statement::Case { index, branches, operands, results } => {
                 Statement::Case { index, branches: branches.into_iter().map(nested).collect(), operands, results }

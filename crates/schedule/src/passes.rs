@@ -17,6 +17,7 @@ pub fn assignments(
     processor: Processor,
 ) -> Result<Routine, TooMuchWork> {
     let program = rewrite::simplify(program);
+    let program = rewrite::carry_masks(&program);
     let program = rewrite::scan_to_while(&program);
     let program = rewrite::stage_collectives(&program);
     let program =
@@ -35,6 +36,7 @@ pub fn assignments(
 
 /// The kernels and buffers of a routine on a CPU.
 pub fn cpu_plan(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
+    let routine = arithmetic::tile_batched_loops(routine);
     let mut routine = arithmetic::schedule(routine, target);
     let prelude = placement::prelude(&mut routine);
 

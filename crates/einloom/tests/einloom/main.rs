@@ -28,6 +28,7 @@ mod layers;
 mod laziness;
 #[cfg(feature = "linalg")]
 mod linalg;
+mod loops;
 mod misuse;
 mod numbers;
 #[cfg(feature = "numpy")]

@@ -15,7 +15,7 @@ pub struct Compiled {
 }
 
 impl Compiled {
-    fn arena_bytes(&self) -> usize {
+    pub fn arena_bytes(&self) -> usize {
         self.loops.split(' ').find_map(|word| word.parse().ok()).expect("a plan starts with its arena's size")
     }
 }

@@ -41,6 +41,8 @@ impl<'a> Complex<'a> {
             Unary::Neg => return self.map(|part| -part),
             Unary::Real => return self,
             Unary::Imag => return self.swapped(),
+            // The square of any `f32` is well within the range of an `f64`.
+            Unary::Abs if self.re.dtype() != DType::F64 => |z| Complex::new(z.norm().sqrt(), 0.0),
             Unary::Abs => |z| Complex::new(z.modulus(), 0.0),
             Unary::Sign => Self::sign,
             Unary::Sqrt => Self::sqrt,

@@ -5,6 +5,7 @@ mod bounds;
 mod dead_code;
 mod driver;
 mod intervals;
+mod masked;
 mod pairs;
 mod prefix;
 mod scan;
@@ -15,6 +16,7 @@ mod staging;
 
 pub use bounds::hoist_bounds_checks;
 pub(crate) use driver::replay;
+pub use masked::{carry_masks, is_masked};
 pub use pairs::split_complex;
 pub use scan::scan_to_while;
 pub use simplify::simplify;

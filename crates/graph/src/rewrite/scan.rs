@@ -6,11 +6,13 @@ use einloom_core::{ArrayType, DType, Scalar, Shape};
 use smallvec::smallvec;
 
 use super::driver::replay;
+use crate::counting::{increment, splat};
 use crate::{Binary, Builder, Comparison, Direction, Op, Program, ValueId};
 
 /// Replaces each scan by a while loop that carries `(counter, the scan's operands..., stacked results...)`.
 ///
-/// The counter goes up from zero. It is an `i32`, unless the length needs an `i64`.
+/// The counter goes up from zero. It is an `i32`, unless the length needs an `i64`. Carries that count too are
+/// computed from it, so that the loop has one counter, and nothing else goes from turn to turn that need not.
 pub fn scan_to_while(program: &Program) -> Program {
     let mut builder = Builder::new();
     let inputs = builder.inputs(program.input_types());
@@ -19,7 +21,18 @@ pub fn scan_to_while(program: &Program) -> Program {
             Op::Scan { body, length, constants, carries, direction } => {
                 let stacks = instruction.results[carries..].iter().map(|&stack| builder.zeros(program.ty(stack)));
                 let stacks: Vec<_> = stacks.collect();
-                Scan { body: &body, length, constants, carries, direction }.lower(&mut builder, operands, &stacks)
+                let tally = |carry: usize| {
+                    let (old, first) = (body.inputs()[constants + carry], instruction.operands[constants + carry]);
+                    let step =
+                        body.ty(old).shape.is_empty().then(|| increment(&body, old, body.outputs()[carry]))??;
+                    Some(Tally { first: splat(program, first), step })
+                };
+                let tallies = (0..carries).map(tally).collect();
+                Scan { body: &body, length, constants, carries, direction, tallies }.lower(
+                    &mut builder,
+                    operands,
+                    &stacks,
+                )
             }
             op => builder.emit_many(op, operands).to_vec(),
         }
@@ -33,6 +46,26 @@ struct Scan<'a> {
     constants: usize,
     carries: usize,
     direction: Direction,
+    /// For each carry, how it counts, if it does.
+    tallies: Vec<Option<Tally>>,
+}
+
+/// An integer scalar that grows by a constant step. The loop passes its first value on unchanged.
+#[derive(Clone, Copy)]
+struct Tally {
+    /// That value, if it is known.
+    first: Option<Scalar>,
+    step: Scalar,
+}
+
+impl Tally {
+    /// The value of a carry that started as `first`, after some `turns`.
+    fn after(self, builder: &mut Builder, first: ValueId, turns: ValueId) -> ValueId {
+        let (first, step) = (self.first.map_or(first, |first| builder.constant(first)), builder.constant(self.step));
+        let turns = builder.emit(Op::Convert(self.step.dtype()), &[turns]);
+        let growth = builder.emit(Op::Binary(Binary::Mul), &[turns, step]);
+        builder.emit(Op::Binary(Binary::Add), &[first, growth])
+    }
 }
 
 impl Scan<'_> {
@@ -44,7 +77,14 @@ impl Scan<'_> {
             let (condition, body) = (Arc::new(self.condition(&types)), Arc::new(self.step(&types)));
             state = builder.emit_many(Op::While { condition, body }, &state).to_vec();
         }
-        [&state[1 + self.constants..][..self.carries], &state[1 + operands.len()..]].concat()
+        let length = self.count(builder, self.length);
+        [&self.carries_after(builder, &state[1..], length)[..], &state[1 + operands.len()..]].concat()
+    }
+
+    /// The scan's carries after some `turns`, from the loop's values for its operands.
+    fn carries_after(&self, builder: &mut Builder, operands: &[ValueId], turns: ValueId) -> Vec<ValueId> {
+        let carries = operands[self.constants..].iter().zip(&self.tallies);
+        carries.map(|(&carry, tally)| tally.map_or(carry, |tally| tally.after(builder, carry, turns))).collect()
     }
 
     fn condition(&self, state: &[ArrayType]) -> Program {
@@ -68,7 +108,7 @@ impl Scan<'_> {
         };
         let one_row = |row: &[usize]| Shape::from([&[1], row].concat());
 
-        let mut arguments = whole.to_vec();
+        let mut arguments = [&whole[..self.constants], &self.carries_after(&mut builder, whole, counter)].concat();
         for &sequence in sequences {
             let row = Shape::from(&builder.ty(sequence).shape[1..]);
             let window = builder.emit(Op::Gather { axes: smallvec![0], sizes: one_row(&row) }, &[sequence, index]);
@@ -78,7 +118,10 @@ impl Scan<'_> {
 
         let one = self.count(&mut builder, 1);
         let next = builder.emit(Op::Binary(Binary::Add), &[counter, one]);
-        let mut outputs = [&[next], &whole[..self.constants], &results[..self.carries], sequences].concat();
+        let mut outputs = [&[next], whole, sequences].concat();
+        for carry in (0..self.carries).filter(|&carry| self.tallies[carry].is_none()) {
+            outputs[1 + self.constants + carry] = results[carry];
+        }
         for (&stack, &row) in stacks.iter().zip(&results[self.carries..]) {
             let ty = builder.ty(row).clone();
             let window = builder.emit(Op::Reshape(one_row(&ty.shape)), &[row]);

@@ -223,6 +223,11 @@ impl Composer {
                 // The product of two that fit in 32 bits cannot wrap as an index.
                 self.fits(&index, DType::I32).then(|| self.as_position(index * factor, dtype))?
             }
+            Node::Binary(function @ (Binary::Min | Binary::Max), x, y) => {
+                let (first, second) = self.as_indices(x, y)?;
+                let (least, greatest) = (first - second).range(self.loops()).into_inner();
+                (least >= 0 || greatest <= 0).then_some(if (least >= 0) == (function == Binary::Max) { x } else { y })
+            }
             Node::Compare(comparison, x, y) => {
                 let (x, y) = self.as_indices(x, y)?;
                 let guard = match comparison {

@@ -1,7 +1,8 @@
 //! Loops and branches: each region becomes a routine of its own.
 
 use einloom_core::{ArrayType, DType};
-use einloom_graph::{Counting, Op, Program, Region, ValueId, counting};
+use einloom_graph::{Builder, Counting, Op, Program, Region, ValueId, counting, rewrite};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Lowering, TooMuchWork, lower, lower_to};
 use crate::{Alias, ArrayId, Count, Statement};
@@ -29,7 +30,7 @@ impl Lowering {
         }
         let verdict = self.temporary(ArrayType::scalar(DType::Bool));
         self.expose(&[results, &[verdict][..]].concat());
-        let processor = self.routine.processor;
+        let (processor, is_masked) = (self.routine.processor, rewrite::is_masked(condition, body));
         let (condition, body) =
             (lower(condition, &[], 0, processor)?, lower_to(body, &outputs, &aliases, 0, processor)?);
         self.routine.statements.push(Statement::While {
@@ -38,6 +39,7 @@ impl Lowering {
             operands: results.to_vec(),
             carried,
             verdict,
+            is_masked,
             count: counted.map(|Counting { turns, counter, first }| Count { turns, counter: results[counter], first }),
         });
         Ok(())
@@ -50,7 +52,8 @@ impl Lowering {
         operands: &[ArrayId],
         results: &[ArrayId],
     ) -> Result<(), TooMuchWork> {
-        let (index, mut operands, mut aliases) = (operands[0], operands[1..].to_vec(), Vec::<Alias>::new());
+        let (index, mut aliases) = (operands[0], Vec::<Alias>::new());
+        let (branches, mut operands) = taking_each_once(branches, &operands[1..]);
         for (output, &result) in results.iter().enumerate() {
             let kept = branches.iter().find_map(|branch| updated_input(branch, branch.outputs()[output]));
             if let Some(input) = kept.filter(|&input| aliases.iter().all(|alias| alias.input != input)) {
@@ -64,6 +67,25 @@ impl Lowering {
         self.routine.statements.push(Statement::Case { index, branches, operands, results });
         Ok(())
     }
+}
+
+/// The same branches without the inputs that repeat an operand, and the operands that are left.
+fn taking_each_once(branches: &[Region], operands: &[ArrayId]) -> (Vec<Region>, Vec<ArrayId>) {
+    let mut seen = FxHashSet::default();
+    let distinct = Vec::from_iter(operands.iter().copied().filter(|&operand| seen.insert(operand)));
+    let narrowed = |branch: &Region| {
+        let (mut builder, mut inputs) = (Builder::new(), FxHashMap::default());
+        let mut input = |(&operand, ty): (&ArrayId, &ArrayType)| {
+            *inputs.entry(operand).or_insert_with(|| builder.input(ty.clone()))
+        };
+        let arguments = Vec::from_iter(operands.iter().zip(branch.input_types()).map(&mut input));
+        let outputs = builder.inline(branch, &arguments).expect("one array has one type");
+        Region::new(builder.finish(&outputs))
+    };
+    (
+        if distinct.len() == operands.len() { branches.to_vec() } else { branches.iter().map(narrowed).collect() },
+        distinct,
+    )
 }
 
 /// The position of the input that `value` is, but for what scatters, loops and branches may have written over it.

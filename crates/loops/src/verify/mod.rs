@@ -23,6 +23,11 @@ impl Plan {
         })
     }
 
+    /// Whether the tasks of a CPU's kernel on this plan's arrays are proved never to meet.
+    pub fn has_independent_tasks(&self, launch: &Launch) -> bool {
+        Verifier { plan: self, launch, processor: Processor::Cpu }.tasks().is_ok()
+    }
+
     /// Checks the buffers of arrays that one step uses.
     fn verify_buffers(&self, arrays: &[ArrayId]) -> Result<(), String> {
         let mut in_arena = Vec::new();

@@ -1,11 +1,14 @@
 //! Decides how each assignment runs: the order of its loops, which are vectors and which unrolled, how its targets are
 //! laid out, and what is packed or summed in parts first. Every choice follows from shapes alone.
 
+mod batches;
 mod contraction;
+mod cut;
 mod layout;
 pub(crate) mod reduction;
 mod vector;
 
+pub(crate) use batches::tile_batched_loops;
 use einloom_loops::{
     Access, ArrayId, Arrays, Assignment, Contraction, Origin, Routine, Statement, Table, writer_counts,
 };
@@ -34,11 +37,11 @@ pub(crate) fn replace_assignments(mut routine: Routine, replace: Replacer<'_>) -
     let writers = writer_counts(&routine.arrays, &routine.statements);
     for statement in std::mem::take(&mut routine.statements) {
         let arrays = &mut routine.arrays;
-        let (assignments, rest) = match statement.map(|same| same, |body| replace_assignments(body, replace)) {
+        let mut statement = statement.map(|same| same, |body| replace_assignments(body, replace));
+        let (assignments, rest) = match statement {
             Statement::Compute(assignment) => (replace(guarded(assignment, arrays), arrays, &writers), None),
-            Statement::While { condition, mut body, mut operands, carried, verdict, count } => {
-                let hoisted = hoist::out_of_loop(&mut body, &mut operands, arrays);
-                (hoisted, Some(Statement::While { condition, body, operands, carried, verdict, count }))
+            Statement::While { ref mut body, ref mut operands, .. } => {
+                (hoist::out_of_loop(body, operands, arrays), Some(statement))
             }
             other => (Vec::new(), Some(other)),
         };

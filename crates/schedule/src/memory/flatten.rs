@@ -76,7 +76,7 @@ impl Scope<'_> {
                 Tree::Leaf(Step::Call { op, operands: self.all(&operands), results: self.all(&results) })
             }
             Statement::While { count: Some(Count { turns: 0, .. }), .. } => return None,
-            Statement::While { condition, body, operands, carried, verdict, count } => {
+            Statement::While { condition, body, operands, carried, verdict, count, .. } => {
                 let turns = match count {
                     Some(count) => Turns::Counted(Count { counter: self.array(count.counter), ..count }),
                     None => Turns::While {

@@ -14,7 +14,7 @@ mod whole;
 use einloom_loops::{Launch, Routine, writer_counts};
 pub(crate) use hoist::prelude;
 pub use offer::{Chooser, Offer};
-pub(crate) use whole::compile_small_steps_whole;
+pub(crate) use whole::{MAX_COPIED, compile_small_steps_whole};
 
 use self::tile::Tiling;
 use crate::Target;

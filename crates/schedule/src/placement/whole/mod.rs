@@ -1,10 +1,12 @@
 //! Compiles runs of small steps whole, loops and branches included: each would take less time than calling it does.
 
 mod counters;
+mod spread;
 mod weave;
 
-use einloom_loops::{Plan, Step, Tree};
+use einloom_loops::{Plan, Step, Tree, Turns};
 
+use self::spread::spread;
 use self::weave::weave;
 use super::cost::TASK_CYCLES;
 use crate::Target;
@@ -14,7 +16,9 @@ const MAX_NESTS: usize = 512;
 /// A run grows only up to this many, since more calls would cost next to nothing.
 const ENOUGH_NESTS: usize = 64;
 /// The most bytes that such a kernel copies at once. Past that, to swap buffers between turns is worth a call.
-const MAX_COPIED: usize = 4 << 10;
+pub(crate) const MAX_COPIED: usize = 8 << 10;
+/// How often a loop is taken to go round, where that is not known.
+const LIKELY_TURNS: f64 = 16.0;
 /// The most loops and branches inside one another.
 const MAX_DEPTH: usize = 16;
 
@@ -37,11 +41,14 @@ fn join(trees: &mut Vec<Tree<Step>>, context: &Context<'_>) {
     let (mut run, mut run_nests) = (Vec::new(), 0);
     for mut tree in std::mem::take(trees) {
         let nests = nests_if_small(&tree, MAX_DEPTH, context.plan).filter(|&nests| nests <= MAX_NESTS);
-        if nests.is_none_or(|nests| run_nests + nests > ENOUGH_NESTS) {
+        let shared = nests.and_then(|_| spread(&tree, context));
+        if shared.is_some() || nests.is_none_or(|nests| run_nests + nests > ENOUGH_NESTS) {
             trees.extend(as_one_step(std::mem::take(&mut run), context));
             run_nests = 0;
         }
-        if let Some(nests) = nests {
+        if let Some(launch) = shared {
+            trees.push(Tree::Leaf(Step::Launch(launch)));
+        } else if let Some(nests) = nests {
             run.push(tree);
             run_nests += nests;
         } else {
@@ -57,6 +64,21 @@ fn as_one_step(mut run: Vec<Tree<Step>>, context: &Context<'_>) -> Option<Tree<S
         [] | [Tree::Leaf(_)] => run.pop(),
         _ => Some(Tree::Leaf(Step::Launch(weave(run, context)))),
     }
+}
+
+/// About how long small steps take on one core.
+fn cycles(trees: &[Tree<Step>]) -> f64 {
+    let each = trees.iter().map(|tree| {
+        let once: f64 = tree.sequences().into_iter().map(cycles).sum();
+        match tree {
+            Tree::Leaf(Step::Launch(launch)) => launch.cycles.max(1.0),
+            Tree::Leaf(_) => 1.0,
+            Tree::Loop { turns: Turns::Counted(count), .. } => once * count.turns as f64,
+            Tree::Loop { .. } => once * LIKELY_TURNS,
+            Tree::Case { branches, .. } => once / branches.len() as f64,
+        }
+    });
+    each.sum()
 }
 
 /// How many nests a tree has, if each of its steps is too small to share among cores.

@@ -9,8 +9,8 @@ use einloom_loops::{
 };
 use rustc_hash::FxHashMap;
 
-use super::Context;
 use super::counters::substitute_counters;
+use super::{Context, cycles};
 use crate::memory::{arena, copy_back, lifetimes};
 
 /// The largest array that moves to scratch, where it needs no pointer of its own.
@@ -26,7 +26,7 @@ struct Local {
     may_overrun: bool,
 }
 
-struct Weaver<'a> {
+pub(super) struct Weaver<'a> {
     context: &'a Context<'a>,
     locals: Vec<Local>,
     known: FxHashMap<(BufferId, DType), ArrayId>,
@@ -38,18 +38,32 @@ struct Weaver<'a> {
 
 /// The kernel that does the work of `steps`, each of which is a single task.
 pub(super) fn weave(steps: Vec<Tree<Step>>, context: &Context<'_>) -> Launch {
-    let mut uses: FxHashMap<BufferId, (usize, usize)> = FxHashMap::default();
-    for array in Tree::nodes(&steps).flat_map(Tree::own_arrays) {
-        uses.entry(context.plan.buffer(array)).or_default().0 += 1;
-    }
-    let mut weaver =
-        Weaver { context, locals: Vec::new(), known: FxHashMap::default(), uses, work: Work::default(), cycles: 0.0 };
-    let mut body = weaver.sequence(steps, 1.0);
-    substitute_counters(&mut body, &Vec::from_iter((0..weaver.locals.len()).map(|it| weaver.is_sole_view(it))));
+    let (weaver, body) = Weaver::nests(steps, context);
     weaver.finish(body)
 }
 
-impl Weaver<'_> {
+impl<'a> Weaver<'a> {
+    /// The tree of nests that does the work of `steps`, whose arrays have yet to get their places.
+    pub fn nests(steps: Vec<Tree<Step>>, context: &'a Context<'a>) -> (Weaver<'a>, Vec<Tree<Assignment>>) {
+        let mut uses: FxHashMap<BufferId, (usize, usize)> = FxHashMap::default();
+        for array in Tree::nodes(&steps).flat_map(Tree::own_arrays) {
+            uses.entry(context.plan.buffer(array)).or_default().0 += 1;
+        }
+        let (known, work, cycles) = (FxHashMap::default(), Work::default(), cycles(&steps));
+        let mut weaver = Weaver { context, locals: Vec::new(), known, uses, work, cycles };
+        let mut body = weaver.sequence(steps, 1.0);
+        substitute_counters(&mut body, &Vec::from_iter((0..weaver.locals.len()).map(|it| weaver.is_sole_view(it))));
+        (weaver, body)
+    }
+
+    /// Gives each task a copy of its own of a counter, if all that is done with that elsewhere is to set it.
+    pub fn take_over(&mut self, counter: ArrayId) -> Option<DType> {
+        let (Context { plan, touches, .. }, local) = (self.context, &mut self.locals[counter.0]);
+        let array = local.shared.take()?;
+        let is_own = self.uses[&plan.buffer(array)] == (touches[plan.buffer(array).0] - 1, 1);
+        (is_own && matches!(plan.location(array), Location::Arena(_))).then_some(local.dtype)
+    }
+
     /// The nests of steps that run so many `times`. That is zero where it is not known.
     fn sequence(&mut self, steps: Vec<Tree<Step>>, times: f64) -> Vec<Tree<Assignment>> {
         let mut trees = Vec::new();
@@ -81,11 +95,10 @@ impl Weaver<'_> {
         trees
     }
 
-    fn launch(&mut self, Launch { kernel, arguments, cycles, work, .. }: Launch, times: f64) -> Vec<Tree<Assignment>> {
+    fn launch(&mut self, Launch { kernel, arguments, work, .. }: Launch, times: f64) -> Vec<Tree<Assignment>> {
         let Work { ops, flops, bytes } = &mut self.work;
         ops.extend(Vec::from_iter(work.ops.into_iter().filter(|op| !ops.contains(op))));
         (*flops, *bytes) = (*flops + times * work.flops, *bytes + times * work.bytes);
-        self.cycles += times.max(1.0) * cycles;
 
         let mut renamed = vec![None; kernel.places.len()];
         Tree::map(kernel.body, |mut nest| {
@@ -176,7 +189,7 @@ impl Weaver<'_> {
         held
     }
 
-    fn finish(mut self, mut body: Vec<Tree<Assignment>>) -> Launch {
+    pub fn finish(mut self, mut body: Vec<Tree<Assignment>>) -> Launch {
         let mut held = self.held_in_registers(&body);
         let mut private = Vec::from_iter((0..held.len()).map(|local| self.is_private(local)));
         // What others touch too is loaded into its registers first, and stored from them last.
