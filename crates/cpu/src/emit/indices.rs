@@ -55,7 +55,8 @@ impl<'b> Emitter<'b> {
     pub(super) fn within_extent(&self) -> Predicate<'b> {
         let Some(id) = self.vector else { return self.everywhere() };
         let left = self.nest.extent(id) - *self.bindings[id.0].range.start() as usize;
-        Predicate { lanes: 0..left.min(self.builder.lanes()), undecided: SmallVec::new() }
+        let lanes = self.sole_lane.map_or(0..left.min(self.builder.lanes()), |lane| lane..lane + 1);
+        Predicate { lanes, undecided: SmallVec::new() }
     }
 
     /// Narrows a predicate by more guards.
@@ -149,7 +150,12 @@ impl<'b> Emitter<'b> {
 
     fn clamped(&self, node: NodeId, limit: i64, lane: usize) -> Value<'b> {
         let varies = self.vector.is_some_and(|id| self.dependencies[node.0].contains(id));
-        let word = self.builder.pure(Op::Lane(self.value(node).id, if varies { lane } else { 0 }), Type::Word);
+        let value = self.value(node);
+        if varies && self.nest.dtype(node) != DType::U32 && limit <= i32::MAX.into() {
+            // All lanes are clamped at once.
+            return self.builder.pure(Op::Lane(value.max(0).min(limit).id, lane), Type::Word);
+        }
+        let word = self.builder.pure(Op::Lane(value.id, if varies { lane } else { 0 }), Type::Word);
         let natural = match self.nest.dtype(node) {
             DType::U32 => word.select(word, word + (1 << 32)),
             _ => word.select(word, 0),

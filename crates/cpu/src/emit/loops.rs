@@ -78,9 +78,10 @@ impl<'b> Emitter<'b> {
         if live.is_empty() {
             return Vec::new();
         }
+        let by_lane = Vec::from_iter(self.guards_by_lane(id).iter().filter_map(|guard| self.undecided(guard, id)));
         let cut = |tests: &mut dyn Iterator<Item = &&Index>| {
             let mut cuts = vec![live.start, live.end];
-            for Range { start, end } in tests.filter_map(|test| self.undecided(test, id)) {
+            for Range { start, end } in tests.filter_map(|test| self.undecided(test, id)).chain(by_lane.clone()) {
                 let (start, end) = (start.clamp(live.start, live.end), end.clamp(live.start, live.end));
                 if end - start <= SINGLED_OUT {
                     cuts.extend(start..=end);
@@ -102,6 +103,18 @@ impl<'b> Emitter<'b> {
         Some(cut(&mut self.guards.iter()))
             .filter(|pieces| self.copies * pieces.len() <= MAX_COPIES)
             .unwrap_or(vec![live])
+    }
+
+    /// Where each lane folds a block of its own, the guards as each lane sees them: they end a loop early in one lane alone.
+    fn guards_by_lane(&self, id: LoopId) -> Vec<Index> {
+        let folds_in_order = self.nest.loops[id.0].kind == LoopKind::Reduction && !self.nest.reassociates();
+        let Some(vector) = self.vector.filter(|_| folds_in_order) else { return Vec::new() };
+        let reach =
+            |guard: &Index| guard.coefficient(id).unsigned_abs().saturating_mul(self.nest.extent(id) as u64 - 1);
+        let blocked =
+            self.guards.iter().filter(|guard| (1..self.lane_step(guard).unsigned_abs()).contains(&reach(guard)));
+        let at = |guard: &Index, lane: usize| guard.without(vector.into()) + self.lane_step(guard) * lane as i64;
+        blocked.flat_map(|guard| (0..self.nest.extent(vector)).map(move |lane| at(guard, lane))).collect()
     }
 
     /// The iterations of an open loop at which a test may go either way. It holds on one side, and fails on the other.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use einloom_core::DType;
-use einloom_loops::{Access, Index, LoopId, NodeId, Place, Role};
+use einloom_loops::{Access, Index, LoopId, NodeId, Place};
 
 use super::indices::{Predicate, with_lane};
 use super::{ARGUMENTS, Emitter, SCRATCH, Source, entry, parameter};
@@ -25,9 +25,10 @@ impl<'b> Emitter<'b> {
         let protects = |guard: &&Index| {
             (guard.loops() - varies).is_empty() && !(guard.loaded().next().is_some() && self.bounding.contains(&node))
         };
-        let guards = self.guards.iter().copied().filter(protects).chain(&access.guards);
+        let guards = Vec::from_iter(self.guards.iter().copied().filter(protects).chain(&access.guards));
         let uniform = self.is_uniform(position);
-        let predicate = self.and(if uniform { self.everywhere() } else { self.within_extent() }, guards);
+        let predicate =
+            self.and(if uniform { self.everywhere() } else { self.within_extent() }, guards.iter().copied());
         if predicate.lanes.is_empty() {
             return builder.bits(lane_type(builder, dtype), 0);
         }
@@ -57,25 +58,24 @@ impl<'b> Emitter<'b> {
                 element if element <= last => element,
                 element => capacity + element - last,
             }),
-            step => match self
-                .block(access)
-                .filter(|_| whole && !changes && size * builder.lanes() == 4 * builder.capacity(Type::F32))
-            {
-                Some(column) => {
-                    transposed((0..=last).map(|row| run(row as i64 * step - column as i64)).collect(), column)
-                }
-                None => predicate
-                    .lanes
-                    .clone()
-                    .skip(1)
-                    .fold(one(predicate.lanes.start), |vector, lane| with_lane(vector, lane, one(lane))),
-            },
+            _ => {
+                let column = predicate.undecided.is_empty().then(|| self.load_column(access, size, ty, &guards));
+                column.flatten().unwrap_or_else(|| {
+                    let later = predicate.lanes.clone().skip(1);
+                    later.fold(one(predicate.lanes.start), |vector, lane| with_lane(vector, lane, one(lane)))
+                })
+            }
         };
         from_memory(loaded, dtype)
     }
 
-    pub(super) fn store(&self, target: &Access, dtype: DType, value: Value<'b>, predicate: &Predicate) {
+    pub(super) fn store(&mut self, target: &Access, dtype: DType, value: Value<'b>, predicate: &Predicate) {
         let (position, size, value) = (&target.indices[0], dtype.size(), to_memory(value, dtype));
+        let contiguous = self.lane_step(position) == 1 && !self.is_scattered(position);
+        let is_plain = predicate.undecided.is_empty() && !matches!(self.places[target.array.0], Place::Registers(_));
+        if !contiguous && is_plain && self.keep_column(target, size, value, predicate.lanes.clone()) {
+            return;
+        }
         let store = |first: usize, lanes: Range<usize>| {
             let store = || match self.places[target.array.0] {
                 Place::Registers(_) => self.held.store(target.array, self.cell(target), value),
@@ -89,7 +89,6 @@ impl<'b> Emitter<'b> {
                 None => store(),
             }
         };
-        let contiguous = self.lane_step(position) == 1 && !self.is_scattered(position);
         if contiguous && predicate.undecided.iter().all(|guard| self.is_uniform(guard)) {
             store(0, predicate.lanes.clone());
         } else {
@@ -124,23 +123,6 @@ impl<'b> Emitter<'b> {
         }
     }
 
-    /// If unrolled iterations around this one load a whole square block between them, this one's column in it.
-    fn block(&self, access: &Access) -> Option<usize> {
-        let (position, lanes) = (&access.indices[0], self.builder.lanes() as i64);
-        let unrolled = self.nest.loops_where(|each| matches!(each.role, Role::Unrolled(_)));
-        let across = unrolled.iter().find(|&id| position.coefficient(id) == 1)?;
-        let counter = *self.bindings[across.0].range.start();
-        let column = counter % lanes;
-        let holds_throughout = |guard: &Index| {
-            let ends = |step: i64, from: i64| (step * from).min(step * (from + lanes - 1));
-            self.range(guard).start() + ends(guard.coefficient(across), -column) + ends(self.lane_step(guard), 0) >= 0
-        };
-        let fits = counter - column + lanes <= self.nest.extent(across) as i64 && position.loaded().next().is_none();
-        let mut guards =
-            self.guards.iter().copied().chain(&access.guards).filter(|guard| guard.loops().contains(across));
-        (fits && guards.all(holds_throughout)).then_some(column as usize)
-    }
-
     pub(super) fn pointer(&self, access: &Access, position: &Index, size: usize, lane: usize) -> (Value<'b>, i64) {
         let (base, offset) = start_of(self.builder, self.places[access.array.0]);
         let (pointer, displacement) = self.word(base, position, size as i64, lane);
@@ -172,16 +154,4 @@ pub(super) fn start_of(builder: &Builder, place: Place) -> (Value<'_>, i64) {
         Place::Scratch { offset, .. } => (parameter(builder, SCRATCH), offset as i64),
         Place::Registers(_) => unreachable!("registers have no address"),
     }
-}
-
-/// One column of a square of registers. Each round swaps one bit between the row's number and the lane's; the rounds
-/// that the columns have in common are written once.
-fn transposed(mut rows: Vec<Value>, column: usize) -> Value {
-    let lanes = rows.len();
-    while rows.len() > 1 {
-        let bit = rows.len() / 2;
-        let source = |lane: usize| (lane & !bit | column & bit) + if lane & bit == 0 { 0 } else { lanes };
-        rows = (0..bit).map(|row| rows[row].shuffle(rows[row + bit], source)).collect();
-    }
-    rows[0]
 }

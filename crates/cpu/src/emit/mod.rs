@@ -9,6 +9,7 @@ mod loops;
 mod memory;
 mod operands;
 mod registers;
+mod squares;
 mod streams;
 mod tile;
 mod tree;
@@ -20,6 +21,7 @@ use einloom_schedule::Target;
 
 use self::operands::{Lead, leads};
 use self::registers::{Held, Registers};
+use self::squares::Column;
 use self::streams::{Stream, upcoming};
 pub(crate) use self::tree::emit;
 use crate::vector::{Builder, Counter, Op, Type, Value, Variable};
@@ -65,6 +67,8 @@ fn emit_nest<'b>(
             bounding: nest.needed(nest.bounds()),
             copies: 1,
             accumulators: Vec::new(),
+            columns: Vec::new(),
+            sole_lane: None,
             values: vec![None; nest.nodes.len()],
         };
         emitter.outer_loops();
@@ -124,6 +128,10 @@ struct Emitter<'b> {
     copies: usize,
     /// For each register of the tile, a variable for each accumulator.
     accumulators: Vec<Vec<Variable>>,
+    /// The stores that wait for the rest of their squares.
+    columns: Vec<Column<'b>>,
+    /// The lane whose turn it is, if the vector loop is ordered.
+    sole_lane: Option<usize>,
     /// Each node's value at the point being written.
     values: Vec<Option<Value<'b>>>,
 }

@@ -52,6 +52,7 @@ impl<'b> Emitter<'b> {
                     this.for_each_register(kept | across, &mut Emitter::step);
                 }
                 this.reopen(unrolled);
+                this.store_squares();
             });
         }
 
@@ -61,6 +62,9 @@ impl<'b> Emitter<'b> {
             let Some(predicate) = this.domain(reduced) else { return };
             if nest.accumulators.is_empty() {
                 this.prefetch_upcoming();
+            }
+            if this.vector.is_some_and(|id| nest.loops[id.0].kind == LoopKind::Ordered) {
+                return this.take_turns(&epilogue, &predicate);
             }
             this.evaluate(if across.is_empty() { &[] } else { &initial }, &predicate);
             let totals: Vec<Value> = (0..nest.accumulators.len())
@@ -74,6 +78,26 @@ impl<'b> Emitter<'b> {
             let predicate = if across.is_empty() { predicate } else { Predicate { lanes: 0..1, ..predicate } };
             writes.iter().for_each(|write| this.write(write, &predicate));
         });
+        self.store_squares();
+    }
+
+    /// One register of an ordered loop. What follows from the targets' cells is computed, and stored, one lane after another.
+    fn take_turns(&mut self, nodes: &[NodeId], predicate: &Predicate<'b>) {
+        let (nest, mut early, mut late) = (self.nest, Vec::new(), Vec::new());
+        for &id in nodes {
+            let is_stored =
+                matches!(nest.node(id), Node::Load(load) if nest.targets().any(|it| it.array == load.array));
+            let waits = is_stored || nest.node(id).operands().iter().any(|operand| late.contains(operand));
+            if waits { &mut late } else { &mut early }.push(id);
+        }
+        self.evaluate(&early, predicate);
+        for lane in predicate.lanes.clone() {
+            let predicate = Predicate { lanes: lane..lane + 1, ..predicate.clone() };
+            self.sole_lane = Some(lane);
+            self.evaluate(&late, &predicate);
+            nest.writes.iter().for_each(|write| self.write(write, &predicate));
+        }
+        self.sole_lane = None;
     }
 
     /// Asks for the vectors that the epilogue will touch, if the reduction is long enough for them to arrive meanwhile.
@@ -154,7 +178,7 @@ impl<'b> Emitter<'b> {
         )
     }
 
-    fn write(&self, write: &Write, predicate: &Predicate) {
+    fn write(&mut self, write: &Write, predicate: &Predicate) {
         self.store(&write.target, self.nest.dtype(write.value), self.value(write.value), predicate);
     }
 

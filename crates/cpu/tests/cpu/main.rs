@@ -6,6 +6,8 @@ mod guarded;
 #[cfg(unix)]
 mod long_reductions;
 mod maths;
+#[cfg(unix)]
+mod ordered_folds;
 mod pages;
 #[cfg(unix)]
 mod random_programs;

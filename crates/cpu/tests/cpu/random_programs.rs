@@ -109,7 +109,7 @@ fn transformed(transforms: &[Transform]) -> Options {
 
 #[test]
 fn small_programs_of_every_op() {
-    check(0..21, &every_op(&[]));
+    check(0..17, &every_op(&[]));
 }
 
 #[test]
@@ -143,6 +143,13 @@ fn large_matrices() {
     check(31..33, &large);
     let (families, dtypes) = (vec![Mask, Mask, Reduction, Reduction, Dot], vec![DType::F32, DType::F64]);
     check(33..35, &Options { families, dtypes, tame: true, ..large });
+}
+
+#[test]
+fn folds_of_long_lines() {
+    use Family::*;
+    let families = vec![Reduction, Reduction, Cumulative, Cumulative, Indexing, Mask, View, Elementwise];
+    check(17..21, &Options { families, large_matrices: true, max_elements: 6000, max_steps: 4, ..Options::default() });
 }
 
 #[test]

@@ -8,6 +8,9 @@ use crate::{Binary, Comparison, Convolution, Direction, Dot, Op, Program, Region
 /// A windowed op may read this many times the most elements in a value.
 const WINDOW_WORK: usize = 8;
 
+/// From this many elements on, back ends may cut a line into blocks.
+const LONG: usize = 1024;
+
 /// The magnitude up to which a dtype holds every integer.
 fn exact_range(dtype: DType) -> f64 {
     let digits = match dtype {
@@ -20,6 +23,7 @@ fn exact_range(dtype: DType) -> f64 {
 
 impl Generator<'_> {
     pub(super) fn reduce(&mut self, x: ValueId) -> Option<Values> {
+        let x = self.perhaps_in_long_lines(x);
         let shape = self.ty(x).shape;
         let axes = self.dice.axes(shape.rank());
         let (operands, combiner) = self.fold_operands(x, axes.iter().map(|&axis| shape[axis]).product());
@@ -27,6 +31,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn cumulative(&mut self, x: ValueId) -> Option<Values> {
+        let x = self.perhaps_in_long_lines(x);
         let (axis, direction) = (self.axis(x)?, self.direction());
         let (operands, combiner) = self.fold_operands(x, self.ty(x).shape[axis]);
         self.try_many(Op::Cumulative { axis, direction, combiner }, &operands)
@@ -117,6 +122,17 @@ impl Generator<'_> {
         self.dice.pick(&[Direction::Forward, Direction::Backward])
     }
 
+    /// `x`, or if it is large, often its elements as one line or a few.
+    fn perhaps_in_long_lines(&mut self, x: ValueId) -> ValueId {
+        let count = self.ty(x).shape.numel();
+        if count < LONG || self.dice.one_in(2) {
+            return x;
+        }
+        let lines = self.dice.pick(&Vec::from_iter((1..20).filter(|&lines| count.is_multiple_of(lines))));
+        let shape = self.dice.pick(&[&[count][..], &[lines, count / lines], &[count / lines, lines]]).into();
+        self.emit(Op::Reshape(shape), &[x])
+    }
+
     /// `x` and an operand of another shape, such that sums of this many products are exact.
     fn factors(&mut self, x: ValueId, shape: Shape, terms: usize) -> [ValueId; 2] {
         let y = self.operand_like(&self.ty(x).with_shape(shape));
@@ -159,16 +175,27 @@ impl Generator<'_> {
 
     /// The arrays to fold, `x` first, and a combiner for them.
     pub(super) fn combiner(&mut self, x: ValueId) -> (Vec<ValueId>, Region) {
-        if !self.dice.one_in(5) {
+        let is_long = self.ty(x).shape.numel() >= LONG;
+        if !self.dice.one_in(if is_long { 3 } else { 5 }) {
             return (vec![x], self.scalar_combiner(self.ty(x).dtype));
         }
         let arrays = vec![x, self.companion(x)];
         let scalars = [0, 1, 0, 1].map(|which| ArrayType::scalar(self.ty(arrays[which]).dtype));
-        // An argmax or an argmin, with or without a rule for ties.
+        // An argmax or an argmin, with or without rules for ties and NaN; or a pair of extremes.
         let combiner = self.region(&scalars, |region, inputs| {
             let (keys, payloads) = ([inputs[0], inputs[2]], [inputs[1], inputs[3]]);
+            if is_long && region.dice.one_in(5) {
+                return vec![
+                    region.emit(Op::Binary(Binary::Min), &keys),
+                    region.emit(Op::Binary(Binary::Max), &payloads),
+                ];
+            }
             let comparison = region.dice.pick(&[Comparison::Gt, Comparison::Ge, Comparison::Lt]);
             let mut keep = region.emit(Op::Compare(comparison), &keys);
+            if is_long && !region.dice.one_in(4) {
+                let is_nan = region.emit(Op::Compare(Comparison::Ne), &[keys[0]; 2]);
+                keep = region.emit(Op::Binary(Binary::Or), &[keep, is_nan]);
+            }
             if region.dice.one_in(2) {
                 let tied = region.emit(Op::Compare(Comparison::Eq), &keys);
                 let earlier = region.emit(Op::Compare(Comparison::Lt), &payloads);

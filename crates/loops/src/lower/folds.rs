@@ -12,6 +12,9 @@ impl Lowering {
     pub(super) fn reduce(&mut self, operands: &[ArrayId], axes: &[usize], combiner: &Program, results: &[ArrayId]) {
         let (sources, initial) = operands.split_at(results.len());
         let shape = self.ty(sources[0]).shape.clone();
+        if let Some(totals) = self.shortened(sources, axes, combiner, results) {
+            return self.reduce(&[&totals, initial].concat(), axes, combiner, results);
+        }
         let mut composer = Composer::default();
         let kind = |axis| if axes.contains(&axis) { LoopKind::Reduction } else { LoopKind::Independent };
         let point: Vec<Index> = (0..shape.rank()).map(|axis| composer.counter(shape[axis], kind(axis))).collect();

@@ -4,8 +4,17 @@ use einloom_core::{DType, Scalar, Shape};
 use einloom_graph::{Binary, Comparison, Program, scatter_carrier};
 
 use super::Lowering;
+use super::accumulators::{identity, step};
 use crate::assignment::Composer;
-use crate::{Access, ArrayId, Index, LoopKind, NodeId};
+use crate::{Access, ArrayId, Index, LoopKind, NodeId, Processor};
+
+/// Private tables pay only with so many updates for each cell.
+const UPDATES_PER_CELL: usize = 8;
+/// The fewest updates that are worth a table, and the most tables.
+const MIN_UPDATES: usize = 1 << 14;
+const MAX_TABLES: usize = 64;
+/// Tables lie this far apart, so that no two cores write to one line of cache, or to a pair that is fetched together.
+const GAP_BYTES: usize = 128;
 
 impl Lowering {
     pub(super) fn gather(
@@ -42,12 +51,76 @@ impl Lowering {
             self.scatter(&[&[source], starts, &[update]].concat(), axes, &Program::combiner(function, dtype), &[sums]);
             return self.convert(sums, results[0]);
         }
+        if let Some((function, count)) = self.private_tables(combiner, results[0], updates[0]) {
+            let tables = self.blank_tables(function, results[0], count);
+            self.update(&[tables], Some(count), rest, axes, self.ty(results[0]).shape.clone(), combiner);
+            return self.fold_tables(function, sources[0], tables, results[0]);
+        }
         sources.iter().zip(results).for_each(|(&source, &result)| self.initialize(source, result));
+        self.update(results, None, rest, axes, self.ty(results[0]).shape.clone(), combiner);
+    }
 
-        let (shape, given) = (self.ty(results[0]).shape.clone(), self.ty(updates[0]).shape.clone());
+    /// The function of a scatter and a number of tables, if cores should each take a run of its updates into one of their own.
+    fn private_tables(&self, combiner: &Program, result: ArrayId, updates: ArrayId) -> Option<(Binary, usize)> {
+        let (ty, given) = (self.ty(result), &self.ty(updates).shape);
+        let function = combiner.as_binary().filter(|function| function.neutral(ty.dtype).is_some())?;
+        // A part of a product may overflow where the whole does not.
+        let is_barred = function == Binary::Mul && ty.dtype.is_float() || ty.shape.rank() == 0;
+        let outermost = *given[..given.rank() - ty.shape.rank()].iter().find(|&&extent| extent > 1)?;
+        // Each table takes its share of the updates, and adds its cells to be filled and read. The root makes that least.
+        let density = given.numel().checked_div(ty.shape.numel()).filter(|&density| density >= UPDATES_PER_CELL)?;
+        let worth = density.isqrt().min(given.numel() / MIN_UPDATES);
+        let count = 1 << worth.min(outermost).min(MAX_TABLES).checked_ilog2()?;
+        (self.routine.processor == Processor::Cpu && !is_barred && count > 1).then_some((function, count))
+    }
+
+    /// So many arrays like `result`, stacked, that hold the identity of `function`.
+    fn blank_tables(&mut self, function: Binary, result: ArrayId, count: usize) -> ArrayId {
+        let ty = self.ty(result).clone();
+        let rows = ty.shape[0] + GAP_BYTES.div_ceil(ty.bytes() / ty.shape[0]);
+        let tables = self.temporary(ty.with_shape(Shape::from_iter([&[count, rows], &ty.shape[1..]].concat())));
+        let blank = self.scalar(identity(function, ty.dtype).expect("only such functions get tables"));
+        self.expose(&[tables]);
+        self.prefill(tables, blank);
+        tables
+    }
+
+    /// Combines `source` with one table after another.
+    fn fold_tables(&mut self, function: Binary, source: ArrayId, tables: ArrayId, result: ArrayId) {
+        let mut composer = Composer::default();
+        let cell = composer.counters(&self.ty(result).shape, LoopKind::Independent);
+        let table = composer.counter(self.ty(tables).shape[0], LoopKind::Reduction);
+        let first = self.load(&mut composer, source, &cell);
+        let part = self.load(&mut composer, tables, &[&[table], &cell[..]].concat());
+        let total = step(&mut composer, &[first], |composer, old| vec![composer.binary(function, old[0], part)]);
+        self.finish(composer, &[result], cell, total.last);
+    }
+
+    /// Combines windows into `targets` of `shape`, in order. If those are stacks of `tables`, each table takes its own run of them.
+    fn update(
+        &mut self,
+        targets: &[ArrayId],
+        tables: Option<usize>,
+        starts_and_updates: &[ArrayId],
+        axes: &[usize],
+        shape: Shape,
+        combiner: &Program,
+    ) {
+        let (starts, updates) = starts_and_updates.split_at(axes.len());
+        let given = self.ty(updates[0]).shape.clone();
         let (batch_extents, sizes) = given.split_at(given.rank() - shape.rank());
         let mut composer = Composer::default();
-        let batch = composer.counters(batch_extents, LoopKind::Ordered);
+        let table = tables.map(|count| composer.counter(count, LoopKind::Independent));
+        let (mut uncut, mut batch) = (table.clone().zip(tables), Vec::new());
+        for &extent in batch_extents {
+            let (table, count) = uncut.take_if(|_| extent > 1).unwrap_or((Index::default(), 1));
+            let run = extent.div_ceil(count);
+            let position = table * run as i64 + composer.counter(run, LoopKind::Ordered);
+            if count > 1 {
+                composer.guard(-position.clone() + (extent as i64 - 1));
+            }
+            batch.push(position);
+        }
         let several = !composer.loops().is_empty();
         let window: Vec<Index> = (0..shape.rank())
             .map(|axis| {
@@ -69,13 +142,22 @@ impl Lowering {
                 fits = composer.binary(Binary::And, fits, holds);
             }
         }
-        let point = [batch, window].concat();
-        let old: Vec<NodeId> = results.iter().map(|&result| self.load(&mut composer, result, &cell)).collect();
-        let new: Vec<NodeId> = updates.iter().map(|&update| self.load(&mut composer, update, &point)).collect();
-        let combined = composer.call(combiner, &[&old[..], &new].concat());
-        for ((&result, old), combined) in results.iter().zip(old).zip(combined) {
-            let value = composer.select(fits, combined, old);
-            composer.write(Access::new(result, cell.clone()), value);
+        let (point, cell) = ([batch, window].concat(), Vec::from_iter(table.into_iter().chain(cell)));
+        let (old, new) = (self.loads(&mut composer, targets, &cell), self.loads(&mut composer, updates, &point));
+        let values = match combiner.as_binary().and_then(|function| identity(function, composer.dtype(new[0]))) {
+            // This leaves the least to do between loading a cell and storing it.
+            Some(identity) => {
+                let identity = composer.constant(identity);
+                let new = composer.select(fits, new[0], identity);
+                composer.call(combiner, &[old[0], new])
+            }
+            None => {
+                let combined = composer.call(combiner, &[&old[..], &new].concat());
+                combined.into_iter().zip(old).map(|(combined, old)| composer.select(fits, combined, old)).collect()
+            }
+        };
+        for (&target, value) in targets.iter().zip(values) {
+            composer.write(Access::new(target, cell.clone()), value);
         }
         self.push(composer.finish());
     }

@@ -2,6 +2,8 @@
 
 mod accumulation;
 mod accumulators;
+mod associativity;
+mod blocks;
 mod bounds;
 mod contraction;
 mod control;
@@ -53,6 +55,9 @@ fn lower_to(
         lowering.routine.inputs.push(array);
         arrays.insert(input, array);
     }
+    let mut is_read = vec![false; program.value_count()];
+    let operands = program.instructions().iter().flat_map(|instruction| &instruction.operands);
+    operands.chain(outputs).for_each(|value| is_read[value.index()] = true);
     for Instruction { op, operands, results } in program.instructions() {
         let operands: Vec<ArrayId> = operands.iter().map(|operand| arrays[operand]).collect();
         let mut targets: Vec<ArrayId> =
@@ -62,6 +67,8 @@ fn lower_to(
             let declaration = &mut lowering.routine.arrays[target];
             (declaration.lineage, declaration.fixed) = ((op.name().to_owned().into(), operands.clone()), fixed);
         }
+        let unread = results.iter().zip(&targets).filter(|(value, _)| !is_read[value.index()]);
+        lowering.unread = unread.map(|(_, &target)| target).collect();
         if targets.iter().any(|&target| lowering.routine.arrays[target].len() > 0) {
             lowering.primitive(op, &operands, &mut targets)?;
         }
@@ -94,6 +101,8 @@ struct Lowering {
     formulas: FxHashMap<ArrayId, Assignment>,
     /// The constants whose elements are all the same.
     splats: FxHashMap<ArrayId, Scalar>,
+    /// The results of the op at hand that nothing reads.
+    unread: Vec<ArrayId>,
     overflowed: bool,
 }
 

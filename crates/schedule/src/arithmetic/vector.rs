@@ -15,6 +15,8 @@ const ACROSS_LANES: f64 = 10.0;
 const IN_FLIGHT: usize = 4;
 /// The longest reduction loop that is unrolled so that its steps share a load.
 const FIELDS: usize = 8;
+/// An ordered loop that is shorter than this is not worth a copy of its stores for each lane.
+const MIN_ORDERED: usize = 64;
 /// The most runs of a matrix that are read side by side, and how large it and they must be for that.
 const STREAMS: usize = 4;
 const STREAMED_BYTES: usize = 128 << 10;
@@ -38,6 +40,10 @@ impl Scheduler<'_> {
         let choices = candidates.iter().rev().map(Some).chain([None]);
         let costs = choices.map(|vector| (vector, self.cost(assignment, &dependencies, vector)));
         let vector = costs.min_by(|a, b| a.1.total_cmp(&b.1)).and_then(|(vector, _)| vector);
+
+        if let Some(ordered) = self.ordered_vector(assignment, vector) {
+            return assignment.loops[ordered.0].role = Role::Vector(self.target.lanes(assignment));
+        }
 
         let short = assignment.loops_where(|each| each.kind == LoopKind::Independent && each.extent <= SHORT_LOOP);
         let (reduced, mut unrolled) = (assignment.loops_of(LoopKind::Reduction), 1);
@@ -63,7 +69,8 @@ impl Scheduler<'_> {
         }
 
         let lanes = self.target.lanes(assignment);
-        let across = assignment.loads().find_map(|(_, access)| self.transposing_loop(assignment, access, vector));
+        let loading = assignment.loads().find_map(|(_, access)| self.transposing_loop(assignment, access, vector));
+        let across = loading.or_else(|| assignment.targets().find_map(|it| self.storing_loop(assignment, it, vector)));
         if let Some(across) = across {
             assignment.loops[across.0].role = Role::Unrolled(lanes);
             unrolled *= lanes;
@@ -84,6 +91,19 @@ impl Scheduler<'_> {
             assignment.loops[rows.0].role = Role::Unrolled(streams.min(assignment.extent(rows)));
         }
         assignment.loops[vector.0].role = Role::Vector(lanes * registers);
+    }
+
+    /// The innermost ordered loop, if the `best` of the others would store its lanes one by one anyway. Its lanes compute their
+    /// indices and updates together, and then take turns at the targets.
+    fn ordered_vector(&self, assignment: &Assignment, best: Option<LoopId>) -> Option<LoopId> {
+        let ordered = assignment.loops_of(LoopKind::Ordered).iter().next_back()?;
+        let is_whole = |id: LoopId| {
+            let is_scattered =
+                |index: &Index| index.without(id.into()).loops_behind(&assignment.dependencies()).contains(id);
+            assignment.targets().all(|it| self.vector_stride(it, id) == 1 && !it.indices.iter().any(is_scattered))
+        };
+        let is_plain = assignment.accumulators.is_empty() && assignment.bounds().next().is_none();
+        (is_plain && assignment.extent(ordered) >= MIN_ORDERED && !best.is_some_and(is_whole)).then_some(ordered)
     }
 
     /// In a product of a large matrix and a vector, the loop from one run of the matrix to the next. Memory delivers
@@ -127,6 +147,7 @@ impl Scheduler<'_> {
             let each = match vector {
                 Some(id) if indirect.contains(id) => 2.0 * one_by_one,
                 Some(id) if loads => self.load_cost(assignment, access, id).min(one_by_one),
+                Some(id) if self.storing_loop(assignment, access, id).is_some() => TRANSPOSED,
                 Some(id) if !matches!(self.vector_stride(access, id), 0 | 1) => one_by_one,
                 _ => 1.0,
             };
@@ -157,16 +178,23 @@ impl Scheduler<'_> {
     fn transposing_loop(&self, assignment: &Assignment, access: &Access, vector: LoopId) -> Option<LoopId> {
         let lanes = self.target.lanes(assignment);
         let plain = access.guards.is_empty() && access.indices.iter().all(|index| index.loaded().next().is_none());
-        let fills_lanes = self.arrays[access.array].ty.dtype.size() == assignment.lane_bytes();
+        // A part of a square costs nearly as much as a whole one, but a fold in order has no better way.
+        let side = if assignment.reassociates() { lanes } else { lanes.min(SHORT_LOOP + 1) };
         let strides =
-            self.arrays.stride(access, vector).unsigned_abs() >= lanes as u64 && assignment.extent(vector) >= lanes;
+            self.arrays.stride(access, vector).unsigned_abs() >= side as u64 && assignment.extent(vector) >= side;
         let reduced = assignment.loops_of(LoopKind::Reduction);
         // What is loaded once for a whole reduction is not worth the registers.
         let hot = reduced.is_empty() || access.loops().meets(reduced);
         let unrollable = assignment.loops_of(LoopKind::Independent).iter().chain(reduced.iter().next_back());
-        let mut contiguous =
-            unrollable.filter(|&id| self.arrays.stride(access, id) == 1 && assignment.extent(id) >= lanes);
-        contiguous.next().filter(|_| plain && fills_lanes && strides && hot)
+        let mut contiguous = unrollable
+            .filter(|&id| self.arrays.stride(access, id).unsigned_abs() == 1 && assignment.extent(id) >= side);
+        contiguous.next().filter(|_| plain && strides && hot)
+    }
+
+    /// The same for the store of a prefix fold, whose lanes cannot run along it.
+    fn storing_loop(&self, assignment: &Assignment, target: &Access, vector: LoopId) -> Option<LoopId> {
+        let strides = !assignment.reassociates() && self.vector_stride(target, vector) != 1;
+        strides.then(|| self.transposing_loop(assignment, target, vector))?
     }
 
     /// The extent of a loop once the loops that continue it in memory have been merged into it.
