@@ -40,10 +40,8 @@ impl<G: Generator> Cached<G> {
 }
 
 impl<G: Generator> Backend for Cached<G> {
-    /// The caches' sizes are fixed, at what most processors have at least, since the order of sums follows them.
     fn target(&self) -> Target {
-        let (vector_bytes, registers) = (self.generator.vector_bytes(), self.generator.registers());
-        Target { vector_bytes, registers, l1_bytes: 32 << 10, l2_bytes: 512 << 10 }
+        Target::new(self.generator.vector_bytes(), self.generator.registers())
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Arc<dyn Code>, RuntimeError> {

@@ -41,9 +41,11 @@ pub(crate) fn precision() -> Precision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Target {
     Reference,
-    Avx2,
-    Avx512,
-    Portable,
+    /// A plan runs on any number of threads, but is fitted to one.
+    Cpu {
+        isa: Isa,
+        threads: usize,
+    },
     Wgpu,
     Cuda,
 }
@@ -63,11 +65,12 @@ impl Target {
         // Ops cannot fail, so they leave it to here to report a malformed precision.
         settings::precision().map_err(Error::settings)?;
         let unmet = |reason: String| Err(Error::settings(reason));
+        let cpu = |isa| Ok(Target::Cpu { isa, threads: settings::threads().map_err(Error::settings)? });
         match (device, settings::isa().map_err(Error::settings)?) {
             (Device::Reference, _) => Ok(Target::Reference),
-            (Device::Cpu, None | Some(Isa::Avx512)) if einloom_cpu::avx512().is_some() => Ok(Target::Avx512),
-            (Device::Cpu, None | Some(Isa::Avx2)) if einloom_cpu::avx2().is_some() => Ok(Target::Avx2),
-            (Device::Cpu, None | Some(Isa::Portable)) if einloom_cpu::portable().is_some() => Ok(Target::Portable),
+            (Device::Cpu, None | Some(Isa::Avx512)) if einloom_cpu::avx512().is_some() => cpu(Isa::Avx512),
+            (Device::Cpu, None | Some(Isa::Avx2)) if einloom_cpu::avx2().is_some() => cpu(Isa::Avx2),
+            (Device::Cpu, None | Some(Isa::Portable)) if einloom_cpu::portable().is_some() => cpu(Isa::Portable),
             (Device::Cpu, None) => {
                 static NOTICE: Once = Once::new();
                 NOTICE.call_once(|| {
@@ -88,7 +91,7 @@ impl Target {
     }
 
     pub(crate) fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        if let Target::Cpu { isa, .. } = self { isa.to_string() } else { format!("{self:?}").to_lowercase() }
     }
 
     fn gpu(self) -> Option<Device> {
@@ -101,10 +104,10 @@ impl Target {
 
     pub(crate) fn backend(self) -> Option<&'static dyn Backend> {
         match self {
-            Target::Reference | Target::Wgpu | Target::Cuda => None,
-            Target::Avx2 => einloom_cpu::avx2(),
-            Target::Avx512 => einloom_cpu::avx512(),
-            Target::Portable => einloom_cpu::portable(),
+            Target::Cpu { isa: Isa::Avx2, .. } => einloom_cpu::avx2(),
+            Target::Cpu { isa: Isa::Avx512, .. } => einloom_cpu::avx512(),
+            Target::Cpu { isa: Isa::Portable, .. } => einloom_cpu::portable(),
+            _ => None,
         }
     }
 

@@ -100,6 +100,8 @@ pub struct Work {
     pub flops: f64,
     /// The size of the arrays that it reads and writes, without its scratch.
     pub bytes: f64,
+    /// Why it was fused and tiled as it is, if that was asked for.
+    pub reasons: Vec<String>,
 }
 
 impl Launch {
@@ -132,6 +134,7 @@ impl Display for Launch {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Kernel { grid, scratch_bytes, body, places } = &self.kernel;
         writeln!(f, "kernel({}) over {grid:?}, with {scratch_bytes} bytes of scratch", list(&self.arguments))?;
+        self.work.reasons.iter().try_for_each(|reason| writeln!(f, "  # {reason}"))?;
         let (mut scratch, mut registers) = (Vec::new(), Vec::new());
         for (local, place) in places.iter().enumerate() {
             match place {

@@ -4,14 +4,19 @@
 use std::sync::Arc;
 
 use einloom_loops::{Kernel, Plan};
-use einloom_schedule::Target;
+use einloom_schedule::{Machine, Target};
 
 use crate::RuntimeError;
 
 /// Turns kernels into code that runs on the host.
 pub trait Backend: Send + Sync {
-    /// The sizes that schedules are fitted to.
+    /// The instruction set.
     fn target(&self) -> Target;
+
+    /// What a plan for so many threads is fitted to, which tests may feign.
+    fn machine(&self, threads: usize) -> Machine {
+        crate::host(threads)
+    }
 
     /// Moves a plan's arrays before its kernels are compiled, which is how tests put them against guard pages.
     fn relocate(&self, _plan: &mut Plan) {}

@@ -14,6 +14,7 @@ mod interrupt;
 mod pipeline;
 mod pool;
 mod profile;
+mod topology;
 mod tuning;
 
 pub use accelerator::{Accelerator, MemoryUse, Offloaded};
@@ -26,5 +27,6 @@ pub use executable::Executable;
 pub use folder::Folder;
 pub use interrupt::{Watch, interruptible, is_interrupted};
 pub use pipeline::{Stage, describe, describe_gpu, gpu_plan};
-pub use profile::{KernelProfile, Tally};
+pub use profile::{Chains, KernelProfile, Tally};
+pub use topology::host;
 pub use tuning::{Candidates, Decisions, Entry, Key, Listing, Store, Tuning, processor, race};

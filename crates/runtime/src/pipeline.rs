@@ -1,10 +1,10 @@
 //! The stages from a program to a plan, and each as text.
 
-use einloom_core::ArrayType;
+use einloom_core::{ArrayType, settings};
 use einloom_graph::{Program, rewrite};
 use einloom_loops::{Alias, Kernel, Plan, Processor};
 use einloom_schedule::gpu::Limits;
-use einloom_schedule::{Offer, assignments, cpu_plan};
+use einloom_schedule::{Offer, Placer, assignments, cpu_plan};
 
 use crate::tuning::Tuner;
 use crate::{Backend, RuntimeError, Tuning};
@@ -33,13 +33,12 @@ pub fn describe(
     stage: Stage,
 ) -> Result<String, RuntimeError> {
     check_aliases(program, aliases)?;
+    let explained = |backend| placed(program, aliases, fixed, backend, Some(tuning), true);
     Ok(match (stage, backend) {
         (Stage::Graph, _) => rewrite::simplify(program).to_string(),
         (Stage::Assignments, _) => assignments(program, aliases, fixed, Processor::Cpu)?.to_string(),
-        (Stage::Loops, Some(backend)) => plan(program, aliases, fixed, backend, Some(tuning))?.to_string(),
-        (Stage::Asm, Some(backend)) => {
-            listing(&plan(program, aliases, fixed, backend, Some(tuning))?, &|kernel, _| backend.disassemble(kernel))
-        }
+        (Stage::Loops, Some(backend)) => explained(backend)?.to_string(),
+        (Stage::Asm, Some(backend)) => listing(&explained(backend)?, &|kernel, _| backend.disassemble(kernel)),
         (Stage::Loops | Stage::Asm, None) => return Err(RuntimeError::NoCode),
     })
 }
@@ -63,9 +62,22 @@ pub(crate) fn plan(
     backend: &dyn Backend,
     tuning: Option<&Tuning<'_>>,
 ) -> Result<Plan, RuntimeError> {
-    let tuner = tuning.map(Tuner::new);
+    placed(program, aliases, fixed, backend, tuning, false)
+}
+
+fn placed(
+    program: &Program,
+    aliases: &[Alias],
+    fixed: usize,
+    backend: &dyn Backend,
+    tuning: Option<&Tuning<'_>>,
+    explains: bool,
+) -> Result<Plan, RuntimeError> {
+    let threads = tuning.map_or_else(|| settings::threads().unwrap_or(1), |tuning| tuning.threads);
+    let (machine, tuner) = (backend.machine(threads), tuning.map(Tuner::new));
     let chooser = |offer: &mut Offer<'_>| tuner.as_ref().map_or(0, |tuner| tuner.choose(offer, backend));
-    Ok(cpu_plan(assignments(program, aliases, fixed, Processor::Cpu)?, &backend.target(), &chooser))
+    let placer = Placer { machine: &machine, chooser: &chooser, explains };
+    Ok(cpu_plan(assignments(program, aliases, fixed, Processor::Cpu)?, &backend.target(), placer))
 }
 
 /// The kernels and buffers of a program on a GPU.

@@ -12,6 +12,6 @@ mod memory;
 mod passes;
 mod placement;
 
-pub use machine::Target;
+pub use machine::{Machine, Target};
 pub use passes::{assignments, cpu_plan, gpu_plan};
-pub use placement::{Chooser, Offer};
+pub use placement::{Chooser, Offer, Placer};

@@ -6,7 +6,7 @@ use einloom_graph::{Program, rewrite};
 use einloom_loops::{Alias, Plan, Processor, Routine, TooMuchWork};
 
 use crate::memory::{self, arena};
-use crate::placement::{self, Chooser};
+use crate::placement::{self, Placer};
 use crate::{Target, arithmetic, gpu};
 
 /// A program as assignments that are fused into registers. Its last `fixed` inputs are the same on every call.
@@ -35,21 +35,21 @@ pub fn assignments(
 }
 
 /// The kernels and buffers of a routine on a CPU.
-pub fn cpu_plan(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Plan {
+pub fn cpu_plan(routine: Routine, target: &Target, placer: Placer<'_>) -> Plan {
     let routine = arithmetic::tile_batched_loops(routine);
     let mut routine = arithmetic::schedule(routine, target);
     let prelude = placement::prelude(&mut routine);
 
-    let placed = |routine, chooser| {
-        let kernels = placement::kernels(routine, target, chooser);
+    let placed = |routine, placer| {
+        let kernels = placement::kernels(routine, &placer);
         let mut plan = memory::assign_buffers(kernels);
         placement::compile_small_steps_whole(&mut plan, target);
         memory::pack_arena(&mut plan, arena::allocate);
         verified(plan, Processor::Cpu)
     };
     // What runs once is not worth tuning.
-    let prelude = prelude.map(|prelude| Box::new(placed(prelude, &|_| 0)));
-    Plan { prelude, ..placed(routine, chooser) }
+    let prelude = prelude.map(|prelude| Box::new(placed(prelude, Placer { chooser: &|_| 0, ..placer })));
+    Plan { prelude, ..placed(routine, placer) }
 }
 
 /// The kernels and buffers of a routine on a GPU. Buffers at different offsets of the arena never overlap, and a kernel

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use einloom::KernelProfile;
+use einloom::settings::MAX_THREADS;
 
 use super::{Inputs, Subject};
 use crate::tuning::Tune;
@@ -24,6 +25,9 @@ pub struct Options {
     /// Run it again, and time each kernel
     #[arg(long)]
     profile: bool,
+    /// Plan it again for so many cores, time its tasks on one, and give their time over that of their longest chain
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64))]
+    cores: Option<u16>,
 }
 
 fn seconds(text: &str) -> Result<Duration> {
@@ -36,11 +40,16 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let (function, arguments) = (options.subject.load()?, options.inputs.read()?);
     let measured = options.inputs.blame(function.bench(&arguments, options.seconds))?;
     let profile = options.profile.then(|| function.profile(&arguments, options.seconds)).transpose()?;
+    let parallelism = options.cores.map(|cores| function.parallelism(&arguments, cores.into(), options.seconds));
+    let parallelism = parallelism.transpose()?;
     let [compile_ms, median_ms] = [measured.compile, measured.median].map(|time| 1e3 * time.as_secs_f64());
     let (kernels, runs) = (measured.kernels, measured.runs);
     if options.subject.json {
         let mut report =
             serde_json::json!({ "compile_ms": compile_ms, "median_ms": median_ms, "kernels": kernels, "runs": runs });
+        if let Some(parallelism) = parallelism {
+            report["parallelism"] = parallelism.into();
+        }
         if let Some(profile) = profile {
             report["profile"] = profile.kernels.iter().map(to_json).collect();
         }
@@ -48,6 +57,9 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     } else {
         writeln!(out, "Compile  {compile_ms:.1} ms, to {kernels} kernels")?;
         writeln!(out, "Run      {median_ms:.4} ms, the median of {runs}")?;
+        if let Some((cores, parallelism)) = options.cores.zip(parallelism) {
+            writeln!(out, "Cores    {parallelism:.1} is the parallelism of a plan for {cores}")?;
+        }
         if let Some(profile) = profile {
             writeln!(out, "\n{profile}")?;
         }

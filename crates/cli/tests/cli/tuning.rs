@@ -1,4 +1,4 @@
-//! `bench --profile`, `--tune` and `cache`.
+//! `bench --profile` and `--cores`, `--tune` and `cache`.
 
 use std::fs;
 
@@ -53,6 +53,15 @@ fn a_profile_accounts_for_each_kernel() {
     assert!((flops / (2.0 * 197f64.powi(3)) - 1.0).abs() < 0.1, "{product}");
     let table = command(&folder, &[], "bench p.mlir --inputs in.npz --seconds 0 --profile").stdout;
     assert!(["GFLOP/s", "GB/s", "dot"].iter().all(|word| table.contains(word)), "{table}");
+}
+
+#[test]
+fn bench_gives_the_parallelism_of_a_plan_for_other_cores() {
+    let Some(folder) = workspace() else { return };
+    let bench =
+        |cores| command(&folder, &[], &format!("bench p.mlir --inputs in.npz --seconds 0 --json --cores {cores}"));
+    assert!(bench(64).json()["parallelism"].as_f64().unwrap() > 1.0);
+    assert!(bench(0).stderr.contains("--cores"));
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn emit_nest<'b>(
             places: &kernel.places,
             held: registers.for_nest(builder, nest),
             upcoming: upcoming(kernel, nest),
-            leads: leads(nest, &kernel.places, target),
+            leads: leads(nest, &kernel.places),
             nest,
             vector,
             dependencies: nest.dependencies(),

@@ -2,7 +2,6 @@
 //! alone, a core would wait during its first sweep of each block, and leave memory idle during the others.
 
 use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Place, Role};
-use einloom_schedule::Target;
 
 use super::Emitter;
 use super::memory::LINE_BYTES;
@@ -21,7 +20,7 @@ pub(super) struct Lead<'b> {
 }
 
 /// The leads for the large arguments that `nest` reduces over.
-pub(super) fn leads<'b>(nest: &'b Assignment, places: &[Place], target: &Target) -> Vec<Lead<'b>> {
+pub(super) fn leads<'b>(nest: &'b Assignment, places: &[Place]) -> Vec<Lead<'b>> {
     let reduced = nest.loops_of(LoopKind::Reduction);
     let loads = nest.loads().map(|(node, access)| (access, nest.dtype(node).size()));
     let large = loads.filter(|&(access, size)| {
@@ -32,12 +31,12 @@ pub(super) fn leads<'b>(nest: &'b Assignment, places: &[Place], target: &Target)
             && access.loops().meets(reduced)
             && nest.points(access.loops()).saturating_mul(size) >= LARGE_BYTES
     });
-    large.filter_map(|(access, size)| lead(nest, access, size, target)).collect()
+    large.filter_map(|(access, size)| lead(nest, access, size)).collect()
 }
 
 /// Goes through the next block at an even pace while the loops sweep this one several times. What is swept only once,
 /// a processor streams better by itself.
-fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize, target: &Target) -> Option<Lead<'b>> {
+fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize) -> Option<Lead<'b>> {
     let (position, varies) = (&access.indices[0], access.loops());
     let serial = nest.loops_where(|each| matches!(each.role, Role::Grid | Role::Serial));
     let from = |first: LoopId| nest.all_loops().iter().filter(|&id| id >= first).collect::<LoopSet>();
@@ -48,7 +47,7 @@ fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize, target: &Target)
         steps.sort_unstable();
         steps.into_iter().try_fold(1, |run, (step, extent)| (step == run).then(|| run * extent as i64)).is_some()
     };
-    let fits = |&first: &LoopId| bytes(first) <= target.l2_bytes / 2;
+    let fits = |&first: &LoopId| bytes(first) <= einloom_runtime::host(1).l2_bytes / 2;
 
     let innermost = serial.iter().next_back()?;
     let sweeps = (serial - varies).iter().find(fits)?;

@@ -1,6 +1,8 @@
 //! The register tile: the expression, written out once for each register of the unrolled and vector loops, around any
 //! reduction loops.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use einloom_core::Shape;
 use einloom_graph::Binary;
 use einloom_loops::{Accumulator, LoopKind, LoopSet, Node, NodeId, Role, Update, Write};
@@ -144,10 +146,13 @@ impl<'b> Emitter<'b> {
                 (Update::Fold(Binary::Add, _), &Node::Binary(Binary::Mul, x, y)) if plain_sum => {
                     builder.add_product_to(variable, self.value(x), self.value(y));
                 }
-                (Update::Fold(Binary::Add, _), &Node::Binary(Binary::Mul, x, y)) if dtype.is_float() => {
-                    builder.set(variable, mask.select(old.add_product(self.value(x), self.value(y)), old));
-                }
-                (Update::Fold(Binary::Add, _), _) if plain_sum => builder.add_to(variable, value),
+                (Update::Fold(Binary::Add, _), _) if dtype.is_float() => match self.plus_product(old, node) {
+                    Some(sum) => builder.set(variable, mask.select(sum, old)),
+                    None if plain_sum => builder.add_to(variable, value),
+                    None => {
+                        builder.set(variable, mask.select(elementwise::binary(Binary::Add, dtype, old, value), old))
+                    }
+                },
                 (Update::Fold(function, _), _) => {
                     builder.set(variable, mask.select(elementwise::binary(function, dtype, old, value), old))
                 }
@@ -157,13 +162,39 @@ impl<'b> Emitter<'b> {
         writes.iter().for_each(|write| self.write(write, &predicate));
     }
 
+    /// `sum + term`, if that term is a product or a choice that may give one. A product is rounded once, with its sum. That
+    /// must hold inside a choice too, since a tile's range may decide it.
+    fn plus_product(&self, sum: Value<'b>, term: NodeId) -> Option<Value<'b>> {
+        let (mut arms, mut pending, mut has_product) = (BTreeSet::new(), vec![term], false);
+        while let Some(arm) = pending.pop() {
+            match *self.nest.node(arm) {
+                _ if !arms.insert(arm) => {}
+                Node::Select(_, x, y) => pending.extend([x, y]),
+                Node::Binary(Binary::Mul, ..) => has_product = true,
+                _ => {}
+            }
+        }
+        let mut sums: BTreeMap<NodeId, Value<'b>> = BTreeMap::new();
+        for arm in arms.into_iter().filter(|_| has_product) {
+            let value = match *self.nest.node(arm) {
+                Node::Select(condition, x, y) => self.value(condition).select(sums[&x], sums[&y]),
+                Node::Binary(Binary::Mul, x, y) => sum.add_product(self.value(x), self.value(y)),
+                _ => elementwise::binary(Binary::Add, self.nest.dtype(arm), sum, self.value(arm)),
+            };
+            sums.insert(arm, value);
+        }
+        sums.remove(&term)
+    }
+
     /// An accumulator's final value. If it was folded across lanes, that is then in every lane.
     fn total(&self, accumulator: &Accumulator, parts: impl Iterator<Item = Variable>, across_lanes: bool) -> Value<'b> {
         let mut parts: Vec<Value> = parts.map(|variable| self.builder.get(variable)).collect();
         let (Update::Fold(function, term), true) = (accumulator.update, across_lanes) else { return parts[0] };
         let fold = |x, y| elementwise::binary(function, self.nest.dtype(term), x, y);
+        // Terms meet at ever shorter distances, so the tree is the same for any number of lanes in a register.
         while parts.len() > 1 {
-            parts = parts.chunks(2).filter_map(|pair| pair.iter().copied().reduce(fold)).collect();
+            let far = parts.split_off(parts.len().next_power_of_two() / 2);
+            parts.iter_mut().zip(far).for_each(|(near, far)| *near = fold(*near, far));
         }
         let distances = (0..self.builder.lanes().ilog2()).rev().map(|bit| 1 << bit);
         let folded =

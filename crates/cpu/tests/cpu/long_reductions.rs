@@ -4,7 +4,7 @@ use einloom_core::{Array, Axes};
 use einloom_graph::{Builder, Dot, Op, interpret};
 use einloom_runtime::Executable;
 
-use crate::guarded::{Guarded, Side};
+use crate::guarded::{Guarded, MACHINES, Side};
 
 /// When chunks are cut again, the parts of a short last one may have no terms. They must still store their zeros.
 #[test]
@@ -20,7 +20,8 @@ fn a_chunk_without_terms_adds_nothing() {
         let program = builder.finish(&[product]);
         let expected = interpret(&program, &arguments).unwrap();
         for (name, inner) in einloom_cpu::backends() {
-            let backend = Guarded { inner, side: Side::End, is_cramped: true, seed: terms as u64 };
+            let backend =
+                Guarded { inner, side: Side::End, is_cramped: true, machine: Some(MACHINES[1]), seed: terms as u64 };
             let found = Executable::new(&program, &[], Some(&backend)).unwrap().run(&mut arguments, 1).unwrap();
             assert!(found == expected, "{terms} terms on {name}");
         }

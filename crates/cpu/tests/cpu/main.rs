@@ -10,6 +10,8 @@ mod maths;
 mod ordered_folds;
 mod pages;
 #[cfg(unix)]
+mod placement;
+#[cfg(unix)]
 mod random_programs;
 mod register_tiles;
 mod run_time_extents;

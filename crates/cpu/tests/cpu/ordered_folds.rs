@@ -5,7 +5,7 @@ use einloom_graph::random::{Dice, seeds};
 use einloom_graph::{Binary, Builder, Comparison, Direction, Op, Program, Region, ValueId, interpret};
 use einloom_runtime::{Decisions, Executable, Stage, Tuning, describe};
 
-use crate::guarded::{Guarded, Side};
+use crate::guarded::{Guarded, MACHINES, Side};
 
 /// Which of two equal keys an argmax takes.
 #[derive(Clone, Copy)]
@@ -93,7 +93,8 @@ fn positions(combiner: Region, keys: &Array, axis: usize, are_read: bool) -> Pro
 fn results(program: &Program, arguments: &[Array], seed: u64) -> Vec<(&'static str, Vec<Array>)> {
     let run = |(name, inner)| {
         let side = if seed.is_multiple_of(2) { Side::End } else { Side::Start };
-        let backend = Guarded { inner, side, is_cramped: seed.is_multiple_of(3), seed };
+        let is_cramped = seed.is_multiple_of(3);
+        let backend = Guarded { inner, side, is_cramped, machine: is_cramped.then_some(MACHINES[1]), seed };
         let executable = Executable::new(program, &[], Some(&backend)).unwrap();
         let [one, three] = [1, 3].map(|threads| executable.run(&mut arguments.to_vec(), threads).unwrap());
         assert!(one == three, "threads change seed {seed} on {name}");

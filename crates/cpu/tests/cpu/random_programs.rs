@@ -1,5 +1,6 @@
 //! Seeded random programs give the same values compiled as interpreted, on each back end that the processor runs, and
-//! touch nothing outside their buffers. Where it lacks AVX-512, a third of them are still compiled for it.
+//! touch nothing outside their buffers. Their plans for 1, 3, 16 and 192 cores give the same bits. Where the processor lacks
+//! AVX-512, a third of them are still compiled for it.
 //!
 //! Each seed is one program, and its last two digits say which test has it. `EINLOOM_TEST_SEEDS=START..END` runs other
 //! seeds than the quick slice.
@@ -7,20 +8,22 @@
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use einloom_core::{Array, DType};
+use einloom_core::{Array, DType, Scalar};
 use einloom_graph::random::{Case, Dice, Family, Options, Transform, seeds};
 use einloom_runtime::{Alias, Backend, Decisions, Executable, Tuning};
+use einloom_schedule::Machine;
 
-use crate::guarded::{Guarded, Side};
+use crate::guarded::{Guarded, MACHINES, Side};
 
 const QUICK_SEEDS: u64 = 800;
 
 /// The ways of compiling and calling a program that must not change its results.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Call {
     /// Without guard pages, buffers lie as they do in use, where they may overlap by mistake.
     guarded: Option<Side>,
     is_cramped: bool,
+    machine: Option<Machine>,
     donated: Vec<Alias>,
     /// How many of the last arguments are known when the program is compiled.
     fixed: usize,
@@ -41,17 +44,23 @@ impl Call {
         };
         let donated = case.program.output_types().enumerate().filter_map(donate).collect();
         let (is_cramped, candidate) = (guarded.is_some() && dice.one_in(2), dice.pick(&[0, 0, 0, 1, 2, 5]));
-        Call { guarded, is_cramped, donated, fixed, candidate, threads: dice.pick(&[1, 1, 2, 2, 3, 5]) }
+        let machine = guarded.map(|_| dice.pick(&MACHINES));
+        Call { guarded, is_cramped, machine, donated, fixed, candidate, threads: dice.pick(&[1, 1, 2, 2, 3, 5]) }
     }
 
-    /// The results of two runs, the second of which finds what the first left behind.
-    fn results(&self, case: &Case, inner: &'static dyn Backend, seed: u64) -> [Vec<Array>; 2] {
-        let guarded = self.guarded.map(|side| Guarded { inner, side, is_cramped: self.is_cramped, seed });
+    fn compile(&self, case: &Case, inner: &'static dyn Backend, seed: u64) -> Executable {
+        let Call { is_cramped, machine, .. } = *self;
+        let guarded = self.guarded.map(|side| Guarded { inner, side, is_cramped, machine, seed });
         let backend = guarded.as_ref().map_or(inner, |guarded| guarded);
         let (forced, memory) = (Some(self.candidate), &Decisions::default());
         let tuning = Tuning { forced, memory, cache_dir: None, tune: false, isa: String::new(), threads: self.threads };
         let fixed = &case.arguments[case.arguments.len() - self.fixed..];
-        let executable = Executable::tuned(&case.program, &self.donated, fixed, Some(backend), &tuning).unwrap();
+        Executable::tuned(&case.program, &self.donated, fixed, Some(backend), &tuning).unwrap()
+    }
+
+    /// The results of two runs, the second of which finds what the first left behind.
+    fn results(&self, case: &Case, backend: &'static dyn Backend, seed: u64) -> [Vec<Array>; 2] {
+        let executable = self.compile(case, backend, seed);
         [(); 2].map(|()| {
             let mut arguments = case.arguments.clone();
             arguments.iter_mut().filter(|array| array.is_contiguous()).for_each(|array| array.make_unique().unwrap());
@@ -61,6 +70,27 @@ impl Call {
             results
         })
     }
+
+    /// A machine whose plan gives other bits than the first machine's does.
+    fn odd_machine(&self, case: &Case, backend: &'static dyn Backend, seed: u64) -> Option<Machine> {
+        let case = &roughened(case, &mut Dice(seed));
+        let outcome = |machine| {
+            let executable = Call { machine: Some(machine), ..self.clone() }.compile(case, backend, seed);
+            executable.run(&mut case.arguments.clone(), self.threads).ok()
+        };
+        let expected = outcome(MACHINES[0]);
+        MACHINES[1..].iter().copied().find(|&machine| outcome(machine) != expected)
+    }
+}
+
+/// The same program on floats that fill their mantissas. Its own are summed exactly, and so would hide a change of order.
+fn roughened(case: &Case, dice: &mut Dice) -> Case {
+    let mut rough = case.clone();
+    for array in rough.arguments.iter_mut().filter(|array| array.dtype().is_float()) {
+        let scaled = |at: &[usize]| Scalar::from_f64(array.dtype(), array.get(at).to_f64() * (0.5 + dice.unit()));
+        *array = Array::from_fn(array.ty().clone(), scaled).unwrap();
+    }
+    rough
 }
 
 fn check_seed(options: &Options, seed: u64) -> Result<(), String> {
@@ -70,7 +100,8 @@ fn check_seed(options: &Options, seed: u64) -> Result<(), String> {
     let backends = einloom_cpu::backends();
     let sides = [Side::End, Side::Start].into_iter().cycle().skip(dice.below(2)).map(Some);
     let unguarded = backends.get(dice.below(backends.len().max(1))).map(|backend| (backend, None));
-    for (&(name, backend), guarded) in backends.iter().zip(sides).chain(unguarded) {
+    let compared = dice.below(backends.len().max(1));
+    for (turn, (&(name, backend), guarded)) in backends.iter().zip(sides).chain(unguarded).enumerate() {
         let call = Call::draw(&case, guarded, &mut dice);
         let runs = catch_unwind(AssertUnwindSafe(|| call.results(&case, backend, seed)));
         for results in runs.map_err(|_| panicked(format!("{name}, {call:?}")))? {
@@ -78,6 +109,15 @@ fn check_seed(options: &Options, seed: u64) -> Result<(), String> {
             if !accepted.contains(&results) {
                 case.check(&results).map_err(|mismatch| format!("on {name}, {call:?}\n{mismatch}"))?;
                 accepted.push(results);
+            }
+        }
+        if turn == compared {
+            let odd = catch_unwind(AssertUnwindSafe(|| call.odd_machine(&case, backend, seed)));
+            if let Some(machine) = odd.map_err(|_| panicked(format!("{name}, on some machine, {call:?}")))? {
+                return Err(format!(
+                    "seed {seed} has other bits on {name} for {machine:?}, {call:?}:\n{}",
+                    case.program
+                ));
             }
         }
     }

@@ -2,8 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use einloom_core::settings::Settings;
+use einloom_runtime::Chains;
+
 use super::function::{Function, target};
-use crate::{Error, Profile, Result, Tensor};
+use crate::backend::Target;
+use crate::{Error, ErrorKind, Profile, Result, Tensor};
 
 /// Enough for a median, however slow the function is.
 const MIN_RUNS: usize = 3;
@@ -27,6 +31,28 @@ impl Function {
     pub fn profile(&self, arguments: &[Tensor], duration: Duration) -> Result<Profile> {
         let arrays = self.arrays(arguments)?;
         Profile::measure(&self.compile(target(arguments)?)?, &self.aliases, arrays, duration)
+    }
+
+    /// The time of all tasks over that of the longest chain of them, in a plan that is made for so many cores, and timed
+    /// on one for about `duration`. No machine can run that plan more than so many times as fast as one core does.
+    pub fn parallelism(&self, arguments: &[Tensor], cores: usize, duration: Duration) -> Result<f64> {
+        let mut arrays = self.arrays(arguments)?;
+        let executable = Settings::new().threads(cores).scope(|| match target(arguments)? {
+            target @ Target::Cpu { .. } => self.compile(target),
+            other => Err(Error::new(ErrorKind::Device, format_args!("{} has no plans for cores", other.name()))),
+        })?;
+        let mut run = || -> Result<Chains> {
+            let start = Instant::now();
+            let (mut results, kernels) = executable.profile(&mut arrays, 1).map_err(Error::execution)?;
+            let chains = Chains::of_run(start.elapsed(), kernels);
+            self.aliases.iter().for_each(|alias| std::mem::swap(&mut arrays[alias.input], &mut results[alias.output]));
+            Ok(chains)
+        };
+        let (mut chains, start, mut runs) = (run()?, Instant::now(), 0);
+        while runs < MIN_RUNS || start.elapsed() < duration {
+            (chains, runs) = (chains.least(run()?), runs + 1);
+        }
+        Ok(chains.parallelism())
     }
 
     /// Compiles the function afresh, runs it once, and then times runs for about `duration`.

@@ -22,7 +22,10 @@ impl Compiled {
 
 fn compiled<A: Tree, R: Tree>(inputs: &A, function: impl Fn(&A) -> R) -> Compiled {
     let jitted = jit(function);
-    Compiled { kernels: jitted.kernel_count(inputs).unwrap(), loops: jitted.describe(inputs, Stage::Loops).unwrap() }
+    Settings::new().threads(2).scope(|| Compiled {
+        kernels: jitted.kernel_count(inputs).unwrap(),
+        loops: jitted.describe(inputs, Stage::Loops).unwrap(),
+    })
 }
 
 #[track_caller]

@@ -15,7 +15,8 @@ fn assert_schedules_agree(shapes: [&[usize]; 2], loss: fn(&Tensor, &Tensor) -> T
             let function = jit(value_and_grad(|(x, y): &(Tensor, Tensor)| loss(x, y)));
             let results = function.call(&arguments).unwrap();
             let values = results.leaves().into_iter().flat_map(|leaf| leaf.to_vec::<f32>().unwrap());
-            (function.describe(&arguments, Stage::Loops).unwrap(), Vec::from_iter(values.map(f32::to_bits)))
+            let loops = Settings::new().threads(2).scope(|| function.describe(&arguments, Stage::Loops));
+            (loops.unwrap(), Vec::from_iter(values.map(f32::to_bits)))
         })
     };
     let (heuristic_loops, expected) = under(0);
@@ -24,6 +25,21 @@ fn assert_schedules_agree(shapes: [&[usize]; 2], loss: fn(&Tensor, &Tensor) -> T
         assert!(loops != heuristic_loops, "no kernel has a choice");
         assert!(bits == expected, "candidate {candidate} differs");
     }
+}
+
+#[test]
+fn a_function_has_a_plan_for_each_number_of_threads() {
+    if einloom_cpu::native().is_none() || settings::device() != Ok(Device::Cpu) {
+        return;
+    }
+    let (function, x) = (jit(|x: &Tensor| x.exp()), Tensor::from_vec([4], vec![0f32; 4]));
+    let compilations = [1, 3, 1].map(|threads| {
+        let before = einloom::compilations();
+        Settings::new().threads(threads).scope(|| function.call(&x)).unwrap();
+        einloom::compilations() - before
+    });
+    assert_eq!(compilations, [1, 1, 0]);
+    assert!(format!("{:?}", function.why_recompiled()).contains("`threads`"));
 }
 
 #[test]

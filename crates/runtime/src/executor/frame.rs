@@ -1,7 +1,5 @@
 //! A plan at work: launches its kernels, and follows the loops and branches that are not compiled whole.
 
-use std::time::Instant;
-
 use einloom_loops::{ArrayId, BufferId, Swap, Tree, Turns};
 
 use super::action::Action;
@@ -45,11 +43,7 @@ impl Frame<'_> {
         // it has just read.
         unsafe {
             match action {
-                Action::Launch(kernel) => {
-                    let timing = self.tallies.get(kernel.number).map(|tally| (tally, Instant::now()));
-                    kernel.launch(&self.pointers, self.workers)?;
-                    timing.inspect(|(tally, start)| tally.add(start.elapsed()));
-                }
+                Action::Launch(kernel) => kernel.launch(&self.pointers, self.workers, self.tallies)?,
                 &Action::Copy { source, target } => self.copy(source, target),
                 Action::Call(call) => call.run(&self.pointers)?,
             }

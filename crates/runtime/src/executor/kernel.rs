@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
 use einloom_core::Axes;
 use einloom_loops::{BufferId, Launch, Plan};
 
 use super::Pointers;
 use super::action::Needs;
-use crate::{Backend, Code, RuntimeError, is_interrupted, pool};
+use crate::{Backend, Code, RuntimeError, Tally, is_interrupted, pool};
 
 /// A thread's share of a kernel comes in this many chunks, so that others can take over what it is slow to do.
 const CHUNKS_PER_THREAD: usize = 16;
@@ -22,7 +23,7 @@ pub(super) struct Compiled {
     has_loops: bool,
     useful_threads: usize,
     /// Its position among the program's kernels.
-    pub number: usize,
+    number: usize,
 }
 
 impl Compiled {
@@ -42,26 +43,35 @@ impl Compiled {
         Ok(Compiled { code, grid: kernel.grid, arguments, has_loops, useful_threads, number: needs.kernels.len() - 1 })
     }
 
+    /// With a tally for each of the program's kernels, the launch is timed, and on one thread each task too.
+    ///
     /// # Safety
     /// `buffers` are the plan's, and suit [`Code::run`]. There is scratch for each of the workers.
-    pub unsafe fn launch(&self, buffers: &[*mut u8], workers: Workers) -> Result<(), RuntimeError> {
+    pub unsafe fn launch(&self, buffers: &[*mut u8], workers: Workers, tallies: &[Tally]) -> Result<(), RuntimeError> {
+        let timing = tallies.get(self.number).map(|tally| (tally, Instant::now()));
         let (mut arguments, alarm) = (Pointers::new(), AtomicBool::new(false));
         arguments.extend(self.arguments.iter().map(|buffer| buffers[buffer.0]));
         arguments.extend(self.has_loops.then_some(alarm.as_ptr().cast()));
         // SAFETY: as the caller vouches.
-        unsafe { self.run_tasks(&arguments, workers, &alarm) };
+        unsafe { self.run_tasks(&arguments, workers, &alarm, timing.map(|(tally, _)| tally)) };
+        timing.inspect(|(tally, start)| tally.add(start.elapsed()));
         if alarm.into_inner() { Err(RuntimeError::Interrupted) } else { Ok(()) }
     }
 
     /// # Safety
     /// As for [`Code::run`], with scratch for each of the workers.
-    unsafe fn run_tasks(&self, arguments: &[*mut u8], workers: Workers, alarm: &AtomicBool) {
+    unsafe fn run_tasks(&self, arguments: &[*mut u8], workers: Workers, alarm: &AtomicBool, tally: Option<&Tally>) {
         if self.grid.is_empty() {
             // SAFETY: the caller vouches for the arguments and the scratch.
             return unsafe { self.code.run(arguments, &[], workers.scratch) };
         }
         let (tasks, threads) = (self.grid.iter().product::<usize>(), workers.threads.min(self.useful_threads));
-        let chunks = if threads == 1 { 1 } else { tasks.min(threads * CHUNKS_PER_THREAD) };
+        let tally = tally.filter(|_| workers.threads == 1);
+        let chunks = match (threads, tally) {
+            (_, Some(_)) => tasks,
+            (1, None) => 1,
+            (_, None) => tasks.min(threads * CHUNKS_PER_THREAD),
+        };
         let shared = Shared((arguments, workers));
         let job = |chunk: usize, rank: usize| {
             let (arguments, workers) = *shared.get();
@@ -77,7 +87,14 @@ impl Compiled {
                 };
             }
         };
-        if threads == 1 {
+        if let Some(tally) = tally {
+            let timed = |task| {
+                let start = Instant::now();
+                job(task, 0);
+                start.elapsed()
+            };
+            tally.add_tasks((0..tasks).map(timed), self.useful_threads);
+        } else if threads == 1 {
             job(0, 0)
         } else {
             // Only the caller can be interrupted, and it may have to wait for the loops of others.

@@ -43,7 +43,7 @@ pub struct Tuning<'a> {
     pub tune: bool,
     /// The name of the back end's instruction set.
     pub isa: String,
-    /// The threads that the program will run on.
+    /// The threads that the program will run on, which its plan is fitted to.
     pub threads: usize,
 }
 

@@ -137,7 +137,7 @@ impl Scheduler<'_> {
     /// Whether a factor's steps along the reduction are far apart, and too many to stay in the first-level cache.
     fn is_scattered(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> bool {
         let block = assignment.points(contraction.sides[side] | contraction.reduced) * assignment.lane_bytes();
-        self.reduction_step(assignment, contraction, side) > NEAR_BYTES && block > self.target.l1_bytes / 2
+        self.reduction_step(assignment, contraction, side) > NEAR_BYTES && block > self.target.block_bytes
     }
 
     /// The fewest bytes by which a reduction loop moves a factor.
@@ -168,7 +168,7 @@ impl Scheduler<'_> {
         if vectors >= PAGE_BYTES / 2 {
             FAR_TERMS
         } else if rows >= LINE_BYTES {
-            self.target.l1_bytes / 2 / LINE_BYTES as usize
+            self.target.block_bytes / LINE_BYTES as usize
         } else {
             DENSE_TERMS
         }

@@ -1,5 +1,5 @@
 //! Decides how each assignment runs: the order of its loops, which are vectors and which unrolled, how its targets are
-//! laid out, and what is packed or summed in parts first. Every choice follows from shapes alone.
+//! laid out, and what is packed or summed in parts first. Every choice follows from shapes and the instruction set alone.
 
 mod batches;
 mod contraction;
@@ -15,6 +15,9 @@ use einloom_loops::{
 
 use crate::Target;
 use crate::placement::hoist;
+
+/// Half of the first-level cache that most processors have at least.
+pub(crate) const NOMINAL_BLOCK_BYTES: usize = 16 << 10;
 
 /// Schedules each assignment, in order, so that it sees the layouts that its producers chose.
 pub(crate) fn schedule(routine: Routine, target: &Target) -> Routine {

@@ -53,9 +53,10 @@ pub(crate) fn kernels(routine: Routine, limits: &Limits) -> Routine<Launch> {
     routine.map(|statements, arrays| {
         let stored = writer_counts(arrays, &statements);
         let groups = group(statements, arrays, &|group| tile::choose(group, arrays, limits));
+        let nest = |stage, _: &_, arrays: &_| flattened(stage, arrays);
         Vec::from_iter(groups.into_iter().map(|statement| {
             statement.map(
-                |group| launch_with(&group, &group.tiling, arrays, &stored, flattened, WORD_BYTES),
+                |group| launch_with(&group, &group.tiling, arrays, &stored, nest, WORD_BYTES),
                 |body| kernels(body, limits),
             )
         }))

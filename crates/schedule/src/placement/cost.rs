@@ -1,5 +1,5 @@
-//! Estimates the time of a group in tiles of some size. The one model decides both what is fused into cache and how it
-//! is tiled. It assumes a fixed number of cores, since results must not depend on the number of threads.
+//! Estimates the cycles that a group takes on a machine, in tiles of some size. The one model decides both what is fused
+//! into cache and how it is tiled.
 
 use std::borrow::Cow;
 
@@ -7,24 +7,18 @@ use einloom_loops::{Access, ArrayId, Arrays, Assignment, LoopSet};
 
 use super::group::Group;
 use super::span::SharedAxis;
-use crate::Target;
+use crate::Machine;
 
-/// Work of about five microseconds: handing less to another core does not pay.
-pub(crate) const TASK_CYCLES: f64 = 12_000.0;
-/// The cores that any kernel should be able to keep busy. Long ones are cut for more.
-const CORES: f64 = 8.0;
-/// A kernel that takes longer than this on each core is worth spreading over more.
-const LONG_CYCLES: f64 = 4e6;
-/// The share of one task by which cores finish apart.
+/// The share of one task for which a core waits at the end of a kernel, on average, unless it is the last to finish.
 const IMBALANCE: f64 = 0.4;
+/// Handing tasks to other cores and waiting for them, as a share of the least work for which that pays.
+const HANDOVER: f64 = 0.2;
 /// Starting a kernel.
 const LAUNCH_CYCLES: f64 = 200.0;
-/// Starting one nest of one task.
-const NEST_CYCLES: f64 = 100.0;
 /// What one core draws from the shared cache.
 const SHARED_BYTES_PER_CYCLE: f64 = 12.0;
-/// What one core can count on keeping in the shared cache.
-const SHARED_BYTES: f64 = 8e6;
+/// The part of the shared cache that one array can count on.
+const SHARED_PART: f64 = 0.25;
 /// Starting on a run of consecutive cells costs as much as this many more of their bytes.
 const RUN_BYTES: f64 = 384.0;
 /// How much a contraction slows when the block that it reuses leaves the core's own caches.
@@ -48,14 +42,18 @@ struct Footprint {
 
 pub(super) struct Model<'a> {
     group: &'a Group,
-    target: &'a Target,
+    machine: &'a Machine,
     /// Each member, with the extents that it is likely to run to.
     likely: Vec<Cow<'a, Assignment>>,
     footprints: Vec<Footprint>,
+    /// How much of each axis its longest member is likely to run. Tiles past a run-time bound keep no core busy.
+    busy_extents: Vec<f64>,
+    /// The most threads that its work is worth, however many cores there are.
+    pub useful_threads: usize,
 }
 
 impl<'a> Model<'a> {
-    pub fn new(group: &'a Group, arrays: &Arrays, target: &'a Target) -> Model<'a> {
+    pub fn new(group: &'a Group, arrays: &Arrays, machine: &'a Machine) -> Model<'a> {
         let (mut known, mut footprints): (Vec<(ArrayId, usize)>, Vec<Footprint>) = (Vec::new(), Vec::new());
         let likely = Vec::from_iter(group.members.iter().map(|member| member.assignment.likely()));
         for (member, each) in group.members.iter().enumerate() {
@@ -80,7 +78,16 @@ impl<'a> Model<'a> {
                 }
             }
         }
-        Model { group, target, likely, footprints }
+        let stored: f64 = footprints.iter().filter(|each| each.kept.is_none()).map(|each| each.bytes).sum();
+        let least_work = group.cycles() + stored / SHARED_BYTES_PER_CYCLE;
+        let useful_threads = ((least_work / machine.task_cycles) as usize).max(1);
+        let longest = (0..likely.len()).max_by_key(|&member| group.members[member].cycles as u64).unwrap_or_default();
+        let busy_extents = Vec::from_iter(group.axes.iter().map(|axis| {
+            let [likely, whole] =
+                [&*likely[longest], &*group.members[longest].assignment].map(|it| it.extent(axis.spans[longest].along));
+            axis.extent as f64 * likely as f64 / whole as f64
+        }));
+        Model { group, machine, likely, footprints, busy_extents, useful_threads }
     }
 
     fn tasks(&self, tile: &[usize]) -> f64 {
@@ -93,13 +100,13 @@ impl<'a> Model<'a> {
         // Ragged tiles do no work past the end.
         let whole_tiles: f64 =
             self.group.axes.iter().zip(tile).map(|(axis, &size)| axis.extent as f64 / size as f64).product();
-        let mut work = NEST_CYCLES * tasks * members.len() as f64;
+        let mut work = self.machine.nest_cycles * tasks * members.len() as f64;
         for (position, member) in members.iter().enumerate() {
             let unblocked = member.contraction.map_or(0.0, |contraction| {
                 let spills = |side: LoopSet| {
                     let points = self.likely[position].points(side | contraction.reduced) as f64;
                     let bytes = points * self.share(position, side, tile) * member.assignment.lane_bytes() as f64;
-                    bytes > (self.target.l2_bytes / 2) as f64
+                    bytes > (self.machine.l2_bytes / 2) as f64
                 };
                 let vectors = contraction.vector_side(&member.assignment);
                 match [vectors, 1 - vectors].map(|side| spills(contraction.sides[side])) {
@@ -114,11 +121,16 @@ impl<'a> Model<'a> {
 
         work += self.traffic(tile, whole_tiles) / SHARED_BYTES_PER_CYCLE;
 
-        let cycles = self.group.cycles();
-        let cores = (cycles / TASK_CYCLES).floor().clamp(1.0, CORES.max(cycles / LONG_CYCLES));
-        let imbalance = if cores > 1.0 { 1.0 + IMBALANCE / tasks } else { 1.0 };
-        // Past the cores that every kernel counts on, time is scaled back up, so that groups can be compared.
-        LAUNCH_CYCLES + work * imbalance / tasks.min(cores) * (cores / CORES).max(1.0)
+        LAUNCH_CYCLES + if tasks > 1.0 { self.shared(work, tile) } else { work }
+    }
+
+    /// How long the cores take over so much work, in several tiles.
+    fn shared(&self, work: f64, tile: &[usize]) -> f64 {
+        let cores = self.useful_threads.min(self.machine.cores) as f64;
+        let busy_tiles = self.busy_extents.iter().zip(tile).map(|(extent, &size)| (extent / size as f64).max(1.0));
+        let task = work / busy_tiles.product::<f64>();
+        let handover = if cores > 1.0 { HANDOVER * self.machine.task_cycles } else { 0.0 };
+        handover + task.max(work / cores + IMBALANCE * task * (1.0 - 1.0 / cores))
     }
 
     /// The bytes that move, each weighed by how far.
@@ -174,8 +186,8 @@ impl<'a> Model<'a> {
 
     /// What a byte costs to fetch from wherever this many fit, against 1 for the shared cache.
     fn distance(&self, bytes: f64) -> f64 {
-        let (l1, l2) = (self.target.l1_bytes as f64, self.target.l2_bytes as f64);
-        let levels = [(l1 / 2.0, 0.0), (l2 / 2.0, 0.2), (l2, 0.4), (2.0 * l2, 0.8), (SHARED_BYTES, 1.0)];
+        let [l1, l2, l3] = [self.machine.l1_bytes, self.machine.l2_bytes, self.machine.l3_bytes].map(|it| it as f64);
+        let levels = [(l1 / 2.0, 0.0), (l2 / 2.0, 0.2), (l2, 0.4), (2.0 * l2, 0.8), (SHARED_PART * l3, 1.0)];
         levels.into_iter().find(|&(size, _)| bytes <= size).map_or(4.0, |(_, distance)| distance)
     }
 }

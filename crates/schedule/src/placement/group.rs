@@ -1,6 +1,9 @@
 //! Fusion into cache. Going from the last assignment to the first, a producer joins the group of its first reader if
 //! they can be cut into the same tiles: each task then computes just the region that its readers ask for.
 
+use std::cmp::Reverse;
+use std::rc::Rc;
+
 use einloom_loops::{
     ArrayId, Arrays, Assignment, Contraction, Effects, LoopKind, LoopSet, Origin, Statement, Table, writer_counts,
 };
@@ -9,16 +12,20 @@ use super::span::{SharedAxis, Span};
 use super::tile::Tiling;
 
 /// Longer chains gain nothing more, and the bound keeps compiling linear.
-const MAX_MEMBERS: usize = 32;
+pub(super) const MAX_MEMBERS: usize = 32;
+/// A join looks ahead to the producers of so many of the largest operands, as a product has two.
+const FORESEEN: usize = 2;
 
 /// An assignment in a group.
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
-    pub assignment: Assignment,
+    pub assignment: Rc<Assignment>,
     /// The arrays that it writes and only the group reads. They never exist whole.
     pub scratch: Vec<ArrayId>,
     pub cycles: f64,
     pub contraction: Option<Contraction>,
+    /// The time that its joining was estimated to save.
+    pub saving: f64,
 }
 
 /// The assignments of one kernel.
@@ -29,6 +36,32 @@ pub(crate) struct Group {
     /// Outermost first.
     pub axes: Vec<SharedAxis>,
     pub tiling: Tiling,
+    /// Why its last assignment is not in its first reader's group, if it has such a reader.
+    pub refusal: Option<Refusal>,
+}
+
+/// Why a producer stays out of a group.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Refusal {
+    /// Others write parts of its results.
+    SharesResults,
+    /// It must share tiles with both a short cut and the correction of that.
+    Corrects,
+    /// Just one of the two runs only if a guard is in doubt, and that must have no say in the other's tiles.
+    Idle,
+    Full,
+    /// The estimated times, and along how many axes the two could be cut together.
+    Slower {
+        together: f64,
+        apart: f64,
+        axes: usize,
+    },
+    /// Joining would save time, but the producer of an operand would lose more with the axes that it costs.
+    Strands {
+        saving: f64,
+        operand: ArrayId,
+        loss: f64,
+    },
 }
 
 /// Gives a group's best tiling, whose estimate decides what joins it.
@@ -40,36 +73,142 @@ pub(crate) fn group<Body>(
     arrays: &Arrays,
     tiler: Tiler<'_>,
 ) -> Vec<Statement<Group, Body>> {
-    let writers = writer_counts(arrays, &statements);
-    // The positions in `placed` of the first and the last reader of each array.
-    let mut readers: Table<Option<(usize, usize)>> = arrays.table(None);
-    let mut placed: Vec<Statement<Group, Body>> = Vec::new();
-    for statement in statements.into_iter().rev() {
-        let (reads, writes) = (statement.reads(), statement.writes());
-        let first_reader = writes.iter().filter_map(|&array| Some(readers[array]?.0)).max();
-        let mut position = placed.len();
-        match (statement, first_reader.map(|reader| (reader, &mut placed[reader]))) {
-            (Statement::Compute(producer), Some((reader, Statement::Compute(group))))
-                if writes.iter().all(|&array| writers[array] == 1) && !arrays.corrects_rows(&producer) =>
-            {
-                let private = |&array: &ArrayId| {
-                    arrays[array].origin == Origin::Temporary && readers[array] == Some((reader, reader))
-                };
-                let scratch = writes.into_iter().filter(private).collect();
-                match group.admit(Group::new(producer, tiler), scratch, arrays, tiler) {
-                    None => position = reader,
-                    Some(refused) => placed.push(Statement::Compute(refused)),
-                }
+    let (writers, mut producers) = (writer_counts(arrays, &statements), arrays.table(None));
+    for (position, statement) in statements.iter().enumerate() {
+        statement.writes().into_iter().for_each(|array| producers[array] = Some(position));
+    }
+    let alone = statements.into_iter().map(|each| each.map(|assignment| Group::new(assignment, tiler), |body| body));
+    let (waiting, readers) = (alone.collect(), arrays.table(None));
+    let mut grouping = Grouping { arrays, tiler, writers, producers, readers, waiting, placed: Vec::new() };
+    while let Some(statement) = grouping.waiting.pop() {
+        grouping.place(statement);
+    }
+    grouping.placed.into_iter().rev().collect()
+}
+
+struct Grouping<'a, Body> {
+    arrays: &'a Arrays,
+    tiler: Tiler<'a>,
+    writers: Table<usize>,
+    /// The position in `waiting` of each array's last writer.
+    producers: Table<Option<usize>>,
+    /// The positions in `placed` of the first and the last reader of each array.
+    readers: Table<Option<(usize, usize)>>,
+    /// The statements that have yet to be placed, with each assignment as a group of one.
+    waiting: Vec<Statement<Group, Body>>,
+    /// The others, last first.
+    placed: Vec<Statement<Group, Body>>,
+}
+
+impl<Body> Grouping<'_, Body> {
+    fn place(&mut self, mut statement: Statement<Group, Body>) {
+        let (reads, mut position) = (statement.reads(), self.placed.len());
+        if let Statement::Compute(alone) = &mut statement
+            && let Some(reader) = self.first_reader(alone)
+            && let Statement::Compute(group) = &self.placed[reader]
+        {
+            match self.join(group, alone, reader) {
+                Ok(joint) => (self.placed[reader], position) = (Statement::Compute(joint), reader),
+                Err(refusal) => alone.refusal = Some(refusal),
             }
-            (statement, _) => placed.push(statement.map(|root| Group::new(root, tiler), |body| body)),
+        }
+        if position == self.placed.len() {
+            self.placed.push(statement);
         }
         for array in reads {
-            let (first, last) = readers[array].unwrap_or((position, position));
-            readers[array] = Some((first.max(position), last.min(position)));
+            let (first, last) = self.readers[array].unwrap_or((position, position));
+            self.readers[array] = Some((first.max(position), last.min(position)));
         }
     }
-    placed.reverse();
-    placed
+
+    fn first_reader(&self, producer: &Group) -> Option<usize> {
+        producer.writes().into_iter().filter_map(|array| Some(self.readers[array]?.0)).max()
+    }
+
+    /// The group at `position` with `alone` in it, if that is faster for them and for the producers that are still to come.
+    fn join(&self, group: &Group, alone: &Group, position: usize) -> Result<Group, Refusal> {
+        let mut joint = self.merged(group, alone, position)?;
+        joint.tiling = (self.tiler)(&joint);
+        let (together, apart) = (joint.tiling.cycles, group.tiling.cycles + alone.tiling.cycles);
+        if together >= apart {
+            return Err(Refusal::Slower { together, apart, axes: joint.axes.len() });
+        }
+        let (saving, mut loss) = (apart - together, 0.0);
+        for (part, own) in [(alone, self.placed.len()), (group, position)] {
+            if joint.pieces() >= part.pieces() {
+                continue;
+            }
+            // A producer can hardly lose more than its own time.
+            for (operand, producer) in self.upcoming(part, own).filter(|(_, it)| it.tiling.cycles > saving) {
+                loss += self.loss(producer, (part, own), (&joint, position));
+                if loss > saving {
+                    return Err(Refusal::Strands { saving, operand, loss });
+                }
+            }
+        }
+        joint.members[group.members.len()].saving = saving;
+        Ok(joint)
+    }
+
+    /// The largest temporaries that the group at `position` reads first, with their producers, which have yet to ask to join it.
+    fn upcoming(&self, group: &Group, position: usize) -> impl Iterator<Item = (ArrayId, &Group)> {
+        let mut operands = group.reads();
+        operands.retain(|&array| self.readers[array].is_none_or(|(first, _)| first <= position));
+        operands.sort_unstable_by_key(|&array| (Reverse(self.arrays[array].ty.bytes()), array));
+        operands.dedup();
+        let with_producer = |array: ArrayId| match self.waiting.get(self.producers[array]?)? {
+            Statement::Compute(producer) => Some((array, producer)),
+            _ => None,
+        };
+        operands.into_iter().filter_map(with_producer).take(FORESEEN)
+    }
+
+    /// How much less `producer` would save by joining a joint group than a part of it. Each comes with its position.
+    fn loss(&self, producer: &Group, part: (&Group, usize), joint: (&Group, usize)) -> f64 {
+        let Ok(with_part) = self.merged(part.0, producer, part.1) else { return 0.0 };
+        let with_joint = self.merged(joint.0, producer, joint.1).ok();
+        if with_joint.as_ref().is_some_and(|with_joint| with_joint.pieces() >= with_part.pieces()) {
+            return 0.0;
+        }
+        let saving = |group: &Group, with: &Group| {
+            (group.tiling.cycles + producer.tiling.cycles - (self.tiler)(with).cycles).max(0.0)
+        };
+        match saving(part.0, &with_part) {
+            0.0 => 0.0,
+            most => (most - with_joint.map_or(0.0, |with_joint| saving(joint.0, &with_joint))).max(0.0),
+        }
+    }
+
+    /// The group at `position` with a group of one in it, and no tiling yet.
+    fn merged(&self, group: &Group, alone: &Group, position: usize) -> Result<Group, Refusal> {
+        let (mut producer, mut written) = (alone.members[0].clone(), alone.writes());
+        let [doubt, own_doubt] = [group, alone].map(|group| group.members[0].assignment.fallback());
+        if written.iter().any(|&array| self.writers[array] > 1) {
+            return Err(Refusal::SharesResults);
+        } else if self.arrays.corrects_rows(&producer.assignment) {
+            return Err(Refusal::Corrects);
+        } else if doubt.is_some_and(LoopSet::is_empty) != own_doubt.is_some_and(LoopSet::is_empty) {
+            return Err(Refusal::Idle);
+        } else if group.members.len() == MAX_MEMBERS {
+            return Err(Refusal::Full);
+        }
+        written.retain(|&array| {
+            let is_private = self.readers[array].is_none_or(|readers| readers == (position, position));
+            self.arrays[array].origin == Origin::Temporary && is_private
+        });
+        producer.scratch = written;
+        if own_doubt.is_some() && doubt.is_none() {
+            producer.cycles = 0.0;
+        }
+        let mut axes: Vec<SharedAxis> = Vec::new();
+        for axis in &group.axes {
+            let along = |axis: &SharedAxis| axis.spans[group.members.len()].along;
+            let free = |axis: &SharedAxis| axes.iter().all(|other| along(other) != along(axis));
+            axes.extend(group.extended(axis, &producer, self.arrays).filter(free));
+        }
+        let members = group.members.iter().cloned().chain([producer]).collect();
+        Ok(Group { members, axes, tiling: Tiling::default(), refusal: group.refusal })
+    }
 }
 
 impl Group {
@@ -81,8 +220,8 @@ impl Group {
             })
             .collect();
         let (cycles, contraction) = (assignment.likely().cycles(), Contraction::of(&assignment));
-        let members = vec![Member { assignment, scratch: Vec::new(), cycles, contraction }];
-        let mut group = Group { members, axes, tiling: Tiling::default() };
+        let member = Member { assignment: Rc::new(assignment), scratch: Vec::new(), cycles, contraction, saving: 0.0 };
+        let mut group = Group { members: vec![member], axes, tiling: Tiling::default(), refusal: None };
         group.tiling = tiler(&group);
         group
     }
@@ -92,34 +231,18 @@ impl Group {
         self.members.iter().map(|member| member.cycles).sum()
     }
 
-    /// Takes in a group of one, whose `scratch` only this group reads, if that is faster. Otherwise hands it back.
-    fn admit(&mut self, mut alone: Group, scratch: Vec<ArrayId>, arrays: &Arrays, tiler: Tiler<'_>) -> Option<Group> {
-        // What runs wholly or not at all has no say in the tiles of what always runs.
-        let is_idle = |group: &Group| group.members[0].assignment.fallback().is_some_and(LoopSet::is_empty);
-        if self.members.len() == MAX_MEMBERS || is_idle(self) != is_idle(&alone) {
-            return Some(alone);
-        }
-        let mut producer = Member { scratch, ..alone.members.remove(0) };
-        let cycles = producer.cycles;
-        if producer.assignment.fallback().is_some() && self.members[0].assignment.fallback().is_none() {
-            producer.cycles = 0.0;
-        }
-        let mut axes: Vec<SharedAxis> = Vec::new();
-        for axis in &self.axes {
-            let along = |axis: &SharedAxis| axis.spans[self.members.len()].along;
-            let free = |axis: &SharedAxis| axes.iter().all(|other| along(other) != along(axis));
-            axes.extend(self.extended(axis, &producer, arrays).filter(free));
-        }
+    /// How many tiles it has at the finest.
+    fn pieces(&self) -> usize {
+        self.axes.iter().fold(1, |pieces, axis| pieces.saturating_mul(axis.extent))
+    }
+}
 
-        let before = std::mem::replace(&mut self.axes, axes);
-        self.members.push(producer);
-        let tiling = tiler(self);
-        if tiling.cycles < self.tiling.cycles + alone.tiling.cycles && !self.strands_producers(&alone, arrays) {
-            self.tiling = tiling;
-            return None;
-        }
-        self.axes = before;
-        alone.members.extend(self.members.pop().map(|producer| Member { scratch: Vec::new(), cycles, ..producer }));
-        Some(alone)
+impl Effects for Group {
+    fn reads(&self) -> Vec<ArrayId> {
+        self.members.iter().flat_map(|member| member.assignment.reads()).collect()
+    }
+
+    fn writes(&self) -> Vec<ArrayId> {
+        self.members.iter().flat_map(|member| member.assignment.writes()).collect()
     }
 }

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 
 use einloom_loops::{ArrayId, Arrays, Assignment, Effects, Kernel, Launch, Origin, Place, Table, Tree, Work};
 
-use super::cost::TASK_CYCLES;
+use super::Placer;
+use super::cost::Model;
 use super::group::Group;
 use super::nest::nest;
+use super::reasons::reasons;
 use super::tile::Tiling;
-use crate::Target;
 use crate::memory::arena::{self, Lifetime};
+
+/// The ops that say nothing of what a kernel does.
+pub(super) const VIEWS: [&str; 7] = ["", "constant", "broadcast", "reshape", "transpose", "reverse", "slice"];
 
 /// The kernel of a group on a CPU.
 pub(crate) fn launch(
@@ -17,22 +21,30 @@ pub(crate) fn launch(
     tiling: &Tiling,
     arrays: &mut Arrays,
     stored: &Table<usize>,
-    target: &Target,
+    placer: &Placer<'_>,
 ) -> Launch {
-    launch_with(group, tiling, arrays, stored, |stage, arrays| nest(stage, arrays, target), 1)
+    let finish = |stage, whole: &Assignment, arrays: &Arrays| nest(stage, whole, arrays, placer.machine);
+    let mut launch = launch_with(group, tiling, arrays, stored, finish, 1);
+    launch.useful_threads = Model::new(group, arrays, placer.machine).useful_threads;
+    if placer.explains {
+        launch.work.reasons = reasons(group, tiling, arrays, placer);
+    }
+    launch
 }
 
-/// `nest` finishes each stage. An element of scratch takes at least `cell_bytes`.
+/// `nest` finishes each stage, given the assignment that it is a tile of. An element of scratch takes at least
+/// `cell_bytes`.
 pub(crate) fn launch_with(
     group: &Group,
     tiling: &Tiling,
     arrays: &mut Arrays,
     stored: &Table<usize>,
-    nest: impl Fn(Assignment, &Arrays) -> Assignment,
+    nest: impl Fn(Assignment, &Assignment, &Arrays) -> Assignment,
     cell_bytes: usize,
 ) -> Launch {
     let (grid, stages, scratch) = tiling.apply(group, arrays);
-    let mut nests: Vec<Assignment> = stages.into_iter().map(|stage| nest(stage, arrays)).collect();
+    let stages = stages.into_iter().zip(group.members.iter().rev());
+    let mut nests = Vec::from_iter(stages.map(|(stage, member)| nest(stage, &member.assignment, arrays)));
 
     let lifetimes: Vec<Lifetime> = (scratch.iter())
         .map(|&array| {
@@ -65,16 +77,14 @@ pub(crate) fn launch_with(
             access.array = ArrayId(local);
         });
     }
-    let useful_threads = ((group.cycles() / TASK_CYCLES) as usize).max(1);
     let work = work(group, &arguments, arrays, stored);
     let kernel = Kernel { grid, places, scratch_bytes, body: nests.into_iter().map(Tree::Leaf).collect() };
-    Launch { kernel, arguments, useful_threads, cycles: group.cycles(), work }
+    Launch { kernel, arguments, useful_threads: 1, cycles: group.cycles(), work }
 }
 
 /// `stored` are the arrays that some assignment of the routine writes.
 fn work(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<usize>) -> Work {
     const MAX_OPERANDS: usize = 8;
-    const VIEWS: [&str; 7] = ["", "constant", "broadcast", "reshape", "transpose", "reverse", "slice"];
     let mut pending: Vec<ArrayId> = group.members.iter().rev().flat_map(|member| member.assignment.writes()).collect();
     let (mut seen, mut ops) = (BTreeSet::from_iter(pending.iter().copied()), Vec::<String>::new());
     while let Some(array) = pending.pop() {
@@ -89,5 +99,6 @@ fn work(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<us
     }
     ops.reverse();
     let flops = group.members.iter().map(|member| member.assignment.flops()).sum();
-    Work { ops, flops, bytes: arguments.iter().map(|&array| arrays[array].ty.bytes() as f64).sum() }
+    let bytes = arguments.iter().map(|&array| arrays[array].ty.bytes() as f64).sum();
+    Work { ops, flops, bytes, reasons: Vec::new() }
 }

@@ -1,14 +1,15 @@
 //! Fits scheduled assignments to a machine: what shares a kernel, the size of its tiles, and what runs only once.
 
-pub(crate) mod cost;
+mod cost;
 pub(crate) mod group;
 pub(crate) mod hoist;
 pub(crate) mod launch;
 pub(crate) mod nest;
 mod offer;
+mod reasons;
 mod span;
-mod stranding;
 pub(crate) mod tile;
+mod turns;
 mod whole;
 
 use einloom_loops::{Launch, Routine, writer_counts};
@@ -17,18 +18,28 @@ pub use offer::{Chooser, Offer};
 pub(crate) use whole::{MAX_COPIED, compile_small_steps_whole};
 
 use self::tile::Tiling;
-use crate::Target;
+use crate::Machine;
+
+/// How a routine is placed.
+#[derive(Clone, Copy)]
+pub struct Placer<'a> {
+    /// What it will run on.
+    pub machine: &'a Machine,
+    /// What picks each kernel's schedule.
+    pub chooser: Chooser<'a>,
+    /// Whether each kernel comes with the reasons for its form, for people to read.
+    pub explains: bool,
+}
 
 /// Gathers the assignments of a scheduled routine, and of those inside it, into kernels.
-pub(crate) fn kernels(routine: Routine, target: &Target, chooser: Chooser<'_>) -> Routine<Launch> {
+pub(crate) fn kernels(routine: Routine, placer: &Placer<'_>) -> Routine<Launch> {
     routine.map(|statements, arrays| {
+        let statements =
+            Vec::from_iter(statements.into_iter().flat_map(|each| turns::several_at_a_time(each, placer.machine)));
         let stored = writer_counts(arrays, &statements);
-        let groups = group::group(statements, arrays, &|group| Tiling::choose(group, arrays, target));
+        let groups = group::group(statements, arrays, &|group| Tiling::choose(group, arrays, placer.machine));
         Vec::from_iter(groups.into_iter().map(|statement| {
-            statement.map(
-                |group| offer::choose(&group, arrays, &stored, target, chooser),
-                |body| kernels(body, target, chooser),
-            )
+            statement.map(|group| offer::choose(&group, arrays, &stored, placer), |body| kernels(body, placer))
         }))
     })
 }

@@ -3,11 +3,20 @@
 
 use einloom_loops::{Arrays, Assignment, Contraction, Index, Loop, LoopId, LoopKind, LoopSet, Node, Role};
 
-use crate::Target;
+use crate::Machine;
 
-pub(crate) fn nest(stage: Assignment, arrays: &Arrays, target: &Target) -> Assignment {
-    let mut stage = flattened(stage, arrays);
-    let outermost = outermost_loops(&stage, target);
+/// The nest of `stage`, which is a tile of `whole`.
+pub(crate) fn nest(stage: Assignment, whole: &Assignment, arrays: &Arrays, machine: &Machine) -> Assignment {
+    // Which lane a term goes to decides bits, so it follows from the whole, however else a tile's loops could be merged.
+    let run = match dealt_terms(whole) {
+        Some(_) if whole.loops_of(LoopKind::Reduction).iter().count() > 1 => {
+            dealt_terms(&flattened(whole.clone(), arrays))
+        }
+        run => run,
+    };
+    let mut stage = flattened_while(stage, arrays, |merged| dealt_terms(merged) <= run);
+    debug_assert!(dealt_terms(&stage) == run, "a tile deals its terms to other lanes than the whole does");
+    let outermost = outermost_loops(&stage, machine);
     let mut ranks: Vec<Rank> =
         stage.all_loops().iter().map(|id| rank(&stage.loops[id.0], outermost.contains(id))).collect();
     for id in stage.all_loops().iter().rev() {
@@ -31,11 +40,22 @@ pub(crate) fn nest(stage: Assignment, arrays: &Arrays, target: &Target) -> Assig
 }
 
 /// The same work at flat positions, over as few loops as can be.
-pub(crate) fn flattened(mut stage: Assignment, arrays: &Arrays) -> Assignment {
+pub(crate) fn flattened(stage: Assignment, arrays: &Arrays) -> Assignment {
+    flattened_while(stage, arrays, |_| true)
+}
+
+fn flattened_while(mut stage: Assignment, arrays: &Arrays, allowed: impl Fn(&Assignment) -> bool) -> Assignment {
     stage.map_accesses(|access| access.indices = vec![arrays.position(access)]);
     let running = stage.loops_where(|each| each.extent > 1);
     let stage = stage.reordered(&running.iter().collect::<Vec<_>>());
-    (1..stage.loops.len()).rev().map(LoopId).fold(stage, |stage, inner| merged(&stage, inner).unwrap_or(stage))
+    let inner_loops = (1..stage.loops.len()).rev().map(LoopId);
+    inner_loops.fold(stage, |stage, inner| merged(&stage, inner).filter(&allowed).unwrap_or(stage))
+}
+
+/// How many terms in a row are dealt to the lanes, if the vector loop is a reduction's.
+fn dealt_terms(assignment: &Assignment) -> Option<usize> {
+    let deals = |each: &&Loop| each.kind == LoopKind::Reduction && matches!(each.role, Role::Vector(_));
+    assignment.loops.iter().find(deals).map(|each| each.extent).filter(|&extent| extent > 1)
 }
 
 /// Where a loop goes in a nest, from the outside in.
@@ -66,12 +86,12 @@ fn rank(each: &Loop, outermost: bool) -> Rank {
 
 /// A contraction sweeps its vector factor for each few rows. If that does not stay in cache, its loops go outside the
 /// rows instead, and so do the batch's.
-fn outermost_loops(stage: &Assignment, target: &Target) -> LoopSet {
+fn outermost_loops(stage: &Assignment, machine: &Machine) -> LoopSet {
     let Some(contraction) = Contraction::of(stage) else { return LoopSet::default() };
     let (side, grid) = (contraction.vector_side(stage), stage.loops_where(|each| each.role == Role::Grid));
     let [columns, rows] =
         [side, 1 - side].map(|side| stage.points((contraction.sides[side] | contraction.reduced) - grid));
-    if columns > rows && columns * stage.lane_bytes() > target.l2_bytes / 2 {
+    if columns > rows && columns * stage.lane_bytes() > machine.l2_bytes / 2 {
         stage.loops_of(LoopKind::Independent) - contraction.sides[1 - side]
     } else {
         LoopSet::default()

@@ -6,10 +6,10 @@ use std::hash::{Hash, Hasher};
 
 use einloom_loops::{ArrayId, Arrays, Launch, Location, Place, Plan, Step, Table, Tree, Work};
 
+use super::Placer;
 use super::group::Group;
 use super::launch::launch;
 use super::tile::Tiling;
-use crate::Target;
 
 /// Each candidate costs a compilation and some runs, and the estimate is seldom wrong by more places than this.
 const MAX_CANDIDATES: usize = 6;
@@ -27,25 +27,19 @@ pub struct Offer<'a> {
     group: &'a Group,
     arrays: &'a mut Arrays,
     stored: &'a Table<usize>,
-    target: &'a Target,
+    placer: &'a Placer<'a>,
     heuristic: Launch,
     others: OnceCell<Vec<Tiling>>,
 }
 
-/// The kernel of a group. One that the heuristic leaves as a single task is too short to be worth a choice.
-pub(super) fn choose(
-    group: &Group,
-    arrays: &mut Arrays,
-    stored: &Table<usize>,
-    target: &Target,
-    chooser: Chooser<'_>,
-) -> Launch {
-    let heuristic = launch(group, &group.tiling, arrays, stored, target);
-    if heuristic.kernel.grid.is_empty() {
+/// The kernel of a group. One that is a single short task is not worth a choice.
+pub(super) fn choose(group: &Group, arrays: &mut Arrays, stored: &Table<usize>, placer: &Placer<'_>) -> Launch {
+    let heuristic = launch(group, &group.tiling, arrays, stored, placer);
+    if heuristic.kernel.grid.is_empty() && heuristic.useful_threads == 1 {
         return heuristic;
     }
-    let mut offer = Offer { group, arrays, stored, target, heuristic, others: OnceCell::new() };
-    match chooser(&mut offer) {
+    let mut offer = Offer { group, arrays, stored, placer, heuristic, others: OnceCell::new() };
+    match (placer.chooser)(&mut offer) {
         0 => offer.heuristic,
         position => offer.candidate(position),
     }
@@ -90,7 +84,7 @@ impl Offer<'_> {
 
     fn candidate(&mut self, position: usize) -> Launch {
         match self.others().iter().take(position).next_back().cloned() {
-            Some(tiling) => launch(self.group, &tiling, self.arrays, self.stored, self.target),
+            Some(tiling) => launch(self.group, &tiling, self.arrays, self.stored, self.placer),
             None => self.heuristic.clone(),
         }
     }
@@ -98,7 +92,7 @@ impl Offer<'_> {
     fn others(&self) -> &[Tiling] {
         self.others.get_or_init(|| {
             let heuristic = &self.group.tiling;
-            let mut others = Tiling::candidates(self.group, self.arrays, self.target);
+            let mut others = Tiling::candidates(self.group, self.arrays, self.placer.machine);
             others.retain(|other| other.sizes != heuristic.sizes && other.cycles < MAX_HANDICAP * heuristic.cycles);
             others.sort_by(|one, other| one.cycles.total_cmp(&other.cycles));
             others.truncate(MAX_CANDIDATES - 1);

@@ -7,10 +7,8 @@ use einloom_loops::{
 
 use super::cost::Model;
 use super::group::Group;
-use crate::Target;
+use crate::Machine;
 
-/// A tile of a streaming loop keeps at least this many elements in a row, for the prefetcher's sake.
-const STREAM_RUN: usize = 256;
 /// An estimate must be this much better to count as better: outer axes and large tiles win ties.
 const MARGIN: f64 = 0.995;
 /// Tiles are not halved further once they are estimated to take this many times as long as the best.
@@ -26,14 +24,14 @@ pub(crate) struct Tiling {
 
 impl Tiling {
     /// The best of the [`candidates`](Self::candidates).
-    pub fn choose(group: &Group, arrays: &Arrays, target: &Target) -> Tiling {
-        let candidates = Tiling::candidates(group, arrays, target).into_iter();
+    pub fn choose(group: &Group, arrays: &Arrays, machine: &Machine) -> Tiling {
+        let candidates = Tiling::candidates(group, arrays, machine).into_iter();
         candidates.reduce(Tiling::better).expect("one tile is a candidate")
     }
 
     /// Ever smaller tiles, starting from the whole: each halves the last along the axis where that does most good.
-    pub fn candidates(group: &Group, arrays: &Arrays, target: &Target) -> Vec<Tiling> {
-        let model = Model::new(group, arrays, target);
+    pub fn candidates(group: &Group, arrays: &Arrays, machine: &Machine) -> Vec<Tiling> {
+        let model = Model::new(group, arrays, machine);
         let estimated = |sizes: Vec<usize>| Tiling { cycles: model.cycles(&sizes), sizes };
         let granules: Vec<usize> = (0..group.axes.len()).map(|axis| granule(group, axis)).collect();
         let mut least = f64::INFINITY;
@@ -74,11 +72,12 @@ impl Tiling {
             for &whole in &member.scratch {
                 let written =
                     stages[writer].targets().find(|target| target.array == whole).expect("a member writes its scratch");
-                let region: Vec<_> = written
-                    .indices
-                    .iter()
-                    .map(|index| index.without(coordinates).range(&stages[writer].loops))
-                    .collect();
+                // Axes that are not cut keep their extents, so the loops that could be merged still can.
+                let reach = |(index, &extent): (&Index, &usize)| match index.loops().meets(coordinates) {
+                    true => index.without(coordinates).range(&stages[writer].loops),
+                    false => 0..=extent as i64 - 1,
+                };
+                let region = Vec::from_iter(written.indices.iter().zip(arrays[whole].ty.shape.iter()).map(reach));
                 let shape: Shape = region.iter().map(|range| (range.end() - range.start() + 1) as usize).collect();
                 let tile = arrays.declare(arrays[whole].ty.with_shape(shape), Origin::Temporary);
                 arrays[tile].order = arrays[whole].order.clone();
@@ -101,7 +100,7 @@ impl Tiling {
     }
 
     fn stage(&self, group: &Group, member: usize, grid: &[usize]) -> Assignment {
-        let whole = &group.members[member].assignment;
+        let whole = &*group.members[member].assignment;
         let coordinate = |&extent: &usize| Loop { extent, kind: LoopKind::Independent, role: Role::Grid };
         let mut loops: Vec<Loop> = grid.iter().map(coordinate).chain(whole.loops.iter().copied()).collect();
         let mut counters: Vec<Index> = (grid.len()..loops.len()).map(|position| LoopId(position).into()).collect();
@@ -122,12 +121,10 @@ impl Tiling {
 
 /// The step in which tiles of a shared axis keep every member's register tile whole.
 fn granule(group: &Group, axis: usize) -> usize {
-    let granules = group.members.iter().zip(&group.axes[axis].spans).map(|(member, span)| {
-        let step = match member.assignment.loops[span.along.0].role {
-            Role::Vector(step) if member.contraction.is_none() => step.max(STREAM_RUN),
-            role => role.step(),
-        };
-        step.div_ceil(span.scale as usize)
-    });
+    let granules = group
+        .members
+        .iter()
+        .zip(&group.axes[axis].spans)
+        .map(|(member, span)| member.assignment.loops[span.along.0].role.step().div_ceil(span.scale as usize));
     granules.max().expect("a group has a member")
 }

@@ -10,16 +10,26 @@ use std::sync::{Arc, Mutex};
 use einloom_core::{Array, ArrayType, DType, Memory, Storage};
 use einloom_loops::{Buffer, Kernel, Location, Place, Plan, Step, Tree};
 use einloom_runtime::{Backend, Code, RuntimeError};
-use einloom_schedule::Target;
+use einloom_schedule::{Machine, Target};
 
 pub use self::pages::Side;
 use self::pages::{Pages, blame};
 
+/// Machines so small, and so quick to share work, that small programs get the plans of large ones.
+pub const MACHINES: [Machine; 4] =
+    [feigned(1, 1 << 10, 100.0), feigned(3, 4 << 10, 10.0), feigned(16, 64 << 10, 1.0), feigned(192, 16 << 10, 0.01)];
+
+const fn feigned(cores: usize, l2_bytes: usize, nest_cycles: f64) -> Machine {
+    Machine { cores, l1_bytes: l2_bytes / 4, l2_bytes, l3_bytes: 16 * l2_bytes, task_cycles: nest_cycles, nest_cycles }
+}
+
 pub struct Guarded {
     pub inner: &'static dyn Backend,
     pub side: Side,
-    /// Whether to feign tiny caches and cheap threads, so that small programs get the schedules of large ones.
+    /// Whether to feign tiny blocks, so that small programs get the arithmetic of large ones.
     pub is_cramped: bool,
+    /// What to plan for instead of the host.
+    pub machine: Option<Machine>,
     /// What a fault reports.
     pub seed: u64,
 }
@@ -27,15 +37,15 @@ pub struct Guarded {
 impl Backend for Guarded {
     fn target(&self) -> Target {
         let target = self.inner.target();
-        if self.is_cramped { Target { l1_bytes: 1 << 10, l2_bytes: 4 << 10, ..target } } else { target }
+        if self.is_cramped { Target { block_bytes: 512, ..target } } else { target }
+    }
+
+    fn machine(&self, threads: usize) -> Machine {
+        self.machine.unwrap_or_else(|| self.inner.machine(threads))
     }
 
     fn relocate(&self, plan: &mut Plan) {
         blame(self.seed);
-        Tree::visit_mut(&mut plan.steps, &mut |node| match node {
-            Tree::Leaf(Step::Launch(launch)) if self.is_cramped => launch.useful_threads = usize::MAX,
-            _ => {}
-        });
         self.move_buffers(plan);
     }
 

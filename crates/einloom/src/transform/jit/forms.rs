@@ -91,8 +91,11 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
             let changes = new.outline.since(&old.outline).into_iter();
             let mut reasons =
                 Vec::from_iter(changes.map(|it| format!("{} changed from {} to {}", it.part, it.old, it.new)));
-            if old.mode.target != new.mode.target {
-                reasons.push(format!("the device changed from {:?} to {:?}", old.mode.target, new.mode.target));
+            let [before, now] = [old.mode.target, new.mode.target].map(Target::name);
+            if before != now {
+                reasons.push(format!("the device changed from {before} to {now}"));
+            } else if old.mode.target != new.mode.target {
+                reasons.push("the setting `threads` changed".into());
             }
             if old.mode.check != new.mode.check {
                 reasons.push(format!("the setting `check` changed to {}", new.mode.check));

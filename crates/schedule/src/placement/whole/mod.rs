@@ -8,8 +8,8 @@ use einloom_loops::{Plan, Step, Tree, Turns};
 
 use self::spread::spread;
 use self::weave::weave;
-use super::cost::TASK_CYCLES;
 use crate::Target;
+use crate::machine::TASK_CYCLES;
 
 /// The most nests in a kernel that has a loop or a branch, which bounds the time that compiling it takes.
 const MAX_NESTS: usize = 512;

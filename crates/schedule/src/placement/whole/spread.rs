@@ -9,7 +9,7 @@ use einloom_loops::{
 
 use super::weave::Weaver;
 use super::{Context, cycles};
-use crate::placement::cost::TASK_CYCLES;
+use crate::machine::TASK_CYCLES;
 
 /// The kernel with a task for each turn of a loop of small steps, if that is both right and worthwhile.
 pub(super) fn spread(tree: &Tree<Step>, context: &Context<'_>) -> Option<Launch> {

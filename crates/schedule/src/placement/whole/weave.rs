@@ -96,7 +96,8 @@ impl<'a> Weaver<'a> {
     }
 
     fn launch(&mut self, Launch { kernel, arguments, work, .. }: Launch, times: f64) -> Vec<Tree<Assignment>> {
-        let Work { ops, flops, bytes } = &mut self.work;
+        let Work { ops, flops, bytes, reasons } = &mut self.work;
+        reasons.extend(work.reasons);
         ops.extend(Vec::from_iter(work.ops.into_iter().filter(|op| !ops.contains(op))));
         (*flops, *bytes) = (*flops + times * work.flops, *bytes + times * work.bytes);
 
