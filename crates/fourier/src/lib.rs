@@ -1,82 +1,115 @@
-//! Fourier transforms of one line at a time, in double precision and unscaled, on top of `rustfft`.
+//! Fourier transforms of lines of plain bytes, on top of `rustfft`.
 //!
 //! `rustfft` is slow to instantiate, so nothing here is generic on the outside, and nothing depends on the rest of einloom.
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 #![forbid(unsafe_code)]
 
-use std::cell::RefCell;
-
-use num_complex::Complex64;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use num_complex::Complex;
 use realfft::RealFftPlanner;
-use rustfft::{FftDirection, FftPlanner};
-
-/// Fills its second argument from its first, which it may overwrite.
-pub type Transform<From, To> = Box<dyn FnMut(&mut [From], &mut [To])>;
+use rustfft::{FftDirection, FftNum, FftPlanner};
 
 const FITS: &str = "the lines have the planned lengths";
 
-/// From a complex signal to its spectrum.
-pub fn forward(len: usize) -> Transform<Complex64, Complex64> {
-    complex(len, FftDirection::Forward)
+/// What is computed from each line. The inverse transforms divide by the signal's length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transform {
+    /// From a complex signal to its spectrum.
+    Forward,
+    /// From a spectrum to its complex signal.
+    Inverse,
+    /// From a real signal to its first `len / 2 + 1` frequencies.
+    Real,
+    /// From the first `len / 2 + 1` frequencies to their real signal.
+    InverseReal,
 }
 
-/// From a spectrum to `len` times its complex signal.
-pub fn inverse(len: usize) -> Transform<Complex64, Complex64> {
-    complex(len, FftDirection::Inverse)
+/// A transform of signals of one length, with its tables.
+///
+/// Each has a planner of its own. One that was kept would build on its earlier plans, and bits would depend on those.
+pub struct Plan {
+    scratch_bytes: usize,
+    run: Run,
 }
 
-/// From a real signal to its first `len / 2 + 1` frequencies.
-pub fn real(len: usize) -> Transform<f64, Complex64> {
-    let plan = planned(len, |planners| planners.real.plan_fft_forward(len));
-    let mut scratch = plan.make_scratch_vec();
-    Box::new(move |signal, spectrum| plan.process_with_scratch(signal, spectrum, &mut scratch).expect(FITS))
-}
+type Run = Box<dyn Fn(&[u8], &mut [u8], &mut [u8]) + Send + Sync>;
 
-/// From the first `len / 2 + 1` frequencies to `len` times their real signal.
-pub fn inverse_real(len: usize) -> Transform<Complex64, f64> {
-    let plan = planned(len, |planners| planners.real.plan_fft_inverse(len));
-    let mut scratch = plan.make_scratch_vec();
-    Box::new(move |spectrum, signal| {
-        // A frequency that is its own mirror image has no imaginary part.
-        spectrum[0].im = 0.0;
-        if len.is_multiple_of(2) {
-            spectrum[len / 2].im = 0.0;
-        }
-        plan.process_with_scratch(spectrum, signal, &mut scratch).expect(FITS);
-    })
-}
-
-fn complex(len: usize, direction: FftDirection) -> Transform<Complex64, Complex64> {
-    let plan = planned(len, |planners| planners.complex.plan_fft(len, direction));
-    let mut scratch = vec![Complex64::ZERO; plan.get_outofplace_scratch_len()];
-    Box::new(move |from, to| plan.process_outofplace_with_scratch(from, to, &mut scratch))
-}
-
-/// A thread's planners, which keep all that they have planned.
-struct Planners {
-    complex: FftPlanner<f64>,
-    real: RealFftPlanner<f64>,
-    lengths: Vec<usize>,
-}
-
-/// Planners start afresh once their lengths sum to this, so that a stream of new lengths takes bounded memory.
-const KEPT_POINTS: usize = 1 << 20;
-
-impl Planners {
-    fn new() -> Planners {
-        Planners { complex: FftPlanner::new(), real: RealFftPlanner::new(), lengths: Vec::new() }
+impl Plan {
+    /// For `f32` and its complex numbers.
+    #[inline(never)]
+    pub fn single(transform: Transform, len: usize) -> Plan {
+        Plan::new::<f32>(transform, len)
     }
-}
 
-fn planned<Plan>(len: usize, plan: impl FnOnce(&mut Planners) -> Plan) -> Plan {
-    thread_local!(static PLANNERS: RefCell<Planners> = RefCell::new(Planners::new()));
-    PLANNERS.with_borrow_mut(|planners| {
-        if !planners.lengths.contains(&len) {
-            if planners.lengths.iter().sum::<usize>() > KEPT_POINTS {
-                *planners = Planners::new();
+    /// For `f64` and its complex numbers.
+    #[inline(never)]
+    pub fn double(transform: Transform, len: usize) -> Plan {
+        Plan::new::<f64>(transform, len)
+    }
+
+    /// The scratch memory that [`run`](Self::run) needs.
+    pub fn scratch_bytes(&self) -> usize {
+        self.scratch_bytes
+    }
+
+    /// Transforms one or more whole lines.
+    pub fn run(&self, from: &[u8], to: &mut [u8], scratch: &mut [u8]) {
+        (self.run)(from, to, scratch);
+    }
+
+    fn new<R: FftNum + Pod>(transform: Transform, len: usize) -> Plan {
+        let (half, points) = (len / 2 + 1, R::from_usize(len).expect("a float holds any length"));
+        let divide = move |parts: &mut [R]| parts.iter_mut().for_each(|part| *part = *part / points);
+        match transform {
+            Transform::Forward | Transform::Inverse => {
+                let is_inverse = transform == Transform::Inverse;
+                let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
+                let plan = FftPlanner::<R>::new().plan_fft(len, direction);
+                Plan::by_lines([len, len, plan.get_outofplace_scratch_len()], move |from, to, scratch| {
+                    plan.process_outofplace_with_scratch(from, to, scratch);
+                    if is_inverse {
+                        divide(cast_slice_mut(to));
+                    }
+                })
             }
-            planners.lengths.push(len);
+            Transform::Real => {
+                let plan = RealFftPlanner::<R>::new().plan_fft_forward(len);
+                Plan::by_lines([len, half, plan.get_scratch_len()], move |signal, spectrum, scratch| {
+                    plan.process_with_scratch(signal, spectrum, scratch).expect(FITS)
+                })
+            }
+            Transform::InverseReal => {
+                let plan = RealFftPlanner::<R>::new().plan_fft_inverse(len);
+                Plan::by_lines(
+                    [half, len, plan.get_scratch_len()],
+                    move |spectrum: &mut [Complex<R>], signal, scratch| {
+                        // A frequency that is its own mirror image has no imaginary part.
+                        spectrum[0].im = R::zero();
+                        if len.is_multiple_of(2) {
+                            spectrum[len / 2].im = R::zero();
+                        }
+                        plan.process_with_scratch(spectrum, signal, scratch).expect(FITS);
+                        divide(signal);
+                    },
+                )
+            }
         }
-        plan(planners)
-    })
+    }
+
+    /// `transform` takes slices of these lengths. It may overwrite the first, which is therefore a copy of the line.
+    fn by_lines<From: Pod, To: Pod, Spare: Pod>(
+        [given, made, spare]: [usize; 3],
+        transform: impl Fn(&mut [From], &mut [To], &mut [Spare]) + Send + Sync + 'static,
+    ) -> Plan {
+        let (line_bytes, spare_bytes) = (given * size_of::<From>(), spare * size_of::<Spare>());
+        let run = move |from: &[u8], to: &mut [u8], scratch: &mut [u8]| {
+            let (spare, copy) = scratch.split_at_mut(spare_bytes);
+            let (spare, copy): (&mut [Spare], &mut [From]) = (cast_slice_mut(spare), cast_slice_mut(copy));
+            for (line, image) in cast_slice(from).chunks_exact(given).zip(cast_slice_mut(to).chunks_exact_mut(made)) {
+                copy.copy_from_slice(line);
+                transform(copy, image, spare);
+            }
+        };
+        Plan { scratch_bytes: spare_bytes + line_bytes, run: Box::new(run) }
+    }
 }

@@ -20,7 +20,7 @@ pub mod random;
 pub mod ranks;
 mod regions;
 pub mod rewrite;
-mod routines;
+pub mod routines;
 pub mod scalar;
 mod typing;
 mod verifier;

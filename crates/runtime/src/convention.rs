@@ -1,7 +1,7 @@
 //! What a plan does with the buffers of its arguments and results.
 
 use einloom_core::{Array, ArrayType, DType};
-use einloom_graph::Op;
+use einloom_graph::{Op, routines};
 use einloom_loops::{ArrayId, Effects, Location, Plan, Step, Tree};
 
 /// A plan's calling convention.
@@ -12,7 +12,7 @@ pub struct Convention {
     pub consumed: Vec<usize>,
     /// How many steps come before the first that overwrites an argument.
     pub harmless_steps: usize,
-    /// Whether a routine can fail after those, so that the plan has to work on copies.
+    /// Whether a user's op or a check can fail after those, so that the plan has to work on copies.
     pub may_fail_late: bool,
 }
 
@@ -57,5 +57,5 @@ fn can_fail(step: &Step) -> bool {
         Op::Check(check) => check.bounds().is_some(),
         _ => op.communicates() || matches!(op, Op::Collective(_)),
     };
-    matches!(step, Step::Call { op, .. } if !ends_the_job(op))
+    matches!(step, Step::Call { op, .. } if !routines::computes(op) && !ends_the_job(op))
 }

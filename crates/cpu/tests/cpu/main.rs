@@ -14,6 +14,7 @@ mod placement;
 #[cfg(unix)]
 mod random_programs;
 mod register_tiles;
+mod routines;
 mod run_time_extents;
 mod schedules;
 mod small_matrices;

@@ -136,7 +136,7 @@ fn check(digits: Range<u64>, options: &Options) {
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
 
-/// Every op but the factorisations, whose library the `einloom` crate's tests have, and `more` besides.
+/// Every op but the factorisations, whose small cases round otherwise than the interpreter does, and `more` besides.
 fn every_op(more: &[Family]) -> Options {
     let usual = Options::default();
     Options { families: [&usual.families[..], &[Family::Call, Family::Routine], more].concat(), ..usual }

@@ -7,13 +7,14 @@ pub(crate) mod elements;
 pub(crate) mod elementwise;
 mod fold;
 mod movement;
+mod routines;
 pub(crate) mod views;
 
 use std::error::Error;
 
 use einloom_core::{AllocationError, Array, ArrayType, Scalar};
 
-use crate::{Op, Program, TypeError, ValueId, routines};
+use crate::{Op, Program, TypeError, ValueId};
 
 /// Why a program gave no results.
 #[derive(Debug, thiserror::Error)]
@@ -113,14 +114,13 @@ fn apply(op: &Op, operands: Vec<Array>, types: &[ArrayType]) -> Result<Vec<Array
         }
         Op::Check(check) => check.inspect(&operands[0]).map(|()| operands)?,
         Op::Call { body, .. } => run(body, operands)?,
-        Op::Custom(routine) => routines::custom(routine, &operands, types)?,
+        _ if crate::routines::computes(op) => routines::call(op, operands, types)?,
+        Op::Custom(routine) => routine.call(&operands, types)?,
         Op::Collective(op) => vec![collective::collective(op, &operands, &types[0])?],
         Op::Scatter { axes, combiner } => movement::scatter(operands, axes, combiner)?,
         Op::Reduce { axes, combiner } => fold::reduce(&operands, axes, combiner, types)?,
         Op::ReduceWindow { window, combiner } => fold::reduce_window(&operands, window, combiner, types)?,
         Op::Cumulative { axis, direction, combiner } => fold::cumulative(&operands, *axis, *direction, combiner)?,
-        Op::Factor(_) | Op::TriangularSolve { .. } => routines::linear_algebra(op, &operands, types)?,
-        Op::Sort { axis, less } => routines::sort(&operands, *axis, less)?,
         _ => vec![apply_single(op, &operands, &types[0])?],
     })
 }
@@ -148,7 +148,6 @@ fn apply_single(op: &Op, operands: &[Array], ty: &ArrayType) -> Allocated {
         }
         (Op::Dot(axes), [x, y]) => contraction::dot(x, y, axes, ty),
         (Op::Convolution(how), [x, filter]) => contraction::convolution(x, filter, how, ty),
-        (Op::Fft { kind, lengths }, [x]) => routines::fft(x, *kind, lengths, ty),
         _ => elementwise::map(op, operands, ty),
     }
 }

@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType};
 
+use crate::EvalError;
+
 /// A pure routine that the compiler calls as it is, unless a later stage knows its type.
 pub trait CustomOp: Any + Send + Sync {
     /// The name in messages and printed programs.
@@ -34,6 +36,17 @@ impl CustomRoutine {
     /// The routine, if it is of this type.
     pub fn downcast<T: CustomOp>(&self) -> Option<&T> {
         (&*self.0 as &dyn Any).downcast_ref()
+    }
+
+    /// Runs the routine, and holds it to the types that it promised.
+    pub fn call(&self, operands: &[Array], promised: &[ArrayType]) -> Result<Vec<Array>, EvalError> {
+        let failure = |cause| EvalError::Custom { op: self.name().into(), cause };
+        let results = self.run(operands).map_err(|cause| cause.downcast().map_or_else(failure, |own| *own))?;
+        if results.iter().map(Array::ty).eq(promised) {
+            return Ok(results);
+        }
+        let given = Vec::from_iter(results.iter().map(Array::ty));
+        Err(failure(format!("promised {promised:?}, but gave {given:?}").into()))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Random uses of the opaque routines. Every back end calls the same code for them, so equal bits give equal bits.
+//! Random uses of the opaque routines. Every back end calls the same code for them, so equal bits give equal bits, but for
+//! the small factorisations and solves that are generated.
 
 use std::error::Error;
 use std::panic::Location;

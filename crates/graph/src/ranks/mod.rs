@@ -68,7 +68,7 @@ pub fn poll() {
 }
 
 /// This rank's position in its group.
-pub(crate) fn position(groups: &Groups) -> Result<usize, EvalError> {
+pub fn position(groups: &Groups) -> Result<usize, EvalError> {
     match groups.size() {
         1 => Ok(0),
         _ => with_member(groups.ranks(), |member| Ok(groups.place_of(member.transport.rank()).1)),

@@ -1,11 +1,11 @@
 //! The identities that simplification uses. Each holds for infinities, NaNs and signed zeros too.
 
-use einloom_core::{Array, ArrayType, Axes, Scalar};
+use einloom_core::{Array, ArrayType, Axes, DType, Scalar};
 use rustc_hash::FxHashMap;
 
 use super::prefix;
 use super::simplify::Simplifier;
-use crate::{Binary, Op, Unary, ValueId, Values};
+use crate::{Binary, Comparison, Op, Unary, ValueId, Values};
 
 impl Simplifier {
     /// A cheaper way to the results of an instruction, which have these types and are not all empty.
@@ -54,6 +54,11 @@ impl Simplifier {
             (Op::Reshape(_), Some((Op::Reshape(_), x))) => Some(self.view(op.clone(), x, ty)),
             (Op::Transpose(outer), Some((Op::Transpose(inner), x))) => {
                 Some(self.view(Op::Transpose(outer.iter().map(|&axis| inner[axis]).collect()), x, ty))
+            }
+            // This is how JAX tests the status of an LU factorisation, which is a flag here.
+            (Op::Compare(Comparison::Ge), Some((&Op::Convert(dtype), x))) if self.ty(x).dtype == DType::Bool => {
+                let holds = self.splat(operands[1])? == Scalar::zero(dtype) && self.may_ignore(&[first]);
+                holds.then(|| self.emit(Op::Constant(Array::splat(Scalar::new(true), &ty.shape)), &[]))
             }
             (Op::Binary(function), _) => self.arithmetic(*function, first, operands[1], ty),
             (Op::Select, _) if operands[1] == operands[2] && self.may_ignore(&[first]) => Some(operands[1]),

@@ -100,7 +100,7 @@ impl Simplifier {
         let emit = |(op, _): &(Op, Values)| {
             let results = self.builder.emit_many(op.clone(), operands);
             self.splats.extend(splat.map(|value| (results[0], value)));
-            if let Op::Unary(_) | Op::Bitcast(_) | Op::Reshape(_) | Op::Transpose(_) = op {
+            if let Op::Unary(_) | Op::Convert(_) | Op::Bitcast(_) | Op::Reshape(_) | Op::Transpose(_) = op {
                 self.sources.insert(results[0], (op.clone(), operands[0]));
             }
             results

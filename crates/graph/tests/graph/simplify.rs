@@ -139,3 +139,18 @@ fn long_chains_need_no_stack() {
     let results = std::thread::Builder::new().stack_size(256 << 10).spawn(run).unwrap().join().unwrap();
     assert_eq!(results, [scalar(LENGTH as i32 + 1)]);
 }
+
+#[test]
+fn a_converted_flag_is_never_negative() {
+    let is_compared = |dtype, bound: i32| {
+        let tested = program(&[ArrayType::scalar(dtype)], |p, inputs| {
+            let (status, bound) = (p.op(Op::Convert(DType::I32), inputs), p.0.constant(scalar(bound)));
+            vec![p.op(Op::Compare(Comparison::Ge), &[status, bound])]
+        });
+        op_names(&simplify(&tested)).contains(&"ge")
+    };
+    assert_eq!(
+        [is_compared(DType::Bool, 0), is_compared(DType::Bool, 1), is_compared(DType::I8, 0)],
+        [false, true, true]
+    );
+}

@@ -12,6 +12,7 @@ mod guard;
 mod indexing;
 mod matrices;
 mod prefixes;
+mod routines;
 mod sort;
 mod views;
 mod winograd;
@@ -157,11 +158,8 @@ impl Lowering {
                 self.sort(operands, *axis, less, results)
             }
             _ if self.has_small_matrices(op, operands) => self.small_matrices(op, operands, results),
-            _ if op.is_opaque() => {
-                self.expose(&[operands, results].concat());
-                let (op, operands, results) = (op.clone(), operands.to_vec(), results.to_vec());
-                self.routine.statements.push(Statement::Opaque { op, operands, results });
-            }
+            Op::Sort { .. } | Op::Fft { .. } => results.copy_from_slice(&self.call_on_lines(op, operands)),
+            _ if op.is_opaque() => self.call(op.clone(), operands, results),
             Op::While { condition, body } => self.repeat(condition, body, operands, results)?,
             Op::Case(branches) => self.case(branches, operands, results)?,
             _ => unreachable!("{} is rewritten before lowering", op.name()),

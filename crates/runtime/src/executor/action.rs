@@ -17,9 +17,19 @@ pub(super) enum Action {
 pub(super) struct Needs {
     pub arena_bytes: usize,
     pub scratch_bytes: usize,
+    /// For each routine, the most threads that it is worth, and the scratch of each.
+    pub routines: Vec<(usize, usize)>,
     pub threads: usize,
     pub kernels: Vec<Work>,
     pub footprint: usize,
+}
+
+impl Needs {
+    /// The scratch of all threads together. A routine's may be as large as its operand, so only its own threads get that.
+    pub fn all_scratch(&self, threads: usize) -> usize {
+        let of_routines = self.routines.iter().map(|&(useful, bytes)| threads.min(useful).saturating_mul(bytes));
+        of_routines.fold(threads.saturating_mul(self.scratch_bytes), usize::max)
+    }
 }
 
 impl Action {
@@ -27,7 +37,7 @@ impl Action {
         Ok(match step {
             Step::Launch(launch) => Action::Launch(Compiled::new(launch, plan, backend, needs)?),
             Step::Copy { source, target } => Action::Copy { source: plan.buffer(source), target: plan.buffer(target) },
-            Step::Call { op, operands, results } => Action::Call(Call::new(op, &operands, &results, plan)),
+            Step::Call { op, operands, results } => Action::Call(Call::new(op, [&operands, &results], plan, needs)?),
         })
     }
 }

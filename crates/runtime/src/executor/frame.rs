@@ -45,7 +45,7 @@ impl Frame<'_> {
             match action {
                 Action::Launch(kernel) => kernel.launch(&self.pointers, self.workers, self.tallies)?,
                 &Action::Copy { source, target } => self.copy(source, target),
-                Action::Call(call) => call.run(&self.pointers)?,
+                Action::Call(call) => call.run(&self.pointers, self.workers)?,
             }
         }
         Ok(())

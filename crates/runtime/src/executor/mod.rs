@@ -6,6 +6,7 @@ mod borrowed;
 mod call;
 mod frame;
 mod kernel;
+mod routine;
 
 use std::cell::Cell;
 
@@ -123,12 +124,12 @@ impl Executor {
         thread_local!(static WORKSPACE: Cell<Option<Storage>> = const { Cell::new(None) });
         let Needs { arena_bytes, scratch_bytes, .. } = self.needs;
         let threads = threads.min(self.needs.threads).clamp(1, pool::MAX_THREADS);
-        let bytes =
-            arena_bytes.saturating_add(threads.saturating_mul(scratch_bytes)).saturating_add(Place::SLACK_BYTES);
+        let all_scratch = self.needs.all_scratch(threads);
+        let bytes = arena_bytes.saturating_add(all_scratch).saturating_add(Place::SLACK_BYTES);
         let mut workspace =
             WORKSPACE.take().filter(|kept| kept.len() >= bytes).unwrap_or_else(|| Storage::zeros(bytes));
         let scratch = workspace.bytes_mut()?.as_mut_ptr();
-        let arena = scratch.wrapping_add(threads * scratch_bytes);
+        let arena = scratch.wrapping_add(all_scratch);
         let pointer = |buffer: &Buffer| match &buffer.location {
             &Location::Input(position) => inputs[position],
             &Location::Output(position) => outputs[position],
