@@ -80,7 +80,9 @@ fn the_widened_weight_is_never_stored_whole() {
     for (format, _) in FORMATS {
         let layer = packed(&normal(0, [2048, 512]), format);
         for rows in [1, 3, 16, 128] {
-            let plan = jit(|x: &Tensor| layer.forward(x)).describe(&normal(1, [rows, 512]), Stage::Loops).unwrap();
+            let describe = || jit(|x: &Tensor| layer.forward(x)).describe(&normal(1, [rows, 512]), Stage::Loops);
+            // Dozens of cores may be better off sharing a weight as small as this one.
+            let plan = einloom::settings::Settings::new().threads(2).scope(describe).unwrap();
             let sizes = plan.split(' ').collect::<Vec<_>>();
             let sizes = sizes.windows(2).filter(|pair| pair[1].starts_with("bytes"));
             let bytes: usize = sizes.map(|pair| pair[0].parse::<usize>().unwrap()).sum();
