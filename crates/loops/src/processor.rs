@@ -18,7 +18,7 @@ pub enum Processor {
 
 impl Processor {
     /// The dtype that stands in for a wider one of the compiler's own choice. Few GPUs are quick in `f64`, and some have none.
-    pub(crate) fn at_most(self, dtype: DType) -> DType {
+    pub fn at_most(self, dtype: DType) -> DType {
         if self != Processor::Cpu && dtype == DType::F64 { DType::F32 } else { dtype }
     }
 

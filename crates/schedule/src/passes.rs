@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use einloom_core::DType;
 use einloom_graph::{Program, rewrite};
 use einloom_loops::{Alias, Plan, Processor, Routine, TooMuchWork};
 
@@ -19,12 +20,15 @@ pub fn assignments(
     let program = rewrite::simplify(program);
     let program = rewrite::carry_masks(&program);
     let program = rewrite::scan_to_while(&program);
+    let blocking = rewrite::Blocking { widest: processor.at_most(DType::F64), ..Default::default() };
+    let program = rewrite::block_vast_arrays(&program, &blocking);
     let program = rewrite::stage_collectives(&program);
     let program =
         if processor == Processor::Cpu { rewrite::sorts_to_rankings(&program) } else { Cow::Borrowed(&*program) };
     let program = rewrite::split_complex(&program);
     let program = rewrite::simplify(&program);
     let program = rewrite::hoist_bounds_checks(&program);
+    let program = if processor == Processor::Cpu { rewrite::bound_masks(&program) } else { Cow::Borrowed(&*program) };
 
     let routine = einloom_loops::lower(&program, aliases, fixed, processor)?;
     let routine = einloom_loops::inline(routine);

@@ -18,6 +18,7 @@ mod routines;
 mod run_time_extents;
 mod schedules;
 mod small_matrices;
+mod vast_arrays;
 
 use einloom_core::Array;
 use einloom_graph::{Builder, Op};

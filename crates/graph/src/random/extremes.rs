@@ -45,14 +45,20 @@ impl Generator<'_> {
         (Op::Convolution(how), vec![self.leaf(image), self.leaf(filter)])
     }
 
-    /// A triangle or a band of weights, perhaps those of a softmax, times values.
+    /// A triangle or a band of weights, perhaps those of a softmax, times values. The mask may be an argument, and a
+    /// softmax's filler may be finite, with some rows of scores as low as it is.
     fn masked_product(&mut self) -> Option<(Op, Vec<ValueId>)> {
         let keys = self.dice.pick(&[40, 64, 67, 256, 263]);
         let shape = Shape::from([self.dice.pick(&[1, 3, keys, keys, keys]), keys]);
-        let scores = self.dice.spoilt(&shape, |dice, _| dice.bell());
-        let (scores, kept) = (self.leaf(scores), self.band(&shape)?);
-        let is_softmax = self.dice.one_in(2);
-        let filler = self.full_like(scores, if is_softmax { f64::NEG_INFINITY } else { 0.0 });
+        let filler = self.dice.pick(&[0.0, 0.0, f64::NEG_INFINITY, f64::NEG_INFINITY, -2e38, -1e9, -1024.0, -1024.0]);
+        let (is_softmax, low_row) = (filler < 0.0, self.dice.below(2 * shape[0]));
+        let level = |row: usize| if row == low_row && filler.is_finite() { filler } else { 0.0 };
+        let scores = self.dice.spoilt(&shape, |dice, index| dice.bell() + level(index[0]));
+        let (scores, mut kept) = (self.leaf(scores), self.band(&shape)?);
+        if self.dice.one_in(3) {
+            kept = self.leaf(self.scope.known[&kept].clone());
+        }
+        let filler = self.full_like(scores, filler);
         let mut weights = self.emit(Op::Select, &[kept, scores, filler]);
         if is_softmax {
             let shifted = self.beside_rows(Binary::Sub, weights, Binary::Max);

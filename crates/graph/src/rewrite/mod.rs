@@ -1,9 +1,11 @@
 //! Passes from a program to an equivalent one. Each takes linear time, and applies inside regions too.
 
 mod algebra;
+mod blocks;
 mod bounds;
 mod dead_code;
 mod driver;
+mod edges;
 mod intervals;
 mod masked;
 mod pairs;
@@ -14,8 +16,10 @@ mod simplify;
 mod sort;
 mod staging;
 
+pub use blocks::{Blocking, block_vast_arrays};
 pub use bounds::hoist_bounds_checks;
 pub(crate) use driver::replay;
+pub use edges::{LOW_FILLER, bound_masks};
 pub use masked::{carry_masks, is_masked};
 pub use pairs::split_complex;
 pub use scan::scan_to_while;

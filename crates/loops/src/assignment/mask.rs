@@ -4,12 +4,13 @@ use einloom_core::DType;
 
 use super::{Access, Assignment, Composer, Index, Loop, LoopId, LoopSet, Node, Variable};
 
-/// It holds where `index`, plus its bound if it has one, is not negative.
+/// It holds where `index`, plus its bounds, is not negative.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Mask {
     /// Over loops alone, or over an array's axes, numbered as loops.
     pub index: Index,
-    pub bound: Option<Bound>,
+    /// In the order of their arrays.
+    pub bounds: Vec<Bound>,
 }
 
 /// A cell of an `i32` array, clamped to `0..=limit`.
@@ -23,29 +24,32 @@ impl Mask {
     /// A guard of `assignment`, if it has this form.
     pub fn of(guard: &Index, assignment: &Assignment) -> Option<Mask> {
         let index = guard.filter(|variable, _| matches!(variable, Variable::Loop(_)));
-        let bound = match guard.terms()[index.terms().len()..] {
-            [] => None,
-            [(Variable::Loaded { node, limit }, 1)] => match &assignment.nodes[node.0] {
-                (load @ Node::Load(cell), DType::I32) if load.operands().is_empty() => {
-                    Some(Bound { cell: cell.clone(), limit })
-                }
-                _ => return None,
-            },
-            _ => return None,
-        };
-        Some(Mask { index, bound })
+        let bounds = guard.terms()[index.terms().len()..].iter().map(|term| {
+            let &(Variable::Loaded { node, limit }, 1) = term else { return None };
+            let (load @ Node::Load(cell), DType::I32) = &assignment.nodes[node.0] else { return None };
+            load.operands().is_empty().then(|| Bound { cell: cell.clone(), limit })
+        });
+        let mut bounds: Vec<Bound> = bounds.collect::<Option<_>>()?;
+        bounds.sort_by_key(|bound| bound.cell.array);
+        Some(Mask { index, bounds })
     }
 
-    /// This mask as a guard of the assignment being built, which then loads its bound.
+    /// Whether `other` holds wherever this one does, as far as their forms show.
+    pub fn implies(&self, other: &Mask) -> bool {
+        self.index == other.index && other.bounds.starts_with(&self.bounds)
+    }
+
+    /// This mask as a guard of the assignment being built, which then loads its bounds.
     pub fn guard(&self, composer: &mut Composer) -> Index {
-        let Some(Bound { cell, limit }) = &self.bound else { return self.index.clone() };
-        let node = composer.add(Node::Load(cell.clone()), DType::I32);
-        self.index.clone() + composer.clamped(node, *limit)
+        self.bounds.iter().fold(self.index.clone(), |guard, Bound { cell, limit }| {
+            let node = composer.add(Node::Load(cell.clone()), DType::I32);
+            guard + composer.clamped(node, *limit)
+        })
     }
 
-    /// The loops that its bound varies with.
+    /// The loops that its bounds vary with.
     pub fn bound_loops(&self) -> LoopSet {
-        self.bound.iter().map(|bound| bound.cell.loops()).collect()
+        self.bounds.iter().map(|bound| bound.cell.loops()).collect()
     }
 
     /// This mask on an array's axes, at the cell with these `indices`, unless it would depend on a loaded one.
@@ -71,13 +75,13 @@ impl Mask {
         (can_fail && on_axes.as_constant().is_none()).then(|| self.with(on_axes + greatest, exactly))?
     }
 
-    /// The mask with this `index`, and each index of its bound changed.
+    /// The mask with this `index`, and each index of its bounds changed.
     fn with(&self, index: Index, change: impl Fn(&Index) -> Option<Index>) -> Option<Mask> {
-        let mut bound = self.bound.clone();
-        for index in bound.iter_mut().flat_map(|bound| &mut bound.cell.indices) {
+        let mut bounds = self.bounds.clone();
+        for index in bounds.iter_mut().flat_map(|bound| &mut bound.cell.indices) {
             *index = change(index)?;
         }
-        Some(Mask { index, bound })
+        Some(Mask { index, bounds })
     }
 }
 

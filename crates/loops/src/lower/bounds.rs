@@ -112,7 +112,7 @@ impl Lowering {
         let (rows, limit) = (Vec::from_iter(sum.rows(&margin).iter()), greatest - least + 1);
         let array = self.bound(&margin, &sum, &rows, greatest + 1 - gap, limit);
         let cell = Access::new(array, rows.into_iter().map(Index::from).collect());
-        Mask { index: sum.index - (greatest + 1), bound: Some(Bound { cell, limit }) }.image(&indices, &margin.loops)
+        Mask { index: sum.index - (greatest + 1), bounds: vec![Bound { cell, limit }] }.image(&indices, &margin.loops)
     }
 
     /// An array over `rows` that holds the loads of `sum` plus `shift`, or `limit` where one is too large.

@@ -1,6 +1,5 @@
 //! Scaled dot-product attention.
 
-mod blocks;
 mod cache;
 mod operands;
 mod options;
@@ -47,7 +46,7 @@ pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, options: &Att
 
     let ((queries, dtype), (keys, _), (values, _)) = (queries.widened(), keys_in_order.widened(), values.widened());
     let operands = Operands::new(&layout, [&queries, &keys, &values], options);
-    let mixed = blocks::mixed(&operands).reshape(layout.with([layout.queries, values.size(-1)])).cast(dtype);
+    let mixed = operands.mixed().reshape(layout.with([layout.queries, values.size(-1)])).cast(dtype);
     match placement {
         Some(placement) => trailed(&placement.fits, mixed.rank()).select(&mixed, mixed.literal(f64::NAN)),
         None => mixed,

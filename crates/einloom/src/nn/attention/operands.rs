@@ -1,4 +1,4 @@
-//! What attention means, as plain ops. Fusion keeps its scores in cache, and skips what its masks rule out.
+//! What attention means, as plain ops. The compiler keeps its scores out of memory, and skips what its masks rule out.
 
 use einloom_core::Scalar;
 use einloom_graph::Part;
@@ -6,14 +6,13 @@ use einloom_graph::Part;
 use super::options::Rules;
 use super::{AttentionOptions, Layout, OP};
 use crate::nn::trailed;
-use crate::{DType, Tensor, Tree, keep};
+use crate::{DType, Tensor, keep};
 
 /// Keys and values are `(..., shared heads, keys, features)`. The others have one more axis, and line up with the
 /// scores: `(..., shared heads, group, queries, keys)`.
-#[derive(Clone, Tree)]
 pub(super) struct Operands {
-    pub queries: Tensor,
-    pub keys: Tensor,
+    queries: Tensor,
+    keys: Tensor,
     values: Tensor,
     bias: Option<Tensor>,
     sinks: Option<Tensor>,
@@ -23,7 +22,6 @@ pub(super) struct Operands {
     first: Option<Tensor>,
     /// How many of the keys exist, unless all do.
     filled: Option<Tensor>,
-    #[tree(static)]
     rules: Rules,
 }
 
@@ -55,11 +53,6 @@ impl Operands {
             first,
             rules: options.rules,
         }
-    }
-
-    /// The same, with the queries so many positions later.
-    pub fn later_by(&self, steps: &Tensor) -> Operands {
-        Operands { first: Some(self.first.iter().fold(steps.clone(), |steps, first| first + steps)), ..self.clone() }
     }
 
     /// The weighted means of the values. This is softmax, but for a row without a finite score, where that would give

@@ -114,3 +114,35 @@ fn scores_that_come_before_their_mask_are_bounded_too() {
     let assignments = function.describe(Stage::Assignments).unwrap();
     assert!(assignments.lines().any(|nest| nest.contains("< 8 reduced") && nest.contains("only if")), "{assignments}");
 }
+
+/// How many of the products in a function on these inputs skip some of their work, and how many there are.
+fn skipping_products<X: Tree, Y: Tree>(function: impl Fn(&X) -> Y, inputs: &X) -> [usize; 2] {
+    let assignments = jit(function).describe(inputs, Stage::Assignments).unwrap();
+    let products = assignments.lines().filter(|nest| nest.contains("for (") && nest.matches('<').count() == 3);
+    [products.clone().filter(|nest| nest.contains("only if")).count(), products.count()]
+}
+
+#[test]
+fn finite_fillers_and_masks_of_bools_skip_work_and_keep_their_meaning() {
+    const STEPS: usize = 259;
+    let [query, key] = [[STEPS, 1], [1, STEPS]].map(|shape| Tensor::arange(STEPS, DType::I32).reshape(shape));
+    let attend = |[q, k, v]: &[Tensor; 3], seen: &Tensor| seen.select(q.matmul(&k.t()), -1e9f32).softmax(-1).matmul(v);
+    let given = |(inputs, seen): &([Tensor; 3], Tensor)| attend(inputs, seen);
+    let pulled = |(inputs, seen): &([Tensor; 3], Tensor)| grad(|inputs| attend(inputs, seen).sin().sum(..))(inputs);
+    let operands = [0, 1, 2].map(|seed| normal(seed, [STEPS, 5]));
+
+    let causal = |inputs: &[Tensor; 3]| {
+        let steps = Tensor::arange(STEPS, DType::I32);
+        attend(inputs, &steps.le(steps.unsqueeze(1)))
+    };
+    assert_eq!(skipping_products(causal, &operands), [2, 2]);
+    // The first rows of the band see no key, so they take the mean of all values.
+    for seen in [key.lt(&query - 3) & key.gt(&query - 70), key.lt(100) & key.gt(20), key.lt(0)] {
+        let inputs = (operands.clone(), seen);
+        assert_eq!(skipping_products(given, &inputs), [2, 2]);
+        let both = |inputs: &([Tensor; 3], Tensor)| (given(inputs), pulled(inputs));
+        let expected = on_reference(|| jit(both).call(&inputs).unwrap());
+        assert_near(&jit(given).call(&inputs).unwrap(), &expected.0, "the means");
+        assert_near(&jit(pulled).call(&inputs).unwrap(), &expected.1, "the gradients");
+    }
+}

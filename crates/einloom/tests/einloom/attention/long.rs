@@ -1,8 +1,8 @@
-//! Past 1024 queries and keys, the backward pass runs in blocks.
+//! Past 1024 queries and keys, anyone's attention runs in blocks.
 
 use einloom::nn::{AttentionOptions, attention};
 use einloom::prelude::*;
-use einloom::{jvp, vmap};
+use einloom::{jvp, scan, vmap};
 
 use super::{assert_near, normal};
 
@@ -16,6 +16,29 @@ fn causal([q, k, v]: &[Tensor; 3]) -> Tensor {
 fn plainly_causal([q, k, v]: &[Tensor; 3]) -> Tensor {
     let [query, key] = [q, k].map(|x| Tensor::arange(x.size(-2), DType::I32));
     query.unsqueeze(1).ge(key).select(q.matmul(&k.t()), f32::NEG_INFINITY).softmax(-1).matmul(v)
+}
+
+/// As JAX writes it, with a finite filler, and with dropout.
+fn with_dropout([q, k, v]: &[Tensor; 3]) -> Tensor {
+    let [query, key] = [q, k].map(|x| Tensor::arange(x.size(-2), DType::I32));
+    let weights = query.unsqueeze(1).ge(key).select(q.matmul(&k.t()), -0.7 * f32::MAX).softmax(-1);
+    Key::new(0).bernoulli(weights.shape(), 0.9).select(&weights / 0.9, 0f32).matmul(v)
+}
+
+fn layer(x: &Tensor, [_, k, v]: &[Tensor; 3]) -> Tensor {
+    plainly_causal(&[x.clone(), k * x.cos(), v * x.sin()]).tanh()
+}
+
+fn two_layers(inputs: &[Tensor; 3]) -> Tensor {
+    layer(&layer(&inputs[0], inputs), inputs)
+}
+
+fn scanned_layers(inputs: &[Tensor; 3]) -> Tensor {
+    scan(&inputs[0], &Tensor::arange(2, DType::I32), |x, _| (layer(x, inputs), ())).0
+}
+
+fn distances([x, y, _]: &[Tensor; 3]) -> Tensor {
+    (x.narrow(-1, 0, 3).unsqueeze(-2) - y.narrow(-1, 0, 3).unsqueeze(-3)).square().sum(-1).sqrt().sum(-1)
 }
 
 #[test]
@@ -35,10 +58,23 @@ fn gradients_in_blocks_equal_those_of_short_runs_of_queries() {
 }
 
 #[test]
-fn the_forward_pass_in_blocks_equals_a_plain_one() {
+fn the_forward_pass_in_blocks_equals_that_of_short_runs_of_queries() {
     let inputs = [(0, STEPS), (1, 8200), (2, 8200)].map(|(seed, steps)| normal(seed, [steps, 2]));
-    let [blocks, plain] = [causal, plainly_causal].map(|attend| jit(attend).call(&inputs).unwrap());
-    assert_near(&blocks, &plain, "8200 keys");
+    let halves = jit(|[q, k, v]: &[Tensor; 3]| {
+        let run = |first: usize, count: usize| {
+            let options = AttentionOptions::new().causal().scale(1.0).position(&Tensor::scalar(first as i32));
+            attention(&q.narrow(0, first, count), k, v, &options)
+        };
+        Tensor::concatenate([&run(0, 500), &run(500, STEPS - 500)], 0)
+    });
+    assert_near(&jit(causal).call(&inputs).unwrap(), &halves.call(&inputs).unwrap(), "8200 keys");
+}
+
+#[test]
+fn layers_in_a_scan_have_the_gradients_of_layers_written_out() {
+    let inputs = [0, 1, 2].map(|seed| normal(seed, [STEPS, 4]));
+    let gradients = |layers: fn(&[Tensor; 3]) -> Tensor| jit(grad(|x| layers(x).sin().sum(..))).call(&inputs).unwrap();
+    assert_near(&gradients(scanned_layers), &gradients(two_layers), "two layers");
 }
 
 #[test]
@@ -58,14 +94,17 @@ fn other_transforms_see_the_same_function() {
 #[test]
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn the_backward_pass_takes_memory_linear_in_the_length() {
-    let arenas = |steps: usize| {
+    let arena = |function: fn(&[Tensor; 3]) -> Tensor, steps: usize| {
         let inputs = [(); 3].map(|()| Tensor::zeros([2, steps, 64], DType::F32));
-        let plan =
-            jit(grad(|inputs| causal(inputs).square().sum(..))).describe(&inputs, einloom::Stage::Loops).unwrap();
+        let gradient = jit(grad(|inputs| function(inputs).square().sum(..)));
+        let plan = gradient.describe(&inputs, einloom::Stage::Loops).unwrap();
         let sizes = plan.split("an arena of ").skip(1).map(|rest| rest.split(' ').next().unwrap().parse::<usize>());
         sizes.map(Result::unwrap).sum::<usize>()
     };
-    let (short, long) = (arenas(8192), arenas(32_768));
-    // Keeping the weights alone would take 64 KiB for each step of the short one.
-    assert!(short <= 8192 * (12 << 10) && long <= 32_768 * (12 << 10), "{short} bytes, and then {long}");
+    let functions = [causal, plainly_causal, with_dropout, two_layers, scanned_layers, distances];
+    for (number, (function, kibibytes)) in functions.into_iter().zip([12, 12, 24, 24, 24, 24]).enumerate() {
+        let [short, long] = [8192, 32_768].map(|steps| arena(function, steps) / steps);
+        // Keeping the weights alone would take 64 KiB for each step of the short one.
+        assert!(short.max(long) <= kibibytes << 10, "function {number}: {short} bytes for each step, and then {long}");
+    }
 }

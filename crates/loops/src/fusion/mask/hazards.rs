@@ -46,7 +46,7 @@ impl Hazard {
         Some(Hazard::of(composer, holds))
     }
 
-    fn of(mut composer: Composer, holds: NodeId) -> Hazard {
+    pub fn of(mut composer: Composer, holds: NodeId) -> Hazard {
         composer.write(Access::new(ArrayId(0), Vec::new()), holds);
         Hazard(composer.finish())
     }
@@ -64,7 +64,7 @@ impl Hazard {
         composer.import_body(&self.0, counters, Composer::add).node(self.0.writes[0].value)
     }
 
-    fn loops(&self) -> LoopSet {
+    pub fn loops(&self) -> LoopSet {
         self.0.dependencies()[self.0.writes[0].value.0]
     }
 }
@@ -82,15 +82,16 @@ pub(super) fn with_skipped_nans(
     let reduced = assignment.loops_of(LoopKind::Reduction);
     let poisoned = Vec::from_iter(hazards.iter().map(|hazards| {
         let each = Vec::from_iter(hazards.iter().map(|hazard| {
-            let (deepest, rest) = if hazard.loops().meets(reduced) || mask.bound_loops().meets(reduced) {
-                let (search, rest) = search(assignment, mask, hazard, arrays);
-                let kept = (searched(mask, hazard) - reduced).iter().map(Index::from).collect();
-                let found = composer.add(Node::Load(Access::new(search.writes[0].target.array, kept)), DType::I32);
-                searches.push(search);
-                (found, rest)
+            let [own, rest] = parts(assignment, mask, hazard);
+            let depth = |composer: &mut Composer, counters: &[Index]| depth(composer, &own, hazard, counters);
+            let searched = hazard.loops() | own.bound_loops();
+            let deepest = if searched.meets(reduced) {
+                let found = search(assignment, searched, Binary::Min, depth, arrays, searches);
+                composer.add(Node::Load(found), DType::I32)
             } else {
-                depth(&mut composer, assignment, mask, hazard, &counters)
+                depth(&mut composer, &counters)
             };
+            let rest = rest.guard(&mut composer);
             let rest = composer.add(Node::Position(rest), DType::I32);
             let index = composer.binary(Binary::Add, deepest, rest);
             composer.fails(Comparison::Ge, index, 0.0)
@@ -110,46 +111,51 @@ pub(super) fn nan_if(composer: &mut Composer, condition: NodeId, value: NodeId) 
     composer.select(condition, nan, value)
 }
 
-/// The loops that a search for a hazard has to run.
-fn searched(mask: &Mask, hazard: &Hazard) -> LoopSet {
-    hazard.loops() | mask.bound_loops()
-}
-
-/// The assignment that stores the least [`depth`] over the reduction loops, and the rest of the mask's index.
-fn search(assignment: &Assignment, mask: &Mask, hazard: &Hazard, arrays: &mut Arrays) -> (Assignment, Index) {
+/// Adds the search that folds an `i32` term over those of `loops` that are reduced, and gives the cell of its result.
+pub(super) fn search(
+    assignment: &Assignment,
+    loops: LoopSet,
+    function: Binary,
+    term: impl FnOnce(&mut Composer, &[Index]) -> NodeId,
+    arrays: &mut Arrays,
+    searches: &mut Vec<Assignment>,
+) -> Access {
     let (mut composer, mut counters) = (Composer::default(), vec![Index::default(); assignment.loops.len()]);
-    let (all, reduced) = (searched(mask, hazard), assignment.loops_of(LoopKind::Reduction));
-    for (loops, kind) in [(all - reduced, LoopKind::Independent), (all & reduced, LoopKind::Reduction)] {
+    let reduced = assignment.loops_of(LoopKind::Reduction);
+    for (loops, kind) in [(loops - reduced, LoopKind::Independent), (loops & reduced, LoopKind::Reduction)] {
         loops.iter().for_each(|id| counters[id.0] = composer.counter(assignment.extent(id), kind));
     }
-    let (term, rest) = depth(&mut composer, assignment, mask, hazard, &counters);
-    let far = composer.constant(Scalar::new(FAR as i32));
-    let least = composer.accumulate(far, Update::Fold(Binary::Min, term));
+    let mut found = term(&mut composer, &counters);
+    if loops.meets(reduced) {
+        let neutral = composer.constant(function.neutral(DType::I32).expect("it is a fold"));
+        found = composer.accumulate(neutral, Update::Fold(function, found));
+    }
 
-    let kept = Vec::from_iter((all - reduced).iter());
+    let kept = Vec::from_iter((loops - reduced).iter());
     let shape = Vec::from_iter(kept.iter().map(|&id| assignment.extent(id)));
     let array = arrays.declare(ArrayType::new(DType::I32, shape), Origin::Temporary);
     arrays[array].lineage.0 = "guard".into();
-    composer.write(Access::new(array, kept.iter().map(|id| counters[id.0].clone()).collect()), least);
-    (composer.finish(), rest)
+    composer.write(Access::new(array, kept.iter().map(|id| counters[id.0].clone()).collect()), found);
+    searches.push(composer.finish());
+    Access::new(array, kept.into_iter().map(Index::from).collect())
 }
 
-/// The mask's index as a sum of two parts. The first is [`FAR`] unless the hazard holds, and takes the reduction loops
-/// that the hazard ignores at their worst. The second varies with the other loops alone.
-fn depth(
-    composer: &mut Composer,
-    assignment: &Assignment,
-    mask: &Mask,
-    hazard: &Hazard,
-    counters: &[Index],
-) -> (NodeId, Index) {
-    let (reduced, searched) = (assignment.loops_of(LoopKind::Reduction), searched(mask, hazard));
+/// A mask as a sum of two parts. The first takes the reduction loops that the hazard ignores at their worst, and the
+/// second varies with the other loops alone.
+fn parts(assignment: &Assignment, mask: &Mask, hazard: &Hazard) -> [Mask; 2] {
+    let reduced = assignment.loops_of(LoopKind::Reduction);
+    let (inner, outer): (Vec<_>, Vec<_>) = mask.bounds.iter().cloned().partition(|it| it.cell.loops().meets(reduced));
+    let searched = inner.iter().fold(hazard.loops(), |loops, bound| loops | bound.cell.loops());
     let part = |loops: LoopSet| mask.index.without(assignment.all_loops() - loops) - mask.index.offset;
     let worst = *part(reduced - searched).range(&assignment.loops).start();
-    let own = Mask { index: part(reduced & searched) + worst, bound: mask.bound.clone() };
-    let own = own.at(counters).expect("counters are not loaded");
+    let own = Mask { index: part(reduced & searched) + worst, bounds: inner };
+    [own, Mask { index: mask.index.without(reduced), bounds: outer }]
+}
+
+/// The value of a mask where the hazard holds, and otherwise [`FAR`].
+fn depth(composer: &mut Composer, mask: &Mask, hazard: &Hazard, counters: &[Index]) -> NodeId {
     let (holds, far) = (hazard.at(composer, counters), composer.constant(Scalar::new(FAR as i32)));
-    let index = own.guard(composer);
+    let index = mask.at(counters).expect("counters are not loaded").guard(composer);
     let index = composer.add(Node::Position(index), DType::I32);
-    (composer.select(holds, index, far), mask.index.without(reduced))
+    composer.select(holds, index, far)
 }

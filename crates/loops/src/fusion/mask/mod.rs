@@ -5,11 +5,15 @@
 //!
 //! What a skipped term would have done to a fold is at most to make it NaN, which [`hazards`] accounts for.
 
+mod finite;
 mod hazards;
 mod order;
 mod outside;
 
-use self::hazards::{FAR, Hazard, with_skipped_nans};
+use einloom_core::DType;
+use einloom_graph::Binary;
+
+use self::hazards::{FAR, Hazard, search, with_skipped_nans};
 use self::outside::{Filled, Fillers};
 use crate::arrays::{Arrays, Origin};
 use crate::assignment::Contraction;
@@ -28,6 +32,18 @@ enum Demand {
     /// Only where this mask on its axes holds.
     Within(Mask),
     Everywhere,
+}
+
+impl Demand {
+    /// Adds the cells within a mask, or else all.
+    fn add(&mut self, more: Option<Mask>) {
+        *self = match (&*self, more) {
+            (Demand::Within(known), Some(more)) if more.implies(known) => return,
+            (Demand::Within(known), Some(more)) if known.implies(&more) => Demand::Within(more),
+            (Demand::Nowhere, Some(more)) => Demand::Within(more),
+            _ => Demand::Everywhere,
+        };
+    }
 }
 
 /// The two edges of a band, each a mask of its own: whether it rules out the start of the innermost axis, or the end.
@@ -56,26 +72,52 @@ struct Masked {
 }
 
 pub(super) fn add_shortcuts(routine: &mut Routine) {
+    finite::make_neutral(routine);
     order::bounds_first(routine);
     // Both edges are found before either changes an assignment.
     let edges = [Edge::End, Edge::Start].map(|edge| spread_fillers(routine, edge));
     let mut masks = [Vec::new(), Vec::new()];
     for (position, statement) in std::mem::take(&mut routine.statements).into_iter().enumerate() {
         let found = edges.each_ref().map(|(masked, fillers)| Some((masked[position].as_ref()?, fillers)));
+        let mut taken = [None, None];
         match statement {
             Statement::Compute(assignment) => {
-                let rewritten =
-                    made_ready(assignment, &Vec::from_iter(found.into_iter().flatten()), &mut routine.arrays);
-                routine.statements.extend(rewritten.into_iter().map(Statement::Compute));
+                let (arrays, mut all) = (&mut routine.arrays, Vec::new());
+                taken = found.map(|found| Some(steadied(&assignment, found?.0, arrays, &mut all)));
+                all.extend(made_ready(assignment, &Vec::from_iter(found.into_iter().flatten()), arrays));
+                routine.statements.extend(all.into_iter().map(Statement::Compute));
             }
             other => routine.statements.push(other),
         }
-        for (masks, found) in masks.iter_mut().zip(found) {
+        for (masks, taken) in masks.iter_mut().zip(taken) {
             masks.resize(routine.statements.len() - 1, None);
-            masks.push(found.map(|(masked, _)| (masked.mask.clone(), masked.terms)));
+            masks.push(taken);
         }
     }
     masks.into_iter().for_each(|masks| spread_demands(routine, masks));
+}
+
+/// The mask that an assignment skips by. A bound that changes from term to term of a product would have to mask each,
+/// so its greatest takes its place, and the terms in between are folded like any others.
+fn steadied(
+    assignment: &Assignment,
+    masked: &Masked,
+    arrays: &mut Arrays,
+    searches: &mut Vec<Assignment>,
+) -> (Mask, Terms) {
+    let (mut mask, reduced) = (masked.mask.clone(), assignment.loops_of(LoopKind::Reduction));
+    if masked.terms == Terms::Count || !mask.bound_loops().meets(reduced) || Contraction::of(assignment).is_none() {
+        return (mask, masked.terms);
+    }
+    for bound in mask.bounds.iter_mut().filter(|bound| bound.cell.loops().meets(reduced)) {
+        let own = Mask { index: Index::default(), bounds: vec![bound.clone()] };
+        let load = |composer: &mut Composer, counters: &[Index]| {
+            composer
+                .add(Node::Load(own.at(counters).expect("counters are not loaded").bounds.remove(0).cell), DType::I32)
+        };
+        bound.cell = search(assignment, own.bound_loops(), Binary::Max, load, arrays, searches);
+    }
+    (mask, Terms::Idle)
 }
 
 /// An assignment that no longer needs what its masks rule out, after any searches for the NaNs that it would miss.
@@ -130,7 +172,7 @@ fn spread_fillers(routine: &Routine, edge: Edge) -> (Vec<Option<Masked>>, Filler
 /// Whether the points that a mask rules out of a fold are a plain box, less the mask, and can be counted in an `i32`.
 fn can_search(assignment: &Assignment, mask: &Mask) -> bool {
     let (least, greatest) = mask.index.range(&assignment.loops).into_inner();
-    let reach = least.saturating_abs().max(greatest).saturating_add(mask.bound.as_ref().map_or(0, |bound| bound.limit));
+    let reach = least.saturating_abs().max(greatest).saturating_add(mask.bounds.iter().map(|bound| bound.limit).sum());
     let reduced = assignment.loops_of(LoopKind::Reduction);
     reach < FAR / 4 && assignment.guards.iter().all(|guard| !guard.loops().meets(reduced))
 }
@@ -150,7 +192,7 @@ fn spread_demands(routine: &mut Routine, masks: Vec<Option<(Mask, Terms)>>) {
         };
         let reduced = assignment.loops_of(LoopKind::Reduction);
         let needed = demanded(&assignment.writes[0].target).filter(|mask| {
-            let ready = mask.bound.iter().all(|bound| !written_later[bound.cell.array]);
+            let ready = mask.bounds.iter().all(|bound| !written_later[bound.cell.array]);
             let shared = assignment.targets().all(|target| demanded(target).as_ref() == Some(mask));
             ready && shared && !mask.index.loops().meets(reduced)
         });
@@ -169,16 +211,19 @@ fn spread_demands(routine: &mut Routine, masks: Vec<Option<(Mask, Terms)>>) {
             *assignment = composer.finish();
         }
 
-        let matters = masked.as_ref().map(|(mask, _)| outside::matters(assignment, mask));
+        // A load that the mask makes useless may be so without the bounds that have widened it.
+        let narrower = masked.iter().flat_map(|(mask, _)| {
+            (0..=mask.bounds.len()).map(|count| Mask { index: mask.index.clone(), bounds: mask.bounds[..count].into() })
+        });
+        let matters = Vec::from_iter(narrower.map(|mask| (outside::matters(assignment, &mask), mask)));
+        let left_out = masked.as_ref().filter(|(_, terms)| *terms == Terms::LeftOut).map(|(mask, _)| mask);
         let (dependencies, bounds) = (assignment.dependencies(), Vec::from_iter(assignment.bounds()));
         for (node, access) in assignment.loads() {
-            let unused = masked.iter().zip(&matters).filter(|((_, terms), matters)| {
-                !matters[node.0] || *terms == Terms::LeftOut && dependencies[node.0].meets(reduced)
-            });
-            let mut masks = unused.map(|((mask, _), _)| mask).chain(&needed).filter(|_| !bounds.contains(&node));
+            let unused = matters.iter().filter(|(matters, _)| !matters[node.0]).map(|(_, mask)| mask);
+            let unused = unused.chain(left_out.filter(|_| dependencies[node.0].meets(reduced)));
+            let mut masks = unused.chain(&needed).filter(|_| !bounds.contains(&node));
             let within = masks.find_map(|mask| mask.image(&access.indices, &assignment.loops));
-            let (demand, known) = (within.map_or(Demand::Everywhere, Demand::Within), &mut demands[access.array]);
-            *known = if *known == Demand::Nowhere || *known == demand { demand } else { Demand::Everywhere };
+            demands[access.array].add(within);
         }
     }
 }
@@ -188,7 +233,8 @@ fn find_mask(assignment: &Assignment, fillers: &Fillers, edge: Edge) -> Option<M
     assignment.nodes.iter().find_map(|(node, _)| match node {
         Node::Holds(test) => {
             let at_edge = (test.loop_terms().last()?.1 > 0) == (edge == Edge::Start);
-            Mask::of(test, assignment).filter(|mask| at_edge && (mask.bound.is_some() || is_triangle(test, assignment)))
+            Mask::of(test, assignment)
+                .filter(|mask| at_edge && (!mask.bounds.is_empty() || is_triangle(test, assignment)))
         }
         Node::Load(access) => {
             fillers[access.array].as_ref()?.mask.at(&access.indices).filter(|mask| mask.index.as_constant().is_none())

@@ -3,22 +3,22 @@
 
 use crate::assignment::Mask;
 use crate::routine::{Effects, writer_counts};
-use crate::{Assignment, Node, Routine, Statement};
+use crate::{Node, Routine, Statement};
 
 pub(super) fn bounds_first(routine: &mut Routine) {
     let writers = writer_counts(&routine.arrays, &routine.statements);
     let (mut urgent, mut moves) = (routine.arrays.table(false), vec![false; routine.statements.len()]);
     for (statement, moves) in routine.statements.iter().zip(&mut moves).rev() {
         let Statement::Compute(assignment) = statement else { continue };
-        *moves = is_integer_arithmetic(assignment)
+        *moves = assignment.writes.iter().all(|write| !assignment.dtype(write.value).is_float())
             && assignment.targets().any(|target| urgent[target.array])
             && assignment.targets().all(|target| writers[target.array] == 1);
         for (node, _) in &assignment.nodes {
             match node {
                 Node::Load(access) => urgent[access.array] |= *moves,
                 Node::Holds(test) => {
-                    let bound = Mask::of(test, assignment).and_then(|mask| mask.bound);
-                    bound.inspect(|bound| urgent[bound.cell.array] = true);
+                    let bounds = Mask::of(test, assignment).into_iter().flat_map(|mask| mask.bounds);
+                    bounds.for_each(|bound| urgent[bound.cell.array] = true);
                 }
                 _ => {}
             }
@@ -34,8 +34,4 @@ pub(super) fn bounds_first(routine: &mut Routine) {
     }
     ranked.sort_by_key(|&(rank, _)| rank);
     routine.statements.extend(ranked.into_iter().map(|(_, statement)| statement));
-}
-
-fn is_integer_arithmetic(assignment: &Assignment) -> bool {
-    assignment.accumulators.is_empty() && assignment.nodes.iter().all(|(_, dtype)| !dtype.is_float())
 }

@@ -30,6 +30,11 @@ impl Filler {
         Filler { value: Value::Exactly(value), hazards: Vec::new() }
     }
 
+    /// Its value, if that is the same everywhere.
+    pub fn constant(&self) -> Option<Scalar> {
+        if let (Value::Exactly(value), []) = (self.value, &self.hazards[..]) { Some(value) } else { None }
+    }
+
     fn is(&self, number: f64) -> bool {
         matches!(self.value, Value::Exactly(value) if value.dtype().is_float() && value.to_f64() == number)
     }
@@ -156,7 +161,7 @@ pub(super) fn matters(assignment: &Assignment, mask: &Mask) -> Vec<bool> {
             Node::Constant(value) => value == Scalar::new(false),
             Node::Holds(ref test) => is_test_of(mask, test, assignment),
             Node::Binary(Binary::And, x, y) => failing[x.0] || failing[y.0],
-            Node::Select(condition, _, otherwise) => failing[condition.0] && failing[otherwise.0],
+            Node::Select(condition, x, y) => (failing[condition.0] || failing[x.0]) && failing[y.0],
             _ => false,
         });
     }
@@ -173,5 +178,5 @@ pub(super) fn matters(assignment: &Assignment, mask: &Mask) -> Vec<bool> {
 }
 
 fn is_test_of(mask: &Mask, test: &Index, assignment: &Assignment) -> bool {
-    Mask::of(test, assignment).as_ref() == Some(mask)
+    Mask::of(test, assignment).is_some_and(|test| test.implies(mask))
 }
