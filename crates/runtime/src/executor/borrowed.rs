@@ -24,7 +24,8 @@ impl Executor {
             // The argument is still read once its result has begun, so it moves out of the way.
             let mut copy = Storage::recycled(results[alias.output].len())?;
             let bytes = copy.bytes_mut()?;
-            bytes.copy_from_slice(results[alias.output]);
+            // SAFETY: the two are slices of one length.
+            unsafe { super::copy::copy(results[alias.output].as_ptr(), bytes.as_mut_ptr(), bytes.len(), threads) };
             inputs[alias.input] = bytes.as_mut_ptr();
             copies.push(copy);
         }

@@ -83,8 +83,9 @@ impl Frame<'_> {
     /// # Safety
     /// As for [`run`](Self::run), and the buffers are two of one size.
     unsafe fn copy(&self, source: BufferId, target: BufferId) {
+        let bytes = self.executor.buffers[source.0].bytes;
         // SAFETY: as the caller vouches.
-        unsafe { self.pointers[target.0].copy_from(self.pointers[source.0], self.executor.buffers[source.0].bytes) };
+        unsafe { super::copy::copy(self.pointers[source.0], self.pointers[target.0], bytes, self.workers.threads) };
     }
 
     fn pointer(&self, array: ArrayId) -> *mut u8 {

@@ -4,6 +4,7 @@
 mod action;
 mod borrowed;
 mod call;
+mod copy;
 mod frame;
 mod kernel;
 mod routine;
@@ -46,6 +47,12 @@ impl Executor {
             }
         }
         needs.footprint += size_of_val(&plan.buffers[..]);
+        let copied = Tree::nodes(&steps).flat_map(|step| match step {
+            Tree::Leaf(Action::Copy { source, .. }) => Some(plan.buffers[source.0].bytes),
+            Tree::Loop { swaps, .. } => swaps.iter().map(|swap| plan.ty(swap.carry).bytes()).max(),
+            _ => None,
+        });
+        needs.threads = copied.map(copy::useful_threads).fold(needs.threads, usize::max);
         let arrays = plan.arrays.into_iter().map(|(_, buffer)| buffer).collect();
         Ok(Executor { steps, arrays, buffers: plan.buffers, convention, needs })
     }
