@@ -53,8 +53,9 @@ impl Scheduler<'_> {
         for side in [1, 0] {
             for columns in contraction.sides[side].iter().rev() {
                 let traffic = self.traffic(&likely, &contraction, side, columns);
+                let widths = self.tile_widths(assignment, &contraction, side, columns);
                 for (rows, registers) in
-                    contraction.sides[1 - side].iter().rev().flat_map(|rows| [2, 3, 4, 1].map(|n| (rows, n)))
+                    contraction.sides[1 - side].iter().rev().flat_map(|rows| widths.iter().map(move |&n| (rows, n)))
                 {
                     let traffic = traffic + self.misses(assignment, &contraction, 1 - side, rows);
                     // Besides the accumulators: a row of vectors, and one broadcast value.
@@ -72,6 +73,26 @@ impl Scheduler<'_> {
         let (_, tile) = best.expect("both sides have a loop");
         assignment.loops[tile.columns.0].role = Role::Vector(tile.registers * self.target.lanes(assignment));
         assignment.loops[tile.rows.0].role = Role::Unrolled(tile.height);
+    }
+
+    /// The widths of tile to try, in registers. Weights that are packed once have one width whatever they multiply, so
+    /// that programs for all lengths share them. Three keeps the ports busy from the fewest rows up, on every target.
+    fn tile_widths(
+        &self,
+        assignment: &Assignment,
+        contraction: &Contraction,
+        side: usize,
+        columns: LoopId,
+    ) -> &[usize] {
+        let factor = contraction.loads(assignment)[side];
+        let is_packed = self.arrays.stride(factor, columns) != 1 || self.is_scattered(assignment, contraction, side);
+        match assignment.extent(columns).div_ceil(self.target.lanes(assignment)) {
+            _ if !(self.arrays[factor.array].fixed && is_packed) => &[2, 3, 4, 1],
+            1 => &[1],
+            // Threes would leave a panel of one vector.
+            vectors if vectors == 2 || vectors % 6 == 4 => &[2],
+            _ => &[3],
+        }
     }
 
     /// The cycles in the reduction loops, ragged tiles included.
