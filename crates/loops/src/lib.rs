@@ -12,6 +12,7 @@ mod assignment;
 mod fusion;
 mod kernel;
 mod lower;
+mod pattern;
 mod plan;
 mod processor;
 mod routine;
@@ -27,6 +28,7 @@ pub use assignment::{
 pub use fusion::inline;
 pub use kernel::{Kernel, Launch, Place, Work};
 pub use lower::{TooMuchWork, lower};
+pub use pattern::Pattern;
 pub use plan::{Buffer, BufferId, Location, Plan, Step};
 pub use processor::Processor;
 pub use routine::{Alias, Effects, Routine, Statement, writer_counts};

@@ -6,7 +6,7 @@ use einloom_core::{Array, ArrayType};
 use einloom_graph::Op;
 
 use crate::routine::{Effects, indented, list};
-use crate::{Alias, ArrayId, Kernel, Launch, Tree};
+use crate::{Alias, ArrayId, Kernel, Launch, Routine, Tree};
 
 /// A buffer of one plan, by its position there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -73,8 +73,9 @@ pub struct Plan {
     /// The outputs that are computed in inputs' buffers. Other aliased ones have their own, since their inputs are read
     /// too late.
     pub in_place: Vec<Alias>,
-    /// What is computed once from the fixed inputs. Its outputs are this plan's last inputs.
-    pub prelude: Option<Box<Plan>>,
+    /// What is computed once from the fixed inputs. Its outputs are this plan's last inputs. It is scheduled but not yet
+    /// placed, since other programs may have some of those already.
+    pub prelude: Option<Box<Routine>>,
 }
 
 impl Plan {
@@ -152,7 +153,7 @@ impl Display for Plan {
         writeln!(f, "plan, with an arena of {} bytes", self.arena_bytes)?;
         self.steps.iter().try_for_each(|step| indented(f, step))?;
         self.prelude.iter().try_for_each(|prelude| {
-            let bytes: usize = prelude.outputs.iter().map(ArrayType::bytes).sum();
+            let bytes: usize = prelude.outputs.iter().map(|&output| prelude.arrays[output].ty.bytes()).sum();
             write!(f, "once beforehand, into {bytes} bytes: {prelude}")
         })
     }

@@ -2,13 +2,18 @@
 
 use einloom_core::{Array, ArrayType};
 use einloom_graph::{Instruction, Op, Program, check_arguments, interpret};
-use einloom_loops::{Alias, Buffer, Location, Plan, Work};
+use einloom_loops::{Alias, Plan, Step, Tree, Work};
+use rustc_hash::FxHashSet;
 
 use crate::convention::nothing;
 use crate::executor::Executor;
 use crate::pipeline::{check_aliases, plan};
+use crate::prelude::Prelude;
 use crate::profile::{KernelProfile, Tally};
-use crate::{Backend, Offloaded, RuntimeError, Tuning};
+use crate::{Backend, Offloaded, RuntimeError, Tuning, pool};
+
+/// Compiling no more kernels than this is not worth waking the pool.
+const FEW_KERNELS: usize = 3;
 
 /// A compiled program, or one that runs on the reference interpreter.
 pub struct Executable {
@@ -21,7 +26,7 @@ pub struct Executable {
 
 enum Engine {
     Reference(Program),
-    Compiled(Executor),
+    Compiled(Executor, Prelude),
     Offloaded(Box<dyn Offloaded>),
 }
 
@@ -36,7 +41,7 @@ impl Executable {
     }
 
     /// As [`new`](Self::new), with the schedules that `tuning` leads to. Every call must pass `fixed` as its last
-    /// arguments, since what follows from them alone is computed now.
+    /// arguments, since what follows from them alone is computed now, unless another program has it.
     pub fn tuned(
         program: &Program,
         aliases: &[Alias],
@@ -63,8 +68,10 @@ impl Executable {
         let engine = match backend {
             Some(backend) => {
                 let mut plan = plan(program, aliases, fixed.len(), backend, tuning)?;
-                run_prelude(&mut plan, program.inputs().len(), fixed, backend)?;
-                Engine::Compiled(Executor::new(plan, backend)?)
+                let threads = tuning.map_or(1, |tuning| tuning.threads);
+                let prelude = Prelude::run(&mut plan, program.inputs().len(), fixed, backend, threads)?;
+                compile_side_by_side(&plan, backend, threads);
+                Engine::Compiled(Executor::new(plan, backend)?, prelude)
             }
             None => Engine::Reference(program.clone()),
         };
@@ -95,7 +102,7 @@ impl Executable {
         let is_read = |input| self.aliases.binary_search_by_key(&input, |alias| alias.input).is_err();
         check_buffers("argument", &self.inputs, arguments, is_read)?;
         check_buffers("result", &self.outputs, results, |_| true)?;
-        if let Engine::Compiled(executor) = &self.engine {
+        if let Engine::Compiled(executor, _) = &self.engine {
             // SAFETY: the plan was made with these aliases, and the buffers were just checked.
             return unsafe { executor.run_into(arguments, results, &self.aliases, threads) };
         }
@@ -124,7 +131,7 @@ impl Executable {
         check_arguments(self.inputs.iter(), arguments.iter().map(Array::ty))?;
         let results = match &self.engine {
             Engine::Reference(program) => interpret(program, arguments)?,
-            Engine::Compiled(executor) => executor.run(arguments, threads, tallies)?,
+            Engine::Compiled(executor, _) => executor.run(arguments, threads, tallies)?,
             Engine::Offloaded(code) => code.run(arguments, tallies)?,
         };
         self.aliases.iter().for_each(|alias| arguments[alias.input] = nothing());
@@ -139,33 +146,32 @@ impl Executable {
     fn kernels(&self) -> &[Work] {
         match &self.engine {
             Engine::Reference(_) => &[],
-            Engine::Compiled(executor) => executor.kernels(),
+            Engine::Compiled(executor, _) => executor.kernels(),
             Engine::Offloaded(code) => code.kernels(),
         }
     }
 
-    /// About how many bytes this keeps alive.
+    /// About how many bytes this keeps alive, without the packed weights that another program had first.
     pub fn footprint(&self) -> usize {
         match &self.engine {
             Engine::Reference(program) => footprint(program),
-            Engine::Compiled(executor) => executor.footprint(),
+            Engine::Compiled(executor, prelude) => executor.footprint().saturating_sub(prelude.borrowed_bytes),
             Engine::Offloaded(code) => code.footprint(),
         }
     }
 }
 
-/// Makes constants of the inputs that a plan has besides the `passed` ones.
-fn run_prelude(plan: &mut Plan, passed: usize, fixed: &[Array], backend: &dyn Backend) -> Result<(), RuntimeError> {
-    let Some(prelude) = plan.prelude.take() else { return Ok(()) };
-    let results = Executor::new(*prelude, backend)?.run(&mut fixed.to_vec(), 1, &[])?;
-    for Buffer { location, .. } in &mut plan.buffers {
-        if let Location::Input(position) = *location
-            && position >= passed
-        {
-            *location = Location::Constant(results[position - passed].clone());
-        }
+/// Leaves the code of a plan's kernels in the back end's cache, on several threads. Any error comes up again when a
+/// kernel is looked for there.
+fn compile_side_by_side(plan: &Plan, backend: &dyn Backend, threads: usize) {
+    let launches =
+        Tree::leaves(&plan.steps).filter_map(|step| if let Step::Launch(it) = step { Some(it) } else { None });
+    if threads > 1 && launches.clone().nth(FEW_KERNELS).is_some() {
+        let mut seen = FxHashSet::default();
+        let distinct = launches.map(|launch| &launch.kernel).filter(|&kernel| seen.insert(kernel));
+        let kernels = Vec::from_iter(distinct.take(u16::MAX.into()));
+        pool::run(kernels.len() as u16, threads, &|kernel, _| drop(backend.compile(kernels[kernel])), &|| ());
     }
-    Ok(())
 }
 
 fn check_buffers(

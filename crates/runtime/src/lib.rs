@@ -13,6 +13,7 @@ mod folder;
 mod interrupt;
 mod pipeline;
 mod pool;
+mod prelude;
 mod profile;
 mod topology;
 mod tuning;

@@ -11,7 +11,8 @@ mod machine;
 mod memory;
 mod passes;
 mod placement;
+mod repeats;
 
 pub use machine::{Machine, Target};
-pub use passes::{assignments, cpu_plan, gpu_plan};
+pub use passes::{assignments, cpu_plan, gpu_plan, place};
 pub use placement::{Chooser, Offer, Placer};

@@ -42,18 +42,17 @@ pub fn assignments(
 pub fn cpu_plan(routine: Routine, target: &Target, placer: Placer<'_>) -> Plan {
     let routine = arithmetic::tile_batched_loops(routine);
     let mut routine = arithmetic::schedule(routine, target);
-    let prelude = placement::prelude(&mut routine);
+    let prelude = placement::prelude(&mut routine).map(Box::new);
+    Plan { prelude, ..place(routine, target, placer) }
+}
 
-    let placed = |routine, placer| {
-        let kernels = placement::kernels(routine, &placer);
-        let mut plan = memory::assign_buffers(kernels);
-        placement::compile_small_steps_whole(&mut plan, target);
-        memory::pack_arena(&mut plan, arena::allocate);
-        verified(plan, Processor::Cpu)
-    };
-    // What runs once is not worth tuning.
-    let prelude = prelude.map(|prelude| Box::new(placed(prelude, Placer { chooser: &|_| 0, ..placer })));
-    Plan { prelude, ..placed(routine, placer) }
+/// The second half of [`cpu_plan`], for a routine that is scheduled already, as a prelude is.
+pub fn place(routine: Routine, target: &Target, placer: Placer<'_>) -> Plan {
+    let kernels = placement::kernels(routine, &placer);
+    let mut plan = memory::assign_buffers(kernels);
+    placement::compile_small_steps_whole(&mut plan, target);
+    memory::pack_arena(&mut plan, arena::allocate);
+    verified(plan, Processor::Cpu)
 }
 
 /// The kernels and buffers of a routine on a GPU. Buffers at different offsets of the arena never overlap, and a kernel

@@ -17,6 +17,7 @@ mod register_tiles;
 mod routines;
 mod run_time_extents;
 mod schedules;
+mod shared_weights;
 mod small_matrices;
 mod vast_arrays;
 

@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Plan {
-    /// Checks that it is safe to run, or names an access or a buffer that may not be. Its prelude is a plan of its own.
+    /// Checks that it is safe to run, or names an access or a buffer that may not be. Its prelude becomes a plan of its own.
     pub fn verify(&self, processor: Processor) -> Result<(), String> {
         Tree::nodes(&self.steps).try_for_each(|node| {
             let mut checked = self.verify_buffers(&node.own_arrays());

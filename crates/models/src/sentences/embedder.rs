@@ -17,8 +17,8 @@ const BATCH: usize = 32;
 /// Longer ones are padded to a multiple of this, so that they share programs.
 const LENGTH_STEP: usize = 16;
 
-/// The model, and the tokens and the mask of a batch. Were the model captured, the program for each size of batch could
-/// keep a copy of the matrices in an order of its own.
+/// The model, and the tokens and the mask of a batch. The model is packed already, and were it captured, its programs
+/// might keep a second copy of the matrices.
 type Arguments = (SentenceModel, (Tensor, Tensor));
 type Forward = fn(&Arguments) -> Tensor;
 

@@ -15,20 +15,24 @@ use einloom_loops::{
 
 use crate::Target;
 use crate::placement::hoist;
+use crate::repeats::Schedules;
 
 /// Half of the first-level cache that most processors have at least.
 pub(crate) const NOMINAL_BLOCK_BYTES: usize = 16 << 10;
 
 /// Schedules each assignment, in order, so that it sees the layouts that its producers chose.
 pub(crate) fn schedule(routine: Routine, target: &Target) -> Routine {
+    let known = Schedules::default();
     replace_assignments(routine, &|assignment, arrays, writers| {
         let open = |&array: &ArrayId| {
             writers[array] == 1 && arrays[array].origin == Origin::Temporary && !arrays[array].pinned
         };
         let free = assignment.targets().map(|target| target.array).filter(open).collect();
-        let mut scheduler = Scheduler { arrays, target, free, scheduled: Vec::new() };
-        scheduler.schedule(assignment);
-        scheduler.scheduled
+        known.get(assignment, free, arrays, |assignment, free, arrays| {
+            let mut scheduler = Scheduler { arrays, target, free, scheduled: Vec::new() };
+            scheduler.schedule(assignment);
+            scheduler.scheduled
+        })
     })
 }
 

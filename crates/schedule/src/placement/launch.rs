@@ -83,7 +83,7 @@ pub(crate) fn launch_with(
 }
 
 /// `stored` are the arrays that some assignment of the routine writes.
-fn work(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<usize>) -> Work {
+pub(super) fn work(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<usize>) -> Work {
     const MAX_OPERANDS: usize = 8;
     let mut pending: Vec<ArrayId> = group.members.iter().rev().flat_map(|member| member.assignment.writes()).collect();
     let (mut seen, mut ops) = (BTreeSet::from_iter(pending.iter().copied()), Vec::<String>::new());

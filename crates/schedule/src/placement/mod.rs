@@ -12,13 +12,16 @@ pub(crate) mod tile;
 mod turns;
 mod whole;
 
-use einloom_loops::{Launch, Routine, writer_counts};
+use std::cell::RefCell;
+
+use einloom_loops::{Arrays, Launch, Routine, writer_counts};
 pub(crate) use hoist::prelude;
 pub use offer::{Chooser, Offer};
 pub(crate) use whole::{MAX_COPIED, compile_small_steps_whole};
 
 use self::tile::Tiling;
 use crate::Machine;
+use crate::repeats::Groups;
 
 /// How a routine is placed.
 #[derive(Clone, Copy)]
@@ -37,9 +40,19 @@ pub(crate) fn kernels(routine: Routine, placer: &Placer<'_>) -> Routine<Launch> 
         let statements =
             Vec::from_iter(statements.into_iter().flat_map(|each| turns::several_at_a_time(each, placer.machine)));
         let stored = writer_counts(arrays, &statements);
-        let groups = group::group(statements, arrays, &|group| Tiling::choose(group, arrays, placer.machine));
-        Vec::from_iter(groups.into_iter().map(|statement| {
-            statement.map(|group| offer::choose(&group, arrays, &stored, placer), |body| kernels(body, placer))
-        }))
+        let known = RefCell::new(Groups::default());
+        let groups = group::group(statements, arrays, &|group| {
+            known.borrow_mut().tiling(group, arrays, || Tiling::choose(group, arrays, placer.machine))
+        });
+        let mut kernel = |group| {
+            let choose = |arrays: &mut Arrays| offer::choose(&group, arrays, &stored, placer);
+            // Equal kernels may have come about for different reasons, and from different ops.
+            if placer.explains {
+                return choose(arrays);
+            }
+            let launch = known.borrow_mut().launch(&group, arrays, choose);
+            Launch { work: launch::work(&group, &launch.arguments, arrays, &stored), ..launch }
+        };
+        Vec::from_iter(groups.into_iter().map(|statement| statement.map(&mut kernel, |body| kernels(body, placer))))
     })
 }

@@ -1,3 +1,4 @@
 //! What holds of plans, without running them.
 
 mod gpu_plans;
+mod repeats;

@@ -14,9 +14,6 @@ use crate::tensor::graph::{Scalars, replay};
 use crate::tensor::tracing::Trace;
 use crate::{Profile, Result, Tensor};
 
-/// The most captured memory of which each compiled form may keep a copy in the order that its kernels read.
-const FIXED_BYTES: usize = 256 << 20;
-
 /// A program from `(state..., arguments..., captured...)` to `(updated state..., results...)`.
 pub(super) struct Compiled {
     program: Program,
@@ -43,7 +40,8 @@ impl Compiled {
         evaluate(&Vec::from_iter(&captured))?;
         let captured: Vec<Tensor> = captured.iter().map(Tensor::contiguous).collect::<Result<_>>()?;
         let target = Target::following(captured.iter().map(Tensor::commitment).chain([commitment]).collect())?;
-        let executable = target.compile(&program, &aliases, &fixed(&captured)?)?;
+        let fixed: Vec<Array> = captured.iter().map(|tensor| tensor.array().cloned()).collect::<Result<_>>()?;
+        let executable = target.compile(&program, &aliases, &fixed)?;
         Ok(Compiled { executable, program, aliases, captured, target })
     }
 
@@ -107,7 +105,7 @@ impl Compiled {
     }
 
     pub(super) fn describe(&self, stage: Stage) -> Result<String> {
-        self.target.describe(&self.program, &self.aliases, fixed(&self.captured)?.len(), stage)
+        self.target.describe(&self.program, &self.aliases, self.captured.len(), stage)
     }
 
     /// The program as StableHLO text, with what it captured as constants.
@@ -125,12 +123,6 @@ impl Compiled {
     pub(super) fn cost(&self) -> usize {
         backend::cost(&self.program, &self.executable)
     }
-}
-
-/// The captured arrays on which work is done once rather than on every call.
-fn fixed(captured: &[Tensor]) -> Result<Vec<Array>> {
-    let few = captured.iter().map(|tensor| tensor.ty().bytes()).sum::<usize>() <= FIXED_BYTES;
-    captured.iter().filter(|_| few).map(|tensor| tensor.array().cloned()).collect()
 }
 
 /// A program's arguments, the first of them moved out of the state so that it owns them alone. However the call ends,

@@ -17,6 +17,8 @@ use crate::{Error, ErrorKind, Result, Tensor, Tree};
 
 /// The memory that the compiled forms of one function may keep.
 const CACHE_BYTES: usize = 1 << 30;
+/// The most that one form counts for. Otherwise two that pack a large model differently would keep evicting each other.
+const FORM_BYTES: usize = CACHE_BYTES / 4;
 /// The most differences that a message lists.
 const LISTED: usize = 4;
 
@@ -76,7 +78,7 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
         let form = Arc::new(Form::trace(function, state, arguments, commitment)?);
         self.record(Compilation { mode, outline: outline(state, arguments), reason: None }, &key.1);
         if key.1.is_comparable() {
-            self.cache.insert(key, form.clone(), form.compiled.cost());
+            self.cache.insert(key, form.clone(), form.compiled.cost().min(FORM_BYTES));
         }
         Ok(form)
     }
