@@ -14,13 +14,30 @@ use crate::{
 impl Plan {
     /// Checks that it is safe to run, or names an access or a buffer that may not be. Its prelude becomes a plan of its own.
     pub fn verify(&self, processor: Processor) -> Result<(), String> {
+        let has_slack = self.buffers_with_slack();
         Tree::nodes(&self.steps).try_for_each(|node| {
             let mut checked = self.verify_buffers(&node.own_arrays());
             if let Tree::Leaf(Step::Launch(launch)) = node {
+                let overrun = launch.kernel.places.iter().find_map(|place| match *place {
+                    Place::Temporary(at) => Some(launch.arguments[at]).filter(|&it| !has_slack[self.buffer(it).0]),
+                    _ => None,
+                });
+                checked = overrun.map_or(checked, |array| Err(format!("{array} may be read past its end")));
                 checked = checked.and_then(|()| Verifier { plan: self, launch, processor }.kernel());
             }
             checked.map_err(|fault| format!("{fault}, in\n{node}"))
         })
+    }
+
+    /// For each buffer, whether it may be read a little past its end, as a [`Place::Temporary`] is. One that a loop swaps
+    /// may come to lie outside the arena.
+    pub fn buffers_with_slack(&self) -> Vec<bool> {
+        let mut has_slack = Vec::from_iter(self.buffers.iter().map(|it| matches!(it.location, Location::Arena(_))));
+        for node in Tree::nodes(&self.steps) {
+            let Tree::Loop { swaps, .. } = node else { continue };
+            swaps.iter().flat_map(|it| [it.carry, it.spare]).for_each(|it| has_slack[self.buffer(it).0] = false);
+        }
+        has_slack
     }
 
     /// Whether the tasks of a CPU's kernel on this plan's arrays are proved never to meet.
@@ -107,13 +124,11 @@ impl Verifier<'_> {
                     in_scratch.push((offset..offset.saturating_add(bytes), array.0, array));
                     touch.may_escape(bytes / touch.size)
                 }
-                place @ (Place::Argument(position) | Place::Temporary(position)) => {
+                Place::Argument(position) | Place::Temporary(position) => {
                     let argument = self.launch.arguments[position];
-                    match (self.plan.location(argument), place) {
-                        (Location::Constant(_), _) if touch.is_store() => Err(format!("{touch} changes a constant")),
-                        (Location::Arena(_), _) | (_, Place::Argument(_)) => Ok(()),
-                        _ => Err(format!("{touch} takes {argument} for a temporary, which may be read past its end")),
-                    }?;
+                    if touch.is_store() && matches!(self.plan.location(argument), Location::Constant(_)) {
+                        return Err(format!("{touch} changes a constant"));
+                    }
                     touch.may_escape(self.plan.ty(argument).bytes() / touch.size)
                 }
             };

@@ -7,7 +7,7 @@ use einloom_graph::Binary;
 use einloom_graph::random::{Dice, seeds};
 use einloom_loops::{
     Access, Accumulator, ArrayId, Assignment, Count, Index, Kernel, Launch, Location, Loop, LoopId, LoopKind, Node,
-    NodeId, Place, Plan, Processor, Role, Shortcut, Step, Tree, Turns, Update, Variable, Work, Write,
+    NodeId, Place, Plan, Processor, Role, Shortcut, Step, Swap, Tree, Turns, Update, Variable, Work, Write,
 };
 
 /// `Σ step * counter + offset`, over the first loops.
@@ -151,7 +151,7 @@ fn arrays_lie_inside_their_places_and_apart() {
     refuses(&placed([scratch(0, 12), scratch(8, 12)]), "a0 and a1 overlap in scratch");
     refuses(&placed([scratch(0, 12), scratch(16, 12)]), "a1 reaches past the end of scratch");
     refuses(&placed([Place::Registers(3), scratch(0, 12)]), "the load of a0[i0] may be out of bounds");
-    refuses(&placed([Place::Temporary(0), scratch(0, 12)]), "the load of a0[i0] takes a0 for a temporary");
+    refuses(&placed([Place::Temporary(0), scratch(0, 12)]), "a0 may be read past its end");
 
     let located = |location: Location| {
         let mut plan = Plan { arena_bytes: 24, ..placed([Place::Temporary(0), Place::Argument(1)]) };
@@ -162,6 +162,13 @@ fn arrays_lie_inside_their_places_and_apart() {
     refuses(&located(Location::Arena(8)), "a0 and a1 overlap in the arena");
     refuses(&located(Location::Arena(16)), "a1 reaches past the end of the arena");
     refuses(&located(Location::Constant(Scalar::new(0).into())), "the store to a1[i0] changes a constant");
+
+    let mut swapping = located(Location::Output(0));
+    accepts(&swapping);
+    let (counter, swaps) = (ArrayId(0), vec![Swap { carry: ArrayId(1), spare: ArrayId(0) }]);
+    let turns = Turns::Counted(Count { turns: 2, counter, first: 0 });
+    swapping.steps = vec![Tree::Loop { turns, body: swapping.steps, swaps }];
+    refuses(&swapping, "a0 may be read past its end");
 }
 
 #[test]

@@ -23,10 +23,11 @@ const LIKELY_TURNS: f64 = 16.0;
 const MAX_DEPTH: usize = 16;
 
 pub(crate) fn compile_small_steps_whole(plan: &mut Plan, target: &Target) {
+    let has_slack = plan.buffers_with_slack();
     let mut steps = std::mem::take(&mut plan.steps);
     let mut touches = vec![0; plan.buffers.len()];
     Tree::nodes(&steps).flat_map(Tree::own_arrays).for_each(|array| touches[plan.buffer(array).0] += 1);
-    join(&mut steps, &Context { plan, touches: &touches, target });
+    join(&mut steps, &Context { plan, touches: &touches, has_slack: &has_slack, target });
     plan.steps = steps;
 }
 
@@ -34,6 +35,8 @@ struct Context<'a> {
     plan: &'a Plan,
     /// How often the whole plan touches each buffer.
     touches: &'a [usize],
+    /// Whether each buffer may be read past its end.
+    has_slack: &'a [bool],
     target: &'a Target,
 }
 

@@ -142,7 +142,7 @@ impl<'a> Weaver<'a> {
     fn view(&mut self, array: ArrayId, dtype: DType) -> ArrayId {
         let (plan, buffer) = (self.context.plan, self.context.plan.buffer(array));
         self.known.get(&(buffer, dtype)).copied().unwrap_or_else(|| {
-            let may_overrun = matches!(plan.location(array), Location::Arena(_));
+            let may_overrun = self.context.has_slack[buffer.0];
             let local = self.add(Local { dtype, bytes: plan.ty(array).bytes(), shared: Some(array), may_overrun });
             self.known.insert((buffer, dtype), local);
             self.uses.entry(buffer).or_default().1 += 1;
