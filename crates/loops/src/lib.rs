@@ -25,7 +25,7 @@ pub use assignment::{
     Access, Accumulator, Assignment, Composer, Contraction, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role,
     SHORT_LOOP, Shortcut, Update, Variable, Write, digits, linear,
 };
-pub use fusion::inline;
+pub use fusion::{inline, read_before_updating};
 pub use kernel::{Kernel, Launch, Place, Work};
 pub use lower::{TooMuchWork, lower};
 pub use pattern::Pattern;

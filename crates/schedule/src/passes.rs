@@ -20,6 +20,8 @@ pub fn assignments(
     let program = rewrite::simplify(program);
     let program = rewrite::carry_masks(&program);
     let program = rewrite::scan_to_while(&program);
+    let program = rewrite::scatter_sparse_sums(&program);
+    let program = rewrite::confine_selects(&program);
     let blocking = rewrite::Blocking { widest: processor.at_most(DType::F64), ..Default::default() };
     let program = rewrite::block_vast_arrays(&program, &blocking);
     let program = rewrite::stage_collectives(&program);
@@ -32,6 +34,7 @@ pub fn assignments(
 
     let routine = einloom_loops::lower(&program, aliases, fixed, processor)?;
     let routine = einloom_loops::inline(routine);
+    let routine = einloom_loops::read_before_updating(routine);
     if cfg!(debug_assertions) {
         routine.verify().unwrap_or_else(|fault| panic!("{fault}"));
     }

@@ -3,6 +3,7 @@
 mod edge_values;
 #[cfg(unix)]
 mod guarded;
+mod in_place;
 #[cfg(unix)]
 mod long_reductions;
 mod maths;

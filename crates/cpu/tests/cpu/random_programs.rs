@@ -165,7 +165,18 @@ fn every_op_in_every_dtype() {
 #[test]
 fn elementwise_ops_in_every_dtype() {
     let families = vec![Family::Elementwise, Family::Elementwise, Family::Transcendental];
-    check(45..65, &Options { families, dtypes: DType::ALL.to_vec(), max_elements: 100, ..Options::default() });
+    check(45..57, &Options { families, dtypes: DType::ALL.to_vec(), max_elements: 100, ..Options::default() });
+}
+
+#[test]
+fn loops_that_update_in_place() {
+    let families = vec![Family::Update];
+    let options = Options { families, max_steps: 1, max_elements: 2500, ..Options::default() };
+    check(57..62, &options);
+    let small = Options { max_elements: 400, ..options };
+    check(62..63, &Options { transforms: vec![Transform::Batch], ..small.clone() });
+    let dtypes = vec![DType::F32, DType::F64, DType::I32];
+    check(63..65, &Options { transforms: vec![Transform::Reverse], tame: true, dtypes, ..small });
 }
 
 #[test]

@@ -44,7 +44,7 @@ pub(super) fn scatter_tangents<'e>(
 }
 
 /// Whether a combiner keeps its one new value, and drops the old.
-pub(super) fn replaces(combiner: &Program) -> bool {
+pub(crate) fn replaces(combiner: &Program) -> bool {
     combiner.outputs() == &combiner.inputs()[1..]
 }
 

@@ -18,6 +18,7 @@ mod products;
 mod transposition;
 
 pub use forward::jvp;
+pub(crate) use indexing::replaces;
 
 use self::expression::Emitter;
 use self::forward::{Purpose, with_tangents};

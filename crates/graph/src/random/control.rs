@@ -104,7 +104,7 @@ impl Generator<'_> {
         results.iter().map(result).collect()
     }
 
-    fn types(&self, values: &[ValueId]) -> Vec<ArrayType> {
+    pub(super) fn types(&self, values: &[ValueId]) -> Vec<ArrayType> {
         values.iter().map(|&value| self.ty(value)).collect()
     }
 }

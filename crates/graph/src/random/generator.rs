@@ -83,6 +83,7 @@ impl Generator<'_> {
             Family::Dot => one(self.dot(x)),
             Family::Convolution => one(self.convolution(x)),
             Family::Control => self.control(x),
+            Family::Update => self.updating_loop(),
             Family::Sort => self.sort(x),
             Family::Call => self.call(x),
             Family::Routine => self.routine(x),

@@ -16,6 +16,7 @@ mod generator;
 mod movement;
 mod routines;
 mod transforms;
+mod updates;
 
 use std::ops::Range;
 
@@ -81,6 +82,8 @@ pub enum Family {
     Convolution,
     /// While, case and scan.
     Control,
+    /// A loop that reads and writes a few rows of its large carries. It has shapes of its own.
+    Update,
     /// Sort.
     Sort,
     /// Calls, checkpoints and custom derivative rules.

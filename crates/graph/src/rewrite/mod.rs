@@ -3,6 +3,7 @@
 mod algebra;
 mod blocks;
 mod bounds;
+mod conditional_writes;
 mod dead_code;
 mod driver;
 mod edges;
@@ -14,10 +15,12 @@ mod scan;
 mod selection;
 mod simplify;
 mod sort;
+mod sparse_sums;
 mod staging;
 
 pub use blocks::{Blocking, block_vast_arrays};
 pub use bounds::hoist_bounds_checks;
+pub use conditional_writes::confine_selects;
 pub(crate) use driver::replay;
 pub use edges::{LOW_FILLER, bound_masks};
 pub use masked::{carry_masks, is_masked};
@@ -25,4 +28,5 @@ pub use pairs::split_complex;
 pub use scan::scan_to_while;
 pub use simplify::simplify;
 pub use sort::sorts_to_rankings;
+pub use sparse_sums::scatter_sparse_sums;
 pub use staging::stage_collectives;

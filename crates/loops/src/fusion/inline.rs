@@ -86,6 +86,9 @@ impl Fusion<'_> {
         if !exposed(array) && self.readers[array].is_empty() {
             return;
         }
+        // An index that an update stored would come too late for the reads that must go in front of that.
+        let updates = |host: usize| self.placed[host].writes().iter().any(|&target| self.writers[target] > 1);
+        let host = host.filter(|&host| arrays[array].ty.dtype.is_float() || !updates(host));
         match host.and_then(|position| Some((position, self.fused(&producer, position, Storing::Yes)?))) {
             Some((position, fused)) => self.replace(position, fused, array),
             None => self.place(Statement::Compute(producer)),

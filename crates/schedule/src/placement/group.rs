@@ -50,6 +50,8 @@ pub(crate) enum Refusal {
     /// Just one of the two runs only if a guard is in doubt, and that must have no say in the other's tiles.
     Idle,
     Full,
+    /// It would move behind the copy that starts an update of an operand, which could then not work in place.
+    Overwritten,
     /// The estimated times, and along how many axes the two could be cut together.
     Slower {
         together: f64,
@@ -78,8 +80,8 @@ pub(crate) fn group<Body>(
         statement.writes().into_iter().for_each(|array| producers[array] = Some(position));
     }
     let alone = statements.into_iter().map(|each| each.map(|assignment| Group::new(assignment, tiler), |body| body));
-    let (waiting, readers) = (alone.collect(), arrays.table(None));
-    let mut grouping = Grouping { arrays, tiler, writers, producers, readers, waiting, placed: Vec::new() };
+    let (waiting, readers, copies) = (alone.collect(), arrays.table(None), arrays.table(0));
+    let mut grouping = Grouping { arrays, tiler, writers, producers, readers, copies, waiting, placed: Vec::new() };
     while let Some(statement) = grouping.waiting.pop() {
         grouping.place(statement);
     }
@@ -94,6 +96,8 @@ struct Grouping<'a, Body> {
     producers: Table<Option<usize>>,
     /// The positions in `placed` of the first and the last reader of each array.
     readers: Table<Option<(usize, usize)>>,
+    /// The position in `placed` of each array's next copy.
+    copies: Table<usize>,
     /// The statements that have yet to be placed, with each assignment as a group of one.
     waiting: Vec<Statement<Group, Body>>,
     /// The others, last first.
@@ -112,6 +116,9 @@ impl<Body> Grouping<'_, Body> {
                 Err(refusal) => alone.refusal = Some(refusal),
             }
         }
+        if let Statement::Copy { source, .. } = statement {
+            self.copies[source] = position;
+        }
         if position == self.placed.len() {
             self.placed.push(statement);
         }
@@ -127,6 +134,9 @@ impl<Body> Grouping<'_, Body> {
 
     /// The group at `position` with `alone` in it, if that is faster for them and for the producers that are still to come.
     fn join(&self, group: &Group, alone: &Group, position: usize) -> Result<Group, Refusal> {
+        if alone.reads().into_iter().any(|array| self.copies[array] > position) {
+            return Err(Refusal::Overwritten);
+        }
         let mut joint = self.merged(group, alone, position)?;
         joint.tiling = (self.tiler)(&joint);
         let (together, apart) = (joint.tiling.cycles, group.tiling.cycles + alone.tiling.cycles);

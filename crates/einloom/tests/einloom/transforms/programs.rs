@@ -54,6 +54,8 @@ fn a_recurrence_stacks_little_and_takes_its_weight_gradient_after_the_loop() {
 fn a_lookup_in_a_loop_adds_only_to_its_own_rows() {
     let tokens = Tensor::from([1, 3, 1]);
     let loss = |table: &Tensor| scan(&(), &tokens, |(), token| ((), table.take(token, 0))).1.sum(..);
-    assert!(uses("add", loss, &counting([4, 2])).iter().all(|line| !line.contains("f32(4, 2)")));
+    let text = jit(grad(loss)).describe(&counting([512, 2]), Stage::Assignments).unwrap();
+    let in_loops = Vec::from_iter(text.lines().filter(|line| line.starts_with("      for (")));
+    assert!(!in_loops.is_empty() && in_loops.iter().all(|line| !line.contains("< 512")), "{text}");
     check(counting([4, 2]), grad(loss), &[0, 0, 2, 2, 0, 0, 1, 1]);
 }

@@ -1,7 +1,7 @@
 //! Sums over the steps of a scan, such as the gradient of a weight that every step uses.
 //!
 //! A sum is as large as its weight, and adding to all of it at every step can cost more than the step. So a product
-//! becomes one large product after the loop, and a scatter touches only its own windows.
+//! becomes one large product after the loop. Scatters are left to [`scatter_sparse_sums`](crate::rewrite::scatter_sparse_sums).
 
 use crate::autodiff::expression::{Emitter, Expr};
 use crate::regions::scan_groups;
@@ -30,13 +30,9 @@ pub(super) fn scan_and_sum<'e>(
             let (mut parts, mut totals) = (outputs.split_off(others.len()).into_iter(), carried[..sums].to_vec());
             for (total, terms) in totals.iter_mut().zip(&terms) {
                 for term in terms {
-                    let mut parts = Vec::from_iter(parts.by_ref().take(term.parts.len()));
+                    let parts = Vec::from_iter(parts.by_ref().take(term.parts.len()));
                     match &term.kind {
                         Kind::Plain => *total = *total + term.viewed(parts[0]).convert(total.dtype()),
-                        Kind::Scatter(scatter) => {
-                            parts.insert(0, *total);
-                            *total = emitter.apply(scatter.clone(), &parts);
-                        }
                         Kind::Product(_) => outputs.extend(parts),
                     }
                 }
@@ -69,8 +65,6 @@ struct Term {
 enum Kind {
     /// A value to add.
     Plain,
-    /// The starts and updates of this scatter, which adds.
-    Scatter(Op),
     /// Two factors to stack. This product of the stacks sums over the steps too.
     Product(Dot),
 }
@@ -117,11 +111,6 @@ impl<'p> Definitions<'p> {
                 Some((Op::Dot(dot), factors)) if self.bytes_to_stack(factors) <= self.bytes(value) => {
                     (Kind::Product(over_steps(dot)), factors)
                 }
-                Some((scatter @ Op::Scatter { combiner, .. }, [target, parts @ ..]))
-                    if views.is_empty() && combiner.as_binary() == Some(Binary::Add) && self.is_wide_zero(*target) =>
-                {
-                    (Kind::Scatter(scatter.clone()), parts)
-                }
                 _ => (Kind::Plain, std::slice::from_ref(&value)),
             };
             terms.push(Term { kind, parts: parts.to_vec(), views });
@@ -136,20 +125,6 @@ impl<'p> Definitions<'p> {
 
     fn bytes(&self, value: ValueId) -> usize {
         self.step.ty(value).shape.numel() * self.step.ty(value).dtype.size()
-    }
-
-    /// Whether a value is all zeros, in a dtype that sums are kept in.
-    fn is_wide_zero(&self, mut value: ValueId) -> bool {
-        let dtype = self.step.ty(value).dtype;
-        loop {
-            match self.sources[value.index()] {
-                Some(Instruction { op: Op::Broadcast { .. }, operands, .. }) => value = operands[0],
-                Some(Instruction { op: Op::Constant(array), .. }) => {
-                    return array.as_splat() == Some(einloom_core::Scalar::zero(dtype.accumulator()));
-                }
-                _ => return false,
-            }
-        }
     }
 }
 
