@@ -144,6 +144,8 @@ fn widened(code: Code) -> Code {
         VEX_Vmovss_m32_xmm => EVEX_Vmovss_m32_k1_xmm,
         VEX_Vmovsd_m64_xmm => EVEX_Vmovsd_m64_k1_xmm,
         VEX_Vmovq_xmm_rm64 => EVEX_Vmovq_xmm_rm64,
+        VEX_Vpextrb_r32m8_xmm_imm8 => EVEX_Vpextrb_r32m8_xmm_imm8,
+        VEX_Vpextrw_r32m16_xmm_imm8 => EVEX_Vpextrw_r32m16_xmm_imm8,
         VEX_Vpextrd_rm32_xmm_imm8 => EVEX_Vpextrd_rm32_xmm_imm8,
         VEX_Vpextrq_rm64_xmm_imm8 => EVEX_Vpextrq_rm64_xmm_imm8,
 

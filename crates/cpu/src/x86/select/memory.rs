@@ -55,7 +55,7 @@ impl Selector<'_> {
     pub(super) fn store(&mut self, cells: &Cells, value: ValueId) {
         let (value, bytes) = (self.register(value), cells.bytes());
         let one_piece = cells.pieces().count() == 1 && (bytes.start == 0 || bytes.len() <= BLOCK_BYTES);
-        if self.isa == Isa::Avx512 && (cells.size < 4 || !one_piece) {
+        if self.isa == Isa::Avx512 && (!one_piece || cells.size < 4 && cells.lanes.len() == self.isa.dwords()) {
             return self.store_masked(cells, value);
         }
         let packed = if cells.size < 4 { self.pack(value, cells.size) } else { value };

@@ -3,7 +3,7 @@
 use iced_x86::Code::*;
 use smallvec::SmallVec;
 
-use super::{BLOCK_BYTES, Selector, anywhere, block, full, read, update, write};
+use super::{BLOCK_BYTES, Selector, anywhere, block, full, half, read, update, write};
 use crate::vector::{Type, ValueId};
 use crate::x86::Isa;
 use crate::x86::machine::{Machine, Operand, Virtual};
@@ -111,8 +111,13 @@ impl Selector<'_> {
         }))
     }
 
-    /// The low `size` bytes of each 32-bit lane, side by side, for AVX2, which has no instruction for that.
+    /// The low `size` bytes of each 32-bit lane, side by side. AVX2 has no instruction for that.
     pub(super) fn pack(&mut self, x: Virtual, size: usize) -> Virtual {
+        match (self.isa, size) {
+            (Isa::Avx512, 1) => return self.temporary(EVEX_Vpmovdb_xmmm128_k1z_zmm, block, &[read(x)]),
+            (Isa::Avx512, _) => return self.temporary(EVEX_Vpmovdw_ymmm256_k1z_zmm, half, &[read(x)]),
+            (Isa::Avx2, _) => {}
+        }
         let bytes = self.constant(|byte| (byte % 16 / size * 4 + byte % size) as u8 % 16);
         let halves = self.temporary(VEX_Vpshufb_ymm_ymm_ymmm256, full, &[read(x), anywhere(bytes)]);
         self.permute(halves, |dword| dword / size % 2 * BLOCK + dword % size)
