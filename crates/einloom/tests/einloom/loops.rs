@@ -91,6 +91,15 @@ fn examples_that_never_meet_go_through_all_their_turns_in_tiles() {
 }
 
 #[test]
+fn a_tile_reads_its_sequences_and_writes_its_stacks_where_they_are() {
+    let path = |(start, pushes): &(Tensor, Tensor)| {
+        scan(start, pushes, |state, push| ((state.flip(0) * state).sin() * 0.1 + push, state * 2.0)).1
+    };
+    let tiled = checked((normal(0, [1030, 3]), normal(1, [1030, 60, 3])), vmap(path));
+    assert!(tiled.looping_grids().contains(&"8"), "{}", tiled.loops);
+}
+
+#[test]
 fn examples_that_do_meet_are_not_cut_apart() {
     let meetings: [fn(&Tensor) -> Tensor; 3] =
         [|x| x - x.mean(..), |x| x.flip(0), |x| x + Tensor::arange(4096, DType::F32).roll(1, 0) * x.index(5) * 1e-4];

@@ -3,7 +3,6 @@
 
 mod batches;
 mod contraction;
-mod cut;
 mod layout;
 pub(crate) mod reduction;
 mod vector;

@@ -1,12 +1,10 @@
 //! Follows one axis of a loop's carry through all that the loop does, to find whether its cells along that axis ever meet.
 
 use einloom_loops::{
-    ArrayId, Arrays, Assignment, Count, Index, LoopId, LoopKind, Node, Origin, Routine, Statement, Table,
+    ArrayId, Arrays, Assignment, Count, Declaration, Effects, Index, LoopId, LoopKind, Node, Origin, Statement, Table,
 };
 
-use super::batches::narrowed;
-
-type Step = Statement<Assignment, Routine>;
+use super::Step;
 
 /// A loop of more statements than this would not be one kernel.
 const MAX_STATEMENTS: usize = 400;
@@ -92,6 +90,28 @@ impl Cut {
         found
     }
 
+    /// If the loop only ever touches the cut operand at `position` in rows that it picks as it runs, as it does a scan's
+    /// sequences and stacks: the arrays of its body that are that operand.
+    pub fn rows(&self, repeat: &Step, position: usize) -> Option<Vec<ArrayId>> {
+        let Statement::While { condition, body, operands, .. } = repeat else { unreachable!("only loops are cut") };
+        let input = self.axis(operands[position]).map(|_| body.inputs[position])?;
+        let output = body.aliases.iter().find(|alias| alias.input == position).map(|alias| body.outputs[alias.output]);
+        let whole = Vec::from_iter([input].into_iter().chain(output));
+        let picks_rows = |step: &Step| match *step {
+            Statement::Compute(ref assignment) => {
+                let mut accesses = assignment.accesses().filter(|access| whole.contains(&access.array));
+                accesses.all(|access| {
+                    access.array == output.unwrap_or(input)
+                        && access.indices.iter().any(|it| it.loaded().next().is_some())
+                })
+            }
+            Statement::Copy { source, target } if (source, Some(target)) == (input, output) => true,
+            _ => !step.reads().into_iter().chain(step.writes()).any(|array| whole.contains(&array)),
+        };
+        let is_tested = condition.statements.iter().any(|step| step.reads().contains(&condition.inputs[position]));
+        (!is_tested && body.statements.iter().all(picks_rows)).then_some(whole)
+    }
+
     /// The loop for a tile of `size` examples, on these operands. `renamed` gives the one that stands for a carry.
     pub fn narrowed(
         &self,
@@ -120,7 +140,7 @@ impl Cut {
             let cut = cuts.next().expect("each body has a cut");
             body.map(|statements, arrays| {
                 for (array, axis) in arrays.ids().filter_map(|array| Some((array, cut.axes[array]?))) {
-                    arrays[array].ty = arrays[array].ty.with_shape(narrowed(&arrays[array].ty.shape, axis, size));
+                    make_tile(&mut arrays[array], axis, size);
                 }
                 statements.into_iter().enumerate().map(|(position, step)| cut.narrow(position, step, size)).collect()
             })
@@ -198,6 +218,13 @@ impl Search {
         }
         (one == other).then_some(())
     }
+}
+
+/// Narrows an array to a tile. Its examples lie side by side, so that they fill the lanes whatever shape each has.
+pub(super) fn make_tile(array: &mut Declaration, axis: usize, size: usize) {
+    let shape = &array.ty.shape;
+    array.ty = array.ty.with_shape([&shape[..axis], &[size], &shape[axis + 1..]].concat());
+    array.order.sort_by_key(|&other| other == axis);
 }
 
 /// How many statements there are at any depth, unless one is a call.
