@@ -212,8 +212,15 @@ fn derivatives() {
 
 #[test]
 fn batches() {
-    check(88..95, &transformed(&[Transform::Batch]));
+    check(88..93, &transformed(&[Transform::Batch]));
     check(95..98, &transformed(&[Transform::Reverse, Transform::Batch]));
+}
+
+#[test]
+fn loops_over_large_batches() {
+    use Family::*;
+    let (families, transforms) = (vec![Control, Control, Control, Elementwise, View, Dot], vec![Transform::LargeBatch]);
+    check(93..95, &Options { families, transforms, max_steps: 3, max_elements: 15, ..Options::default() });
 }
 
 #[test]

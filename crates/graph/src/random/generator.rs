@@ -111,7 +111,9 @@ impl Generator<'_> {
     fn emit_many(&mut self, op: Op, operands: &[ValueId]) -> Values {
         let arrays: Option<Vec<_>> = operands.iter().map(|operand| self.scope.known.get(operand).cloned()).collect();
         // The other examples of a batch have the same elements in each argument, but not in the same places.
-        let arrays = arrays.filter(|_| operands.is_empty() || !self.options.transforms.contains(&Transform::Batch));
+        let is_batched =
+            self.options.transforms.iter().any(|it| matches!(it, Transform::Batch | Transform::LargeBatch));
+        let arrays = arrays.filter(|_| operands.is_empty() || !is_batched);
         let arrays = arrays.map(|arrays| evaluate(&op, &arrays).unwrap_or_else(|error| panic!("{error}")));
         let results = self.scope.builder.emit_many(op, operands);
         self.scope.known.extend(results.iter().copied().zip(arrays.unwrap_or_default()));

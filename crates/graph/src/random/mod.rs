@@ -108,6 +108,8 @@ pub enum Transform {
     Reverse,
     /// Batching, which must come last.
     Batch,
+    /// The same, over enough examples for a loop to be cut into tiles.
+    LargeBatch,
 }
 
 /// What programs are drawn from. An entry that a list repeats is drawn more often.

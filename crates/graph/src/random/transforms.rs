@@ -13,7 +13,8 @@ impl Case {
     /// The transformed case, or this one if some op of it has no such derivative.
     pub(super) fn transformed(self, transform: Transform, dice: &mut Dice) -> Case {
         match transform {
-            Transform::Batch => self.batched(dice),
+            Transform::Batch => self.batched(&[0, 1, 2, 2, 3, 3, 5, 8, 9, 17], dice),
+            Transform::LargeBatch => self.batched(&[256, 257, 300, 391], dice),
             _ => self.differentiated(transform == Transform::Reverse, dice),
         }
     }
@@ -28,8 +29,8 @@ impl Case {
         Case { program, ..self }
     }
 
-    fn batched(mut self, dice: &mut Dice) -> Case {
-        let size = dice.pick(&[0, 1, 2, 2, 3, 3, 5, 8, 9, 17]);
+    fn batched(mut self, sizes: &[usize], dice: &mut Dice) -> Case {
+        let size = dice.pick(sizes);
         let mapped = Vec::from_iter(self.arguments.iter().map(|_| !dice.one_in(3)));
         for (argument, _) in self.arguments.iter_mut().zip(&mapped).filter(|(_, mapped)| **mapped) {
             *argument = examples(argument, size, dice);
