@@ -18,7 +18,7 @@ impl Compiled {
 /// How many steps of Collatz's rule take a number to one.
 fn collatz(start: &Tensor) -> Tensor {
     let step = |(n, steps): &(Tensor, Tensor)| ((n % 2).eq(0).select(&(n / 2), n * 3 + 1), steps + 1);
-    while_loop(&(start.clone(), start * 0), |(n, _)| n.gt(1), step).1
+    while_loop(&(start.clone(), start.zeros_like()), |(n, _)| n.gt(1), step).1
 }
 
 #[test]
