@@ -7,7 +7,7 @@ use crate::rewrite::replay;
 use crate::{Binary, Builder, Op, Program};
 
 /// Up to this many terms, a scatter or a user's own combiner rounds at each, which StableHLO's tests expect.
-const FEW: usize = 32;
+pub(crate) const FEW: usize = 32;
 /// Up to this many, `f32` drifts by a few parts in a million at most.
 const SHORT: usize = 256;
 /// The same for a scatter, whose updates seldom all meet.

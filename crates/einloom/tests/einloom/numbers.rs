@@ -225,6 +225,18 @@ fn long_running_sums_do_not_drift() {
 }
 
 #[test]
+fn a_total_of_scattered_sums_does_not_become_one_long_sum() {
+    let zeros = Tensor::zeros([1 << 16], DType::F32);
+    let at_once = |bins: &Tensor| zeros.at(bins.skipping()).add(0.1);
+    let one_by_one = |bins: &Tensor| for_loop(0..1000, &zeros, |i, sums| sums.at(bins.index(i).skipping()).add(0.1));
+    for sums in [&at_once as &dyn Fn(&Tensor) -> Tensor, &one_by_one] {
+        let total = jit(|bins: &Tensor| for_loop(0..300, &zeros, |turn, total| total + sums(&(bins * turn))).index(0));
+        let total: f32 = total.call(&Tensor::zeros([1000], DType::I32)).unwrap().item().unwrap();
+        assert!((total - 30_000.0).abs() < 1.0, "{total}");
+    }
+}
+
+#[test]
 fn a_running_product_has_one_range_at_every_length() {
     for len in [3, 300] {
         let x = Tensor::concatenate([&Tensor::from([1e30f32, 1e30, 0.0]), &Tensor::ones([len - 3], DType::F32)], 0);

@@ -249,6 +249,15 @@ fn strided_and_overlapping_windows_have_the_interpreters_gradients() {
 }
 
 #[test]
+fn a_mask_that_follows_from_the_scores_does_not_make_them_be_stored() {
+    let attended = compiled(&(normal(0, [4096, 16]), normal(1, [4096, 16])), |(q, k)| {
+        let scores = q.matmul(&k.t());
+        scores.gt(0.0).select(&scores, f32::NEG_INFINITY).softmax(-1).matmul(k)
+    });
+    assert!(attended.arena_bytes() < 4096 * 4096, "{}", attended.arena_bytes());
+}
+
+#[test]
 fn state_is_not_overwritten_by_wider_cells_before_it_is_read() {
     let widen = jit_mut(|halves: &mut Tensor, (): &()| {
         *halves = (halves.flatten(0).narrow(0, 0, 1000).cast(DType::U32) + 1).bitcast(DType::U16);

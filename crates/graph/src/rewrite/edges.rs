@@ -8,7 +8,7 @@ use einloom_core::{Axes, DType};
 
 use super::replay;
 use crate::autodiff::expression::{Emitter, Expr};
-use crate::{Binary, Comparison, Instruction, Op, Program, ValueId};
+use crate::{Binary, Comparison, Instruction, Op, Program, Unary, ValueId};
 
 /// A filler this low hides a score from a softmax, unless the other scores are about as low.
 pub const LOW_FILLER: f64 = -1000.0;
@@ -42,18 +42,21 @@ fn is_long(program: &Program, value: ValueId) -> bool {
     ty.dtype == DType::Bool && ty.shape.last() >= Some(&MIN_EXTENT) && ty.shape.iter().all(|&extent| extent < FAR)
 }
 
+/// Without an exponential there is no softmax, and too little to skip.
 fn has_long_mask(program: &Program) -> bool {
+    let has_exponential = program.instructions().iter().any(|instruction| instruction.op == Op::Unary(Unary::Exp));
     program.instructions().iter().any(|Instruction { op, operands, .. }| match op {
-        Op::Select => is_long(program, operands[0]),
+        Op::Select => has_exponential && is_long(program, operands[0]),
         _ => op.is_control() && op.regions().into_iter().any(|region| has_long_mask(region)),
     })
 }
 
 /// For each value, whether it is one of the bools that must all be true for a score to escape a low filler. Only one
-/// bound is taken for each end, so scores that a comparison of counters masks are left to that.
+/// bound is taken for each end, so scores that a comparison of counters masks are left to that. A mask that is
+/// computed from floats gets none, since its edges would need all of those at once.
 fn hiding(program: &Program) -> Vec<bool> {
     let is_view = |op: &Op| matches!(op, Op::Broadcast { .. } | Op::Reshape(_) | Op::Transpose(_));
-    let [mut low, mut counted, mut hiding] = [(); 3].map(|()| vec![false; program.value_count()]);
+    let [mut low, mut counted, mut measured, mut hiding] = [(); 4].map(|()| vec![false; program.value_count()]);
     for Instruction { op, operands, results } in program.instructions() {
         let Some(&result) = results.first() else { continue };
         let is_float = program.ty(result).dtype.is_float();
@@ -64,6 +67,9 @@ fn hiding(program: &Program) -> Vec<bool> {
         let passes = is_view(op) || *op == Op::Select || op.is_elementwise() && !is_float;
         counted[result.index()] =
             matches!(op, Op::Iota { .. }) || passes && operands.iter().any(|x| counted[x.index()]);
+        measured[result.index()] = is_float && !is_view(op)
+            || matches!(op, Op::Dot(_) | Op::Reduce { .. })
+            || passes && operands.iter().any(|x| measured[x.index()]);
     }
     for Instruction { op, operands, results } in program.instructions().iter().rev() {
         let Some(result) = results.first().map(|result| result.index()) else { continue };
@@ -76,7 +82,7 @@ fn hiding(program: &Program) -> Vec<bool> {
             _ => {}
         }
     }
-    hiding
+    hiding.into_iter().zip(measured).map(|(hides, is_measured)| hides && !is_measured).collect()
 }
 
 /// The same bools. The edges of a matrix with many rows are diagonals, and otherwise each row has its own.

@@ -61,7 +61,13 @@ pub(super) fn without_vast_operands(program: &Program, blocking: &Blocking) -> P
             stacks.get(&operand).cloned().or_else(|| {
                 let is_formula = roles.role(operand) == Role::Formula && roles.grows(operand);
                 let (program, arguments) = is_formula.then(|| sources(&roles, &[operand]))?;
-                Some(Recipe { program, output: 0, arguments, by_rows: false })
+                let is_repeated = matches!(op, Op::While { .. });
+                (!is_repeated || is_cheap(&program, blocking)).then_some(Recipe {
+                    program,
+                    output: 0,
+                    arguments,
+                    by_rows: false,
+                })
             })
         };
         let recipes = match op {
@@ -241,4 +247,11 @@ fn integer(roles: &Roles<'_>, value: ValueId, counter: &dyn Fn(ValueId) -> Optio
         Binary::Sub if fixed == 0 && (0..=x).contains(&y) => Some(x - y),
         _ => None,
     }
+}
+
+/// Whether a formula takes no longer to compute at every turn than to load.
+fn is_cheap(formula: &Program, blocking: &Blocking) -> bool {
+    use Binary::{Add, And, Max, Min, Or, Sub};
+    let mut wide = formula.instructions().iter().filter(|it| blocking.is_wide(&formula.ty(it.results[0]).shape));
+    wide.all(|it| !matches!(it.op, Op::Binary(function) if !matches!(function, Add | Sub | Min | Max | And | Or)))
 }

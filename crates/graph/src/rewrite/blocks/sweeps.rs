@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cuts::{Cut, cuts};
 use super::roles::{Role, Roles};
-use crate::{Instruction, Op, ValueId};
+use crate::{Binary, Instruction, Op, ValueId};
 
 /// A second derivative takes four sweeps. More than this are an iteration over one matrix, which is better stored.
 const MAX_REPEATS: usize = 6;
@@ -40,11 +40,17 @@ pub(super) fn plan(roles: &Roles<'_>) -> Vec<Sweep> {
     sweeps
 }
 
-/// The vast products and folds that so many sweeps compute that it would cost much time.
+/// The dear vast values that so many sweeps compute that it would cost much time.
 pub(super) fn too_often_computed(roles: &Roles<'_>, sweeps: &[Sweep]) -> Vec<ValueId> {
     let mut counts = BTreeMap::<ValueId, usize>::new();
     for Instruction { op, results, .. } in sweeps.iter().flat_map(|sweep| sweep.vast(roles)) {
-        *counts.entry(results[0]).or_default() += usize::from(matches!(op, Op::Dot(_) | Op::Reduce { .. }));
+        *counts.entry(results[0]).or_default() += match op {
+            Op::Sort { .. } => MAX_REPEATS,
+            Op::Dot(_) | Op::Reduce { .. } | Op::Cumulative { .. } => 1,
+            // Bits become floats at the end of a random draw.
+            Op::Unary(_) | Op::Binary(Binary::Pow) | Op::Bitcast(_) => 1,
+            _ => 0,
+        };
     }
     counts.into_iter().filter(|&(_, count)| count > MAX_REPEATS).map(|(value, _)| value).collect()
 }

@@ -1,8 +1,9 @@
 //! Which values are an array plus terms that are zero outside a few windows, and which hold no negative zero.
 
-use einloom_core::{ArrayType, Scalar};
+use einloom_core::{ArrayType, DType, Scalar};
 
 use crate::autodiff::replaces;
+use crate::carry::FEW;
 use crate::{Binary, Counting, Instruction, Op, Program, ValueId, counting};
 
 /// Padding is as good as a scatter if it makes an array this many times as large. Less is cheaper to fuse.
@@ -117,6 +118,8 @@ impl<'p> Facts<'p> {
         let cells = |value: ValueId| self.program.ty(value).shape.numel();
         // A narrow float would stall if many terms were added to it one by one.
         let is_wide = ty.dtype.accumulator() == ty.dtype;
+        // So would any but the widest, if all the terms of many sums were added to one total.
+        let are_few = |terms: usize| is_wide && (terms <= FEW || !matches!(ty.dtype.real(), DType::F32));
         match (op, &self.inner[position][..]) {
             _ if self.is_zero(value) => None,
             _ if cells(value) < SPARSITY => Some(value),
@@ -131,11 +134,13 @@ impl<'p> Facts<'p> {
             }
             (Op::Scatter { axes, combiner }, _) if results.len() == 1 => {
                 let is_single = axes.is_empty() || cells(operands[1]) == 1;
-                let adds = combiner.as_binary() == Some(Binary::Add) && (is_single || is_wide);
+                let adds = combiner.as_binary() == Some(Binary::Add) && (is_single || are_few(cells(operands[1])));
                 let places = replaces(combiner) && is_single && self.is_zero(operands[0]);
                 if adds || places { self.stripped(operands[0]) } else { Some(value) }
             }
-            (Op::While { .. }, [condition, body]) if is_wide => {
+            (Op::While { .. }, [condition, body])
+                if are_few(self.counting(position).map_or(usize::MAX, |it| it.turns)) =>
+            {
                 let [tested, carry] = [condition, body].map(|region| region.program.inputs()[which]);
                 let is_unseen = condition.of(tested).readers == 0 && body.of(carry).readers == 1;
                 let only_adds = is_unseen && body.stripped(body.program.outputs()[which]) == Some(carry);
