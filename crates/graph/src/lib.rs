@@ -10,13 +10,12 @@ mod carry;
 mod complex;
 mod counting;
 mod dependence;
+mod expression;
 mod interpreter;
 mod marks;
 mod op;
 mod printer;
 mod program;
-#[cfg(feature = "random-programs")]
-pub mod random;
 pub mod ranks;
 mod regions;
 pub mod rewrite;
@@ -28,7 +27,7 @@ mod verifier;
 pub use builder::Builder;
 pub use carry::{carrier, scatter_carrier, widened};
 pub use counting::{Counting, counting};
-pub use interpreter::{EvalError, evaluate, interpret};
+pub use interpreter::{EvalError, elements, evaluate, interpret};
 pub use op::{
     Basis, Binary, Check, Collective, Comparison, Convolution, CustomOp, CustomRoutine, Derivative, Direction, Dot,
     Factorization, Fault, Fft, Groups, MAX_RANKS, Op, Part, Pattern, Triangle, Unary, WindowAxis,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use einloom_core::{ArrayType, DType, Shape};
 
-use crate::autodiff::expression::{Emitter, Expr};
+use crate::expression::{Emitter, Expr};
 use crate::rewrite::replay;
 use crate::{Direction, Op, Program, Region};
 

@@ -1,9 +1,9 @@
 //! Folds, prefix folds and scatters that lanes and cores share give what one lane would, in order.
 
 use einloom_core::{Array, ArrayType, DType, Scalar, Shape};
-use einloom_graph::random::{Dice, seeds};
 use einloom_graph::{Binary, Builder, Comparison, Direction, Op, Program, Region, ValueId, interpret};
 use einloom_runtime::{Decisions, Executable, Stage, Tuning, describe};
+use einloom_testing::{Dice, seeds};
 
 use crate::guarded::{Guarded, MACHINES, Side};
 

@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use einloom_core::{ArrayType, DType};
-use einloom_graph::random::case;
 use einloom_graph::{Builder, Op, Unary};
 use einloom_loops::Kernel;
 use einloom_runtime::{Backend, Code, Executable, RuntimeError};
 use einloom_schedule::Target;
+use einloom_testing::case;
 
 /// Keeps an eye on the first code that it compiles.
 struct Watched(&'static dyn Backend, OnceLock<Weak<dyn Code>>);

@@ -1,10 +1,10 @@
 //! Plans follow the machine, say why, and never change a bit.
 
 use einloom_core::{Array, ArrayType, DType, Scalar};
-use einloom_graph::random::Dice;
 use einloom_graph::{Binary, Builder, Comparison, Dot, Op, Program, Unary, ValueId, interpret};
 use einloom_runtime::{Decisions, Executable, Stage, Tuning, describe};
 use einloom_schedule::Machine;
+use einloom_testing::Dice;
 
 use crate::guarded::{Guarded, MACHINES, Side};
 

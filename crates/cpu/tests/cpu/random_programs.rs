@@ -9,9 +9,9 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use einloom_core::{Array, DType, Scalar};
-use einloom_graph::random::{Case, Dice, Family, Options, Transform, seeds};
 use einloom_runtime::{Alias, Backend, Decisions, Executable, Tuning};
 use einloom_schedule::Machine;
+use einloom_testing::{Case, Dice, Family, Options, Transform, seeds};
 
 use crate::guarded::{Guarded, MACHINES, Side};
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, DType, Scalar};
-use einloom_graph::random::Dice;
 use einloom_graph::{
     Basis, Binary, Builder, Comparison, EvalError, Factorization, Fft, Op, Program, Region, Triangle, Unary, interpret,
 };
 use einloom_runtime::{Alias, Executable, RuntimeError};
+use einloom_testing::Dice;
 
 fn numbers(dice: &mut Dice, dtype: DType, shape: &[usize]) -> Array {
     let mut part = || dice.below(2001) as f64 / 10.0 - 100.0;

@@ -1,8 +1,8 @@
 //! Every schedule that a kernel offers gives the bits that the heuristic's does.
 
 use einloom_core::DType;
-use einloom_graph::random::{Case, Options, seeds};
 use einloom_runtime::{Backend, Decisions, Executable, Stage, Tuning, describe};
+use einloom_testing::{Case, Options, seeds};
 
 /// Runs each candidate on a different number of threads, and gives how many there were besides the heuristic's.
 fn compare_candidates(case: &Case, (isa, backend): (&str, &dyn Backend), seed: u64) -> usize {

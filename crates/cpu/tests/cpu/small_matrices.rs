@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, DType, Scalar};
-use einloom_graph::random::Dice;
 use einloom_graph::{Builder, Direction, Factorization, Op, Program, Triangle, interpret};
 use einloom_loops::{Processor, Statement};
 use einloom_runtime::{Executable, gpu_plan};
 use einloom_schedule::gpu::Limits;
+use einloom_testing::Dice;
 
 const LU: Op = Op::Factor(Factorization::Lu);
 const CHOLESKY: Op = Op::Factor(Factorization::Cholesky);

@@ -1,9 +1,9 @@
 //! Random programs give the same values when even tiny arrays count as vast, and are computed in blocks.
 
-use einloom_graph::random::{Family, Options, Transform, seeds};
 use einloom_graph::rewrite::{Blocking, block_vast_arrays, scan_to_while, simplify};
 use einloom_graph::{Op, Program};
 use einloom_runtime::Executable;
+use einloom_testing::{Family, Options, Transform, seeds};
 
 const QUICK_SEEDS: u64 = 200;
 

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::panic::resume_unwind;
 use std::{env, thread};
 
-use einloom_graph::MAX_RANKS;
-use einloom_graph::ranks::{self, InProcess, Membership, Transport};
+use einloom_collectives::{InProcess, Membership, Transport};
+use einloom_graph::{MAX_RANKS, ranks};
 
 use super::Group;
 use crate::error::require;
@@ -41,6 +41,7 @@ fn launched<T, E>(launcher: &str, ranks: usize, work: impl FnOnce(&Group) -> Res
 where
     E: From<Error> + Display,
 {
+    use einloom_collectives::mpi;
     use einloom_core::settings::{self, Settings};
 
     // One rank has nobody to talk to, but `mpirun` may have bound it to one core.
@@ -50,7 +51,7 @@ where
     let threads = settings::threads().map_err(Error::settings)?;
     let is_chosen = env::var_os("EINLOOM_THREADS").is_some_and(|text| !text.is_empty())
         || thread::available_parallelism().is_ok_and(|cores| cores.get().min(settings::MAX_THREADS) != threads);
-    let einloom_mpi::Joined { transport, threads: share } = einloom_mpi::join().map_err(refusal)?;
+    let mpi::Joined { transport, threads: share } = mpi::join().map_err(refusal)?;
     if transport.ranks() != ranks {
         let cause = format!("{launcher} is {ranks}, but MPI has connected {}", transport.ranks());
         return Err(refusal(format_args!("{cause}: use this MPI library's `mpirun`, or `srun --mpi=pmix`")).into());

@@ -3,7 +3,7 @@
 use einloom::prelude::*;
 use einloom::settings::{Device, Settings};
 use einloom::{Einsum, Reduction, Stage};
-use einloom_graph::random::Dice;
+use einloom_testing::Dice;
 
 use crate::checks::*;
 use crate::misuse::panics;

@@ -3,7 +3,7 @@
 use einloom::prelude::*;
 use einloom::primitive::{Op, try_apply};
 use einloom::settings;
-pub use einloom_graph::random::Dice;
+pub use einloom_testing::Dice;
 
 use crate::checks::{elements, on_each_device, on_reference};
 

@@ -6,9 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use einloom_core::DType;
 use einloom_gpu::Gpu;
-use einloom_graph::random::{Family, Options, seeds};
 use einloom_graph::{Binary, Op, Unary};
 use einloom_runtime::{Accelerator, Alias};
+use einloom_testing::{Family, Options, seeds};
 
 use crate::refitted::{cramped, plain, wide};
 

@@ -4,7 +4,7 @@
 //! that of the sum of all ranks' results, with respect to its own inputs.
 
 use super::Rule;
-use super::expression::{Expr, Operand};
+use crate::expression::{Expr, Operand};
 use crate::{Binary, Collective, Comparison, Op, Pattern};
 
 fn apply<'e>(collective: &Collective, pattern: Pattern, x: Expr<'e>) -> Expr<'e> {

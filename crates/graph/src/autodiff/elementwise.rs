@@ -3,8 +3,8 @@
 use std::f64::consts::FRAC_2_SQRT_PI;
 
 use super::Rule;
-use super::expression::{Expr, Operand, Tangent, plus};
 use crate::Comparison::{Eq, Gt, Lt};
+use crate::expression::{Expr, Operand, Tangent, plus};
 use crate::{Binary, Unary};
 
 /// The tangent of `y = function(x)`.

@@ -4,9 +4,9 @@
 //! depend on that phase.
 
 use super::Rule;
-use super::expression::{Expr, Operand, Tangent, plus};
 use crate::Comparison::{Eq, Ge, Gt, Le, Lt};
 use crate::Triangle::{Lower, Upper};
+use crate::expression::{Expr, Operand, Tangent, plus};
 use crate::{Basis, Factorization, Op, Triangle};
 
 /// The tangents of `y = factorization(a)`.

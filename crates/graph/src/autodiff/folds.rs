@@ -8,8 +8,8 @@ use std::sync::Arc;
 use einloom_core::{ArrayType, Axes, Scalar, Shape};
 
 use super::Rule;
-use super::expression::{Expr, Tangent, other_axes, plus};
 use super::forward::{affine, as_spelled_out};
+use crate::expression::{Expr, Tangent, other_axes, plus};
 use crate::{Binary, Builder, Comparison, Direction, Instruction, Op, Program, Region, WindowAxis};
 
 /// The tangents of `y = op(x)`, where `op` folds with `combiner`.

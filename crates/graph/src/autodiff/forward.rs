@@ -2,9 +2,9 @@
 
 use einloom_core::ArrayType;
 
-use super::expression::{Emitter, Expr, Operand, Tangent, plus};
 use super::{DerivativeError, Rule, collectives, control, elementwise, factors, folds, indexing};
 use crate::dependence::{is_continuous, useful_values};
+use crate::expression::{Emitter, Expr, Operand, Tangent, plus};
 use crate::regions::{region, types};
 use crate::{Binary, Comparison, Instruction, Op, Program};
 

@@ -2,7 +2,7 @@
 
 use einloom_core::{ArrayType, DType, Shape};
 
-use super::expression::{Expr, Operand};
+use crate::expression::{Expr, Operand};
 use crate::{Comparison, Fft, Op};
 
 /// The cotangent of a transform's operand. A transpose conjugates nothing, and the Fourier matrix is symmetric.

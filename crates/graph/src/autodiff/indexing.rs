@@ -3,9 +3,9 @@
 use einloom_core::{ArrayType, Axes, Scalar, Shape};
 
 use super::Rule;
-use super::expression::{Expr, Operand, Tangent};
 use super::folds::combine;
 use super::forward::as_spelled_out;
+use crate::expression::{Expr, Operand, Tangent};
 use crate::regions::{region, stacked};
 use crate::{Binary, Comparison, Direction, Op, Program, Region};
 

@@ -2,7 +2,7 @@
 
 use einloom_core::{ArrayType, DType, Shape};
 
-use super::expression::{Expr, Operand};
+use crate::expression::{Expr, Operand};
 use crate::{Comparison, Dot, Factorization, Op, Triangle};
 
 impl<'e> Expr<'e> {

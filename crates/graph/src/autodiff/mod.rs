@@ -6,7 +6,6 @@
 mod collectives;
 mod control;
 mod elementwise;
-pub(crate) mod expression;
 mod factors;
 mod folds;
 mod forward;
@@ -20,9 +19,9 @@ mod transposition;
 pub use forward::jvp;
 pub(crate) use indexing::replaces;
 
-use self::expression::Emitter;
 use self::forward::{Purpose, with_tangents};
 use self::partial::{Split, split};
+use crate::expression::Emitter;
 use crate::marks::marked;
 use crate::{Op, Program};
 

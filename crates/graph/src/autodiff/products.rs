@@ -2,7 +2,7 @@
 
 use einloom_core::{Axes, Shape};
 
-use super::expression::Expr;
+use crate::expression::Expr;
 use crate::{Convolution, Dot, Op, Part, WindowAxis};
 
 /// A name for each axis of a product's left operand, right operand and result. Axes that pair up share one.

@@ -2,9 +2,9 @@
 
 use einloom_core::{ArrayType, Axes};
 
-use super::expression::{Emitter, Expr, Operand, Tangent, other_axes, plus};
 use super::partial::{Split, split};
 use super::{DerivativeError, Rule, collectives, control, factors, fourier, indexing, products};
+use crate::expression::{Emitter, Expr, Operand, Tangent, other_axes, plus};
 use crate::marks::{count, marked, not, placed, present};
 use crate::regions::try_region;
 use crate::{Binary, Direction, Instruction, Op, Program, Region, Unary};

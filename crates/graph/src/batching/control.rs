@@ -3,8 +3,8 @@
 use einloom_core::DType;
 
 use super::{Batch, Value, arrays, batch_region, marks, tagged};
-use crate::autodiff::expression::Expr;
 use crate::dependence::{Dependence, is_continuous};
+use crate::expression::Expr;
 use crate::regions::{region, stacked, types};
 use crate::{Binary, Comparison, Derivative, Op, Program, Region};
 

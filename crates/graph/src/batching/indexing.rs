@@ -4,7 +4,7 @@
 use einloom_core::{Axes, Shape};
 
 use super::{Batch, Value, any_mapped, arrays, shifted};
-use crate::autodiff::expression::Expr;
+use crate::expression::Expr;
 use crate::regions::stacked;
 use crate::{Op, Region};
 

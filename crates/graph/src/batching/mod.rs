@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use einloom_core::{ArrayType, Axes};
 
-use crate::autodiff::expression::{Emitter, Expr};
 use crate::dependence::Dependence;
+use crate::expression::{Emitter, Expr};
 use crate::regions::{region, stacked};
 use crate::rewrite::replay;
 use crate::{Program, Region};

@@ -1,7 +1,7 @@
 //! Batched contractions and convolutions, each of which is one larger one.
 
 use super::{Batch, Value};
-use crate::autodiff::expression::Expr;
+use crate::expression::Expr;
 use crate::regions::stacked;
 use crate::{Convolution, Dot, Op};
 

@@ -3,7 +3,7 @@
 use einloom_core::{Axes, DType};
 
 use super::{Batch, Value, any_mapped, arrays, marks, shifted};
-use crate::autodiff::expression::Expr;
+use crate::expression::Expr;
 use crate::marks::{marked, merged, not};
 use crate::regions::stacked;
 use crate::{Collective, Direction, Op, Pattern, WindowAxis};

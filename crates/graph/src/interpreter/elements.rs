@@ -31,12 +31,12 @@ pub(crate) fn read(array: &Array, position: usize) -> Scalar {
 }
 
 /// The elements in row-major order.
-pub(crate) fn walk(array: &Array) -> impl Iterator<Item = Scalar> {
+pub fn walk(array: &Array) -> impl Iterator<Item = Scalar> {
     positions(array.shape(), array.layout()).map(|position| read(array, position))
 }
 
 /// The dense array with these elements in row-major order.
-pub(crate) fn collect(ty: &ArrayType, elements: impl Iterator<Item = Scalar>) -> Allocated {
+pub fn collect(ty: &ArrayType, elements: impl Iterator<Item = Scalar>) -> Allocated {
     let mut array = zeros(ty)?;
     let mut writer = Writer::new(&mut array)?;
     elements.take(ty.shape.numel()).enumerate().for_each(|(position, element)| writer.set(position, element));

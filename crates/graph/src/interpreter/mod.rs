@@ -3,7 +3,7 @@
 mod collective;
 mod contraction;
 mod control;
-pub(crate) mod elements;
+pub mod elements;
 pub(crate) mod elementwise;
 mod fold;
 mod movement;

@@ -13,8 +13,8 @@ use rustc_hash::FxHashSet;
 
 use super::intervals::Interval;
 use super::{replay, simplify};
-use crate::autodiff::expression::{Emitter, Expr};
 use crate::counting::counts_up;
+use crate::expression::{Emitter, Expr};
 use crate::regions::{region, types};
 use crate::{Binary, Builder, Check, Comparison, Instruction, Op, Program, Region, ValueId, Values, counting};
 

@@ -5,11 +5,7 @@ use einloom_core::{Array, ArrayType};
 use crate::{Builder, Instruction, Op, Program, ValueId, Values};
 
 /// Runs `step` on each instruction and whatever stands for its operands, and gives what stands for the outputs.
-pub(crate) fn replay<V: Copy>(
-    program: &Program,
-    inputs: &[V],
-    mut step: impl FnMut(&Instruction, &[V]) -> Vec<V>,
-) -> Vec<V> {
+pub fn replay<V: Copy>(program: &Program, inputs: &[V], mut step: impl FnMut(&Instruction, &[V]) -> Vec<V>) -> Vec<V> {
     let mut table = vec![None; program.value_count()];
     let define = |table: &mut [Option<V>], values: &[ValueId], standing: &[V]| {
         values.iter().zip(standing).for_each(|(value, &standing)| table[value.index()] = Some(standing));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use einloom_core::{Axes, DType};
 
 use super::replay;
-use crate::autodiff::expression::{Emitter, Expr};
+use crate::expression::{Emitter, Expr};
 use crate::{Binary, Comparison, Instruction, Op, Program, Unary, ValueId};
 
 /// A filler this low hides a score from a softmax, unless the other scores are about as low.

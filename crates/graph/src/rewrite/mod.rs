@@ -21,7 +21,7 @@ mod staging;
 pub use blocks::{Blocking, block_vast_arrays};
 pub use bounds::hoist_bounds_checks;
 pub use conditional_writes::confine_selects;
-pub(crate) use driver::replay;
+pub use driver::replay;
 pub use edges::{LOW_FILLER, bound_masks};
 pub use masked::{carry_masks, is_masked};
 pub use pairs::split_complex;

@@ -12,7 +12,7 @@ use einloom_core::{Array, ArrayType, DType, Scalar};
 use rustc_hash::FxHashMap;
 
 use super::driver::replay;
-use crate::autodiff::expression::{Emitter, Expr, Operand};
+use crate::expression::{Emitter, Expr, Operand};
 use crate::regions::region;
 use crate::{Binary, Collective, Comparison, CustomOp, CustomRoutine, Op, Pattern, Program, ranks};
 

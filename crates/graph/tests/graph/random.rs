@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use einloom_core::{Array, DType, Scalar};
-use einloom_graph::random::{Case, Family, Options, case};
 use einloom_graph::{Instruction, Op, Program, interpret, rewrite};
+use einloom_testing::{Case, Family, Options, case};
 
 /// Enough seeds to meet every primitive, on values small enough for a debug build.
 const SEEDS: u64 = 400;

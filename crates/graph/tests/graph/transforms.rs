@@ -5,8 +5,8 @@ use std::sync::Arc;
 use einloom_core::{Array, ArrayType, DType, Scalar};
 use einloom_graph::autodiff::{jvp, vjp};
 use einloom_graph::batching::batch;
-use einloom_graph::random::{Case, Dice, Family, Options, seeds};
 use einloom_graph::{Builder, Derivative, Op, Program, interpret, rewrite};
+use einloom_testing::{Case, Dice, Family, Options, seeds};
 
 use crate::random::ops;
 

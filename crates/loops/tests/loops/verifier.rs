@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use einloom_core::{ArrayType, DType, Scalar, Shape};
 use einloom_graph::Binary;
-use einloom_graph::random::{Dice, seeds};
 use einloom_loops::{
     Access, Accumulator, ArrayId, Assignment, Count, Index, Kernel, Launch, Location, Loop, LoopId, LoopKind, Node,
     NodeId, Place, Plan, Processor, Role, Shortcut, Step, Swap, Tree, Turns, Update, Variable, Work, Write,
 };
+use einloom_testing::{Dice, seeds};
 
 /// `Σ step * counter + offset`, over the first loops.
 fn index(steps: &[i64], offset: i64) -> Index {

@@ -1,9 +1,9 @@
 //! A GPU's plans are safe, which takes no device to show.
 
-use einloom_graph::random::{Family, Options, seeds};
 use einloom_loops::{Alias, Processor};
 use einloom_schedule::gpu::Limits;
 use einloom_schedule::{assignments, gpu_plan};
+use einloom_testing::{Family, Options, seeds};
 
 const WIDE: Limits =
     Limits { threads: 256, shared_bytes: 48 << 10, arguments: 32, workgroups: 512, turns: 1 << 20, has_library: true };

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 
 use einloom_core::{ArrayType, Axes, DType};
-use einloom_graph::random::{Options, seeds};
 use einloom_graph::{Builder, Dot, Op, Program, Unary};
 use einloom_loops::{Plan, Processor, Step, Tree};
 use einloom_schedule::{Chooser, Machine, Offer, Placer, Target, assignments, cpu_plan};
+use einloom_testing::{Options, seeds};
 
 fn plan(program: &Program, chooser: Chooser<'_>, explains: bool) -> Plan {
     let routine = assignments(program, &[], 0, Processor::Cpu).unwrap();

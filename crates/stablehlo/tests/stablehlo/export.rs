@@ -1,7 +1,7 @@
 //! Export, and then import, keeps a program's results.
 
 use einloom_core::{Array, ArrayType, DType, Scalar};
-use einloom_graph::{Builder, Fft, Op, Program, interpret, random};
+use einloom_graph::{Builder, Fft, Op, Program, interpret};
 use einloom_stablehlo::{Outcome, check, export};
 
 use crate::{SAMPLES, read, reference};
@@ -12,7 +12,7 @@ fn round_trip(program: &Program) -> Program {
 
 #[test]
 fn random_programs_keep_their_results() {
-    for case in (0..400).map(random::case) {
+    for case in (0..400).map(einloom_testing::case) {
         let results = interpret(&round_trip(&case.program), &case.arguments).unwrap();
         case.check(&results).unwrap_or_else(|mismatch| panic!("{mismatch}"));
     }

@@ -1,7 +1,7 @@
 //! Damaged text gives a sound program or a placed error, and never a panic.
 
-use einloom_graph::random::Dice;
 use einloom_stablehlo::import;
+use einloom_testing::Dice;
 
 use crate::SAMPLES;
 

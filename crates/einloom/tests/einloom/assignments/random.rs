@@ -7,7 +7,7 @@ use einloom::ArrayLike;
 use einloom::assignments::{Array, Binary, Bindings, Expression, Fetch, Index, Loop, Statement, Symbol};
 use einloom::prelude::*;
 use einloom::settings::{Device, Settings};
-use einloom_graph::random::{Dice, seeds};
+use einloom_testing::{Dice, seeds};
 
 const EXTENTS: [usize; 8] = [1, 2, 3, 5, 8, 9, 17, 35];
 /// The most points in a statement's loops.

@@ -2,7 +2,7 @@
 
 use einloom::Stage;
 use einloom::prelude::*;
-use einloom_graph::random::{Dice, seeds};
+use einloom_testing::{Dice, seeds};
 
 use super::{assert_near, normal};
 use crate::checks::on_reference;

@@ -3,8 +3,8 @@
 use std::f64::consts::FRAC_PI_2;
 
 use einloom_core::{DType, Scalar};
-use einloom_graph::random::Dice;
 use einloom_graph::{Binary, Unary};
+use einloom_testing::Dice;
 
 use super::{Function, apply, crossed};
 use crate::driver;

@@ -3,15 +3,16 @@
 use einloom_core::{DType, Scalar};
 use einloom_gpu::elementwise::{constant, convert};
 use einloom_gpu::shader::Memory;
-use einloom_graph::random::Dice;
 use einloom_graph::{Binary, Comparison, Unary};
+use einloom_testing::Dice;
 
 use super::{Function, apply, crossed};
 use crate::by_hand::{for_each_position, run};
 use crate::driver;
 
 fn functions(dtype: DType, offered: &[DType]) -> Vec<Function> {
-    use {Binary::*, Unary::*};
+    use Binary::*;
+    use Unary::*;
     let unary = [Neg, Abs, Sign, Floor, Ceil, RoundEven, RoundAway, Sqrt, Not, Popcount, LeadingZeros, Real, Imag];
     let is_exact = |function| !matches!(function, Atan2 | Zeta | Polygamma | Complex | Pow if dtype.is_float());
     let binary = Binary::ALL.iter().copied().filter(|&function| is_exact(function) && function.result(dtype).is_some());

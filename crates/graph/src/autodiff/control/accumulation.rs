@@ -3,7 +3,7 @@
 //! A sum is as large as its weight, and adding to all of it at every step can cost more than the step. So a product
 //! becomes one large product after the loop. Scatters are left to [`scatter_sparse_sums`](crate::rewrite::scatter_sparse_sums).
 
-use crate::autodiff::expression::{Emitter, Expr};
+use crate::expression::{Emitter, Expr};
 use crate::regions::scan_groups;
 use crate::{Binary, Direction, Dot, Instruction, Op, Program, ValueId};
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::autodiff::expression::{Emitter, Expr};
 use crate::autodiff::partial::{Split, hoist, split};
 use crate::dependence::Dependence;
+use crate::expression::{Emitter, Expr};
 use crate::marks::{count, marked, merged, not};
 use crate::regions::{region, row_types, scan_groups, types};
 use crate::rewrite::replay;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use einloom_core::ArrayType;
 
 use crate::autodiff::DerivativeError;
-use crate::autodiff::expression::{Emitter, Expr, Operand, Tangent, plus};
 use crate::autodiff::forward::{Duals, Purpose, push_forward};
 use crate::autodiff::transposition::transpose_mixed;
 use crate::dependence::{Dependence, is_continuous, useful_operands};
+use crate::expression::{Emitter, Expr, Operand, Tangent, plus};
 use crate::marks::{both, count, marked, present};
 use crate::regions::{region, scan_groups, try_region, types};
 use crate::{Derivative, Op, Program, Region};

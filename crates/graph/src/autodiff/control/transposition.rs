@@ -2,8 +2,8 @@
 
 use super::accumulation::scan_and_sum;
 use crate::autodiff::DerivativeError;
-use crate::autodiff::expression::{Emitter, Expr, Tangent};
 use crate::autodiff::transposition::{NOT_LINEAR, or_zeros, transpose_mixed, transpose_onto, transpose_region};
+use crate::expression::{Emitter, Expr, Tangent};
 use crate::marks::{not, placed, present};
 use crate::regions::{region, row_types, scan_groups, types};
 use crate::{Derivative, Direction, Op, Region};

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cuts::{fold, resized, with_rows};
 use super::roles::{Role, Roles};
 use super::sweeps::Sweep;
-use crate::autodiff::expression::{Emitter, Expr};
+use crate::expression::{Emitter, Expr};
 use crate::{Binary, Direction, Instruction, Op, Program, ValueId, carrier};
 
 type Known<'e> = FxHashMap<ValueId, Expr<'e>>;

@@ -1,7 +1,4 @@
 //! The one place that knows MPI: a [`Transport`] on it, and how the ranks of a host share its cores.
-//!
-//! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
-#![cfg(feature = "mpi")]
 
 mod cores;
 mod launcher;
@@ -9,8 +6,9 @@ mod transport;
 
 use std::rc::Rc;
 
-use einloom_graph::ranks::Transport;
 use mpi::Threading;
+
+use crate::Transport;
 
 /// A process that has joined its job. MPI ends when the transport and all its transfers are gone.
 pub struct Joined {

@@ -11,11 +11,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use einloom_core::{Array, ArrayType, DType, Storage};
+use einloom_graph::ranks::{Member, Ticket};
+use einloom_graph::{Binary, Collective, EvalError, Groups, Pattern};
 use rustc_hash::FxBuildHasher;
 
-use super::transport::{Messages, Transfer, Transport};
-use super::{route, verdict};
-use crate::{Binary, Collective, EvalError, Groups, Pattern};
+use crate::transport::{Messages, Transfer, Transport};
+use crate::{route, verdict};
 
 /// A rank that has waited this long is waiting for more than a step, and leaves its core to others between polls.
 const SPIN: Duration = Duration::from_millis(20);
@@ -25,11 +26,9 @@ const WORDS_TAG: u16 = 0;
 /// How much of a claim is shown to the others.
 const WORDS_BYTES: usize = 2048;
 
-/// The number of a claim, and of the transfer that goes with it.
-pub(crate) type Ticket = u32;
-
-pub(super) struct Member {
-    pub transport: Box<dyn Transport>,
+pub(crate) struct Rank {
+    transport: Box<dyn Transport>,
+    /// The number of the latest claim, which is also that of the transfer that goes with it.
     issued: Ticket,
     /// The latest claims, oldest first, with the reductions that will tell whether all made them.
     unconfirmed: VecDeque<(Arc<str>, Box<dyn Transfer>)>,
@@ -38,13 +37,12 @@ pub(super) struct Member {
     broken: Option<String>,
 }
 
-impl Member {
-    pub fn new(transport: Box<dyn Transport>) -> Member {
-        Member { transport, issued: 0, unconfirmed: VecDeque::new(), in_flight: Vec::new(), broken: None }
+impl Member for Rank {
+    fn place(&self) -> (usize, usize) {
+        (self.transport.rank(), self.transport.ranks())
     }
 
-    /// Starts a collective that moves data, or an all-reduce that the transport has.
-    pub fn start(&mut self, collective: &Collective, claim: &Arc<str>, x: &Array) -> Result<Ticket, EvalError> {
+    fn start(&mut self, collective: &Collective, claim: &Arc<str>, x: &Array) -> Result<Ticket, EvalError> {
         let rank = self.transport.rank();
         // Whatever can fail comes before the claim, which is a promise.
         let transfer = match collective.pattern {
@@ -76,22 +74,26 @@ impl Member {
         Ok(self.issued)
     }
 
-    /// Waits for the bytes of a transfer.
-    pub fn finish(&mut self, ticket: Ticket) -> Result<Storage, EvalError> {
+    fn finish(&mut self, ticket: Ticket) -> Result<Storage, EvalError> {
         self.confirm(ticket)?;
         let at = self.in_flight.iter().position(|flying| flying.0 == ticket).expect("a transfer is finished once");
         wait(self.in_flight.remove(at).1)
     }
 
-    /// Waits until all have made this claim.
-    pub fn agree(&mut self, claim: &Arc<str>) -> Result<(), EvalError> {
+    fn agree(&mut self, claim: &Arc<str>) -> Result<(), EvalError> {
         self.claim(claim)?;
         self.confirm(self.issued)
     }
 
-    pub fn poll(&mut self) {
+    fn poll(&mut self) {
         // One poll moves all that is in flight.
         self.in_flight.iter_mut().all(|(_, transfer)| transfer.poll());
+    }
+}
+
+impl Rank {
+    pub fn new(transport: Box<dyn Transport>) -> Rank {
+        Rank { transport, issued: 0, unconfirmed: VecDeque::new(), in_flight: Vec::new(), broken: None }
     }
 
     fn claim(&mut self, claim: &Arc<str>) -> Result<(), EvalError> {

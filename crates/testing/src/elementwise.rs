@@ -1,15 +1,16 @@
 //! Random elementwise steps, and the guards that keep results independent of a back end's freedoms.
 
 use einloom_core::{ArrayType, Axes, DType, Scalar, Shape};
+use einloom_graph::elements::walk;
+use einloom_graph::{Binary, Comparison, Op, Unary, ValueId};
 
-use super::check::Tolerance;
-use super::generator::Generator;
-use crate::interpreter::elements::walk;
-use crate::{Binary, Comparison, Op, Unary, ValueId};
+use crate::check::Tolerance;
+use crate::generator::Generator;
 
 /// Whether every back end must round an elementwise op as the interpreter does.
 fn is_exact(op: &Op, dtype: DType) -> bool {
-    use {Binary::*, Unary::*};
+    use Binary::*;
+    use Unary::*;
     match op {
         _ if !dtype.real().is_float() => true,
         Op::Unary(Abs | Sign | Sqrt) | Op::Binary(Div) => dtype.is_float(),
@@ -19,7 +20,7 @@ fn is_exact(op: &Op, dtype: DType) -> bool {
 }
 
 impl Generator<'_> {
-    pub(super) fn elementwise(&mut self, x: ValueId) -> Option<ValueId> {
+    pub(crate) fn elementwise(&mut self, x: ValueId) -> Option<ValueId> {
         let ty = self.ty(x);
         match self.dice.below(20) {
             0..=6 => Some(self.arithmetic(x)),
@@ -46,7 +47,7 @@ impl Generator<'_> {
         }
     }
 
-    pub(super) fn transcendental(&mut self, x: ValueId) -> Option<()> {
+    pub(crate) fn transcendental(&mut self, x: ValueId) -> Option<()> {
         if self.depth > 0 {
             return None;
         }
@@ -59,7 +60,7 @@ impl Generator<'_> {
     }
 
     /// Bools that are true on one side of a diagonal or between two, each of which may be known only at run time.
-    pub(super) fn band(&mut self, shape: &Shape) -> Option<ValueId> {
+    pub(crate) fn band(&mut self, shape: &Shape) -> Option<ValueId> {
         let ty = ArrayType::new(DType::I32, shape);
         let &[row, column, ..] = &self.dice.permutation(ty.shape.rank())[..] else { return None };
         let [rows, columns] = [row, column].map(|axis| self.emit(Op::Iota { ty: ty.clone(), axis }, &[]));
@@ -82,7 +83,7 @@ impl Generator<'_> {
     }
 
     /// `x` within a [`band`](Self::band).
-    pub(super) fn mask(&mut self, x: ValueId) -> Option<ValueId> {
+    pub(crate) fn mask(&mut self, x: ValueId) -> Option<ValueId> {
         let kept = self.band(&self.ty(x).shape)?;
         // Small integers now spare a later sum a guard, which would hide the mask from it.
         let (x, fill) = (self.small_integers(x, 4.0), self.dice.pick(&[0.0, 0.0, 0.0, 1.0]));
@@ -91,7 +92,7 @@ impl Generator<'_> {
     }
 
     /// One of the commonest binary functions, with `x` on either side.
-    pub(super) fn arithmetic(&mut self, x: ValueId) -> ValueId {
+    pub(crate) fn arithmetic(&mut self, x: ValueId) -> ValueId {
         use Binary::*;
         let ty = self.ty(x);
         let choices =
@@ -144,13 +145,13 @@ impl Generator<'_> {
     }
 
     /// `x`, with no NaN's payload or zero's sign left open.
-    pub(super) fn with_fixed_bits(&mut self, x: ValueId) -> ValueId {
+    pub(crate) fn with_fixed_bits(&mut self, x: ValueId) -> ValueId {
         let x = self.without_nans(x);
         self.with_fixed_zeros(x)
     }
 
     /// `x` if it holds only integers up to `limit` in magnitude, or else such a function of it.
-    pub(super) fn small_integers(&mut self, x: ValueId, limit: f64) -> ValueId {
+    pub(crate) fn small_integers(&mut self, x: ValueId, limit: f64) -> ValueId {
         let (dtype, limit) = (self.ty(x).dtype, limit.floor());
         let small = |part: f64| part.abs() <= limit && part.fract() == 0.0;
         let holds = |array| walk(array).map(|element| element.to_complex()).all(|z| small(z.re) && small(z.im));
@@ -179,13 +180,13 @@ impl Generator<'_> {
     }
 
     /// One where `x` is positive, and minus one elsewhere.
-    pub(super) fn signs(&mut self, x: ValueId) -> ValueId {
+    pub(crate) fn signs(&mut self, x: ValueId) -> ValueId {
         let [zero, plus, minus] = [0.0, 1.0, -1.0].map(|value| self.full_like(x, value));
         let positive = self.emit(Op::Compare(Comparison::Gt), &[x, zero]);
         self.emit(Op::Select, &[positive, plus, minus])
     }
 
-    pub(super) fn without_nans(&mut self, x: ValueId) -> ValueId {
+    pub(crate) fn without_nans(&mut self, x: ValueId) -> ValueId {
         if !self.ty(x).dtype.real().is_float() {
             return x;
         }
@@ -193,7 +194,7 @@ impl Generator<'_> {
         self.emit(Op::Select, &[is_number, x, one])
     }
 
-    pub(super) fn with_constant(&mut self, function: Binary, x: ValueId, constant: f64) -> ValueId {
+    pub(crate) fn with_constant(&mut self, function: Binary, x: ValueId, constant: f64) -> ValueId {
         let constant = self.full_like(x, constant);
         self.emit(Op::Binary(function), &[x, constant])
     }

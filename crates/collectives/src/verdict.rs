@@ -1,14 +1,14 @@
 //! Puts into words why a job cannot go on.
 
 /// The claim of a rank whose work is done.
-pub(super) const FINISHED: &str = "has finished";
+pub(crate) const FINISHED: &str = "has finished";
 /// What the claim of a rank that gives up starts with.
-pub(super) const FAILED: &str = "failed: ";
+pub(crate) const FAILED: &str = "failed: ";
 /// The most claims that a message lists.
 const LISTED: usize = 4;
 
 /// The cause, from each rank's claim. They are not all the same.
-pub(super) fn of(claims: &[String]) -> String {
+pub(crate) fn of(claims: &[String]) -> String {
     if let Some((rank, claim)) = claims.iter().enumerate().find(|(_, claim)| claim.starts_with(FAILED)) {
         return format!("rank {rank} {claim}");
     }

@@ -1,12 +1,12 @@
 //! Random views, pads, concatenations, gathers and scatters.
 
 use einloom_core::{Array, ArrayType, Axes, DType, Scalar, Shape};
+use einloom_graph::{Op, ValueId, Values};
 
-use super::generator::Generator;
-use crate::{Op, ValueId, Values};
+use crate::generator::Generator;
 
 impl Generator<'_> {
-    pub(super) fn view(&mut self, x: ValueId) -> Option<ValueId> {
+    pub(crate) fn view(&mut self, x: ValueId) -> Option<ValueId> {
         let shape = self.ty(x).shape;
         let op = match self.dice.below(9) {
             0 | 1 => self.broadcast(&shape),
@@ -60,7 +60,7 @@ impl Generator<'_> {
         extents.into()
     }
 
-    pub(super) fn pad(&mut self, x: ValueId) -> Option<ValueId> {
+    pub(crate) fn pad(&mut self, x: ValueId) -> Option<ValueId> {
         let ty = self.ty(x);
         let amounts = |_| match self.dice.one_in(3) {
             true => (0, 0, 0),
@@ -71,7 +71,7 @@ impl Generator<'_> {
         self.try_one(Op::Pad { low, high, interior }, &[x, value])
     }
 
-    pub(super) fn concatenate(&mut self, x: ValueId) -> Option<ValueId> {
+    pub(crate) fn concatenate(&mut self, x: ValueId) -> Option<ValueId> {
         let (ty, axis) = (self.ty(x), self.axis(x)?);
         let mut parts = vec![x];
         for _ in 0..self.dice.pick(&[0, 1, 1, 1, 2, 4]) {
@@ -84,12 +84,12 @@ impl Generator<'_> {
         self.try_one(Op::Concatenate(axis), &parts)
     }
 
-    pub(super) fn gather(&mut self, x: ValueId) -> Option<ValueId> {
+    pub(crate) fn gather(&mut self, x: ValueId) -> Option<ValueId> {
         let (axes, sizes, _, starts) = self.windows(x)?;
         self.try_one(Op::Gather { axes, sizes }, &[&[x], &starts[..]].concat())
     }
 
-    pub(super) fn scatter(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn scatter(&mut self, x: ValueId) -> Option<Values> {
         let (axes, sizes, batch, starts) = self.windows(x)?;
         let (mut targets, combiner) = self.combiner(x);
         let shape = Shape::from([&batch[..], &sizes].concat());
@@ -118,7 +118,7 @@ impl Generator<'_> {
     }
 
     /// Integers that are mostly within `0..=last`.
-    pub(super) fn indices(&mut self, shape: &Shape, last: usize) -> ValueId {
+    pub(crate) fn indices(&mut self, shape: &Shape, last: usize) -> ValueId {
         let dtype = Some(self.dtype()).filter(|dtype| dtype.is_integer()).unwrap_or(DType::I32);
         let ty = ArrayType::new(dtype, shape);
         if self.dice.one_in(if self.depth > 0 { 2 } else { 6 }) {
@@ -134,13 +134,13 @@ impl Generator<'_> {
     }
 
     /// Any axis of a value, unless it is a scalar.
-    pub(super) fn axis(&mut self, x: ValueId) -> Option<usize> {
+    pub(crate) fn axis(&mut self, x: ValueId) -> Option<usize> {
         let rank = self.ty(x).shape.rank();
         (rank > 0).then(|| self.dice.below(rank))
     }
 
     /// How many copies of a shape fit in a value.
-    pub(super) fn room(&self, shape: &[usize]) -> usize {
+    pub(crate) fn room(&self, shape: &[usize]) -> usize {
         self.options.max_elements / shape.iter().map(|&extent| extent.max(1)).product::<usize>()
     }
 }

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use einloom_core::{AllocationError, Array, DType, Storage};
-
-use crate::Binary;
+use einloom_core::{AllocationError, Array, Storage};
+use einloom_graph::Binary;
 
 /// One rank's connection to the others. Nothing here waits for them.
 pub trait Transport {
@@ -23,15 +22,6 @@ pub trait Transport {
 
     /// Starts to copy the bytes of `root` over those of all other ranks.
     fn broadcast(&mut self, root: usize, bytes: Storage) -> Box<dyn Transfer>;
-}
-
-/// Whether transports have this reduction. They lack 16-bit floats, and their maximum need not pass a NaN on.
-pub(crate) fn can_reduce(fold: Binary, dtype: DType) -> bool {
-    match dtype {
-        DType::F32 | DType::F64 => fold == Binary::Add,
-        DType::I32 | DType::I64 => matches!(fold, Binary::Add | Binary::Max | Binary::Min),
-        _ => false,
-    }
 }
 
 /// Some messages, each with its peer and its place in a buffer.

@@ -2,10 +2,10 @@
 //! nested loops, arrays that trade places, and scalars of every dtype.
 
 use einloom_core::{Array, ArrayType, Axes, DType, Scalar, Shape};
+use einloom_graph::{Binary, Comparison, Op, Program, Region, ValueId, Values};
 use smallvec::smallvec;
 
-use super::generator::Generator;
-use crate::{Binary, Comparison, Op, Program, Region, ValueId, Values};
+use crate::generator::Generator;
 
 /// How deeply loops and branches nest.
 const MAX_DEPTH: usize = 3;
@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 3;
 const SCALARS: usize = 3;
 
 impl Generator<'_> {
-    pub(super) fn updating_loop(&mut self) -> Option<Values> {
+    pub(crate) fn updating_loop(&mut self) -> Option<Values> {
         let row = self.dice.pick(&[&[][..], &[], &[1], &[3], &[8], &[17], &[2, 5]]);
         let most = Some(self.room(row)).filter(|&most| most >= 4 && self.depth == 0)?;
         let ty = ArrayType::new(self.dtype(), [&[self.dice.within(most / 4 + 3..=most)], row].concat());

@@ -6,7 +6,7 @@ use std::thread;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
 
-use crate::launcher::is_bound_unasked;
+use super::launcher::is_bound_unasked;
 
 /// A bit for each core that a process may run on.
 type Cores = [u64; 16];

@@ -6,9 +6,9 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Kind, Shape};
+use einloom_graph::{Basis, Check, CustomOp, CustomRoutine, Factorization, Fault, Fft, Op, Triangle, ValueId, Values};
 
-use super::generator::Generator;
-use crate::{Basis, Check, CustomOp, CustomRoutine, Factorization, Fault, Fft, Op, Triangle, ValueId, Values};
+use crate::generator::Generator;
 
 /// A user's routine, which gives its operands back in the opposite order.
 struct Swap;
@@ -28,7 +28,7 @@ impl CustomOp for Swap {
 }
 
 impl Generator<'_> {
-    pub(super) fn routine(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn routine(&mut self, x: ValueId) -> Option<Values> {
         match self.ty(x).dtype.kind() {
             _ if self.dice.one_in(4) => {
                 let other = self.operand();
@@ -58,7 +58,7 @@ impl Generator<'_> {
         self.try_many(op, &[x])
     }
 
-    pub(super) fn factorization(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn factorization(&mut self, x: ValueId) -> Option<Values> {
         use Factorization::*;
         let ty = self.ty(x);
         let ([batch @ .., rows, columns], true) = (&ty.shape[..], ty.dtype.real().is_float()) else { return None };

@@ -1,9 +1,11 @@
 //! Random reductions, windows, sorts and contractions.
 
 use einloom_core::{ArrayType, Axes, DType, Scalar, Shape};
+use einloom_graph::{
+    Binary, Comparison, Convolution, Direction, Dot, Op, Program, Region, ValueId, Values, WindowAxis,
+};
 
-use super::generator::Generator;
-use crate::{Binary, Comparison, Convolution, Direction, Dot, Op, Program, Region, ValueId, Values, WindowAxis};
+use crate::generator::Generator;
 
 /// A windowed op may read this many times the most elements in a value.
 const WINDOW_WORK: usize = 8;
@@ -22,7 +24,7 @@ fn exact_range(dtype: DType) -> f64 {
 }
 
 impl Generator<'_> {
-    pub(super) fn reduce(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn reduce(&mut self, x: ValueId) -> Option<Values> {
         let x = self.perhaps_in_long_lines(x);
         let shape = self.ty(x).shape;
         let axes = self.dice.axes(shape.rank());
@@ -30,14 +32,14 @@ impl Generator<'_> {
         self.try_many(Op::Reduce { axes, combiner }, &operands)
     }
 
-    pub(super) fn cumulative(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn cumulative(&mut self, x: ValueId) -> Option<Values> {
         let x = self.perhaps_in_long_lines(x);
         let (axis, direction) = (self.axis(x)?, self.direction());
         let (operands, combiner) = self.fold_operands(x, self.ty(x).shape[axis]);
         self.try_many(Op::Cumulative { axis, direction, combiner }, &operands)
     }
 
-    pub(super) fn reduce_window(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn reduce_window(&mut self, x: ValueId) -> Option<Values> {
         let (shape, axis) = (self.ty(x).shape, self.axis(x)?);
         let mut window = self.window(&shape, true);
         if self.dice.one_in(5) {
@@ -52,7 +54,7 @@ impl Generator<'_> {
         self.try_many(Op::ReduceWindow { window, combiner }, &operands)
     }
 
-    pub(super) fn selection(&mut self, x: ValueId) -> Option<ValueId> {
+    pub(crate) fn selection(&mut self, x: ValueId) -> Option<ValueId> {
         self.axis(x)?;
         let ty = self.ty(x);
         let window = self.window(&ty.shape, false);
@@ -69,14 +71,14 @@ impl Generator<'_> {
         self.try_one(Op::SelectAndScatter { window, select, combiner }, &[x, source, initial])
     }
 
-    pub(super) fn sort(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn sort(&mut self, x: ValueId) -> Option<Values> {
         let (axis, x) = (self.axis(x)?, self.without_nans(x));
         let operands = if self.dice.one_in(2) { vec![x] } else { vec![x, self.companion(x)] };
         let less = self.comparator(&operands);
         self.try_many(Op::Sort { axis, less }, &operands)
     }
 
-    pub(super) fn dot(&mut self, x: ValueId) -> Option<ValueId> {
+    pub(crate) fn dot(&mut self, x: ValueId) -> Option<ValueId> {
         let ty = self.ty(x);
         let paired = self.dice.axes(ty.shape.rank());
         let batch_count = if self.dice.one_in(2) { 0 } else { self.dice.within(0..=paired.len()) };
@@ -99,7 +101,7 @@ impl Generator<'_> {
         self.try_one(Op::Dot(Dot::new(batch.into(), contracted.into())), &operands)
     }
 
-    pub(super) fn convolution(&mut self, mut x: ValueId) -> Option<ValueId> {
+    pub(crate) fn convolution(&mut self, mut x: ValueId) -> Option<ValueId> {
         if !(3..=5).contains(&self.ty(x).shape.rank()) {
             let rank = self.dice.pick(&[2, 3, 3, 4, 4, 4, 4, 5]);
             let ty = self.ty(x).with_shape(self.dice.shape_of_rank(rank, self.options.max_elements));
@@ -118,7 +120,7 @@ impl Generator<'_> {
         self.try_one(Op::Convolution(Convolution::new(window, groups)), &operands)
     }
 
-    pub(super) fn direction(&mut self) -> Direction {
+    pub(crate) fn direction(&mut self) -> Direction {
         self.dice.pick(&[Direction::Forward, Direction::Backward])
     }
 
@@ -160,7 +162,7 @@ impl Generator<'_> {
     }
 
     /// `x`, made such that folding one more than `terms` of its elements in `accumulator` is exact in any order.
-    pub(super) fn order_free(&mut self, x: ValueId, combiner: &Program, terms: usize, accumulator: DType) -> ValueId {
+    pub(crate) fn order_free(&mut self, x: ValueId, combiner: &Program, terms: usize, accumulator: DType) -> ValueId {
         let (range, terms) = (exact_range(accumulator), (terms + 1) as f64);
         match combiner.as_binary() {
             Some(Binary::Add) => self.small_integers(x, range / terms),
@@ -174,7 +176,7 @@ impl Generator<'_> {
     }
 
     /// The arrays to fold, `x` first, and a combiner for them.
-    pub(super) fn combiner(&mut self, x: ValueId) -> (Vec<ValueId>, Region) {
+    pub(crate) fn combiner(&mut self, x: ValueId) -> (Vec<ValueId>, Region) {
         let is_long = self.ty(x).shape.numel() >= LONG;
         if !self.dice.one_in(if is_long { 3 } else { 5 }) {
             return (vec![x], self.scalar_combiner(self.ty(x).dtype));

@@ -5,6 +5,7 @@
 //! multiplied out, zeros lose their sign before it could matter, and inexact results pass through views alone.
 //! Derivatives sum what they please, and so do the steps that look for a short cut's faults: they alone are allowed
 //! rounding errors.
+#![forbid(unsafe_code)]
 
 mod check;
 mod control;
@@ -22,9 +23,9 @@ use std::ops::Range;
 
 pub use dice::Dice;
 use einloom_core::{Array, DType};
+use einloom_graph::{Op, Program};
 
 use self::check::Tolerance;
-use crate::{Op, Program};
 
 /// The seeds in `EINLOOM_TEST_SEEDS=START..END`, or else the first `quick`.
 pub fn seeds(quick: u64) -> Range<u64> {

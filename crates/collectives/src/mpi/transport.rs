@@ -10,12 +10,13 @@ use std::rc::Rc;
 
 use einloom_core::{AllocationError, Array, DType, Storage};
 use einloom_graph::Binary;
-use einloom_graph::ranks::{Messages, Transfer, Transport};
 use mpi::collective::SystemOperation;
 use mpi::environment::Universe;
 use mpi::ffi::{self, MPI_Request};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator, Equivalence};
+
+use crate::{Messages, Transfer, Transport};
 
 /// MPI counts in an `int`, so anything longer goes in pieces of this size.
 const MAX_MESSAGE_BYTES: usize = 1 << 30;

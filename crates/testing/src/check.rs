@@ -3,15 +3,15 @@
 use std::cell::LazyCell;
 
 use einloom_core::{Array, DType, Kind, Scalar};
+use einloom_graph::elements::walk;
+use einloom_graph::rewrite::replay;
+use einloom_graph::{Op, evaluate, interpret};
 
-use super::Case;
-use crate::interpreter::elements::walk;
-use crate::rewrite::replay;
-use crate::{Op, evaluate, interpret};
+use crate::Case;
 
 /// How far an output may be from the interpreter's.
 #[derive(Clone, Debug)]
-pub(super) enum Tolerance {
+pub(crate) enum Tolerance {
     /// This many units in its own last place.
     Ulps(u32),
     /// [`ROUNDINGS`] of the coarsest among the finite values that it comes from.

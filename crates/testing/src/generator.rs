@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, Axes, DType, Scalar, Shape};
+use einloom_graph::{Builder, Op, Region, ValueId, Values, evaluate};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
-use super::check::Tolerance;
-use super::dice::Dice;
-use super::{Case, Family, Options, Transform};
-use crate::{Builder, Op, Region, ValueId, Values, evaluate};
+use crate::check::Tolerance;
+use crate::dice::Dice;
+use crate::{Case, Family, Options, Transform};
 
 /// How many tries a step gets, since the drawn op may not suit the drawn operand.
 const TRIES: usize = 20;
 
-pub(super) struct Generator<'a> {
+pub(crate) struct Generator<'a> {
     pub options: &'a Options,
     pub dice: Dice,
     pub scope: Scope,
@@ -27,7 +27,7 @@ pub(super) struct Generator<'a> {
 
 /// The program or region that is being built.
 #[derive(Default)]
-pub(super) struct Scope {
+pub(crate) struct Scope {
     builder: Builder,
     /// The values that steps may read, oldest first.
     pub pool: Vec<ValueId>,
@@ -38,7 +38,7 @@ pub(super) struct Scope {
     pub leaves: FxHashSet<ValueId>,
 }
 
-pub(super) fn generate(options: &Options, seed: u64) -> Case {
+pub(crate) fn generate(options: &Options, seed: u64) -> Case {
     let (dice, scope) = (Dice(seed), Scope::default());
     let mut generator = Generator { options, dice, scope, depth: 0, inexact: Vec::new(), arguments: Vec::new() };
     let steps = generator.dice.within(1..=options.max_steps).min(generator.dice.within(1..=2 * options.max_steps));
@@ -115,7 +115,7 @@ impl Generator<'_> {
             self.options.transforms.iter().any(|it| matches!(it, Transform::Batch | Transform::LargeBatch));
         let arrays = arrays.filter(|_| operands.is_empty() || !is_batched);
         let arrays = arrays.map(|arrays| evaluate(&op, &arrays).unwrap_or_else(|error| panic!("{error}")));
-        let results = self.scope.builder.emit_many(op, operands);
+        let results = self.scope.builder.apply_many(op, operands).expect("what is drawn is well typed");
         self.scope.known.extend(results.iter().copied().zip(arrays.unwrap_or_default()));
         self.scope.read.extend(operands);
         results

@@ -1,15 +1,15 @@
 //! Random loops, branches and calls.
 
 use einloom_core::{ArrayType, DType, Scalar, Shape};
+use einloom_graph::{Binary, Comparison, Derivative, Op, ValueId, Values};
 
-use super::generator::Generator;
-use crate::{Binary, Comparison, Derivative, Op, ValueId, Values};
+use crate::generator::Generator;
 
 /// How deeply loops and branches nest.
 const MAX_DEPTH: usize = 2;
 
 impl Generator<'_> {
-    pub(super) fn control(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn control(&mut self, x: ValueId) -> Option<Values> {
         if self.depth >= MAX_DEPTH {
             return None;
         }
@@ -25,7 +25,7 @@ impl Generator<'_> {
         }
     }
 
-    pub(super) fn call(&mut self, x: ValueId) -> Option<Values> {
+    pub(crate) fn call(&mut self, x: ValueId) -> Option<Values> {
         if self.depth >= MAX_DEPTH {
             return None;
         }
@@ -104,7 +104,7 @@ impl Generator<'_> {
         results.iter().map(result).collect()
     }
 
-    pub(super) fn types(&self, values: &[ValueId]) -> Vec<ArrayType> {
+    pub(crate) fn types(&self, values: &[ValueId]) -> Vec<ArrayType> {
         values.iter().map(|&value| self.ty(value)).collect()
     }
 }

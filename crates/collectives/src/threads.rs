@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use einloom_core::{AllocationError, Array, ArrayType, Storage};
+use einloom_graph::{Binary, scalar};
 use rustc_hash::FxHashMap;
 
-use super::transport::{Messages, Transfer, Transport};
-use crate::{Binary, scalar};
+use crate::transport::{Messages, Transfer, Transport};
 
 /// The tag of reductions and broadcasts.
 const COLLECTIVE_TAG: u16 = Messages::MAX_TAG + 1;

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use einloom_core::{AllocationError, Array, Storage};
+use einloom_graph::{Collective, Pattern};
 
-use super::transport::Messages;
-use crate::{Collective, Pattern};
+use crate::transport::Messages;
 
 /// The messages of `rank` in a collective that only moves data. What it would send to itself is copied at once.
-pub(super) fn messages(collective: &Collective, rank: usize, tag: u16, x: &Array) -> Result<Messages, AllocationError> {
+pub(crate) fn messages(collective: &Collective, rank: usize, tag: u16, x: &Array) -> Result<Messages, AllocationError> {
     let (members, own) = collective.groups.place_of(rank);
     let (outgoing, len, size) = (x.to_contiguous()?, x.ty().bytes(), members.len());
     let each = |range: &dyn Fn(usize) -> Range<usize>| Vec::from_iter((0..size).map(|peer| (peer, range(peer))));

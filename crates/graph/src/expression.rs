@@ -40,7 +40,7 @@ impl Emitter {
     pub(crate) fn apply_many(&self, op: Op, operands: &[Expr<'_>]) -> Vec<Expr<'_>> {
         let constant = if let Op::Constant(array) = &op { array.as_splat() } else { None };
         let results = self.builder.borrow_mut().apply_many(op, &ids(operands));
-        let results = results.unwrap_or_else(|error| panic!("a derivative rule is ill typed: {error}"));
+        let results = results.unwrap_or_else(|error| panic!("a rule is ill typed: {error}"));
         self.constants.borrow_mut().extend(constant.map(|value| (results[0], value)));
         results.into_iter().map(|id| Expr { emitter: self, id }).collect()
     }

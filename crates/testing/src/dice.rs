@@ -3,15 +3,14 @@
 use std::ops::RangeInclusive;
 
 use einloom_core::{Array, ArrayType, Axes, Complex64, DType, Kind, Scalar, Shape};
-
-use crate::interpreter::elements::collect;
-use crate::interpreter::views;
+use einloom_graph::elements::collect;
+use einloom_graph::{Op, evaluate};
 
 /// Steele, Lea and Flood's SplitMix64.
 pub struct Dice(pub u64);
 
 impl Dice {
-    pub(super) fn bits(&mut self) -> u64 {
+    pub(crate) fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -56,13 +55,13 @@ impl Dice {
     }
 
     /// Some of the axes, in any order; seldom none.
-    pub(super) fn axes(&mut self, rank: usize) -> Axes {
+    pub(crate) fn axes(&mut self, rank: usize) -> Axes {
         let count = if rank == 0 || self.one_in(12) { 0 } else { self.within(1..=rank).min(self.within(1..=rank + 1)) };
         self.permutation(rank)[..count].into()
     }
 
     /// An extent of at most `limit`: mostly small, or next to a vector's or a tile's width.
-    pub(super) fn extent(&mut self, limit: usize) -> usize {
+    pub(crate) fn extent(&mut self, limit: usize) -> usize {
         let extent = match self.below(100) {
             0 => 0,
             1..=10 => 1,
@@ -74,7 +73,7 @@ impl Dice {
         if extent <= limit { extent } else { self.within(1..=limit.max(1)) }
     }
 
-    pub(super) fn shape_of_rank(&mut self, rank: usize, mut limit: usize) -> Shape {
+    pub(crate) fn shape_of_rank(&mut self, rank: usize, mut limit: usize) -> Shape {
         let mut extents = vec![0; rank];
         for axis in self.permutation(rank) {
             extents[axis] = self.extent(limit);
@@ -83,14 +82,14 @@ impl Dice {
         extents.into()
     }
 
-    pub(super) fn shape(&mut self, limit: usize) -> Shape {
+    pub(crate) fn shape(&mut self, limit: usize) -> Shape {
         let rank = self.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 5]);
         self.shape_of_rank(rank, limit)
     }
 
     /// Two long axes or a very long one, which [`Dice::shape`] hardly ever gives. Half are square, so that a diagonal ends
     /// in a ragged corner.
-    pub(super) fn large_matrix(&mut self, limit: usize) -> Shape {
+    pub(crate) fn large_matrix(&mut self, limit: usize) -> Shape {
         let [rows, columns] = [(); 2].map(|()| self.within(limit.isqrt() * 4 / 5..=limit.isqrt()));
         let short = self.extent(limit.isqrt()).max(1);
         let long = self.within(limit / short / 4..=limit / short);
@@ -98,12 +97,12 @@ impl Dice {
     }
 
     /// Small integers, or else values from the dtype's whole range.
-    pub(super) fn array(&mut self, ty: &ArrayType, tame: bool) -> Array {
+    pub(crate) fn array(&mut self, ty: &ArrayType, tame: bool) -> Array {
         let elements = std::iter::repeat_with(|| self.scalar(ty.dtype, tame));
         collect(ty, elements).expect("a test's array fits in memory")
     }
 
-    pub(super) fn scalar(&mut self, dtype: DType, tame: bool) -> Scalar {
+    pub(crate) fn scalar(&mut self, dtype: DType, tame: bool) -> Scalar {
         match dtype.kind() {
             Kind::Bool => Scalar::new(self.one_in(2)),
             Kind::Complex => {
@@ -127,14 +126,16 @@ impl Dice {
     }
 
     /// An array that is transposed, reversed, offset and strided in its storage.
-    pub(super) fn strided(&mut self, ty: &ArrayType, tame: bool) -> Array {
+    pub(crate) fn strided(&mut self, ty: &ArrayType, tame: bool) -> Array {
         let rank = ty.shape.rank();
         let order = self.permutation(rank);
         let (start, step): (Axes, Axes) = (0..rank).map(|_| (self.below(2), self.pick(&[1, 1, 1, 2]))).unzip();
         let mut stored = vec![0; rank];
         (0..rank).for_each(|axis| stored[order[axis]] = start[axis] + step[axis] * ty.shape[axis]);
-        let whole = views::transpose(&self.array(&ty.with_shape(stored), tame), &order);
-        let reversed: Axes = (0..rank).filter(|_| self.one_in(4)).collect();
-        views::reverse(&views::slice(&whole, &start, &step, &ty.shape), &reversed)
+        let limit = order.iter().map(|&axis| stored[axis]).collect();
+        let whole = self.array(&ty.with_shape(stored), tame);
+        let reversed = (0..rank).filter(|_| self.one_in(4)).collect();
+        let views = [Op::Transpose(order), Op::Slice { start, limit, stride: step }, Op::Reverse(reversed)];
+        views.iter().fold(whole, |array, view| evaluate(view, &[array]).expect("the views fit").remove(0))
     }
 }

@@ -1,17 +1,16 @@
 //! Derivatives and batches of random programs, as cases of their own.
 
 use einloom_core::{Array, ArrayType};
+use einloom_graph::autodiff::{jvp, vjp};
+use einloom_graph::batching::batch;
+use einloom_graph::elements::{collect, walk};
 
-use super::check::Tolerance;
-use super::{Case, Dice, Transform};
-use crate::autodiff::{jvp, vjp};
-use crate::batching::batch;
-use crate::interpreter::elements::{collect, walk};
-use crate::regions::stacked;
+use crate::check::Tolerance;
+use crate::{Case, Dice, Transform};
 
 impl Case {
     /// The transformed case, or this one if some op of it has no such derivative.
-    pub(super) fn transformed(self, transform: Transform, dice: &mut Dice) -> Case {
+    pub(crate) fn transformed(self, transform: Transform, dice: &mut Dice) -> Case {
         match transform {
             Transform::Batch => self.batched(&[0, 1, 2, 2, 3, 3, 5, 8, 9, 17], dice),
             Transform::LargeBatch => self.batched(&[256, 257, 300, 391], dice),
@@ -42,7 +41,7 @@ impl Case {
 /// Each example has the array's elements in another order, so what was known of them still holds. A lone integer is
 /// drawn anew, which makes the examples' loops and branches part ways.
 fn examples(array: &Array, size: usize, dice: &mut Dice) -> Array {
-    let ty = array.ty().with_shape(stacked(size, array.shape()));
+    let ty = array.ty().with_shape([&[size], &array.shape()[..]].concat());
     if array.shape().rank() == 0 && array.dtype().is_integer() {
         return dice.array(&ty, true);
     }

@@ -2,17 +2,17 @@
 //! NaN and infinity. Their rounding is judged cell by cell, against the size of that cell's own terms.
 
 use einloom_core::{Array, ArrayType, Axes, DType, Scalar, Shape};
+use einloom_graph::elements::{collect, walk};
+use einloom_graph::{Binary, Convolution, Direction, Dot, Op, Part, Program, Unary, ValueId, WindowAxis, evaluate};
 
-use super::check::Tolerance;
-use super::dice::Dice;
-use super::generator::Generator;
-use crate::interpreter::elements::{collect, walk};
-use crate::{Binary, Convolution, Direction, Dot, Op, Part, Program, Unary, ValueId, WindowAxis, evaluate};
+use crate::check::Tolerance;
+use crate::dice::Dice;
+use crate::generator::Generator;
 
 const SPECIALS: [f64; 3] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
 
 impl Generator<'_> {
-    pub(super) fn extreme(&mut self) -> Option<()> {
+    pub(crate) fn extreme(&mut self) -> Option<()> {
         let (op, operands) = match self.dice.below(5) {
             _ if self.depth > 0 => return None,
             0 | 1 => self.three_taps(),
