@@ -3,7 +3,7 @@
 //! Rules start from a well-typed program, so a type error here is a bug in a rule, and panics.
 
 use std::cell::RefCell;
-use std::ops::{Add, BitAnd, Div, Mul, Neg, Sub};
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
 
 use einloom_core::{Array, ArrayType, Axes, DType, Scalar, Shape};
 use rustc_hash::FxHashMap;
@@ -190,9 +190,27 @@ impl<'e> Expr<'e> {
         self.apply(Op::Pad { low: only(low), high: only(high), interior: Axes::from_elem(0, rank) }, &[value])
     }
 
+    /// This value and then `others`, along an axis.
+    pub(crate) fn join(self, axis: usize, others: &[Expr<'e>]) -> Expr<'e> {
+        self.apply(Op::Concatenate(axis), others)
+    }
+
+    pub(crate) fn reverse(self, axis: usize) -> Expr<'e> {
+        self.apply(Op::Reverse(Axes::from_elem(axis, 1)), &[])
+    }
+
     pub(crate) fn sum(self, axes: &[usize]) -> Expr<'e> {
-        let combiner = Program::combiner(Binary::Add, self.dtype());
-        if axes.is_empty() { self } else { self.apply(Op::Reduce { axes: axes.into(), combiner }, &[self.scalar(0.0)]) }
+        if axes.is_empty() { self } else { self.reduce(Binary::Add, axes, self.scalar(0.0)) }
+    }
+
+    /// Folds some axes by a function that has a neutral element.
+    pub(crate) fn fold(self, function: Binary, axes: &[usize]) -> Expr<'e> {
+        let neutral = function.neutral(self.dtype()).expect("a fold has a neutral element");
+        self.reduce(function, axes, self.emitter.scalar(neutral))
+    }
+
+    fn reduce(self, function: Binary, axes: &[usize], initial: Expr<'e>) -> Expr<'e> {
+        self.apply(Op::Reduce { axes: axes.into(), combiner: Program::combiner(function, self.dtype()) }, &[initial])
     }
 }
 
@@ -221,7 +239,7 @@ macro_rules! operators {
     )*};
 }
 
-operators! { Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, }
+operators! { Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or, }
 
 impl<'e> Neg for Expr<'e> {
     type Output = Expr<'e>;

@@ -1,14 +1,20 @@
 //! Plain slices as matrices of real or complex numbers.
 
-use bytemuck::Pod;
-use faer::linalg::matmul::matmul;
-use faer::traits::ComplexField;
-use faer::{Accum, Mat, MatRef, Par};
-use num_complex::{Complex64, ComplexFloat};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use einloom_core::Team;
+use faer::prelude::*;
+use num_complex::Complex64;
+
+use crate::number::{Double, Number};
+
+/// The side of a square that stays in the first-level cache while it changes its layout.
+const SQUARE: usize = 32;
+/// Fewer elements than this are not worth another thread's copying.
+const THREAD_CELLS: usize = 1 << 14;
 
 /// An operand.
 #[derive(Clone, Copy, Debug)]
-pub struct Matrix<'a> {
+pub struct Matrix<'a, P> {
     /// The number of rows.
     pub rows: usize,
     /// The number of columns.
@@ -16,72 +22,73 @@ pub struct Matrix<'a> {
     /// Whether each element is a real part and an imaginary one.
     pub is_complex: bool,
     /// The elements, row by row.
-    pub parts: &'a [f64],
+    pub parts: &'a [P],
 }
 
-impl Matrix<'_> {
+pub(crate) type Operands<'a, T> = &'a [Matrix<'a, <T as Number>::Part>];
+pub(crate) type Results<'a, 'b, T> = &'a mut [&'b mut [<T as Number>::Part]];
+
+impl<P: Pod> Matrix<'_, P> {
+    pub(crate) fn view<T: Number<Part = P>>(&self) -> MatRef<'_, T> {
+        MatRef::from_row_major_slice(cast_slice(self.parts), self.rows, self.columns)
+    }
+
     /// A copy that lies column by column, as `faer` likes it.
-    pub(crate) fn read<T: Number>(&self) -> Mat<T> {
-        let elements: &[T] = bytemuck::cast_slice(self.parts);
-        Mat::from_fn(self.rows, self.columns, |i, j| elements[i * self.columns + j])
+    pub(crate) fn read<T: Number<Part = P>>(&self) -> Mat<T> {
+        by_columns(self.view())
+    }
+
+    /// A copy in a result of the same shape.
+    pub(crate) fn copy_to<'r, T: Number<Part = P>>(&self, result: &'r mut [P], team: Team) -> MatMut<'r, T> {
+        let team = team.worth(result.len(), THREAD_CELLS);
+        let run = team.run(result.len());
+        let runs = cast_slice_mut::<P, u8>(result).chunks_mut(run * size_of::<P>());
+        team.each(runs.zip(self.parts.chunks(run).map(cast_slice)), |(to, from)| to.copy_from_slice(from));
+        MatMut::from_row_major_slice_mut(cast_slice_mut(result), self.rows, self.columns)
+    }
+}
+
+pub(crate) fn by_columns<T: Number>(matrix: MatRef<'_, T>) -> Mat<T> {
+    let mut copy = Mat::zeros(matrix.nrows(), matrix.ncols());
+    copy_across(copy.as_mut(), matrix);
+    copy
+}
+
+/// Copies between matrices of different layouts.
+pub(crate) fn copy_across<T: Number>(mut target: MatMut<'_, T>, source: MatRef<'_, T>) {
+    let squares = |extent: usize| (0..extent).step_by(SQUARE).map(move |start| start..extent.min(start + SQUARE));
+    for rows in squares(source.nrows()) {
+        for columns in squares(source.ncols()) {
+            target.rb_mut().get_mut(rows.clone(), columns.clone()).copy_from(source.get(rows.clone(), columns));
+        }
     }
 }
 
 /// Writes a result's elements in order.
-pub(crate) fn write<T: Pod>(result: &mut [f64], elements: impl IntoIterator<Item = T>) {
-    bytemuck::cast_slice_mut(result).iter_mut().zip(elements).for_each(|(cell, element)| *cell = element);
+pub(crate) fn write<P: Pod, T: Pod>(result: &mut [P], elements: impl IntoIterator<Item = T>) {
+    cast_slice_mut(result).iter_mut().zip(elements).for_each(|(cell, element)| *cell = element);
+}
+
+/// Writes real numbers, such as indices, in the precision of `T`.
+pub(crate) fn write_reals<T: Number>(result: &mut [T::Part], reals: impl IntoIterator<Item = f64>) {
+    write(result, reals.into_iter().map(|real| T::real(real).re()));
 }
 
 /// Writes a result row by row.
-pub(crate) fn write_matrix<T: Number>(result: &mut [f64], matrix: MatRef<'_, T>) {
-    write(result, matrix.row_iter().flat_map(|row| row.iter().copied()));
+pub(crate) fn write_matrix<T: Number>(result: &mut [T::Part], matrix: MatRef<'_, T>) {
+    copy_across(MatMut::from_row_major_slice_mut(cast_slice_mut(result), matrix.nrows(), matrix.ncols()), matrix);
 }
 
 /// How many elements a result has room for.
-pub(crate) fn capacity<T: Number>(result: &[f64]) -> usize {
+pub(crate) fn capacity<T: Number>(result: &[T::Part]) -> usize {
     size_of_val(result) / size_of::<T>()
 }
 
-pub(crate) fn complexified<T: Number>(a: &Mat<T>) -> Mat<Complex64> {
+/// The elements of a column that lies in one run.
+pub(crate) fn cells<T: Number>(column: ColMut<'_, T>) -> &mut [T] {
+    column.try_as_col_major_mut().expect("the matrix lies column by column").as_slice_mut()
+}
+
+pub(crate) fn complexified<T: Double>(a: &Mat<T>) -> Mat<Complex64> {
     Mat::from_fn(a.nrows(), a.ncols(), |i, j| Complex64::new(a[(i, j)].re(), a[(i, j)].im()))
-}
-
-pub(crate) fn product<T: Number>(a: MatRef<'_, T>, b: MatRef<'_, T>) -> Mat<T> {
-    let mut product = Mat::zeros(a.nrows(), b.ncols());
-    matmul(product.as_mut(), Accum::Replace, a, b, T::one(), Par::Seq);
-    product
-}
-
-/// `f64` or its complex numbers.
-pub(crate) trait Number: Pod + From<f64> + ComplexFloat<Real = f64> + ComplexField<Real = f64> {
-    fn real(value: f64) -> Self {
-        value.into()
-    }
-
-    /// Division that squares nothing, so that it holds over the whole range.
-    fn over(self, divisor: Self) -> Self;
-
-    /// This number times `2^exponent`, which is exact while it stays in range.
-    fn shifted(mut self, exponent: i32) -> Self {
-        let parts: &mut [f64] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut self));
-        parts.iter_mut().for_each(|part| *part = libm::ldexp(*part, exponent));
-        self
-    }
-
-    /// The power of two that the larger part is just under.
-    fn exponent(self) -> i32 {
-        libm::frexp(self.re().abs().max(self.im().abs())).1
-    }
-}
-
-impl Number for f64 {
-    fn over(self, divisor: f64) -> f64 {
-        self / divisor
-    }
-}
-
-impl Number for Complex64 {
-    fn over(self, divisor: Complex64) -> Complex64 {
-        self.fdiv(divisor)
-    }
 }

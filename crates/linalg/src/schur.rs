@@ -2,20 +2,23 @@
 //!
 //! `faer` keeps its own form to itself, and its eigenvectors overflow where a matrix is far from diagonalisable.
 
+use einloom_core::Team;
 use faer::prelude::*;
 use num_complex::Complex64;
 
+use crate::Failure;
 use crate::householder::{multiply_out, reduce_to_hessenberg};
-use crate::matrix::{Number, complexified, product, write_matrix};
+use crate::matrix::{Operands, Results, complexified, write_matrix};
+use crate::number::{Double, Number};
+use crate::products::product;
 use crate::spectral::normalise;
-use crate::{Failure, Matrix};
 
 /// After this many sweeps without a new eigenvalue, one takes an odd shift, which breaks cycles.
 const PATIENCE: usize = 10;
 /// What stands for the gap between two eigenvalues of zero. Dividing by it cannot overflow.
 const LEAST_GAP: f64 = 1e-150;
 
-pub(crate) fn schur<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+pub(crate) fn schur<T: Double>(operands: Operands<T>, results: Results<T>, _: Team) -> Result<(), Failure> {
     let mut a = complexified(&operands[0].read::<T>());
     let exponent = normalise(&mut a)?;
     let Schur { t, z } = Schur::new(a)?;
@@ -35,7 +38,7 @@ impl Schur {
     pub fn new(mut a: Mat<Complex64>) -> Result<Schur, Failure> {
         let (n, scales) = (a.nrows(), reduce_to_hessenberg(&mut a));
         let mut z = Mat::identity(n, n);
-        multiply_out(a.get(1.., ..), &scales, z.get_mut(1.., 1..));
+        multiply_out(a.get(1.., ..), &scales, z.get_mut(1.., 1..), Team::ALONE);
         let t = Mat::from_fn(n, n, |i, j| if i <= j + 1 { a[(i, j)] } else { Complex64::ZERO });
 
         let mut form = Schur { t, z };
@@ -58,7 +61,7 @@ impl Schur {
 
     /// The columns `v` with `a v = v diag(values)`, of any length.
     pub fn right_vectors(&self) -> Mat<Complex64> {
-        product(self.z.as_ref(), triangular_vectors(&self.t).as_ref())
+        product(self.z.as_ref(), triangular_vectors(&self.t).as_ref(), Team::ALONE)
     }
 
     /// The columns `u` with `uᴴ a = diag(values) uᴴ`, of any length.
@@ -66,7 +69,7 @@ impl Schur {
         // Read from the far corner, the adjoint is upper triangular too.
         let n = self.t.nrows();
         let mirrored = Mat::from_fn(n, n, |i, j| self.t[(n - 1 - j, n - 1 - i)].conj());
-        product(self.z.as_ref(), triangular_vectors(&mirrored).as_ref().reverse_rows_and_cols())
+        product(self.z.as_ref(), triangular_vectors(&mirrored).as_ref().reverse_rows_and_cols(), Team::ALONE)
     }
 
     /// Where the block that ends at `last` starts, unless that element is an eigenvalue by now.

@@ -1,19 +1,21 @@
 //! Eigenvalues and singular values.
 
-use faer::linalg::matmul::matmul;
+use einloom_core::Team;
+use faer::Side;
 use faer::prelude::*;
-use faer::{Accum, Side};
 use num_complex::Complex64;
 
+use crate::Failure;
 use crate::elimination::inverse;
-use crate::matrix::{Number, capacity, complexified, product, write, write_matrix};
+use crate::matrix::{Operands, Results, capacity, cells, complexified, write, write_matrix, write_reals};
+use crate::number::{Double, Number};
+use crate::products::product;
 use crate::schur::Schur;
-use crate::{Failure, Matrix};
 
-pub(crate) fn eigh<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+pub(crate) fn eigh<T: Number>(operands: Operands<T>, results: Results<T>, _: Team) -> Result<(), Failure> {
     let mut a = operands[0].read::<T>();
     for j in 0..a.ncols() {
-        a[(j, j)] = a[(j, j)].re().into();
+        a[(j, j)] = T::real(a[(j, j)].re().into());
         a.get_mut(..j, j).fill(T::zero());
     }
     let exponent = normalise(&mut a)?;
@@ -24,11 +26,11 @@ pub(crate) fn eigh<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -
     } else {
         a.self_adjoint_eigenvalues(Side::Lower).map_err(|_| Failure)?
     };
-    write(results[0], values.into_iter().map(|value| value.shifted(exponent)));
+    write_reals::<T>(results[0], values.into_iter().map(|value| value.into().shifted(exponent)));
     Ok(())
 }
 
-pub(crate) fn eig<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+pub(crate) fn eig<T: Double>(operands: Operands<T>, results: Results<T>, _: Team) -> Result<(), Failure> {
     let mut a = operands[0].read::<T>();
     let scales = balance(&mut a);
     let exponent = normalise(&mut a)?;
@@ -49,7 +51,7 @@ pub(crate) fn eig<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) ->
 
 /// Replaces `a` by `d⁻¹ a d`, in which each row is about as long as its column, and gives the exponents of the powers
 /// of two in the diagonal `d`. The values stay the same, but their error goes with the largest element.
-fn balance<T: Number>(a: &mut Mat<T>) -> Vec<i32> {
+fn balance<T: Double>(a: &mut Mat<T>) -> Vec<i32> {
     /// A step must shrink a row and its column to this share at most, so that the sweeps end.
     const PROGRESS: f64 = 0.95;
     let (size, mut is_settled) = (a.nrows(), !a.is_all_finite());
@@ -88,7 +90,7 @@ type Eigenpairs = (Vec<Complex64>, Vec<Mat<Complex64>>);
 
 /// `faer` is the quicker, and keeps a real matrix's values in exact pairs. But its vectors overflow for a long Jordan
 /// block, and its real ones come from Cramer's rule, which fails where a pair of complex values nearly repeats.
-fn eigenpairs<T: Number>(a: &Mat<T>, sides: usize) -> Result<Eigenpairs, Failure> {
+fn eigenpairs<T: Double>(a: &Mat<T>, sides: usize) -> Result<Eigenpairs, Failure> {
     let (eigen, a) = (a.eigen().map_err(|_| Failure)?, complexified(a));
     let values = Vec::from_iter(eigen.S().column_vector().iter().copied());
     let mut vectors = vec![standardised(eigen.U().to_owned())];
@@ -111,7 +113,7 @@ fn adjoint(a: &Mat<Complex64>) -> Mat<Complex64> {
 
 /// Whether `a v = v diag(values)` but for rounding, where no element of `a` or `v` is much above one.
 fn are_eigenpairs(a: &Mat<Complex64>, values: &[Complex64], v: &Mat<Complex64>) -> bool {
-    let (image, bound) = (product(a.as_ref(), v.as_ref()), 64.0 * a.nrows() as f64 * f64::EPSILON);
+    let (image, bound) = (product(a.as_ref(), v.as_ref(), Team::ALONE), 64.0 * a.nrows() as f64 * f64::EPSILON);
     let holds = |j: usize| (0..v.nrows()).all(|i| (image[(i, j)] - v[(i, j)] * values[j]).norm() <= bound);
     (0..v.ncols()).all(holds)
 }
@@ -129,26 +131,27 @@ fn standardise(vector: ColMut<'_, Complex64>) {
     vector.iter_mut().for_each(|x| *x = if *x == largest { x.norm().into() } else { *x * phase } / length);
 }
 
-pub(crate) fn svd<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+pub(crate) fn svd<T: Number>(operands: Operands<T>, results: Results<T>, _: Team) -> Result<(), Failure> {
     let mut a = operands[0].read::<T>();
     if let [s, left, right] = results {
         let is_full = capacity::<T>(left) == a.nrows().pow(2) && capacity::<T>(right) == a.ncols().pow(2);
         let (u, values, v) = singular_triplets(a, is_full)?;
-        write(s, values);
+        write_reals::<T>(s, values);
         write_matrix(left, u.as_ref());
         write(right, v.col_iter().flat_map(|vector| vector.iter().map(|x| x.conj())));
     } else {
         let exponent = normalise(&mut a)?;
-        write(results[0], a.singular_values().map_err(|_| Failure)?.into_iter().map(|value| value.shifted(exponent)));
+        let values = a.singular_values().map_err(|_| Failure)?;
+        write_reals::<T>(results[0], values.into_iter().map(|value| value.into().shifted(exponent)));
     }
     Ok(())
 }
 
-pub(crate) fn pseudo_inverse<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
+pub(crate) fn pseudo_inverse<T: Double>(operands: Operands<T>, results: Results<T>, team: Team) -> Result<(), Failure> {
     let (u, values, v) = singular_triplets(operands[0].read::<T>(), false)?;
     let cutoff = values[0] * operands[1].parts[0];
-    let inverses = Vec::from_iter(values.iter().map(|&value| if value <= cutoff { 0.0 } else { 1.0 / value }.into()));
-    write_matrix(results[0], recombine(v, &inverses, &u).as_ref());
+    let inverses = Vec::from_iter(values.iter().map(|&value| T::real(if value <= cutoff { 0.0 } else { 1.0 / value })));
+    write_matrix(results[0], recombine(v, &inverses, &u, team).as_ref());
     Ok(())
 }
 
@@ -158,18 +161,16 @@ type Triplets<T> = (Mat<T>, Vec<f64>, Mat<T>);
 pub(crate) fn singular_triplets<T: Number>(mut a: Mat<T>, is_full: bool) -> Result<Triplets<T>, Failure> {
     let exponent = normalise(&mut a)?;
     let svd = if is_full { a.svd() } else { a.thin_svd() }.map_err(|_| Failure)?;
-    let values = svd.S().column_vector().iter().map(|value| value.re().shifted(exponent)).collect();
+    let values = svd.S().column_vector().iter().map(|value| value.re().into().shifted(exponent)).collect();
     Ok((svd.U().to_owned(), values, svd.V().to_owned()))
 }
 
 /// `left diag(weights) rightᴴ`.
-pub(crate) fn recombine<T: Number>(mut left: Mat<T>, weights: &[T], right: &Mat<T>) -> Mat<T> {
+pub(crate) fn recombine<T: Number>(mut left: Mat<T>, weights: &[T], right: &Mat<T>, team: Team) -> Mat<T> {
     for (column, &weight) in left.col_iter_mut().zip(weights) {
         column.iter_mut().for_each(|x| *x *= weight);
     }
-    let mut product = Mat::zeros(left.nrows(), right.nrows());
-    matmul(product.as_mut(), Accum::Replace, left.as_ref(), right.adjoint(), T::one(), Par::Seq);
-    product
+    product(left.as_ref(), right.adjoint(), team)
 }
 
 /// Divides by the power of two that brings the largest element near one, and gives its exponent. The iterations square
@@ -178,7 +179,9 @@ pub(crate) fn normalise<T: Number>(a: &mut Mat<T>) -> Result<i32, Failure> {
     if !a.is_all_finite() {
         return Err(Failure);
     }
-    let exponent = a.norm_max().exponent();
-    a.col_iter_mut().flat_map(|column| column.iter_mut()).for_each(|x| *x = x.shifted(-exponent));
+    // Either half of the shift is a number, even where the whole is not.
+    let exponent = a.norm_max().into().exponent();
+    let [first, second] = [exponent / 2, exponent - exponent / 2].map(|half| T::one().shifted(-half));
+    a.col_iter_mut().for_each(|column| cells(column).iter_mut().for_each(|x| *x = *x * first * second));
     Ok(exponent)
 }

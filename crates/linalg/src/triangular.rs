@@ -1,32 +1,59 @@
-//! Cholesky factors and triangular solves.
+//! Cholesky factors and triangular solves, each in the memory of its result.
 
-use faer::{Mat, Side};
+use einloom_core::Team;
+use faer::Side;
+use faer::prelude::*;
 
-use crate::matrix::{Number, write_matrix};
-use crate::{Failure, Matrix};
+use crate::Failure;
+use crate::matrix::{Operands, Results, by_columns, copy_across};
+use crate::number::Number;
+use crate::products::{solve_columns, subtract_gram};
 
-pub(crate) fn cholesky<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
-    let a = operands[0].read::<T>();
-    match a.llt(Side::Lower) {
-        Ok(factor) => write_matrix(results[0], factor.L()),
-        Err(_) => {
-            let element = |i, j| if i >= j { T::zero() * T::real(f64::NAN) } else { T::zero() };
-            write_matrix(results[0], Mat::from_fn(a.nrows(), a.ncols(), element).as_ref());
+/// Up to this order, one thread factorises a matrix by itself.
+const SMALL_ORDER: usize = 96;
+
+pub(crate) fn cholesky<T: Number>(operands: Operands<T>, results: Results<T>, team: Team) -> Result<(), Failure> {
+    let mut a = operands[0].copy_to::<T>(results[0], team);
+    let has_failed = factorise(a.rb_mut(), team).is_err();
+    for (i, row) in a.row_iter_mut().enumerate() {
+        let (mut lower, mut upper) = row.split_at_col_mut(i + 1);
+        upper.fill(T::zero());
+        if has_failed {
+            lower.fill(T::zero() * T::real(f64::NAN));
         }
     }
     Ok(())
 }
 
-pub(crate) fn solve_lower<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
-    let mut x = operands[1].read::<T>();
-    operands[0].read::<T>().solve_lower_triangular_in_place(&mut x);
-    write_matrix(results[0], x.as_ref());
-    Ok(())
+/// Halves the matrix until it is small, so that nearly all of the work is in large products.
+fn factorise<T: Number>(a: MatMut<'_, T>, team: Team) -> Result<(), Failure> {
+    if a.nrows() <= SMALL_ORDER {
+        let factor = by_columns(a.rb()).llt(Side::Lower).map_err(|_| Failure)?;
+        copy_across(a, factor.L());
+        return Ok(());
+    }
+    let half = (a.nrows() / 2).next_multiple_of(16);
+    let (mut corner, _, mut below, mut rest) = a.split_at_mut(half, half);
+    factorise(corner.rb_mut(), team)?;
+    let corner = corner.rb().conjugate();
+    solve_columns(below.rb_mut().transpose_mut(), team, |part| corner.solve_lower_triangular_in_place(part));
+    subtract_gram(rest.rb_mut(), below.rb(), team);
+    factorise(rest, team)
 }
 
-pub(crate) fn solve_unit_lower<T: Number>(operands: &[Matrix], results: &mut [&mut [f64]]) -> Result<(), Failure> {
-    let mut x = operands[1].read::<T>();
-    operands[0].read::<T>().solve_unit_lower_triangular_in_place(&mut x);
-    write_matrix(results[0], x.as_ref());
-    Ok(())
+macro_rules! solves {
+    ($($name:ident $method:ident,)*) => {$(
+        pub(crate) fn $name<T: Number>(operands: Operands<T>, results: Results<T>, team: Team) -> Result<(), Failure> {
+            let (a, x) = (operands[0].view::<T>(), operands[1].copy_to::<T>(results[0], team));
+            solve_columns(x, team, |part| a.$method(part));
+            Ok(())
+        }
+    )*};
+}
+
+solves! {
+    solve_lower solve_lower_triangular_in_place,
+    solve_unit_lower solve_unit_lower_triangular_in_place,
+    solve_upper solve_upper_triangular_in_place,
+    solve_unit_upper solve_unit_upper_triangular_in_place,
 }

@@ -192,7 +192,11 @@ impl Routine {
 /// How many of `statements` write each array.
 pub fn writer_counts(arrays: &Arrays, statements: &[impl Effects]) -> Table<usize> {
     let mut counts = arrays.table(0);
-    statements.iter().flat_map(Effects::writes).for_each(|array| counts[array] += 1);
+    for mut written in statements.iter().map(Effects::writes) {
+        written.sort_unstable();
+        written.dedup();
+        written.into_iter().for_each(|array| counts[array] += 1);
+    }
     counts
 }
 

@@ -7,9 +7,11 @@
 mod error_function;
 mod exponential;
 mod format;
+mod gamma;
 mod logarithm;
 mod pair;
 mod polynomial;
+mod special;
 mod tables;
 mod trigonometry;
 mod value;
@@ -17,12 +19,13 @@ mod writer;
 
 use einloom_graph::{Binary, Unary};
 
+pub use crate::gamma::Bernoulli;
 pub use crate::trigonometry::largest_angle;
 use crate::value::Value;
 pub use crate::writer::{BinaryOp, Op, Register, UnaryOp, Writer};
 
-/// Writes `function(x)`, unless it is none of this crate's. Angles beyond [`largest_angle`] are left to the caller.
-pub fn unary(writer: &dyn Writer, function: Unary, x: Register) -> Option<Register> {
+/// Writes a transcendental function of `x`. Angles beyond [`largest_angle`] are left to the caller.
+pub fn unary(writer: &dyn Writer, function: Unary, x: Register) -> Register {
     let x = Value { writer, register: x };
     let result = match function {
         Unary::Exp => exponential::exp(x),
@@ -45,17 +48,21 @@ pub fn unary(writer: &dyn Writer, function: Unary, x: Register) -> Option<Regist
         Unary::Erf => error_function::erf(x),
         Unary::Erfc => error_function::erfc(x),
         Unary::ErfInv => error_function::erf_inv(x),
-        _ => return None,
+        Unary::Lgamma => gamma::lgamma(x),
+        Unary::Digamma => gamma::digamma(x),
+        Unary::Cbrt => special::cbrt(x),
+        Unary::BesselI1e => special::bessel_i1e(x),
+        _ => unreachable!("{} is not transcendental", function.name()),
     };
-    Some(result.register)
+    result.register
 }
 
-/// Writes `function(x, y)`, unless it is none of this crate's.
-pub fn binary(writer: &dyn Writer, function: Binary, x: Register, y: Register) -> Option<Register> {
+/// Writes `pow` or `atan2`.
+pub fn binary(writer: &dyn Writer, function: Binary, x: Register, y: Register) -> Register {
     let [x, y] = [x, y].map(|register| Value { writer, register });
     match function {
-        Binary::Pow => Some(logarithm::pow(x, y).register),
-        Binary::Atan2 => Some(trigonometry::atan2(x, y).register),
-        _ => None,
+        Binary::Pow => logarithm::pow(x, y).register,
+        Binary::Atan2 => trigonometry::atan2(x, y).register,
+        _ => unreachable!("{} is left to the back ends", function.name()),
     }
 }

@@ -59,6 +59,10 @@ impl<'b> Value<'b> {
         self.splat(other).lt(self)
     }
 
+    pub fn ge(self, other: impl Operand) -> Value<'b> {
+        self.splat(other).le(self)
+    }
+
     /// A zero with the sign of this float.
     pub fn sign_bit(self) -> Value<'b> {
         self & -0.0
@@ -121,8 +125,9 @@ macro_rules! ops {
 }
 
 ops! {
-    unary: to_bits ToBits, to_float ToFloat, abs Abs, floor Floor, sqrt Sqrt, is_sign_negative IsSignNegative;
-    binary: min Min, max Max, eq Equal, ne Unequal, lt Less;
+    unary: to_bits ToBits, to_float ToFloat, abs Abs, floor Floor, round_even RoundEven, sqrt Sqrt,
+        is_sign_negative IsSignNegative;
+    binary: min Min, max Max, eq Equal, ne Unequal, lt Less, le LessOrEqual;
     operators: Add add Add, Sub sub Sub, Mul mul Mul, Div div Div,
         BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, Shl shl ShiftLeft, Shr shr ShiftRight;
 }

@@ -44,6 +44,8 @@ pub enum UnaryOp {
     Abs,
     /// Rounds a float down.
     Floor,
+    /// Rounds a float to the nearest whole one, with halves to even.
+    RoundEven,
     /// The square root of a float.
     Sqrt,
     /// The mask of whether a float's sign bit is set.
@@ -83,4 +85,6 @@ pub enum BinaryOp {
     Unequal,
     /// The mask of `x < y`, of floats.
     Less,
+    /// The mask of `x <= y`, of floats.
+    LessOrEqual,
 }

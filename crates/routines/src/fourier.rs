@@ -20,6 +20,7 @@ impl Routine {
         Ok(Routine {
             items: lines(operand).0,
             cycles: n_log_n(len),
+            is_divisible: false,
             scratch_bytes: plan.scratch_bytes(),
             table_bytes,
             work: Box::new(move |mut items, scratch| plan.run(items.operands[0], items.results[0], scratch)),

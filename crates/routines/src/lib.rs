@@ -7,16 +7,14 @@
 #![forbid(unsafe_code)]
 
 mod fourier;
+mod integers;
 #[cfg(feature = "linalg")]
 mod matrices;
-mod ranking;
 mod routine;
 mod sort;
 
 pub use einloom_fourier::Transform;
 #[cfg(feature = "linalg")]
 pub use einloom_linalg as linalg;
-#[cfg(feature = "linalg")]
-pub use matrices::Corner;
 pub use routine::{Items, Routine};
 pub use sort::{Comparator, Order};

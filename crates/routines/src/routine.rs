@@ -1,7 +1,7 @@
 //! The one form that all routines take: the same work on each line or matrix of a batch.
 
 use bytemuck::Pod;
-use einloom_core::{AllocationError, Array, ArrayType, Storage};
+use einloom_core::{AllocationError, Array, ArrayType, Storage, Team};
 use smallvec::SmallVec;
 
 /// Work on dense arrays that is ready to run, and cannot fail.
@@ -13,7 +13,9 @@ pub struct Routine {
     pub items: usize,
     /// About how long each takes.
     pub cycles: f64,
-    /// The scratch memory that a thread needs.
+    /// Whether a team can share the work of one item.
+    pub is_divisible: bool,
+    /// The scratch memory that an item needs.
     pub scratch_bytes: usize,
     /// About how much memory its tables take.
     pub table_bytes: usize,
@@ -30,6 +32,8 @@ pub struct Items<'a> {
     pub operands: SmallVec<[&'a [u8]; 4]>,
     /// Their part of each result, which may hold anything at first.
     pub results: SmallVec<[&'a mut [u8]; 4]>,
+    /// The threads that work on each.
+    pub team: Team,
 }
 
 impl Routine {
@@ -48,6 +52,7 @@ impl Routine {
             count: self.items,
             operands: operands.iter().map(bytes).collect::<Result<_, _>>()?,
             results: results.iter_mut().map(Array::bytes_mut).collect::<Result<_, _>>()?,
+            team: Team::ALONE,
         };
         self.run(items, Storage::zeros(self.scratch_bytes).bytes_mut()?);
         Ok(results)

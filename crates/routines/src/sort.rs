@@ -51,6 +51,7 @@ impl Routine {
         Routine {
             items,
             cycles: COMPARISON_CYCLES * n_log_n(len),
+            is_divisible: false,
             scratch_bytes: len.saturating_mul(2 * size_of::<Entry>()),
             table_bytes: 0,
             work: Box::new(move |items, scratch| {

@@ -25,9 +25,9 @@ pub fn assignments(
     let blocking = rewrite::Blocking { widest: processor.at_most(DType::F64), ..Default::default() };
     let program = rewrite::block_vast_arrays(&program, &blocking);
     let program = rewrite::stage_collectives(&program);
-    let program =
-        if processor == Processor::Cpu { rewrite::sorts_to_rankings(&program) } else { Cow::Borrowed(&*program) };
+    let program = rewrite::expand_transforms(&program);
     let program = rewrite::split_complex(&program);
+    let program = if processor == Processor::Cpu { rewrite::sort_by_keys(&program) } else { Cow::Borrowed(&program) };
     let program = rewrite::simplify(&program);
     let program = rewrite::hoist_bounds_checks(&program);
     let program = if processor == Processor::Cpu { rewrite::bound_masks(&program) } else { Cow::Borrowed(&*program) };

@@ -124,7 +124,7 @@ impl Generator<'_> {
     /// Builds a region. It sees none of the values around it.
     pub fn region(&mut self, inputs: &[ArrayType], body: impl FnOnce(&mut Self, &[ValueId]) -> Vec<ValueId>) -> Region {
         let outer = std::mem::take(&mut self.scope);
-        let inputs = self.scope.builder.inputs(inputs);
+        let inputs = Vec::from_iter(inputs.iter().map(|ty| self.scope.builder.input(ty.clone())));
         self.scope.pool.extend(&inputs);
         self.depth += 1;
         let outputs = body(self, &inputs);

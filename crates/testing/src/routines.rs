@@ -1,5 +1,5 @@
 //! Random uses of the opaque routines. Every back end calls the same code for them, so equal bits give equal bits, but for
-//! the small factorisations and solves that are generated.
+//! what is generated: Fourier transforms, and small factorisations and solves.
 
 use std::error::Error;
 use std::panic::Location;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use einloom_core::{Array, ArrayType, Kind, Shape};
 use einloom_graph::{Basis, Check, CustomOp, CustomRoutine, Factorization, Fault, Fft, Op, Triangle, ValueId, Values};
 
+use crate::check::Tolerance;
 use crate::generator::Generator;
 
 /// A user's routine, which gives its operands back in the opposite order.
@@ -54,8 +55,10 @@ impl Generator<'_> {
         }
         let op = Op::Fft { kind, lengths: lengths.into() };
         op.result_types(&[&ty]).ok()?;
-        let x = self.with_fixed_bits(x);
-        self.try_many(op, &[x])
+        let x = (self.depth == 0).then(|| self.small_integers(x, 4.0))?;
+        let result = self.try_one(op, &[x])?;
+        self.inexact.push((result, Tolerance::Rounding));
+        Some(Values::new())
     }
 
     pub(crate) fn factorization(&mut self, x: ValueId) -> Option<Values> {

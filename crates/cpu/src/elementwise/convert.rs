@@ -3,7 +3,6 @@
 use einloom_core::{DType, Kind, Scalar};
 use einloom_graph::Comparison;
 
-use super::callout::{self, Function};
 use super::integer::{extend, wrap};
 use super::{compare, constant, lane_type};
 use crate::vector::{Type, Unary, Value};
@@ -44,8 +43,12 @@ pub(crate) fn convert(x: Value, from: DType, to: DType) -> Value {
             x.is_nan().select(upper | 0x40, (x.to_bits() + 0x7fff + (upper & 1)) >> 16)
         }
         (DType::F32 | DType::F64, DType::F32 | DType::F64) => x.convert(ty),
-        (DType::F32 | DType::F64, DType::I64 | DType::U64) | (DType::I64 | DType::U64, DType::F32) => {
-            callout::call(Function::Convert, from, to, &[x])
+        (DType::F32, DType::I64 | DType::U64) => saturate(x.convert(Type::F64), to),
+        (DType::I64 | DType::U64, DType::F32) => {
+            // The bits that a double may lose become one that it keeps, so that rounding twice does no harm.
+            let sticky = (x | ((x & 0x7ff) + 0x7ff)) & !0x7ff;
+            let is_long = convert(x, from, DType::F64).abs().ge((1_u64 << 53) as f64);
+            convert(is_long.select(sticky, x), from, DType::F64).convert(ty)
         }
         (DType::F32 | DType::F64, _) => saturate(x, to),
         // Both halves convert exactly, and are rounded once, together.
@@ -61,14 +64,27 @@ pub(crate) fn convert(x: Value, from: DType, to: DType) -> Value {
     }
 }
 
-/// Truncates floats to integers of up to 32 bits, with NaN as zero.
+/// Truncates floats to integers, with NaN as zero.
 fn saturate(x: Value, to: DType) -> Value {
     const TOP_BIT: f64 = 2_147_483_648.0;
     let (lowest, highest) = (Scalar::lowest(to), Scalar::highest(to));
     let number = x.eq(x).select(x.max(lowest.to_f64()), 0.0);
-    let mut whole = number.convert(Type::I32);
+    let mut whole = if to.size() == 8 { truncated(number) } else { number.convert(Type::I32) };
     if to == DType::U32 {
         whole = number.lt(TOP_BIT).select(whole, (number - TOP_BIT).convert(Type::I32) | whole.top_bit());
     }
     number.lt(highest.to_f64() + 1.0).select(whole, constant(x.builder, highest))
+}
+
+/// The 64-bit integer, signed or not, that a double is without its fraction.
+pub(super) fn truncated(x: Value) -> Value {
+    const WORD: f64 = 4_294_967_296.0;
+    let whole = x.unary(Unary::Truncate);
+    let upper = (whole * (1.0 / WORD)).floor();
+    (low_word(upper) << 32) | (low_word(whole - upper * WORD) & 0xffff_ffff)
+}
+
+/// An `I64` whose lower half is that of the two's complement of a whole double of up to 51 bits.
+pub(super) fn low_word(whole: Value) -> Value {
+    (whole + (3_u64 << 51) as f64).to_bits()
 }

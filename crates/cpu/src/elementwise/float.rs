@@ -1,20 +1,21 @@
 //! Floating-point arithmetic. Each op rounds to its dtype, and a multiply and an add stay two ops.
 
-use einloom_core::DType;
+use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Unary};
 
-use super::convert;
+use super::callout::{Function, call};
+use super::{constant, convert};
 use crate::maths;
 use crate::vector::{self, Value};
 
-pub(super) fn unary(function: Unary, dtype: DType, bits: Value) -> Option<Value> {
+pub(super) fn unary(function: Unary, dtype: DType, bits: Value) -> Value {
     let sign = 1 << (8 * dtype.size() - 1);
     let x = convert(bits, dtype, dtype.accumulator());
     let result = match function {
-        Unary::Real => return Some(bits),
-        Unary::Imag => return Some(bits.splat(0)),
-        Unary::Neg => return Some(bits ^ sign),
-        Unary::Abs => return Some(bits & !sign),
+        Unary::Real => return bits,
+        Unary::Imag => return bits.splat(0),
+        Unary::Neg => return bits ^ sign,
+        Unary::Abs => return bits & !sign,
         Unary::Sign => x.abs().gt(0.0).select(x.sign_bit() | 1.0, x),
         Unary::Floor => x.unary(vector::Unary::Floor),
         Unary::Ceil => x.unary(vector::Unary::Ceil),
@@ -25,13 +26,13 @@ pub(super) fn unary(function: Unary, dtype: DType, bits: Value) -> Option<Value>
         }
         Unary::Sqrt => x.unary(vector::Unary::Sqrt),
         Unary::Rsqrt => 1.0 / x.unary(vector::Unary::Sqrt),
-        _ => maths::unary(function, x)?,
+        _ => maths::unary(function, x),
     };
-    Some(convert(result, dtype.accumulator(), dtype))
+    convert(result, dtype.accumulator(), dtype)
 }
 
-pub(super) fn binary<'b>(function: Binary, dtype: DType, x: Value<'b>, y: Value<'b>) -> Option<Value<'b>> {
-    let [x, y] = [x, y].map(|bits| convert(bits, dtype, dtype.accumulator()));
+pub(super) fn binary<'b>(function: Binary, dtype: DType, left: Value<'b>, right: Value<'b>) -> Value<'b> {
+    let [x, y] = [left, right].map(|bits| convert(bits, dtype, dtype.accumulator()));
     let result = match function {
         Binary::Add => x + y,
         Binary::Sub => x - y,
@@ -39,9 +40,16 @@ pub(super) fn binary<'b>(function: Binary, dtype: DType, x: Value<'b>, y: Value<
         Binary::Div => x / y,
         Binary::Max => passing_nan(x, y, Value::max),
         Binary::Min => passing_nan(x, y, Value::min),
-        _ => maths::binary(function, x, y)?,
+        Binary::NextAfter => {
+            let (from, towards, sign) = (left.to_bits(), right.to_bits(), 1 << (8 * dtype.size() - 1));
+            let away = (x.lt(y) ^ x.gt(0.0)).select(from - 1, from + 1);
+            let next = x.eq(y).select(towards, x.eq(0.0).select((towards & sign) | 1, away)).bitcast(left.ty());
+            return (x.is_nan() | y.is_nan()).select(constant(x.builder, Scalar::from_f64(dtype, f64::NAN)), next);
+        }
+        Binary::Zeta | Binary::Polygamma => return call(Function::Binary(function), dtype, &[left, right]),
+        _ => maths::binary(function, x, y),
     };
-    Some(convert(result, dtype.accumulator(), dtype))
+    convert(result, dtype.accumulator(), dtype)
 }
 
 /// `pick` passes on only a NaN in its second operand. That is `x`, so that an accumulator waits for the least work.

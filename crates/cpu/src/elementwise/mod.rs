@@ -5,6 +5,7 @@
 
 mod callout;
 mod convert;
+mod division;
 mod float;
 mod integer;
 
@@ -40,23 +41,21 @@ pub(crate) fn constant(builder: &Builder, value: Scalar) -> Value<'_> {
 }
 
 pub(crate) fn unary(function: Unary, dtype: DType, x: Value) -> Value {
-    let inline = match dtype.kind() {
-        Kind::Bool => Some(!x),
+    match dtype.kind() {
+        Kind::Bool => !x,
         Kind::Signed | Kind::Unsigned => integer::unary(function, dtype, x),
         _ => float::unary(function, dtype, x),
-    };
-    inline.unwrap_or_else(|| callout::call(Function::Unary(function), dtype, dtype, &[x]))
+    }
 }
 
 pub(crate) fn binary<'b>(function: Binary, dtype: DType, x: Value<'b>, y: Value<'b>) -> Value<'b> {
-    let inline = match (dtype.kind(), function) {
-        (Kind::Bool, Binary::Add | Binary::Max | Binary::Or) => Some(x | y),
-        (Kind::Bool, Binary::Mul | Binary::Min | Binary::And) => Some(x & y),
-        (Kind::Bool, _) => Some(x ^ y),
+    match (dtype.kind(), function) {
+        (Kind::Bool, Binary::Add | Binary::Max | Binary::Or) => x | y,
+        (Kind::Bool, Binary::Mul | Binary::Min | Binary::And) => x & y,
+        (Kind::Bool, _) => x ^ y,
         (Kind::Signed | Kind::Unsigned, _) => integer::binary(function, dtype, x, y),
         _ => float::binary(function, dtype, x, y),
-    };
-    inline.unwrap_or_else(|| callout::call(Function::Binary(function), dtype, dtype, &[x, y]))
+    }
 }
 
 pub(crate) fn compare<'b>(comparison: Comparison, dtype: DType, x: Value<'b>, y: Value<'b>) -> Value<'b> {

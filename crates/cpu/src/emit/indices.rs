@@ -1,5 +1,6 @@
 //! Indices and guards at one point of a tile: what is known of them, and code for the rest.
 
+use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
 
 use einloom_core::DType;
@@ -122,6 +123,8 @@ impl<'b> Emitter<'b> {
     pub(super) fn word(&self, base: Value<'b>, index: &Index, scale: i64, lane: usize) -> (Value<'b>, i64) {
         let mut constant = index.offset.wrapping_add(self.lane_step(index).wrapping_mul(lane as i64));
         let mut terms: SmallVec<[(Term, i64); 4]> = SmallVec::new();
+        let (index, offsets) = self.apart(index);
+        terms.extend(offsets.map(|it| (Term::Word(self.builder.pure(Op::Lane(it.id, lane), Type::Word)), scale)));
         for &(variable, coefficient) in index.terms() {
             let (start, term) = match variable {
                 Variable::Loaded { node, limit } => (0, Some(Term::Word(self.clamped(node, limit, lane)))),
@@ -148,13 +151,39 @@ impl<'b> Emitter<'b> {
         (varying, constant.wrapping_mul(scale))
     }
 
+    /// An index without the loaded values that differ from lane to lane, and their sum in `I32` lanes, if it fits those.
+    pub(super) fn apart<'i>(&self, index: &'i Index) -> (Cow<'i, Index>, Option<Value<'b>>) {
+        let is_scattered = |variable: Variable| self.is_scattered(&variable.into());
+        if !self.is_scattered(index) {
+            return (Cow::Borrowed(index), None);
+        }
+        let part = index.filter(|variable, _| is_scattered(variable)) - index.offset;
+        let (least, greatest) = self.range(&part).into_inner();
+        if least < i32::MIN.into() || greatest > i32::MAX.into() {
+            return (Cow::Borrowed(index), None);
+        }
+        let term = |&(variable, coefficient): &(Variable, i64)| {
+            let Variable::Loaded { node, limit } = variable else { unreachable!("no counter is scattered") };
+            let value = self.value(node);
+            let natural = if self.nest.dtype(node) == DType::U32 {
+                value.lt(0).select(value.splat(limit), value)
+            } else {
+                value.max(0)
+            };
+            let clamped = natural.min(limit).convert(Type::I32);
+            match coefficient {
+                1 => clamped,
+                _ if coefficient.count_ones() == 1 => clamped << i64::from(coefficient.ilog2()),
+                _ => clamped * coefficient,
+            }
+        };
+        let sum = part.terms().iter().map(term).reduce(|sum, term| sum + term);
+        (Cow::Owned(index.filter(|variable, _| !is_scattered(variable))), sum)
+    }
+
     fn clamped(&self, node: NodeId, limit: i64, lane: usize) -> Value<'b> {
         let varies = self.vector.is_some_and(|id| self.dependencies[node.0].contains(id));
         let value = self.value(node);
-        if varies && self.nest.dtype(node) != DType::U32 && limit <= i32::MAX.into() {
-            // All lanes are clamped at once.
-            return self.builder.pure(Op::Lane(value.max(0).min(limit).id, lane), Type::Word);
-        }
         let word = self.builder.pure(Op::Lane(value.id, if varies { lane } else { 0 }), Type::Word);
         let natural = match self.nest.dtype(node) {
             DType::U32 => word.select(word, word + (1 << 32)),

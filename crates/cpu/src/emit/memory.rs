@@ -8,7 +8,7 @@ use einloom_loops::{Access, Index, LoopId, NodeId, Place};
 use super::indices::{Predicate, with_lane};
 use super::{ARGUMENTS, Emitter, SCRATCH, Source, entry, parameter};
 use crate::elementwise::{from_memory, lane_type, to_memory};
-use crate::vector::{Address, Builder, Cells, Op, Type, Value};
+use crate::vector::{Address, Builder, Cells, GATHERED_LANES, Op, Type, Value};
 
 pub(super) const LINE_BYTES: i64 = 64;
 
@@ -38,12 +38,10 @@ impl<'b> Emitter<'b> {
         let read = |op: Op| if changes { builder.pinned(op, ty) } else { builder.pure(op, ty) };
         let one = |lane: usize| read(Op::LoadOne(self.harmless(access, size, lane, &predicate), size));
         let together = !self.is_scattered(position) && predicate.undecided.iter().all(|guard| self.is_uniform(guard));
-        let whole = together && predicate.undecided.is_empty() && predicate.lanes.len() == builder.lanes();
-        let run = |shift: i64| {
+        let run = |shift: i64, len: usize| {
             let address = self.address(access, &(position.clone() + shift), size, 0);
-            read(Op::Load(Cells { address, size, lanes: predicate.lanes.clone() }))
+            read(Op::Load(Cells { address, size, lanes: 0..len }))
         };
-        let (last, capacity) = (builder.lanes() - 1, builder.capacity(ty));
         let loaded = match self.lane_step(position) {
             0 if together => one(0),
             1 if together => {
@@ -52,15 +50,16 @@ impl<'b> Emitter<'b> {
                 let lanes = if overruns { 0..builder.lanes() } else { predicate.lanes.clone() };
                 read(Op::Load(Cells { address: self.harmless(access, size, 0, &predicate), size, lanes }))
             }
-            -1 if whole => run(-(last as i64)).shuffle(run(-(last as i64)), |lane| lane ^ last),
-            // The second run ends at the last element that is wanted.
-            2 if whole => run(0).shuffle(run(last as i64), |lane| match 2 * (lane & last) {
-                element if element <= last => element,
-                element => capacity + element - last,
-            }),
-            _ => {
-                let column = predicate.undecided.is_empty().then(|| self.load_column(access, size, ty, &guards));
+            step => {
+                let is_sure = predicate.undecided.is_empty();
+                let column = (is_sure && step.unsigned_abs() > 2).then(|| self.load_column(access, size, ty, &guards));
                 column.flatten().unwrap_or_else(|| {
+                    if is_sure && self.is_dense(position) {
+                        return self.load_field(position, predicate.lanes.clone(), run);
+                    }
+                    if let Some(gather) = self.gather(access, size, ty, &predicate) {
+                        return read(gather);
+                    }
                     let later = predicate.lanes.clone().skip(1);
                     later.fold(one(predicate.lanes.start), |vector, lane| with_lane(vector, lane, one(lane)))
                 })
@@ -69,11 +68,34 @@ impl<'b> Emitter<'b> {
         from_memory(loaded, dtype)
     }
 
+    /// The op that loads all lanes at once from wherever they lie, if there is one for them.
+    fn gather(&self, access: &Access, size: usize, ty: Type, predicate: &Predicate) -> Option<Op> {
+        let (builder, lanes) = (self.builder, predicate.lanes.clone());
+        let (rest, scattered) = self.apart(&access.indices[0]);
+        let (step, varying) = (self.lane_step(&rest), access.indices[0].clone() - rest.clone().into_owned());
+        let fits = |index: &Index, step: i64| {
+            let (least, greatest) = self.range(index).into_inner();
+            [least, greatest, step.saturating_mul(lanes.end as i64)].iter().all(|it| it.unsigned_abs() < 1 << 30)
+        };
+        let is_narrow = fits(&varying, step) && predicate.undecided.iter().all(|it| fits(it, self.lane_step(it)));
+        if size < 4 || lanes.len() < GATHERED_LANES || self.is_scattered(&rest) || !is_narrow {
+            return None;
+        }
+        let offsets = builder.lane_bits(Type::I32, |lane| step.wrapping_mul(lane as i64) as u64);
+        let offsets = scattered.map_or(offsets, |scattered| if step == 0 { scattered } else { scattered + offsets });
+        // Lanes that mean nothing have any offsets.
+        let wanted = (0..builder.capacity(ty)).map(|lane| if lanes.contains(&lane) { ty.ones() } else { 0 });
+        let wanted = builder.pure(Op::Constant(wanted.collect()), ty.mask());
+        let mask = self.mask(predicate, &lanes).convert(ty.mask()) & wanted;
+        Some(Op::Gather(self.address(access, &rest, size, 0), offsets.id, mask.id))
+    }
+
     pub(super) fn store(&mut self, target: &Access, dtype: DType, value: Value<'b>, predicate: &Predicate) {
         let (position, size, value) = (&target.indices[0], dtype.size(), to_memory(value, dtype));
         let contiguous = self.lane_step(position) == 1 && !self.is_scattered(position);
         let is_plain = predicate.undecided.is_empty() && !matches!(self.places[target.array.0], Place::Registers(_));
-        if !contiguous && is_plain && self.keep_column(target, size, value, predicate.lanes.clone()) {
+        let mut keepers = [Emitter::keep_column, Emitter::keep_field].into_iter();
+        if !contiguous && is_plain && keepers.any(|keep| keep(self, target, size, value, predicate.lanes.clone())) {
             return;
         }
         let store = |first: usize, lanes: Range<usize>| {

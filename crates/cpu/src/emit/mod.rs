@@ -4,6 +4,7 @@
 //! time: tails, ragged tiles, padding and joins all come out as plain code. What stays unknown is masked at run time.
 
 mod bounds;
+mod fields;
 mod indices;
 mod loops;
 mod memory;
@@ -19,6 +20,7 @@ use std::ops::RangeInclusive;
 use einloom_loops::{Assignment, Index, Kernel, Loop, LoopId, LoopSet, Node, NodeId, Place, Role};
 use einloom_schedule::Target;
 
+use self::fields::Fields;
 use self::operands::{Lead, leads};
 use self::registers::{Held, Registers};
 use self::squares::Column;
@@ -68,6 +70,7 @@ fn emit_nest<'b>(
             copies: 1,
             accumulators: Vec::new(),
             columns: Vec::new(),
+            fields: Vec::new(),
             sole_lane: None,
             values: vec![None; nest.nodes.len()],
         };
@@ -130,6 +133,8 @@ struct Emitter<'b> {
     accumulators: Vec<Vec<Variable>>,
     /// The stores that wait for the rest of their squares.
     columns: Vec<Column<'b>>,
+    /// Those that wait for the cells between their lanes.
+    fields: Vec<Fields<'b>>,
     /// The lane whose turn it is, if the vector loop is ordered.
     sole_lane: Option<usize>,
     /// Each node's value at the point being written.

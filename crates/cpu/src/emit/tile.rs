@@ -55,6 +55,7 @@ impl<'b> Emitter<'b> {
                 }
                 this.reopen(unrolled);
                 this.store_squares();
+                this.store_fields();
             });
         }
 
@@ -81,6 +82,7 @@ impl<'b> Emitter<'b> {
             writes.iter().for_each(|write| this.write(write, &predicate));
         });
         self.store_squares();
+        self.store_fields();
     }
 
     /// One register of an ordered loop. What follows from the targets' cells is computed, and stored, one lane after another.

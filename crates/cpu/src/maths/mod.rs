@@ -2,28 +2,34 @@
 
 mod remainder;
 
+use einloom_core::DType;
 use einloom_graph::{Binary, Unary};
 use einloom_maths::{BinaryOp, Op, Register, UnaryOp, Writer};
 
 use crate::elementwise::{Function, call_where};
 use crate::vector::{self, Type, Value, ValueId};
 
-/// `function(x)`, or `None` if it has no vector code.
-pub(crate) fn unary(function: Unary, x: Value) -> Option<Value> {
+pub(crate) fn unary(function: Unary, x: Value) -> Value {
     let writer = Like(x);
-    let usual = writer.value(einloom_maths::unary(&writer, function, register(x))?);
-    if !matches!(function, Unary::Sin | Unary::Cos | Unary::Tan) {
-        return Some(usual);
-    }
-    Some(call_where(x.abs().gt(einloom_maths::largest_angle(&writer)), Function::Unary(function), &[x], usual))
+    let usual = writer.value(einloom_maths::unary(&writer, function, register(x)));
+    let is_rare = match function {
+        Unary::Sin | Unary::Cos | Unary::Tan => x.abs().gt(einloom_maths::largest_angle(&writer)),
+        // Reflection cancels near the roots, so it is better done in doubles.
+        Unary::Lgamma | Unary::Digamma => x.lt(0.0),
+        _ => return usual,
+    };
+    call_where(is_rare, Function::Unary(function), dtype(x), &[x], usual)
 }
 
-/// `function(x, y)`, or `None` if it has no vector code.
-pub(crate) fn binary<'b>(function: Binary, x: Value<'b>, y: Value<'b>) -> Option<Value<'b>> {
+pub(crate) fn binary<'b>(function: Binary, x: Value<'b>, y: Value<'b>) -> Value<'b> {
     if function == Binary::Rem {
-        return Some(remainder::remainder(x, y));
+        return remainder::remainder(x, y);
     }
-    Some(Like(x).value(einloom_maths::binary(&Like(x), function, register(x), register(y))?))
+    Like(x).value(einloom_maths::binary(&Like(x), function, register(x), register(y)))
+}
+
+fn dtype(float: Value) -> DType {
+    if float.ty() == Type::F32 { DType::F32 } else { DType::F64 }
 }
 
 /// Writes floats of the same type as this one, beside it.
@@ -57,6 +63,7 @@ impl Writer for Like<'_> {
             Op::Unary(UnaryOp::ToFloat, x) => value(x).bitcast(float.ty()),
             Op::Unary(UnaryOp::Abs, x) => value(x).abs(),
             Op::Unary(UnaryOp::Floor, x) => value(x).floor(),
+            Op::Unary(UnaryOp::RoundEven, x) => value(x).unary(vector::Unary::RoundEven),
             Op::Unary(UnaryOp::Sqrt, x) => value(x).sqrt(),
             Op::Unary(UnaryOp::IsSignNegative, x) => value(x).to_bits().lt(0),
             Op::Unary(UnaryOp::Not, x) => !value(x),
@@ -83,5 +90,6 @@ fn instruction(function: BinaryOp) -> vector::Binary {
         BinaryOp::Equal => vector::Binary::Equal,
         BinaryOp::Unequal => vector::Binary::Unequal,
         BinaryOp::Less => vector::Binary::Less,
+        BinaryOp::LessOrEqual => vector::Binary::LessOrEqual,
     }
 }

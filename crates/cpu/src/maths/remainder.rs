@@ -12,5 +12,5 @@ pub(super) fn remainder<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let left = (-quotient).mul_add(step, size);
     let left = size.lt(step).select(size, left.lt(0.0).select(left + step, left));
     let inexact = quotient.ge(if x.ty() == Type::F32 { 1_u64 << 24 } else { 1 << 53 } as f64);
-    call_where(inexact, Function::Binary(Binary::Rem), &[x, y], left | x.sign_bit())
+    call_where(inexact, Function::Binary(Binary::Rem), super::dtype(x), &[x, y], left | x.sign_bit())
 }

@@ -16,6 +16,9 @@ use smallvec::SmallVec;
 
 use crate::elementwise::Callout;
 
+/// Fewer lanes than this are as quickly loaded one by one.
+pub(crate) const GATHERED_LANES: usize = 8;
+
 /// A virtual register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ValueId(pub u32);
@@ -122,6 +125,8 @@ pub(crate) enum Unary {
     Ceil,
     Truncate,
     RoundEven,
+    /// How many bits of an integer are set.
+    Popcount,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -181,6 +186,9 @@ pub(crate) enum Op {
     Load(Cells),
     /// One element of this many bytes, in every lane; or a word.
     LoadOne(Address, usize),
+    /// `(address, offsets, mask)`: where the mask holds, the element that is so many past the address, and zero elsewhere.
+    /// The offsets are `I32`. There must be at least [`GATHERED_LANES`].
+    Gather(Address, ValueId, ValueId),
     /// A function that is computed in Rust.
     Call(Callout, SmallVec<[ValueId; 2]>),
 }
@@ -195,6 +203,7 @@ impl Op {
             Op::Load(Cells { address, .. }) | Op::LoadOne(address, _) => SmallVec::from_slice(&[address.base]),
             Op::Binary(_, x, y) | Op::Shuffle(x, y, _) => SmallVec::from_slice(&[x, y]),
             Op::MulAdd(x, y, z) | Op::AddProduct(x, y, z) | Op::Select(x, y, z) => SmallVec::from_slice(&[x, y, z]),
+            Op::Gather(address, offsets, mask) => SmallVec::from_slice(&[address.base, offsets, mask]),
             Op::Call(_, ref operands) => SmallVec::from_slice(operands),
         }
     }

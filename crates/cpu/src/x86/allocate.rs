@@ -293,6 +293,10 @@ impl Allocator<'_> {
             (Operand::Memory(_, displacement), base) => {
                 Physical::Memory(base.expect("a base is loaded first"), displacement)
             }
+            (Operand::Offsets(_, size), offsets) => {
+                let offsets = offsets.expect("offsets are loaded first");
+                Physical::Offsets(if size == 8 { lower_half(offsets) } else { offsets }, size)
+            }
             (Operand::Exchange(slot), _) => Physical::Slot(slot),
             (Operand::Byte(value), _) => Physical::Byte(value),
             (Operand::Immediate(value), _) => Physical::Immediate(value),

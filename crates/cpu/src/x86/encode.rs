@@ -27,6 +27,8 @@ pub(super) enum Physical {
         zeroing: bool,
     },
     Memory(Register, i32),
+    /// The index of a memory operand, and its scale.
+    Offsets(Register, u8),
     /// A vector's room in the frame.
     Slot(usize),
     /// An entry of the pool.
@@ -150,6 +152,11 @@ fn instruction(isa: Isa, code: Code, operands: &[Physical]) -> Instruction {
             Physical::Mask { register, zeroing } => {
                 instruction.set_op_mask(register);
                 instruction.set_zeroing_masking(zeroing);
+                continue;
+            }
+            Physical::Offsets(register, scale) => {
+                instruction.set_memory_index(register);
+                instruction.set_memory_index_scale(scale.into());
                 continue;
             }
             Physical::Byte(value) => {

@@ -22,6 +22,11 @@ impl Isa {
         }
     }
 
+    /// Whether this processor has an instruction that counts the bits of lanes.
+    pub(super) fn counts_bits(self) -> bool {
+        self == Isa::Avx512 && std::is_x86_feature_detected!("avx512vpopcntdq")
+    }
+
     pub(super) const fn vector_bytes(self) -> usize {
         match self {
             Isa::Avx2 => 32,
@@ -109,6 +114,10 @@ fn widened(code: Code) -> Code {
         VEX_Vpsrlvd_ymm_ymm_ymmm256 => EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32,
         VEX_Vpsrlvq_ymm_ymm_ymmm256 => EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64,
         VEX_Vpsravd_ymm_ymm_ymmm256 => EVEX_Vpsravd_zmm_k1z_zmm_zmmm512b32,
+        VEX_Vpshufb_ymm_ymm_ymmm256 => EVEX_Vpshufb_zmm_k1z_zmm_zmmm512,
+        VEX_Vpsadbw_ymm_ymm_ymmm256 => EVEX_Vpsadbw_zmm_zmm_zmmm512,
+        VEX_Vpmaddubsw_ymm_ymm_ymmm256 => EVEX_Vpmaddubsw_zmm_k1z_zmm_zmmm512,
+        VEX_Vpmaddwd_ymm_ymm_ymmm256 => EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512,
 
         // Conversions. Half a register is twice as wide too.
         VEX_Vcvtdq2ps_ymm_ymmm256 => EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er,

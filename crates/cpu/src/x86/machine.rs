@@ -70,12 +70,14 @@ pub(super) enum Operand {
     Half(Virtual, Use),
     /// The first 16 bytes of a vector.
     Block(Virtual, Use),
-    /// Limits the instruction to the lanes of a mask. It comes last.
+    /// Limits the instruction to the lanes of a mask. It comes after the others.
     Where(Virtual),
     /// Likewise, and clears the other lanes.
     WhereElseZero(Virtual),
     /// Memory at a word plus a displacement.
     Memory(Virtual, i32),
+    /// Adds to that address, for each lane, a 32-bit offset in elements of this size. It comes last.
+    Offsets(Virtual, u8),
     /// One of the vectors that a call exchanges through the stack.
     Exchange(usize),
     Byte(u8),
@@ -90,9 +92,10 @@ impl Operand {
             Operand::Full(register, usage) | Operand::Half(register, usage) | Operand::Block(register, usage) => {
                 Some((register, usage))
             }
-            Operand::Memory(register, _) | Operand::Where(register) | Operand::WhereElseZero(register) => {
-                Some((register, Use::Read))
-            }
+            Operand::Memory(register, _)
+            | Operand::Offsets(register, _)
+            | Operand::Where(register)
+            | Operand::WhereElseZero(register) => Some((register, Use::Read)),
             _ => None,
         }
     }

@@ -1,7 +1,8 @@
 //! The values at which processors' own instructions disagree, or at which a back end does an instruction's work by hand.
 
 use einloom_core::{Array, ArrayType, DType, Scalar, f16};
-use einloom_graph::{Binary, Op, Program, Unary, WindowAxis, scalar};
+use einloom_graph::{Binary, Builder, Op, Program, Unary, WindowAxis, interpret, scalar};
+use einloom_runtime::Executable;
 
 use crate::run;
 
@@ -95,5 +96,65 @@ fn an_empty_window_over_nothing_picks_zero() {
     let operands = [Array::from_slice::<bool>([2, 0], &[]).unwrap(), Array::from_slice::<f32>([2, 0], &[]).unwrap()];
     for (name, picked) in run(op, &operands) {
         assert_eq!(picked.to_vec::<f32>(), [0.0; 6], "on {name}");
+    }
+}
+
+/// Each power of two, its neighbours, a number of each length with mixed bits, and their negations.
+fn integers(dtype: DType) -> Vec<Scalar> {
+    let of_length = |bits: usize| [(1 << bits) - 1, 1 << bits, (1 << bits) + 1, 0xd1b5_4a32_d192_ed03 >> (63 - bits)];
+    let sizes = (0..8 * dtype.size()).flat_map(of_length);
+    sizes.flat_map(|size: i128| [size, -size]).map(|value| Scalar::from_integer(dtype, value)).collect()
+}
+
+#[test]
+fn integers_of_every_length_are_counted_divided_and_raised_exactly() {
+    for dtype in INTEGERS {
+        let values = integers(dtype);
+        for function in [Unary::Popcount, Unary::LeadingZeros] {
+            check(Op::Unary(function), &[&values], |row| scalar::unary(function, row[0]));
+        }
+        let some = Vec::from_iter(values.iter().copied().step_by(3));
+        [Binary::Div, Binary::Rem].into_iter().for_each(|function| check_every_pair(function, &some, &values));
+        check_every_pair(Binary::Pow, &values[..40], &values);
+    }
+}
+
+#[test]
+fn wide_integers_round_once_to_floats() {
+    let beside_ties = (25..64).flat_map(|bits| [-1, 0, 1].map(|step| (1_i128 << bits) + (1 << (bits - 24)) + step));
+    for from in [DType::I64, DType::U64] {
+        let values = beside_ties.clone().flat_map(|size| [size, -size]).map(|it| Scalar::from_integer(from, it));
+        let values = Vec::from_iter(values.chain(integers(from)));
+        [DType::F32, DType::F64].into_iter().for_each(|to| check_conversion(&values, to));
+    }
+}
+
+#[test]
+fn the_next_float_is_found_across_zero_and_beside_infinity() {
+    for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
+        let values = Vec::from_iter(floats(dtype).into_iter().map(|value| Scalar::from_bits(dtype, value.bits())));
+        check_every_pair(Binary::NextAfter, &values, &[&values[..12], &values[values.len() - 12..]].concat());
+    }
+}
+
+#[test]
+fn a_constant_divides_exactly() {
+    for dtype in INTEGERS {
+        let values = integers(dtype);
+        let x = Array::from_fn(ArrayType::new(dtype, [values.len()]), |at| values[at[0]]).unwrap();
+        let extremes = [Scalar::lowest(dtype), Scalar::highest(dtype)];
+        let mut builder = Builder::new();
+        let (input, mut outputs) = (builder.input(x.ty().clone()), Vec::new());
+        for &divisor in values[..16].iter().chain(values.iter().step_by(23)).chain(&extremes) {
+            let divisor = builder.constant(Array::splat(divisor, x.shape()));
+            outputs
+                .extend([Binary::Div, Binary::Rem].map(|it| builder.apply(Op::Binary(it), &[input, divisor]).unwrap()));
+        }
+        let (program, arguments) = (builder.finish(&outputs), [x]);
+        let expected = interpret(&program, &arguments).unwrap();
+        for (name, backend) in einloom_cpu::backends() {
+            let actual = Executable::new(&program, &[], Some(backend)).unwrap().run(&mut arguments.clone(), 1);
+            assert!(actual.unwrap() == expected, "{dtype} on {name}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Holds generated code against the reference interpreter, on every back end that runs here.
 
 mod edge_values;
+mod fourier;
 #[cfg(unix)]
 mod guarded;
 mod in_place;
@@ -20,6 +21,9 @@ mod run_time_extents;
 mod schedules;
 mod shared_weights;
 mod small_matrices;
+mod sorts;
+#[cfg(unix)]
+mod strides;
 mod vast_arrays;
 
 use einloom_core::Array;

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use einloom_core::{ArrayType, DType, Scalar};
-use einloom_graph::{Builder, Comparison, Op};
+use einloom_core::{DType, Scalar};
+use einloom_graph::rewrite::simplify;
+use einloom_graph::{Comparison, Op};
 
 use super::index_dtype;
 use super::promotion::sealed::Sealed;
 use super::promotion::{Operand, common_dtype};
 use crate::Tensor;
 use crate::error::{OrMisuse, require};
+use crate::tensor::graph::Scalars;
+use crate::tensor::tracing::Trace;
 
 /// Where [`searchsorted`](Tensor::searchsorted) puts a value among its equals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,13 +28,13 @@ impl Tensor {
     /// Each run along `axis`, in ascending order.
     #[track_caller]
     pub fn sort(&self, axis: isize) -> Tensor {
-        self.take_along_axis(&self.order("sort", axis, Comparison::Lt).clamped(), axis)
+        self.sorted("sort", axis, Comparison::Lt, &[]).remove(0)
     }
 
     /// Each run along `axis`, in descending order.
     #[track_caller]
     pub fn sort_descending(&self, axis: isize) -> Tensor {
-        self.take_along_axis(&self.order("sort_descending", axis, Comparison::Gt).clamped(), axis)
+        self.sorted("sort_descending", axis, Comparison::Gt, &[]).remove(0)
     }
 
     /// The indices that put each run along `axis` in ascending order.
@@ -90,30 +93,39 @@ impl Tensor {
     /// The indices after which, along `axis`, no element is `before` an earlier one.
     #[track_caller]
     fn order(&self, name: &str, axis: isize, before: Comparison) -> Tensor {
-        if self.dtype().is_complex() {
-            let by_imag = self.imag().order(name, axis, before);
-            let by_real = self.real().take_along_axis(&by_imag.clamped(), axis).order(name, axis, before);
-            return by_imag.take_along_axis(&by_real.clamped(), axis);
-        }
-        let (axis, keys) = (self.axis(name, axis), self.sort_key());
-        let positions = Tensor::iota(self.ty().with_dtype(index_dtype(self.shape()[axis])), axis);
-        let mut builder = Builder::new();
-        let [left, right, ..] =
-            [&keys, &keys, &positions, &positions].map(|operand| builder.input(ArrayType::scalar(operand.dtype())));
-        let less = builder.apply(Op::Compare(before), &[left, right]).or_misuse(name);
-        let sort = Op::Sort { axis, less: Arc::new(builder.finish(&[less])) };
-        Tensor::apply_many(sort, &[&keys, &positions]).or_misuse(name).remove(1)
+        let axis_of_counters = self.axis(name, axis);
+        let ty = self.ty().with_dtype(index_dtype(self.shape()[axis_of_counters]));
+        self.detach().sorted(name, axis, before, &[&Tensor::iota(ty, axis_of_counters)]).remove(1)
     }
 
-    /// Integers in the order of these real numbers. A float's bits, less its sign, rise with its magnitude.
+    /// This tensor and then its `companions`, once no element is `before` an earlier one along `axis`.
+    #[track_caller]
+    fn sorted(&self, name: &str, axis: isize, before: Comparison, companions: &[&Tensor]) -> Vec<Tensor> {
+        let (axis, operands, mut trace) = (self.axis(name, axis), [&[self], companions].concat(), Trace::start());
+        let elements = operands.iter().flat_map(|operand| [Scalar::zero(operand.dtype()); 2]).map(Tensor::constant);
+        let elements = Vec::from_iter(elements.map(|element| trace.placeholder(&element)));
+        let keys = |part: fn(&Tensor) -> Tensor| [0, 1].map(|side| part(&elements[side]).sort_key());
+        let goes_first = |[x, y]: &[Tensor; 2]| if before == Comparison::Lt { x.lt(y) } else { x.gt(y) };
+        let less = if self.dtype().is_complex() {
+            let real = keys(Tensor::real);
+            real[0].eq(&real[1]).select(goes_first(&keys(Tensor::imag)), goes_first(&real))
+        } else {
+            goes_first(&keys(Tensor::clone))
+        };
+        let less = Arc::new(simplify(&trace.finish(&[&less], Scalars::Constants).0));
+        Tensor::apply_many(Op::Sort { axis, less }, &operands).or_misuse(name).into_vec()
+    }
+
+    /// Integers in the order of these real numbers. A negative float's other bits are flipped, as it falls while they rise.
     fn sort_key(&self) -> Tensor {
         if !self.dtype().is_float() {
             return self.clone();
         }
         let bits = self.signed_bits();
         let greatest = Tensor::constant(Scalar::highest(bits.dtype()));
-        let magnitude = &bits & &greatest;
-        self.is_nan().select(greatest, bits.lt(bits.literal(0.0)).select(-&magnitude, &magnitude))
+        let (zero, magnitude) = (bits.literal(0.0), &bits & &greatest);
+        let number = magnitude.eq(&zero).select(&zero, bits.lt(&zero).select(&bits ^ &greatest, &bits));
+        self.is_nan().select(greatest, number)
     }
 
     /// A float's bits, as the signed integer of its width.

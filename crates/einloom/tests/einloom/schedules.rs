@@ -191,7 +191,7 @@ fn a_sort_by_key_ranks_only_what_is_read() {
         let ties = (normal(0, [263, 5]) * 30.0).round().cast(dtype).contiguous().unwrap();
         for (axis, count) in [(0, 1), (0, 7), (0, 200), (1, 5)] {
             let first = checked(ties.clone(), |x| x.argsort(axis).narrow(axis, 0, count));
-            assert!(first.loops.contains("ranking"), "{}", first.loops);
+            assert_eq!(first.loops.contains("ranking"), axis == 0, "{}", first.loops);
         }
     }
 }

@@ -2,9 +2,7 @@
 //! CPU has. A GPU cannot call back into Rust, so what the CPU calls back for is written out here.
 
 mod angles;
-mod gamma;
 mod shared;
-mod special;
 mod zeta;
 
 use einloom_graph::{Binary, Unary};
@@ -15,10 +13,6 @@ pub(crate) fn unary(function: Unary, x: Value) -> Value {
     match (function, c_name(function).filter(|_| x.builder.maths == Maths::Native)) {
         (_, Some(name)) => x.call(name, None),
         (Unary::Sin | Unary::Cos | Unary::Tan, _) => angles::circular(function, x),
-        (Unary::Cbrt, _) => special::cbrt(x),
-        (Unary::BesselI1e, _) => special::bessel_i1e(x),
-        (Unary::Lgamma, _) => gamma::lgamma(x),
-        (Unary::Digamma, _) => gamma::digamma(x),
         _ => shared::unary(function, x),
     }
 }
@@ -42,17 +36,4 @@ fn c_name(function: Unary) -> Option<&'static str> {
         Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh => Some(function.name()),
         _ => None,
     }
-}
-
-/// A power series, for arguments up to `reach`, with the terms that are not lost beside the first.
-fn series(x: Value, reach: f64, coefficient: impl Fn(i32) -> f64) -> Value {
-    let negligible = coefficient(0).abs() * x.ty().epsilon() / 4.0;
-    let if_felt = |power| Some(coefficient(power)).filter(|number| number.abs() * reach.powi(power) >= negligible);
-    polynomial(x, &Vec::from_iter((0..).map_while(if_felt)))
-}
-
-/// Horner's rule, for coefficients with the lowest power first.
-fn polynomial<'b>(x: Value<'b>, coefficients: &[f64]) -> Value<'b> {
-    let highest_first = coefficients.iter().rev().map(|&coefficient| x.splat(coefficient));
-    highest_first.reduce(|sum, coefficient| sum.mul_add(x, coefficient)).expect("a polynomial has terms")
 }

@@ -6,12 +6,12 @@ use einloom_maths::{BinaryOp, Op, Register, UnaryOp, Writer};
 use crate::shader::{Maths, Type, Value, ValueId};
 
 pub(super) fn unary(function: Unary, x: Value) -> Value {
-    x.written(einloom_maths::unary(&x, function, Register(x.id.0)).expect("the function is a shared one"))
+    x.written(einloom_maths::unary(&x, function, Register(x.id.0)))
 }
 
 pub(super) fn binary<'b>(function: Binary, x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let result = einloom_maths::binary(&x, function, Register(x.id.0), Register(y.id.0));
-    x.written(result.expect("the function is a shared one"))
+    x.written(result)
 }
 
 impl<'b> Value<'b> {
@@ -53,6 +53,7 @@ fn apply(function: UnaryOp, x: Value, float: Type) -> Value {
         UnaryOp::ToFloat => x.bitcast(float),
         UnaryOp::Abs => x.abs(),
         UnaryOp::Floor => x.floor(),
+        UnaryOp::RoundEven => x.round_even(),
         UnaryOp::Sqrt => x.sqrt(),
         UnaryOp::IsSignNegative => x.sign_bit().ne(0),
         UnaryOp::Not => !x,
@@ -78,5 +79,6 @@ fn combine<'b>(function: BinaryOp, x: Value<'b>, y: Value<'b>) -> Value<'b> {
         BinaryOp::Equal => x.eq(y),
         BinaryOp::Unequal => x.ne(y),
         BinaryOp::Less => x.lt(y),
+        BinaryOp::LessOrEqual => x.le(y),
     }
 }

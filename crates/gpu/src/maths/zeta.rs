@@ -1,10 +1,10 @@
 //! Hurwitz's zeta function, and the polygamma functions, which are made of it. At their poles they agree with the
 //! interpreter's.
 
-use einloom_graph::Binary;
+use einloom_graph::{Binary, Unary};
+use einloom_maths::Bernoulli;
 
-use super::binary;
-use super::gamma::{asymptotic, bernoulli, digamma};
+use super::{binary, unary};
 use crate::shader::{Type, Value};
 
 /// More terms than any sum needs: they shrink at least as fast as `e^-k` while the base is less than the exponent.
@@ -32,11 +32,11 @@ fn of_positive<'b>(s: Value<'b>, q: Value<'b>) -> Value<'b> {
     let (sum, count) = (builder.variable(s.splat(0.0)), builder.variable(builder.bits(Type::I32, 0)));
     builder.repeat(|| {
         let base = q + count.get().convert(s.ty());
-        let is_last = base.ge(s + asymptotic(s));
+        let is_last = base.ge(s + Bernoulli::of(&s).asymptotic);
         // The last power is the integral of the rest, which may be a normal number where the term itself is not.
         let power = binary(Binary::Pow, base, is_last.select(1.0 - s, -s));
         let (mut correction, mut factor) = (s.splat(0.5), s / (base * 2.0));
-        for (n, number) in bernoulli(s) {
+        for (n, number) in Bernoulli::of(&s).numbers {
             correction = factor.mul_add(number, correction);
             factor = factor * ((s + (n - 1.0)) / base) * ((s + n) / base) / ((n + 1.0) * (n + 2.0));
         }
@@ -60,5 +60,5 @@ pub(super) fn polygamma<'b>(n: Value<'b>, x: Value<'b>) -> Value<'b> {
         factor.get().le(n) & scaled.get().ne(0.0) & scaled.get().abs().lt(f64::INFINITY)
     });
     let is_defined = n.gt(0.0) & n.eq(n.floor()) & n.lt(f64::INFINITY);
-    n.eq(0.0).select(digamma(x), is_defined.select(scaled.get(), f64::NAN))
+    n.eq(0.0).select(unary(Unary::Digamma, x), is_defined.select(scaled.get(), f64::NAN))
 }

@@ -1,7 +1,11 @@
 //! What the passes share: walking one program while building another.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use einloom_core::{Array, ArrayType};
 
+use crate::expression::{Emitter, Expr};
 use crate::{Builder, Instruction, Op, Program, ValueId, Values};
 
 /// Runs `step` on each instruction and whatever stands for its operands, and gives what stands for the outputs.
@@ -19,6 +23,29 @@ pub fn replay<V: Copy>(program: &Program, inputs: &[V], mut step: impl FnMut(&In
         define(&mut table, &instruction.results, &results);
     }
     read(&table, program.outputs())
+}
+
+/// From an instruction of a program, and its operands, to what stands for its results, if it is to be replaced.
+pub(super) type Rule<'a> = &'a dyn for<'e> Fn(&Program, &Instruction, &[Expr<'e>]) -> Option<Vec<Expr<'e>>>;
+
+/// A program with `rule` applied to the ops that `concerns` holds of, in its regions too. It leaves dead code.
+pub(super) fn expand<'p>(program: &'p Program, concerns: &dyn Fn(&Op) -> bool, rule: Rule<'_>) -> Cow<'p, Program> {
+    fn has(program: &Program, concerns: &dyn Fn(&Op) -> bool) -> bool {
+        let mut ops = program.instructions().iter().map(|instruction| &instruction.op);
+        ops.any(|op| concerns(op) || op.regions().into_iter().any(|region| has(region, concerns)))
+    }
+    if !has(program, concerns) {
+        return Cow::Borrowed(program);
+    }
+    let emitter = Emitter::default();
+    let inputs = Vec::from_iter(program.input_types().map(|ty| emitter.input(ty)));
+    let outputs = replay(program, &inputs, |instruction, operands| {
+        concerns(&instruction.op).then(|| rule(program, instruction, operands)).flatten().unwrap_or_else(|| {
+            let op = instruction.op.map_regions(|region| Arc::new(expand(region, concerns, rule).into_owned()));
+            emitter.apply_many(op, operands)
+        })
+    });
+    Cow::Owned(emitter.finish(&outputs))
 }
 
 /// A rewrite of a well-typed program is well typed, so here a broken shape rule is a bug and not an error.

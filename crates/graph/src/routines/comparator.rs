@@ -36,13 +36,13 @@ impl Comparator for RegionComparator {
 }
 
 /// A comparator of the form `f(left) < g(right)`, or `>`. It need only run once for each element, not for each pair.
-pub(crate) struct Keys {
-    pub values: [ValueId; 2],
-    pub descending: bool,
+struct Keys {
+    values: [ValueId; 2],
+    descending: bool,
 }
 
 impl Keys {
-    pub fn find(less: &Program) -> Option<Keys> {
+    fn find(less: &Program) -> Option<Keys> {
         const LEFT: u8 = 1;
         const RIGHT: u8 = 2;
         let mut sides = vec![0; less.value_count()];

@@ -1,22 +1,21 @@
 //! Which routine computes an op that is not generated. Compiled programs and the interpreter call the same ones.
 
 mod comparator;
+mod integers;
 #[cfg(feature = "linalg")]
 mod matrices;
-mod ranking;
 
-pub(crate) use comparator::Keys;
 use comparator::RegionComparator;
 use einloom_core::ArrayType;
 use einloom_routines::{Routine, Transform};
-pub(crate) use ranking::Ranking;
+pub(crate) use integers::Ordering;
 
 use crate::{EvalError, Fft, Op};
 
 /// Whether a routine computes `op`. Once that is prepared, it cannot fail.
 pub fn computes(op: &Op) -> bool {
     match op {
-        Op::Custom(custom) => custom.downcast::<Ranking>().is_some(),
+        Op::Custom(custom) => custom.downcast::<Ordering>().is_some(),
         _ => matches!(op, Op::Sort { .. } | Op::Fft { .. } | Op::Factor(_) | Op::TriangularSolve { .. }),
     }
 }
@@ -41,6 +40,7 @@ pub fn passes(op: &Op, rank: usize) -> Vec<(usize, Op)> {
 }
 
 /// The routine that [`computes`] an op, or one of its [`passes`] if it has any. Some result must have elements.
+#[cfg_attr(not(feature = "linalg"), expect(unused_variables))]
 pub fn prepare(op: &Op, operands: &[&ArrayType], results: &[&ArrayType]) -> Result<Routine, EvalError> {
     match op {
         Op::Sort { less, .. } => Ok(Routine::sort(operands[0], RegionComparator::new(less))),
@@ -53,7 +53,7 @@ pub fn prepare(op: &Op, operands: &[&ArrayType], results: &[&ArrayType]) -> Resu
             };
             Ok(Routine::fourier(transform, lengths[0], operands[0])?)
         }
-        Op::Custom(_) => Ok(Routine::ranking(operands[0], results[0].shape[results[0].shape.rank() - 1])),
+        Op::Custom(custom) => Ok(custom.downcast::<Ordering>().expect("no other is a routine").prepare(operands)),
         #[cfg(feature = "linalg")]
         _ => Ok(matrices::prepare(op, operands, results)),
         #[cfg(not(feature = "linalg"))]

@@ -8,6 +8,7 @@ mod bounds;
 mod contraction;
 mod control;
 mod folds;
+mod fourier;
 mod guard;
 mod indexing;
 mod matrices;
@@ -18,6 +19,7 @@ mod views;
 mod winograd;
 
 use einloom_core::{Array, ArrayType, Scalar};
+use einloom_graph::rewrite::Spectrum;
 use einloom_graph::{Binary, Instruction, Op, Program, ValueId};
 use rustc_hash::FxHashMap;
 
@@ -118,6 +120,9 @@ impl Lowering {
             return Ok(());
         }
         match op {
+            Op::Custom(routine) if routine.downcast::<Spectrum>().is_some() => {
+                self.spectrum([operands[0], operands[1]], [results[0], results[1]])
+            }
             Op::Constant(value) => self.constant(value, result),
             Op::Iota { axis, ty } => self.map(result, |_, composer, indices| {
                 let position = composer.position(indices[*axis].clone());
@@ -158,7 +163,7 @@ impl Lowering {
                 self.sort(operands, *axis, less, results)
             }
             _ if self.has_small_matrices(op, operands) => self.small_matrices(op, operands, results),
-            Op::Sort { .. } | Op::Fft { .. } => results.copy_from_slice(&self.call_on_lines(op, operands)),
+            Op::Sort { axis, less } => results.copy_from_slice(&self.call_sort(operands, *axis, less)),
             _ if op.is_opaque() => self.call(op.clone(), operands, results),
             Op::While { condition, body } => self.repeat(condition, body, operands, results)?,
             Op::Case(branches) => self.case(branches, operands, results)?,

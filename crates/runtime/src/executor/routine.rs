@@ -1,6 +1,6 @@
 //! A routine as a kernel: its items are the grid, it works in the plan's buffers, and its scratch is the workspace's.
 
-use einloom_core::{ArrayType, Storage};
+use einloom_core::{ArrayType, Storage, Team};
 use einloom_graph::{Op, routines};
 use einloom_routines::{Items, Routine};
 
@@ -25,10 +25,11 @@ impl Prepared {
     pub fn new(op: &Op, arguments: [&[Argument]; 2], needs: &mut Needs) -> Result<Prepared, RuntimeError> {
         let [operands, results]: [Vec<&ArrayType>; 2] = arguments.map(|each| each.iter().map(|it| &it.ty).collect());
         let routine = routines::prepare(op, &operands, &results)?;
-        let useful_threads = ((routine.items as f64 * routine.cycles / CHUNK_CYCLES) as usize).clamp(1, routine.items);
+        let useful_threads = ((routine.items as f64 * routine.cycles / CHUNK_CYCLES) as usize).max(1);
+        let useful_threads = if routine.is_divisible { useful_threads } else { useful_threads.min(routine.items) };
         let scratch_stride = routine.scratch_bytes.checked_next_multiple_of(Storage::ALIGNMENT).unwrap_or(usize::MAX);
         needs.threads = needs.threads.max(useful_threads);
-        needs.routines.push((useful_threads, scratch_stride));
+        needs.routines.push((useful_threads.min(routine.items), scratch_stride));
         needs.footprint += routine.table_bytes;
         Ok(Prepared { routine, useful_threads, scratch_stride })
     }
@@ -38,7 +39,12 @@ impl Prepared {
     /// workers' scratch is as large as the plan's needs say.
     pub unsafe fn run(&self, [operands, results]: [&[Argument]; 2], buffers: &[*mut u8], workers: Workers) {
         let (items, threads) = (self.routine.items, workers.threads.min(self.useful_threads));
-        let chunks = if threads == 1 { 1 } else { self.useful_threads.min(threads * CHUNKS_PER_THREAD) };
+        // Threads that each take whole items need no word with one another, so they do unless most would stay idle.
+        let (threads, team) = match 2 * items <= threads {
+            true => (1, Team { threads, share }),
+            false => (threads.min(items), Team::ALONE),
+        };
+        let chunks = if threads == 1 { 1 } else { self.useful_threads.min(threads * CHUNKS_PER_THREAD).min(items) };
         let shared = Shared(buffers, workers.scratch);
         let job = |chunk: usize, rank: usize| {
             let Shared(buffers, scratch) = *shared.get();
@@ -53,11 +59,16 @@ impl Prepared {
                 let operands = operands.iter().map(part).map(|(start, len)| bytes(start, len)).collect();
                 let results = results.iter().map(part).map(|(start, len)| bytes_mut(start, len)).collect();
                 let scratch = bytes_mut(scratch.wrapping_add(rank * self.scratch_stride), self.scratch_stride);
-                self.routine.run(Items { count: end - first, operands, results }, scratch);
+                self.routine.run(Items { count: end - first, operands, results, team }, scratch);
             }
         };
         if threads == 1 { job(0, 0) } else { pool::run(chunks as u16, threads, &job, &|| ()) }
     }
+}
+
+fn share(count: usize, threads: usize, job: &(dyn Fn(usize) + Sync)) {
+    let chunks = u16::try_from(count).unwrap_or(u16::MAX);
+    pool::run(chunks, threads, &|chunk, _| (chunk..count).step_by(chunks.into()).for_each(job), &|| ());
 }
 
 /// The buffers and the scratch.

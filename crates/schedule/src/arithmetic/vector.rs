@@ -21,6 +21,9 @@ const MIN_ORDERED: usize = 64;
 const STREAMS: usize = 4;
 const STREAMED_BYTES: usize = 128 << 10;
 const RUN_BYTES: u64 = 2 << 10;
+/// The most taps of a window that are unrolled, and how many of its positions keep the pipelines full.
+const MAX_TAPS: usize = 16;
+const SLIDING_ROWS: usize = 10;
 /// The size of loop body, in instructions, past which unrolling gains nothing.
 const UNROLLED_BODY: f64 = 192.0;
 
@@ -45,9 +48,23 @@ impl Scheduler<'_> {
             return assignment.loops[ordered.0].role = Role::Vector(self.target.lanes(assignment));
         }
 
+        if let Some((vector, [rows, taps])) = vector.and_then(|id| Some((id, self.sliding_loops(assignment, id)?))) {
+            // Besides the accumulators, as many loaded values wait for their next turn.
+            let height = (self.target.registers / 2 - 2).min(SLIDING_ROWS);
+            let extent = assignment.extent(rows);
+            assignment.loops[rows.0].role = Role::Unrolled(extent.div_ceil(extent.div_ceil(height)));
+            assignment.loops[taps.0].role = Role::Unrolled(assignment.extent(taps));
+            return assignment.loops[vector.0].role = Role::Vector(self.target.lanes(assignment));
+        }
+
         let short = assignment.loops_where(|each| each.kind == LoopKind::Independent && each.extent <= SHORT_LOOP);
         let (reduced, mut unrolled) = (assignment.loops_of(LoopKind::Reduction), 1);
-        for id in (short - vector.into_iter().collect()).iter().rev() {
+        let fields = assignment.targets().find_map(|target| self.interleaving_loop(assignment, target, vector?));
+        if let Some(fields) = fields {
+            unrolled = assignment.extent(fields);
+            assignment.loops[fields.0].role = Role::Unrolled(unrolled);
+        }
+        for id in (short - vector.into_iter().chain(fields).collect()).iter().rev() {
             let shares = |((node, dtype), on): (&(Node, DType), &LoopSet)| {
                 let costly = if let Node::Load(_) = node {
                     on.meets(reduced)
@@ -106,6 +123,22 @@ impl Scheduler<'_> {
         (is_plain && assignment.extent(ordered) >= MIN_ORDERED && !best.is_some_and(is_whole)).then_some(ordered)
     }
 
+    /// The loops of a window's positions and of its taps, if it slides across the vector, as a depthwise convolution's does.
+    /// With both unrolled, neighbouring windows share their loads.
+    fn sliding_loops(&self, assignment: &Assignment, vector: LoopId) -> Option<[LoopId; 2]> {
+        let reduced = assignment.loops_of(LoopKind::Reduction);
+        let taps = reduced.iter().next_back().filter(|&id| (3..=MAX_TAPS).contains(&assignment.extent(id)))?;
+        let is_plain =
+            assignment.accumulators.len() == 1 && assignment.arithmetic() <= 2.0 && !reduced.contains(vector);
+        let mut loads = assignment.loads().map(|(_, load)| load).filter(|load| self.arrays.stride(load, vector) == 1);
+        let slides = |load: &Access| {
+            let axis = load.indices.iter().find(|index| index.coefficient(taps) == 1)?;
+            let mut others = axis.loop_terms().filter(|&(id, step)| (1..=2).contains(&step) && !reduced.contains(id));
+            others.find(|&(id, _)| id != vector && assignment.extent(id) >= SHORT_LOOP).map(|(rows, _)| [rows, taps])
+        };
+        loads.find_map(slides).filter(|_| is_plain)
+    }
+
     /// In a product of a large matrix and a vector, the loop from one run of the matrix to the next. Memory delivers
     /// half as much again if it is asked for several runs at once.
     fn streamed_rows(&self, assignment: &Assignment, vector: LoopId) -> Option<LoopId> {
@@ -148,6 +181,9 @@ impl Scheduler<'_> {
                 Some(id) if indirect.contains(id) => 2.0 * one_by_one,
                 Some(id) if loads => self.load_cost(assignment, access, id).min(one_by_one),
                 Some(id) if self.storing_loop(assignment, access, id).is_some() => TRANSPOSED,
+                Some(id) if self.interleaving_loop(assignment, access, id).is_some() => {
+                    self.arrays.stride(access, id) as f64
+                }
                 Some(id) if !matches!(self.vector_stride(access, id), 0 | 1) => one_by_one,
                 _ => 1.0,
             };
@@ -167,10 +203,26 @@ impl Scheduler<'_> {
     pub(super) fn load_cost(&self, assignment: &Assignment, access: &Access, vector: LoopId) -> f64 {
         match self.arrays.stride(access, vector) {
             0 | 1 => 1.0,
-            stride @ (-1 | 2) => 2.0 * stride.abs() as f64,
+            -1 => 2.0,
             _ if self.transposing_loop(assignment, access, vector).is_some() => TRANSPOSED,
+            stride if self.is_dense(assignment, stride) => 2.0 * stride.abs() as f64,
             _ => LANE * self.target.lanes(assignment) as f64,
         }
+    }
+
+    /// Whether a register's worth of memory holds the cells of two lanes, if those are so far apart.
+    fn is_dense(&self, assignment: &Assignment, stride: i64) -> bool {
+        (2..=(self.target.lanes(assignment) as u64 / 2).max(2)).contains(&stride.unsigned_abs())
+    }
+
+    /// The loop that stores the cells between those of a target's lanes. With it unrolled, they are shuffled into runs.
+    fn interleaving_loop(&self, assignment: &Assignment, target: &Access, vector: LoopId) -> Option<LoopId> {
+        let stride = self.arrays.stride(target, vector);
+        let is_read = assignment.loads().any(|(_, load)| load.array == target.array);
+        let is_plain = !self.is_free(target) && target.indices.iter().all(|index| index.loaded().next().is_none());
+        let fills = |&id: &LoopId| self.arrays.stride(target, id) == 1 && assignment.extent(id) as i64 == stride;
+        let fields = assignment.loops_of(LoopKind::Independent).iter().find(fills);
+        fields.filter(|_| is_plain && !is_read && self.is_dense(assignment, stride))
     }
 
     /// The loop along which a load that strides along `vector` is contiguous. With it unrolled, a square block is

@@ -58,6 +58,9 @@ impl<'a> Model<'a> {
         let likely = Vec::from_iter(group.members.iter().map(|member| member.assignment.likely()));
         for (member, each) in group.members.iter().enumerate() {
             for access in each.assignment.accesses() {
+                if known.contains(&(access.array, member)) {
+                    continue;
+                }
                 let (loops, bytes) = (access.loops(), reach(&likely[member], access, arrays));
                 let position = known.iter().position(|known| known.0 == access.array).unwrap_or_else(|| {
                     known.push((access.array, member));
@@ -192,7 +195,7 @@ impl<'a> Model<'a> {
     }
 }
 
-/// The bytes that an access reaches.
+/// The bytes that an access reaches, or all of its array if it is one of several that each take a part, as a butterfly's do.
 fn reach(assignment: &Assignment, access: &Access, arrays: &Arrays) -> f64 {
     let ty = &arrays[access.array].ty;
     let cells = access
@@ -200,5 +203,8 @@ fn reach(assignment: &Assignment, access: &Access, arrays: &Arrays) -> f64 {
         .iter()
         .zip(ty.shape.iter())
         .map(|(index, &extent)| assignment.points(index.loops()).min(extent) as f64);
-    cells.product::<f64>() * ty.dtype.size() as f64
+    let cells = cells.product::<f64>();
+    let parts = assignment.accesses().filter(|other| other.array == access.array).count();
+    let is_partition = cells * parts as f64 == ty.shape.numel() as f64;
+    (if is_partition { ty.shape.numel() as f64 } else { cells }) * ty.dtype.size() as f64
 }

@@ -206,6 +206,8 @@ impl<Body> Grouping<'_, Body> {
             let is_private = self.readers[array].is_none_or(|readers| readers == (position, position));
             self.arrays[array].origin == Origin::Temporary && is_private
         });
+        written.sort_unstable();
+        written.dedup();
         producer.scratch = written;
         if own_doubt.is_some() && doubt.is_none() {
             producer.cycles = 0.0;

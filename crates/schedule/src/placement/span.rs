@@ -81,7 +81,7 @@ impl Group {
         let extent = source.extent(span.along) as i64;
         // What outlives the kernel must be written once: by no two tasks, and by some task.
         let partitions = (span.low, span.high) == (0, span.scale - 1) && span.scale * axis.extent as i64 >= extent;
-        let private = producer.scratch.len() == source.writes.len();
+        let private = source.targets().all(|target| producer.scratch.contains(&target.array));
         let narrow = 2 * (span.high - span.low + 1 - span.scale) < extent;
         let independent = source.loops[span.along.0].kind == LoopKind::Independent;
         if independent && (partitions || private && narrow) { Ok(span) } else { Err(Obstacle::Tangled) }

@@ -1,7 +1,7 @@
 //! Arithmetic on vectors.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::I32X4;
+use cranelift_codegen::ir::types::{I8X16, I32X4};
 use cranelift_codegen::ir::{self, InstBuilder};
 
 use super::{Translator, type_of};
@@ -21,7 +21,20 @@ impl Translator<'_> {
             Unary::Ceil => self.ins().ceil(x),
             Unary::Truncate => self.ins().trunc(x),
             Unary::RoundEven => self.ins().nearest(x),
+            Unary::Popcount => self.popcount(type_of(to), x),
         }
+    }
+
+    /// Cranelift counts the bits of bytes. Their counts are added up in each lane's highest byte.
+    fn popcount(&mut self, ty: ir::Type, x: ir::Value) -> ir::Value {
+        let bytes = self.cast(I8X16, x);
+        let counts = self.ins().popcnt(bytes);
+        let mut counts = self.cast(ty, counts);
+        for distance in [8, 16, 32].into_iter().filter(|&distance| distance < ty.lane_bits()) {
+            let shifted = self.ins().ishl_imm_u(counts, i64::from(distance));
+            counts = self.ins().iadd(counts, shifted);
+        }
+        self.ins().ushr_imm_u(counts, i64::from(ty.lane_bits() - 8))
     }
 
     pub(super) fn binary(&mut self, function: Binary, x: ValueId, y: ValueId) -> ir::Value {

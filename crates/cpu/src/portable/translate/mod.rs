@@ -206,6 +206,7 @@ impl<'a> Translator<'a> {
             Op::Select(mask, x, y) => self.select(mask, x, y),
             Op::Shuffle(x, y, ref pattern) => self.shuffle(x, y, pattern),
             Op::Load(ref cells) => self.load(type_of(ty), cells),
+            Op::Gather(..) => unreachable!("these vectors have too few lanes for a gather"),
             Op::Call(callout, ref operands) => self.call_out(callout, type_of(ty), operands),
             _ => unreachable!("{op:?} computes no vector"),
         }

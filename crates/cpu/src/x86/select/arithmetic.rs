@@ -37,10 +37,34 @@ impl Selector<'_> {
                 let packed = self.temporary(VEX_Vcvtps2ph_xmmm128_ymm_imm8, half, &[read(x), Operand::Byte(0)]);
                 return self.push(VEX_Vpmovzxwd_ymm_xmmm128, &[write(target), half(anywhere(packed))]);
             }
+            Unary::Popcount => return self.popcount(target, to, x),
             Unary::Convert => return self.convert(target, to, x, from),
             Unary::Bitcast => unreachable!("a bitcast needs no instruction"),
         };
         self.push(code, &operands);
+    }
+
+    /// Without an instruction for it, each half of a byte looks its count up, and those are added across the lane.
+    fn popcount(&mut self, target: Virtual, ty: Type, x: Virtual) {
+        if self.isa.counts_bits() {
+            let code =
+                if ty == Type::I32 { EVEX_Vpopcntd_zmm_k1z_zmmm512b32 } else { EVEX_Vpopcntq_zmm_k1z_zmmm512b64 };
+            return self.push(code, &[write(target), anywhere(x)]);
+        }
+        let (table, nibble) = (self.constant(|byte| (byte % 16).count_ones() as u8), self.constant(|_| 0xf));
+        let upper = self.temporary(VEX_Vpsrld_ymm_ymm_imm8, full, &[read(x), Operand::Byte(4)]);
+        let [low, high] = [x, upper].map(|bits| {
+            let bits = self.temporary(VEX_Vpand_ymm_ymm_ymmm256, full, &[read(bits), anywhere(nibble)]);
+            self.temporary(VEX_Vpshufb_ymm_ymm_ymmm256, full, &[read(table), anywhere(bits)])
+        });
+        let bytes = self.temporary(VEX_Vpaddd_ymm_ymm_ymmm256, full, &[read(low), anywhere(high)]);
+        if ty == Type::I64 {
+            let zero = self.constant(|_| 0);
+            return self.push(VEX_Vpsadbw_ymm_ymm_ymmm256, &[write(target), read(bytes), anywhere(zero)]);
+        }
+        let [byte_ones, word_ones] = [self.constant(|_| 1), self.dwords(|_| 0x1_0001)];
+        let words = self.temporary(VEX_Vpmaddubsw_ymm_ymm_ymmm256, full, &[read(bytes), anywhere(byte_ones)]);
+        self.push(VEX_Vpmaddwd_ymm_ymm_ymmm256, &[write(target), read(words), anywhere(word_ones)]);
     }
 
     fn convert(&mut self, target: Virtual, to: Type, x: Virtual, from: Type) {

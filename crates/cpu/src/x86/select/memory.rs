@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use iced_x86::Code::*;
 
-use super::{BLOCK_BYTES, Selector, anywhere, block, full, half, read, write};
-use crate::vector::{Address, Cells, ValueId};
+use super::{BLOCK_BYTES, Selector, anywhere, block, full, half, read, update, write};
+use crate::vector::{Address, Cells, Type, ValueId};
 use crate::x86::Isa;
-use crate::x86::machine::{Operand, Virtual};
+use crate::x86::machine::{Class, Machine, Operand, Virtual};
 
 impl Selector<'_> {
     pub(super) fn load_one(&mut self, target: Virtual, address: Address, size: usize) {
@@ -49,6 +49,20 @@ impl Selector<'_> {
             }
             self.push(whole, &[write(target), block(anywhere(packed))]);
         }
+    }
+
+    /// The instruction clears its mask as it goes, so it gets a copy.
+    pub(super) fn gather(&mut self, target: Virtual, ty: Type, address: Address, offsets: ValueId, mask: ValueId) {
+        let pending = self.fresh(if self.isa == Isa::Avx512 { Class::Mask } else { Class::Vector });
+        let (code, lanes) = match (self.isa, ty.size()) {
+            (Isa::Avx512, 4) => (EVEX_Vgatherdps_zmm_k1_vm32z, Operand::Where(pending)),
+            (Isa::Avx512, _) => (EVEX_Vgatherdpd_zmm_k1_vm32y, Operand::Where(pending)),
+            (Isa::Avx2, _) => (VEX_Vgatherdps_ymm_vm32y_ymm, update(pending)),
+        };
+        let (zero, memory, offsets) = (self.constant(|_| 0), self.memory(address, 0), self.register(offsets));
+        self.copy(pending, mask);
+        self.selected.code.push(Machine::Move { to: target, from: zero });
+        self.push(code, &[update(target), memory, lanes, Operand::Offsets(offsets, ty.size() as u8)]);
     }
 
     /// AVX2's masked store is microcoded on some processors. AVX-512's is not, but a later load has to wait for it.

@@ -154,6 +154,7 @@ impl Selector<'_> {
             Op::Broadcast(word) => self.broadcast(target, ty, word),
             Op::Load(ref cells) => self.load(target, cells),
             Op::LoadOne(address, size) => self.load_one(target, address, size),
+            Op::Gather(address, offsets, mask) => self.gather(target, ty, address, offsets, mask),
             Op::Call(callout, ref operands) => {
                 for (position, &operand) in operands.iter().enumerate() {
                     let operand = self.vector(operand);

@@ -41,6 +41,10 @@ const BOUNDS: &[(Unary, f64)] = &[
     (Unary::Erf, 2.0),
     (Unary::Erfc, 2.0),
     (Unary::ErfInv, 2.0),
+    (Unary::Cbrt, 1.0),
+    (Unary::Lgamma, 4.0),
+    (Unary::Digamma, 8.0),
+    (Unary::BesselI1e, 16.0),
 ];
 
 const BINARY_BOUNDS: [(Binary, f64); 2] = [(Binary::Pow, 1.0), (Binary::Atan2, 2.0)];
@@ -49,7 +53,7 @@ const BINARY_BOUNDS: [(Binary, f64); 2] = [(Binary::Pow, 1.0), (Binary::Atan2, 2
 fn reference_error(function: Unary) -> f64 {
     match function {
         Unary::Logistic | Unary::Sinh | Unary::Cosh | Unary::Tanh | Unary::Asinh | Unary::Acosh | Unary::Atanh => 2.0,
-        Unary::Erfc | Unary::ErfInv => 3.0,
+        Unary::Erfc | Unary::ErfInv | Unary::Lgamma | Unary::Digamma => 3.0,
         Unary::Floor | Unary::Ceil | Unary::RoundEven | Unary::RoundAway | Unary::Sqrt => 0.0,
         _ => 1.0,
     }

@@ -2,19 +2,12 @@
 //! that `EINLOOM_TEST_REFERENCE` names.
 
 use einloom_core::DType;
-use einloom_graph::{Binary, Op, Unary};
+use einloom_graph::{Binary, Op};
 
 use super::{BINARY_BOUNDS, BOUNDS, array, doubles, error, run};
 
 /// The functions that call back into Rust. Their bounds hold where the script draws their operands.
-const CALLED: [(Op, f64); 6] = [
-    (Op::Unary(Unary::Cbrt), 1.0),
-    (Op::Unary(Unary::Lgamma), 4.0),
-    (Op::Unary(Unary::Digamma), 8.0),
-    (Op::Unary(Unary::BesselI1e), 16.0),
-    (Op::Binary(Binary::Zeta), 16.0),
-    (Op::Binary(Binary::Polygamma), 16.0),
-];
+const CALLED: [(Op, f64); 2] = [(Op::Binary(Binary::Zeta), 16.0), (Op::Binary(Binary::Polygamma), 16.0)];
 
 #[test]
 #[ignore = "needs mpmath's values"]

@@ -16,9 +16,8 @@ use einloom_graph::Binary;
 use self::hazards::{FAR, Hazard, search, with_skipped_nans};
 use self::outside::{Filled, Fillers};
 use crate::arrays::{Arrays, Origin};
-use crate::assignment::Contraction;
 use crate::assignment::projection::covers;
-use crate::assignment::{Composer, Mask};
+use crate::assignment::{Composer, Contraction, Mask};
 use crate::routine::{Effects, writer_counts};
 use crate::{Access, Assignment, Index, LoopId, LoopKind, Node, Routine, Shortcut, Statement, Write};
 
@@ -155,7 +154,8 @@ fn spread_fillers(routine: &Routine, edge: Edge) -> (Vec<Option<Masked>>, Filler
             Some(_) if loads_fillers && !streams => Terms::LeftOut,
             Some(_) => Terms::Idle,
         };
-        for Write { target, value } in assignment.writes.iter().filter(|write| writers[write.target.array] == 1) {
+        let is_sole = |array| writers[array] == 1 && assignment.targets().filter(|it| it.array == array).count() == 1;
+        for Write { target, value } in assignment.writes.iter().filter(|write| is_sole(write.target.array)) {
             let indices = &target.indices;
             let exact =
                 mask.image(indices, &assignment.loops).filter(|image| image.at(indices).as_ref() == Some(&mask));

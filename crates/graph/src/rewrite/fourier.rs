@@ -1,0 +1,157 @@
+//! Spells out Fourier transforms in one op that compiles: the forward transform of complex lines, as their two parts.
+//!
+//! An inverse is that with the parts exchanged, and a real transform of an even length is one of half the length.
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::f64::consts::PI;
+use std::sync::Arc;
+
+use einloom_core::{Array, ArrayType, Scalar};
+
+use super::driver::expand;
+use crate::expression::Expr;
+use crate::regions::region;
+use crate::{Binary, CustomOp, CustomRoutine, Fft, Op, Program, Unary, interpret, routines};
+
+/// The code for a prime factor grows with its square.
+const MAX_PRIME: usize = 31;
+/// Longer lines would take large tables to compile.
+const MAX_LENGTH: usize = 1 << 30;
+/// Fewer lines than this do not fill a register where they lie side by side.
+const SIDE_BY_SIDE: usize = 8;
+/// Past this length, sines are quicker to compute than to fetch.
+const MAX_TABLE: usize = 1 << 16;
+
+/// The real and the imaginary parts of lines, each of shape `[outer, length, inner]`.
+type Parts<'e> = [Expr<'e>; 2];
+
+/// From the parts of some signals, which run along the second of three axes, to those of their spectra.
+pub struct Spectrum;
+
+/// Replaces each transform by one for each of its axes. Where a length has a large prime factor, that stays a transform
+/// of the last axis. The result is for compiling only.
+pub fn expand_transforms(program: &Program) -> Cow<'_, Program> {
+    expand(program, &|op| matches!(op, Op::Fft { .. }), &|program, instruction, operands| {
+        let mut passes = routines::passes(&instruction.op, operands[0].shape().rank()).into_iter();
+        let result =
+            passes.try_fold(operands[0], |x, (axis, pass)| (x.shape().numel() > 0).then(|| along(x, axis, pass)));
+        Some(vec![result.unwrap_or_else(|| operands[0].emitter.full(program.ty(instruction.results[0]), 0.0))])
+    })
+}
+
+fn along<'e>(x: Expr<'e>, axis: usize, pass: Op) -> Expr<'e> {
+    let Op::Fft { kind, ref lengths } = pass else { unreachable!("a pass of a transform is a transform") };
+    let (shape, len, last) = (x.shape(), lengths[0], x.shape().rank() - 1);
+    let [outer, inner] = [&shape[..axis], &shape[axis + 1..]].map(|extents| extents.iter().product());
+    let is_generated = (1..=MAX_LENGTH).contains(&len) && is_smooth(len);
+    if axis < last && (inner < SIDE_BY_SIDE || !is_generated) {
+        return along(x.move_axis(axis, last), last, pass).move_axis(last, axis);
+    } else if !is_generated {
+        return x.apply(pass, &[]);
+    }
+    let lines = x.reshape([outer, shape[axis], inner]);
+    let complex = |[re, im]: Parts<'e>| re.binary(Binary::Complex, im);
+    let result = match kind {
+        Fft::Forward => complex(forward(parts(lines))),
+        Fft::Inverse => complex(backward(parts(lines)).map(|part| part / len as f64)),
+        Fft::Real => complex(forward_real(lines, len)),
+        Fft::InverseReal => backward_real(parts(lines), len) / len as f64,
+    };
+    result.reshape([&shape[..axis], &result.shape()[1..2], &shape[axis + 1..]].concat())
+}
+
+fn is_smooth(mut len: usize) -> bool {
+    for factor in 2..=MAX_PRIME {
+        while len.is_multiple_of(factor) {
+            len /= factor;
+        }
+    }
+    len == 1
+}
+
+fn parts(z: Expr<'_>) -> Parts<'_> {
+    [z.real(), z.unary(Unary::Imag)]
+}
+
+fn forward(parts: Parts<'_>) -> Parts<'_> {
+    if parts[0].shape()[1] == 1 {
+        return parts;
+    }
+    let results = parts[0].emitter.apply_many(Op::Custom(CustomRoutine(Arc::new(Spectrum))), &parts);
+    [results[0], results[1]]
+}
+
+/// The inverse, but for the division by the length.
+fn backward([re, im]: Parts<'_>) -> Parts<'_> {
+    let [im, re] = forward([im, re]);
+    [re, im]
+}
+
+/// The even and the odd samples are the parts of one signal. Its spectrum and that one's mirror image give both of theirs.
+fn forward_real(x: Expr<'_>, len: usize) -> Parts<'_> {
+    let half = len / 2;
+    if len % 2 == 1 {
+        return forward([x, x.emitter.full(&x.ty(), 0.0)]).map(|part| part.slice(1, 0, half + 1));
+    }
+    let pairs = x.reshape([x.shape()[0], half, 2]);
+    let packed = forward([pairs.slice(2, 0, 1), pairs.slice(2, 1, 2)]);
+    let [re, im] = packed.map(|part| part.join(1, &[part.slice(1, 0, 1)]));
+    let [mirror_re, mirror_im] = packed.map(|part| part.slice(1, 0, 1).join(1, &[part.reverse(1)]));
+    let (odd_re, odd_im, [cos, sin]) = (im + mirror_im, mirror_re - re, half_turn(re, half));
+    [(re + mirror_re) + (cos * odd_re + sin * odd_im), (im - mirror_im) + (cos * odd_im - sin * odd_re)]
+        .map(|twice| twice * 0.5)
+}
+
+/// Undoes [`forward_real`], but for the division by the length.
+fn backward_real<'e>([re, im]: Parts<'e>, len: usize) -> Expr<'e> {
+    // A frequency that is its own mirror image has no imaginary part.
+    let (half, paired) = (len / 2, im.slice(1, 1, len.div_ceil(2)));
+    let from_zero = |rest: Expr<'e>| rest.pad(1, 1, 0, rest.scalar(0.0));
+    let mirror_re = re.slice(1, 1, half + 1).reverse(1);
+    if len % 2 == 1 {
+        return backward([re.join(1, &[mirror_re]), from_zero(paired).join(1, &[-paired.reverse(1)])])[0];
+    }
+    let (re, im, mirror_im) = (re.slice(1, 0, half), from_zero(paired), from_zero(paired.reverse(1)));
+    let (odd_re, odd_im, [cos, sin]) = (re - mirror_re, im + mirror_im, half_turn(re, half));
+    let [even, odd] =
+        backward([(re + mirror_re) - (sin * odd_re + cos * odd_im), (im - mirror_im) + (cos * odd_re - sin * odd_im)]);
+    even.join(2, &[odd]).reshape([re.shape()[0], len, 1])
+}
+
+/// The cosine and the sine of `πk / steps`, for each position `k` along lines like these. Each is a sine of at most a
+/// right angle, so its zeros are exact.
+fn half_turn(like: Expr<'_>, steps: usize) -> Parts<'_> {
+    let (emitter, ty, unit) = (like.emitter, like.ty().with_shape([like.shape()[1]]), PI / (2 * steps) as f64);
+    let both = if steps <= MAX_TABLE {
+        let angles: [fn(f64, f64) -> f64; 2] = [|k, steps| steps - 2.0 * k, |k, steps| 2.0 * k.min(steps - k)];
+        angles.map(|angle| {
+            let sine = |k: &[usize]| Scalar::new(libm::sin(unit * angle(k[0] as f64, steps as f64)));
+            emitter.apply(Op::Constant(Array::from_fn(ty.clone(), sine).expect("the table is small")), &[])
+        })
+    } else {
+        let (k, steps) = (emitter.indices(&ty.shape, 0), steps as f64);
+        let angles = [steps - 2.0 * k, 2.0 * k.binary(Binary::Min, steps - k)];
+        angles.map(|angle| (angle.convert(ty.dtype) * unit).unary(Unary::Sin))
+    };
+    both.map(|line| line.spread(&like.shape(), &[1]))
+}
+
+impl CustomOp for Spectrum {
+    fn name(&self) -> &str {
+        "fft"
+    }
+
+    fn result_types(&self, operands: &[&ArrayType]) -> Result<Vec<ArrayType>, String> {
+        Ok(vec![operands[0].clone(); 2])
+    }
+
+    fn run(&self, operands: &[Array]) -> Result<Vec<Array>, Box<dyn Error + Send + Sync>> {
+        let transform = Op::Fft { kind: Fft::Forward, lengths: [operands[0].shape()[1]].into() };
+        let meaning = region(&[operands[0].ty().clone(), operands[1].ty().clone()], |_, given| {
+            parts(given[0].binary(Binary::Complex, given[1]).move_axis(1, 2).apply(transform, &[]).move_axis(2, 1))
+                .into()
+        });
+        Ok(interpret(&meaning, operands)?)
+    }
+}
