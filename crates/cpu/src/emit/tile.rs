@@ -10,7 +10,7 @@ use einloom_loops::{Accumulator, LoopKind, LoopSet, Node, NodeId, Role, Update, 
 use super::indices::Predicate;
 use super::{Binding, Emitter};
 use crate::elementwise::{self, lane_type};
-use crate::vector::{Value, Variable};
+use crate::vector::{self, Value, Variable};
 
 impl<'b> Emitter<'b> {
     pub(super) fn tile_loops(&self) -> LoopSet {
@@ -276,6 +276,7 @@ impl<'b> Emitter<'b> {
                 ),
                 Node::Unary(function, x) => elementwise::unary(function, dtype, self.value(x)),
                 Node::Binary(function, x, y) => elementwise::binary(function, dtype, self.value(x), self.value(y)),
+                Node::PairProducts(x, y) => self.value(x).binary(vector::Binary::PairProducts, self.value(y)),
                 Node::Compare(comparison, x, y) => {
                     elementwise::compare(comparison, nest.dtype(x), self.value(x), self.value(y))
                 }

@@ -135,6 +135,8 @@ pub(crate) enum Binary {
     Sub,
     /// Of `I64` lanes, only the lower halves are multiplied, as unsigned.
     Mul,
+    /// Of `I32` lanes: the sum of the products of their signed halves.
+    PairProducts,
     /// Floats only.
     Div,
     /// `if x < y { x } else { y }`. Not for `I64`.

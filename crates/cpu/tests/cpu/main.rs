@@ -8,6 +8,7 @@ mod in_place;
 #[cfg(unix)]
 mod long_reductions;
 mod maths;
+mod narrow_products;
 #[cfg(unix)]
 mod ordered_folds;
 mod pages;

@@ -9,10 +9,10 @@ use einloom_graph::{Comparison, Op};
 use super::index_dtype;
 use super::promotion::sealed::Sealed;
 use super::promotion::{Operand, common_dtype};
-use crate::Tensor;
 use crate::error::{OrMisuse, require};
 use crate::tensor::graph::Scalars;
 use crate::tensor::tracing::Trace;
+use crate::{Settings, Tensor};
 
 /// Where [`searchsorted`](Tensor::searchsorted) puts a value among its equals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,12 +106,13 @@ impl Tensor {
         let elements = Vec::from_iter(elements.map(|element| trace.placeholder(&element)));
         let keys = |part: fn(&Tensor) -> Tensor| [0, 1].map(|side| part(&elements[side]).sort_key());
         let goes_first = |[x, y]: &[Tensor; 2]| if before == Comparison::Lt { x.lt(y) } else { x.gt(y) };
-        let less = if self.dtype().is_complex() {
-            let real = keys(Tensor::real);
-            real[0].eq(&real[1]).select(goes_first(&keys(Tensor::imag)), goes_first(&real))
-        } else {
-            goes_first(&keys(Tensor::clone))
-        };
+        // A comparator can hold no checks.
+        let less = Settings::new().check(false).scope(|| match keys(Tensor::real) {
+            real if self.dtype().is_complex() => {
+                real[0].eq(&real[1]).select(goes_first(&keys(Tensor::imag)), goes_first(&real))
+            }
+            real => goes_first(&real),
+        });
         let less = Arc::new(simplify(&trace.finish(&[&less], Scalars::Constants).0));
         Tensor::apply_many(Op::Sort { axis, less }, &operands).or_misuse(name).into_vec()
     }

@@ -6,10 +6,11 @@ use einloom_core::{DType, Scalar};
 
 use crate::{Binary, Comparison, Op};
 
+/// Bounds on every element of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Interval {
-    pub least: i128,
-    pub greatest: i128,
+pub struct Interval {
+    pub(super) least: i128,
+    pub(super) greatest: i128,
 }
 
 impl Interval {
@@ -43,6 +44,7 @@ impl Interval {
         Interval::exact(op, operands).filter(|&exact| all.contains(exact)).unwrap_or(all)
     }
 
+    /// Whether all of `other` lies in this one.
     pub fn contains(self, other: Interval) -> bool {
         self.least <= other.least && other.greatest <= self.greatest
     }

@@ -25,6 +25,7 @@ pub use conditional_writes::confine_selects;
 pub use driver::replay;
 pub use edges::{LOW_FILLER, bound_masks};
 pub use fourier::{Spectrum, expand_transforms};
+pub use intervals::Interval;
 pub use masked::{carry_masks, is_masked};
 pub use pairs::split_complex;
 pub use scan::scan_to_while;

@@ -28,7 +28,9 @@ impl Contraction {
         let [Accumulator { update: Update::Fold(Binary::Add, term), .. }] = assignment.accumulators[..] else {
             return None;
         };
-        let &Node::Binary(Binary::Mul, left, right) = assignment.node(term) else { return None };
+        let (&Node::Binary(Binary::Mul, left, right) | &Node::PairProducts(left, right)) = assignment.node(term) else {
+            return None;
+        };
         let (factors, dependencies) = ([left, right], assignment.dependencies());
         let ([left, right], reduced) =
             (factors.map(|factor| dependencies[factor.0]), assignment.loops_of(LoopKind::Reduction));

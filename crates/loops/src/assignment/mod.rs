@@ -115,6 +115,8 @@ pub enum Node {
     Unary(Unary, NodeId),
     /// A function of two values.
     Binary(Binary, NodeId, NodeId),
+    /// The sum of the products of the halves of two `i32`, each of which holds two `i16`. Only CPUs take it.
+    PairProducts(NodeId, NodeId),
     /// A relation between two values.
     Compare(Comparison, NodeId, NodeId),
     /// `(condition, on_true, on_false)`.
@@ -144,7 +146,7 @@ impl Node {
     pub fn operands(&self) -> SmallVec<[NodeId; 3]> {
         match *self {
             Node::Unary(_, x) | Node::Convert(x) | Node::Bitcast(x) => SmallVec::from_slice(&[x]),
-            Node::Binary(_, x, y) | Node::Compare(_, x, y) => SmallVec::from_slice(&[x, y]),
+            Node::Binary(_, x, y) | Node::PairProducts(x, y) | Node::Compare(_, x, y) => SmallVec::from_slice(&[x, y]),
             Node::Select(condition, x, y) => SmallVec::from_slice(&[condition, x, y]),
             _ => self.indices().flat_map(Index::loaded).collect(),
         }

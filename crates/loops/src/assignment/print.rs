@@ -55,6 +55,7 @@ impl Display for Node {
             Node::Holds(index) => write!(f, "{index} >= 0"),
             Node::Unary(function, x) => write!(f, "{} {x}", function.name()),
             Node::Binary(function, x, y) => write!(f, "{} {x} {y}", function.name()),
+            Node::PairProducts(x, y) => write!(f, "pair_products {x} {y}"),
             Node::Compare(comparison, x, y) => write!(f, "{} {x} {y}", comparison.name()),
             Node::Select(condition, x, y) => write!(f, "select {condition} {x} {y}"),
             Node::Convert(x) => write!(f, "convert {x}"),

@@ -53,6 +53,7 @@ impl Renaming<'_> {
             Node::Holds(ref index) => Node::Holds(self.index(index, into)),
             Node::Unary(function, x) => Node::Unary(function, self.node(x)),
             Node::Binary(function, x, y) => Node::Binary(function, self.node(x), self.node(y)),
+            Node::PairProducts(x, y) => Node::PairProducts(self.node(x), self.node(y)),
             Node::Compare(comparison, x, y) => Node::Compare(comparison, self.node(x), self.node(y)),
             Node::Select(condition, x, y) => Node::Select(self.node(condition), self.node(x), self.node(y)),
             Node::Convert(x) => Node::Convert(self.node(x)),

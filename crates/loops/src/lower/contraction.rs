@@ -6,16 +6,18 @@ use einloom_graph::{Binary, Comparison, Convolution, Dot, Part, WindowAxis};
 use super::Lowering;
 use super::winograd::Winograd;
 use crate::assignment::Composer;
-use crate::{ArrayId, Index, LoopKind, Processor, Update};
+use crate::{ArrayId, Index, LoopKind, Node, Processor, Update};
 
-/// Which products a sum leaves out.
+/// Which products a sum takes.
 #[derive(Clone, Copy)]
-pub(super) enum Omitting {
-    Nothing,
-    /// Those whose factor at this position is zero.
-    Zeros(usize),
-    /// Those where this array of bools is false at the first factor's cell.
-    Gaps(ArrayId),
+pub(super) enum Terms {
+    All,
+    /// All, of factors that lie two to a word.
+    Pairs,
+    /// Those whose factor at this position is not zero.
+    NonZero(usize),
+    /// Those where this array of bools is true at the first factor's cell.
+    Where(ArrayId),
 }
 
 impl Lowering {
@@ -23,20 +25,23 @@ impl Lowering {
     /// that is not finite are summed again without them.
     pub(super) fn dot(&mut self, factors: [ArrayId; 2], dot: &Dot, result: ArrayId) {
         let Some(sparse) = dot.sparse.and_then(Part::operand).filter(|_| self.ty(result).dtype.is_float()) else {
-            return self.product(factors, dot, Omitting::Nothing, result);
+            return match self.paired_for_dot(factors, dot, result) {
+                Some(pairs) => self.product(pairs, dot, Terms::Pairs, result),
+                None => self.product(factors, dot, Terms::All, result),
+            };
         };
         let dense = self.like(result);
         self.routine.arrays[dense].sparse_factor = Some(sparse);
-        self.product(factors, dot, Omitting::Nothing, dense);
+        self.product(factors, dot, Terms::All, dense);
         let doubt = self.doubt_unless_finite(dense, self.ty(result).shape.rank().saturating_sub(1));
         self.guarded(result, dense, doubt, |this, exact| {
             let declaration = &mut this.routine.arrays[exact];
             (declaration.sparse_factor, declaration.is_correction) = (Some(sparse), true);
-            this.product(factors, dot, Omitting::Zeros(sparse), exact);
+            this.product(factors, dot, Terms::NonZero(sparse), exact);
         });
     }
 
-    fn product(&mut self, [left, right]: [ArrayId; 2], axes: &Dot, omitting: Omitting, result: ArrayId) {
+    fn product(&mut self, [left, right]: [ArrayId; 2], axes: &Dot, terms: Terms, result: ArrayId) {
         let mut composer = Composer::default();
         let cell = composer.counters(&self.ty(result).shape, LoopKind::Independent);
         let [mut left_cell, mut right_cell] =
@@ -51,7 +56,7 @@ impl Lowering {
             let index = composer.counter(self.ty(left).shape[left_axis], LoopKind::Reduction);
             (left_cell[left_axis], right_cell[right_axis]) = (index.clone(), index);
         }
-        self.sum_of_products(composer, [(left, left_cell), (right, right_cell)], omitting, result, cell);
+        self.sum_of_products(composer, [(left, left_cell), (right, right_cell)], terms, result, cell);
     }
 
     pub(super) fn convolution(&mut self, operands: [ArrayId; 2], how: &Convolution, result: ArrayId) {
@@ -76,19 +81,21 @@ impl Lowering {
 
     fn slide(&mut self, [image, filter]: [ArrayId; 2], how: &Convolution, omits_gaps: bool, result: ArrayId) {
         let (window, groups) = (&how.window, how.groups);
+        let pairs = self.paired_for_convolution([image, filter], groups, result);
+        let [image, filter] = pairs.unwrap_or([image, filter]);
         let (shape, source) = (self.ty(result).shape.clone(), self.ty(image).shape.clone());
         let features = self.ty(filter).shape[1];
         let phases: Vec<Phases> =
             (2..).zip(window).map(|(axis, window)| Phases::new(window, source[axis], shape[axis])).collect();
         let zero = self.scalar(Scalar::zero(self.ty(image).dtype));
         let window = Vec::from_iter(phases.iter().map(|axis| axis.window));
-        let omitting = if omits_gaps {
+        let terms = if omits_gaps {
             let (cells, gap) =
                 (self.temporary(self.ty(image).with_dtype(DType::Bool)), self.scalar(Scalar::new(false)));
             self.fill(cells, Scalar::new(true));
-            Omitting::Gaps(self.padded(cells, gap, &window))
+            Terms::Where(self.padded(cells, gap, &window))
         } else {
-            Omitting::Nothing
+            pairs.map_or(Terms::All, |_| Terms::Pairs)
         };
         let image = self.padded(image, zero, &window);
 
@@ -114,33 +121,36 @@ impl Lowering {
         let image_cell = [batch.clone(), group * features as i64 + feature.clone()].into_iter().chain(under).collect();
         let filter_cell = [vec![output.clone(), feature], taps].concat();
         let cell = [vec![batch, output], positions].concat();
-        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], omitting, result, cell);
+        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], terms, result, cell);
     }
 
     pub(super) fn sum_of_products(
         &mut self,
         mut composer: Composer,
         factors: [(ArrayId, Vec<Index>); 2],
-        omitting: Omitting,
+        terms: Terms,
         result: ArrayId,
         cell: Vec<Index>,
     ) {
-        let dtype = self.ty(result).dtype.accumulator();
+        let dtype = if let Terms::Pairs = terms { DType::I32 } else { self.ty(result).dtype.accumulator() };
         let mut values = factors.each_ref().map(|(array, cell)| {
             let value = self.load(&mut composer, *array, cell);
             composer.convert(value, dtype)
         });
         let zero = composer.constant(Scalar::zero(dtype));
         // Where one factor is absent, and so zero, the other is made zero too.
-        let present = match omitting {
-            Omitting::Nothing => None,
-            Omitting::Zeros(sparse) => Some((sparse, composer.compare(Comparison::Ne, values[sparse], zero))),
-            Omitting::Gaps(cells) => Some((0, self.load(&mut composer, cells, &factors[0].1))),
+        let present = match terms {
+            Terms::All | Terms::Pairs => None,
+            Terms::NonZero(sparse) => Some((sparse, composer.compare(Comparison::Ne, values[sparse], zero))),
+            Terms::Where(cells) => Some((0, self.load(&mut composer, cells, &factors[0].1))),
         };
         if let Some((sparse, is_present)) = present {
             values[1 - sparse] = composer.select(is_present, values[1 - sparse], zero);
         }
-        let product = composer.binary(Binary::Mul, values[0], values[1]);
+        let product = match terms {
+            Terms::Pairs => composer.add(Node::PairProducts(values[0], values[1]), dtype),
+            _ => composer.binary(Binary::Mul, values[0], values[1]),
+        };
         let sum = composer.accumulate(zero, Update::Fold(Binary::Add, product));
         self.finish(composer, &[result], cell, vec![sum]);
     }

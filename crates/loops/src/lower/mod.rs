@@ -12,6 +12,7 @@ mod fourier;
 mod guard;
 mod indexing;
 mod matrices;
+mod pairs;
 mod prefixes;
 mod routines;
 mod sort;
@@ -19,7 +20,7 @@ mod views;
 mod winograd;
 
 use einloom_core::{Array, ArrayType, Scalar};
-use einloom_graph::rewrite::Spectrum;
+use einloom_graph::rewrite::{Interval, Spectrum};
 use einloom_graph::{Binary, Instruction, Op, Program, ValueId};
 use rustc_hash::FxHashMap;
 
@@ -75,6 +76,12 @@ fn lower_to(
         if targets.iter().any(|&target| lowering.routine.arrays[target].len() > 0) {
             lowering.primitive(op, &operands, &mut targets)?;
         }
+        if let [target] = targets[..]
+            && lowering.ty(target).dtype.is_integer()
+        {
+            let known = Vec::from_iter(operands.iter().map(|&operand| lowering.interval(operand)));
+            lowering.intervals.insert(target, Interval::after(op, &known, lowering.ty(target).dtype));
+        }
         if lowering.overflowed {
             return Err(TooMuchWork(op.name().into()));
         }
@@ -104,6 +111,7 @@ struct Lowering {
     formulas: FxHashMap<ArrayId, Assignment>,
     /// The constants whose elements are all the same.
     splats: FxHashMap<ArrayId, Scalar>,
+    intervals: FxHashMap<ArrayId, Interval>,
     /// The results of the op at hand that nothing reads.
     unread: Vec<ArrayId>,
     overflowed: bool,
@@ -184,6 +192,10 @@ impl Lowering {
 
     fn ty(&self, array: ArrayId) -> &ArrayType {
         &self.routine.arrays[array].ty
+    }
+
+    fn interval(&self, array: ArrayId) -> Interval {
+        self.intervals.get(&array).copied().unwrap_or_else(|| Interval::of(self.ty(array).dtype))
     }
 
     fn temporary(&mut self, ty: ArrayType) -> ArrayId {

@@ -58,8 +58,9 @@ impl Scheduler<'_> {
                     contraction.sides[1 - side].iter().rev().flat_map(|rows| widths.iter().map(move |&n| (rows, n)))
                 {
                     let traffic = traffic + self.misses(assignment, &contraction, 1 - side, rows);
-                    // Besides the accumulators: a row of vectors, and one broadcast value.
-                    let tallest = ((self.target.registers - registers - 1) / registers).min(assignment.extent(rows));
+                    // Besides the accumulators: a row of vectors, one broadcast value, and a product that no FMA takes.
+                    let others = registers + 1 + usize::from(!assignment.dtype(contraction.factors[0]).is_float());
+                    let tallest = ((self.target.registers - others) / registers).min(assignment.extent(rows));
                     let tallest = tallest.min(self.rows_in_cache(assignment, &contraction, 1 - side, rows));
                     for tile in (1..=tallest).rev().map(|height| Tile { rows, height, columns, registers }) {
                         let cycles = traffic + self.arithmetic(&likely, tile);

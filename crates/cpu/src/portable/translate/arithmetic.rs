@@ -1,7 +1,7 @@
 //! Arithmetic on vectors.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{I8X16, I32X4};
+use cranelift_codegen::ir::types::{I8X16, I16X8, I32X4};
 use cranelift_codegen::ir::{self, InstBuilder};
 
 use super::{Translator, type_of};
@@ -72,6 +72,13 @@ impl Translator<'_> {
                 self.ins().imul(x, y)
             }
             (Binary::Mul, false) => self.ins().imul(x, y),
+            (Binary::PairProducts, _) => {
+                let [x, y] = [x, y].map(|words| self.cast(I16X8, words));
+                let [low_x, low_y] = [x, y].map(|halves| self.ins().swiden_low(halves));
+                let [high_x, high_y] = [x, y].map(|halves| self.ins().swiden_high(halves));
+                let (low, high) = (self.ins().imul(low_x, low_y), self.ins().imul(high_x, high_y));
+                self.ins().iadd_pairwise(low, high)
+            }
             (Binary::Min, false) => self.ins().smin(x, y),
             (Binary::Max, false) => self.ins().smax(x, y),
             (Binary::Equal, false) => self.ins().icmp(IntCC::Equal, x, y),

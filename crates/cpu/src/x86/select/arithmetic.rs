@@ -117,6 +117,7 @@ impl Selector<'_> {
             (Binary::Mul, F64) => VEX_Vmulpd_ymm_ymm_ymmm256,
             (Binary::Mul, I32) => VEX_Vpmulld_ymm_ymm_ymmm256,
             (Binary::Mul, I64) => VEX_Vpmuludq_ymm_ymm_ymmm256,
+            (Binary::PairProducts, I32) => VEX_Vpmaddwd_ymm_ymm_ymmm256,
             (Binary::Div, F32) => VEX_Vdivps_ymm_ymm_ymmm256,
             (Binary::Div, F64) => VEX_Vdivpd_ymm_ymm_ymmm256,
             (Binary::Min, F32) => VEX_Vminps_ymm_ymm_ymmm256,

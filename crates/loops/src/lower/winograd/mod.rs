@@ -12,7 +12,7 @@ use einloom_core::{ArrayType, DType, Scalar, Shape};
 use einloom_graph::{Binary, Convolution};
 
 use super::Lowering;
-use super::contraction::Omitting;
+use super::contraction::Terms;
 use crate::arrays::Declaration;
 use crate::assignment::Composer;
 use crate::{Access, ArrayId, Index, LoopKind, NodeId};
@@ -125,7 +125,7 @@ impl Lowering {
         };
         let filter_cell = [point, &summed, output].concat();
         let factors = [(image, image_cell), (filter, filter_cell)];
-        self.unless(is_futile, |this| this.sum_of_products(composer, factors, Omitting::Nothing, products, cell));
+        self.unless(is_futile, |this| this.sum_of_products(composer, factors, Terms::All, products, cell));
 
         let cells = (2..shape.rank()).rev().fold(products, |array, axis| {
             self.cells_along(array, axis, result_forms, in_advance.filter(|_| axis == 2))
