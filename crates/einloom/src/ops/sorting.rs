@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use einloom_core::settings::Settings;
 use einloom_core::{DType, Scalar};
 use einloom_graph::rewrite::simplify;
 use einloom_graph::{Comparison, Op};
@@ -9,10 +10,10 @@ use einloom_graph::{Comparison, Op};
 use super::index_dtype;
 use super::promotion::sealed::Sealed;
 use super::promotion::{Operand, common_dtype};
+use crate::Tensor;
 use crate::error::{OrMisuse, require};
 use crate::tensor::graph::Scalars;
 use crate::tensor::tracing::Trace;
-use crate::{Settings, Tensor};
 
 /// Where [`searchsorted`](Tensor::searchsorted) puts a value among its equals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
