@@ -10,10 +10,8 @@ use crate::{Binary, Builder, Op, Program};
 pub(crate) const FEW: usize = 32;
 /// Up to this many, `f32` drifts by a few parts in a million at most.
 const SHORT: usize = 256;
-/// The same for a scatter, whose updates seldom all meet.
-const SHORT_SCATTER: usize = 4096;
-/// The most cells that are worth widening to `f64` for the sake of one update.
-const CELLS_PER_UPDATE: usize = 16;
+/// The same for the updates that meet in one cell of a scatter.
+pub const SHORT_SCATTER: usize = 4096;
 
 /// The dtype that carries a running sum of so many terms.
 pub fn carrier(dtype: DType, terms: usize) -> DType {
@@ -25,8 +23,7 @@ pub fn scatter_carrier(combiner: &Program, operand: &ArrayType, updates: &ArrayT
     let function =
         combiner.as_binary().filter(|function| matches!(function, Binary::Add | Binary::Sub | Binary::Mul))?;
     let windows: usize = updates.shape[..updates.shape.rank() - operand.shape.rank()].iter().product();
-    let is_cheap = operand.shape.numel() / CELLS_PER_UPDATE <= updates.shape.numel();
-    let wants_doubles = is_cheap && windows > SHORT_SCATTER && function != Binary::Mul;
+    let wants_doubles = windows > SHORT_SCATTER && function != Binary::Mul;
     let dtype = if wants_doubles { DType::F64 } else { operand.dtype.accumulator() };
     (operand.dtype.is_float() && windows > FEW && dtype != operand.dtype).then_some((function, dtype))
 }

@@ -25,7 +25,7 @@ mod typing;
 mod verifier;
 
 pub use builder::Builder;
-pub use carry::{carrier, scatter_carrier, widened};
+pub use carry::{SHORT_SCATTER, carrier, scatter_carrier, widened};
 pub use counting::{Counting, counting};
 pub use interpreter::{EvalError, elements, evaluate, interpret};
 pub use op::{

@@ -16,6 +16,7 @@ mod tables;
 mod trigonometry;
 mod value;
 mod writer;
+mod zeta;
 
 use einloom_graph::{Binary, Unary};
 
@@ -23,6 +24,7 @@ pub use crate::gamma::Bernoulli;
 pub use crate::trigonometry::largest_angle;
 use crate::value::Value;
 pub use crate::writer::{BinaryOp, Op, Register, UnaryOp, Writer};
+pub use crate::zeta::LARGEST_EXPONENT;
 
 /// Writes a transcendental function of `x`. Angles beyond [`largest_angle`] are left to the caller.
 pub fn unary(writer: &dyn Writer, function: Unary, x: Register) -> Register {
@@ -57,12 +59,20 @@ pub fn unary(writer: &dyn Writer, function: Unary, x: Register) -> Register {
     result.register
 }
 
-/// Writes `pow` or `atan2`.
+/// Writes a function of two floats. `zeta` and `polygamma` hold only at positive points, up to [`LARGEST_EXPONENT`].
 pub fn binary(writer: &dyn Writer, function: Binary, x: Register, y: Register) -> Register {
     let [x, y] = [x, y].map(|register| Value { writer, register });
     match function {
         Binary::Pow => logarithm::pow(x, y).register,
         Binary::Atan2 => trigonometry::atan2(x, y).register,
+        Binary::Zeta => zeta::zeta(x, y).register,
+        Binary::Polygamma => zeta::polygamma(x, y).register,
         _ => unreachable!("{} is left to the back ends", function.name()),
     }
+}
+
+/// Writes `ζ(s, base)` from `[s, base, base^(1 - s)]`, for a base that exceeds `s` by [`Bernoulli::asymptotic`].
+pub fn zeta_tail(writer: &dyn Writer, operands: [Register; 3]) -> Register {
+    let [s, base, power] = operands.map(|register| Value { writer, register });
+    zeta::tail(s, base, power).register
 }

@@ -20,12 +20,14 @@ pub fn assignments(
     let program = rewrite::simplify(program);
     let program = rewrite::carry_masks(&program);
     let program = rewrite::scan_to_while(&program);
+    let program = rewrite::unroll_short_loops(&program);
     let program = rewrite::scatter_sparse_sums(&program);
     let program = rewrite::confine_selects(&program);
     let blocking = rewrite::Blocking { widest: processor.at_most(DType::F64), ..Default::default() };
     let program = rewrite::block_vast_arrays(&program, &blocking);
     let program = rewrite::stage_collectives(&program);
     let program = rewrite::expand_transforms(&program);
+    let program = rewrite::expand_small_spectra(&program, processor.at_most(DType::F64));
     let program = rewrite::split_complex(&program);
     let program = if processor == Processor::Cpu { rewrite::sort_by_keys(&program) } else { Cow::Borrowed(&program) };
     let program = rewrite::simplify(&program);

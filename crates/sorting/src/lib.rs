@@ -4,6 +4,7 @@
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 #![forbid(unsafe_code)]
 
+mod counting;
 mod lanes;
 mod network;
 mod quick;

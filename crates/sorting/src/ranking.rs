@@ -5,6 +5,7 @@
 
 use einloom_core::Team;
 
+use crate::counting::Counts;
 use crate::lanes::Key;
 use crate::shared::{THREAD_KEYS, sort};
 
@@ -35,8 +36,17 @@ macro_rules! either {
 /// scratch, as long as each of them.
 #[inline(never)]
 pub fn rank(keys: &[Keys<'_>], first: &mut [i32], entries: &mut [i64], team: Team) {
+    let (len, groups) = (entries.len(), (GROUPS * first.len()).next_multiple_of(GLANCE));
+    if let ([keys], true) = (keys, 2 * groups > len) {
+        let all = if first.len() == len { &mut *first } else { &mut bytemuck::cast_slice_mut(entries)[..len] };
+        if either!(*keys, keys => Counts::of(keys, team).map(|counts| counts.rank(all))).is_some() {
+            if first.len() < len {
+                first.copy_from_slice(&bytemuck::cast_slice(entries)[..first.len()]);
+            }
+            return;
+        }
+    }
     let bits = entries.len().next_power_of_two().ilog2();
-    let groups = (GROUPS * first.len()).next_multiple_of(GLANCE);
     let entries = if 2 * groups <= entries.len() {
         either!(keys[0], keys => candidates(keys, first.len(), groups, entries))
     } else {

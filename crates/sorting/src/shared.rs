@@ -2,6 +2,7 @@
 
 use einloom_core::Team;
 
+use crate::counting::Counts;
 use crate::lanes::{Key, with_lanes};
 use crate::quick;
 
@@ -11,6 +12,9 @@ pub(crate) const THREAD_KEYS: usize = 8192;
 const SAMPLE: usize = 512;
 
 pub(crate) fn sort_into<T: Key>(keys: &[T], sorted: &mut [T], team: Team) {
+    if let Some(counts) = Counts::of(keys, team) {
+        return counts.sort(sorted);
+    }
     let team = team.worth(keys.len(), THREAD_KEYS);
     let run = team.run(keys.len());
     team.each(sorted.chunks_mut(run).zip(keys.chunks(run)), |(to, from)| to.copy_from_slice(from));

@@ -7,14 +7,14 @@ use einloom_core::Team;
 use crate::lanes::{Key, Lanes, Single};
 use crate::{Keys, quick, rank, shared};
 
-/// Lines that are random, tied, in order, reversed, clustered, and of the extremes alone.
-fn lines(len: usize) -> [Vec<i64>; 7] {
+/// Lines that are random, tied, in order, reversed, clustered, of the extremes alone, and of few values with a stray or none.
+fn lines(len: usize) -> [Vec<i64>; 9] {
     let noise = |at: usize| {
         let mixed = ((at + 31 * len) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9).rotate_left(27) as i64
     };
     let extremes = [i64::MIN, i64::MAX, i32::MIN.into(), i32::MAX.into()];
-    let forms: [&dyn Fn(usize) -> i64; 7] = [
+    let forms: [&dyn Fn(usize) -> i64; 9] = [
         &noise,
         &|at| noise(at) % 3,
         &|at| at as i64,
@@ -22,6 +22,8 @@ fn lines(len: usize) -> [Vec<i64>; 7] {
         &|at| noise(at) & (-1 << 62 | 0xff),
         &|at| extremes[noise(at) as usize % 4],
         &|_| 7,
+        &|at| i64::MAX - (noise(at) & 0x1e),
+        &|at| if at == 1 { i64::MIN } else { noise(at) & 1 },
     ];
     forms.map(|form| (0..len).map(form).collect())
 }
@@ -63,6 +65,8 @@ fn any_team_sorts() {
     for (line, team) in [16_384, 70_001].into_iter().flat_map(lines).flat_map(|it| teams().map(|by| (it.clone(), by))) {
         assert_sorts(&narrowed(&line), |keys| shared::sort(keys, team));
         assert_sorts(&line, |keys| shared::sort(keys, team));
+        assert_sorts(&narrowed(&line), |keys| shared::sort_into(&narrowed(&line), keys, team));
+        assert_sorts(&line, |keys| shared::sort_into(&line, keys, team));
     }
 }
 
@@ -79,7 +83,7 @@ fn a_ranking_is_a_stable_sort_by_all_of_its_keys() {
                     let at = at as usize;
                     [narrow[at].into(), lines[major][at], lines[minor][at]][used.clone()].to_vec()
                 });
-                for (count, team) in [1, len.div_ceil(20), len, len].into_iter().zip(teams()) {
+                for (count, team) in [1, len.div_ceil(20), len.div_ceil(2), len].into_iter().zip(teams()) {
                     let mut first = vec![0; count];
                     rank(&all[used.clone()], &mut first, &mut vec![-1; len], team);
                     assert_eq!(first, expected[..count]);

@@ -22,7 +22,7 @@ pub(crate) struct Callout {
     lanes: usize,
 }
 
-pub(super) fn call<'b>(function: Function, dtype: DType, operands: &[Value<'b>]) -> Value<'b> {
+fn call<'b>(function: Function, dtype: DType, operands: &[Value<'b>]) -> Value<'b> {
     let builder = operands[0].builder;
     let callout = Callout { function, dtype, lanes: builder.lanes() };
     builder.pure(Op::Call(callout, operands.iter().map(|operand| operand.id).collect()), lane_type(builder, dtype))

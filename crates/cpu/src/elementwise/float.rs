@@ -3,7 +3,6 @@
 use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Unary};
 
-use super::callout::{Function, call};
 use super::{constant, convert};
 use crate::maths;
 use crate::vector::{self, Value};
@@ -46,7 +45,6 @@ pub(super) fn binary<'b>(function: Binary, dtype: DType, left: Value<'b>, right:
             let next = x.eq(y).select(towards, x.eq(0.0).select((towards & sign) | 1, away)).bitcast(left.ty());
             return (x.is_nan() | y.is_nan()).select(constant(x.builder, Scalar::from_f64(dtype, f64::NAN)), next);
         }
-        Binary::Zeta | Binary::Polygamma => return call(Function::Binary(function), dtype, &[left, right]),
         _ => maths::binary(function, x, y),
     };
     convert(result, dtype.accumulator(), dtype)

@@ -25,7 +25,15 @@ pub(crate) fn binary<'b>(function: Binary, x: Value<'b>, y: Value<'b>) -> Value<
     if function == Binary::Rem {
         return remainder::remainder(x, y);
     }
-    Like(x).value(einloom_maths::binary(&Like(x), function, register(x), register(y)))
+    let usual = Like(x).value(einloom_maths::binary(&Like(x), function, register(x), register(y)));
+    let largest = f64::from(einloom_maths::LARGEST_EXPONENT);
+    let is_low = match function {
+        Binary::Zeta => x.gt(1.0) & x.le(largest),
+        // Further out, its zeta function may be subnormal where it is not.
+        Binary::Polygamma => x.ge(0.0) & x.lt(largest) & x.eq(x.floor()) & y.lt(1e7),
+        _ => return usual,
+    };
+    call_where(!(is_low & y.gt(0.0) & y.lt(f64::INFINITY)), Function::Binary(function), dtype(x), &[x, y], usual)
 }
 
 fn dtype(float: Value) -> DType {

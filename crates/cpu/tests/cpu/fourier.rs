@@ -2,7 +2,8 @@
 
 use einloom_core::{Array, ArrayType, Complex64, DType, Scalar};
 use einloom_graph::elements::walk;
-use einloom_graph::{Fft, Op, evaluate};
+use einloom_graph::{Builder, Fft, Op, evaluate, interpret};
+use einloom_runtime::Executable;
 use einloom_testing::Dice;
 
 use crate::run;
@@ -63,4 +64,27 @@ fn roots_that_are_too_many_for_one_table_are_right() {
     check(Fft::Forward, DType::F64, &[], &[3 << 12]);
     check(Fft::Real, DType::F32, &[], &[9 << 14]);
     check(Fft::InverseReal, DType::F64, &[], &[9 << 14]);
+}
+
+#[test]
+fn a_transform_that_is_transposed_afterwards_runs_along_an_outer_axis() {
+    for (kind, (len, lines)) in KINDS.into_iter().flat_map(|kind| [(24, 19), (15, 8), (12, 3)].map(|it| (kind, it))) {
+        let given = if kind == Fft::InverseReal { len / 2 + 1 } else { len };
+        let ty = ArrayType::new(if kind == Fft::Real { DType::F64 } else { DType::C128 }, [2, lines, given]);
+        let mut dice = Dice(0);
+        let mut part = || dice.below(17) as f64 - 8.0;
+        let arguments = [Array::from_fn(ty.clone(), |_| Scalar::new(Complex64::new(part(), part()))).unwrap()];
+        let mut builder = Builder::new();
+        let input = builder.input(ty);
+        let spectrum = builder.apply(Op::Fft { kind, lengths: [len].into() }, &[input]).unwrap();
+        let moved = builder.apply(Op::Transpose([2, 0, 1][..].into()), &[spectrum]).unwrap();
+        let program = builder.finish(&[moved, spectrum]);
+        let expected = interpret(&program, &arguments).unwrap();
+        for (name, backend) in einloom_cpu::backends() {
+            let actual = Executable::new(&program, &[], Some(backend)).unwrap().run(&mut arguments.clone(), 1).unwrap();
+            let mut pairs = actual.iter().flat_map(walk).zip(expected.iter().flat_map(walk));
+            let is_close = pairs.all(|(x, y)| (x.to_complex() - y.to_complex()).norm() < 1e-12);
+            assert!(is_close, "{kind:?} of {lines} lines of {len} on {name}");
+        }
+    }
 }

@@ -21,6 +21,7 @@ mod routines;
 mod run_time_extents;
 mod schedules;
 mod shared_weights;
+mod short_loops;
 mod small_matrices;
 mod sorts;
 #[cfg(unix)]

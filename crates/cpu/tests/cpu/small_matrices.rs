@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use einloom_core::{Array, ArrayType, DType, Scalar};
-use einloom_graph::{Builder, Direction, Factorization, Op, Program, Triangle, interpret};
+use einloom_graph::{Basis, Builder, Direction, Factorization, Op, Program, Triangle, interpret};
 use einloom_loops::{Processor, Statement};
 use einloom_runtime::{Executable, gpu_plan};
 use einloom_schedule::gpu::Limits;
@@ -93,6 +93,77 @@ fn factors_are_those_of_the_routines() {
     for ([m, n], kind) in extents.into_iter().zip(KINDS.into_iter().cycle()) {
         assert_as_the_routine(&LU, &[matrices(&mut dice, kind, [m, n], 0.0)]);
         assert_as_the_routine(&CHOLESKY, &[matrices(&mut dice, kind, [m, m], m as f64 + 1.0)]);
+    }
+}
+
+#[test]
+fn reflectors_are_those_of_the_routines_at_any_scale_and_rank() {
+    let mut dice = Dice(5);
+    let ops =
+        [Factorization::Reflectors, Factorization::Qr(Basis::Thin), Factorization::Qr(Basis::Full)].map(Op::Factor);
+    let extents = [[1, 1], [2, 2], [3, 3], [5, 6], [1, 5], [5, 1], [16, 3], [3, 16], [9, 9], [12, 7]];
+    for (extents, kind) in extents.into_iter().zip(KINDS.into_iter().cycle()) {
+        ops.iter().for_each(|op| assert_as_the_routine(op, &[matrices(&mut dice, kind, extents, 0.0)]));
+    }
+    let columns = [[0.0, 0.0, 0.0], [-3.0, 0.0, 0.0], [0.0, 3.0, 4.0], [-0.0, 3.0, 4.0], [0.0, 3e-200, 4e-200]];
+    let large = [[0.0, 2_f64.powi(900), 0.0]];
+    let cell = |at: &[usize]| Scalar::new([&columns[..], &large].concat()[at[0]][at[1]]);
+    let a = [Array::from_fn(ArrayType::new(DType::F64, [6, 3, 1]), cell).unwrap()];
+    ops.iter().for_each(|op| assert_as_the_routine(op, &a));
+}
+
+/// Matrices of each rank and scale, with repeated values and with a stray, among random ones.
+fn spectral_cases(n: usize, is_symmetric: bool) -> Array {
+    let random = matrices(&mut Dice(6), (&[60], DType::F64), [n, n], 0.0);
+    let element = |at: &[usize]| {
+        let (i, j) = if is_symmetric { (at[1].max(at[2]), at[1].min(at[2])) } else { (at[1], at[2]) };
+        let x = random.get(&[at[0], i, j]).to_f64();
+        let special = [
+            0.0,
+            1.0,
+            f64::from(i == j),
+            f64::from(i + j == n - 1),
+            f64::from(i > j) - f64::from(i < j),
+            ((i + 1) * (j + 2)) as f64,
+            x * 1e307,
+            x * 1e-300,
+            x * 1e-40_f64.powi((i + j) as i32),
+            if i == j { -1.0 } else { x * 1e-9 },
+            if i > j { f64::INFINITY } else { x },
+        ];
+        Scalar::new(special.get(at[0]).copied().unwrap_or(x))
+    };
+    Array::from_fn(random.ty().clone(), element).unwrap()
+}
+
+#[test]
+fn tiny_spectra_have_the_routines_values_and_orthonormal_vectors_that_give_the_matrix() {
+    let kinds = [(Factorization::Eigh { vectors: true }, true), (Factorization::Svd(Some(Basis::Thin)), false)];
+    for ((factorization, is_symmetric), n) in kinds.into_iter().flat_map(|kind| [2, 3, 4].map(|n| (kind, n))) {
+        let a = [spectral_cases(n, is_symmetric)];
+        let program = program(&Op::Factor(factorization), &a);
+        assert!(!calls_a_routine(&program, Processor::Cpu));
+        assert_fits_a_gpu(&program);
+        let expected = interpret(&program, &a).unwrap().remove(0).to_vec::<f64>();
+        for (name, backend) in einloom_cpu::backends() {
+            let found = Executable::new(&program, &[], Some(backend)).unwrap().run(&mut a.clone(), 2).unwrap();
+            for (matrix, expected) in expected.chunks(n).enumerate() {
+                let value = |k: usize| found[0].get(&[matrix, k]).to_f64();
+                let u = |i: usize, k: usize| found[1].get(&[matrix, i, k]).to_f64();
+                let v = |j: usize, k: usize| found.get(2).map_or(u(j, k), |v| v.get(&[matrix, k, j]).to_f64());
+                let size = expected.iter().fold(0.0, |size: f64, x| size.max(x.abs()));
+                let check = |x: f64, y: f64, size: f64| {
+                    let agree = if expected[0].is_nan() { x.is_nan() } else { (x - y).abs() <= 4e-15 * size };
+                    assert!(agree, "{factorization:?} of matrix {matrix} of order {n} on {name}: {x} is not {y}");
+                };
+                for (i, j) in (0..n).flat_map(|i| (0..n).map(move |j| (i, j))) {
+                    check(value(i), expected[i], size);
+                    check((0..n).map(|k| u(i, k) * value(k) * v(j, k)).sum(), a[0].get(&[matrix, i, j]).to_f64(), size);
+                    check((0..n).map(|k| u(k, i) * u(k, j)).sum(), f64::from(i == j), 1.0);
+                    check((0..n).map(|k| v(k, i) * v(k, j)).sum(), f64::from(i == j), 1.0);
+                }
+            }
+        }
     }
 }
 

@@ -237,6 +237,19 @@ fn a_total_of_scattered_sums_does_not_become_one_long_sum() {
 }
 
 #[test]
+fn a_crowded_cell_does_not_drift_however_large_its_table_or_wide_its_rows() {
+    const UPDATES: usize = 20_000;
+    let spread = Tensor::arange(UPDATES, DType::I32);
+    for shape in [vec![400_000], vec![500, 16], vec![30_000, 9]] {
+        let sums = jit(|rows: &Tensor| Tensor::zeros(shape.clone(), DType::F32).at(rows).add(0.1).index(7).mean(..));
+        for (rows, expected) in [(&spread * 0 + 7, 2000.0), (&spread % 500, 4.0)] {
+            let sum: f32 = sums.call(&rows).unwrap().item().unwrap();
+            assert!((sum / expected - 1.0).abs() < 2e-6, "{sum} in {shape:?}");
+        }
+    }
+}
+
+#[test]
 fn a_running_product_has_one_range_at_every_length() {
     for len in [3, 300] {
         let x = Tensor::concatenate([&Tensor::from([1e30f32, 1e30, 0.0]), &Tensor::ones([len - 3], DType::F32)], 0);

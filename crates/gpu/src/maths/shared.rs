@@ -14,6 +14,10 @@ pub(super) fn binary<'b>(function: Binary, x: Value<'b>, y: Value<'b>) -> Value<
     x.written(result)
 }
 
+pub(super) fn zeta_tail(operands: [Value; 3]) -> Value {
+    operands[0].written(einloom_maths::zeta_tail(&operands[0], operands.map(|x| Register(x.id.0))))
+}
+
 impl<'b> Value<'b> {
     fn written(self, register: Register) -> Value<'b> {
         Value { id: ValueId(register.0), ..self }

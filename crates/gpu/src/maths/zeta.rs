@@ -4,6 +4,7 @@
 use einloom_graph::{Binary, Unary};
 use einloom_maths::Bernoulli;
 
+use super::shared::zeta_tail;
 use super::{binary, unary};
 use crate::shader::{Type, Value};
 
@@ -35,13 +36,7 @@ fn of_positive<'b>(s: Value<'b>, q: Value<'b>) -> Value<'b> {
         let is_last = base.ge(s + Bernoulli::of(&s).asymptotic);
         // The last power is the integral of the rest, which may be a normal number where the term itself is not.
         let power = binary(Binary::Pow, base, is_last.select(1.0 - s, -s));
-        let (mut correction, mut factor) = (s.splat(0.5), s / (base * 2.0));
-        for (n, number) in Bernoulli::of(&s).numbers {
-            correction = factor.mul_add(number, correction);
-            factor = factor * ((s + (n - 1.0)) / base) * ((s + n) / base) / ((n + 1.0) * (n + 2.0));
-        }
-        let rest = power / (s - 1.0) + power / base * correction;
-        sum.set(sum.get() + (is_last & power.gt(0.0)).select(rest, power));
+        sum.set(sum.get() + (is_last & power.gt(0.0)).select(zeta_tail([s, base, power]), power));
         count.set(count.get() + 1);
         !is_last & power.gt(sum.get() * (s.ty().epsilon() / 16.0)) & count.get().lt(MAX_TERMS)
     });

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::prefix;
 use super::simplify::Simplifier;
-use crate::{Binary, Comparison, Op, Unary, ValueId, Values};
+use crate::{Binary, Comparison, Op, Unary, ValueId, Values, scalar};
 
 impl Simplifier {
     /// A cheaper way to the results of an instruction, which have these types and are not all empty.
@@ -46,6 +46,8 @@ impl Simplifier {
         let &first = operands.first()?;
         if self.ty(first) == ty && keeps_first_operand(op, ty) && self.may_ignore(&operands[1..]) {
             return Some(first);
+        } else if let Some(value) = self.known_integer(op, operands, ty) {
+            return Some(self.emit(Op::Constant(Array::splat(value, &ty.shape)), &[]));
         }
         match (op, self.source(first)) {
             (Op::Unary(Unary::Neg), Some((Op::Unary(Unary::Neg), x))) => Some(x),
@@ -73,6 +75,19 @@ impl Simplifier {
             }
             (Op::Dot(_) | Op::Convolution(_), _) => {
                 operands.iter().any(|&operand| self.is_empty(operand)).then(|| self.zeros(ty))
+            }
+            _ => None,
+        }
+    }
+
+    /// The one value of a result that follows from constant integers. Divisors and shifts are quicker once they are known.
+    fn known_integer(&self, op: &Op, operands: &[ValueId], ty: &ArrayType) -> Option<Scalar> {
+        let known = |position: usize| self.splat(operands[position]).filter(|it| !it.dtype().real().is_float());
+        match op {
+            Op::Binary(function) => Some(scalar::binary(*function, known(0)?, known(1)?)),
+            Op::Compare(comparison) => Some(Scalar::new(scalar::compare(*comparison, known(0)?, known(1)?))),
+            Op::Slice { start, .. } if ty.dtype.is_integer() && ty.shape.numel() == 1 => {
+                Some(self.tables.get(&operands[0])?.get(start))
             }
             _ => None,
         }

@@ -12,7 +12,7 @@ use einloom_core::{Array, ArrayType, Scalar};
 use super::driver::expand;
 use crate::expression::Expr;
 use crate::regions::region;
-use crate::{Binary, CustomOp, CustomRoutine, Fft, Op, Program, Unary, interpret, routines};
+use crate::{Binary, CustomOp, CustomRoutine, Fft, Instruction, Op, Program, Unary, interpret, routines};
 
 /// The code for a prime factor grows with its square.
 const MAX_PRIME: usize = 31;
@@ -33,10 +33,19 @@ pub struct Spectrum;
 /// of the last axis. The result is for compiling only.
 pub fn expand_transforms(program: &Program) -> Cow<'_, Program> {
     expand(program, &|op| matches!(op, Op::Fft { .. }), &|program, instruction, operands| {
-        let mut passes = routines::passes(&instruction.op, operands[0].shape().rank()).into_iter();
-        let result =
-            passes.try_fold(operands[0], |x, (axis, pass)| (x.shape().numel() > 0).then(|| along(x, axis, pass)));
-        Some(vec![result.unwrap_or_else(|| operands[0].emitter.full(program.ty(instruction.results[0]), 0.0))])
+        // JAX moves the axes to the end, and back. In the order that they go back to, nothing need move.
+        let (rank, result) = (operands[0].shape().rank(), instruction.results[0]);
+        let order = match program.instructions().iter().find(|step| step.operands.contains(&result)) {
+            Some(Instruction { op: Op::Transpose(order), .. }) => order.clone(),
+            _ => (0..rank).collect(),
+        };
+        let place = |axis: usize| order.iter().position(|&from| from == axis).expect("an order has every axis");
+        let mut passes = routines::passes(&instruction.op, rank).into_iter();
+        let spectrum = passes.try_fold(operands[0].permute(order.clone()), |x, (axis, pass)| {
+            (x.shape().numel() > 0).then(|| along(x, place(axis), pass))
+        });
+        let zeros = || operands[0].emitter.full(program.ty(result), 0.0);
+        Some(vec![spectrum.map_or_else(zeros, |spectrum| spectrum.permute((0..rank).map(place)))])
     })
 }
 
@@ -94,8 +103,9 @@ fn forward_real(x: Expr<'_>, len: usize) -> Parts<'_> {
     if len % 2 == 1 {
         return forward([x, x.emitter.full(&x.ty(), 0.0)]).map(|part| part.slice(1, 0, half + 1));
     }
-    let pairs = x.reshape([x.shape()[0], half, 2]);
-    let packed = forward([pairs.slice(2, 0, 1), pairs.slice(2, 1, 2)]);
+    let (outer, inner) = (x.shape()[0], x.shape()[2]);
+    let pairs = x.reshape([outer, half, 2, inner]);
+    let packed = forward([0, 1].map(|odd| pairs.slice(2, odd, odd + 1).reshape([outer, half, inner])));
     let [re, im] = packed.map(|part| part.join(1, &[part.slice(1, 0, 1)]));
     let [mirror_re, mirror_im] = packed.map(|part| part.slice(1, 0, 1).join(1, &[part.reverse(1)]));
     let (odd_re, odd_im, [cos, sin]) = (im + mirror_im, mirror_re - re, half_turn(re, half));
@@ -116,7 +126,9 @@ fn backward_real<'e>([re, im]: Parts<'e>, len: usize) -> Expr<'e> {
     let (odd_re, odd_im, [cos, sin]) = (re - mirror_re, im + mirror_im, half_turn(re, half));
     let [even, odd] =
         backward([(re + mirror_re) - (sin * odd_re + cos * odd_im), (im - mirror_im) + (cos * odd_re - sin * odd_im)]);
-    even.join(2, &[odd]).reshape([re.shape()[0], len, 1])
+    let (outer, inner) = (re.shape()[0], re.shape()[2]);
+    let [even, odd] = [even, odd].map(|samples| samples.reshape([outer, half, 1, inner]));
+    even.join(2, &[odd]).reshape([outer, len, inner])
 }
 
 /// The cosine and the sine of `πk / steps`, for each position `k` along lines like these. Each is a sine of at most a

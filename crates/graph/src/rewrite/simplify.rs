@@ -14,7 +14,7 @@ const SHORT_CONSTANT: usize = 16;
 
 /// Removes dead code, common subexpressions, identities and values without elements, and finds prefix folds.
 ///
-/// IEEE special values are kept, and no arithmetic is done on constants. Stop-gradients and calls are dropped, so
+/// IEEE special values are kept, and no arithmetic is done on constant floats. Stop-gradients and calls are dropped, so
 /// differentiate first. A check of indices stays if its value is used, even by an op that could do without it.
 pub fn simplify(program: &Program) -> Program {
     specialise(program, &[], program.checks_indices())
@@ -41,6 +41,8 @@ pub(super) struct Simplifier {
     has_checks: bool,
     computed: FxHashMap<(Op, Values), Values>,
     splats: FxHashMap<ValueId, Scalar>,
+    /// The short constants.
+    pub tables: FxHashMap<ValueId, Array>,
     /// The op and the operand of the values that a later op may undo.
     sources: FxHashMap<ValueId, (Op, ValueId)>,
 }
@@ -100,6 +102,9 @@ impl Simplifier {
         let emit = |(op, _): &(Op, Values)| {
             let results = self.builder.emit_many(op.clone(), operands);
             self.splats.extend(splat.map(|value| (results[0], value)));
+            if let Op::Constant(array) = op {
+                self.tables.insert(results[0], array.clone());
+            }
             if let Op::Unary(_) | Op::Convert(_) | Op::Bitcast(_) | Op::Reshape(_) | Op::Transpose(_) = op {
                 self.sources.insert(results[0], (op.clone(), operands[0]));
             }

@@ -79,9 +79,10 @@ impl Composer {
 
     /// Adds a node, or finds an equal or a simpler one.
     pub fn add(&mut self, node: Node, dtype: DType) -> NodeId {
-        if let Some(simpler) = self.simplify(&node, dtype) {
-            return simpler;
-        }
+        self.simplify(&node, dtype).unwrap_or_else(|| self.share(node, dtype))
+    }
+
+    fn share(&mut self, node: Node, dtype: DType) -> NodeId {
         let nodes = &mut self.assignment.nodes;
         *self.known.entry((node, dtype)).or_insert_with_key(|key| {
             nodes.push(key.clone());
@@ -223,6 +224,12 @@ impl Composer {
                 // The product of two that fit in 32 bits cannot wrap as an index.
                 self.fits(&index, DType::I32).then(|| self.as_position(index * factor, dtype))?
             }
+            Node::Binary(Binary::ShiftRightLogical, x, y) => {
+                let (x, y) = self.as_indices(x, y)?;
+                let (least, greatest) = x.range(self.loops()).into_inner();
+                let is_spent = least >= 0 && greatest.checked_shr(y.as_constant()?.try_into().ok()?) == Some(0);
+                is_spent.then(|| self.constant(Scalar::zero(dtype)))
+            }
             Node::Binary(function @ (Binary::Min | Binary::Max), x, y) => {
                 let (first, second) = self.as_indices(x, y)?;
                 let (least, greatest) = (first - second).range(self.loops()).into_inner();
@@ -262,6 +269,11 @@ impl Composer {
     fn as_index(&self, node: NodeId) -> Option<Index> {
         match self.assignment.node(node) {
             Node::Position(index) => self.fits(index, self.dtype(node)).then(|| index.clone()),
+            &Node::Convert(x)
+                if self.dtype(node).is_integer() && matches!(self.assignment.node(x), Node::Position(_)) =>
+            {
+                self.as_index(x).filter(|index| self.fits(index, self.dtype(node)))
+            }
             Node::Constant(value) if value.dtype().is_integer() => {
                 i32::try_from(value.to_integer()).ok().map(|value| i64::from(value).into())
             }
@@ -275,8 +287,15 @@ impl Composer {
     }
 
     fn as_position(&mut self, index: Index, dtype: DType) -> Option<NodeId> {
-        let held = matches!(dtype, DType::I32 | DType::I64) && self.fits(&index, dtype);
-        held.then(|| self.add(Node::Position(index), dtype))
+        match dtype {
+            DType::I32 | DType::I64 => self.fits(&index, dtype).then(|| self.add(Node::Position(index), dtype)),
+            // JAX counts in these for its random bits.
+            DType::U32 | DType::U64 if index.as_constant().is_none() && self.fits(&index, dtype) => {
+                let position = self.position(index);
+                Some(self.share(Node::Convert(position), dtype))
+            }
+            _ => None,
+        }
     }
 
     fn fits(&self, index: &Index, dtype: DType) -> bool {

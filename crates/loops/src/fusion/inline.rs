@@ -10,7 +10,7 @@ use crate::assignment::Composer;
 use crate::assignment::projection::{Obstacle, covers, solve};
 use crate::assignment::{Contraction, SHORT_LOOP};
 use crate::routine::{Effects, writer_counts};
-use crate::{Access, ArrayId, Assignment, LoopKind, Node, Processor, Routine, Statement};
+use crate::{Access, ArrayId, Assignment, LoopKind, LoopSet, Node, Processor, Routine, Statement};
 
 /// Fusing more nodes than this saves next to no traffic, and the bound keeps compiling linear.
 pub(super) const MAX_NODES: usize = 256;
@@ -141,7 +141,10 @@ impl Fusion<'_> {
             if factors.is_some_and(|loads| loads.iter().any(|access| access.array == array)) {
                 return false;
             }
-            reads += reads_of(reader, array).into_iter().map(|access| self.evaluations(reader, access)).sum::<f64>();
+            // What runs only if the whole of a guard is in doubt hardly ever does.
+            if !reader.fallback().is_some_and(LoopSet::is_empty) {
+                reads += reads_of(reader, array).into_iter().map(|it| self.evaluations(reader, it)).sum::<f64>();
+            }
         }
         let (cost, reads) = (self.costs[array], reads / self.arrays[array].len() as f64);
         reads * cost < cost + STORE + (reads - f64::from(hosted)) * LOAD

@@ -38,19 +38,39 @@ impl Lowering {
     }
 
     pub(super) fn scatter(&mut self, operands: &[ArrayId], axes: &[usize], combiner: &Program, results: &[ArrayId]) {
-        let (sources, rest) = operands.split_at(results.len());
-        let (starts, updates) = rest.split_at(axes.len());
-        if let Some((function, dtype)) = scatter_carrier(combiner, self.ty(sources[0]), self.ty(updates[0]))
-            && let dtype = self.routine.processor.at_most(dtype)
-            && dtype != self.ty(results[0]).dtype
-        {
-            let [source, update, sums] =
-                [sources[0], updates[0], results[0]].map(|x| self.temporary(self.ty(x).with_dtype(dtype)));
-            self.convert(sources[0], source);
-            self.convert(updates[0], update);
-            self.scatter(&[&[source], starts, &[update]].concat(), axes, &Program::combiner(function, dtype), &[sums]);
-            return self.convert(sums, results[0]);
+        let (source, rest, result) = (operands[0], &operands[results.len()..], results[0]);
+        let Some((function, dtype)) = scatter_carrier(combiner, self.ty(source), self.ty(rest[axes.len()])) else {
+            return self.scatter_plainly(operands, axes, combiner, results);
+        };
+        let dtype = self.routine.processor.at_most(dtype);
+        let Some(doubt) = (dtype == DType::F64).then(|| self.crowding(rest, axes, result)).flatten() else {
+            return self.scatter_in(dtype, operands, axes, function, result);
+        };
+        let (sums, shape) = (self.temporary(self.ty(result).with_dtype(dtype)), self.ty(result).shape.clone());
+        self.expose(&[sums]);
+        self.in_case_of(doubt, |this| {
+            this.convert(source, sums);
+            this.update(&[sums], None, rest, axes, shape, &Program::combiner(function, dtype));
+        });
+        self.scatter_in(self.ty(result).dtype.accumulator(), operands, axes, function, result);
+        self.in_case_of(doubt, |this| this.convert(sums, result));
+    }
+
+    /// A scatter that is carried in `dtype`.
+    fn scatter_in(&mut self, dtype: DType, operands: &[ArrayId], axes: &[usize], function: Binary, result: ArrayId) {
+        let combiner = Program::combiner(function, dtype);
+        if dtype == self.ty(result).dtype {
+            return self.scatter_plainly(operands, axes, &combiner, &[result]);
         }
+        let [source, sums] = [(); 2].map(|()| self.temporary(self.ty(result).with_dtype(dtype)));
+        self.convert(operands[0], source);
+        self.scatter_plainly(&[&[source], &operands[1..]].concat(), axes, &combiner, &[sums]);
+        self.convert(sums, result);
+    }
+
+    fn scatter_plainly(&mut self, operands: &[ArrayId], axes: &[usize], combiner: &Program, results: &[ArrayId]) {
+        let (sources, rest) = operands.split_at(results.len());
+        let updates = &rest[axes.len()..];
         if let Some((function, count)) = self.private_tables(combiner, results[0], updates[0]) {
             let tables = self.blank_tables(function, results[0], count);
             self.update(&[tables], Some(count), rest, axes, self.ty(results[0]).shape.clone(), combiner);
@@ -144,6 +164,7 @@ impl Lowering {
         }
         let (point, cell) = ([batch, window].concat(), Vec::from_iter(table.into_iter().chain(cell)));
         let (old, new) = (self.loads(&mut composer, targets, &cell), self.loads(&mut composer, updates, &point));
+        let new = Vec::from_iter(new.into_iter().zip(&old).map(|(x, &old)| composer.convert(x, composer.dtype(old))));
         let values = match combiner.as_binary().and_then(|function| identity(function, composer.dtype(new[0]))) {
             // This leaves the least to do between loading a cell and storing it.
             Some(identity) => {
@@ -169,7 +190,7 @@ impl Lowering {
         });
     }
 
-    fn start(&self, composer: &mut Composer, starts: ArrayId, batch: &[Index]) -> NodeId {
+    pub(super) fn start(&self, composer: &mut Composer, starts: ArrayId, batch: &[Index]) -> NodeId {
         let start = self.load(composer, starts, batch);
         if composer.dtype(start) != DType::U64 {
             return start;

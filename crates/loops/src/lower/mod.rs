@@ -7,6 +7,7 @@ mod blocks;
 mod bounds;
 mod contraction;
 mod control;
+mod crowding;
 mod folds;
 mod fourier;
 mod guard;

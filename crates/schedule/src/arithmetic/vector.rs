@@ -9,6 +9,8 @@ use super::Scheduler;
 const TRANSPOSED: f64 = 4.0;
 /// Loading or storing one lane on its own.
 const LANE: f64 = 1.5;
+/// How much dearer that is if the lanes lie pages apart, and so crowd into few sets of the cache.
+const FAR: f64 = 2.0;
 /// Folding a register's lanes into one.
 const ACROSS_LANES: f64 = 10.0;
 /// Independent operations that keep a core's pipelines full.
@@ -26,6 +28,8 @@ const MAX_TAPS: usize = 16;
 const SLIDING_ROWS: usize = 10;
 /// The size of loop body, in instructions, past which unrolling gains nothing.
 const UNROLLED_BODY: f64 = 192.0;
+/// So many instructions that each wait for the last fill a core's scheduler.
+const LONG_CHAIN: f64 = 64.0;
 
 impl Scheduler<'_> {
     pub(super) fn choose_vector(&self, assignment: &mut Assignment) {
@@ -95,8 +99,18 @@ impl Scheduler<'_> {
         let body = assignment.arithmetic() + assignment.accesses().count() as f64;
         // Rows that share a load have little else to do, so they need twice the accumulators to fill the pipelines.
         let sharing_rows = !reduced.is_empty() && across.is_none() && unrolled > 1 && assignment.arithmetic() <= 1.0;
-        let mut registers = (IN_FLIGHT << usize::from(sharing_rows)).div_ceil(unrolled);
-        while registers > 1 && (registers * unrolled) as f64 * body > UNROLLED_BODY {
+        // A row that an index picks is best read whole, while it is on its way from memory.
+        let picks_rows = |(_, load): (_, &Access)| {
+            let varies =
+                load.indices.iter().flat_map(Index::loaded).map(|node| dependencies[node.0]).collect::<LoopSet>();
+            varies.meets(reduced) && !varies.contains(vector) && load.loops().contains(vector)
+        };
+        let is_wide = sharing_rows || assignment.accumulators.len() == 1 && assignment.loads().any(picks_rows);
+        let mut registers = (IN_FLIGHT << usize::from(is_wide)).div_ceil(unrolled);
+        // A core cannot look past a long chain to the next iteration's.
+        let chain = longest_chain(assignment);
+        let copies = if chain >= LONG_CHAIN && chain >= body / 2.5 { IN_FLIGHT as f64 } else { 1.0 };
+        while registers > 1 && (registers * unrolled) as f64 * body > UNROLLED_BODY * copies {
             registers /= 2;
         }
         if unrolled == 1
@@ -187,6 +201,8 @@ impl Scheduler<'_> {
                 Some(id) if !matches!(self.vector_stride(access, id), 0 | 1) => one_by_one,
                 _ => 1.0,
             };
+            let is_far = each > TRANSPOSED && vector.is_some_and(|id| self.byte_stride(access, id) >= RUN_BYTES);
+            let each = if is_far && (loads || !self.is_free(access)) { each * FAR } else { each };
             each * runs(access.loops() | indirect)
         };
 
@@ -274,6 +290,15 @@ impl Scheduler<'_> {
         }
         length
     }
+}
+
+/// The most arithmetic on any path through the expression.
+fn longest_chain(assignment: &Assignment) -> f64 {
+    let mut chains: Vec<f64> = Vec::new();
+    for (node, _) in &assignment.nodes {
+        chains.push(node.arithmetic() + node.operands().iter().map(|operand| chains[operand.0]).fold(0.0, f64::max));
+    }
+    chains.into_iter().fold(0.0, f64::max)
 }
 
 /// The innermost reduction loop, if it is short and its steps share a vector, as when each takes a field of one word.

@@ -48,6 +48,8 @@ const BOUNDS: &[(Unary, f64)] = &[
 ];
 
 const BINARY_BOUNDS: [(Binary, f64); 2] = [(Binary::Pow, 1.0), (Binary::Atan2, 2.0)];
+/// These hold at positive points.
+const ZETA_BOUNDS: [(Binary, f64); 2] = [(Binary::Zeta, 16.0), (Binary::Polygamma, 16.0)];
 
 /// The `f64` reference has no bits to spare, and is itself off by up to this much.
 fn reference_error(function: Unary) -> f64 {
@@ -186,6 +188,27 @@ fn binary_functions_keep_their_bounds() {
                 println!("{function:?} {dtype}: {error:.3} at {x:e}, {y:e} on {name}");
                 assert!(error <= bound + if dtype == DType::F64 { 1.0 } else { 0.0 });
             }
+        }
+    }
+}
+
+#[test]
+fn zeta_and_polygamma_keep_their_bounds_at_orders_on_both_sides_of_the_generated_ones() {
+    for (dtype, (function, bound)) in
+        [DType::F32, DType::F64].into_iter().flat_map(|it| ZETA_BOUNDS.map(|row| (it, row)))
+    {
+        let (points, mut next) = (sample(dtype, 8), uniform(9));
+        let order = |_| if function == Binary::Zeta { 1.0 + 7.0 * next() } else { (8.0 * next()).floor() };
+        let points = Vec::from_iter(points.into_iter().step_by(4).map(f64::abs));
+        let operands = [Vec::from_iter(points.iter().map(order)), points].map(|values| array(dtype, &values));
+        let [xs, ys] = operands.each_ref().map(doubles);
+        for (name, outputs) in run(Op::Binary(function), &operands) {
+            let errors = xs.iter().zip(&ys).zip(doubles(&outputs)).map(|((&x, &y), found)| {
+                (error(dtype, found, scalar::binary(function, Scalar::new(x), Scalar::new(y)).to_f64()), x, y)
+            });
+            let (error, x, y) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+            println!("{function:?} {dtype}: {error:.3} at {x:e}, {y:e} on {name}");
+            assert!(error <= bound);
         }
     }
 }

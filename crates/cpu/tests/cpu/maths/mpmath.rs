@@ -2,21 +2,18 @@
 //! that `EINLOOM_TEST_REFERENCE` names.
 
 use einloom_core::DType;
-use einloom_graph::{Binary, Op};
+use einloom_graph::Op;
 
-use super::{BINARY_BOUNDS, BOUNDS, array, doubles, error, run};
-
-/// The functions that call back into Rust. Their bounds hold where the script draws their operands.
-const CALLED: [(Op, f64); 2] = [(Op::Binary(Binary::Zeta), 16.0), (Op::Binary(Binary::Polygamma), 16.0)];
+use super::{BINARY_BOUNDS, BOUNDS, ZETA_BOUNDS, array, doubles, error, run};
 
 #[test]
 #[ignore = "needs mpmath's values"]
 fn f64_functions_keep_their_bounds_against_mpmath() {
     let table = std::fs::read_to_string(std::env::var("EINLOOM_TEST_REFERENCE").unwrap()).unwrap();
     let unary = BOUNDS.iter().filter(|row| row.1 >= 1.0).map(|&(function, bound)| (Op::Unary(function), bound));
-    let binary = BINARY_BOUNDS.map(|(function, bound)| (Op::Binary(function), bound));
+    let binary = BINARY_BOUNDS.into_iter().chain(ZETA_BOUNDS).map(|(function, bound)| (Op::Binary(function), bound));
     let mut broken = Vec::new();
-    for (op, bound) in unary.chain(binary).chain(CALLED) {
+    for (op, bound) in unary.chain(binary) {
         let lines = table.lines().filter_map(|line| line.strip_prefix(op.name())?.strip_prefix(' '));
         let rows = Vec::from_iter(lines.map(|line| Vec::from_iter(line.split(' ').map(|x| x.parse::<f64>().unwrap()))));
         let arity = rows[0].len() - 2;

@@ -2,6 +2,7 @@
 //! matrix of its own. Pivots, failures and precision are those of the routines that take the larger ones.
 
 mod cholesky;
+mod householder;
 mod lu;
 mod steps;
 mod substitution;
@@ -22,7 +23,8 @@ const WIDE_BATCH: usize = 8;
 impl Lowering {
     /// Whether [`small_matrices`](Self::small_matrices) takes this op.
     pub(super) fn has_small_matrices(&self, op: &Op, operands: &[ArrayId]) -> bool {
-        matches!(op, Op::Factor(Factorization::Lu | Factorization::Cholesky) | Op::TriangularSolve { .. })
+        use Factorization::{Cholesky, Lu, Qr, Reflectors};
+        matches!(op, Op::Factor(Lu | Cholesky | Qr(_) | Reflectors) | Op::TriangularSolve { .. })
             && self.ty(operands[0]).dtype.is_float()
             && self.batch_and_matrix(operands[0]).1.iter().all(|extent| (1..=SMALL_EXTENT).contains(extent))
     }
@@ -31,6 +33,8 @@ impl Lowering {
         match *op {
             Op::Factor(Factorization::Lu) => self.lu(operands[0], [results[0], results[1], results[2]]),
             Op::Factor(Factorization::Cholesky) => self.cholesky(operands[0], results[0]),
+            Op::Factor(Factorization::Qr(_)) => self.qr(operands[0], [results[0], results[1]]),
+            Op::Factor(Factorization::Reflectors) => self.reflectors(operands[0], [results[0], results[1]]),
             Op::TriangularSolve { triangle, unit_diagonal } => {
                 self.substitute([operands[0], operands[1]], triangle, unit_diagonal, results[0])
             }
