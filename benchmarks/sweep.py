@@ -65,7 +65,7 @@ def agree(ours: Any, theirs: Any) -> bool:
 def measure(primitive: Primitive, dtype: str, size: str, options: dict[str, int]) -> dict[str, Any]:
     shape = (MATRIX_SHAPES if primitive.takes_matrices else SHAPES)[size]
     inputs = primitive.prepare(*(draw(dtype, shape, seed) for seed in range(primitive.operands)), **options)
-    jax.config.update("jax_enable_x64", any(x.real.dtype.itemsize == 8 for x in inputs))
+    jax.config.update("jax_enable_x64", primitive.gives_64_bits or any(x.real.dtype.itemsize == 8 for x in inputs))
     arrays, function = jax.device_put(inputs), partial(primitive.function, **options)
 
     def finished(jitted: Callable[..., Any]) -> Any:

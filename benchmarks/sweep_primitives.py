@@ -34,6 +34,7 @@ class Primitive:
     operands: int = 1
     has_axis: bool = False
     takes_matrices: bool = False
+    gives_64_bits: bool = False
     # From positive numbers under one, or positive integers, to the arguments.
     prepare: Callable[..., tuple[Host, ...]] = lambda *operands, **_: operands
 
@@ -87,7 +88,7 @@ def filtered(x: Array, axis: int) -> Array:
 
 def converted(dtype: str) -> Primitive:
     sources = tuple(source for source in (*REALS, "bool") if source != dtype)
-    return either(lambda _, x: x.astype(dtype), sources)
+    return either(lambda _, x: x.astype(dtype), sources, gives_64_bits=dtype.endswith("64"))
 
 
 PRIMITIVES: dict[str, Primitive] = {

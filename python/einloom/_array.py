@@ -166,6 +166,8 @@ class Array(Handle):
         return Indexer(self)
 
     def __getitem__(self, key: object, /) -> Array:
+        if type(key) is int and self.ndim == 1:
+            return apply("index", self, [key], "raise")
         entries = entries_of(key)
         if not all(map(is_basic, entries)):
             return apply("index", self, entries, "raise")

@@ -73,11 +73,7 @@ impl<'a, T> Tile<'a, T> {
 }
 
 /// `a b`.
-pub(crate) fn product<T: Number>(
-    a: MatRef<'_, T>,
-    b: MatRef<'_, impl Conjugate<Canonical = T> + Sync>,
-    team: Team,
-) -> Mat<T> {
+pub(crate) fn product<T: Number>(a: MatRef<'_, T>, b: MatRef<'_, impl Conjugate<Canonical = T>>, team: Team) -> Mat<T> {
     let mut product = Mat::zeros(a.nrows(), b.ncols());
     in_tiles(product.as_mut(), a.ncols(), Cut::Both, team, |Tile { cells, rows, columns }| {
         matmul(cells, Accum::Replace, a.get(rows, ..), b.get(.., columns), T::one(), Par::Seq);

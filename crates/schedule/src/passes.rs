@@ -10,6 +10,8 @@ use crate::memory::{self, arena};
 use crate::placement::{self, Placer};
 use crate::{Target, arithmetic, gpu};
 
+type Rewrite<'a> = &'a dyn Fn(&Program) -> Cow<'_, Program>;
+
 /// A program as assignments that are fused into registers. Its last `fixed` inputs are the same on every call.
 pub fn assignments(
     program: &Program,
@@ -17,22 +19,24 @@ pub fn assignments(
     fixed: usize,
     processor: Processor,
 ) -> Result<Routine, TooMuchWork> {
-    let program = rewrite::simplify(program);
-    let program = rewrite::carry_masks(&program);
-    let program = rewrite::scan_to_while(&program);
-    let program = rewrite::unroll_short_loops(&program);
-    let program = rewrite::scatter_sparse_sums(&program);
-    let program = rewrite::confine_selects(&program);
-    let blocking = rewrite::Blocking { widest: processor.at_most(DType::F64), ..Default::default() };
-    let program = rewrite::block_vast_arrays(&program, &blocking);
-    let program = rewrite::stage_collectives(&program);
-    let program = rewrite::expand_transforms(&program);
-    let program = rewrite::expand_small_spectra(&program, processor.at_most(DType::F64));
-    let program = rewrite::split_complex(&program);
-    let program = if processor == Processor::Cpu { rewrite::sort_by_keys(&program) } else { Cow::Borrowed(&program) };
-    let program = rewrite::simplify(&program);
-    let program = rewrite::hoist_bounds_checks(&program);
-    let program = if processor == Processor::Cpu { rewrite::bound_masks(&program) } else { Cow::Borrowed(&*program) };
+    let (simplified, widest) = (rewrite::simplify(program), processor.at_most(DType::F64));
+    let on_cpu = |rewrite: Rewrite<'static>| if processor == Processor::Cpu { rewrite } else { &unchanged };
+    let rewrites: &[Rewrite] = &[
+        &rewrite::carry_masks,
+        &rewrite::scan_to_while,
+        &rewrite::unroll_short_loops,
+        &rewrite::scatter_sparse_sums,
+        &rewrite::confine_selects,
+        &|program| rewrite::block_vast_arrays(program, &rewrite::Blocking { widest, ..Default::default() }),
+        &rewrite::stage_collectives,
+        &rewrite::expand_transforms,
+        &|program| rewrite::expand_small_spectra(program, widest),
+        &rewrite::split_complex,
+        on_cpu(&rewrite::sort_by_keys),
+    ];
+    let program = rewritten(&simplified, rewrites).map(|program| rewrite::simplify(&program)).unwrap_or(simplified);
+    let last: &[Rewrite] = &[&rewrite::hoist_bounds_checks, on_cpu(&rewrite::bound_masks)];
+    let program = rewritten(&program, last).unwrap_or(program);
 
     let routine = einloom_loops::lower(&program, aliases, fixed, processor)?;
     let routine = einloom_loops::inline(routine);
@@ -69,6 +73,18 @@ pub fn gpu_plan(routine: Routine, limits: &gpu::Limits) -> Plan {
     gpu::take_buffers_once(&mut plan);
     memory::pack_arena(&mut plan, arena::allocate_slots);
     verified(plan, Processor::Gpu(limits.arguments))
+}
+
+/// What some rewrites make of a program, in turn, if any changes it.
+fn rewritten(program: &Program, rewrites: &[Rewrite<'_>]) -> Option<Program> {
+    rewrites.iter().fold(None, |latest, rewrite| match rewrite(latest.as_ref().unwrap_or(program)) {
+        Cow::Owned(next) => Some(next),
+        Cow::Borrowed(_) => latest,
+    })
+}
+
+fn unchanged(program: &Program) -> Cow<'_, Program> {
+    Cow::Borrowed(program)
 }
 
 fn verified(plan: Plan, processor: Processor) -> Plan {

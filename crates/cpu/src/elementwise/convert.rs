@@ -26,7 +26,7 @@ pub(crate) fn bitcast(x: Value, to: DType) -> Value {
 }
 
 /// Follows [`Scalar::convert`].
-pub(crate) fn convert(x: Value, from: DType, to: DType) -> Value {
+pub(crate) fn convert<'b>(x: Value<'b>, from: DType, to: DType) -> Value<'b> {
     let builder = x.builder;
     let ty = lane_type(builder, to);
     match (from, to) {
@@ -47,16 +47,18 @@ pub(crate) fn convert(x: Value, from: DType, to: DType) -> Value {
         (DType::I64 | DType::U64, DType::F32) => {
             // The bits that a double may lose become one that it keeps, so that rounding twice does no harm.
             let sticky = (x | ((x & 0x7ff) + 0x7ff)) & !0x7ff;
-            let is_long = convert(x, from, DType::F64).abs().ge((1_u64 << 53) as f64);
-            convert(is_long.select(sticky, x), from, DType::F64).convert(ty)
+            let is_short = (if from == DType::I64 { (x + (1 << 53)) >> 54 } else { x >> 53 }).eq(0);
+            convert(is_short.select(x, sticky), from, DType::F64).convert(ty)
         }
         (DType::F32 | DType::F64, _) => saturate(x, to),
         // Both halves convert exactly, and are rounded once, together.
         (DType::U32, DType::F32 | DType::F64) => (x >> 16).convert(ty).mul_add(65536.0, (x & 0xffff).convert(ty)),
         (DType::I64 | DType::U64, DType::F64) => {
-            let upper =
-                convert((x >> 32).convert(Type::I32), if from == DType::I64 { DType::I32 } else { DType::U32 }, to);
-            upper.mul_add(4_294_967_296.0, convert(x.convert(Type::I32), DType::U32, to))
+            // Each half becomes the last digits of a double, whose first are then taken away.
+            let [high, low] = [84, 52].map(|exponent| 2_f64.powi(exponent));
+            let (biased, bias) = if from == DType::I64 { (x ^ x.top_bit(), 2_f64.powi(63)) } else { (x, 0.0) };
+            let digits = |half: Value<'b>, first: f64| (half | first.to_bits() as i64).bitcast(ty);
+            (digits(biased >> 32, high) - (high + bias + low)) + digits(x & 0xffff_ffff, low)
         }
         (_, DType::F32 | DType::F64) => x.convert(ty),
         (DType::U32, DType::I64 | DType::U64) => x.convert(ty) & 0xffff_ffff,

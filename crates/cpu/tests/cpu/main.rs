@@ -26,6 +26,7 @@ mod small_matrices;
 mod sorts;
 #[cfg(unix)]
 mod strides;
+mod symmetry;
 mod vast_arrays;
 
 use einloom_core::Array;

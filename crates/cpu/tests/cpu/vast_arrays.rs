@@ -17,7 +17,7 @@ fn check(options: &Options) {
     for seed in seeds(QUICK_SEEDS) {
         let case = options.case(seed);
         let blocking = Blocking { short: 2, growth: 1, rows: 2 + seed as usize % 3, fused: 0, ..Blocking::default() };
-        let plain = scan_to_while(&simplify(&case.program));
+        let plain = scan_to_while(&simplify(&case.program)).into_owned();
         let program = block_vast_arrays(&plain, &blocking);
         if loops(&program) > loops(&plain) {
             let backend = einloom_cpu::backends().first().map(|&(_, backend)| backend);

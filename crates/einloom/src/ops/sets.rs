@@ -58,8 +58,11 @@ impl Tensor {
     pub fn nonzero(&self) -> Result<Vec<Tensor>> {
         require!("nonzero", self.rank() > 0, "a scalar has no axis to give indices along");
         let positions = self.is_nonzero().true_positions("nonzero", "keep every element, and mask with `select`")?;
-        let along = |(&extent, stride): (&usize, usize)| {
-            indices(positions.iter().map(|position| position / stride % extent), extent)
+        // The usual masks need no division.
+        let along = |(&extent, stride): (&usize, usize)| match extent {
+            1 => indices(positions.iter().map(|_| 0), extent),
+            _ if extent == self.numel() => indices(positions.iter().copied(), extent),
+            _ => indices(positions.iter().map(|position| position / stride % extent), extent),
         };
         Ok(self.shape().iter().zip(self.shape().strides()).map(along).collect())
     }
@@ -99,7 +102,14 @@ impl Tensor {
 
     fn true_positions(&self, op: &str, instead: &str) -> Result<Vec<usize>> {
         let flags = self.read_for_shape::<bool>(op, instead)?;
-        Ok((0..flags.len()).filter(|&position| flags[position]).collect())
+        // Every position is written, and kept only if it is true, since a branch on the flags cannot be foreseen.
+        let (mut positions, mut count) = (vec![0; flags.iter().filter(|&&flag| flag).count() + 1], 0);
+        for (position, flag) in flags.into_iter().enumerate() {
+            positions[count] = position;
+            count += usize::from(flag);
+        }
+        positions.truncate(count);
+        Ok(positions)
     }
 
     fn read_for_shape<T: Element>(&self, op: &str, instead: &str) -> Result<Vec<T>> {

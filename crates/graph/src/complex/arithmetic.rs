@@ -35,8 +35,16 @@ impl Div for Complex<'_> {
 
     fn div(self, divisor: Self) -> Self {
         let ((z, z_root), (w, w_root)) = (self.balanced(), divisor.balanced());
-        let (norm, root) = (w.norm(), w_root / z_root);
-        let quotient = (z * w.conj()).map(|part| part / norm * root * root);
+        let root = w_root / z_root;
+        z.over(w, |part| part * root * root)
+    }
+}
+
+impl<'a> Complex<'a> {
+    /// The quotient of numbers that are safe to square, with `rescaled` applied to its parts.
+    pub(super) fn over(self, w: Self, rescaled: impl Fn(Term<'a>) -> Term<'a>) -> Self {
+        let (z, norm) = (self, w.norm());
+        let quotient = (z * w.conj()).map(|part| rescaled(part / norm));
 
         // With a zero or an infinity that may be all NaNs, where the operands still fix a direction and a size.
         let direction = Complex::new(w.re.sign_onto(1.0), 0.0).only_if(w.is_zero(), w.direction());
@@ -45,9 +53,7 @@ impl Div for Complex<'_> {
         let limit = (z.direction() * direction.conj()).map(|part| part * size);
         limit.only_if(quotient.re.is_nan() & quotient.im.is_nan(), quotient)
     }
-}
 
-impl<'a> Complex<'a> {
     /// This number times `root²`, which is safe to square, and `root`, a power of two.
     pub(super) fn balanced(self) -> (Self, Term<'a>) {
         let root = self.exceeds(HUGE).select(1.0 / RESCUE, self.exceeds(1.0 / HUGE).select(1.0, RESCUE));
@@ -62,7 +68,7 @@ impl<'a> Complex<'a> {
 
     pub(super) fn modulus(self) -> Term<'a> {
         let (z, root) = self.balanced();
-        z.norm().sqrt() / (root * root)
+        z.norm().sqrt() * root.gt(1.0).select(1.0 / (RESCUE * RESCUE), root.lt(1.0).select(RESCUE * RESCUE, 1.0))
     }
 
     pub(super) fn argument(self) -> Term<'a> {
@@ -78,10 +84,10 @@ impl<'a> Complex<'a> {
         Complex::new(product(modulus, angle.cos()), product(modulus, angle.sin()))
     }
 
+    /// Of a number that is safe to square.
     pub(super) fn sign(self) -> Self {
-        let (z, _) = self.balanced();
-        let modulus = z.norm().sqrt();
-        self.only_if(self.is_zero(), z.map(|part| part / modulus))
+        let modulus = self.norm().sqrt();
+        self.only_if(self.is_zero(), self.map(|part| part / modulus))
     }
 
     pub(super) fn sqrt(self) -> Self {

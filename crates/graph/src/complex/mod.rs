@@ -44,7 +44,8 @@ impl<'a> Complex<'a> {
             // The square of any `f32` is well within the range of an `f64`.
             Unary::Abs if self.re.dtype() != DType::F64 => |z| Complex::new(z.norm().sqrt(), 0.0),
             Unary::Abs => |z| Complex::new(z.modulus(), 0.0),
-            Unary::Sign => Self::sign,
+            Unary::Sign if self.re.dtype() != DType::F64 => Self::sign,
+            Unary::Sign => |z| z.balanced().0.sign(),
             Unary::Sqrt => Self::sqrt,
             Unary::Rsqrt => |z| Complex::new(1.0, 0.0) / z.sqrt(),
             Unary::Cbrt => Self::cbrt,
@@ -82,6 +83,7 @@ impl<'a> Complex<'a> {
             Binary::Mul => return self * other,
             Binary::Max => return first_if(Comparison::Ge),
             Binary::Min => return first_if(Comparison::Le),
+            Binary::Div if self.re.dtype() != DType::F64 => |z, w| z.over(w, |part| part),
             Binary::Div => |z, w| z / w,
             Binary::Pow => Self::pow,
             Binary::Atan2 => Self::atan2,

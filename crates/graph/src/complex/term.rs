@@ -98,7 +98,8 @@ impl<'a> Term<'a> {
     /// `magnitude`, negated if this is negative or `-0.0`. A NaN counts as positive: back ends may differ in its sign.
     pub fn sign_onto(self, magnitude: impl Into<Self>) -> Self {
         let magnitude = magnitude.into();
-        (self + 1.0 / self).lt(0.0).select(-magnitude, magnitude)
+        let is_signed = Term::apply(Op::Bitcast(DType::I64), [self]).lt(Term::Known(Scalar::new(0_i64)));
+        (is_signed & !self.is_nan()).select(-magnitude, magnitude)
     }
 }
 

@@ -30,10 +30,6 @@ pub(super) type Rule<'a> = &'a dyn for<'e> Fn(&Program, &Instruction, &[Expr<'e>
 
 /// A program with `rule` applied to the ops that `concerns` holds of, in its regions too. It leaves dead code.
 pub(super) fn expand<'p>(program: &'p Program, concerns: &dyn Fn(&Op) -> bool, rule: Rule<'_>) -> Cow<'p, Program> {
-    fn has(program: &Program, concerns: &dyn Fn(&Op) -> bool) -> bool {
-        let mut ops = program.instructions().iter().map(|instruction| &instruction.op);
-        ops.any(|op| concerns(op) || op.regions().into_iter().any(|region| has(region, concerns)))
-    }
     if !has(program, concerns) {
         return Cow::Borrowed(program);
     }
@@ -46,6 +42,12 @@ pub(super) fn expand<'p>(program: &'p Program, concerns: &dyn Fn(&Op) -> bool, r
         })
     });
     Cow::Owned(emitter.finish(&outputs))
+}
+
+/// Whether a program, or any region in it, has an op that `concerns` holds of.
+pub(super) fn has(program: &Program, concerns: &dyn Fn(&Op) -> bool) -> bool {
+    let mut ops = program.instructions().iter().map(|instruction| &instruction.op);
+    ops.any(|op| concerns(op) || op.regions().into_iter().any(|region| has(region, concerns)))
 }
 
 /// A rewrite of a well-typed program is well typed, so here a broken shape rule is a bug and not an error.

@@ -1,5 +1,6 @@
 //! Turns complex values into pairs of real ones.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::error::Error;
 use std::sync::Arc;
@@ -17,15 +18,15 @@ use crate::{Binary, Builder, CustomOp, CustomRoutine, Op, Program, Region, Value
 ///
 /// The program keeps its signature. What stays complex is its inputs and outputs, the operands and results of the opaque
 /// ops (whose regions stay as they are), and the bitcasts between those and real arrays with a last axis of two.
-pub fn split_complex(program: &Program) -> Program {
+pub fn split_complex(program: &Program) -> Cow<'_, Program> {
     if !has_complex(program) {
-        return program.clone();
+        return Cow::Borrowed(program);
     }
     let splitter = Splitter::default();
     let inputs = splitter.builder.borrow_mut().inputs(program.input_types());
     let inputs: Vec<_> = inputs.into_iter().map(|input| splitter.unpack(input)).collect();
     let outputs: Vec<_> = splitter.inline(program, &inputs).into_iter().map(|output| splitter.pack(output)).collect();
-    dead_code::remove(&splitter.builder.take().finish(&outputs))
+    Cow::Owned(dead_code::remove(&splitter.builder.take().finish(&outputs)))
 }
 
 fn has_complex(program: &Program) -> bool {

@@ -1,11 +1,12 @@
 //! Lowers scans to counted loops.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use einloom_core::{ArrayType, DType, Scalar, Shape};
 use smallvec::smallvec;
 
-use super::driver::replay;
+use super::driver::{has, replay};
 use crate::counting::{increment, splat};
 use crate::{Binary, Builder, Comparison, Direction, Op, Program, ValueId};
 
@@ -13,11 +14,14 @@ use crate::{Binary, Builder, Comparison, Direction, Op, Program, ValueId};
 ///
 /// The counter goes up from zero. It is an `i32`, unless the length needs an `i64`. Carries that count too are
 /// computed from it, so that the loop has one counter, and nothing else goes from turn to turn that need not.
-pub fn scan_to_while(program: &Program) -> Program {
+pub fn scan_to_while(program: &Program) -> Cow<'_, Program> {
+    if !has(program, &|op| matches!(op, Op::Scan { .. })) {
+        return Cow::Borrowed(program);
+    }
     let mut builder = Builder::new();
     let inputs = builder.inputs(program.input_types());
     let outputs = replay(program, &inputs, |instruction, operands| {
-        match instruction.op.map_regions(|region| Arc::new(scan_to_while(region))) {
+        match instruction.op.map_regions(|region| Arc::new(scan_to_while(region).into_owned())) {
             Op::Scan { body, length, constants, carries, direction } => {
                 let stacks = instruction.results[carries..].iter().map(|&stack| builder.zeros(program.ty(stack)));
                 let stacks: Vec<_> = stacks.collect();
@@ -37,7 +41,7 @@ pub fn scan_to_while(program: &Program) -> Program {
             op => builder.emit_many(op, operands).to_vec(),
         }
     });
-    builder.finish(&outputs)
+    Cow::Owned(builder.finish(&outputs))
 }
 
 struct Scan<'a> {

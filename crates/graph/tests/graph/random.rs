@@ -91,7 +91,7 @@ fn scan_to_while_keeps_results_and_leaves_no_scan() {
 fn split_complex_keeps_results_and_leaves_complex_values_only_at_the_edges() {
     let dtypes = vec![DType::C64, DType::C64, DType::C128, DType::F32, DType::U16];
     let options = Options { dtypes, max_steps: 8, max_elements: 40, ..Options::default() };
-    for program in rewritten(&options, rewrite::split_complex) {
+    for program in rewritten(&options, |program| rewrite::split_complex(program).into_owned()) {
         assert_real_inside(&program);
     }
 }

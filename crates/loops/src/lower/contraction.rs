@@ -56,7 +56,13 @@ impl Lowering {
             let index = composer.counter(self.ty(left).shape[left_axis], LoopKind::Reduction);
             (left_cell[left_axis], right_cell[right_axis]) = (index.clone(), index);
         }
-        self.sum_of_products(composer, [(left, left_cell), (right, right_cell)], terms, result, cell);
+        let factors = [(left, left_cell), (right, right_cell)];
+        match terms {
+            Terms::All if self.is_large_and_symmetric(&composer, &factors, &cell) => {
+                self.mirrored(composer, factors, result, cell)
+            }
+            _ => self.sum_of_products(composer, factors, terms, result, cell),
+        }
     }
 
     pub(super) fn convolution(&mut self, operands: [ArrayId; 2], how: &Convolution, result: ArrayId) {

@@ -17,6 +17,7 @@ mod pairs;
 mod prefixes;
 mod routines;
 mod sort;
+mod symmetry;
 mod views;
 mod winograd;
 

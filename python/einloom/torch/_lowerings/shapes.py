@@ -1,8 +1,10 @@
 """Views, writes through them, joins and padding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
+
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 import einloom as xp
 from einloom import Array, DType
@@ -18,6 +20,19 @@ def expand(x: Array, shape: Sequence[int], _implicit: bool) -> Array:
 @lowers(aten.squeeze.dims)
 def squeeze(x: Array, dims: Sequence[int]) -> Array:
     return xp.reshape(x, tuple(n for axis, n in enumerate(x.shape) if n != 1 or {axis, axis - x.ndim}.isdisjoint(dims)))
+
+
+def moves_elements(arguments: Mapping[str, Any]) -> str | None:
+    """The strides of axes with one element mean nothing, and pooling changes just those."""
+    x, sizes, strides, offset = (arguments[name] for name in ("self", "size", "stride", "storage_offset"))
+    steps = [[(n - 1) * step for n, step in zip(sizes, each, strict=False)] for each in (strides, x.stride())]
+    is_same = offset is None and statically_known_true(sym_eq([*sizes, *steps[0]], [*x.shape, *steps[1]]))
+    return None if is_same else "it reads storage in another order"
+
+
+@lowers(aten.as_strided.default, obstacle=moves_elements)
+def restride(x: Array, *_layout: Any) -> Array:
+    return x
 
 
 @lowers(aten.unfold)

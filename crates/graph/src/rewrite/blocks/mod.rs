@@ -72,7 +72,7 @@ pub fn block_vast_arrays<'p>(program: &'p Program, blocking: &Blocking) -> Cow<'
         let sweeps = sweeps::plan(&roles);
         if !roles.store(sweeps::too_often_computed(&roles, &sweeps)) {
             let (sweeps, deferred) = sweeps::beyond_fusion(&roles, sweeps);
-            return Cow::Owned(scan_to_while(&emit::with_sweeps(&roles, &sweeps, &deferred)));
+            return Cow::Owned(scan_to_while(&emit::with_sweeps(&roles, &sweeps, &deferred)).into_owned());
         }
     }
 }
