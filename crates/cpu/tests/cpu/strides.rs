@@ -21,7 +21,7 @@ fn check(dtype: DType, rows: usize, fields: usize, is_reversed: bool) {
     let (program, arguments) = (builder.finish(&columns), [x]);
     let expected = interpret(&program, &arguments).unwrap();
     for (name, inner) in einloom_cpu::backends() {
-        let side = if rows % 2 == 0 { Side::Start } else { Side::End };
+        let side = if rows.is_multiple_of(2) { Side::Start } else { Side::End };
         let backend = Guarded { inner, side, is_cramped: false, machine: None, seed: rows as u64 };
         let actual = Executable::new(&program, &[], Some(&backend)).unwrap().run(&mut arguments.clone(), 1).unwrap();
         assert!(actual == expected, "{rows} rows of {fields} in {dtype} differ on {name}");

@@ -9,7 +9,8 @@ use einloom_testing::Dice;
 #[test]
 fn only_a_symmetric_product_skips_a_triangle_and_each_is_right() {
     type Pairs = &'static [(usize, usize)];
-    let cases: [(&[usize], &[usize], Pairs, Pairs, bool); 5] = [
+    type Case = (&'static [usize], &'static [usize], Pairs, Pairs, bool);
+    let cases: [Case; 5] = [
         (&[101, 60], &[1, 0], &[], &[(1, 0)], true),
         (&[2, 70, 97], &[0, 1, 2], &[(0, 0)], &[(1, 1)], true),
         (&[99, 99], &[0, 1], &[], &[(1, 0)], false),

@@ -242,7 +242,7 @@ fn a_crowded_cell_does_not_drift_however_large_its_table_or_wide_its_rows() {
     let spread = Tensor::arange(UPDATES, DType::I32);
     for shape in [vec![400_000], vec![500, 16], vec![30_000, 9]] {
         let sums = jit(|rows: &Tensor| Tensor::zeros(shape.clone(), DType::F32).at(rows).add(0.1).index(7).mean(..));
-        for (rows, expected) in [(&spread * 0 + 7, 2000.0), (&spread % 500, 4.0)] {
+        for (rows, expected) in [(spread.zeros_like() + 7, 2000.0), (&spread % 500, 4.0)] {
             let sum: f32 = sums.call(&rows).unwrap().item().unwrap();
             assert!((sum / expected - 1.0).abs() < 2e-6, "{sum} in {shape:?}");
         }

@@ -35,16 +35,16 @@ impl Div for Complex<'_> {
 
     fn div(self, divisor: Self) -> Self {
         let ((z, z_root), (w, w_root)) = (self.balanced(), divisor.balanced());
-        let root = w_root / z_root;
-        z.over(w, |part| part * root * root)
+        z.over(w, Some(w_root / z_root))
     }
 }
 
 impl<'a> Complex<'a> {
-    /// The quotient of numbers that are safe to square, with `rescaled` applied to its parts.
-    pub(super) fn over(self, w: Self, rescaled: impl Fn(Term<'a>) -> Term<'a>) -> Self {
+    /// The quotient of numbers that are safe to square, times the square of any `root`.
+    pub(super) fn over(self, w: Self, root: Option<Term<'a>>) -> Self {
         let (z, norm) = (self, w.norm());
-        let quotient = (z * w.conj()).map(|part| rescaled(part / norm));
+        let quotient = (z * w.conj()).map(|part| part / norm);
+        let quotient = root.map_or(quotient, |root| quotient.map(|part| part * root * root));
 
         // With a zero or an infinity that may be all NaNs, where the operands still fix a direction and a size.
         let direction = Complex::new(w.re.sign_onto(1.0), 0.0).only_if(w.is_zero(), w.direction());

@@ -83,7 +83,7 @@ impl<'a> Complex<'a> {
             Binary::Mul => return self * other,
             Binary::Max => return first_if(Comparison::Ge),
             Binary::Min => return first_if(Comparison::Le),
-            Binary::Div if self.re.dtype() != DType::F64 => |z, w| z.over(w, |part| part),
+            Binary::Div if self.re.dtype() != DType::F64 => |z, w| z.over(w, None),
             Binary::Div => |z, w| z / w,
             Binary::Pow => Self::pow,
             Binary::Atan2 => Self::atan2,

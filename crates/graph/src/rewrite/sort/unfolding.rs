@@ -47,7 +47,7 @@ impl Unfolding {
     }
 
     fn bits<'e>(&self, keys: Expr<'e>) -> Expr<'e> {
-        let splat = |flips| keys.emitter.apply(Op::Constant(Array::splat(flips, &keys.shape())), &[]);
+        let splat = |flips| keys.emitter.apply(Op::Constant(Array::splat(flips, keys.shape())), &[]);
         let flips = keys.is(Comparison::Lt, 0.0).select(splat(self.flips[0]), splat(self.flips[1]));
         keys.convert(word(self.dtype)).binary(Binary::Xor, flips)
     }

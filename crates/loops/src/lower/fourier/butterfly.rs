@@ -94,7 +94,7 @@ pub(super) fn butterfly(composer: &mut Composer, len: usize, term: Terms<'_>) ->
         spectra.push(butterfly(composer, rest, &|composer, position| term(composer, position * factor + part)));
     }
     for frequency in 0..rest {
-        let terms = (0..factor).map(|part| spectra[part][frequency].rotated(part * frequency, len, composer));
+        let terms = (0..).zip(&spectra).map(|(part, own)| own[frequency].rotated(part * frequency, len, composer));
         let terms = Vec::from_iter(terms);
         results.push(of_prime(composer, &terms));
     }
