@@ -9,7 +9,7 @@ use faer::prelude::*;
 use crate::matrix::{Operands, Results, by_columns, cells, copy_across, write, write_matrix, write_reals};
 use crate::number::{Double, Number, divide};
 use crate::products::{solve_columns, subtract_product};
-use crate::{Failure, spectral};
+use crate::{Failure, singular};
 
 /// So many columns of a matrix that lies row by row are eliminated in a copy that lies column by column.
 const PANEL: usize = 32;
@@ -51,11 +51,11 @@ pub(crate) fn inverse<T: Number>(a: Mat<T>) -> Mat<T> {
 
 /// The adjugate of each factor of an SVD needs no division.
 fn singular_adjugate<T: Double>(a: Mat<T>) -> Result<Mat<T>, Failure> {
-    let (u, values, v) = spectral::singular_triplets(a, false)?;
+    let (u, values, v) = singular::singular_triplets(a, false, Team::ALONE)?;
     let phase = Lu::new(u.clone(), Team::ALONE).determinant() * Lu::new(v.clone(), Team::ALONE).determinant().conj();
     let all_but = |j: usize| product([&values[..j], &values[j + 1..]].into_iter().flatten().copied());
     let cofactors = Vec::from_iter((0..values.len()).map(|j| phase * T::real(all_but(j))));
-    Ok(spectral::recombine(v, &cofactors, &u, Team::ALONE))
+    Ok(singular::recombine(v, &cofactors, &u, Team::ALONE))
 }
 
 struct Lu<T> {

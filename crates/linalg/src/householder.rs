@@ -15,6 +15,8 @@ use crate::products::{Cut, in_tiles};
 
 /// The most reflectors that are applied as one product. Combining more costs more than it saves.
 const PANEL: usize = 48;
+/// A column that is shorter than this power of two may have subnormal parts that matter, in `f32`.
+const TINY_EXPONENT: i32 = -80;
 
 pub(crate) fn reflectors<T: Number>(operands: Operands<T>, results: Results<T>, team: Team) -> Result<(), Failure> {
     let (packed, scales) = factorise::<T>(&operands[0], team);
@@ -94,7 +96,15 @@ fn factorise<T: Number>(a: &Matrix<T::Part>, team: Team) -> (Mat<T>, Vec<T>) {
     (packed, scales)
 }
 
-fn triangularise<T: Number>(mut a: MatMut<'_, T>, scales: &mut [T], team: Team) {
+/// Multiplies `target` by the product of the reflectors.
+pub(crate) fn multiply<T: Number>(packed: MatRef<'_, T>, scales: &[T], mut target: MatMut<'_, T>, team: Team) {
+    for (panel, scales) in scales.chunks(PANEL).enumerate().rev() {
+        let start = panel * PANEL;
+        reflect(packed.get(start.., start..), scales, Order::LastFirst, target.rb_mut().get_mut(start.., ..), team);
+    }
+}
+
+pub(crate) fn triangularise<T: Number>(mut a: MatMut<'_, T>, scales: &mut [T], team: Team) {
     let width = (scales.len() / 4).clamp(1, PANEL);
     for (panel, scales) in scales.chunks_mut(width).enumerate() {
         let start = panel * width;
@@ -112,6 +122,14 @@ fn reflector<T: Number>(mut column: ColMut<'_, T>) -> T {
     let (head, tail): (T, f64) = (column[0], column.rb().get(1..).norm_l2().into());
     if tail == 0.0 && head.im().into() == 0.0 {
         return T::zero();
+    }
+    let exponent = head.abs().into().max(tail).exponent();
+    if exponent < TINY_EXPONENT {
+        // Subnormal numbers have too few digits for the scale to match the vector.
+        column.rb_mut().iter_mut().for_each(|x| *x = x.shifted(-exponent));
+        let scale = reflector(column.rb_mut());
+        column[0] = column[0].shifted(exponent);
+        return scale;
     }
     let image = T::real(-f64::hypot(head.abs().into(), tail).copysign(head.re().into()));
     divide(cells(column.rb_mut()), head - image);

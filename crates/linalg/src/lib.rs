@@ -10,6 +10,7 @@ mod matrix;
 mod number;
 mod products;
 mod schur;
+mod singular;
 mod spectral;
 mod triangular;
 
@@ -83,7 +84,7 @@ routines! {
     /// The complex eigenvalues, perhaps the right vectors, and perhaps the left ones.
     spectral::eig,
     /// The descending singular values, and perhaps `u` and `vᴴ`, thin or full.
-    spectral::svd and f32,
+    singular::svd,
     /// From a matrix and a relative tolerance, the Moore-Penrose inverse.
-    spectral::pseudo_inverse,
+    singular::pseudo_inverse,
 }

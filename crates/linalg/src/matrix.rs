@@ -92,3 +92,7 @@ pub(crate) fn cells<T: Number>(column: ColMut<'_, T>) -> &mut [T] {
 pub(crate) fn complexified<T: Double>(a: &Mat<T>) -> Mat<Complex64> {
     Mat::from_fn(a.nrows(), a.ncols(), |i, j| Complex64::new(a[(i, j)].re(), a[(i, j)].im()))
 }
+
+pub(crate) fn adjoint<T: Number>(a: &Mat<T>) -> Mat<T> {
+    Mat::from_fn(a.ncols(), a.nrows(), |i, j| a[(j, i)].conj())
+}

@@ -1,4 +1,4 @@
-//! Eigenvalues and singular values.
+//! Eigenvalues and eigenvectors.
 
 use einloom_core::Team;
 use faer::Side;
@@ -7,7 +7,7 @@ use num_complex::Complex64;
 
 use crate::Failure;
 use crate::elimination::inverse;
-use crate::matrix::{Operands, Results, capacity, cells, complexified, write, write_matrix, write_reals};
+use crate::matrix::{Operands, Results, adjoint, cells, complexified, write, write_matrix, write_reals};
 use crate::number::{Double, Number};
 use crate::products::product;
 use crate::schur::Schur;
@@ -107,10 +107,6 @@ fn eigenpairs<T: Double>(a: &Mat<T>, sides: usize) -> Result<Eigenpairs, Failure
     Ok((form.values(), vectors.into_iter().take(sides).collect()))
 }
 
-fn adjoint(a: &Mat<Complex64>) -> Mat<Complex64> {
-    Mat::from_fn(a.ncols(), a.nrows(), |i, j| a[(j, i)].conj())
-}
-
 /// Whether `a v = v diag(values)` but for rounding, where no element of `a` or `v` is much above one.
 fn are_eigenpairs(a: &Mat<Complex64>, values: &[Complex64], v: &Mat<Complex64>) -> bool {
     let (image, bound) = (product(a.as_ref(), v.as_ref(), Team::ALONE), 64.0 * a.nrows() as f64 * f64::EPSILON);
@@ -129,48 +125,6 @@ fn standardise(vector: ColMut<'_, Complex64>) {
     let largest = largest.expect("an eigenvector has entries");
     let (phase, length) = (largest.conj() / largest.norm(), vector.norm_l2());
     vector.iter_mut().for_each(|x| *x = if *x == largest { x.norm().into() } else { *x * phase } / length);
-}
-
-pub(crate) fn svd<T: Number>(operands: Operands<T>, results: Results<T>, _: Team) -> Result<(), Failure> {
-    let mut a = operands[0].read::<T>();
-    if let [s, left, right] = results {
-        let is_full = capacity::<T>(left) == a.nrows().pow(2) && capacity::<T>(right) == a.ncols().pow(2);
-        let (u, values, v) = singular_triplets(a, is_full)?;
-        write_reals::<T>(s, values);
-        write_matrix(left, u.as_ref());
-        write(right, v.col_iter().flat_map(|vector| vector.iter().map(|x| x.conj())));
-    } else {
-        let exponent = normalise(&mut a)?;
-        let values = a.singular_values().map_err(|_| Failure)?;
-        write_reals::<T>(results[0], values.into_iter().map(|value| value.into().shifted(exponent)));
-    }
-    Ok(())
-}
-
-pub(crate) fn pseudo_inverse<T: Double>(operands: Operands<T>, results: Results<T>, team: Team) -> Result<(), Failure> {
-    let (u, values, v) = singular_triplets(operands[0].read::<T>(), false)?;
-    let cutoff = values[0] * operands[1].parts[0];
-    let inverses = Vec::from_iter(values.iter().map(|&value| T::real(if value <= cutoff { 0.0 } else { 1.0 / value })));
-    write_matrix(results[0], recombine(v, &inverses, &u, team).as_ref());
-    Ok(())
-}
-
-/// `u`, `s` and `v`.
-type Triplets<T> = (Mat<T>, Vec<f64>, Mat<T>);
-
-pub(crate) fn singular_triplets<T: Number>(mut a: Mat<T>, is_full: bool) -> Result<Triplets<T>, Failure> {
-    let exponent = normalise(&mut a)?;
-    let svd = if is_full { a.svd() } else { a.thin_svd() }.map_err(|_| Failure)?;
-    let values = svd.S().column_vector().iter().map(|value| value.re().into().shifted(exponent)).collect();
-    Ok((svd.U().to_owned(), values, svd.V().to_owned()))
-}
-
-/// `left diag(weights) rightᴴ`.
-pub(crate) fn recombine<T: Number>(mut left: Mat<T>, weights: &[T], right: &Mat<T>, team: Team) -> Mat<T> {
-    for (column, &weight) in left.col_iter_mut().zip(weights) {
-        column.iter_mut().for_each(|x| *x *= weight);
-    }
-    product(left.as_ref(), right.adjoint(), team)
 }
 
 /// Divides by the power of two that brings the largest element near one, and gives its exponent. The iterations square

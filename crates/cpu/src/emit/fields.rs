@@ -99,7 +99,7 @@ fn assembled<'b>(picks: &[Pick<'b>]) -> Value<'b> {
         };
         let merged = whole.shuffle(next, |lane| source(lane).unwrap_or(lane));
         picks = Vec::from_iter((0..picks.len()).map(|lane| source(lane).map_or(picks[lane], |_| (merged, lane))));
-        if picks.iter().all(|(value, _)| value.id == merged.id) {
+        if picks.iter().enumerate().all(|(lane, &(value, own))| (value.id, own) == (merged.id, lane)) {
             return merged;
         }
     }

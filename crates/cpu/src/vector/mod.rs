@@ -111,7 +111,7 @@ impl Cells {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Unary {
-    /// The same bits, as another type of the same width.
+    /// The same register, as another type.
     Bitcast,
     /// Between the widths of floats, of signed integers or of masks, or between `I32` and floats. Floats truncate to
     /// integers, and give anything where they do not fit.

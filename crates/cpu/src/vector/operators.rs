@@ -62,12 +62,12 @@ impl<'b> Value<'b> {
         self.builder.pure(Op::Unary(function, self.id), ty)
     }
 
-    /// The same bits as another type of the same width.
+    /// The same register as another type.
     pub fn bitcast(self, ty: Type) -> Value<'b> {
         match self.as_constant() {
             _ if ty == self.ty() => self,
-            Some(bits) => self.builder.bits(ty, bits),
-            None => self.unary_to(Unary::Bitcast, ty),
+            Some(bits) if ty.size() == self.ty().size() => self.builder.bits(ty, bits),
+            _ => self.unary_to(Unary::Bitcast, ty),
         }
     }
 

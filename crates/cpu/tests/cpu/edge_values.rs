@@ -158,3 +158,21 @@ fn a_constant_divides_exactly() {
         }
     }
 }
+
+#[test]
+fn a_constant_divides_padding_as_it_does_data() {
+    for dtype in [DType::U8, DType::U32, DType::I32, DType::U64] {
+        let (number, mut builder) = (|value| Scalar::from_integer(dtype, value), Builder::new());
+        let x = builder.input(ArrayType::new(dtype, [8]));
+        let (filler, divisor) = (builder.constant(number(100)), builder.constant(Array::splat(number(7), [48])));
+        let pad = Op::Pad { low: [0][..].into(), high: [40][..].into(), interior: [0][..].into() };
+        let padded = builder.apply(pad, &[x, filler]).unwrap();
+        let quotient = builder.apply(Op::Binary(Binary::Div), &[padded, divisor]).unwrap();
+        let program = builder.finish(&[quotient]);
+        for (name, backend) in einloom_cpu::backends() {
+            let executable = Executable::new(&program, &[], Some(backend)).unwrap();
+            let results = executable.run(&mut [Array::splat(number(100), [8])], 1).unwrap();
+            assert_eq!(results[0].to_vec::<i64>(), [14; 48], "{dtype} on {name}");
+        }
+    }
+}

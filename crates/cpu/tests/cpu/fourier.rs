@@ -88,3 +88,11 @@ fn a_transform_that_is_transposed_afterwards_runs_along_an_outer_axis() {
         }
     }
 }
+
+#[test]
+fn a_real_spectrum_that_fits_does_not_overflow() {
+    let impulse = Array::from_slice([4], &[2e38_f32, 0.0, 0.0, 0.0]).unwrap();
+    for (name, spectrum) in run(Op::Fft { kind: Fft::Real, lengths: [4].into() }, &[impulse]) {
+        assert!(walk(&spectrum).all(|z| z.to_complex() == f64::from(2e38_f32).into()), "{spectrum:?} on {name}");
+    }
+}

@@ -143,7 +143,11 @@ fn buffers_pass_to_and_from_a_callers_own_code() {
 #[test]
 fn nothing_moves_to_the_processor_unasked() {
     let x = moved(&floats([1., 2.]));
-    assert_refused(fft::rfft(&x, 0).evaluate(), ErrorKind::Device, "fft does not run on wgpu");
+    assert_refused(
+        fft::rfft(&moved(&Tensor::ones([37], DType::F32)), 0).evaluate(),
+        ErrorKind::Device,
+        "fft does not run on wgpu",
+    );
     let host = x.to_device(Device::Cpu).unwrap();
     assert_refused((&x + &host).evaluate(), ErrorKind::Device, "on different devices, wgpu and cpu");
     let compiled = jit(|x: &Tensor| x + x).compile([host]).unwrap();

@@ -106,11 +106,12 @@ fn forward_real(x: Expr<'_>, len: usize) -> Parts<'_> {
     let (outer, inner) = (x.shape()[0], x.shape()[2]);
     let pairs = x.reshape([outer, half, 2, inner]);
     let packed = forward([0, 1].map(|odd| pairs.slice(2, odd, odd + 1).reshape([outer, half, inner])));
+    // Halved first, the sums overflow only where the spectrum does.
+    let packed = packed.map(|part| part * 0.5);
     let [re, im] = packed.map(|part| part.join(1, &[part.slice(1, 0, 1)]));
     let [mirror_re, mirror_im] = packed.map(|part| part.slice(1, 0, 1).join(1, &[part.reverse(1)]));
     let (odd_re, odd_im, [cos, sin]) = (im + mirror_im, mirror_re - re, half_turn(re, half));
     [(re + mirror_re) + (cos * odd_re + sin * odd_im), (im - mirror_im) + (cos * odd_im - sin * odd_re)]
-        .map(|twice| twice * 0.5)
 }
 
 /// Undoes [`forward_real`], but for the division by the length.

@@ -57,34 +57,37 @@ fn triangularise(steps: &mut Steps, mut a: Table<2>, [m, n]: [usize; 2]) -> (Tab
             let any = point.fold(Binary::Or, [vec![none], faults].concat());
             point.unary(Unary::Not, any)
         });
-        let image = steps.define([], |point, []| {
-            let (elements, is_plain) = (column_from(point, column), point.at(&is_plain, []));
-            let (length, head) = (length(point, &elements), elements[0]);
-            // The reciprocal of a zero shows its sign.
-            let one = Scalar::one(point.dtype(head));
-            let one = point.constant(one);
-            let inverse = point.binary(Binary::Div, one, head);
-            let either = point.binary(Binary::Min, head, inverse);
-            let (is_negative, negated) = (point.fails(Comparison::Ge, either, 0.0), point.unary(Unary::Neg, length));
-            let image = point.select(is_negative, length, negated);
-            point.select(is_plain, head, image)
+        // In units of its largest element, no square of the column overflows, and a subnormal one keeps its digits.
+        let unit = steps.define([], |point, []| {
+            let sizes = column_from(point, column).into_iter().map(|x| point.unary(Unary::Abs, x)).collect();
+            point.fold(Binary::Max, sizes)
         });
-        // What a column that needs no reflector divides is left as it is.
-        let unless_plain = |point: &mut Point, x: NodeId, divisor: NodeId| {
-            let (is_plain, quotient) = (point.at(&is_plain, []), point.binary(Binary::Div, x, divisor));
-            point.select(is_plain, x, quotient)
+        let share = |point: &mut Point, i: &Index| {
+            let (element, unit) = (point.at(&a, [i, k]), point.at(&unit, []));
+            point.binary(Binary::Div, element, unit)
+        };
+        let image = steps.define([], |point, []| {
+            let shares = Vec::from_iter(positions(column..m).map(|i| share(point, &i)));
+            against_the_first(point, &shares)
+        });
+        let unless_plain = |point: &mut Point, usual: NodeId, plain: NodeId| {
+            let is_plain = point.at(&is_plain, []);
+            point.select(is_plain, plain, usual)
         };
         scales = steps.define([m.min(n)], |point, [step]| {
-            let (known, image, head) = (point.at(&scales, [step]), point.at(&image, []), point.at(&a, [k, k]));
-            let change = point.binary(Binary::Sub, image, head);
-            let scale = unless_plain(point, change, image);
+            let (known, image, head) = (point.at(&scales, [step]), point.at(&image, []), share(point, k));
+            let (change, zero) = (point.binary(Binary::Sub, image, head), Scalar::zero(point.dtype(head)));
+            let (scale, zero) = (point.binary(Binary::Div, change, image), point.constant(zero));
+            let scale = unless_plain(point, scale, zero);
             point.around(step, k, [known, scale, known])
         });
         let vectors = steps.define([m, n], |point, [i, j]| {
-            let (element, image, head) = (point.at(&a, [i, j]), point.at(&image, []), point.at(&a, [k, k]));
-            let (own, divisor) = (point.at(&a, [i, k]), point.binary(Binary::Sub, head, image));
-            let below = unless_plain(point, own, divisor);
-            let column = point.around(i, k, [element, image, below]);
+            let (element, image, unit) = (point.at(&a, [i, j]), point.at(&image, []), point.at(&unit, []));
+            let (own, head) = (share(point, i), share(point, k));
+            let (diagonal, divisor) = (point.binary(Binary::Mul, image, unit), point.binary(Binary::Sub, head, image));
+            let below = point.binary(Binary::Div, own, divisor);
+            let reflected = point.around(i, k, [element, diagonal, below]);
+            let column = unless_plain(point, reflected, element);
             point.around(j, k, [element, column, element])
         });
         let reflector = Reflector { vectors: &vectors, scales: &scales, k, rows: rows.clone() };
@@ -93,18 +96,16 @@ fn triangularise(steps: &mut Steps, mut a: Table<2>, [m, n]: [usize; 2]) -> (Tab
     (a, scales)
 }
 
-/// The Euclidean length, where no square overflows or underflows.
-fn length(point: &mut Point, elements: &[NodeId]) -> NodeId {
-    let sizes = elements.iter().map(|&x| point.unary(Unary::Abs, x)).collect();
-    let largest = point.fold(Binary::Max, sizes);
-    let squares = elements.iter().map(|&x| {
-        let share = point.binary(Binary::Div, x, largest);
-        point.binary(Binary::Mul, share, share)
-    });
-    let squares = squares.collect();
+/// The Euclidean length of some elements, with the sign that the first has not.
+fn against_the_first(point: &mut Point, elements: &[NodeId]) -> NodeId {
+    let squares = elements.iter().map(|&x| point.binary(Binary::Mul, x, x)).collect();
     let sum = point.fold(Binary::Add, squares);
-    let root = point.unary(Unary::Sqrt, sum);
-    point.binary(Binary::Mul, root, largest)
+    let (length, one) = (point.unary(Unary::Sqrt, sum), Scalar::one(point.dtype(sum)));
+    // The reciprocal of a zero shows its sign too.
+    let one = point.constant(one);
+    let inverse = point.binary(Binary::Div, one, elements[0]);
+    let (is_negative, negated) = (point.fails(Comparison::Ge, inverse, 0.0), point.unary(Unary::Neg, length));
+    point.select(is_negative, length, negated)
 }
 
 /// `1 - scale v vᵀ`, where `v` is a one in row `k`, and column `k` of some vectors in the `rows` below.
