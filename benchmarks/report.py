@@ -1,4 +1,4 @@
-"""Prints the results of `compare.py --json` or `awkward.py --json` as Markdown, and can chart them.
+"""Prints the results of `census.py --json`, or of `compare.py` and `awkward.py`, as Markdown, and can chart them.
 
     python report.py [--chart FILE.svg] RESULTS.json [RESULTS.json ...]
 
@@ -8,6 +8,7 @@ A workload that is in several files counts as the last of them has it.
 import argparse
 import json
 import math
+from itertools import cycle
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -19,26 +20,26 @@ from workloads import WORKLOADS
 KNOWN = WORKLOADS | AWKWARD
 # Middle tones, which stand out from white and from black.
 INK = "#737b85"
-COLOURS = {"dense": "#3b82d6", "fused": "#1a9672", "science": "#a063d0", "train": "#cf6d17"}
+COLOURS = ["#3b82d6", "#1a9672", "#a063d0", "#cf6d17"]
 # The chart's measures, in pixels.
-WIDTH, LINE = 760, 20
-NAMES_END, PLOT_START, PLOT_END = 200, 255, 705
+WIDTH, LINE = 760, 18
+NAMES_END, PLOT_START, PLOT_END = 220, 275, 705
 
 # The rows by group, then by workload.
 Groups = dict[str, dict[str, Row]]
 
 
 def read(paths: list[Path]) -> Groups:
-    groups: Groups = {group: {} for group in COLOURS}
+    groups: Groups = {}
     for path in paths:
         try:
             for name, row in json.loads(path.read_text()).items():
-                if name not in KNOWN:
+                if name not in KNOWN and "group" not in row:
                     raise ValueError(f"no such workload: {name}")
-                groups[KNOWN[name]().group][name] = row
+                groups.setdefault(row.get("group") or KNOWN[name]().group, {})[name] = row
         except (OSError, ValueError) as error:
             raise SystemExit(f"{path}: {error}") from error
-    return {group: rows for group, rows in groups.items() if rows}
+    return groups
 
 
 def times(ratio: float) -> str:
@@ -76,6 +77,18 @@ def means(groups: Groups) -> str:
     return table(["Group", "Geometric mean", "Median", "Worst"], lines, labels=1)
 
 
+def census(groups: Groups) -> str:
+    """Each group's ratios on one line, the worst first."""
+    lines, everything = [], {name: row for rows in groups.values() for name, row in rows.items()}
+    for group, rows in (groups | {"all": everything}).items():
+        ratios = {name: row["ratio"] for name, row in sorted(rows.items(), key=lambda item: item[1]["ratio"])}
+        mean = geometric_mean(ratios.values()) if all(ratios.values()) else 0.0
+        losses = f"{sum(ratio < 1 for ratio in ratios.values())} of {len(ratios)}"
+        each = ", ".join(f"`{name}` {ratio:.2f}" for name, ratio in ratios.items() if group != "all")
+        lines.append([group, each, times(mean), times(median(ratios.values())), losses])
+    return table(["Group", "Ratios", "Geometric mean", "Median", "Slower on"], lines, labels=2)
+
+
 def compile_lead(groups: Groups) -> str:
     ratios = [
         row["xla"]["compile_ms"] / row["einloom"]["compile_ms"]
@@ -102,15 +115,15 @@ def chart(groups: Groups) -> str:
 
     one, top = position(1), 2 * LINE
     bars, y = [], top
-    for group, rows in groups.items():
+    for (group, rows), colour in zip(groups.items(), cycle(COLOURS)):
         y += LINE // 2
-        bars.append(text(8, y + 12, group, colour=COLOURS[group]))
+        bars.append(text(8, y + 12, group, colour=colour))
         for name, row in rows.items():
             end = position(row["ratio"] or 1)
             left, right = sorted((one, end))
             offset, anchor = (-5, "end") if end < one else (5, "start")
             bars.append(text(NAMES_END, y + 12, name, "end"))
-            bars.append(f'<path d="M{left} {y + 1}H{right}v14H{left}z" fill="{COLOURS[group]}"/>')
+            bars.append(f'<path d="M{left} {y + 1}H{right}v14H{left}z" fill="{colour}"/>')
             bars.append(text(end + offset, y + 12, times(row["ratio"]), anchor))
             y += LINE
 
@@ -132,7 +145,8 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="also draw the ratios here, as SVG")
     options = parser.parse_args()
     groups = read(options.results)
-    print(timings(groups), means(groups), compile_lead(groups), sep="\n\n")
+    is_census = any("group" in row for rows in groups.values() for row in rows.values())
+    print(census(groups) if is_census else "\n\n".join([timings(groups), means(groups), compile_lead(groups)]))
     if options.chart:
         options.chart.write_text(chart(groups))
 

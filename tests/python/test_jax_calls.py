@@ -214,7 +214,8 @@ def test_sharding_is_refused() -> None:
 
 
 def test_a_lack_of_memory_is_an_exception() -> None:
-    function = jit(lambda x: jnp.sort(jnp.arange(1 << 23) * x[:, None], axis=0)[5].sum())
+    # One sort alone would go block by block.
+    function = jit(lambda x: jnp.sort(jnp.sort(jnp.arange(1 << 23) * x[:, None], axis=0), axis=1)[5].sum())
     with pytest.raises(jax.errors.JaxRuntimeError, match="einloom: "):
         function(jnp.ones(1 << 23)).block_until_ready()
 

@@ -134,7 +134,7 @@ ROWS: dict[str, Function] = {
     "index_put by mask": lambda x: x.index_put((x[..., 0] > 0,), torch.tensor(2.0)),
     "masked_scatter": lambda x: x.detach().masked_scatter(x[0] > 0, x.detach().flip(0)),
     "adaptive_max_pool": lambda x: torch.nn.functional.adaptive_max_pool2d(x, (2, 3)),
-    "as_strided in place": lambda x: x.mean(1, keepdim=True).as_strided((2, 1, 6), (6, 1, 1)) * 2,
+    "as_strided in place": lambda x: x.detach().mean(1, keepdim=True).as_strided((2, 1, 6), (6, 1, 1)) * 2,
     "copy": lambda x: (x * 2).copy_(x[0].double()),
     "digamma": lambda x: x.detach().digamma(),
     "shifts": lambda x: ((x * 100).long() << 3) >> 1,

@@ -15,6 +15,9 @@ use super::tile::Tiling;
 pub(super) const MAX_MEMBERS: usize = 32;
 /// A join looks ahead to the producers of so many of the largest operands, as a product has two.
 const FORESEEN: usize = 2;
+/// A producer whose results are this much smaller than an operand moves only so many kernels on.
+const SHRINKING: usize = 8;
+const NEAR: usize = 4;
 
 /// An assignment in a group.
 #[derive(Clone, Debug)]
@@ -52,6 +55,8 @@ pub(crate) enum Refusal {
     Full,
     /// It would move behind the copy that starts an update of an operand, which could then not work in place.
     Overwritten,
+    /// It would move behind other kernels, and keep operands until then that are far larger than its results.
+    Retains,
     /// The estimated times, and along how many axes the two could be cut together.
     Slower {
         together: f64,
@@ -136,6 +141,8 @@ impl<Body> Grouping<'_, Body> {
     fn join(&self, group: &Group, alone: &Group, position: usize) -> Result<Group, Refusal> {
         if alone.reads().into_iter().any(|array| self.copies[array] > position) {
             return Err(Refusal::Overwritten);
+        } else if self.retains(alone, position) {
+            return Err(Refusal::Retains);
         }
         let mut joint = self.merged(group, alone, position)?;
         joint.tiling = (self.tiler)(&joint);
@@ -158,6 +165,15 @@ impl<Body> Grouping<'_, Body> {
         }
         joint.members[group.members.len()].saving = saving;
         Ok(joint)
+    }
+
+    fn retains(&self, alone: &Group, position: usize) -> bool {
+        let bytes = |array: ArrayId| self.arrays[array].ty.bytes();
+        let would_end = |&array: &ArrayId| {
+            self.producers[array].is_some() && self.readers[array].is_none_or(|(_, last)| last > position)
+        };
+        let kept = alone.reads().into_iter().filter(would_end).map(bytes).max().unwrap_or(0);
+        self.placed.len() - position > NEAR && kept / SHRINKING > alone.writes().into_iter().map(bytes).sum()
     }
 
     /// The largest temporaries that the group at `position` reads first, with their producers, which have yet to ask to join it.

@@ -42,6 +42,7 @@ fn refused(refusal: Refusal, arrays: &Arrays) -> String {
         Refusal::Corrects => "it chooses between a short cut and its correction, which must share its tiles".into(),
         Refusal::Idle => "just one of the two runs only where a guard is in doubt".into(),
         Refusal::Full => "that has as many nests as a kernel may".into(),
+        Refusal::Retains => "that would keep a large operand for the sake of a small result".into(),
         Refusal::Overwritten => "it must read an operand before that is updated".into(),
         Refusal::Slower { together, apart, axes } => {
             format!("{together:.0} cycles together, against {apart:.0} apart; shared axes: {axes}")
