@@ -50,17 +50,16 @@ fn triangularise(steps: &mut Steps, mut a: Table<2>, [m, n]: [usize; 2]) -> (Tab
     for (column, k) in positions(0..m.min(n)).enumerate() {
         let (k, rows) = (&k, column + 1..m);
         let column_from = |point: &mut Point, first| Vec::from_iter(positions(first..m).map(|i| point.at(&a, [&i, k])));
-        let is_plain = steps.define([], |point, []| {
-            let faults =
-                Vec::from_iter(column_from(point, rows.start).into_iter().map(|x| point.fails(Comparison::Eq, x, 0.0)));
-            let none = point.constant(Scalar::new(false));
-            let any = point.fold(Binary::Or, [vec![none], faults].concat());
-            point.unary(Unary::Not, any)
-        });
         // In units of its largest element, no square of the column overflows, and a subnormal one keeps its digits.
+        // The unit is zero if the column is *plain*: it has only zeros below the diagonal, and needs no reflector.
         let unit = steps.define([], |point, []| {
-            let sizes = column_from(point, column).into_iter().map(|x| point.unary(Unary::Abs, x)).collect();
-            point.fold(Binary::Max, sizes)
+            let sizes = Vec::from_iter(column_from(point, column).into_iter().map(|x| point.unary(Unary::Abs, x)));
+            let zero = Scalar::zero(point.dtype(sizes[0]));
+            let zero = point.constant(zero);
+            let below = point.fold(Binary::Max, [&[zero], &sizes[1..]].concat());
+            let (is_plain, largest) =
+                (point.compare(Comparison::Eq, below, zero), point.binary(Binary::Max, sizes[0], below));
+            point.select(is_plain, zero, largest)
         });
         let share = |point: &mut Point, i: &Index| {
             let (element, unit) = (point.at(&a, [i, k]), point.at(&unit, []));
@@ -71,8 +70,9 @@ fn triangularise(steps: &mut Steps, mut a: Table<2>, [m, n]: [usize; 2]) -> (Tab
             against_the_first(point, &shares)
         });
         let unless_plain = |point: &mut Point, usual: NodeId, plain: NodeId| {
-            let is_plain = point.at(&is_plain, []);
-            point.select(is_plain, plain, usual)
+            let unit = point.at(&unit, []);
+            let is_usual = point.fails(Comparison::Eq, unit, 0.0);
+            point.select(is_usual, usual, plain)
         };
         scales = steps.define([m.min(n)], |point, [step]| {
             let (known, image, head) = (point.at(&scales, [step]), point.at(&image, []), share(point, k));
