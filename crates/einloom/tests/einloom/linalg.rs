@@ -227,7 +227,7 @@ fn a_long_matrix_keeps_its_small_singular_values() {
         let a = Tensor::stack([&(1.0 + &signs * small), &(1.0 - &signs * small)], 1).cast(dtype);
         let expected = small * (2.0 * rows as f64).sqrt();
         for values in [svdvals(&a), svdvals(&a.t()), svd(&a).1, svd(&a.t()).1] {
-            let least: f64 = values.index(1).item().unwrap();
+            let least: f64 = values.index(1).cast(DType::F64).item().unwrap();
             assert!((least / expected - 1.0).abs() < 1e-2, "{least} is not {expected} in {dtype}");
         }
     }
@@ -240,10 +240,11 @@ fn matrices_of_low_rank_have_orthonormal_bases_and_values_in_order() {
         let board = ((steps.unsqueeze(1) + &steps) % 2).cast(dtype);
         let tiny = if dtype == DType::F32 { 1e-42 } else { 1e-320 };
         for q in [board.ones_like(), &board * tiny, board.clone()].map(|a| qr(&a).0) {
-            let error: f64 = (q.t().matmul(&q) - Tensor::eye(order, dtype)).abs().max(..).item().unwrap();
+            let error: f64 =
+                (q.t().matmul(&q) - Tensor::eye(order, dtype)).abs().max(..).cast(DType::F64).item().unwrap();
             assert!(error < if dtype == DType::F32 { 2e-5 } else { 1e-13 }, "{error} at order {order} in {dtype}");
         }
-        let second: f64 = svdvals(&board).index(1).item().unwrap();
+        let second: f64 = svdvals(&board).index(1).cast(DType::F64).item().unwrap();
         assert!((second - order as f64 / 2.0).abs() < 1e-4, "{second} at order {order} in {dtype}");
     }
 }
