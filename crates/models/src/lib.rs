@@ -27,7 +27,9 @@ mod source;
 mod tokenizer;
 
 pub use error::{Error, ErrorKind, Result};
-pub use generation::{ChatTemplate, Generation, Generator, Message, Sampling, Token};
+pub use generation::{
+    ChatTemplate, Finish, Generation, Generator, Limits, Message, Prompter, Request, RequestId, Sampling, Token,
+};
 pub use images::{ImageModel, Preprocessor};
 pub use language::LanguageModel;
 pub use sentences::{Embedder, SentenceModel};

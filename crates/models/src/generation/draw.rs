@@ -2,11 +2,14 @@
 
 use std::cmp::Ordering;
 
+use super::estimate::Estimate;
 use crate::source::Config;
 use crate::{Error, ErrorKind, Result};
 
 /// The top-k of a model that asks for sampling and names none.
 const USUAL_TOP_K: usize = 50;
+/// Scores are searched so many at a time, in loops that vectorise. Few blocks need a closer look.
+const BLOCK: usize = 128;
 
 /// The temperature and the cuts, in the order in which they apply.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,10 +57,30 @@ impl Draw {
 
     /// The token at `point`, from 0 to 1, along the distribution that is left of `scores`, whose greatest is `peak`.
     pub fn token(&self, scores: &[f32], peak: f32, point: f64) -> u32 {
-        let mut left = Weights(Vec::from_iter((0..).zip(scores.iter().map(|&score| f64::from(score - peak)))));
-        if (1..scores.len()).contains(&self.top_k) {
-            left.keep_likeliest(self.top_k);
-        }
+        let shortcut = match self {
+            _ if self.cuts_to_top_k(scores) => None,
+            Draw { top_p: ..1.0, .. } => {
+                Estimate::new(scores, peak, self.temperature).nucleus(self.top_p).map(|left| self.finish(left, point))
+            }
+            _ if *self == (Draw { temperature: self.temperature, top_k: self.top_k, ..Draw::GREEDY }) => {
+                Estimate::new(scores, peak, self.temperature).token(1.0 - point)
+            }
+            _ => None,
+        };
+        shortcut.unwrap_or_else(|| self.finish(self.nucleus(scores, peak), point))
+    }
+
+    fn cuts_to_top_k(&self, scores: &[f32]) -> bool {
+        (1..scores.len()).contains(&self.top_k)
+    }
+
+    /// What top-k and top-p leave.
+    fn nucleus(&self, scores: &[f32], peak: f32) -> Weights {
+        let mut left = if self.cuts_to_top_k(scores) {
+            Weights::highest(scores, peak, self.top_k)
+        } else {
+            Weights(Vec::from_iter((0..).zip(scores.iter().map(|&score| f64::from(score - peak)))))
+        };
         left.0.iter_mut().for_each(|(_, weight)| *weight = (*weight / self.temperature).exp());
         if self.top_p < 1.0 {
             let whole = left.total();
@@ -65,6 +88,11 @@ impl Draw {
             left.drop_under((1.0 - self.top_p) * whole / left.0.len() as f64);
             left.keep_first(self.top_p * whole, likelier);
         }
+        left
+    }
+
+    /// Makes the further cuts, and draws.
+    fn finish(&self, mut left: Weights, point: f64) -> u32 {
         if self.min_p > 0.0 {
             // The likeliest token has a weight of one.
             left.drop_under(self.min_p);
@@ -88,6 +116,24 @@ impl Draw {
 pub struct Weights(pub Vec<(u32, f64)>);
 
 impl Weights {
+    /// The `count` likeliest tokens in order, each with its score less `peak`.
+    pub fn highest(scores: &[f32], peak: f32, count: usize) -> Weights {
+        let (mut best, mut floor) = (Weights(Vec::new()), None);
+        for (start, block) in (0..).step_by(BLOCK).zip(scores.chunks(BLOCK)) {
+            let is_contender = |score: f32| floor.is_none_or(|floor| score - peak > floor);
+            if block.iter().fold(false, |any, &score| any | is_contender(score)) {
+                let contenders = (start..).zip(block).filter(|&(_, &score)| is_contender(score));
+                best.0.extend(contenders.map(|(token, &score)| (token, f64::from(score - peak))));
+            }
+            if best.0.len() > 2 * count {
+                best.keep_likeliest(count);
+                floor = best.0.last().map(|&(_, score)| score as f32);
+            }
+        }
+        best.keep_likeliest(count);
+        best
+    }
+
     /// Keeps at most `count`, the likeliest first.
     pub fn keep_likeliest(&mut self, count: usize) {
         if count < self.0.len() {
@@ -111,7 +157,7 @@ impl Weights {
     }
 
     /// The position at which the sum of the weights reaches `amount`.
-    fn reach(&self, amount: f64) -> usize {
+    pub fn reach(&self, amount: f64) -> usize {
         let mut sum = 0.0;
         let reached = self.weights().position(|weight| {
             sum += weight;
@@ -134,7 +180,7 @@ impl Weights {
     }
 }
 
-fn likelier(a: &(u32, f64), b: &(u32, f64)) -> Ordering {
+pub fn likelier(a: &(u32, f64), b: &(u32, f64)) -> Ordering {
     b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))
 }
 
@@ -142,9 +188,12 @@ fn likelier(a: &(u32, f64), b: &(u32, f64)) -> Ordering {
 pub fn likeliest(scores: &[f32]) -> Result<(u32, f32)> {
     // As integers, floats keep their order, NaNs lie beyond the infinities, and the search vectorises.
     let rank = |score: &f32| (score.to_bits() as i32) ^ (((score.to_bits() as i32) >> 31) & i32::MAX);
-    let (least, most) =
-        scores.iter().map(rank).fold((i32::MAX, i32::MIN), |(least, most), it| (least.min(it), most.max(it)));
-    match scores.iter().position(|score| rank(score) == most) {
+    let (mut least, mut most, mut start) = (i32::MAX, i32::MIN, 0);
+    for (index, block) in scores.chunks(BLOCK).enumerate() {
+        let (low, high) = block.iter().map(rank).fold((least, most), |(low, high), it| (low.min(it), high.max(it)));
+        (least, most, start) = (low, high, if high > most { index * BLOCK } else { start });
+    }
+    match (start..scores.len()).find(|&token| rank(&scores[token]) == most) {
         Some(token) if scores[token].is_finite() && least >= rank(&f32::NEG_INFINITY) => {
             Ok((token as u32, scores[token]))
         }
@@ -162,6 +211,7 @@ pub fn nothing_left() -> Error {
 
 #[cfg(test)]
 mod tests {
+    use super::super::point::point;
     use super::*;
 
     const PLAIN: Draw = Draw { temperature: 1.0, ..Draw::GREEDY };
@@ -196,6 +246,39 @@ mod tests {
         // The entropy is 1.28, which is the surprise of a probability of 0.278.
         assert_eq!(shares(Draw { typical_p: 0.45, ..PLAIN }), [0, 0, 40, 60]);
         assert_eq!(shares(Draw { eta_cutoff: 0.9, ..PLAIN }), [0, 57, 0, 43]);
+    }
+
+    /// Scores like a model's: a few far above the rest, some equal, and some banned.
+    fn vocabulary(seed: u64) -> Vec<f32> {
+        let score = |token| (-16.0 * (1.0 - point(seed, token)).ln()).round() as f32 / 8.0;
+        (0..3000).map(|token| if token % 97 == 0 { f32::NEG_INFINITY } else { score(token) }).collect()
+    }
+
+    #[test]
+    fn estimates_change_no_token_and_seldom_leave_it_open() {
+        let mut open = 0;
+        for seed in 0..300 {
+            let (scores, at) = (vocabulary(seed), point(seed, u32::MAX));
+            let (temperature, top_p) = ([0.7, 1.0, 2.0, 1e-300, 1e300][seed as usize % 5], [1.0, 0.9, 0.999]);
+            let (_, peak) = likeliest(&scores).unwrap();
+            for draw in top_p.map(|top_p| Draw { temperature, top_p, ..PLAIN }) {
+                assert_eq!(draw.token(&scores, peak, at), draw.finish(draw.nucleus(&scores, peak), at), "{draw:?}");
+            }
+            let estimate = Estimate::new(&scores, peak, temperature);
+            open += usize::from(estimate.token(at).is_none() || estimate.nucleus(0.9).is_none());
+        }
+        assert!(open < 10, "{open} draws were left open");
+    }
+
+    #[test]
+    fn the_highest_are_those_that_sorting_finds() {
+        let scores = vocabulary(0);
+        for count in [1, 50, 2990] {
+            let mut sorted = Weights((0..).zip(scores.iter().map(|&score| f64::from(score - 1.0))).collect());
+            sorted.keep_likeliest(count);
+            assert_eq!(Weights::highest(&scores, 1.0, count).0, sorted.0);
+            assert_eq!(likeliest(&scores).unwrap().0, sorted.0[0].0);
+        }
     }
 
     #[test]

@@ -32,6 +32,7 @@ pub struct Rules {
 }
 
 /// The bounds of one generation.
+#[derive(Clone)]
 pub struct Extent {
     /// How many tokens the prompt has.
     pub prompt: usize,

@@ -3,6 +3,7 @@
 use crate::{Result, Tokenizer};
 
 /// Decodes one token at a time, and gives only whole characters.
+#[derive(Clone)]
 pub struct Decoder {
     /// Tokens whose text is given, as context, and then those whose text is not. A token's text can depend on those
     /// before it: a first word loses its space.
@@ -35,6 +36,7 @@ impl Decoder {
 }
 
 /// Ends a stream of text before the first of some strings.
+#[derive(Clone)]
 pub struct Stops {
     stops: Vec<String>,
     /// The end of the text so far, with which a stop could start.

@@ -6,5 +6,6 @@ mod generation;
 mod images;
 mod language;
 mod refusals;
+mod requests;
 mod sentences;
 mod settings;

@@ -1,0 +1,103 @@
+//! A text to be written, prepared and checked away from the thread that runs the model.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::writer::Writer;
+use super::{ChatTemplate, Message, Sampling};
+use crate::tokenizer::check_vocabulary;
+use crate::{Error, LanguageModel, Result, Tokenizer};
+
+/// A prompt with its sampling, for [`Generator::submit`](crate::Generator::submit). A [`Prompter`] makes it.
+#[derive(Clone)]
+pub struct Request {
+    pub(super) writer: Writer,
+}
+
+impl Request {
+    /// The tokens to continue.
+    pub fn prompt(&self) -> &[u32] {
+        self.writer.prompt()
+    }
+
+    /// The most tokens that may follow them, within the model's context.
+    pub fn max_tokens(&self) -> usize {
+        self.writer.remaining()
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("prompt", &self.prompt()).field("max_tokens", &self.max_tokens()).finish()
+    }
+}
+
+/// Names a request among those of one generator. A later request has a greater one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub(super) u64);
+
+/// Makes [`Request`]s for one model, on any thread. [`Generator::prompter`](crate::Generator::prompter) gives it.
+#[derive(Clone, Debug)]
+pub struct Prompter {
+    tokenizer: Tokenizer,
+    sampling: Sampling,
+    /// The tokens with which the model ends a text.
+    ends: Vec<u32>,
+    context: usize,
+    vocabulary: usize,
+}
+
+impl Prompter {
+    pub(super) fn new(model: &LanguageModel, tokenizer: Tokenizer, (sampling, ends): (Sampling, Vec<u32>)) -> Prompter {
+        Prompter { tokenizer, sampling, ends, context: model.context(), vocabulary: model.vocabulary() }
+    }
+
+    /// The model's tokenizer.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.tokenizer
+    }
+
+    /// The sampling that the model recommends.
+    pub fn sampling(&self) -> Sampling {
+        self.sampling.clone()
+    }
+
+    /// A request for what [`Generator::generate`](crate::Generator::generate) gives.
+    pub fn generate(&self, prompt: &[u32], sampling: &Sampling) -> Result<Request> {
+        self.request(prompt, sampling, &self.ends)
+    }
+
+    /// A request for what [`Generator::reply`](crate::Generator::reply) gives.
+    pub fn reply(&self, template: &ChatTemplate, messages: &[Message], sampling: &Sampling) -> Result<Request> {
+        let prompt = self.tokenizer.encode_bare(&template.prompt(messages)?)?;
+        let ends = BTreeSet::from_iter(template.ends(&self.tokenizer).chain(self.ends.iter().copied()));
+        self.request(&prompt, sampling, &Vec::from_iter(ends))
+    }
+
+    /// The writer of a request that is to be submitted. It may have been made for another model.
+    pub(super) fn accept(&self, Request { writer }: Request) -> Result<Writer> {
+        match (writer.remaining(), self.room_after(writer.prompt())?) {
+            (0, _) => Err(Error::input("a request must allow at least one token")),
+            (limit, room) if limit > room => Err(Error::input("the request is for a model with a longer context")),
+            _ => Ok(writer),
+        }
+    }
+
+    fn request(&self, prompt: &[u32], sampling: &Sampling, ends: &[u32]) -> Result<Request> {
+        let room = self.room_after(prompt)?;
+        sampling.check()?;
+        let limit = sampling.limit(prompt.len())?.min(room);
+        Ok(Request { writer: Writer::new(&self.tokenizer, prompt, sampling, limit, ends) })
+    }
+
+    /// How many tokens can follow a prompt. The model never reads the last of them.
+    fn room_after(&self, prompt: &[u32]) -> Result<usize> {
+        match (prompt.len(), self.context) {
+            (0, _) => Err(Error::input("the prompt is empty, so there is nothing to continue")),
+            (length, context) if length > context => {
+                Err(Error::input(format_args!("the prompt has {length} tokens, but the model's context is {context}")))
+            }
+            (length, context) => check_vocabulary(prompt, self.vocabulary).map(|()| context - length + 1),
+        }
+    }
+}
