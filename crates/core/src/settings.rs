@@ -109,6 +109,7 @@ choices! {
         #[default]
         Default "default" "Also Winograd's transform, on data for which it rounds about as a plain sum does.",
         Fast "fast" "Also Winograd's transform, however widely the data ranges.",
+        Ordered "ordered" "Plain sums, in an order that follows from their own length. A row then has the same bits in any batch.",
     }
 }
 

@@ -16,11 +16,8 @@ const CACHED_BYTES: usize = 32 << 20;
 
 /// Turns the vector IR into machine code.
 pub(crate) trait Generator: Send + Sync {
-    /// The width of a vector register.
-    fn vector_bytes(&self) -> usize;
-
-    /// How many vector registers a schedule may fill.
-    fn registers(&self) -> usize;
+    /// The instruction set, with the registers that a schedule may fill.
+    fn target(&self) -> Target;
 
     fn generate(&self, function: Function) -> Result<Image, RuntimeError>;
 
@@ -41,7 +38,7 @@ impl<G: Generator> Cached<G> {
 
 impl<G: Generator> Backend for Cached<G> {
     fn target(&self) -> Target {
-        Target::new(self.generator.vector_bytes(), self.generator.registers())
+        self.generator.target()
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Arc<dyn Code>, RuntimeError> {

@@ -12,6 +12,8 @@ use crate::devices::{self, Commitment, accelerator};
 use crate::{Error, ErrorKind, Result, tuning};
 
 const PORTABLE_NEEDS: &str = "the portable tier needs 64-bit Arm, or x86-64 with SSE4.2 and the `portable` feature";
+/// The threads of a GPU that load together.
+const GPU_LANES: usize = 32;
 
 thread_local! {
     static COMPILATIONS: Cell<u64> = const { Cell::new(0) };
@@ -100,6 +102,11 @@ impl Target {
             Target::Cuda => Some(Device::Cuda),
             _ => None,
         }
+    }
+
+    /// How many rows of a packed matrix lie side by side. Any target runs any power of two.
+    pub(crate) fn panel_lanes(self) -> usize {
+        self.backend().map_or(GPU_LANES, |backend| backend.target().panel_lanes())
     }
 
     pub(crate) fn backend(self) -> Option<&'static dyn Backend> {

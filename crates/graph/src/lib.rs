@@ -29,8 +29,9 @@ pub use carry::{SHORT_SCATTER, carrier, scatter_carrier, widened};
 pub use counting::{Counting, counting};
 pub use interpreter::{EvalError, elements, evaluate, interpret};
 pub use op::{
-    Basis, Binary, Check, Collective, Comparison, Convolution, CustomOp, CustomRoutine, Derivative, Direction, Dot,
-    Factorization, Fault, Fft, Groups, MAX_RANKS, Op, Part, Pattern, Triangle, Unary, WindowAxis,
+    Basis, Binary, BlockDot, Check, Collective, Comparison, Convolution, CustomOp, CustomRoutine, Derivative,
+    Direction, Dot, Factorization, Fault, Fft, Groups, MAX_RANKS, Op, Part, Pattern, Plane, Triangle, Unary,
+    WindowAxis,
 };
 pub use program::{Instruction, Program, Region, ValueId, Values};
 pub use typing::{TypeError, check_arguments};

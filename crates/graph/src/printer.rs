@@ -75,6 +75,7 @@ fn attributes(f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
             write!(f, " window=[{}]", list(window))
         }
         Op::Cumulative { axis, direction, .. } => write!(f, " axis={axis} {direction:?}"),
+        Op::BlockDot(format) => write!(f, " bits={} zero={}", format.bits, format.zero),
         Op::Dot(Dot { batch, contracted, sparse, precision }) => {
             write!(f, " batch={batch:?} contracted={contracted:?}")?;
             sparse.iter().try_for_each(|part| write!(f, " sparse={part:?}"))?;

@@ -78,7 +78,7 @@ impl Point<'_> {
             Node::Select(condition, x, y) => values[if values[condition.0].to() { x.0 } else { y.0 }],
             Node::Convert(x) => values[x.0].convert(dtype),
             Node::Bitcast(x) => Scalar::from_bits(dtype, values[x.0].bits()),
-            Node::PairProducts(..) | Node::Running(_) | Node::Reduced(_) => unreachable!("only lowering makes these"),
+            Node::AddProducts(..) | Node::Running(_) | Node::Reduced(_) => unreachable!("only lowering makes these"),
         };
         self.values.push(value);
     }

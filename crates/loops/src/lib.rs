@@ -22,14 +22,14 @@ mod verify;
 pub use accumulation::Accumulation;
 pub use arrays::{ArrayId, Arrays, Declaration, Origin, Table};
 pub use assignment::{
-    Access, Accumulator, Assignment, Composer, Contraction, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId, Role,
-    SHORT_LOOP, Shortcut, Update, Variable, Write, digits, linear,
+    Access, Accumulator, Assignment, Composer, Contraction, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId,
+    Order, Role, SHORT_LOOP, Shortcut, Update, Variable, Write, digits, linear,
 };
 pub use fusion::{inline, read_before_updating};
 pub use kernel::{Kernel, Launch, Place, Work};
 pub use lower::{TooMuchWork, lower};
 pub use pattern::Pattern;
 pub use plan::{Buffer, BufferId, Location, Plan, Step};
-pub use processor::Processor;
+pub use processor::{Processor, Products};
 pub use routine::{Alias, Effects, Routine, Statement, writer_counts};
 pub use tree::{Count, Swap, Tree, Turns};

@@ -36,7 +36,10 @@ pub fn describe(
     let explained = |backend| placed(program, aliases, fixed, backend, Some(tuning), true);
     Ok(match (stage, backend) {
         (Stage::Graph, _) => rewrite::simplify(program).to_string(),
-        (Stage::Assignments, _) => assignments(program, aliases, fixed, Processor::Cpu)?.to_string(),
+        (Stage::Assignments, _) => {
+            let processor = backend.map_or_else(Processor::default, |backend| backend.target().processor());
+            assignments(program, aliases, fixed, processor)?.to_string()
+        }
         (Stage::Loops, Some(backend)) => explained(backend)?.to_string(),
         (Stage::Asm, Some(backend)) => listing(&explained(backend)?, &|kernel, _| backend.disassemble(kernel)),
         (Stage::Loops | Stage::Asm, None) => return Err(RuntimeError::NoCode),
@@ -77,7 +80,8 @@ fn placed(
     let (machine, tuner) = (backend.machine(threads), tuning.map(Tuner::new));
     let chooser = |offer: &mut Offer<'_>| tuner.as_ref().map_or(0, |tuner| tuner.choose(offer, backend));
     let placer = Placer { machine: &machine, chooser: &chooser, explains };
-    Ok(cpu_plan(assignments(program, aliases, fixed, Processor::Cpu)?, &backend.target(), placer))
+    let target = backend.target();
+    Ok(cpu_plan(assignments(program, aliases, fixed, target.processor())?, &target, placer))
 }
 
 /// The kernels and buffers of a program on a GPU.

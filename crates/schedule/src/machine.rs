@@ -1,6 +1,6 @@
 //! What each phase of scheduling may know of a processor.
 
-use einloom_loops::Assignment;
+use einloom_loops::{Assignment, Processor, Products};
 
 /// Work of some microseconds: handing less to another core does not pay.
 pub(crate) const TASK_CYCLES: f64 = 12_000.0;
@@ -12,14 +12,26 @@ pub struct Target {
     pub vector_bytes: usize,
     /// How many vector registers there are.
     pub registers: usize,
+    /// Its quickest products of narrow integers.
+    pub products: Products,
     /// How much of a factor is taken to stay in the first-level cache. The order of sums follows this, so it is nominal.
     pub block_bytes: usize,
 }
 
 impl Target {
     /// The instruction set that has so many registers of this width.
-    pub fn new(vector_bytes: usize, registers: usize) -> Target {
-        Target { vector_bytes, registers, block_bytes: crate::arithmetic::NOMINAL_BLOCK_BYTES }
+    pub fn new(vector_bytes: usize, registers: usize, products: Products) -> Target {
+        Target { vector_bytes, registers, products, block_bytes: crate::arithmetic::NOMINAL_BLOCK_BYTES }
+    }
+
+    /// What to lower programs for.
+    pub fn processor(&self) -> Processor {
+        Processor::Cpu(self.products)
+    }
+
+    /// How many rows of a matrix should lie side by side, if it is stored for products with any number of inputs.
+    pub fn panel_lanes(&self) -> usize {
+        crate::arithmetic::PANEL_REGISTERS * self.vector_bytes / size_of::<f32>()
     }
 
     /// How many of an assignment's points fit in a register.

@@ -20,8 +20,9 @@ pub fn assignments(
     processor: Processor,
 ) -> Result<Routine, TooMuchWork> {
     let (simplified, widest) = (rewrite::simplify(program), processor.at_most(DType::F64));
-    let on_cpu = |rewrite: Rewrite<'static>| if processor == Processor::Cpu { rewrite } else { &unchanged };
+    let on_cpu = |rewrite: Rewrite<'static>| if processor.is_cpu() { rewrite } else { &unchanged };
     let rewrites: &[Rewrite] = &[
+        if processor.is_cpu() { &unchanged } else { &rewrite::expand_block_dots },
         &rewrite::widen_narrow,
         &rewrite::carry_masks,
         &rewrite::scan_to_while,
@@ -63,7 +64,7 @@ pub fn place(routine: Routine, target: &Target, placer: Placer<'_>) -> Plan {
     let mut plan = memory::assign_buffers(kernels);
     placement::compile_small_steps_whole(&mut plan, target);
     memory::pack_arena(&mut plan, arena::allocate_staggered);
-    verified(plan, Processor::Cpu)
+    verified(plan, target.processor())
 }
 
 /// The kernels and buffers of a routine on a GPU. Buffers at different offsets of the arena never overlap, and a kernel

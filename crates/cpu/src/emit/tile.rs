@@ -10,7 +10,7 @@ use einloom_loops::{Accumulator, LoopKind, LoopSet, Node, NodeId, Role, Update, 
 use super::indices::Predicate;
 use super::{Binding, Emitter};
 use crate::elementwise::{self, lane_type};
-use crate::vector::{self, Value, Variable};
+use crate::vector::{Value, Variable};
 
 impl<'b> Emitter<'b> {
     pub(super) fn tile_loops(&self) -> LoopSet {
@@ -54,6 +54,7 @@ impl<'b> Emitter<'b> {
                 let unrolled = (this.tile_loops() & reduced) - across;
                 for point in this.register_counts(unrolled).indices() {
                     this.fix(unrolled, &point);
+                    this.narrow_products(kept | across);
                     this.for_each_register(kept | across, &mut Emitter::step);
                 }
                 this.reopen(unrolled);
@@ -121,6 +122,29 @@ impl<'b> Emitter<'b> {
         }
     }
 
+    /// Writes the products of a block, each for all the registers before the next, so that they share its factors while those
+    /// are at hand. The steps then find them written.
+    fn narrow_products(&mut self, loops: LoopSet) {
+        let nest = self.nest;
+        let terms = nest.needed(nest.accumulators.iter().map(|accumulator| accumulator.update.node()));
+        let products = Vec::from_iter(terms.into_iter().filter(|&id| matches!(nest.node(id), Node::AddProducts(..))));
+        if products.len() < 2 {
+            return;
+        }
+        let (mut values, mut written) = (vec![self.values.clone(); self.registers(loops)], Vec::new());
+        for product in products {
+            let mut nodes = nest.needed([product]);
+            nodes.retain(|id| !written.contains(id));
+            self.for_each_register(loops, &mut |this, register| {
+                let Some(predicate) = this.domain(LoopSet::default()) else { return };
+                std::mem::swap(&mut this.values, &mut values[register]);
+                this.evaluate(&nodes, &predicate);
+                std::mem::swap(&mut this.values, &mut values[register]);
+            });
+            written.extend(nodes);
+        }
+    }
+
     /// One iteration of the reduction loops, for one register.
     fn step(&mut self, register: usize) {
         let (nest, builder, reduced) = (self.nest, self.builder, self.nest.loops_of(LoopKind::Reduction));
@@ -158,6 +182,11 @@ impl<'b> Emitter<'b> {
                         builder.set(variable, mask.select(elementwise::binary(Binary::Add, dtype, old, value), old))
                     }
                 },
+                (Update::Fold(Binary::Add, _), &Node::AddProducts(kind, x, y, sum))
+                    if self.value(sum).as_constant() == Some(0) =>
+                {
+                    builder.set(variable, mask.select(old.add_products(kind, self.value(x), self.value(y)), old))
+                }
                 (Update::Fold(function, _), _) => {
                     builder.set(variable, mask.select(elementwise::binary(function, dtype, old, value), old))
                 }
@@ -279,7 +308,7 @@ impl<'b> Emitter<'b> {
                 ),
                 Node::Unary(function, x) => elementwise::unary(function, dtype, self.value(x)),
                 Node::Binary(function, x, y) => elementwise::binary(function, dtype, self.value(x), self.value(y)),
-                Node::PairProducts(x, y) => self.value(x).binary(vector::Binary::PairProducts, self.value(y)),
+                Node::AddProducts(kind, x, y, sum) => self.value(sum).add_products(kind, self.value(x), self.value(y)),
                 Node::Compare(comparison, x, y) => {
                     elementwise::compare(comparison, nest.dtype(x), self.value(x), self.value(y))
                 }

@@ -8,7 +8,9 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CompiledCode, Context};
+use einloom_loops::Products;
 use einloom_runtime::{Backend, RuntimeError};
+use einloom_schedule::Target;
 
 use self::translate::translate;
 use crate::elementwise::Callout;
@@ -72,13 +74,12 @@ impl Cranelift {
 }
 
 impl Generator for Cranelift {
-    fn vector_bytes(&self) -> usize {
-        VECTOR_BYTES
-    }
-
-    fn registers(&self) -> usize {
+    fn target(&self) -> Target {
+        let has_sdot =
+            self.isa.isa_flags().iter().any(|flag| flag.name == "has_dotprod" && flag.as_bool() == Some(true));
         // Without a fused multiply-add, one register holds each product on its way.
-        if ON_X86 { 15 } else { 32 }
+        let registers = if ON_X86 { 15 } else { 32 };
+        Target::new(VECTOR_BYTES, registers, if has_sdot { Products::SignedBytes } else { Products::Halves })
     }
 
     fn generate(&self, function: Function) -> Result<Image, RuntimeError> {

@@ -11,6 +11,7 @@ mod prune;
 use std::ops::Range;
 
 pub(crate) use builder::{Builder, Counter, Variable};
+use einloom_loops::Products;
 pub(crate) use operators::Value;
 use smallvec::SmallVec;
 
@@ -135,8 +136,6 @@ pub(crate) enum Binary {
     Sub,
     /// Of `I64` lanes, only the lower halves are multiplied, as unsigned.
     Mul,
-    /// Of `I32` lanes: the sum of the products of their signed halves.
-    PairProducts,
     /// Of `I32` lanes: each byte takes the one that `y` names in its own 16 of `x`, or zero for a name of all ones.
     PickBytes,
     /// Of `I32` lanes, taken as unsigned ones of this many bytes.
@@ -189,6 +188,8 @@ pub(crate) enum Op {
     /// `x * y + z` as a step of a sum. A back end rounds it once or twice, whichever is faster, but always alike.
     /// Between words, `y` is a constant: -1, 2, 4 or 8.
     AddProduct(ValueId, ValueId, ValueId),
+    /// `(kind, x, y, sum)`, of `I32` lanes. A back end takes the kind of its target, and `Halves`.
+    AddProducts(Products, ValueId, ValueId, ValueId),
     /// `(condition, on_true, on_false)`. Between words, the condition is a word that is true unless negative.
     Select(ValueId, ValueId, ValueId),
     /// For each lane, which lane of the two vectors, laid end to end, it takes.
@@ -219,7 +220,9 @@ impl Op {
             }
             Op::Load(Cells { address, .. }) | Op::LoadOne(address, _) => SmallVec::from_slice(&[address.base]),
             Op::Binary(_, x, y) | Op::Shuffle(x, y, _) => SmallVec::from_slice(&[x, y]),
-            Op::MulAdd(x, y, z) | Op::AddProduct(x, y, z) | Op::Select(x, y, z) => SmallVec::from_slice(&[x, y, z]),
+            Op::MulAdd(x, y, z) | Op::AddProduct(x, y, z) | Op::AddProducts(_, x, y, z) | Op::Select(x, y, z) => {
+                SmallVec::from_slice(&[x, y, z])
+            }
             Op::Gather(address, offsets, mask) => SmallVec::from_slice(&[address.base, offsets, mask]),
             Op::Call(_, ref operands) => SmallVec::from_slice(operands),
         }

@@ -2,6 +2,8 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Shl, Shr, Sub};
 
+use einloom_loops::Products;
+
 use super::{Binary, Builder, Op, Type, Unary, ValueId};
 
 /// A register of the function that is being written.
@@ -126,6 +128,11 @@ impl<'b> Value<'b> {
     /// `self + x * y`: see [`Op::AddProduct`].
     pub fn add_product(self, x: Value<'b>, y: Value<'b>) -> Value<'b> {
         self.builder.pure(Op::AddProduct(x.id, y.id, self.id), self.ty())
+    }
+
+    /// `self` plus the products of the fields of `x` and `y`.
+    pub fn add_products(self, kind: Products, x: Value<'b>, y: Value<'b>) -> Value<'b> {
+        self.builder.pure(Op::AddProducts(kind, x.id, y.id, self.id), self.ty())
     }
 
     /// `on_true` where this mask, of any width, holds, and `on_false` elsewhere.

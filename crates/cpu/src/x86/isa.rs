@@ -1,6 +1,7 @@
 //! The two instruction sets. The rest of the back end names an instruction by its AVX2 form, wherever AVX-512 has one
 //! that does the same; the table here gives that one.
 
+use einloom_loops::Products;
 use iced_x86::Code::{self, *};
 use iced_x86::Register;
 
@@ -25,6 +26,15 @@ impl Isa {
     /// Whether this processor has an instruction that counts the bits of lanes.
     pub(super) fn counts_bits(self) -> bool {
         self == Isa::Avx512 && std::is_x86_feature_detected!("avx512vpopcntdq")
+    }
+
+    /// The quickest narrow products that this processor has in this set.
+    pub(super) fn products(self) -> Products {
+        let has_vnni = match self {
+            Isa::Avx2 => std::is_x86_feature_detected!("avxvnni"),
+            Isa::Avx512 => std::is_x86_feature_detected!("avx512vnni"),
+        };
+        if has_vnni { Products::Bytes } else { Products::BytePairs }
     }
 
     pub(super) const fn vector_bytes(self) -> usize {
@@ -118,6 +128,8 @@ fn widened(code: Code) -> Code {
         VEX_Vpsadbw_ymm_ymm_ymmm256 => EVEX_Vpsadbw_zmm_zmm_zmmm512,
         VEX_Vpmaddubsw_ymm_ymm_ymmm256 => EVEX_Vpmaddubsw_zmm_k1z_zmm_zmmm512,
         VEX_Vpmaddwd_ymm_ymm_ymmm256 => EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512,
+        VEX_Vpdpbusd_ymm_ymm_ymmm256 => EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32,
+        VEX_Vpdpwssd_ymm_ymm_ymmm256 => EVEX_Vpdpwssd_zmm_k1z_zmm_zmmm512b32,
         VEX_Vpaddb_ymm_ymm_ymmm256 => EVEX_Vpaddb_zmm_k1z_zmm_zmmm512,
         VEX_Vpaddw_ymm_ymm_ymmm256 => EVEX_Vpaddw_zmm_k1z_zmm_zmmm512,
         VEX_Vpsubb_ymm_ymm_ymmm256 => EVEX_Vpsubb_zmm_k1z_zmm_zmmm512,

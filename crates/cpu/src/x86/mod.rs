@@ -10,6 +10,7 @@ mod select;
 use std::sync::LazyLock;
 
 use einloom_runtime::{Backend, RuntimeError};
+use einloom_schedule::Target;
 
 use self::encode::Assembly;
 pub(crate) use self::isa::Isa;
@@ -37,12 +38,8 @@ fn assemble(function: &Function, isa: Isa) -> Assembly {
 }
 
 impl Generator for Isa {
-    fn vector_bytes(&self) -> usize {
-        Isa::vector_bytes(*self)
-    }
-
-    fn registers(&self) -> usize {
-        self.vectors().len()
+    fn target(&self) -> Target {
+        Target::new(self.vector_bytes(), self.vectors().len(), self.products())
     }
 
     fn generate(&self, function: Function) -> Result<Image, RuntimeError> {

@@ -108,7 +108,7 @@ fn whole_passes(program: &Program) -> [usize; 2] {
     assert!(results.iter().map(bytes).eq(expected.iter().map(bytes)), "the results differ for\n{program}");
 
     let placer = Placer { machine: &Machine::MODEST, chooser: &|_| 0, explains: false };
-    let plan = cpu_plan(assignments(program, &donated, 0, Processor::Cpu).unwrap(), &backend.target(), placer);
+    let plan = cpu_plan(assignments(program, &donated, 0, Processor::default()).unwrap(), &backend.target(), placer);
     println!("{plan}");
     let passes = count(&plan.steps, &|step| match step {
         Step::Launch(launch) => count(&launch.kernel.body, &|nest| {

@@ -53,7 +53,7 @@ fn turn(program: &Program) -> (usize, usize) {
         let results = Executable::new(program, &[], Some(backend)).unwrap().run(&mut arguments.clone(), 1).unwrap();
         assert_eq!(results, interpret(program, &arguments).unwrap(), "on {name}");
     }
-    let routine = einloom_schedule::assignments(program, &[], 0, Processor::Cpu).unwrap();
+    let routine = einloom_schedule::assignments(program, &[], 0, Processor::default()).unwrap();
     let body = routine.statements.iter().find_map(|statement| statement.bodies().pop()).unwrap();
     body.statements.iter().fold((0, 0), |(selects, points), statement| match statement {
         Statement::Compute(it) => {

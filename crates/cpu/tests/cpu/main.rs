@@ -1,5 +1,7 @@
 //! Holds generated code against the reference interpreter, on every back end that runs here.
 
+#[cfg(unix)]
+mod block_dots;
 mod complex_products;
 mod edge_values;
 mod errands;

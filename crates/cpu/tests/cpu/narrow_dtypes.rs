@@ -230,7 +230,7 @@ fn a_chain_of_arithmetic_is_one_kernel_without_copies() {
         let product = builder.apply(Op::Binary(Binary::Mul), inputs).unwrap();
         vec![builder.apply(Op::Binary(Binary::Add), &[product, inputs[0]]).unwrap()]
     });
-    let routine = assignments(&chain, &[], 0, Processor::Cpu).unwrap();
+    let routine = assignments(&chain, &[], 0, Processor::default()).unwrap();
     let backend = einloom_cpu::backends()[0].1;
     let machine = backend.machine(2);
     let plan = cpu_plan(routine, &backend.target(), Placer { machine: &machine, chooser: &|_| 0, explains: false });

@@ -4,8 +4,8 @@
 use einloom_core::{DType, Scalar};
 use einloom_graph::Binary;
 use einloom_loops::{
-    Access, Accumulator, ArrayId, Assignment, Index, Kernel, Loop, LoopId, LoopKind, Node, NodeId, Place, Role, Tree,
-    Update, Variable, Write,
+    Access, Accumulator, ArrayId, Assignment, Index, Kernel, Loop, LoopId, LoopKind, Node, NodeId, Order, Place, Role,
+    Tree, Update, Variable, Write,
 };
 
 const CAPACITY: usize = 48;
@@ -28,7 +28,11 @@ fn copy_and_sum(role: Role) -> Kernel {
         ]
         .map(|node| (node, DType::I32))
         .into(),
-        accumulators: vec![Accumulator { initial: NodeId(2), update: Update::Fold(Binary::Add, NodeId(1)) }],
+        accumulators: vec![Accumulator {
+            initial: NodeId(2),
+            update: Update::Fold(Binary::Add, NodeId(1)),
+            order: Order::Any,
+        }],
         writes: vec![
             Write { target: cell(2, &position), value: NodeId(1) },
             Write { target: cell(3, &0.into()), value: NodeId(3) },

@@ -61,7 +61,7 @@ fn matrices(dice: &mut Dice, (batch, dtype): (&[usize], DType), extents: [usize;
 #[track_caller]
 fn assert_as_the_routine(op: &Op, operands: &[Array]) {
     let program = program(op, operands);
-    assert!(!calls_a_routine(&program, Processor::Cpu));
+    assert!(!calls_a_routine(&program, Processor::default()));
     assert_fits_a_gpu(&program);
     let expected = interpret(&program, operands).unwrap();
     for (name, backend) in einloom_cpu::backends() {
@@ -142,7 +142,7 @@ fn tiny_spectra_have_the_routines_values_and_orthonormal_vectors_that_give_the_m
     for ((factorization, is_symmetric), n) in kinds.into_iter().flat_map(|kind| [2, 3, 4].map(|n| (kind, n))) {
         let a = [spectral_cases(n, is_symmetric)];
         let program = program(&Op::Factor(factorization), &a);
-        assert!(!calls_a_routine(&program, Processor::Cpu));
+        assert!(!calls_a_routine(&program, Processor::default()));
         assert_fits_a_gpu(&program);
         let expected = interpret(&program, &a).unwrap().remove(0).to_vec::<f64>();
         for (name, backend) in einloom_cpu::backends() {
@@ -208,7 +208,7 @@ fn singular_matrices_ties_and_strays_are_treated_as_the_routines_treat_them() {
 #[test]
 fn large_and_complex_matrices_go_to_a_routine() {
     for ty in [ArrayType::new(DType::F32, [17, 17]), ArrayType::new(DType::C64, [2, 2])] {
-        assert!(calls_a_routine(&program(&CHOLESKY, &[Array::zeros(ty)]), Processor::Cpu));
+        assert!(calls_a_routine(&program(&CHOLESKY, &[Array::zeros(ty)]), Processor::default()));
     }
 }
 

@@ -66,7 +66,7 @@ fn check(operands: &[Array], orders: &[Comparison], axis: usize, count: usize) -
         let executable = Executable::new(&program, &[], Some(backend)).unwrap();
         assert!(executable.run(&mut operands.to_vec(), 3).unwrap() == expected, "on {name}:\n{program}");
     }
-    let text = einloom_schedule::assignments(&program, &[], 0, Processor::Cpu).unwrap().to_string();
+    let text = einloom_schedule::assignments(&program, &[], 0, Processor::default()).unwrap().to_string();
     ["sort(", "ascending(", "ranking("].into_iter().filter(|name| text.contains(name)).collect()
 }
 

@@ -27,7 +27,7 @@ fn only_a_symmetric_product_skips_a_triangle_and_each_is_right() {
         let product = builder.apply(Op::Dot(dot), &[x, y]).unwrap();
         let program = builder.finish(&[product]);
 
-        let statements = einloom_schedule::assignments(&program, &[], 0, Processor::Cpu).unwrap().statements;
+        let statements = einloom_schedule::assignments(&program, &[], 0, Processor::default()).unwrap().statements;
         let skips = statements.iter().any(|it| matches!(it, Statement::Compute(it) if !it.shortcuts.is_empty()));
         assert_eq!(skips, is_mirrored, "{shape:?}");
         let expected = interpret(&program, &arguments).unwrap();

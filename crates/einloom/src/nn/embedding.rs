@@ -1,7 +1,7 @@
 //! The table of learned vectors.
 
 use super::matrix::Matrix;
-use super::{Init, WeightFormat, check_features};
+use super::{Init, Quantized, WeightFormat, check_features};
 use crate::error::require;
 use crate::{Key, Result, Tensor, Tree};
 
@@ -23,6 +23,11 @@ impl Embedding {
     pub fn from_weights(weight: Tensor) -> Embedding {
         require!("Embedding", weight.rank() == 2, "the weight must be (count, features), not {}", weight.shape());
         Embedding { weight: Matrix::Plain(weight) }
+    }
+
+    /// A [packed](Self::packed) layer with exactly this weight, of `(count, features)`.
+    pub fn from_quantized(weight: &Quantized) -> Result<Embedding> {
+        Ok(Embedding { weight: Matrix::from_quantized(weight)? })
     }
 
     /// This layer for inference, as [`Linear::packed`](super::Linear::packed) makes one.

@@ -2,7 +2,7 @@
 
 use super::init::default_weights;
 use super::matrix::Matrix;
-use super::{WeightFormat, check_bias};
+use super::{Quantized, WeightFormat, check_bias};
 use crate::error::require;
 use crate::{Key, Result, Tensor, Tree};
 
@@ -27,6 +27,14 @@ impl Linear {
         require!("Linear", weight.rank() == 2, "the weight must be (outputs, inputs), not {}", weight.shape());
         check_bias("Linear", bias.as_ref(), weight.size(0));
         Linear { weight: Matrix::Plain(weight), bias }
+    }
+
+    /// A [packed](Self::packed) layer with exactly this weight, of `(outputs, inputs)`, and perhaps a bias of `(outputs)`.
+    #[track_caller]
+    pub fn from_quantized(weight: &Quantized, bias: Option<Tensor>) -> Result<Linear> {
+        let weight = Matrix::from_quantized(weight)?;
+        check_bias("Linear", bias.as_ref(), weight.shape()[0]);
+        Ok(Linear { weight, bias })
     }
 
     /// This layer without its bias.

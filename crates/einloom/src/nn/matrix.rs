@@ -1,6 +1,6 @@
 //! The weight of a linear or an embedding layer: plain, or packed for inference.
 
-use super::packed::{Packed, WeightFormat};
+use super::packed::{Packed, Quantized, WeightFormat};
 use crate::{Result, Tensor, Tree, Visitor};
 
 /// A matrix of `(rows, columns)`.
@@ -11,6 +11,10 @@ pub(super) enum Matrix {
 }
 
 impl Matrix {
+    pub fn from_quantized(matrix: &Quantized) -> Result<Matrix> {
+        Packed::from_quantized(matrix).map(Matrix::Packed)
+    }
+
     pub fn shape(&self) -> [usize; 2] {
         match self {
             Matrix::Plain(plain) => [plain.size(0), plain.size(1)],

@@ -3,10 +3,12 @@
 use std::ops::RangeFull;
 
 use einloom_core::{Axes, DType, Kind, Scalar, Shape};
-use einloom_graph::{Binary, Op, Program};
+use einloom_graph::{Binary, Dot, Op, Program};
 
 use super::indexing::index_dtype;
+use crate::Precision;
 use crate::Tensor;
+use crate::backend::precision;
 use crate::error::{misuse, require};
 
 /// The axes that a reduction folds, or another op works on: one (`-1`), several (`[0, 2]`) or all (`..`). See also [`keep`].
@@ -149,8 +151,22 @@ impl Tensor {
         let (axes, combiner) = (over.resolve(name, self), Program::combiner(function, self.dtype()));
         let kept: Shape =
             (0..self.rank()).map(|axis| if axes.contains(&axis) { 1 } else { self.shape()[axis] }).collect();
-        let folded = self.apply(name, Op::Reduce { axes, combiner }, &[&self.neutral(function)]);
+        let folded = match function {
+            Binary::Add if self.dtype().is_float() && precision() == Precision::Ordered => {
+                self.ordered_sum(name, &axes)
+            }
+            _ => self.apply(name, Op::Reduce { axes, combiner }, &[&self.neutral(function)]),
+        };
         if over.kept { folded.reshape(kept) } else { folded }
+    }
+
+    /// A sum as a product with ones, since only products have a precision.
+    #[track_caller]
+    fn ordered_sum(&self, name: &str, axes: &[usize]) -> Tensor {
+        let terms = Shape::from_iter(axes.iter().map(|&axis| self.shape()[axis]));
+        let ones = Tensor::constant(Scalar::from_f64(self.dtype(), 1.0)).broadcast_to(terms);
+        let dot = Dot { contracted: axes.iter().copied().zip(0..).collect(), precision: precision(), ..Dot::default() };
+        self.apply(name, Op::Dot(dot), &[&ones])
     }
 
     pub(super) fn neutral(&self, function: Binary) -> Tensor {

@@ -115,7 +115,7 @@ impl<'b> Point<'b> {
             Node::Holds(ref index) => self.holds([index]),
             Node::Unary(function, x) => elementwise::unary(function, nest.dtype(x), self.value(x)),
             Node::Binary(function, x, y) => elementwise::binary(function, nest.dtype(x), self.value(x), self.value(y)),
-            Node::PairProducts(..) => unreachable!("factors are paired only for CPUs"),
+            Node::AddProducts(..) => unreachable!("factors lie in words only for CPUs"),
             Node::Compare(comparison, x, y) => {
                 elementwise::compare(comparison, nest.dtype(x), self.value(x), self.value(y))
             }

@@ -122,6 +122,9 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
             plus(dx[0].map(|dx| dx.apply(op.clone(), &[x[1]])), dx[1].map(|dx| x[0].apply(op.clone(), &[dx])))
         }
 
+        Op::BlockDot(_) if dx[1..].iter().any(Option::is_some) => return Err("packed weights have no derivative"),
+        Op::BlockDot(format) => dx[0].map(|dx| format.unrounded(dx, &x[1..])),
+
         Op::Scatter { axes, combiner } => return indexing::scatter_tangents(axes, combiner, x, dx, y[0]),
         Op::Sort { axis, less } => return Ok(indexing::sort_tangents(*axis, less, x, dx)),
         Op::SelectAndScatter { combiner, .. } if combiner.as_binary() == Some(Binary::Add) => {

@@ -16,6 +16,7 @@ impl<'e> Batch<'e> {
             Op::Scatter { axes, combiner } => return self.scatter(axes, combiner, operands),
             Op::Collective(op) => return vec![collective(op, operands[0].array)],
             Op::Dot(dot) => return vec![self.dot(dot, operands[0], operands[1])],
+            Op::BlockDot(_) if !any_mapped(&operands[1..]) => return vec![more_rows(op, &arrays(operands))],
             Op::Convolution(how) => return vec![self.convolution(how, operands[0], operands[1])],
             _ => {}
         }
@@ -76,6 +77,14 @@ impl<'e> Batch<'e> {
             emitter.apply_many(op.clone(), &merged(&mapped, rows.to_vec(), shared.to_vec()))
         })
     }
+}
+
+/// An op that treats each row of its first operand alike, on the rows of all the examples.
+fn more_rows<'e>(op: &Op, operands: &[Expr<'e>]) -> Expr<'e> {
+    let shape = operands[0].shape();
+    let (rows, rest) = shape.split_at(2);
+    let result = operands[0].reshape([&[rows[0] * rows[1]], rest].concat()).apply(op.clone(), &operands[1..]);
+    result.reshape([rows, &result.shape()[1..]].concat())
 }
 
 /// One collective for all the examples, whose axis steps behind that of the ranks meanwhile.

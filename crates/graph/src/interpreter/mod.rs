@@ -114,6 +114,9 @@ fn apply(op: &Op, operands: Vec<Array>, types: &[ArrayType]) -> Result<Vec<Array
         }
         Op::Check(check) => check.inspect(&operands[0]).map(|()| operands)?,
         Op::Call { body, .. } => run(body, operands)?,
+        Op::BlockDot(format) => {
+            run(&format.definition(&Vec::from_iter(operands.iter().map(|it| it.ty().clone()))), operands)?
+        }
         _ if crate::routines::computes(op) => routines::call(op, operands, types)?,
         Op::Custom(routine) => routine.call(&operands, types)?,
         Op::Collective(op) => vec![collective::collective(op, &operands, &types[0])?],

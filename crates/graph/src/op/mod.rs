@@ -1,6 +1,7 @@
 //! The primitives. They are close to StableHLO's, less whatever a transpose or a reshape can say, since those are free.
 
 mod attributes;
+mod block_dot;
 mod check;
 mod collective;
 mod custom;
@@ -11,6 +12,7 @@ mod factorization;
 use std::sync::Arc;
 
 pub use attributes::{Convolution, Direction, Dot, Fft, Part, Triangle, WindowAxis};
+pub use block_dot::{BlockDot, Plane};
 pub use check::{Check, Fault};
 pub use collective::{Collective, Groups, MAX_RANKS, Pattern};
 pub use custom::{CustomOp, CustomRoutine};
@@ -157,6 +159,8 @@ pub enum Op {
 
     /// Sums products. The result has the batch axes, then the left operand's other axes, then the right's.
     Dot(Dot),
+    /// Multiplies rows of floats with a matrix of small integers, in blocks.
+    BlockDot(BlockDot),
     /// Correlates `(batch, features, spatial...)` with `(outputs, features / groups, spatial...)`, giving
     /// `(batch, outputs, spatial...)`.
     Convolution(Convolution),
@@ -251,6 +255,7 @@ impl Op {
             Op::SelectAndGather { .. } => "select_and_gather",
             Op::SelectAndScatter { .. } => "select_and_scatter",
             Op::Dot(_) => "dot",
+            Op::BlockDot(_) => "block_dot",
             Op::Convolution(_) => "convolution",
             Op::Sort { .. } => "sort",
             Op::Fft { .. } => "fft",

@@ -80,7 +80,7 @@ impl Simplifier {
                 let parts: Vec<_> = operands.iter().copied().filter(|&part| !self.is_empty(part)).collect();
                 Some(if let [only] = parts[..] { only } else { self.emit(op.clone(), &parts) })
             }
-            (Op::Dot(_) | Op::Convolution(_), _) => {
+            (Op::Dot(_) | Op::BlockDot(_) | Op::Convolution(_), _) => {
                 operands.iter().any(|&operand| self.is_empty(operand)).then(|| self.zeros(ty))
             }
             _ => None,

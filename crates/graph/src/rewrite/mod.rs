@@ -1,6 +1,7 @@
 //! Passes from a program to an equivalent one. Each takes linear time, and applies inside regions too.
 
 mod algebra;
+mod block_dots;
 mod blocks;
 mod bounds;
 mod conditional_writes;
@@ -23,6 +24,7 @@ mod sparse_sums;
 mod staging;
 mod unrolling;
 
+pub use block_dots::expand_block_dots;
 pub use blocks::{Blocking, block_vast_arrays};
 pub use bounds::hoist_bounds_checks;
 pub use conditional_writes::confine_selects;

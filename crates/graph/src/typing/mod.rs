@@ -72,6 +72,7 @@ fn results(op: &Op, operands: &[&ArrayType]) -> Rule<Vec<ArrayType>> {
             Ok(owned(operands))
         }
         Op::Factor(factorization) => factorization.result_types(operands),
+        Op::BlockDot(format) => Ok(vec![format.result_type(operands)?]),
         Op::Custom(routine) => routine.result_types(operands),
         Op::Collective(collective) => Ok(vec![collective.result_type(operands)?]),
         Op::While { condition, body } => regions::repeat(operands, condition, body),

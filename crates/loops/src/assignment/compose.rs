@@ -5,8 +5,8 @@ use einloom_graph::{Binary, Comparison, Op, Program, Unary};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, Accumulator, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Role, Shortcut, Update, Variable,
-    Write,
+    Access, Accumulator, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Order, Role, Shortcut, Update,
+    Variable, Write,
 };
 
 /// An assignment under construction.
@@ -63,7 +63,12 @@ impl Composer {
 
     /// Adds an accumulator and gives its final value.
     pub fn accumulate(&mut self, initial: NodeId, update: Update) -> NodeId {
-        self.assignment.accumulators.push(Accumulator { initial, update });
+        self.accumulate_in(Order::Any, initial, update)
+    }
+
+    /// The same, for a fold that takes its terms in this order.
+    pub fn accumulate_in(&mut self, order: Order, initial: NodeId, update: Update) -> NodeId {
+        self.assignment.accumulators.push(Accumulator { initial, update, order });
         self.add(Node::Reduced(self.assignment.accumulators.len() - 1), self.dtype(initial))
     }
 

@@ -13,6 +13,8 @@ pub struct Contraction {
     pub sides: [LoopSet; 2],
     /// The loops that are summed over.
     pub reduced: LoopSet,
+    /// Whether each term is a whole block of narrow products, written out. The factors are then those of the first.
+    pub is_in_blocks: bool,
 }
 
 impl Contraction {
@@ -20,7 +22,8 @@ impl Contraction {
     pub fn of(assignment: &Assignment) -> Option<Contraction> {
         // A factor that is costly to compute is better computed once, beside its own short loop.
         let cheap = |&id: &NodeId| matches!(assignment.node(id), Node::Load(_) | Node::Convert(_));
-        Contraction::of_any_factors(assignment).filter(|it| assignment.needed(it.factors).iter().all(cheap))
+        Contraction::of_any_factors(assignment)
+            .filter(|it| it.is_in_blocks || assignment.needed(it.factors).iter().all(cheap))
     }
 
     /// As [`of`](Self::of), whatever the factors cost.
@@ -28,19 +31,23 @@ impl Contraction {
         let [Accumulator { update: Update::Fold(Binary::Add, term), .. }] = assignment.accumulators[..] else {
             return None;
         };
-        let (&Node::Binary(Binary::Mul, left, right) | &Node::PairProducts(left, right)) = assignment.node(term) else {
-            return None;
+        let words =
+            |id: NodeId| if let Node::AddProducts(_, x, y, _) = *assignment.node(id) { Some((x, y)) } else { None };
+        let first_of_block = (0..term.0).map(NodeId).find_map(words);
+        let (left, right) = match *assignment.node(term) {
+            Node::Binary(Binary::Mul, left, right) => first_of_block.unwrap_or((left, right)),
+            _ => words(term)?,
         };
+        let is_in_blocks = first_of_block.is_some();
         let (factors, dependencies) = ([left, right], assignment.dependencies());
         let ([left, right], reduced) =
             (factors.map(|factor| dependencies[factor.0]), assignment.loops_of(LoopKind::Reduction));
         let sides = [left - right - reduced, right - left - reduced];
         let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
-        (!streams && sides.iter().all(|&side| assignment.points(side) > SHORT_LOOP)).then_some(Contraction {
-            factors,
-            sides,
-            reduced,
-        })
+        // So few rows are unrolled whatever the assignment is, but only a tile orders the steps of a block.
+        let few = if is_in_blocks { 1 } else { SHORT_LOOP };
+        let is_reused = sides.iter().all(|&side| assignment.points(side) > few);
+        (is_reused && !streams).then_some(Contraction { factors, sides, reduced, is_in_blocks })
     }
 
     /// The loads that the factors make.

@@ -24,7 +24,7 @@ impl Node {
             Node::Unary(Unary::Sqrt, _) | Node::Binary(Binary::Div, ..) => 8.0,
             Node::Unary(..) | Node::Binary(Binary::Pow | Binary::Rem | Binary::Atan2, ..) => 20.0,
             Node::Binary(Binary::NextAfter | Binary::Zeta | Binary::Polygamma, ..) => 20.0,
-            Node::PairProducts(..) => 1.0,
+            Node::AddProducts(..) => 1.0,
             Node::Position(_) | Node::Binary(..) | Node::Compare(..) | Node::Select(..) | Node::Convert(_) => 1.0,
         }
     }

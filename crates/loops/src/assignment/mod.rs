@@ -21,7 +21,7 @@ pub(crate) use mask::{Bound, Mask};
 pub use projection::digits;
 use smallvec::SmallVec;
 
-use crate::ArrayId;
+use crate::{ArrayId, Products};
 
 /// Loops whose extents multiply to at most this are unrolled, where their iterations share work.
 pub const SHORT_LOOP: usize = 4;
@@ -115,8 +115,8 @@ pub enum Node {
     Unary(Unary, NodeId),
     /// A function of two values.
     Binary(Binary, NodeId, NodeId),
-    /// The sum of the products of the halves of two `i32`, each of which holds two `i16`. Only CPUs take it.
-    PairProducts(NodeId, NodeId),
+    /// `(kind, x, y, sum)`: the sum, plus the products of the fields of two `i32`. Only CPUs take it.
+    AddProducts(Products, NodeId, NodeId, NodeId),
     /// A relation between two values.
     Compare(Comparison, NodeId, NodeId),
     /// `(condition, on_true, on_false)`.
@@ -146,7 +146,8 @@ impl Node {
     pub fn operands(&self) -> SmallVec<[NodeId; 3]> {
         match *self {
             Node::Unary(_, x) | Node::Convert(x) | Node::Bitcast(x) => SmallVec::from_slice(&[x]),
-            Node::Binary(_, x, y) | Node::PairProducts(x, y) | Node::Compare(_, x, y) => SmallVec::from_slice(&[x, y]),
+            Node::Binary(_, x, y) | Node::Compare(_, x, y) => SmallVec::from_slice(&[x, y]),
+            Node::AddProducts(_, x, y, sum) => SmallVec::from_slice(&[x, y, sum]),
             Node::Select(condition, x, y) => SmallVec::from_slice(&[condition, x, y]),
             _ => self.indices().flat_map(Index::loaded).collect(),
         }
@@ -156,7 +157,7 @@ impl Node {
 /// How an iteration of the reduction loops changes an accumulator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Update {
-    /// Folds in a term, in any order, by a function that has a neutral element.
+    /// Folds in a term, in the accumulator's [`Order`], by a function that has a neutral element.
     Fold(Binary, NodeId),
     /// Replaces it, in order, by a value that may read [`Node::Running`].
     Step(NodeId),
@@ -171,6 +172,22 @@ impl Update {
     }
 }
 
+/// The order in which a fold takes its terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// Whichever is quickest.
+    Any,
+    /// That of the loops.
+    Serial,
+    /// The terms of its one loop go in turn to [`Order::HANDS`] partial results, which then meet in a tree.
+    Dealt,
+}
+
+impl Order {
+    /// Enough to fill the pipelines of 256-bit vectors.
+    pub const HANDS: usize = 32;
+}
+
 /// A value carried across the reduction loops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Accumulator {
@@ -178,6 +195,8 @@ pub struct Accumulator {
     pub initial: NodeId,
     /// What each iteration does to it.
     pub update: Update,
+    /// The order of its terms, if it is a fold.
+    pub order: Order,
 }
 
 /// A store. It happens inside the reduction loops if its projection uses them, and otherwise after them.
@@ -301,7 +320,14 @@ impl Assignment {
 
     /// Whether the reduction loops may run in any order.
     pub fn reassociates(&self) -> bool {
-        self.accumulators.iter().all(|accumulator| matches!(accumulator.update, Update::Fold(..)))
+        self.accumulators
+            .iter()
+            .all(|accumulator| matches!(accumulator.update, Update::Fold(..)) && accumulator.order == Order::Any)
+    }
+
+    /// Whether its terms are [dealt](Order::Dealt), so that its reduction loop must stay whole.
+    pub fn deals(&self) -> bool {
+        self.accumulators.iter().any(|accumulator| accumulator.order == Order::Dealt)
     }
 
     /// For each node, the loops that its value varies with.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Access, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Role, Shortcut, Update, Variable};
+use super::{Access, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Order, Role, Shortcut, Update, Variable};
 
 impl Display for LoopId {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -55,7 +55,7 @@ impl Display for Node {
             Node::Holds(index) => write!(f, "{index} >= 0"),
             Node::Unary(function, x) => write!(f, "{} {x}", function.name()),
             Node::Binary(function, x, y) => write!(f, "{} {x} {y}", function.name()),
-            Node::PairProducts(x, y) => write!(f, "pair_products {x} {y}"),
+            Node::AddProducts(kind, x, y, sum) => write!(f, "add_products {kind:?} {x} {y} {sum}"),
             Node::Compare(comparison, x, y) => write!(f, "{} {x} {y}", comparison.name()),
             Node::Select(condition, x, y) => write!(f, "select {condition} {x} {y}"),
             Node::Convert(x) => write!(f, "convert {x}"),
@@ -98,6 +98,9 @@ impl Display for Assignment {
         }
         for (position, accumulator) in self.accumulators.iter().enumerate() {
             write!(f, "  r{position} from {}, ", accumulator.initial)?;
+            if accumulator.order != Order::Any {
+                write!(f, "{:?}, ", accumulator.order)?;
+            }
             match accumulator.update {
                 Update::Fold(function, term) => writeln!(f, "{}= {term}", function.name())?,
                 Update::Step(next) => writeln!(f, "then {next}")?,

@@ -39,7 +39,7 @@ impl Renaming<'_> {
             Update::Fold(function, term) => Update::Fold(function, self.node(term)),
             Update::Step(next) => Update::Step(self.node(next)),
         };
-        Accumulator { initial: self.node(accumulator.initial), update }
+        Accumulator { initial: self.node(accumulator.initial), update, ..accumulator }
     }
 
     fn shortcut(&self, shortcut: &Shortcut, into: &Composer) -> Shortcut {
@@ -53,7 +53,7 @@ impl Renaming<'_> {
             Node::Holds(ref index) => Node::Holds(self.index(index, into)),
             Node::Unary(function, x) => Node::Unary(function, self.node(x)),
             Node::Binary(function, x, y) => Node::Binary(function, self.node(x), self.node(y)),
-            Node::PairProducts(x, y) => Node::PairProducts(self.node(x), self.node(y)),
+            Node::AddProducts(kind, x, y, sum) => Node::AddProducts(kind, self.node(x), self.node(y), self.node(sum)),
             Node::Compare(comparison, x, y) => Node::Compare(comparison, self.node(x), self.node(y)),
             Node::Select(condition, x, y) => Node::Select(self.node(condition), self.node(x), self.node(y)),
             Node::Convert(x) => Node::Convert(self.node(x)),

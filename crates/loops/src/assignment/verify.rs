@@ -45,7 +45,7 @@ impl Assignment {
             Node::Holds(_) => Some(DType::Bool),
             Node::Unary(function, x) => function.result(self.dtype(x)),
             Node::Binary(function, x, y) => function.result(same(x, y)?),
-            Node::PairProducts(x, y) => same(x, y).filter(|&dtype| dtype == DType::I32),
+            Node::AddProducts(_, x, y, sum) => same(x, y).and(same(y, sum)).filter(|&dtype| dtype == DType::I32),
             Node::Compare(comparison, x, y) => comparison.result(same(x, y)?),
             Node::Select(condition, x, y) => same(x, y).filter(|_| self.dtype(condition) == DType::Bool),
             Node::Convert(_) => Some(own),

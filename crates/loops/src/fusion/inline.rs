@@ -178,7 +178,7 @@ impl Fusion<'_> {
         let array = write.target.array;
         let growth = reads_of(&reader, array).len() * producer.nodes.len();
         let both_reduce = self.reduces(producer) && self.reduces(&reader);
-        let halves_lanes = self.processor == Processor::Cpu && reader.lane_bytes() > producer.lane_bytes();
+        let halves_lanes = self.processor.is_cpu() && reader.lane_bytes() > producer.lane_bytes();
         let is_slowed = halves_lanes && self.costs[array] > COSTLY;
         if both_reduce || is_slowed || (producer.nodes.len() > 1 && reader.nodes.len() + growth > MAX_NODES) {
             return None;
@@ -190,6 +190,9 @@ impl Fusion<'_> {
         };
         while let Some(obstacle) = obstacle(&reader) {
             let Obstacle::Split(id, run) = obstacle else { return None };
+            if reader.deals() && reader.loops[id.0].kind == LoopKind::Reduction {
+                return None;
+            }
             reader = reader.split(id, run);
         }
 

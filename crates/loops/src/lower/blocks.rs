@@ -7,7 +7,7 @@ use super::Lowering;
 use super::accumulators::{Carry, functions, identity, step};
 use super::associativity::{picks_associatively, picks_in_any_order};
 use crate::assignment::Composer;
-use crate::{ArrayId, Index, LoopKind, Node, NodeId, Processor};
+use crate::{ArrayId, Index, LoopKind, Node, NodeId};
 
 /// The elements in a GPU's block, and the most lanes that a CPU has. Its blocks are multiples of that.
 const UNIT: usize = 16;
@@ -51,7 +51,7 @@ impl Lowering {
     /// The length of the blocks for `lines` of `len` elements, if they pay and `combiner` allows them. A CPU has no need of
     /// them once there are `enough` lines.
     pub(super) fn block_length(&self, combiner: &Program, len: usize, lines: usize, enough: usize) -> Option<usize> {
-        let is_cpu = self.routine.processor == Processor::Cpu;
+        let is_cpu = self.routine.processor.is_cpu();
         let (run, pays) = match is_cpu {
             true => (len.div_ceil(UNIT).next_multiple_of(UNIT).min(MAX_BLOCK), len >= MIN_CPU_LENGTH && lines < enough),
             false => (UNIT, len >= MIN_GPU_LENGTH && lines < MAX_GPU_LINES || len > DRIFTING_LENGTH),

@@ -1,19 +1,20 @@
 //! Matrix products and convolutions: a sum of products, under different projections.
 
+use einloom_core::settings::Precision;
 use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Comparison, Convolution, Dot, Part, WindowAxis};
 
 use super::Lowering;
 use super::winograd::Winograd;
 use crate::assignment::Composer;
-use crate::{ArrayId, Index, LoopKind, Node, Processor, Update};
+use crate::{ArrayId, Index, LoopKind, Node, Order, Products, Update};
 
 /// Which products a sum takes.
 #[derive(Clone, Copy)]
 pub(super) enum Terms {
     All,
-    /// All, of factors that lie two to a word.
-    Pairs,
+    /// All, of factors that lie in words for these products.
+    Words(Products),
     /// Those whose factor at this position is not zero.
     NonZero(usize),
     /// Those where this array of bools is true at the first factor's cell.
@@ -25,8 +26,8 @@ impl Lowering {
     /// that is not finite are summed again without them.
     pub(super) fn dot(&mut self, factors: [ArrayId; 2], dot: &Dot, result: ArrayId) {
         let Some(sparse) = dot.sparse.and_then(Part::operand).filter(|_| self.ty(result).dtype.is_float()) else {
-            return match self.paired_for_dot(factors, dot, result) {
-                Some(pairs) => self.product(pairs, dot, Terms::Pairs, result),
+            return match self.words_for_dot(factors, dot, result) {
+                Some((words, kind)) => self.product(words, dot, Terms::Words(kind), result),
                 None => self.product(factors, dot, Terms::All, result),
             };
         };
@@ -57,19 +58,18 @@ impl Lowering {
             (left_cell[left_axis], right_cell[right_axis]) = (index.clone(), index);
         }
         let factors = [(left, left_cell), (right, right_cell)];
+        let order = if self.ty(result).dtype.is_float() { order_of(axes, &factors) } else { Order::Any };
         match terms {
-            Terms::All if self.is_large_and_symmetric(&composer, &factors, &cell) => {
+            Terms::All if order == Order::Any && self.is_large_and_symmetric(&composer, &factors, &cell) => {
                 self.mirrored(composer, factors, result, cell)
             }
-            _ => self.sum_of_products(composer, factors, terms, result, cell),
+            _ => self.sum_of_products(composer, factors, (terms, order), result, cell),
         }
     }
 
     pub(super) fn convolution(&mut self, operands: [ArrayId; 2], how: &Convolution, result: ArrayId) {
         match Winograd::of(&self.routine.arrays[operands[1]], self.ty(result), how) {
-            Some(winograd) if self.routine.processor == Processor::Cpu => {
-                self.winograd(winograd, operands, how, result)
-            }
+            Some(winograd) if self.routine.processor.is_cpu() => self.winograd(winograd, operands, how, result),
             _ => self.direct_convolution(operands, how, result),
         }
     }
@@ -87,8 +87,8 @@ impl Lowering {
 
     fn slide(&mut self, [image, filter]: [ArrayId; 2], how: &Convolution, omits_gaps: bool, result: ArrayId) {
         let (window, groups) = (&how.window, how.groups);
-        let pairs = self.paired_for_convolution([image, filter], groups, result);
-        let [image, filter] = pairs.unwrap_or([image, filter]);
+        let words = self.words_for_convolution([image, filter], groups, result);
+        let [image, filter] = words.map_or([image, filter], |(words, _)| words);
         let (shape, source) = (self.ty(result).shape.clone(), self.ty(image).shape.clone());
         let features = self.ty(filter).shape[1];
         let phases: Vec<Phases> =
@@ -101,7 +101,7 @@ impl Lowering {
             self.fill(cells, Scalar::new(true));
             Terms::Where(self.padded(cells, gap, &window))
         } else {
-            pairs.map_or(Terms::All, |_| Terms::Pairs)
+            words.map_or(Terms::All, |(_, kind)| Terms::Words(kind))
         };
         let image = self.padded(image, zero, &window);
 
@@ -127,18 +127,19 @@ impl Lowering {
         let image_cell = [batch.clone(), group * features as i64 + feature.clone()].into_iter().chain(under).collect();
         let filter_cell = [vec![output.clone(), feature], taps].concat();
         let cell = [vec![batch, output], positions].concat();
-        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], terms, result, cell);
+        let order = if how.precision == Precision::Ordered { Order::Serial } else { Order::Any };
+        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], (terms, order), result, cell);
     }
 
     pub(super) fn sum_of_products(
         &mut self,
         mut composer: Composer,
         factors: [(ArrayId, Vec<Index>); 2],
-        terms: Terms,
+        (terms, order): (Terms, Order),
         result: ArrayId,
         cell: Vec<Index>,
     ) {
-        let dtype = if let Terms::Pairs = terms { DType::I32 } else { self.ty(result).dtype.accumulator() };
+        let dtype = if let Terms::Words(_) = terms { DType::I32 } else { self.ty(result).dtype.accumulator() };
         let mut values = factors.each_ref().map(|(array, cell)| {
             let value = self.load(&mut composer, *array, cell);
             composer.convert(value, dtype)
@@ -146,7 +147,7 @@ impl Lowering {
         let zero = composer.constant(Scalar::zero(dtype));
         // Where one factor is absent, and so zero, the other is made zero too.
         let present = match terms {
-            Terms::All | Terms::Pairs => None,
+            Terms::All | Terms::Words(_) => None,
             Terms::NonZero(sparse) => Some((sparse, composer.compare(Comparison::Ne, values[sparse], zero))),
             Terms::Where(cells) => Some((0, self.load(&mut composer, cells, &factors[0].1))),
         };
@@ -154,11 +155,21 @@ impl Lowering {
             values[1 - sparse] = composer.select(is_present, values[1 - sparse], zero);
         }
         let product = match terms {
-            Terms::Pairs => composer.add(Node::PairProducts(values[0], values[1]), dtype),
+            Terms::Words(kind) => composer.add(Node::AddProducts(kind, values[0], values[1], zero), dtype),
             _ => composer.binary(Binary::Mul, values[0], values[1]),
         };
-        let sum = composer.accumulate(zero, Update::Fold(Binary::Add, product));
+        let sum = composer.accumulate_in(order, zero, Update::Fold(Binary::Add, product));
         self.finish(composer, &[result], cell, vec![sum]);
+    }
+}
+
+/// A product with a vector reads best along its terms, and any other across them. Ranks decide that, as extents must not.
+fn order_of(dot: &Dot, factors: &[(ArrayId, Vec<Index>); 2]) -> Order {
+    let has_vector = factors.iter().any(|(_, cell)| cell.len() == dot.pairs().count());
+    match dot.precision {
+        Precision::Ordered if has_vector && dot.contracted.len() == 1 => Order::Dealt,
+        Precision::Ordered => Order::Serial,
+        _ => Order::Any,
     }
 }
 

@@ -7,7 +7,7 @@ use einloom_graph::{Binary, Comparison, Program, scatter_carrier};
 use super::Lowering;
 use super::accumulators::{identity, step};
 use crate::assignment::Composer;
-use crate::{Access, ArrayId, Index, LoopKind, NodeId, Processor};
+use crate::{Access, ArrayId, Index, LoopKind, NodeId};
 
 /// Private tables pay only with so many updates for each cell.
 const UPDATES_PER_CELL: usize = 8;
@@ -111,7 +111,7 @@ impl Lowering {
         let density = given.numel().checked_div(ty.shape.numel()).filter(|&density| density >= least)?;
         let worth = density.isqrt().max(2).min(given.numel() / MIN_UPDATES);
         let count = 1 << worth.min(outermost).min(MAX_TABLES).checked_ilog2()?;
-        (self.routine.processor == Processor::Cpu && !is_barred && count > 1).then_some((function, count))
+        (self.routine.processor.is_cpu() && !is_barred && count > 1).then_some((function, count))
     }
 
     /// So many arrays like `result`, stacked, that hold the identity of `function`.

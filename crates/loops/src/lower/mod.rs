@@ -3,6 +3,7 @@
 mod accumulation;
 mod accumulators;
 mod associativity;
+mod block_dot;
 mod blocks;
 mod bounds;
 mod contraction;
@@ -13,13 +14,13 @@ mod fourier;
 mod guard;
 mod indexing;
 mod matrices;
-mod pairs;
 mod prefixes;
 mod routines;
 mod sort;
 mod symmetry;
 mod views;
 mod winograd;
+mod words;
 
 use einloom_core::{Array, ArrayType, Scalar};
 use einloom_graph::rewrite::{Interval, Relabel, Spectrum};
@@ -122,6 +123,8 @@ struct Lowering {
     /// The constants whose elements are all the same.
     splats: FxHashMap<ArrayId, Scalar>,
     intervals: FxHashMap<ArrayId, Interval>,
+    /// The inputs of products in blocks, by the fields in their words.
+    rounded: FxHashMap<(ArrayId, usize), block_dot::Rounded>,
     /// The results of the op at hand that nothing reads.
     unread: Vec<ArrayId>,
     overflowed: bool,
@@ -176,10 +179,9 @@ impl Lowering {
                 self.select_and_scatter(operands, window, select, combiner, result);
             }
             Op::Dot(axes) => self.dot([operands[0], operands[1]], axes, result),
+            Op::BlockDot(format) => self.block_dot(*format, operands, result),
             Op::Convolution(how) => self.convolution([operands[0], operands[1]], how, result),
-            Op::Sort { axis, less } if self.routine.processor != Processor::Cpu => {
-                self.sort(operands, *axis, less, results)
-            }
+            Op::Sort { axis, less } if !self.routine.processor.is_cpu() => self.sort(operands, *axis, less, results),
             _ if self.has_small_matrices(op, operands) => self.small_matrices(op, operands, results),
             Op::Sort { axis, less } => results.copy_from_slice(&self.call_sort(operands, *axis, less)),
             _ if op.is_opaque() => self.call(op.clone(), operands, results),

@@ -9,7 +9,7 @@ use super::Lowering;
 use super::accumulators::Carry;
 use super::blocks::{Line, Walk};
 use crate::assignment::Composer;
-use crate::{ArrayId, Index, NodeId, Processor};
+use crate::{ArrayId, Index, NodeId};
 
 /// Blocks read a line twice, which a CPU is spared if it has this many.
 const ENOUGH_LINES: usize = 256;
@@ -70,7 +70,7 @@ impl Lowering {
         let shape = self.ty(totals[0]).shape.clone();
         let (len, lines) = (shape[line.axis], shape.numel() / shape[line.axis]);
         // A CPU's totals are few, and to join them in any other order could make a sum step back.
-        let may_cut = self.routine.processor != Processor::Cpu;
+        let may_cut = !self.routine.processor.is_cpu();
         let run = may_cut.then(|| self.block_length(&scan.carry.combiner, len, lines, ENOUGH_LINES)).flatten();
         let line = Line { direction: Direction::Forward, run: run.unwrap_or(len), ..line };
 

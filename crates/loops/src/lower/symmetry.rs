@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use super::contraction::Terms;
-use crate::{ArrayId, Composer, Index, LoopKind, Processor, Shortcut};
+use crate::{ArrayId, Composer, Index, LoopKind, Order, Shortcut};
 
 /// A smaller triangle leaves out few whole tiles.
 const MIN_ORDER: usize = 96;
@@ -22,7 +22,7 @@ impl Lowering {
         let is_large = rows == columns && (MIN_ORDER..=terms.saturating_mul(ROWS_PER_TERM)).contains(&rows);
         let [(left, left_cell), (right, right_cell)] = factors;
         let are_sides = !left_cell.contains(column) && !right_cell.contains(row);
-        is_large && are_sides && self.routine.processor == Processor::Cpu && {
+        is_large && are_sides && self.routine.processor.is_cpu() && {
             let mirrored =
                 Vec::from_iter(left_cell.iter().map(|index| if index == row { column } else { index }.clone()));
             let mut probe = Composer::over(composer.loops().to_vec());
@@ -35,7 +35,7 @@ impl Lowering {
         let depth = |cell: &[Index]| cell[last - 1].clone() - cell[last].clone();
         self.routine.arrays[lower].pinned = true;
         composer.shortcut(Shortcut { guard: depth(&cell), cuts: LoopKind::Independent, obligatory: false });
-        self.sum_of_products(composer, factors, Terms::All, lower, cell);
+        self.sum_of_products(composer, factors, (Terms::All, Order::Any), lower, cell);
         self.map(result, |this, composer, cell| {
             let mut image = cell.to_vec();
             image.swap(last - 1, last);

@@ -42,7 +42,7 @@ impl Plan {
 
     /// Whether the tasks of a CPU's kernel on this plan's arrays are proved never to meet.
     pub fn has_independent_tasks(&self, launch: &Launch) -> bool {
-        Verifier { plan: self, launch, processor: Processor::Cpu }.tasks().is_ok()
+        Verifier { plan: self, launch, processor: Processor::default() }.tasks().is_ok()
     }
 
     /// Checks the buffers of arrays that one step uses.
@@ -133,7 +133,7 @@ impl Verifier<'_> {
                 }
             };
             // A GPU's code clamps the position of every load.
-            if may_escape && (touch.is_store() || self.processor == Processor::Cpu) {
+            if may_escape && (touch.is_store() || self.processor.is_cpu()) {
                 return Err(format!("{touch} may be out of bounds"));
             }
         }

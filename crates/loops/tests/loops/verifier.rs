@@ -6,7 +6,7 @@ use einloom_core::{ArrayType, DType, Scalar, Shape};
 use einloom_graph::Binary;
 use einloom_loops::{
     Access, Accumulator, ArrayId, Assignment, Count, Index, Kernel, Launch, Location, Loop, LoopId, LoopKind, Node,
-    NodeId, Place, Plan, Processor, Role, Shortcut, Step, Swap, Tree, Turns, Update, Variable, Work, Write,
+    NodeId, Order, Place, Plan, Processor, Role, Shortcut, Step, Swap, Tree, Turns, Update, Variable, Work, Write,
 };
 use einloom_testing::{Dice, seeds};
 
@@ -63,12 +63,12 @@ fn in_place(mut plan: Plan) -> Plan {
 
 #[track_caller]
 fn accepts(plan: &Plan) {
-    plan.verify(Processor::Cpu).unwrap_or_else(|fault| panic!("{fault}"));
+    plan.verify(Processor::default()).unwrap_or_else(|fault| panic!("{fault}"));
 }
 
 #[track_caller]
 fn refuses(plan: &Plan, reason: &str) {
-    let fault = plan.verify(Processor::Cpu).expect_err("the plan is unsafe");
+    let fault = plan.verify(Processor::default()).expect_err("the plan is unsafe");
     assert!(fault.starts_with(reason), "{fault}");
 }
 
@@ -106,7 +106,11 @@ fn only_the_guards_that_generated_code_honours_protect() {
     // A fold with no terms left is still stored.
     let mut nest = guarded(copy(&[], &[8, 3], 0.into(), index(&[1], 0)), [index(&[-1, -1], 4)]);
     nest.loops[1].kind = LoopKind::Reduction;
-    nest.accumulators.push(Accumulator { initial: NodeId(0), update: Update::Fold(Binary::Add, NodeId(0)) });
+    nest.accumulators.push(Accumulator {
+        initial: NodeId(0),
+        update: Update::Fold(Binary::Add, NodeId(0)),
+        order: Order::Any,
+    });
     refuses(&plan(nest, [1, 5]), "the store to a1[i0] may be out of bounds");
 }
 
@@ -218,7 +222,8 @@ fn small_kernels_are_refused_exactly_if_some_point_is_at_fault() {
         let cells = last + usize::from(!dice.one_in(4));
         let plan = plan(guarded(copy(grid, serial, 0.into(), to), guards), [1, cells]);
         let escapes = owners.keys().any(|position| !(0..cells as i64).contains(position));
-        let (verdict, expected) = (plan.verify(Processor::Cpu), if escapes { 0 } else { 2 - usize::from(is_shared) });
+        let (verdict, expected) =
+            (plan.verify(Processor::default()), if escapes { 0 } else { 2 - usize::from(is_shared) });
         let found = verdict.as_ref().err().map_or(2, |fault| usize::from(fault.contains("in another task")));
         assert_eq!(found, expected, "seed {seed} gives {verdict:?} for\n{plan}");
         verdicts[expected] += 1;

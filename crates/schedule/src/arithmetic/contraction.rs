@@ -216,6 +216,9 @@ impl Scheduler<'_> {
         {
             std::mem::swap(outer, inner);
         }
+        if !assignment.reassociates() {
+            reduced.sort_unstable();
+        }
         let mut assignment = assignment.reordered(&kept.chain(reduced).collect::<Vec<_>>());
         let heavy = assignment.points(assignment.all_loops()) >= HEAVY_PRODUCTS;
         let last = assignment.loops.last_mut().expect("a contraction has a reduction loop");

@@ -2,12 +2,14 @@
 //! laid out, and what is packed or summed in parts first. Every choice follows from shapes and the instruction set alone.
 
 mod batches;
+mod blocks;
 mod contraction;
 mod layout;
 pub(crate) mod reduction;
 mod vector;
 
 pub(crate) use batches::tile_batched_loops;
+pub(crate) use blocks::PANEL_REGISTERS;
 use einloom_loops::{
     Access, ArrayId, Arrays, Assignment, Contraction, Origin, Routine, Statement, Table, writer_counts,
 };
@@ -79,7 +81,12 @@ struct Scheduler<'a> {
 impl Scheduler<'_> {
     fn schedule(&mut self, assignment: Assignment) {
         let assignment = self.in_memory_order(assignment);
-        let contraction = Contraction::of(&assignment);
+        let contraction = Contraction::of(&assignment).filter(|_| !assignment.deals());
+        if let Some(contraction) = contraction.filter(|contraction| contraction.is_in_blocks) {
+            let tiled = self.tile_blocks(assignment, contraction);
+            self.lay_out_targets(&tiled);
+            return self.scheduled.push(tiled);
+        }
         let mut tiled = assignment.clone();
         match contraction {
             Some(contraction) => self.choose_register_tile(&mut tiled, contraction),

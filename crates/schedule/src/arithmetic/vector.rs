@@ -1,7 +1,7 @@
 //! Chooses, by cost, which loop fills the vector lanes, and what is unrolled around it.
 
 use einloom_core::DType;
-use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Origin, Role, SHORT_LOOP};
+use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Order, Origin, Role, SHORT_LOOP};
 
 use super::Scheduler;
 
@@ -35,6 +35,9 @@ const LONG_CHAIN: f64 = 64.0;
 
 impl Scheduler<'_> {
     pub(super) fn choose_vector(&self, assignment: &mut Assignment) {
+        if let Some(terms) = assignment.loops_of(LoopKind::Reduction).iter().next().filter(|_| assignment.deals()) {
+            return assignment.loops[terms.0].role = Role::Vector(Order::HANDS);
+        }
         // So few cells are likely to be stored and loaded again at once, which stalls if they are part of a register.
         let cells = assignment.points(assignment.all_loops() - assignment.loops_of(LoopKind::Reduction));
         if cells < SHORT_LOOP && (assignment.accumulators.is_empty() || is_short_sum(assignment)) {

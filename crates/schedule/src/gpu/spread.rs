@@ -146,7 +146,7 @@ fn folds(nest: &Assignment, limits: &Limits) -> Vec<Spread> {
 }
 
 fn blocks(nest: &Assignment, limits: &Limits, room: usize) -> Option<Vec<Spread>> {
-    let Contraction { mut factors, sides, reduced } = Contraction::of_any_factors(nest)?;
+    let Contraction { mut factors, sides, reduced, .. } = Contraction::of_any_factors(nest)?;
     // A term that a guard skips must be zero in both factors, so the guard may not vary within a block.
     let dependencies = nest.dependencies();
     let behind = nest.guards.iter().map(|guard| guard.loops_behind(&dependencies));

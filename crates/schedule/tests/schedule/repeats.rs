@@ -9,10 +9,10 @@ use einloom_schedule::{Chooser, Machine, Offer, Placer, Target, assignments, cpu
 use einloom_testing::{Options, seeds};
 
 fn plan(program: &Program, chooser: Chooser<'_>, explains: bool) -> Plan {
-    let routine = assignments(program, &[], 0, Processor::Cpu).unwrap();
+    let routine = assignments(program, &[], 0, Processor::default()).unwrap();
     cpu_plan(
         routine,
-        &Target::new(32, 16),
+        &Target::new(32, 16, einloom_loops::Products::Halves),
         Placer { machine: &Machine { cores: 4, ..Machine::MODEST }, chooser, explains },
     )
 }

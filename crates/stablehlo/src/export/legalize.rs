@@ -43,6 +43,7 @@ impl Emit for Legalizer {
         }
         match op {
             Op::Check(_) => Ok(operands.into()),
+            Op::BlockDot(format) => self.inline(&format.definition(&self.types(operands)), operands),
             Op::Custom(routine) => Err(fault!("`{}` is a custom op, which only einloom can run", routine.name())),
             Op::Reduce { axes, combiner } => self.reduce_from_neutral(axes, &combiner, operands),
             Op::ReduceWindow { window, combiner } => self.reduce_window(window, &combiner, operands),

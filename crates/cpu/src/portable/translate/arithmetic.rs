@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{I8X16, I16X8, I32X4};
 use cranelift_codegen::ir::{self, InstBuilder};
+use einloom_loops::Products;
 
 use super::{Translator, type_of};
 use crate::portable::ON_X86;
@@ -72,13 +73,6 @@ impl Translator<'_> {
                 self.ins().imul(x, y)
             }
             (Binary::Mul, false) => self.ins().imul(x, y),
-            (Binary::PairProducts, _) => {
-                let [x, y] = [x, y].map(|words| self.cast(I16X8, words));
-                let [low_x, low_y] = [x, y].map(|halves| self.ins().swiden_low(halves));
-                let [high_x, high_y] = [x, y].map(|halves| self.ins().swiden_high(halves));
-                let (low, high) = (self.ins().imul(low_x, low_y), self.ins().imul(high_x, high_y));
-                self.ins().iadd_pairwise(low, high)
-            }
             (Binary::PickBytes, _) => {
                 let [bytes, names] = [x, y].map(|lanes| self.cast(I8X16, lanes));
                 let picked = self.ins().swizzle(bytes, names);
@@ -101,6 +95,29 @@ impl Translator<'_> {
             (Binary::Less, false) => self.ins().icmp(IntCC::SignedLessThan, x, y),
             _ => unreachable!("{ty:?} has no {function:?}"),
         }
+    }
+
+    /// Cranelift has no op for these, but knows the trees that its instructions compute.
+    pub(super) fn add_products(&mut self, kind: Products, operands: [ValueId; 3]) -> ir::Value {
+        let [x, y, sum] = operands.map(|operand| self.get(operand));
+        let [x, y] = [x, y].map(|words| self.cast(if kind == Products::Halves { I16X8 } else { I8X16 }, words));
+        let widened = |this: &mut Self, lanes| [this.ins().swiden_low(lanes), this.ins().swiden_high(lanes)];
+        let x = match kind {
+            Products::Bytes | Products::BytePairs => [self.ins().uwiden_low(x), self.ins().uwiden_high(x)],
+            Products::Halves | Products::SignedBytes => widened(self, x),
+        };
+        let y = widened(self, y);
+        let mut products = [0, 1].map(|half| self.ins().imul(x[half], y[half]));
+        if let Products::Bytes | Products::SignedBytes = kind {
+            products = products.map(|products| {
+                let [low, high] = widened(self, products);
+                self.ins().iadd_pairwise(low, high)
+            });
+        }
+        let products = self.ins().iadd_pairwise(products[0], products[1]);
+        let sum = self.cast(self.type_of(products), sum);
+        let sum = self.ins().iadd(products, sum);
+        self.cast(I32X4, sum)
     }
 
     /// Cranelift shifts all lanes by one count, which it takes modulo their width.

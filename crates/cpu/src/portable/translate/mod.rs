@@ -203,6 +203,7 @@ impl<'a> Translator<'a> {
             Op::Binary(function, x, y) => self.binary(function, x, y),
             Op::MulAdd(x, y, z) => self.mul_add([x, y, z]),
             Op::AddProduct(x, y, z) => self.add_product([x, y, z]),
+            Op::AddProducts(kind, x, y, sum) => self.add_products(kind, [x, y, sum]),
             Op::Select(mask, x, y) => self.select(mask, x, y),
             Op::Shuffle(x, y, ref pattern) => self.shuffle(x, y, pattern),
             Op::Load(ref cells) => self.load(type_of(ty), cells),

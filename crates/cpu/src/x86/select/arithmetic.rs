@@ -1,5 +1,6 @@
 //! Instructions for arithmetic on vectors.
 
+use einloom_loops::Products;
 use iced_x86::Code::*;
 
 use super::{Selector, anywhere, full, half, read, update, write};
@@ -117,7 +118,6 @@ impl Selector<'_> {
             (Binary::Mul, F64) => VEX_Vmulpd_ymm_ymm_ymmm256,
             (Binary::Mul, I32) => VEX_Vpmulld_ymm_ymm_ymmm256,
             (Binary::Mul, I64) => VEX_Vpmuludq_ymm_ymm_ymmm256,
-            (Binary::PairProducts, I32) => VEX_Vpmaddwd_ymm_ymm_ymmm256,
             (Binary::PickBytes, I32) => VEX_Vpshufb_ymm_ymm_ymmm256,
             (Binary::Narrow(Narrow::Add, 1), I32) => VEX_Vpaddb_ymm_ymm_ymmm256,
             (Binary::Narrow(Narrow::Add, 2), I32) => VEX_Vpaddw_ymm_ymm_ymmm256,
@@ -191,6 +191,26 @@ impl Selector<'_> {
             let code = if single { VEX_Vfmadd231ps_ymm_ymm_ymmm256 } else { VEX_Vfmadd231pd_ymm_ymm_ymmm256 };
             self.push(code, &[update(target), read(factor), anywhere(other)]);
         }
+    }
+
+    pub(super) fn add_products(&mut self, kind: Products, target: Virtual, [x, y, sum]: [ValueId; 3]) {
+        let factors = [read(self.register(x)), anywhere(self.register(y))];
+        let (multiply, add) = match (kind, self.isa.products()) {
+            (Products::Halves | Products::Bytes, Products::Bytes) => {
+                let code =
+                    if kind == Products::Bytes { VEX_Vpdpbusd_ymm_ymm_ymmm256 } else { VEX_Vpdpwssd_ymm_ymm_ymmm256 };
+                self.copy(target, sum);
+                return self.push(code, &[update(target), factors[0], factors[1]]);
+            }
+            (Products::Halves, _) => (VEX_Vpmaddwd_ymm_ymm_ymmm256, VEX_Vpaddd_ymm_ymm_ymmm256),
+            (Products::BytePairs, _) => (VEX_Vpmaddubsw_ymm_ymm_ymmm256, VEX_Vpaddw_ymm_ymm_ymmm256),
+            _ => unreachable!("this processor has no products of {kind:?}"),
+        };
+        if self.literals[sum.index()] == Some(0) {
+            return self.push(multiply, &[write(target), factors[0], factors[1]]);
+        }
+        let (products, sum) = (self.temporary(multiply, full, &factors), self.register(sum));
+        self.push(add, &[write(target), read(products), anywhere(sum)]);
     }
 
     pub(super) fn blend(&mut self, target: Virtual, mask: ValueId, x: ValueId, y: ValueId) {

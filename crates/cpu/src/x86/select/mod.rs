@@ -144,6 +144,7 @@ impl Selector<'_> {
             Op::Unary(function, x) => self.unary(function, target, ty, x),
             Op::Binary(function, x, y) => self.binary(function, target, x, y),
             Op::MulAdd(x, y, z) | Op::AddProduct(x, y, z) => self.mul_add(target, x, y, z),
+            Op::AddProducts(kind, x, y, sum) => self.add_products(kind, target, [x, y, sum]),
             Op::Select(mask, x, y) if self.is_mask(self.ty(mask)) => self.blend_by_mask(target, mask, x, y),
             Op::Select(mask, x, y) => self.blend(target, mask, x, y),
             Op::Shuffle(x, y, ref pattern) => {

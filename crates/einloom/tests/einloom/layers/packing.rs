@@ -44,22 +44,78 @@ fn integers_that_fit_are_kept_exactly() {
     }
 }
 
+/// Inputs that rounding leaves as they are: whole numbers, of which each block's greatest is 127.
+fn whole_steps(shape: &[usize]) -> Tensor {
+    let is_first = (Tensor::arange(shape[shape.len() - 1], DType::I32) % 16).eq(0);
+    is_first.select(127.0, (normal(1, shape) * 40).round().clamp(-127, 127)) / 1024
+}
+
+/// Requires that a layer gives the products and the gradients of its widened weight.
+fn assert_as_widened(layer: &Linear, x: &Tensor) {
+    let both = |layer: &Linear| {
+        let gradient = grad(|x: &Tensor| layer.forward(x).sin().sum(..));
+        jit(|x: &Tensor| [layer.forward(x), gradient(x)]).call(x).unwrap()
+    };
+    let plain = Linear::from_weights(layer.weight().contiguous().unwrap(), None);
+    for (ours, expected) in both(layer).iter().zip(&both(&plain)) {
+        assert!(ours.has_same_shape(expected) && largest(&(ours - expected)) < 1e-5 * largest(expected));
+    }
+}
+
 #[test]
 fn a_packed_layer_computes_with_its_widened_weight_and_passes_gradients_to_its_input() {
-    for (format, _) in FORMATS {
-        let layer = packed(&normal(0, [70, 45]).cast(DType::BF16), format);
-        let plain = Linear::from_weights(layer.weight().contiguous().unwrap(), None);
-        for x in [normal(1, [45]), normal(1, [1, 3, 45]), normal(1, [2, 5, 45]), normal(1, [41, 45])] {
-            let both = |layer: &Linear| {
-                let gradient = grad(|x: &Tensor| layer.forward(x).sin().sum(..));
-                jit(|x: &Tensor| [layer.forward(x), gradient(x)]).call(&x).unwrap()
-            };
-            for (ours, expected) in both(&layer).iter().zip(&both(&plain)) {
-                assert!(ours.has_same_shape(expected) && largest(&(ours - expected)) < 1e-5 * largest(expected));
-            }
+    // With columns of one size, four bits scale none of them, and so leave whole steps whole.
+    let weight = Tensor::stack(&Vec::from_iter((0..90).map(|row| normal(0, [45]).abs().roll(row, 0))), 0);
+    for format in ["f32", "bf16", "f16", "int8", "int4"] {
+        let layer = packed(&(&weight * normal(2, [90, 45]).sign()).cast(DType::BF16), format);
+        for shape in [&[45][..], &[1, 3, 45], &[2, 5, 45], &[41, 45]] {
+            assert_as_widened(&layer, &whole_steps(shape));
         }
-        assert!(layer.forward(&normal(1, [0, 45])).has_shape([0, 70]));
+        assert!(layer.forward(&normal(1, [0, 45])).has_shape([0, 90]));
         assert_eq!(summary(&layer).trained(), 0);
+    }
+}
+
+#[test]
+fn inputs_are_rounded_to_eight_bits_of_their_own_block() {
+    let layer = packed(&Tensor::eye(64, DType::F32), "int8");
+    let x = normal(1, [5, 2, 32]) * floats([1.0, 1e6]).unsqueeze(1);
+    let errors = (layer.forward(&x.flatten(1)).reshape([5, 2, 32]) - &x).abs() / x.abs().max(keep(-1));
+    assert!((0.4 / 127.0..0.501 / 127.0).contains(&largest(&errors)), "{errors}");
+}
+
+#[test]
+fn a_packed_layer_is_mapped_and_exported_as_it_runs() {
+    let (layer, x) = (packed(&normal(0, [20, 40]), "int4"), normal(1, [3, 2, 40]));
+    let expected = layer.forward(&x);
+    assert_eq!(elements(&vmap(|x: &Tensor| layer.forward(x))(&x)), elements(&expected));
+    let text = jit(|x: &Tensor| layer.forward(x)).to_stablehlo(&x).unwrap();
+    let exported = einloom::stablehlo::Function::parse(&text).unwrap().call(&[x]).unwrap();
+    assert!(largest(&(&exported[0] - &expected)) < 1e-5 * largest(&expected));
+}
+
+#[test]
+fn a_quantized_matrix_is_packed_without_loss() {
+    let draw = |seed, shape: [usize; 2], count: i32| {
+        ((normal(seed, shape).abs() * 1e3).cast(DType::I32) % count).cast(DType::U8)
+    };
+    let each = |factor: &Tensor| {
+        factor.cast(DType::F32).unsqueeze(2).broadcast_to([19, factor.size(1), 128 / factor.size(1)]).flatten(1)
+    };
+    for (bits, zero, runs) in [(2, 0, 8), (3, 4, 8), (4, 0, 4), (5, 16, 4), (6, 32, 8), (8, 128, 2)] {
+        let (integers, fine) = (draw(0, [19, 128], 1 << bits), draw(1, [19, runs], 64));
+        let (coarse, offsets) = ((normal(2, [19, 1]) / 4096).cast(DType::F16), draw(3, [19, 4], 64));
+        let matrix =
+            Quantized::new(&integers, bits, zero).scaled(&fine).scaled(&coarse).offset(&offsets).offset(&coarse);
+        let scaled = (integers.cast(DType::F32) - i32::from(zero)) * (each(&fine) * each(&coarse));
+        let expected = scaled + each(&offsets) * each(&coarse);
+        let layer = Linear::from_quantized(&matrix, None).unwrap();
+        assert_eq!(elements(&layer.weight()), elements(&expected));
+        assert_eq!(
+            elements(&Embedding::from_quantized(&matrix).unwrap().forward(&Tensor::scalar(17))),
+            elements(&expected.index(17))
+        );
+        [1, 9].into_iter().for_each(|rows| assert_as_widened(&layer, &whole_steps(&[rows, 128])));
     }
 }
 
@@ -95,5 +151,8 @@ fn the_widened_weight_is_never_stored_whole() {
 #[test]
 fn an_unknown_format_is_refused_with_the_choices() {
     assert_eq!("INT4".parse::<WeightFormat>().unwrap().to_string(), "int4");
-    assert_eq!("q4".parse::<WeightFormat>().unwrap_err().to_string(), "`q4` is not one of f32, bf16, int8 and int4");
+    assert_eq!(
+        "q4".parse::<WeightFormat>().unwrap_err().to_string(),
+        "`q4` is not one of f32, bf16, f16, int8 and int4"
+    );
 }

@@ -1,5 +1,6 @@
 //! The axes along which an instruction can be done a block at a time.
 
+use einloom_core::settings::Precision;
 use einloom_core::{Array, Axes, Shape};
 
 use crate::{Binary, Instruction, Op, Program};
@@ -77,7 +78,7 @@ pub(super) fn fold(op: &Op) -> Option<(Binary, Option<usize>)> {
         combiner.as_binary().filter(|function| function.neutral(combiner.ty(combiner.inputs()[0]).dtype).is_some())
     };
     match op {
-        Op::Dot(_) => Some((Binary::Add, None)),
+        Op::Dot(dot) => (dot.precision != Precision::Ordered).then_some((Binary::Add, None)),
         Op::Reduce { combiner, .. } => Some((function(combiner)?, Some(1))),
         Op::Scatter { combiner, .. } => Some((function(combiner)?, Some(0))),
         _ => None,

@@ -13,7 +13,7 @@ use super::{Edge, can_search, spread_fillers};
 use crate::arrays::Arrays;
 use crate::assignment::projection::{covers, solve};
 use crate::assignment::{Bound, Composer, Mask};
-use crate::{Access, Accumulator, Assignment, Index, LoopKind, Node, NodeId, Processor, Routine, Statement, Update};
+use crate::{Access, Accumulator, Assignment, Index, LoopKind, Node, NodeId, Routine, Statement, Update};
 
 /// A mask, and the nodes that are some constant outside it.
 struct Outside<'a> {
@@ -35,7 +35,7 @@ pub(super) fn make_neutral(routine: &mut Routine) {
         assignment.nodes.iter().any(|(node, _)| matches!(*node, Node::Constant(value) if is_low(value)))
     };
     // A GPU skips little, and its kernels have no arguments to spare for more bounds.
-    if routine.processor != Processor::Cpu || !routine.statements.iter().any(has_filler) {
+    if !routine.processor.is_cpu() || !routine.statements.iter().any(has_filler) {
         return;
     }
     let edges = [Edge::End, Edge::Start].map(|edge| spread_fillers(routine, edge));
@@ -99,12 +99,12 @@ fn neutral(old: &Assignment, outsides: &[Outside], routine: &mut Routine) -> Ass
         })
     });
     for (&accumulator, fillers) in old.accumulators.iter().zip(&maxima) {
-        let Accumulator { initial, update } = renaming.accumulator(accumulator);
+        let Accumulator { initial, update, order } = renaming.accumulator(accumulator);
         let update = fillers.iter().fold(update, |update, &(mask, filler)| {
             let (inside, lowest) = (holds(&mut composer, mask), composer.constant(Scalar::lowest(filler.dtype())));
             Update::Fold(Binary::Max, composer.select(inside, update.node(), lowest))
         });
-        composer.accumulate(initial, update);
+        composer.accumulate_in(order, initial, update);
     }
     composer.import_writes(old, &renaming);
     composer.finish()

@@ -15,7 +15,7 @@ use super::Lowering;
 use super::contraction::Terms;
 use crate::arrays::Declaration;
 use crate::assignment::Composer;
-use crate::{Access, ArrayId, Index, LoopKind, NodeId};
+use crate::{Access, ArrayId, Index, LoopKind, NodeId, Order};
 
 const POINTS: usize = 4;
 /// The outputs in a tile, and so the step from one tile to the next.
@@ -65,7 +65,8 @@ impl Winograd {
         let Convolution { window, groups, precision, .. } = how;
         let (filter, tap_point) = (&filter.ty, if filter.fixed { FIXED_TAP_POINT } else { TAP_POINT });
         let dense = window.iter().all(|axis| (axis.stride, axis.dilation, axis.base_dilation) == (1, 1, 1));
-        let may_round = *precision != Precision::Highest && result.dtype.accumulator() == DType::F32;
+        let may_round =
+            matches!(precision, Precision::Default | Precision::Fast) && result.dtype.accumulator() == DType::F32;
         if !(dense && *groups == 1 && may_round) || filter.shape.contains(&0) {
             return None;
         }
@@ -125,7 +126,9 @@ impl Lowering {
         };
         let filter_cell = [point, &summed, output].concat();
         let factors = [(image, image_cell), (filter, filter_cell)];
-        self.unless(is_futile, |this| this.sum_of_products(composer, factors, Terms::All, products, cell));
+        self.unless(is_futile, |this| {
+            this.sum_of_products(composer, factors, (Terms::All, Order::Any), products, cell)
+        });
 
         let cells = (2..shape.rank()).rev().fold(products, |array, axis| {
             self.cells_along(array, axis, result_forms, in_advance.filter(|_| axis == 2))

@@ -1,0 +1,87 @@
+//! Panels of small integers, as the compiler's products in blocks take them.
+
+use einloom_graph::{BlockDot, Derivative, Op};
+
+use super::padded;
+use crate::tree::try_map;
+use crate::{DType, Result, Tensor, Tree};
+
+/// A matrix of integers, each block of which has a scale, and perhaps an offset.
+#[derive(Clone, Debug, Tree)]
+pub struct Blocks {
+    /// Of `(panels, blocks, words, lanes)`.
+    words: Tensor,
+    /// The factors of the scales and of the offsets, each of `(panels, runs of blocks, lanes)`.
+    scales: Vec<Tensor>,
+    offsets: Vec<Tensor>,
+    /// What each column is multiplied by, without padding.
+    gains: Option<Tensor>,
+    #[tree(static)]
+    format: BlockDot,
+    /// The integers in a block.
+    #[tree(static)]
+    length: usize,
+}
+
+impl Blocks {
+    /// Stores `integers` of `(panels, blocks, length, lanes)`, and the factors of their scales and their offsets.
+    pub fn new(
+        format: BlockDot,
+        integers: &Tensor,
+        [scales, offsets]: [Vec<Tensor>; 2],
+        gains: Option<Tensor>,
+    ) -> Result<Blocks> {
+        let (words, length) = (in_words(format, &integers.cast(DType::I32)), integers.size(2));
+        let blocks = Blocks { words, scales, offsets, gains, format, length };
+        blocks.evaluate_all()?;
+        try_map(&blocks, Tensor::contiguous)
+    }
+
+    /// From `(inputs, columns)` to `(inputs, panels, lanes)`.
+    #[track_caller]
+    pub fn times(&self, layer: &str, x: &Tensor) -> Tensor {
+        let x = padded(&self.gains.iter().fold(x.cast(DType::F32), |x, gains| x * gains), 1, self.length);
+        let x = x.reshape([x.size(0), self.words.size(1), self.length]);
+        x.apply(layer, Op::BlockDot(self.format), &self.operands(Tensor::clone).leaves())
+    }
+
+    /// The first `columns` of the panels that `pick` makes of those that are stored, as `f32` of `(panels, columns, lanes)`.
+    pub fn widened(&self, pick: impl Fn(&Tensor) -> Tensor, columns: usize) -> Tensor {
+        let stored = self.operands(pick);
+        let body = self.format.widening(self.length, &Vec::from_iter(stored.iter().map(|it| it.ty().clone())));
+        let weights =
+            stored[0].apply("Packed", Op::Call { body, derivative: Derivative::Plain }, &stored.leaves()[1..]);
+        let weights = weights.reshape([weights.size(0), weights.size(1) * self.length, weights.size(3)]);
+        self.gains.iter().fold(weights.narrow(1, 0, columns), |weights, gains| weights * gains.unsqueeze(1))
+    }
+
+    /// The words, and each block's scale and any offset.
+    fn operands(&self, pick: impl Fn(&Tensor) -> Tensor) -> Vec<Tensor> {
+        let for_each_block = |factor: &Tensor| {
+            let (factor, blocks) = (pick(factor), self.words.size(1));
+            let [panels, runs, lanes] = [0, 1, 2].map(|axis| factor.size(axis));
+            factor
+                .unsqueeze(2)
+                .broadcast_to([panels, runs, blocks / runs.max(1), lanes])
+                .reshape([panels, blocks, lanes])
+        };
+        let product = |factors: &Vec<Tensor>| match &factors[..] {
+            [only] if only.dtype().is_float() => Some(for_each_block(only)),
+            _ => factors.iter().map(|factor| for_each_block(factor).cast(DType::F32)).reduce(|all, next| all * next),
+        };
+        [pick(&self.words)].into_iter().chain([&self.scales, &self.offsets].into_iter().filter_map(product)).collect()
+    }
+}
+
+/// From `(panels, blocks, length, lanes)` to the words of its planes.
+fn in_words(format: BlockDot, integers: &Tensor) -> Tensor {
+    let [panels, blocks, length, lanes] = [0, 1, 2, 3].map(|axis| integers.size(axis));
+    let planes = format.planes(length).map(|plane| {
+        let layers = length / 4 / plane.words;
+        let bits = (integers >> plane.bit as i32) & ((1 << plane.width) - 1);
+        let bytes = Tensor::arange(4, DType::I32).reshape([4, 1, 1, 1]) * u8::BITS;
+        let places = bytes + Tensor::arange(layers, DType::I32).unsqueeze(1) * plane.width as i32;
+        (bits.reshape([panels, blocks, 4, plane.words, layers, lanes]) << places).sum([2, 4])
+    });
+    Tensor::concatenate(&Vec::from_iter(planes), 2)
+}

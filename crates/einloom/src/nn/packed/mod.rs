@@ -1,0 +1,103 @@
+//! Matrices stored in the order that a product reads them, and perhaps in fewer bits.
+
+mod blocks;
+mod format;
+mod quantized;
+mod rounding;
+
+use self::blocks::Blocks;
+pub use self::format::WeightFormat;
+pub use self::quantized::Quantized;
+use crate::backend::Target;
+use crate::{DType, Result, Tensor, Tree, ix};
+
+/// A matrix in panels of rows that lie side by side in the lanes, padded with zeros to whole panels.
+#[derive(Clone, Debug, Tree)]
+pub(super) struct Packed {
+    #[tree(state)]
+    values: Values,
+    #[tree(static)]
+    shape: [usize; 2],
+}
+
+#[derive(Clone, Debug, Tree)]
+enum Values {
+    /// Of `(panels, columns, lanes)`.
+    Floats(Tensor),
+    Blocks(Blocks),
+}
+
+impl Packed {
+    pub fn new(plain: &Tensor, format: WeightFormat) -> Result<Packed> {
+        let (shape, plain, lanes) = ([plain.size(0), plain.size(1)], plain.detach(), Target::current()?.panel_lanes());
+        let floats = |dtype| panels(&plain, lanes).cast(dtype).contiguous().map(Values::Floats);
+        let values = match format {
+            WeightFormat::F32 => floats(DType::F32),
+            WeightFormat::Bf16 => floats(DType::BF16),
+            WeightFormat::F16 => floats(DType::F16),
+            WeightFormat::Int8 => rounding::to_eight_bits(&plain, lanes).map(Values::Blocks),
+            WeightFormat::Int4 => rounding::to_four_bits(&plain, lanes).map(Values::Blocks),
+        };
+        Ok(Packed { values: values?, shape })
+    }
+
+    pub fn from_quantized(matrix: &Quantized) -> Result<Packed> {
+        Ok(Packed {
+            values: Values::Blocks(matrix.in_blocks(Target::current()?.panel_lanes())?),
+            shape: matrix.shape(),
+        })
+    }
+
+    pub fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+
+    pub fn to_plain(&self) -> Tensor {
+        let panels = self.widened(Tensor::clone);
+        panels.t().reshape([panels.size(0) * panels.size(2), self.shape[1]]).narrow(0, 0, self.shape[0])
+    }
+
+    #[track_caller]
+    pub fn times(&self, layer: &str, x: &Tensor) -> Tensor {
+        let leading = &x.shape()[..x.rank() - 1];
+        let x = x.reshape([leading.iter().product(), x.size(-1)]);
+        let products = match &self.values {
+            Values::Blocks(blocks) if x.dtype() != DType::F64 && !x.dtype().is_complex() => blocks.times(layer, &x),
+            _ => x.contract(layer, &self.widened(Tensor::clone), 0, 1),
+        };
+        products.reshape([leading, &[products.size(1) * products.size(2)]].concat()).narrow(-1, 0, self.shape[0])
+    }
+
+    #[track_caller]
+    pub fn rows(&self, ids: &Tensor) -> Tensor {
+        // Taking from a count gives an id that is out of range the meaning that it has for a plain matrix.
+        let flat = Tensor::arange(self.shape[0], DType::I32).take(ids, 0).reshape([ids.numel()]);
+        let rows = self.widened(|panels| {
+            let lanes = panels.size(-1);
+            let (panel, lane) = (&flat >> lanes.ilog2(), &flat & (lanes as i32 - 1));
+            panels.moveaxis(-1, 1).index(ix![panel.clamped(), lane.clamped()]).unsqueeze(-1)
+        });
+        rows.reshape([&ids.shape()[..], &[self.shape[1]]].concat())
+    }
+
+    /// The panels that `pick` makes of those that are stored, as `f32` of `(panels, columns, lanes)`.
+    fn widened(&self, pick: impl Fn(&Tensor) -> Tensor) -> Tensor {
+        match &self.values {
+            Values::Floats(floats) => pick(floats).cast(DType::F32),
+            Values::Blocks(blocks) => blocks.widened(pick, self.shape[1]),
+        }
+    }
+}
+
+/// `x` with zeros at the end of an axis, up to a multiple of `step`.
+fn padded(x: &Tensor, axis: usize, step: usize) -> Tensor {
+    let (mut widths, extent) = (vec![(0, 0); x.rank()], x.shape()[axis]);
+    widths[axis].1 = extent.next_multiple_of(step) - extent;
+    x.pad(&widths, 0)
+}
+
+/// From `(rows, columns)` to `(panels, columns, lanes)`.
+fn panels(plain: &Tensor, lanes: usize) -> Tensor {
+    let rows = padded(plain, 0, lanes);
+    rows.reshape([rows.size(0) / lanes, lanes, plain.size(1)]).t()
+}
