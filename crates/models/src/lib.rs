@@ -28,7 +28,7 @@ mod tokenizer;
 
 pub use error::{Error, ErrorKind, Result};
 pub use generation::{
-    ChatTemplate, Finish, Generation, Generator, Limits, Message, Prompter, Request, RequestId, Sampling, Token,
+    ChatTemplate, Drafts, Finish, Generation, Generator, Limits, Message, Prompter, Request, RequestId, Sampling, Token,
 };
 pub use images::{ImageModel, Preprocessor};
 pub use language::LanguageModel;

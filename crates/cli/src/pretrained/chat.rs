@@ -3,11 +3,11 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result};
-use einloom_models::{ChatTemplate, Generator, Message};
+use einloom_models::{ChatTemplate, Limits, Message};
 use serde_json::json;
 
 use super::Model;
-use super::writing::{Choices, Written};
+use super::writing::{Choices, Manner, Written};
 
 /// The flags of `einloom chat`.
 #[derive(clap::Args)]
@@ -21,15 +21,17 @@ pub struct Options {
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
     #[command(flatten)]
+    manner: Manner,
+    #[command(flatten)]
     choices: Choices,
 }
 
 /// Runs the command, and writes its results to `out`.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let source = options.model.source()?;
-    let (template, mut generator) = (ChatTemplate::load(&source)?, Generator::load(&source)?);
+    let (template, mut generator) = (ChatTemplate::load(&source)?, options.manner.generator(&source, Limits::new())?);
     let mut messages = Vec::from_iter(options.system.iter().map(|text| Message::new("system", text)));
-    let (mut replies, context) = (Vec::new(), generator.model().context());
+    let (mut replies, context) = (Vec::new(), options.manner.context(&generator));
     while let Some(text) = next_message(options, replies.is_empty())? {
         messages.push(Message::new("user", text));
         let sampling = options.choices.sampling(&generator, replies.len() as u64)?;

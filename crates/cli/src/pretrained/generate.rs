@@ -5,10 +5,10 @@ use std::num::NonZero;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use einloom_models::Generator;
+use einloom_models::Limits;
 
 use super::Model;
-use super::writing::{Choices, Written};
+use super::writing::{Choices, Manner, Written};
 
 /// The flags of `einloom generate`.
 #[derive(clap::Args)]
@@ -25,16 +25,18 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZero<usize>,
     #[command(flatten)]
+    manner: Manner,
+    #[command(flatten)]
     choices: Choices,
 }
 
 /// Runs the command, and writes its results to `out`.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let start = Instant::now();
-    let mut generator = Generator::load(&options.model.source()?)?;
+    let mut generator = options.manner.generator(&options.model.source()?, Limits::new())?;
     let load_ms = 1e3 * start.elapsed().as_secs_f64();
     let mut prompt = generator.tokenizer().encode(&options.prompt)?;
-    let context = generator.model().context();
+    let context = options.manner.context(&generator);
     if let Some(count) = options.prompt_tokens {
         ensure!(count.get() <= context, "--prompt-tokens is {count}, but the model's context is {context}");
         prompt = prompt.into_iter().cycle().take(count.get()).collect();

@@ -1,14 +1,51 @@
 //! What `generate` and `chat` share: the flags for sampling, and one generation that is streamed and timed.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
-use einloom_models::{Generation, Generator, Sampling};
+use einloom::nn::WeightFormat;
+use einloom_models::{Drafts, Generation, Generator, LanguageModel, Limits, Sampling, Source};
 use serde_json::{Value, json};
 
 use crate::numbers::{factor, fraction, magnitude};
+
+/// The flags that decide how a generator works.
+#[derive(clap::Args)]
+pub struct Manner {
+    /// A quicker model with the same vocabulary, to guess tokens ahead. The text stays the same
+    #[arg(long, value_name = "ID_OR_FOLDER")]
+    draft: Option<PathBuf>,
+    /// How to store the draft model's matrices
+    #[arg(long, value_name = "FORMAT", default_value = "int8", requires = "draft")]
+    draft_weights: WeightFormat,
+    /// Guess no tokens ahead, not even where the text repeats itself
+    #[arg(long, conflicts_with = "draft")]
+    no_drafts: bool,
+    /// Let the text grow to any length, and show the model N tokens of it: its start, and the latest
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    window: Option<u32>,
+}
+
+impl Manner {
+    /// Loads a generator that works in this manner, and within these `limits`.
+    pub fn generator(&self, source: &Source, limits: Limits) -> Result<Generator> {
+        let drafts = match &self.draft {
+            Some(draft) => Drafts::Model(LanguageModel::load(&Source::open(draft)?.packed(self.draft_weights))?),
+            None if self.no_drafts => Drafts::Off,
+            None => Drafts::Repeats,
+        };
+        let limits = self.window.iter().fold(limits, |limits, &tokens| limits.window(tokens as usize));
+        Ok(Generator::load(source)?.limits(limits).drafts(drafts)?)
+    }
+
+    /// The most tokens that a generator reads of one text.
+    pub fn context(&self, generator: &Generator) -> usize {
+        self.window.map_or(generator.model().context(), |_| usize::MAX)
+    }
+}
 
 /// The flags that choose tokens. What is left out is as the model's generation_config.json says.
 #[derive(clap::Args)]

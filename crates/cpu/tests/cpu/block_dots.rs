@@ -1,4 +1,4 @@
-//! Products in blocks give their definition's values, and the same bits with any instruction and beside any rows.
+//! Products in blocks give their definition's values with any instruction, and round their inputs no more than it allows.
 
 use std::sync::Arc;
 
@@ -44,12 +44,13 @@ fn array(dtype: DType, shape: &[usize], mut element: impl FnMut(&[usize]) -> f64
     Array::from_fn(ArrayType::new(dtype, shape), |index| Scalar::from_f64(dtype, element(index))).unwrap()
 }
 
-/// The first row and the first lane are all at the ends of their ranges, where a narrow sum would overflow.
+/// Inputs that need no rounding. The first row and the first lane are at the ends of their ranges, where a narrow sum would
+/// overflow.
 fn operands(format: BlockDot, [rows, length, lanes]: [usize; 3], factors: usize, dice: &mut Dice) -> Vec<Array> {
     let (panels, blocks, words) = (3, 5, format.planes(length).map(|plane| plane.words).sum());
     let mut draw = |count: usize| dice.below(count) as f64 - (count / 2) as f64;
     let mut operands = vec![
-        array(DType::F32, &[rows, blocks, length], |at| if at[0] == 0 { -3.0 } else { draw(2001) / 64.0 }),
+        array(DType::F32, &[rows, blocks, length], |at| if at[0] == 0 { -3.0 } else { draw(3) * (at[1] + 1) as f64 }),
         array(DType::I32, &[panels, blocks, words, lanes], |at| if at[3] == 0 { -1.0 } else { draw(1 << 32) }),
     ];
     operands.extend(
@@ -87,18 +88,36 @@ fn each_width_of_integer_gives_the_definitions_values_with_each_instruction() {
             let tolerance = 1e-5 * expected.iter().fold(0.0, |most, it| it.abs().max(most));
             for (name, inner) in einloom_cpu::backends() {
                 let guarded = Guarded { inner, side: Side::End, is_cramped: true, machine: Some(MACHINES[1]), seed: 0 };
-                let actual = run(format, &operands, &guarded);
-                let is_near =
-                    actual.iter().zip(&expected).all(|(actual, expected)| (actual - expected).abs() <= tolerance);
-                assert!(is_near, "{format:?} of {shape:?} is wrong on {name}");
-                for other in variants(name, inner) {
-                    assert!(
-                        run(format, &operands, &other) == actual,
-                        "{format:?} differs with {:?} on {name}",
-                        other.1
-                    );
+                let feigned = variants(name, inner);
+                for backend in feigned.iter().map(|it| it as &dyn Backend).chain([&guarded as _]) {
+                    let actual = run(format, &operands, backend);
+                    let is_near =
+                        actual.iter().zip(&expected).all(|(actual, expected)| (actual - expected).abs() <= tolerance);
+                    assert!(is_near, "{format:?} of {shape:?} is wrong with {:?} on {name}", backend.target().products);
                 }
             }
+        }
+    }
+}
+
+#[test]
+fn inputs_are_rounded_within_the_bound_even_beside_the_largest_weights() {
+    // Each lane takes one input with a weight of 255, and its neighbours in every field of the word with 254.
+    let format = BlockDot { bits: 8, zero: 254 };
+    let word = |at: &[usize]| (0xfefe_fefe_u32 | u32::from(at[3] % 8 == at[2]) << (at[3] / 8 * 8)).cast_signed().into();
+    let mut dice = Dice(2);
+    let x = array(DType::F32, &[500, 1, 32], |at| {
+        (dice.below(2001) as f64 / 1000.0 - (at[0] % 2) as f64).powi(1 + at[0] as i32 % 3)
+    });
+    let (expected, operands) =
+        (floats(&x), [x, array(DType::I32, &[1, 1, 8, 32], word), array(DType::F32, &[1, 1, 32], |_| 1.0)]);
+    for backend in einloom_cpu::backends().into_iter().flat_map(|(name, backend)| variants(name, backend)) {
+        for (actual, expected) in run(format, &operands, &backend).chunks(32).zip(expected.chunks(32)) {
+            let bound = expected.iter().fold(0.0, |most, it| it.abs().max(most)) / 124.0;
+            assert!(
+                actual.iter().zip(expected).all(|(actual, expected)| (actual - expected).abs() <= bound),
+                "{actual:?}"
+            );
         }
     }
 }
@@ -109,8 +128,8 @@ fn a_block_of_any_size_is_rounded_and_a_row_that_is_not_finite_gives_nan() {
     let mut operands = operands(format, [6, 32, 16], 1, &mut Dice(1));
     let values = [0.0, 1e-30, 1e30, 1.0, f64::INFINITY, f64::NAN];
     operands[0] = array(DType::F32, &[6, 5, 32], |at| if at[1..] == [2, 7] { values[at[0]] } else { 0.0 });
-    let results = einloom_cpu::backends().into_iter().map(|(_, backend)| run(format, &operands, backend));
-    for result in results.chain([floats(&interpret(&program(format, &operands), &operands).unwrap()[0])]) {
+    for (_, backend) in einloom_cpu::backends() {
+        let result = run(format, &operands, backend);
         let rows = Vec::from_iter(result.chunks(3 * 16));
         for (row, value) in rows.iter().zip(values.map(|value| value as f32)) {
             let is_right = |(&actual, unit): (&f32, &f32)| match value.is_finite() {

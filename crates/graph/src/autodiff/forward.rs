@@ -123,7 +123,7 @@ fn tangents<'e>(op: &Op, x: &[Expr<'e>], dx: &[Tangent<'e>], y: &[Expr<'e>]) -> 
         }
 
         Op::BlockDot(_) if dx[1..].iter().any(Option::is_some) => return Err("packed weights have no derivative"),
-        Op::BlockDot(format) => dx[0].map(|dx| format.unrounded(dx, &x[1..])),
+        Op::BlockDot(format) => dx[0].map(|dx| format.expanded(dx, &x[1..])),
 
         Op::Scatter { axes, combiner } => return indexing::scatter_tangents(axes, combiner, x, dx, y[0]),
         Op::Sort { axis, less } => return Ok(indexing::sort_tangents(*axis, less, x, dx)),

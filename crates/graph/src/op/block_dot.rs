@@ -3,7 +3,7 @@
 use einloom_core::settings::Precision;
 use einloom_core::{ArrayType, Axes, DType};
 
-use super::{Binary, Dot, Op, Unary};
+use super::{Binary, Dot, Op};
 use crate::Region;
 use crate::expression::Expr;
 use crate::regions::region;
@@ -14,9 +14,9 @@ use crate::regions::region;
 /// - the weights' integers, in [planes](Self::planes): `i32` of `(panels, blocks, words, lanes)`;
 /// - their scales, and perhaps their offsets: floats of `(panels, blocks, lanes)`.
 ///
-/// A weight is `(integer - zero) * scale + offset`. Each block of the inputs is first rounded to whole steps, of which its
-/// greatest magnitude takes [`STEPS`](Self::STEPS), so the products within a block are exact. The blocks are added in order,
-/// which gives `f32` of `(rows, panels, lanes)`. A row that is not finite gives NaN. Derivatives ignore the rounding.
+/// A weight is `(integer - zero) * scale + offset`, and the result is `f32` of `(rows, panels, lanes)`. A back end may round
+/// the inputs to small integers too, each by at most 1/124 of its block's greatest magnitude; a row that is not finite may then
+/// give NaN throughout. A row's bits never depend on the others. Derivatives ignore the rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BlockDot {
     /// The width of an integer, from 1 to 8.
@@ -47,11 +47,6 @@ impl Plane {
 }
 
 impl BlockDot {
-    /// The greatest magnitude of a rounded input.
-    pub const STEPS: f64 = 127.0;
-    /// The least that a block's greatest magnitude is taken to be, so that the inverse of its step is finite.
-    pub const LEAST_PEAK: f64 = 1e-35;
-
     /// The planes of a block of this length, lowest bits first.
     pub fn planes(self, length: usize) -> impl Iterator<Item = Plane> {
         let widths = [8, 4, 2, 1].into_iter().filter(move |width| self.bits & width != 0);
@@ -80,7 +75,7 @@ impl BlockDot {
 
     /// The op in plainer ones, for operands of these types.
     pub fn definition(self, operands: &[ArrayType]) -> Region {
-        region(operands, |_, operands| vec![self.expanded(operands)])
+        region(operands, |_, operands| vec![self.expanded(operands[0], &operands[1..])])
     }
 
     /// From the operands after the first to the weights, as `f32` of `(panels, blocks, length, lanes)`.
@@ -88,17 +83,7 @@ impl BlockDot {
         region(stored, |_, stored| vec![self.weights(length, stored)])
     }
 
-    pub(crate) fn expanded<'e>(self, operands: &[Expr<'e>]) -> Expr<'e> {
-        let (x, stored) = (operands[0], &operands[1..]);
-        let peaks = x.unary(Unary::Abs).fold(Binary::Max, &[2]).binary(Binary::Max, BlockDot::LEAST_PEAK);
-        let rates = peaks.emitter.full(&peaks.ty(), BlockDot::STEPS) / peaks;
-        let rounded = (x * rates.repeat_along(&x.shape(), &[2])).unary(Unary::RoundEven);
-        let steps = (peaks / BlockDot::STEPS).repeat_along(&x.shape(), &[2]);
-        self.unrounded(rounded * steps, stored)
-    }
-
-    /// The product of inputs as they are.
-    pub(crate) fn unrounded<'e>(self, x: Expr<'e>, stored: &[Expr<'e>]) -> Expr<'e> {
+    pub(crate) fn expanded<'e>(self, x: Expr<'e>, stored: &[Expr<'e>]) -> Expr<'e> {
         let dot = Dot { precision: Precision::Ordered, ..Dot::new(Axes::new(), Axes::from_slice(&[(1, 1), (2, 2)])) };
         x.apply(Op::Dot(dot), &[self.weights(x.shape()[2], stored)])
     }

@@ -123,8 +123,8 @@ struct Lowering {
     /// The constants whose elements are all the same.
     splats: FxHashMap<ArrayId, Scalar>,
     intervals: FxHashMap<ArrayId, Interval>,
-    /// The inputs of products in blocks, by the fields in their words.
-    rounded: FxHashMap<(ArrayId, usize), block_dot::Rounded>,
+    /// The inputs of products in blocks, as each method takes them.
+    rounded: FxHashMap<(ArrayId, block_dot::Method), block_dot::Rounded>,
     /// The results of the op at hand that nothing reads.
     unread: Vec<ArrayId>,
     overflowed: bool,

@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::draw::{Weights, likeliest, nothing_left};
 use super::rules::{Extent, Rules};
-use super::session::{Sequence, Session};
 use crate::Result;
 use crate::source::Config;
 
@@ -53,41 +52,47 @@ struct Text {
     score: f64,
 }
 
+/// Gives the logits after some tokens.
+type Model<'a> = &'a mut dyn FnMut(&[u32]) -> Result<Vec<f32>>;
+
 pub struct Search {
     beams: Beams,
-    /// The best first, each with caches that hold all but its end.
-    open: Vec<(Text, Sequence)>,
+    /// The best first.
+    open: Vec<Text>,
     /// The best first, with scores that allow for their lengths.
     finished: Vec<Text>,
 }
 
 impl Search {
-    /// A search from a `prompt`, of which `sequence` holds the start.
-    pub fn new(beams: Beams, prompt: &[u32], sequence: Sequence) -> Search {
-        Search { beams, open: vec![(Text { tokens: prompt.to_vec(), score: 0.0 }, sequence)], finished: Vec::new() }
+    pub fn new(beams: Beams, prompt: &[u32]) -> Search {
+        Search { beams, open: vec![Text { tokens: prompt.to_vec(), score: 0.0 }], finished: Vec::new() }
+    }
+
+    /// How many texts it keeps open.
+    pub fn width(&self) -> usize {
+        self.beams.width
     }
 
     /// The token at `position` of the best text. It searches on only until that is certain.
-    pub fn token(&mut self, position: usize, session: &mut Session, rules: &Rules, extent: &Extent) -> Result<u32> {
+    pub fn token(&mut self, position: usize, model: Model<'_>, rules: &Rules, extent: &Extent) -> Result<u32> {
         loop {
             // A finished text that is not the best can no longer win.
-            let rivals = self.open.iter().map(|(text, _)| text).chain(self.finished.first());
+            let rivals = self.open.iter().chain(self.finished.first());
             let tokens = Vec::from_iter(rivals.map(|text| text.tokens.get(position).copied()));
             match tokens.first() {
                 Some(&Some(token)) if tokens.iter().all(|&other| other == Some(token)) => return Ok(token),
                 _ if self.open.is_empty() => return Err(nothing_left()),
-                _ => self.advance(session, rules, extent)?,
+                _ => self.advance(model, rules, extent)?,
             }
         }
     }
 
     /// Lengthens the open texts by a token.
-    fn advance(&mut self, session: &mut Session, rules: &Rules, extent: &Extent) -> Result<()> {
+    fn advance(&mut self, model: Model<'_>, rules: &Rules, extent: &Extent) -> Result<()> {
         let Beams { width, length_penalty, .. } = self.beams;
         let mut candidates = Vec::new();
-        for (text, sequence) in self.open.drain(..) {
-            session.resume(sequence);
-            let mut scores = session.next_logits(&text.tokens)?.to_vec::<f32>()?;
+        for text in self.open.drain(..) {
+            let mut scores = model(&text.tokens)?;
             normalize(&mut scores)?;
             rules.apply(&mut scores, &text.tokens, extent);
             if self.beams.renormalize {
@@ -97,17 +102,17 @@ impl Search {
             let mut best = Weights(allowed.map(|(token, score)| (token, text.score + f64::from(score))).collect());
             best.keep_likeliest(width + extent.ends.len());
             let longer = |(token, score)| Text { tokens: [&text.tokens[..], &[token]].concat(), score };
-            candidates.extend(best.0.into_iter().map(|it| (longer(it), session.sequence())));
+            candidates.extend(best.0.into_iter().map(longer));
         }
-        candidates.sort_by(|(a, _), (b, _)| b.score.total_cmp(&a.score));
+        candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
 
-        for (rank, (text, sequence)) in candidates.into_iter().enumerate() {
+        for (rank, text) in candidates.into_iter().enumerate() {
             let new = text.tokens.len() - extent.prompt;
             let ended = new == extent.limit || extent.ends.iter().any(|&end| text.tokens.ends_with(&[end]));
             if ended && rank < width {
                 self.finished.push(Text { score: text.score / (new as f64).powf(length_penalty), ..text });
             } else if !ended && self.open.len() < width {
-                self.open.push((text, sequence));
+                self.open.push(text);
             }
         }
         self.finished.sort_by(|a, b| b.score.total_cmp(&a.score));
@@ -120,7 +125,7 @@ impl Search {
 
     fn is_over(&self, extent: &Extent) -> bool {
         let Beams { width, length_penalty, patience, .. } = self.beams;
-        let (Some((best, _)), Some(worst)) = (self.open.first(), self.finished.get(width - 1)) else { return false };
+        let (Some(best), Some(worst)) = (self.open.first(), self.finished.get(width - 1)) else { return false };
         let length = match patience {
             Patience::None => return true,
             Patience::Possible if length_penalty > 0.0 => extent.limit,

@@ -5,11 +5,12 @@
 pub struct Limits {
     pub(super) requests: usize,
     pub(super) cache_tokens: Option<usize>,
+    pub(super) window: Option<usize>,
 }
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { requests: 16, cache_tokens: None }
+        Limits { requests: 16, cache_tokens: None, window: None }
     }
 }
 
@@ -29,5 +30,14 @@ impl Limits {
     /// Keeps at most so many tokens in the caches, of all requests together. A request that needs more is refused.
     pub fn cache_tokens(self, cache_tokens: usize) -> Limits {
         Limits { cache_tokens: Some(cache_tokens), ..self }
+    }
+
+    /// Lets a text grow to any length, of which the model sees at most so many tokens, or as many as its context holds: the
+    /// first eighth of those, and the latest.
+    #[doc(alias = "rolling cache")]
+    #[track_caller]
+    pub fn window(self, tokens: usize) -> Limits {
+        assert!(tokens >= 2, "Limits: a window must hold at least two tokens");
+        Limits { window: Some(tokens), ..self }
     }
 }

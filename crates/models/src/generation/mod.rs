@@ -3,6 +3,7 @@
 mod beams;
 mod chat;
 mod draw;
+mod engine;
 mod estimate;
 mod jinja;
 mod limits;
@@ -10,40 +11,39 @@ mod point;
 mod request;
 mod rules;
 mod sampling;
-mod session;
 mod text;
 mod token;
 mod writer;
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::time::Duration;
 
-use self::beams::Search;
 pub use self::chat::{ChatTemplate, Message};
+pub use self::engine::Drafts;
+use self::engine::Engine;
 pub use self::limits::Limits;
 pub use self::request::{Prompter, Request, RequestId};
 pub use self::sampling::Sampling;
-use self::session::Session;
 pub use self::token::{Finish, Token};
-use self::writer::Writer;
 use crate::language::Design;
 use crate::{Error, LanguageModel, Result, Source, Tokenizer};
 
 /// What a generator reads beside the model and the tokenizer.
 pub(crate) const FILES: [&str; 2] = [sampling::FILE, chat::FILE];
 
+/// The request of a [`Generation`]. It is the oldest, and it goes when anything else is to run.
+const SOLE: RequestId = RequestId(0);
+
 /// A [`LanguageModel`] with its tokenizer, its caches and its compiled programs.
 ///
-/// It remembers the last sequence, so a prompt that starts as that did, such as the next turn of a conversation, costs
-/// only its new tokens.
+/// It remembers what it has read for as long as its caches have room, so a prompt that starts as an earlier text did, such
+/// as the next turn of a conversation, costs only its new tokens. Neither that, nor other requests, nor [`Drafts`] change a
+/// text's tokens.
 pub struct Generator {
-    session: Session,
+    engine: Engine,
     prompter: Prompter,
-    limits: Limits,
-    running: Option<(RequestId, Job)>,
-    waiting: BTreeMap<RequestId, Writer>,
     submitted: u64,
 }
 
@@ -62,18 +62,36 @@ impl Generator {
     }
 
     fn assemble(prompter: Prompter, model: LanguageModel) -> Generator {
-        let (session, limits) = (Session::new(model), Limits::new());
-        Generator { session, prompter, limits, running: None, waiting: BTreeMap::new(), submitted: 0 }
+        Generator { engine: Engine::new(model), prompter, submitted: 0 }
     }
 
     /// Bounds the requests that run together.
-    pub fn limits(self, limits: Limits) -> Generator {
-        Generator { limits, ..self }
+    pub fn limits(mut self, limits: Limits) -> Generator {
+        self.prompter.context = limits.window.map_or(self.model().context(), |_| usize::MAX);
+        self.engine.limits = limits;
+        self
+    }
+
+    /// Chooses how tokens are guessed ahead. A model with another vocabulary is an error.
+    pub fn drafts(mut self, drafts: Drafts) -> Result<Generator> {
+        if let Drafts::Model(model) = &drafts
+            && let [theirs, own] = [model, self.model()].map(LanguageModel::vocabulary)
+            && theirs != own
+        {
+            return Err(Error::input(format_args!("the draft model knows {theirs} tokens, but the model knows {own}")));
+        }
+        self.engine.set_drafts(drafts);
+        Ok(self)
+    }
+
+    /// Compiles every program now. If the [`Limits`] set the size of the caches, no step then waits for one.
+    pub fn prepare(&mut self) -> Result<()> {
+        self.engine.prepare()
     }
 
     /// The model.
     pub fn model(&self) -> &LanguageModel {
-        self.session.model()
+        self.engine.model()
     }
 
     /// The model's tokenizer.
@@ -94,7 +112,7 @@ impl Generator {
     /// The tokens after `prompt`. They end with the model's own end token, at a limit of `sampling`, or once the
     /// model's context is full. A prompt that is empty, or longer than the context, is an error.
     pub fn generate(&mut self, prompt: &[u32], sampling: &Sampling) -> Result<Generation<'_>> {
-        Ok(self.start(self.prompter.generate(prompt, sampling)?))
+        self.start(self.prompter.generate(prompt, sampling)?)
     }
 
     /// The assistant's next turn in a conversation. It is what [`generate`](Self::generate) gives after the template's
@@ -105,63 +123,60 @@ impl Generator {
         messages: &[Message],
         sampling: &Sampling,
     ) -> Result<Generation<'_>> {
-        Ok(self.start(self.prompter.reply(template, messages, sampling)?))
+        self.start(self.prompter.reply(template, messages, sampling)?)
     }
 
-    fn start(&mut self, Request { writer }: Request) -> Generation<'_> {
-        self.suspend();
-        Generation { job: Job::start(writer, &mut self.session), session: &mut self.session }
+    fn start(&mut self, request: Request) -> Result<Generation<'_>> {
+        self.engine.remove(SOLE);
+        let (prompt, compiled_before) = (request.prompt().to_vec(), self.engine.compile_time());
+        if request.max_tokens() > 0 {
+            self.add(SOLE, request)?;
+        }
+        Ok(Generation { engine: &mut self.engine, prompt, ready: VecDeque::new(), compiled_before })
     }
 
     /// Adds a request to those that [`step`](Self::step) works on. One that allows no token is an error, and so is one
     /// that could never fit the [`Limits`].
     pub fn submit(&mut self, request: Request) -> Result<RequestId> {
+        self.submitted += 1;
+        self.add(RequestId(self.submitted), request).map(|()| RequestId(self.submitted))
+    }
+
+    fn add(&mut self, id: RequestId, request: Request) -> Result<()> {
         let writer = self.prompter.accept(request)?;
-        let needed = writer.tokens().len() + writer.remaining() - 1;
-        if let Some(room) = self.limits.cache_tokens.filter(|&room| needed > room) {
+        let needed = self.engine.need(&writer);
+        if let Some(room) = self.engine.limits.cache_tokens.filter(|&room| needed > room) {
             return Err(Error::input(format_args!("the request may need {needed} tokens, but the caches hold {room}")));
         }
-        self.submitted += 1;
-        self.waiting.insert(RequestId(self.submitted), writer);
-        Ok(RequestId(self.submitted))
+        self.engine.add(id, writer);
+        Ok(())
     }
 
     /// Drops a request, unless it has ended already.
     pub fn cancel(&mut self, id: RequestId) {
-        self.running.take_if(|(running, _)| *running == id);
-        self.waiting.remove(&id);
+        self.engine.remove(id);
     }
 
     /// Runs the model once, which may give each request no token, one, or several in order. An error ends its request,
     /// and so does a token with a [`finish`](Token::finish).
     pub fn step(&mut self) -> Vec<(RequestId, Result<Token>)> {
-        if self.running.is_none() {
-            self.running = self.waiting.pop_first().map(|(id, writer)| (id, Job::start(writer, &mut self.session)));
-        }
-        let given = self.running.as_mut().map(|(id, job)| (*id, job.next(&mut self.session)));
-        self.running.take_if(|(_, job)| job.writer.remaining() == 0);
-        Vec::from_iter(given)
+        self.engine.remove(SOLE);
+        self.engine.step(self.engine.limits.requests)
     }
 
     /// How many requests have started and not ended.
     pub fn running(&self) -> usize {
-        usize::from(self.running.is_some())
+        self.engine.jobs().filter(|&(id, has_started)| id != SOLE && has_started).count()
     }
 
     /// How many requests wait for their turn.
     pub fn waiting(&self) -> usize {
-        self.waiting.len()
+        self.engine.jobs().filter(|&(id, has_started)| id != SOLE && !has_started).count()
     }
 
-    /// Frees the session for something else. Its request goes on later.
-    fn suspend(&mut self) {
-        self.waiting.extend(self.running.take().map(|(id, job)| (id, job.writer)));
-    }
-
-    /// Forgets the last sequence, so that the next prompt is read in full.
+    /// Forgets what it has read, so that the next prompt is read in full.
     pub fn forget(&mut self) {
-        self.suspend();
-        self.session.forget();
+        self.engine.forget();
     }
 }
 
@@ -171,49 +186,26 @@ impl fmt::Debug for Generator {
     }
 }
 
-/// A text that has the session to itself.
-struct Job {
-    writer: Writer,
-    search: Option<Search>,
-}
-
-impl Job {
-    fn start(writer: Writer, session: &mut Session) -> Job {
-        session.rewind(writer.tokens(), writer.remaining());
-        Job { search: writer.beams().map(|beams| Search::new(beams, writer.tokens(), session.sequence())), writer }
-    }
-
-    fn next(&mut self, session: &mut Session) -> Result<Token> {
-        self.write(session).inspect_err(|_| self.writer.abandon())
-    }
-
-    fn write(&mut self, session: &mut Session) -> Result<Token> {
-        let Some(search) = &mut self.search else {
-            return self.writer.write(session.next_logits(self.writer.tokens())?.as_mut_slice()?);
-        };
-        let (rules, extent) = self.writer.bounds();
-        let id = search.token(self.writer.tokens().len(), session, rules, extent)?;
-        self.writer.push(id)
-    }
-}
-
-/// The tokens of [`Generator::generate`]. Each is computed when it is asked for.
+/// The tokens of [`Generator::generate`]. They are computed as they are asked for.
 #[must_use = "nothing is generated until this is iterated"]
 pub struct Generation<'a> {
-    session: &'a mut Session,
-    job: Job,
+    engine: &'a mut Engine,
+    prompt: Vec<u32>,
+    /// A step gives several where it has guessed right.
+    ready: VecDeque<Result<Token>>,
+    compiled_before: Duration,
 }
 
 impl Generation<'_> {
     /// The tokens that are being continued.
     pub fn prompt(&self) -> &[u32] {
-        self.job.writer.prompt()
+        &self.prompt
     }
 
-    /// How much of the time so far went into compiling. A generator compiles once for decoding and once for each size
-    /// of a prompt's chunks, and again if its caches must grow.
+    /// How much of the time so far went into compiling. A generator compiles once for each of a few sizes of step, and
+    /// again if its caches must grow.
     pub fn compile_time(&self) -> Duration {
-        self.session.compile_time()
+        self.engine.compile_time() - self.compiled_before
     }
 }
 
@@ -221,7 +213,10 @@ impl Iterator for Generation<'_> {
     type Item = Result<Token>;
 
     fn next(&mut self) -> Option<Result<Token>> {
-        (self.job.writer.remaining() > 0).then(|| self.job.next(self.session))
+        while self.ready.is_empty() && self.engine.jobs().next().is_some_and(|(id, _)| id == SOLE) {
+            self.ready.extend(self.engine.step(1).into_iter().map(|(_, token)| token));
+        }
+        self.ready.pop_front()
     }
 }
 
@@ -229,6 +224,6 @@ impl FusedIterator for Generation<'_> {}
 
 impl fmt::Debug for Generation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Generation").field("remaining", &self.job.writer.remaining()).finish_non_exhaustive()
+        f.debug_struct("Generation").field("prompt", &self.prompt).finish_non_exhaustive()
     }
 }

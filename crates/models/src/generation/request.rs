@@ -43,7 +43,8 @@ pub struct Prompter {
     sampling: Sampling,
     /// The tokens with which the model ends a text.
     ends: Vec<u32>,
-    context: usize,
+    /// The most tokens of a text that the model reads.
+    pub(super) context: usize,
     vocabulary: usize,
 }
 

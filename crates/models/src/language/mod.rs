@@ -133,16 +133,22 @@ impl LanguageModel {
         self.sight == Sight::Backwards
     }
 
-    /// A cache for each layer, for one sequence.
-    pub(crate) fn caches(&self, capacity: usize) -> Vec<KvCache> {
+    /// A pool of pages for each layer. Beside weights of integers, what 16 bits lose of keys and values is nothing.
+    pub(crate) fn caches(&self, pages: usize, length: usize) -> Vec<KvCache> {
         let Sizes { layers, shared_heads, head_features, .. } = self.sizes;
-        (0..layers).map(|_| KvCache::new([1, shared_heads, capacity, head_features], DType::F32)).collect()
+        let dtype = if self.leaves().iter().any(|leaf| leaf.dtype().is_integer()) { DType::F16 } else { DType::F32 };
+        (0..layers).map(|_| KvCache::new([pages, shared_heads, length, head_features], dtype)).collect()
     }
 
-    /// Adds `tokens`, of `(1, steps)`, to the `caches` from `position` on, and gives the logits after the one at `last`.
-    pub(crate) fn advance(&self, caches: &mut [KvCache], tokens: &Tensor, position: &Tensor, last: &Tensor) -> Tensor {
-        let features = self.features(tokens, &mut Past::cached(self.sight, caches, position)).squeeze(0);
-        self.logits(&if tokens.size(1) == 1 { features.squeeze(0) } else { features.index(last) })
+    /// Adds each row of `tokens` to its pages in the `table`, from its position on, and gives their features.
+    pub(crate) fn advance(
+        &self,
+        caches: &mut [KvCache],
+        tokens: &Tensor,
+        positions: &Tensor,
+        table: &Tensor,
+    ) -> Tensor {
+        self.features(tokens, &mut Past::cached(self.sight, caches, positions, table))
     }
 
     fn features(&self, tokens: &Tensor, past: &mut Past<'_>) -> Tensor {
@@ -152,7 +158,7 @@ impl LanguageModel {
         }
     }
 
-    fn logits(&self, features: &Tensor) -> Tensor {
+    pub(crate) fn logits(&self, features: &Tensor) -> Tensor {
         match &self.network {
             Network::Gpt2(network) => network.logits(features),
             Network::Llama(network) => network.logits(features),

@@ -8,9 +8,16 @@ use einloom::prelude::*;
 use super::Sight;
 
 pub struct Past<'a> {
-    /// The caches of the layers that are still to run, and how many tokens those hold.
-    cached: Option<(slice::IterMut<'a, KvCache>, &'a Tensor)>,
+    cached: Option<Cached<'a>>,
     sight: Sight,
+}
+
+struct Cached<'a> {
+    /// Those of the layers that are still to run.
+    caches: slice::IterMut<'a, KvCache>,
+    /// For each sequence: how many of its tokens those hold, and in which pages.
+    positions: &'a Tensor,
+    table: &'a Tensor,
 }
 
 impl<'a> Past<'a> {
@@ -19,23 +26,23 @@ impl<'a> Past<'a> {
     }
 
     /// With sight both ways, several tokens at once must be the first of their sequence.
-    pub fn cached(sight: Sight, caches: &'a mut [KvCache], position: &'a Tensor) -> Past<'a> {
-        Past { cached: Some((caches.iter_mut(), position)), sight }
+    pub fn cached(sight: Sight, caches: &'a mut [KvCache], positions: &'a Tensor, table: &'a Tensor) -> Past<'a> {
+        Past { cached: Some(Cached { caches: caches.iter_mut(), positions, table }), sight }
     }
 
-    /// Where in their sequence these tokens, of `(batch, steps)`, stand.
+    /// Where in their sequences these tokens, of `(batch, steps)`, stand. The result broadcasts to them.
     pub fn positions(&self, tokens: &Tensor) -> Tensor {
-        let steps = Tensor::arange(tokens.size(1), DType::I32);
-        self.cached.iter().fold(steps, |steps, (_, position)| steps + *position)
+        let steps = Tensor::arange(tokens.size(1), DType::I32).unsqueeze(0);
+        self.cached.iter().fold(steps, |steps, cached| steps + cached.positions.unsqueeze(1))
     }
 
     /// Attention for the next layer.
     pub fn attend(&mut self, queries: &Tensor, keys: &Tensor, values: &Tensor, options: AttentionOptions) -> Tensor {
         let causal = options.clone().causal();
         let backwards = match &mut self.cached {
-            Some((caches, position)) => {
+            Some(Cached { caches, positions, table }) => {
                 let cache = caches.next().expect("each layer has a cache");
-                cache.attend(queries, keys, values, &causal.position(position))
+                cache.attend(queries, keys, values, &causal.position(positions).pages(table))
             }
             None => attention(queries, keys, values, &causal),
         };

@@ -41,8 +41,9 @@ fn every_family_writes_what_transformers_does() {
 }
 
 #[test]
-fn decoding_compiles_once() {
-    let (mut generator, prompt) = start(&Case::new("llama"));
+fn decoding_without_drafts_compiles_once() {
+    let (generator, prompt) = start(&Case::new("llama"));
+    let mut generator = generator.drafts(einloom_models::Drafts::Off).unwrap();
     let mut tokens = generator.generate(&prompt, &Sampling::new().max_tokens(200).ignore_end()).unwrap();
     assert_eq!(tokens.by_ref().take(2).flatten().count(), 2);
     let compilations = einloom::compilations();

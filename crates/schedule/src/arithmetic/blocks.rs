@@ -16,11 +16,10 @@ impl Scheduler<'_> {
         let tall = rows.iter().max_by_key(|&id| assignment.extent(id)).expect("a side has a loop");
         // Besides the sums of a block: a row of words, their integers, a broadcast input and a product.
         let tallest = (self.target.registers - 2 * PANEL_REGISTERS - 2) / PANEL_REGISTERS;
-        let tallest = std::env::var("XH").map_or(tallest, |it| it.parse().unwrap());
-        let width = std::env::var("XW").map_or(PANEL_REGISTERS, |it| it.parse().unwrap());
+
         let extent = assignment.extent(tall);
         assignment.loops[tall.0].role = Role::Unrolled(extent.div_ceil(extent.div_ceil(tallest)));
-        assignment.loops[vector.0].role = Role::Vector(width * self.target.lanes(&assignment));
+        assignment.loops[vector.0].role = Role::Vector(PANEL_REGISTERS * self.target.lanes(&assignment));
         let order = [contraction.batch(&assignment), columns - vector.into(), rows, vector.into(), contraction.reduced];
         assignment.reordered(&Vec::from_iter(order.into_iter().flat_map(LoopSet::iter)))
     }

@@ -86,7 +86,7 @@ struct Norm {
 
 impl Llama {
     pub(super) fn features(&self, tokens: &Tensor, past: &mut Past<'_>) -> Tensor {
-        let positions = past.positions(tokens);
+        let positions = past.positions(tokens).unsqueeze(1);
         let rotate = |x: Tensor| self.rotary.forward(&x, &positions);
         let x = self.word_scale.iter().fold(self.words.forward(tokens), |x, &scale| x * scale);
         self.norm.forward(&self.layers.iter().fold(x, |x, layer| layer.forward(&x, &rotate, past)))
