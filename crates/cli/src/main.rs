@@ -9,6 +9,8 @@ mod numbers;
 mod predict;
 mod pretrained;
 mod ranks;
+#[cfg(feature = "serve")]
+mod serve;
 mod stablehlo;
 mod train;
 mod tuning;
@@ -44,6 +46,9 @@ enum Command {
     Embed(pretrained::embed::Options),
     /// Label images with a pretrained model
     Classify(pretrained::classify::Options),
+    /// Answer OpenAI's API over HTTP with pretrained models
+    #[cfg(feature = "serve")]
+    Serve(serve::Options),
     /// Run a StableHLO program
     Run(stablehlo::run::Options),
     /// Time a StableHLO program
@@ -95,6 +100,8 @@ fn run(Arguments { command, device }: Arguments, out: &mut dyn Write) -> anyhow:
         Command::Perplexity(options) => pretrained::perplexity::run(&options, out),
         Command::Embed(options) => pretrained::embed::run(&options, out),
         Command::Classify(options) => pretrained::classify::run(&options, out),
+        #[cfg(feature = "serve")]
+        Command::Serve(options) => serve::run(&options, out),
         Command::Run(options) => stablehlo::run::run(&options, out),
         Command::Bench(options) => stablehlo::bench::run(&options, out),
         Command::Check(options) => stablehlo::check::run(&options, out),

@@ -21,6 +21,7 @@ mod error;
 mod generation;
 mod heads;
 mod images;
+mod kind;
 mod language;
 mod sentences;
 mod source;
@@ -28,9 +29,13 @@ mod tokenizer;
 
 pub use error::{Error, ErrorKind, Result};
 pub use generation::{
-    ChatTemplate, Drafts, Finish, Generation, Generator, Limits, Message, Prompter, Request, RequestId, Sampling, Token,
+    ChatTemplate, Drafts, Finish, Generation, Generator, Limits, LogProbabilities, Message, Prompter, Request,
+    RequestId, Sampling, Token,
 };
+#[cfg(feature = "grammar")]
+pub use generation::{Grammar, Grammars};
 pub use images::{ImageModel, Preprocessor};
+pub use kind::ModelKind;
 pub use language::LanguageModel;
 pub use sentences::{Embedder, SentenceModel};
 pub use source::Source;

@@ -5,7 +5,7 @@ pub mod classify;
 pub mod embed;
 pub mod generate;
 pub mod perplexity;
-mod writing;
+pub mod writing;
 
 use std::fs;
 use std::io::{self, Read};
@@ -58,7 +58,7 @@ fn read_text(path: &Path) -> Result<String> {
 }
 
 /// Refuses results that JSON would show as `null`, and a label as a guess.
-fn check_finite<'a>(results: impl IntoIterator<Item = &'a f32>) -> Result<()> {
+pub fn check_finite<'a>(results: impl IntoIterator<Item = &'a f32>) -> Result<()> {
     let finite = results.into_iter().all(|result| result.is_finite());
     ensure!(finite, "the model gives numbers that are not finite: its weights may be damaged");
     Ok(())

@@ -80,7 +80,10 @@ impl Contents {
         if !self.metadata.is_empty() {
             entries.insert(METADATA.to_owned(), json!(self.metadata));
         }
-        let mut header = serde_json::Value::Object(entries).to_string().into_bytes();
+        let mut header = serde_json::Value::Object(entries);
+        // Another crate may have made `serde_json` keep the order of keys, and a file must not depend on that.
+        header.sort_all_objects();
+        let mut header = header.to_string().into_bytes();
         header.resize(header.len().next_multiple_of(8), b' ');
         if header.len() > MAX_HEADER {
             return Err(format!("names and metadata take {} bytes, and safetensors allows {MAX_HEADER}", header.len()));

@@ -18,7 +18,7 @@ pub struct Draw {
     pub top_k: usize,
     pub top_p: f64,
     /// The least probability, as a share of the greatest.
-    min_p: f64,
+    pub min_p: f64,
     /// As top-p, for the tokens whose surprise is nearest to the entropy.
     typical_p: f64,
     /// The least probability.

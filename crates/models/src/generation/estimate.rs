@@ -50,6 +50,10 @@ impl<'a> Estimate<'a> {
         estimate
     }
 
+    pub fn total(&self) -> f64 {
+        self.total
+    }
+
     /// The token at which the weights, in the vocabulary's order, reach this `share` of their total.
     pub fn token(&self, share: f64) -> Option<u32> {
         // Both the total and the sum up to a token are in doubt.

@@ -5,8 +5,12 @@ mod chat;
 mod draw;
 mod engine;
 mod estimate;
+#[cfg(feature = "grammar")]
+mod grammar;
 mod jinja;
 mod limits;
+mod message;
+mod odds;
 mod point;
 mod request;
 mod rules;
@@ -20,10 +24,14 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::time::Duration;
 
-pub use self::chat::{ChatTemplate, Message};
+pub use self::chat::ChatTemplate;
 pub use self::engine::Drafts;
 use self::engine::Engine;
+#[cfg(feature = "grammar")]
+pub use self::grammar::{Grammar, Grammars};
 pub use self::limits::Limits;
+pub use self::message::Message;
+pub use self::odds::LogProbabilities;
 pub use self::request::{Prompter, Request, RequestId};
 pub use self::sampling::Sampling;
 pub use self::token::{Finish, Token};

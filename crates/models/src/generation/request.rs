@@ -24,6 +24,19 @@ impl Request {
     pub fn max_tokens(&self) -> usize {
         self.writer.remaining()
     }
+
+    /// Ends the text as if the model's context were so many tokens. A longer prompt is an error.
+    pub fn within(mut self, context: usize) -> Result<Request> {
+        self.writer.shorten(room_after(self.prompt(), context)?);
+        Ok(self)
+    }
+
+    /// Allows only tokens that keep to a grammar, and ends the text once that is complete. It replaces beam search.
+    #[cfg(feature = "grammar")]
+    pub fn held_to(mut self, grammar: &super::Grammar) -> Request {
+        self.writer.hold_to(grammar.clone());
+        self
+    }
 }
 
 impl fmt::Debug for Request {
@@ -63,6 +76,11 @@ impl Prompter {
         self.sampling.clone()
     }
 
+    /// How many tokens the model knows.
+    pub fn vocabulary(&self) -> usize {
+        self.vocabulary
+    }
+
     /// A request for what [`Generator::generate`](crate::Generator::generate) gives.
     pub fn generate(&self, prompt: &[u32], sampling: &Sampling) -> Result<Request> {
         self.request(prompt, sampling, &self.ends)
@@ -70,7 +88,7 @@ impl Prompter {
 
     /// A request for what [`Generator::reply`](crate::Generator::reply) gives.
     pub fn reply(&self, template: &ChatTemplate, messages: &[Message], sampling: &Sampling) -> Result<Request> {
-        let prompt = self.tokenizer.encode_bare(&template.prompt(messages)?)?;
+        let prompt = template.tokens(&self.tokenizer, messages)?;
         let ends = BTreeSet::from_iter(template.ends(&self.tokenizer).chain(self.ends.iter().copied()));
         self.request(&prompt, sampling, &Vec::from_iter(ends))
     }
@@ -87,18 +105,24 @@ impl Prompter {
     fn request(&self, prompt: &[u32], sampling: &Sampling, ends: &[u32]) -> Result<Request> {
         let room = self.room_after(prompt)?;
         sampling.check()?;
+        check_vocabulary(&Vec::from_iter(sampling.rules.bias.keys().copied()), self.vocabulary)?;
         let limit = sampling.limit(prompt.len())?.min(room);
         Ok(Request { writer: Writer::new(&self.tokenizer, prompt, sampling, limit, ends) })
     }
 
-    /// How many tokens can follow a prompt. The model never reads the last of them.
     fn room_after(&self, prompt: &[u32]) -> Result<usize> {
-        match (prompt.len(), self.context) {
-            (0, _) => Err(Error::input("the prompt is empty, so there is nothing to continue")),
-            (length, context) if length > context => {
-                Err(Error::input(format_args!("the prompt has {length} tokens, but the model's context is {context}")))
-            }
-            (length, context) => check_vocabulary(prompt, self.vocabulary).map(|()| context - length + 1),
+        let room = room_after(prompt, self.context)?;
+        check_vocabulary(prompt, self.vocabulary).map(|()| room)
+    }
+}
+
+/// How many tokens can follow a prompt. The model never reads the last of them.
+fn room_after(prompt: &[u32], context: usize) -> Result<usize> {
+    match prompt.len() {
+        0 => Err(Error::input("the prompt is empty, so there is nothing to continue")),
+        length if length > context => {
+            Err(Error::input(format_args!("the prompt has {length} tokens, but the model's context is {context}")))
         }
+        length => Ok(context - length + 1),
     }
 }

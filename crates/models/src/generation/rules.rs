@@ -1,14 +1,14 @@
 //! What changes the scores of tokens before one is chosen: biases, penalties and bans.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Result;
 use crate::source::Config;
 
 const BANNED: f32 = f32::NEG_INFINITY;
 
-/// The fields have the names that `generation_config.json` gives them. To a model without an encoder, the encoder's
-/// input is the prompt.
+/// But for the last three, the fields have the names that `generation_config.json` gives them. To a model without
+/// an encoder, the encoder's input is the prompt.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
     /// What is added to the last token of a sequence, after its others.
@@ -29,6 +29,12 @@ pub struct Rules {
     exponential_decay_length_penalty: Option<(usize, f32)>,
     suppress_tokens: Vec<u32>,
     begin_suppress_tokens: Vec<u32>,
+    /// What is added to these tokens.
+    pub bias: BTreeMap<u32, f32>,
+    /// What is taken from a token that has followed the prompt.
+    pub presence_penalty: f32,
+    /// As that, for each time that it has.
+    pub frequency_penalty: f32,
 }
 
 /// The bounds of one generation.
@@ -60,6 +66,7 @@ impl Rules {
             exponential_decay_length_penalty: config.optional("exponential_decay_length_penalty")?,
             suppress_tokens: tokens("suppress_tokens")?,
             begin_suppress_tokens: tokens("begin_suppress_tokens")?,
+            ..Rules::default()
         })
     }
 
@@ -72,6 +79,12 @@ impl Rules {
         }
         scores.penalise(prompt, self.encoder_repetition_penalty.map(f64::recip));
         scores.penalise(tokens, self.repetition_penalty);
+        self.bias.iter().for_each(|(token, bias)| scores.change([token], |score| score + bias));
+        if self.presence_penalty != 0.0 || self.frequency_penalty != 0.0 {
+            let written = &tokens[extent.prompt..];
+            scores.change(BTreeSet::from_iter(written), |score| score - self.presence_penalty);
+            scores.change(written, |score| score - self.frequency_penalty);
+        }
 
         for (text, size) in [(tokens, self.no_repeat_ngram_size), (prompt, self.encoder_no_repeat_ngram_size)] {
             if size > 0 {
@@ -143,5 +156,14 @@ mod tests {
         let (rules, mut scores) = (Rules { repetition_penalty: Some(2.0), ..Rules::default() }, [4.0, -1.0, 3.0]);
         rules.apply(&mut scores, &[0, 0, 1], &Extent { prompt: 2, limit: 9, ends: Vec::new() });
         assert_eq!(scores, [2.0, -2.0, 3.0]);
+    }
+
+    #[test]
+    fn presence_and_frequency_count_only_what_has_followed_the_prompt() {
+        let bias = BTreeMap::from([(3, 7.0)]);
+        let (rules, mut scores) =
+            (Rules { presence_penalty: 1.0, frequency_penalty: 0.25, bias, ..Rules::default() }, [0.0; 4]);
+        rules.apply(&mut scores, &[0, 1, 2, 1], &Extent { prompt: 1, limit: 9, ends: Vec::new() });
+        assert_eq!(scores, [0.0, -1.5, -1.25, 7.0]);
     }
 }

@@ -29,6 +29,8 @@ pub struct Sampling {
     /// They serve only where nothing is drawn.
     pub(super) beams: Option<Beams>,
     pub(super) seed: u64,
+    /// How many of the likeliest tokens to report, if probabilities are wanted at all.
+    pub(super) rivals: Option<usize>,
 }
 
 /// The most tokens.
@@ -49,6 +51,7 @@ impl Default for Sampling {
             draw: Draw::GREEDY,
             beams: None,
             seed: 0,
+            rivals: None,
         }
     }
 }
@@ -82,10 +85,40 @@ impl Sampling {
         self
     }
 
+    /// Draws only from the tokens that are at least this share as likely as the likeliest.
+    pub fn min_p(mut self, min_p: f64) -> Sampling {
+        self.draw.min_p = min_p;
+        self
+    }
+
     /// For each token in the prompt or after it, divides a positive logit by this, and multiplies a negative one.
     pub fn repetition_penalty(mut self, repetition_penalty: f64) -> Sampling {
         self.rules.repetition_penalty = Some(repetition_penalty).filter(|&penalty| penalty != 1.0);
         self
+    }
+
+    /// Takes this from the logit of each token that has followed the prompt.
+    pub fn presence_penalty(mut self, presence_penalty: f64) -> Sampling {
+        self.rules.presence_penalty = presence_penalty as f32;
+        self
+    }
+
+    /// Takes this from the logit of a token for each time that it has followed the prompt.
+    pub fn frequency_penalty(mut self, frequency_penalty: f64) -> Sampling {
+        self.rules.frequency_penalty = frequency_penalty as f32;
+        self
+    }
+
+    /// Adds this to the logit of a token.
+    pub fn bias(mut self, token: u32, bias: f64) -> Sampling {
+        self.rules.bias.insert(token, bias as f32);
+        self
+    }
+
+    /// Gives each token its [probability](crate::Token::log_probabilities), with those of so many of the likeliest. It
+    /// replaces beam search.
+    pub fn log_probabilities(self, likeliest: usize) -> Sampling {
+        Sampling { rivals: Some(likeliest), ..self }
     }
 
     /// Decides the draws.
@@ -154,12 +187,18 @@ impl Sampling {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let Draw { temperature, top_p, .. } = self.draw;
+        let Draw { temperature, top_p, min_p, .. } = self.draw;
+        let Rules { presence_penalty, frequency_penalty, bias, .. } = &self.rules;
         let penalty = self.rules.repetition_penalty.unwrap_or(1.0);
         let fault = if !(temperature >= 0.0 && temperature.is_finite()) {
             format!("the temperature must be a finite number of at least 0, not {temperature}")
         } else if !(top_p > 0.0 && top_p <= 1.0) {
             format!("top-p must be above 0 and at most 1, not {top_p}")
+        } else if !(0.0..=1.0).contains(&min_p) {
+            format!("min-p must be from 0 to 1, not {min_p}")
+        } else if let Some(term) = bias.values().chain([presence_penalty, frequency_penalty]).find(|it| !it.is_finite())
+        {
+            format!("a bias, and a penalty for presence or frequency, must be finite, not {term}")
         } else if !(penalty > 0.0 && penalty.is_finite()) {
             format!("the repetition penalty must be a finite number above 0, not {penalty}")
         } else if self.stops.iter().chain(&self.closings).any(String::is_empty) {

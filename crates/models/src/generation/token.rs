@@ -1,11 +1,14 @@
 //! What a generation gives at each step.
 
+use super::LogProbabilities;
+
 /// A new token, and the text that it adds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Token {
     pub(super) id: u32,
     pub(super) text: String,
     pub(super) finish: Option<Finish>,
+    pub(super) log_probabilities: Option<LogProbabilities>,
 }
 
 /// Why a text has no more tokens.
@@ -13,7 +16,7 @@ pub struct Token {
 pub enum Finish {
     /// The model wrote its token for the end of a text or of a reply.
     End,
-    /// It came to a text or a special token that the sampling stops at.
+    /// It came to a text or a special token that the sampling stops at, or to the end of its grammar.
     Stop,
     /// It reached the sampling's limit, or filled the model's context.
     Length,
@@ -33,5 +36,10 @@ impl Token {
     /// Why the text ends here, if this token is its last.
     pub fn finish(&self) -> Option<Finish> {
         self.finish
+    }
+
+    /// How likely it was, if the sampling [asks for that](crate::Sampling::log_probabilities).
+    pub fn log_probabilities(&self) -> Option<&LogProbabilities> {
+        self.log_probabilities.as_ref()
     }
 }

@@ -5,7 +5,7 @@ use super::draw::likeliest;
 use super::point::point;
 use super::rules::{Extent, Rules};
 use super::text::{Decoder, Stops};
-use super::{Finish, Sampling, Token};
+use super::{Finish, LogProbabilities, Sampling, Token};
 use crate::{Result, Tokenizer};
 
 /// Each token follows from the seed, the tokens before it and the logits, however those were computed.
@@ -22,6 +22,8 @@ pub struct Writer {
     decoder: Decoder,
     stops: Stops,
     closings: Stops,
+    #[cfg(feature = "grammar")]
+    grammar: Option<super::Grammar>,
 }
 
 impl Writer {
@@ -40,7 +42,20 @@ impl Writer {
             decoder: Decoder::after(prompt),
             stops: Stops::new(&sampling.stops),
             closings: Stops::new(&sampling.closings),
+            #[cfg(feature = "grammar")]
+            grammar: None,
         }
+    }
+
+    #[cfg(feature = "grammar")]
+    pub fn hold_to(&mut self, grammar: super::Grammar) {
+        (self.grammar, self.sampling.beams) = (Some(grammar), None);
+    }
+
+    /// Lowers the limit of a text that has not started.
+    pub fn shorten(&mut self, limit: usize) {
+        self.remaining = self.remaining.min(limit);
+        self.extent.limit = self.remaining;
     }
 
     /// The prompt, and what has followed it.
@@ -59,7 +74,7 @@ impl Writer {
 
     /// The search that is to choose the tokens and [`push`](Self::push) them, if the sampling asks for one.
     pub fn beams(&self) -> Option<Beams> {
-        self.sampling.beams.filter(|_| self.sampling.is_greedy())
+        self.sampling.beams.filter(|_| self.sampling.is_greedy() && self.sampling.rivals.is_none())
     }
 
     /// What a search must keep to.
@@ -67,10 +82,16 @@ impl Writer {
         (&self.sampling.rules, &self.extent)
     }
 
-    /// Chooses the next token by the `logits` after [`tokens`](Self::tokens), which it overwrites, and adds it.
+    /// Chooses the next token by the `logits` after [`tokens`](Self::tokens), which it may overwrite, and adds it.
     pub fn write(&mut self, logits: &mut [f32]) -> Result<Token> {
-        let id = self.choose(logits).inspect_err(|_| self.abandon())?;
-        self.push(id)
+        let chosen = match self.sampling.rivals {
+            None => self.choose(logits).map(|id| (id, None)),
+            Some(count) => self
+                .choose(&mut logits.to_vec())
+                .and_then(|id| Ok((id, Some(LogProbabilities::new(logits, id, count)?)))),
+        };
+        let (id, log_probabilities) = chosen.inspect_err(|_| self.abandon())?;
+        Ok(Token { log_probabilities, ..self.push(id)? })
     }
 
     /// Adds a token that was chosen elsewhere.
@@ -89,9 +110,13 @@ impl Writer {
         self.remaining = 0;
     }
 
-    fn choose(&self, scores: &mut [f32]) -> Result<u32> {
+    fn choose(&mut self, scores: &mut [f32]) -> Result<u32> {
         let Sampling { rules, draw, seed, .. } = &self.sampling;
         rules.apply(scores, &self.tokens, &self.extent);
+        #[cfg(feature = "grammar")]
+        if let Some(grammar) = &mut self.grammar {
+            grammar.restrict(scores, &self.extent.ends)?;
+        }
         let (likeliest, peak) = likeliest(scores)?;
         if self.sampling.is_greedy() {
             return Ok(likeliest);
@@ -101,17 +126,29 @@ impl Writer {
     }
 
     fn decode(&mut self, id: u32) -> Result<Token> {
-        let (ends, last) = (self.extent.ends.contains(&id), self.remaining == 0);
+        let ends = self.extent.ends.contains(&id);
+        let complete = !ends && self.completes_grammar(id)?;
+        let last = complete || self.remaining == 0;
         let text = self.decoder.push(&self.tokenizer, (!ends).then_some(id), last || ends)?;
         let closed = !ends && self.closings.push(&text, last).1;
         let (text, stopped) = self.stops.push(&text, last || ends || closed);
-        let finish = if stopped || closed || self.stop_tokens.contains(&id) {
+        let finish = if stopped || closed || complete || self.stop_tokens.contains(&id) {
             Some(Finish::Stop)
         } else if ends {
             Some(Finish::End)
         } else {
             last.then_some(Finish::Length)
         };
-        Ok(Token { id, text, finish })
+        Ok(Token { id, text, finish, log_probabilities: None })
+    }
+
+    #[cfg(feature = "grammar")]
+    fn completes_grammar(&mut self, id: u32) -> Result<bool> {
+        self.grammar.as_mut().map_or(Ok(false), |grammar| grammar.advance(id))
+    }
+
+    #[cfg(not(feature = "grammar"))]
+    fn completes_grammar(&self, _: u32) -> Result<bool> {
+        Ok(false)
     }
 }

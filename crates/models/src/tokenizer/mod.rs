@@ -1,6 +1,8 @@
 //! Text to tokens and back.
 
+mod bytes;
 mod class;
+mod literal;
 mod special;
 
 use std::sync::Arc;

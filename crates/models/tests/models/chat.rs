@@ -1,6 +1,6 @@
 //! Chat templates.
 
-use einloom_models::{ChatTemplate, ErrorKind, Generator, Message, Result};
+use einloom_models::{ChatTemplate, ErrorKind, Generator, Message, Result, Sampling};
 use serde_json::json;
 
 use crate::case::{Case, assert_refused, fact};
@@ -28,6 +28,40 @@ fn a_template_may_be_one_of_several_or_a_file() {
     let case = Case::new("llama").with("tokenizer_config.json", json!({ "chat_template": several }));
     assert_eq!(prompt(&case).unwrap(), "</s>");
     assert_eq!(prompt(&case.with_text("chat_template.jinja", "a\r\n{{ messages|length }}\r\n")).unwrap(), "a\n4");
+}
+
+#[test]
+fn tools_and_further_fields_reach_the_template_that_is_kept_for_them() {
+    let for_tools = "{{ tools | tojson }} {{ messages[0] | tojson }}";
+    let several =
+        json!([{ "name": "tool_use", "template": for_tools }, { "name": "default", "template": "{{ tools }}" }]);
+    let case = Case::new("llama").with("tokenizer_config.json", json!({ "chat_template": several }));
+    let (template, message) =
+        (ChatTemplate::load(&case.source()).unwrap(), Message::new("tool", "a").with("id", json!(7)));
+    assert_eq!(template.prompt(&[]).unwrap().to_lowercase(), "none");
+    let prompt = template.tools([json!({ "name": [-1, 0.5, true, null] })]).prompt(&[message]).unwrap();
+    assert_eq!(prompt, r#"[{"name": [-1, 0.5, true, null]}] {"role": "tool", "content": "a", "id": 7}"#);
+}
+
+#[test]
+fn a_literal_template_gives_special_tokens_only_where_it_writes_them_itself() {
+    let text = "a <s></s> <pad>";
+    let case = || Case::new("llama").with_text("chat_template.jinja", "<s>{{ messages[0].content }}{{ tools[0] }}</s>");
+    let tokens = |case: Case, template: fn(ChatTemplate) -> ChatTemplate| {
+        let (generator, loaded) =
+            (Generator::load(&case.source()).unwrap(), ChatTemplate::load(&case.source()).unwrap());
+        let (template, messages) = (template(loaded).tools([json!("<s>")]), [Message::new("user", text)]);
+        generator.prompter().reply(&template, &messages, &Sampling::new()).unwrap().prompt().to_vec()
+    };
+    let special = |tokens: Vec<u32>| Vec::from_iter(tokens.into_iter().filter(|&token| token < 3));
+    assert_eq!(special(tokens(case(), |it| it)), [1, 1, 2, 0, 1, 2]);
+
+    let splitting = case().with("tokenizer_config.json", json!({ "split_special_tokens": true }));
+    let spelled = Generator::load(&splitting.source()).unwrap().tokenizer().encode_bare(&format!("{text}<s>")).unwrap();
+    let late = json!({ "2": { "content": "</s>", "special": true, "normalized": true } });
+    for case in [case(), case().with("tokenizer_config.json", json!({ "added_tokens_decoder": late }))] {
+        assert_eq!(tokens(case, ChatTemplate::literal), [&[1], &spelled[..], &[2]].concat());
+    }
 }
 
 #[test]

@@ -98,6 +98,19 @@ fn it_stops_at_the_models_end_tokens_and_before_given_texts() {
 }
 
 #[test]
+fn the_bytes_of_tokens_add_up_to_their_text() {
+    for (name, text, bytes) in [("llama", "a é\n\u{7f}\u{ad}</s>", "a é\n\u{7f}\u{ad}</s>"), ("gpt2", "a bc", " a bc")]
+    {
+        let (generator, _) = start(&Case::new(name));
+        let tokens = generator.tokenizer().encode_bare(text).unwrap();
+        assert_eq!(
+            Vec::from_iter(tokens.iter().flat_map(|&token| generator.tokenizer().bytes(token))),
+            bytes.as_bytes()
+        );
+    }
+}
+
+#[test]
 fn the_model_recommends_its_sampling() {
     let settings = |do_sample| json!({ "do_sample": do_sample, "temperature": 0.6, "top_k": 20, "top_p": 0.9 });
     let recommended =

@@ -55,6 +55,23 @@ fn the_last_token_alone_says_why_the_text_ends() {
     }
 }
 
+#[cfg(feature = "grammar")]
+#[test]
+fn a_request_keeps_to_its_grammar_and_ends_only_where_that_allows() {
+    let mut generator = Generator::load(&Case::new("llama").source()).unwrap();
+    let grammars = einloom_models::Grammars::new(generator.prompter()).unwrap();
+    let eager_to_end = Sampling::new().bias(2, 100.0);
+    for (rules, text, finish) in [(r#"start: "<s>é""#, "<s>é", Finish::Stop), ("start: /a{3,}/", "aaa", Finish::End)]
+    {
+        let request = generator.prompter().generate(&[9], &eager_to_end).unwrap();
+        let id = generator.submit(request.held_to(&grammars.lark(rules).unwrap())).unwrap();
+        let tokens = &drain(&mut generator)[&id];
+        assert_eq!(String::from_iter(tokens.iter().map(Token::text)), text);
+        assert_eq!(tokens.last().unwrap().finish(), Some(finish));
+    }
+    assert_refused(grammars.lark("start: absent"), ErrorKind::Input, &["absent"]);
+}
+
 #[test]
 fn a_request_that_could_never_run_is_refused() {
     let mut small = Generator::load(&Case::new("gpt2").source()).unwrap().limits(Limits::new().cache_tokens(64));
