@@ -45,7 +45,7 @@ def generate(einloom: Runner, peers: Runner) -> None:
     def rates() -> dict[str, float]:
         found = {}
         for weights in FORMATS:
-            timed = ("--weights", weights, "--repeat", 5, "--ignore-eos", "--max-tokens")
+            timed = ("--weights", weights, "--repeat", 5, "--no-drafts", "--ignore-eos", "--max-tokens")
             found[f"{weights} decode"] = run(*timed, NEW_TOKENS)["tokens_per_s"]
             found[f"{weights} prompt"] = run(*timed, 1, "--prompt-tokens", PROMPT_TOKENS)["prompt_tokens_per_s"]
         return found

@@ -29,7 +29,7 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
         Data::Enum(data) => data.variants.iter().try_for_each(|it| arms.add(Some(&it.ident), &it.fields))?,
         Data::Union(_) => return Err(Error::new_spanned(&input.ident, "`Tree` cannot be derived for a union")),
     }
-    let Arms { visits, mutations, mut bounds } = arms;
+    let Arms { visits, mutations, packings, mut bounds } = arms;
     if input.generics.type_params().next().is_some() {
         bounds.push(parse_quote!(Self: ::core::clone::Clone));
         input.generics.make_where_clause().predicates.extend(bounds);
@@ -45,15 +45,20 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             fn for_each_mut<'tree>(&'tree mut self, visitor: &mut dyn ::core::ops::FnMut(&'tree mut ::einloom::Tensor)) {
                 match *self { #(#mutations)* }
             }
+
+            fn pack_layers(&mut self, visitor: ::einloom::nn::WeightFormat) -> ::einloom::Result<()> {
+                match *self { #(#packings)* }
+            }
         }
     })
 }
 
-/// The arms of the two methods' matches, and what they ask of the fields' types.
+/// The arms of the methods' matches, and what they ask of the fields' types.
 #[derive(Default)]
 struct Arms {
     visits: Vec<TokenStream>,
     mutations: Vec<TokenStream>,
+    packings: Vec<TokenStream>,
     bounds: Vec<WherePredicate>,
 }
 
@@ -62,6 +67,7 @@ impl Arms {
     fn add(&mut self, variant: Option<&syn::Ident>, fields: &Fields) -> syn::Result<()> {
         let (visitor, wraps) = (format_ident!("visitor"), variant.is_some() && fields.len() == 1);
         let (mut shared, mut unique, mut visits, mut mutations) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut packings = Vec::new();
         if let Some(variant) = variant.map(ToString::to_string) {
             visits.push(quote!(::einloom::Visitor::fixed(visitor, "variant", &#variant);));
         }
@@ -87,12 +93,14 @@ impl Arms {
             } else {
                 unique.push(quote!(#member: ref mut #part));
                 mutations.push(quote_spanned!(span=> ::einloom::Tree::for_each_mut(#part, #visitor);));
+                packings.push(quote_spanned!(span=> ::einloom::Tree::pack_layers(#part, #visitor)?;));
                 self.bounds.push(parse_quote!(#ty: ::einloom::Tree));
             }
         }
         let path = variant.map_or_else(|| quote!(Self), |variant| quote!(Self::#variant));
         self.visits.push(quote!(#path { #(#shared,)* } => { #(#visits)* }));
         self.mutations.push(quote!(#path { #(#unique,)* .. } => { #(#mutations)* }));
+        self.packings.push(quote!(#path { #(#unique,)* .. } => { #(#packings)* ::core::result::Result::Ok(()) }));
         Ok(())
     }
 }

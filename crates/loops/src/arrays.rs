@@ -46,6 +46,8 @@ pub struct Declaration {
     pub is_correction: bool,
     /// Whether it follows from inputs that never change, so that work on it alone is done only once.
     pub fixed: bool,
+    /// Whether it is one of more inputs than the caches hold, and so comes from memory on each call.
+    pub is_cold: bool,
     /// For profiles: the op that defined it, and that op's operands.
     pub lineage: (Cow<'static, str>, Vec<ArrayId>),
 }
@@ -84,6 +86,7 @@ impl Arrays {
             sparse_factor: None,
             is_correction: false,
             fixed: false,
+            is_cold: false,
             lineage: Default::default(),
         });
         ArrayId(self.0.len() - 1)

@@ -19,7 +19,7 @@ struct Blank {
     origin: Discriminant<Origin>,
     order: Axes,
     sparse_factor: Option<usize>,
-    flags: [bool; 3],
+    flags: [bool; 4],
 }
 
 impl Pattern {
@@ -28,9 +28,9 @@ impl Pattern {
         let (mut assignment, mut used) = (assignment.clone(), Vec::new());
         assignment.map_accesses(|access| access.array = access.array.numbered_in(&mut used));
         let blank = |&array: &ArrayId| {
-            let Declaration { ty, origin, order, pinned, sparse_factor, is_correction, fixed, lineage: _ } =
+            let Declaration { ty, origin, order, pinned, sparse_factor, is_correction, fixed, is_cold, lineage: _ } =
                 &arrays[array];
-            let (ty, order, flags) = (ty.clone(), order.clone(), [*pinned, *is_correction, *fixed]);
+            let (ty, order, flags) = (ty.clone(), order.clone(), [*pinned, *is_correction, *fixed, *is_cold]);
             Blank { ty, origin: discriminant(origin), order, sparse_factor: *sparse_factor, flags }
         };
         (Pattern { assignment, arrays: used.iter().map(blank).collect() }, used)

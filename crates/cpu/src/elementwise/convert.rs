@@ -33,7 +33,7 @@ pub(crate) fn convert<'b>(x: Value<'b>, from: DType, to: DType) -> Value<'b> {
         _ if from == to => x,
         (DType::Bool, _) => x.select(constant(builder, Scalar::one(to)), 0),
         (_, DType::Bool) => compare(Comparison::Ne, from, x, x.splat(0)),
-        (DType::F16, _) => convert(x.unary_to(Unary::FromHalf, Type::F32), DType::F32, to),
+        (DType::F16, _) => convert(x.widened_halves(), DType::F32, to),
         (DType::BF16, _) => convert((x << 16).bitcast(Type::F32), DType::F32, to),
         (_, DType::F16) => convert(x, from, DType::F32).unary_to(Unary::ToHalf, ty),
         (_, DType::BF16) => {

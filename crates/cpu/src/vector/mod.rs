@@ -202,6 +202,8 @@ pub(crate) enum Op {
     Any(ValueId),
     /// Other lanes than those of the cells hold anything.
     Load(Cells),
+    /// A whole register of `F32`, from as many `f16`.
+    LoadHalves(Address),
     /// One element of this many bytes, in every lane; or a word.
     LoadOne(Address, usize),
     /// `(address, offsets, mask)`: where the mask holds, the element that is so many past the address, and zero elsewhere.
@@ -218,7 +220,9 @@ impl Op {
             Op::Copy(x) | Op::Unary(_, x) | Op::Broadcast(x) | Op::Lane(x, _) | Op::Any(x) => {
                 SmallVec::from_slice(&[x])
             }
-            Op::Load(Cells { address, .. }) | Op::LoadOne(address, _) => SmallVec::from_slice(&[address.base]),
+            Op::Load(Cells { address, .. }) | Op::LoadHalves(address) | Op::LoadOne(address, _) => {
+                SmallVec::from_slice(&[address.base])
+            }
             Op::Binary(_, x, y) | Op::Shuffle(x, y, _) => SmallVec::from_slice(&[x, y]),
             Op::MulAdd(x, y, z) | Op::AddProduct(x, y, z) | Op::AddProducts(_, x, y, z) | Op::Select(x, y, z) => {
                 SmallVec::from_slice(&[x, y, z])

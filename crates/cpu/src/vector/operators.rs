@@ -130,6 +130,16 @@ impl<'b> Value<'b> {
         self.builder.pure(Op::AddProduct(x.id, y.id, self.id), self.ty())
     }
 
+    /// `F32` from the bits of `f16`, which need not go through whole lanes if they come from memory.
+    pub fn widened_halves(self) -> Value<'b> {
+        let whole = 0..self.builder.capacity(Type::F32);
+        let load = self.builder.inspect(self.id, |op| match op {
+            Op::Load(cells) if cells.size == 2 && cells.lanes == whole => Some(Op::LoadHalves(cells.address)),
+            _ => None,
+        });
+        self.builder.pure(load.unwrap_or(Op::Unary(Unary::FromHalf, self.id)), Type::F32)
+    }
+
     /// `self` plus the products of the fields of `x` and `y`.
     pub fn add_products(self, kind: Products, x: Value<'b>, y: Value<'b>) -> Value<'b> {
         self.builder.pure(Op::AddProducts(kind, x.id, y.id, self.id), self.ty())

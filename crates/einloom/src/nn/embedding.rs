@@ -3,10 +3,10 @@
 use super::matrix::Matrix;
 use super::{Init, Quantized, WeightFormat, check_features};
 use crate::error::require;
-use crate::{Key, Result, Tensor, Tree};
+use crate::{Key, Result, Tensor, Tree, Visitor};
 
 /// A learned vector for each of some ids.
-#[derive(Clone, Debug, Tree)]
+#[derive(Clone, Debug)]
 pub struct Embedding {
     weight: Matrix,
 }
@@ -65,5 +65,20 @@ impl Embedding {
     pub fn logits(&self, x: &Tensor) -> Tensor {
         check_features("Embedding", x, self.features());
         self.weight.times("Embedding", x)
+    }
+}
+
+/// By hand, since it is packed in its own way.
+impl Tree for Embedding {
+    fn visit<'tree>(&'tree self, visitor: &mut Visitor<'_, 'tree>) {
+        visitor.field("weight", &self.weight);
+    }
+
+    fn for_each_mut<'tree>(&'tree mut self, action: &mut dyn FnMut(&'tree mut Tensor)) {
+        self.weight.for_each_mut(action);
+    }
+
+    fn pack_layers(&mut self, format: WeightFormat) -> Result<()> {
+        self.packed(format).map(|packed| *self = packed)
     }
 }

@@ -66,4 +66,8 @@ impl Tree for Matrix {
             Matrix::Packed(packed) => packed.for_each_mut(action),
         }
     }
+
+    fn pack_layers(&mut self, format: WeightFormat) -> Result<()> {
+        self.packed(format).map(|packed| *self = packed)
+    }
 }

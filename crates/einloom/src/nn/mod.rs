@@ -38,7 +38,7 @@ pub use loss::{Loss, cross_entropy};
 pub use mode::Mode;
 pub use multi_head::{Heads, MultiHeadAttention};
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
-pub use packed::{Quantized, WeightFormat};
+pub use packed::{Quantized, WeightFormat, pack};
 pub use recurrent::{Cell, Recurrent, RecurrentOptions, RecurrentState};
 pub use rotary::Rotary;
 pub use summary::{Summary, summary};

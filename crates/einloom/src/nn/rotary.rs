@@ -20,7 +20,17 @@ pub struct Rotary {
 #[derive(Clone, Debug, PartialEq)]
 enum Rates {
     PowersOf(f64),
-    Listed(Vec<f64>),
+    Listed(Table),
+}
+
+/// One tensor for every call, so that all layers share their sines and cosines.
+#[derive(Clone, Debug)]
+struct Table(Tensor);
+
+impl PartialEq for Table {
+    fn eq(&self, other: &Table) -> bool {
+        self.0.as_slice::<f64>().ok() == other.0.as_slice().ok()
+    }
 }
 
 impl Rotary {
@@ -35,7 +45,7 @@ impl Rotary {
     #[track_caller]
     pub fn with_rates(rates: Vec<f64>) -> Rotary {
         require!("Rotary", rates.iter().all(|rate| rate.is_finite()), "the rates must be finite, not {rates:?}");
-        Rotary { rates: Rates::Listed(rates), interleaved: false }
+        Rotary { rates: Rates::Listed(Table(rates.into())), interleaved: false }
     }
 
     /// Pairs neighbouring features instead.
@@ -62,9 +72,9 @@ impl Rotary {
                 let step = Tensor::constant(Scalar::new(-base.ln() / pairs as f64));
                 (Tensor::arange(pairs, DType::F64) * step).exp()
             }
-            Rates::Listed(rates) => {
-                require!("Rotary", rates.len() == pairs, "{} rates do not match the pairs of {shape}", rates.len());
-                Tensor::from(rates.clone())
+            Rates::Listed(Table(rates)) => {
+                require!("Rotary", rates.numel() == pairs, "{} rates do not match the pairs of {shape}", rates.numel());
+                rates.clone()
             }
         };
         let angles = positions.cast(x.dtype()).unsqueeze(-1) * rates.cast(x.dtype());

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Tree, Visitor};
-use crate::Tensor;
+use crate::nn::WeightFormat;
+use crate::{Result, Tensor};
 
 type Action<'a, 'tree> = &'a mut dyn FnMut(&'tree mut Tensor);
 
@@ -31,6 +32,10 @@ impl<T: Tree> Tree for Box<T> {
     fn for_each_mut<'tree>(&'tree mut self, action: Action<'_, 'tree>) {
         T::for_each_mut(self, action);
     }
+
+    fn pack_layers(&mut self, format: WeightFormat) -> Result<()> {
+        T::pack_layers(self, format)
+    }
 }
 
 impl<T: Tree> Tree for Option<T> {
@@ -41,6 +46,10 @@ impl<T: Tree> Tree for Option<T> {
 
     fn for_each_mut<'tree>(&'tree mut self, action: Action<'_, 'tree>) {
         self.iter_mut().for_each(|part| part.for_each_mut(action));
+    }
+
+    fn pack_layers(&mut self, format: WeightFormat) -> Result<()> {
+        self.iter_mut().try_for_each(|part| part.pack_layers(format))
     }
 }
 
@@ -56,6 +65,10 @@ impl<T: Tree> Tree for BTreeMap<String, T> {
     fn for_each_mut<'tree>(&'tree mut self, action: Action<'_, 'tree>) {
         self.values_mut().for_each(|part| part.for_each_mut(action));
     }
+
+    fn pack_layers(&mut self, format: WeightFormat) -> Result<()> {
+        self.values_mut().try_for_each(|part| part.pack_layers(format))
+    }
 }
 
 macro_rules! lists {
@@ -68,6 +81,10 @@ macro_rules! lists {
 
             fn for_each_mut<'tree>(&'tree mut self, action: Action<'_, 'tree>) {
                 self.iter_mut().for_each(|part| part.for_each_mut(action));
+            }
+
+            fn pack_layers(&mut self, format: WeightFormat) -> Result<()> {
+                self.iter_mut().try_for_each(|part| part.pack_layers(format))
             }
         }
     )*};
@@ -84,6 +101,11 @@ macro_rules! tuples {
 
             fn for_each_mut<'tree>(&'tree mut self, action: Action<'_, 'tree>) {
                 $(self.$index.for_each_mut(action);)*
+            }
+
+            fn pack_layers(&mut self, format: WeightFormat) -> Result<()> {
+                $(self.$index.pack_layers(format)?;)*
+                Ok(())
             }
         }
     )*};

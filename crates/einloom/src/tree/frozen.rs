@@ -3,8 +3,9 @@
 use std::ops::{Deref, DerefMut};
 
 use super::{Tree, Visitor, mentions};
-use crate::Tensor;
 use crate::error::require;
+use crate::nn::WeightFormat;
+use crate::{Result, Tensor};
 
 /// A tree whose leaves are not trained: no gradient is computed for them, and optimisers skip them.
 ///
@@ -61,6 +62,10 @@ impl<T: Tree> Tree for Frozen<T> {
 
     fn for_each_mut<'tree>(&'tree mut self, action: &mut dyn FnMut(&'tree mut Tensor)) {
         self.tree.for_each_mut(action);
+    }
+
+    fn pack_layers(&mut self, format: WeightFormat) -> Result<()> {
+        self.tree.pack_layers(format)
     }
 }
 

@@ -13,6 +13,7 @@ pub use structure::Static;
 pub(crate) use structure::Structure;
 pub use visitor::{Path, Role, Visitor};
 
+use crate::nn::WeightFormat;
 use crate::{Device, Result, Tensor};
 
 /// A value that holds tensors, its *leaves*, in a fixed order. Derive it for a struct or an enum of trees.
@@ -42,6 +43,12 @@ pub trait Tree: Clone {
 
     /// Calls `action` on each leaf, in the order of [`visit`](Tree::visit).
     fn for_each_mut<'tree>(&'tree mut self, action: &mut dyn FnMut(&'tree mut Tensor));
+
+    /// Does the work of [`nn::pack`](crate::nn::pack) in place. A tree that is written by hand passes it on to those of its
+    /// parts that should be packed.
+    fn pack_layers(&mut self, _format: WeightFormat) -> Result<()> {
+        Ok(())
+    }
 
     /// Calls `action` on each leaf, with its path.
     fn for_each<'tree>(&'tree self, mut action: impl FnMut(&Path<'_>, &'tree Tensor)) {

@@ -35,6 +35,7 @@ mod numbers;
 #[cfg(feature = "numpy")]
 mod numpy;
 mod optimisers;
+mod ordered;
 mod out_of_memory;
 mod out_of_range;
 mod printing;

@@ -137,7 +137,7 @@ impl LanguageModel {
     pub(crate) fn caches(&self, pages: usize, length: usize) -> Vec<KvCache> {
         let Sizes { layers, shared_heads, head_features, .. } = self.sizes;
         let dtype = if self.leaves().iter().any(|leaf| leaf.dtype().is_integer()) { DType::F16 } else { DType::F32 };
-        (0..layers).map(|_| KvCache::new([pages, shared_heads, length, head_features], dtype)).collect()
+        (0..layers).map(|_| KvCache::with_keys_across([pages, shared_heads, length, head_features], dtype)).collect()
     }
 
     /// Adds each row of `tokens` to its pages in the `table`, from its position on, and gives their features.

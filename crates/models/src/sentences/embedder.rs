@@ -11,11 +11,12 @@ use super::{Design, SentenceModel};
 use crate::tokenizer::check_vocabulary;
 use crate::{Error, Result, Source, Tokenizer};
 
-/// The most texts in a batch.
-const BATCH: usize = 32;
-/// Short batches are padded only to their longest text, since a few tokens more would be a large share of their work.
-/// Longer ones are padded to a multiple of this, so that they share programs.
-const LENGTH_STEP: usize = 16;
+/// About how many tokens run together. Products are then at full speed, and more would only leave the caches.
+const BATCH_TOKENS: usize = 768;
+/// Texts up to this long are padded only to the longest in their batch, since a few tokens more would be a large share of
+/// their work. Longer ones are padded to a multiple of the step, so that they share programs.
+const SHORT: usize = 32;
+const LENGTH_STEP: usize = 8;
 
 /// The model, and the tokens and the mask of a batch. The model is packed already, and were it captured, its programs
 /// might keep a second copy of the matrices.
@@ -90,8 +91,10 @@ impl Embedder {
         order.sort_by_key(|&text| texts[text].len());
         let features = self.model.features;
         let mut vectors = vec![0.0; texts.len() * features];
-        for batch in order.chunks(BATCH) {
-            let padded = self.padded(&Vec::from_iter(batch.iter().map(|&text| &texts[text][..])));
+        while let Some(&longest) = order.last() {
+            let steps = self.steps(texts[longest].len());
+            let batch = order.split_off(order.len().saturating_sub(BATCH_TOKENS.div_ceil(steps)));
+            let padded = padded(&Vec::from_iter(batch.iter().map(|&text| &texts[text][..])), steps);
             let pooled = self.forward.call(&(self.model.clone(), padded))?;
             for (&text, vector) in batch.iter().zip(pooled.to_vec::<f32>()?.chunks(features)) {
                 vectors[text * features..][..features].copy_from_slice(vector);
@@ -100,16 +103,9 @@ impl Embedder {
         Ok(Tensor::from_vec([texts.len(), features], vectors))
     }
 
-    /// The tokens and the mask of a batch.
-    fn padded(&self, texts: &[&[u32]]) -> (Tensor, Tensor) {
-        let steps = match texts.iter().map(|tokens| tokens.len()).max().unwrap_or(0) {
-            longest if longest <= 2 * LENGTH_STEP => longest,
-            longest => longest.next_multiple_of(LENGTH_STEP).min(*self.lengths.end()),
-        };
-        let cells = texts.iter().flat_map(|tokens| (0..steps).map(|step| tokens.get(step)));
-        let (tokens, mask): (Vec<i32>, Vec<bool>) =
-            cells.map(|cell| cell.map_or((0, false), |&token| (token as i32, true))).unzip();
-        (Tensor::from_vec([texts.len(), steps], tokens), Tensor::from_vec([texts.len(), steps], mask))
+    /// What a batch is padded to, if its longest text has this length.
+    fn steps(&self, length: usize) -> usize {
+        if length <= SHORT { length } else { length.next_multiple_of(LENGTH_STEP).min(*self.lengths.end()) }
     }
 
     fn check(&self, tokens: &[u32]) -> Result<()> {
@@ -121,6 +117,14 @@ impl Embedder {
         }
         check_vocabulary(tokens, self.model.vocabulary)
     }
+}
+
+/// The tokens and the mask of a batch.
+fn padded(texts: &[&[u32]], steps: usize) -> (Tensor, Tensor) {
+    let cells = texts.iter().flat_map(|tokens| (0..steps).map(|step| tokens.get(step)));
+    let (tokens, mask): (Vec<i32>, Vec<bool>) =
+        cells.map(|cell| cell.map_or((0, false), |&token| (token as i32, true))).unzip();
+    (Tensor::from_vec([texts.len(), steps], tokens), Tensor::from_vec([texts.len(), steps], mask))
 }
 
 impl fmt::Debug for Embedder {

@@ -1,5 +1,6 @@
 //! Tests on tiny random models, against what `scripts/model_cases.py` recorded from `transformers`.
 
+mod batches;
 mod case;
 mod chat;
 mod generation;

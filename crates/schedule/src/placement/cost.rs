@@ -17,6 +17,8 @@ const HANDOVER: f64 = 0.2;
 const LAUNCH_CYCLES: f64 = 200.0;
 /// What one core draws from the shared cache.
 const SHARED_BYTES_PER_CYCLE: f64 = 12.0;
+/// How much longer a byte takes from memory, if it is streamed.
+const COLD: f64 = 3.0;
 /// The part of the shared cache that one array can count on.
 const SHARED_PART: f64 = 0.25;
 /// Starting on a run of consecutive cells costs as much as this many more of their bytes.
@@ -32,6 +34,8 @@ struct Footprint {
     member: usize,
     loops: LoopSet,
     bytes: f64,
+    /// The least that its first fetch costs for each byte, against 1 for the shared cache.
+    distance: f64,
     /// If it is scratch: the members, from its last reader to its writer, during which it is kept.
     kept: Option<std::ops::RangeInclusive<usize>>,
     /// How many members go through it.
@@ -69,7 +73,8 @@ impl<'a> Model<'a> {
                         arrays.stride(access, axis.spans[member].along).unsigned_abs() as f64 * size
                     };
                     let strides = group.axes.iter().map(stride).collect();
-                    footprints.push(Footprint { member, loops, bytes, kept: None, passes: 1.0, strides });
+                    let distance = if arrays[access.array].is_cold { COLD } else { 1.0 };
+                    footprints.push(Footprint { member, loops, bytes, distance, kept: None, passes: 1.0, strides });
                     known.len() - 1
                 });
                 let footprint = &mut footprints[position];
@@ -81,7 +86,8 @@ impl<'a> Model<'a> {
                 }
             }
         }
-        let stored: f64 = footprints.iter().filter(|each| each.kept.is_none()).map(|each| each.bytes).sum();
+        let stored: f64 =
+            footprints.iter().filter(|each| each.kept.is_none()).map(|each| each.bytes * each.distance).sum();
         let least_work = group.cycles() + stored / SHARED_BYTES_PER_CYCLE;
         let useful_threads = ((least_work / machine.task_cycles) as usize).max(1);
         let longest = (0..likely.len()).max_by_key(|&member| group.members[member].cycles as u64).unwrap_or_default();
@@ -160,7 +166,7 @@ impl<'a> Model<'a> {
                 continue;
             }
             let (mut read, mut run) = (footprint.bytes, footprint.bytes);
-            let mut fetched = footprint.bytes * self.distance(footprint.bytes).max(1.0);
+            let mut fetched = footprint.bytes * self.distance(footprint.bytes).max(footprint.distance);
             for (position, (axis, &size)) in
                 self.group.axes.iter().zip(tile).enumerate().filter(|(_, (axis, size))| **size < axis.extent)
             {

@@ -35,7 +35,9 @@ pub struct Placer<'a> {
 }
 
 /// Gathers the assignments of a scheduled routine, and of those inside it, into kernels.
-pub(crate) fn kernels(routine: Routine, placer: &Placer<'_>) -> Routine<Launch> {
+pub(crate) fn kernels(mut routine: Routine, placer: &Placer<'_>) -> Routine<Launch> {
+    let input_bytes: usize = routine.inputs.iter().map(|&input| routine.arrays[input].ty.bytes()).sum();
+    routine.inputs.iter().for_each(|&input| routine.arrays[input].is_cold = input_bytes > placer.machine.l3_bytes);
     routine.map(|statements, arrays| {
         let statements = statements.into_iter().flat_map(|each| turns::several_at_a_time(each, placer.machine));
         let statements =

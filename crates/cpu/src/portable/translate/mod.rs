@@ -207,6 +207,11 @@ impl<'a> Translator<'a> {
             Op::Select(mask, x, y) => self.select(mask, x, y),
             Op::Shuffle(x, y, ref pattern) => self.shuffle(x, y, pattern),
             Op::Load(ref cells) => self.load(type_of(ty), cells),
+            Op::LoadHalves(address) => {
+                let bits =
+                    self.load(type_of(Type::I32), &Cells { address, size: 2, lanes: 0..VECTOR_BYTES / ty.size() });
+                self.widen_half(bits)
+            }
             Op::Gather(..) => unreachable!("these vectors have too few lanes for a gather"),
             Op::Call(callout, ref operands) => self.call_out(callout, type_of(ty), operands),
             _ => unreachable!("{op:?} computes no vector"),

@@ -154,6 +154,10 @@ impl Selector<'_> {
             }
             Op::Broadcast(word) => self.broadcast(target, ty, word),
             Op::Load(ref cells) => self.load(target, cells),
+            Op::LoadHalves(address) => {
+                let memory = self.memory(address, 0);
+                self.push(Code::VEX_Vcvtph2ps_ymm_xmmm128, &[write(target), memory]);
+            }
             Op::LoadOne(address, size) => self.load_one(target, address, size),
             Op::Gather(address, offsets, mask) => self.gather(target, ty, address, offsets, mask),
             Op::Call(callout, ref operands) => {

@@ -37,6 +37,9 @@ pub struct KvCache {
     keys: Tensor,
     #[tree(state)]
     values: Tensor,
+    /// Whether the keys' last two axes are exchanged.
+    #[tree(static)]
+    has_keys_across: bool,
 }
 
 impl KvCache {
@@ -49,15 +52,23 @@ impl KvCache {
         let shape = shape.into();
         require!(NAME, shape.rank() >= 2, "the shape must be (..., capacity, features), not {shape}");
         require!(NAME, dtype.is_float(), "keys and values are kept as floats, not {dtype}");
-        KvCache { keys: Tensor::zeros(&shape, dtype), values: Tensor::zeros(&shape, dtype) }
+        KvCache { keys: Tensor::zeros(&shape, dtype), values: Tensor::zeros(&shape, dtype), has_keys_across: false }
+    }
+
+    /// As [`new`](Self::new), but it keeps the keys as `(..., features, capacity)`. A query then meets many of them in each
+    /// instruction, which is quicker for short pages, and much quicker with [`Precision::Ordered`](crate::Precision).
+    #[track_caller]
+    pub fn with_keys_across(shape: impl Into<Shape>, dtype: DType) -> KvCache {
+        let cache = KvCache::new(shape, dtype);
+        KvCache { keys: Tensor::zeros(cache.keys.t().shape(), dtype), has_keys_across: true, ..cache }
     }
 
     /// The positions in a sequence or, with pages, in a page.
     pub fn capacity(&self) -> usize {
-        self.keys.size(-2)
+        self.values.size(-2)
     }
 
-    /// The keys, at every position.
+    /// The keys, at every position, as it keeps them.
     pub fn keys(&self) -> &Tensor {
         &self.keys
     }
@@ -74,7 +85,7 @@ impl KvCache {
     #[track_caller]
     pub fn attend(&mut self, queries: &Tensor, keys: &Tensor, values: &Tensor, options: &AttentionOptions) -> Tensor {
         require!(NAME, queries.rank() >= 2, "the queries must be (..., steps, features), not {}", queries.shape());
-        let (steps, held) = (queries.size(-2), self.keys.shape());
+        let (steps, held) = (queries.size(-2), self.values.shape());
         let mut wanted = held.to_vec();
         wanted[held.rank() - 2] = steps;
         if let Some(table) = &options.pages {
@@ -90,11 +101,11 @@ impl KvCache {
         require_leading("position", first.shape(), &wanted[..held.rank() - 2]);
 
         let options = options.clone().position(&first);
-        let placement = Placement::of(&options, steps, &self.keys).expect("there is a position");
-        let written =
-            KvCache { keys: placement.written(&self.keys, keys), values: placement.written(&self.values, values) };
-        let mixed = attention(queries, &written.keys, &written.values, &options);
-        *self = written;
+        let placement = Placement::of(&options, steps, &self.values).expect("there is a position");
+        let (keys, axis) = if self.has_keys_across { (keys.t(), -1) } else { (keys.clone(), -2) };
+        let (keys, values) = (placement.written(&self.keys, &keys, axis), placement.written(&self.values, values, -2));
+        let mixed = attention(queries, &if self.has_keys_across { keys.t() } else { keys.clone() }, &values, &options);
+        (self.keys, self.values) = (keys, values);
         mixed
     }
 }

@@ -67,9 +67,8 @@ impl Operands {
         let shift = blind.select(zero, peak);
         let weights = (scores - &shift).exp();
         let total = sinks.iter().fold(weights.sum(keep(-1)), |total, sinks| total + (sinks - &shift).exp());
-        let batch = self.values.rank() - 2;
-        weights.contract_sparse(OP, &self.values, batch, batch, self.hides().then_some(Part::Left))
-            / blind.select(one, total)
+        let (batch, divisor) = (self.values.rank() - 2, blind.select(one, total));
+        weights.contract_sparse(OP, &self.values, batch, batch, self.hides().then_some(Part::Left)) / divisor
     }
 
     #[track_caller]

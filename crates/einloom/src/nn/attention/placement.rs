@@ -38,16 +38,16 @@ impl<'a> Placement<'a> {
         Some(Placement { first, table: Some(table), fits: fits & (unused | in_pool).all(-1) })
     }
 
-    /// `store` with `steps` written in. A scatter skips what does not fit, so those sequences keep all that they had.
+    /// `store` with `steps` written along its last `axis` or the one before. A scatter skips what does not fit, so those sequences keep all that they had.
     #[track_caller]
-    pub fn written(&self, store: &Tensor, steps: &Tensor) -> Tensor {
+    pub fn written(&self, store: &Tensor, steps: &Tensor, axis: isize) -> Tensor {
         let (mut axes, starts, windows) = match self.table {
             Some(table) => {
-                let (length, batch) = (count(store.size(-2)), [table.size(0), steps.size(-2)]);
+                let (length, batch) = (count(store.size(axis)), [table.size(0), steps.size(axis)]);
                 let positions = (trailed(&self.first, 2) + Tensor::arange(batch[1], DType::I32)).broadcast_to(batch);
                 let entries = positions.floor_div(&length).clamp(0, table.size(1) as i32 - 1);
                 let pages = self.fits.unsqueeze(1).select(table.take_along_axis(&entries.clamped(), 1), -1);
-                let windows = steps.transpose(1, 2).unsqueeze(2).unsqueeze(-2);
+                let windows = steps.moveaxis(axis, 1).unsqueeze(2).unsqueeze(axis);
                 (vec![0], vec![pages, positions.floor_mod(length)], windows)
             }
             None => {
@@ -60,7 +60,7 @@ impl<'a> Placement<'a> {
                 ((0..rank).collect(), starts.collect(), steps.reshape([batch, &vec![1; rank], rest].concat()))
             }
         };
-        axes.push(store.rank() - 2);
+        axes.push(store.axis(OP, axis));
         let scatter = Op::Scatter { axes: axes.into(), combiner: Program::replacement(store.dtype()) };
         store.apply(OP, scatter, &Vec::from_iter(starts.iter().chain([&windows.cast(store.dtype())])))
     }

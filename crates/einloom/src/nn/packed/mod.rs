@@ -11,6 +11,24 @@ pub use self::quantized::Quantized;
 use crate::backend::Target;
 use crate::{DType, Result, Tensor, Tree, ix};
 
+/// A copy of any model for inference, with each of its [`Linear`](super::Linear) and [`Embedding`](super::Embedding) layers
+/// [packed](super::Linear::packed).
+///
+/// ```
+/// # use einloom::prelude::*;
+/// use einloom::nn::{self, Activation, FeedForward, WeightFormat};
+///
+/// let (model, x) = (FeedForward::new(&Key::new(0), 32, 64, Activation::Relu), Tensor::ones([32], DType::F32));
+/// let small = nn::pack(&model, WeightFormat::Int8)?;
+/// assert!((small.forward(&x) - model.forward(&x)).abs().max(..).item::<f32>()? < 0.01);
+/// # Ok::<(), einloom::Error>(())
+/// ```
+#[doc(alias = "quantize")]
+pub fn pack<T: Tree>(model: &T, format: WeightFormat) -> Result<T> {
+    let mut model = model.clone();
+    model.pack_layers(format).map(|()| model)
+}
+
 /// A matrix in panels of rows that lie side by side in the lanes, padded with zeros to whole panels.
 #[derive(Clone, Debug, Tree)]
 pub(super) struct Packed {

@@ -1,8 +1,8 @@
 //! Weights packed for inference, with extents that fill no panel and no block.
 
-use einloom::Stage;
 use einloom::nn::*;
 use einloom::prelude::*;
+use einloom::{Frozen, Stage};
 
 use crate::checks::*;
 
@@ -128,6 +128,23 @@ fn a_packed_embedding_finds_the_rows_that_a_plain_one_does() {
             assert_eq!(elements(&layer.forward(&ids)), elements(&layer.weight().take(&ids, 0)));
         }
     }
+}
+
+#[test]
+fn one_call_packs_each_layer_of_a_tree_as_it_would_be_packed_alone() {
+    #[derive(Clone, Tree)]
+    struct Model {
+        words: Frozen<Embedding>,
+        layers: Vec<(LayerNorm, Option<Box<Linear>>)>,
+    }
+
+    let (words, linear) = (Embedding::new(&Key::new(0), 9, 32), Linear::new(&Key::new(1), 32, 5));
+    let model =
+        |words, linear| Model { words: Frozen::new(words), layers: vec![(LayerNorm::new(32), Some(Box::new(linear)))] };
+    let format = WeightFormat::Int4;
+    let expected = model(words.packed(format).unwrap(), linear.packed(format).unwrap());
+    let contents = |model: &Model| Vec::from_iter(model.leaves().into_iter().map(elements));
+    assert_eq!(contents(&pack(&model(words, linear), format).unwrap()), contents(&expected));
 }
 
 #[test]
