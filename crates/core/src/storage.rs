@@ -1,10 +1,13 @@
 //! Bytes on the host, on a device or on both. The host's are aligned, and allocated on first use.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{alloc, fmt};
+use std::{alloc, fmt, io};
+
+use memmap2::{Mmap, MmapOptions};
 
 use crate::{DeviceMemory, Element, ShapeError};
 
@@ -50,6 +53,15 @@ pub trait Memory: Send + Sync + 'static {
     /// The bytes, if they may be overwritten. Otherwise a write goes to a copy.
     fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         None
+    }
+}
+
+/// A part of a file.
+struct Pages(Mmap);
+
+impl Memory for Pages {
+    fn bytes(&self) -> &[u8] {
+        &self.0
     }
 }
 
@@ -115,6 +127,11 @@ impl Storage {
         Ok(storage)
     }
 
+    /// Frees the blocks that wait to be [recycled](Self::recycled).
+    pub fn free_spare() {
+        SPARE.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
     /// The memory of `elements`, without a copy. It is aligned only as they are, which is all that kernels need.
     pub fn adopt<T: Element>(elements: Vec<T>) -> Storage {
         if elements.is_empty() {
@@ -133,6 +150,17 @@ impl Storage {
         let storage = Storage::new(len, OnceLock::new(), Some(Loan { memory, is_writable }));
         storage.release_device_copy();
         storage
+    }
+
+    /// The `len` bytes from `start` in `file`, [lent](Self::lent) without a copy. Nothing may write the file or cut it
+    /// short while they are in use.
+    pub fn mapped(file: &File, start: u64, len: usize) -> io::Result<Storage> {
+        if start.saturating_add(len as u64) > file.metadata()?.len() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        // SAFETY: the range lies within the file and is only read, and the caller's file is one that does not change.
+        let pages = unsafe { MmapOptions::new().offset(start).len(len).map(file)? };
+        Ok(Storage::lent(Box::new(Pages(pages))))
     }
 
     fn new(len: usize, block: OnceLock<Block>, loan: Option<Loan>) -> Storage {

@@ -25,6 +25,7 @@ pub use convention::Convention;
 pub use einloom_loops::Alias;
 pub use error::RuntimeError;
 pub use executable::Executable;
+pub use executor::free_idle_memory;
 pub use folder::Folder;
 pub use interrupt::{Watch, interruptible, is_interrupted};
 pub use pipeline::{Stage, describe, describe_gpu, gpu_plan};

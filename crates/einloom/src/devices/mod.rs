@@ -74,8 +74,13 @@ pub fn memory_use(device: Device) -> Result<MemoryUse> {
     Ok(accelerator(device)?.memory_use())
 }
 
-/// Gives a GPU's [idle](MemoryUse::idle) memory back to its driver, for other libraries and processes.
+/// Gives back the memory that waits to be used again, for other libraries and processes: a GPU's
+/// [idle](MemoryUse::idle) buffers, or on the host, dropped results and the calling thread's workspace.
 pub fn free_idle_memory(device: Device) -> Result<()> {
-    accelerator(device)?.free_idle_memory();
+    if device.is_gpu() {
+        accelerator(device)?.free_idle_memory();
+    } else {
+        einloom_runtime::free_idle_memory();
+    }
     finish(device)
 }

@@ -7,6 +7,7 @@ mod matching;
 pub(crate) mod npy;
 #[cfg(feature = "numpy")]
 pub(crate) mod npz;
+mod raw;
 mod safetensors;
 mod trees;
 
@@ -17,6 +18,8 @@ pub use self::matching::{LoadOptions, LoadReport};
 pub use self::npy::{read_npy, write_npy};
 #[cfg(feature = "numpy")]
 pub use self::npz::{read_npz, write_npz};
+#[doc(hidden)]
+pub use self::raw::map_raw;
 pub use self::safetensors::Reader;
 pub use self::trees::{load, load_with, read, save};
 use crate::{Tensor, Tree};

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use einloom_core::{Array, ArrayType, DType, Storage};
+use einloom_core::{ArrayType, DType};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde_json::json;
 
-use super::Named;
+use super::{Named, raw};
 use crate::tensor::evaluate;
 use crate::{Error, ErrorKind, Result, Tensor};
 
@@ -144,24 +144,28 @@ impl Reader {
 
     /// The tensor of this name.
     pub fn read(&mut self, name: &str) -> Result<Tensor> {
+        self.fetch(name, raw::read)
+    }
+
+    /// As [`read`](Self::read), for `einloom-models`: the tensor may be a view on the file, as in [`raw::map_raw`].
+    #[doc(hidden)]
+    pub fn map(&mut self, name: &str) -> Result<Tensor> {
+        self.fetch(name, raw::map_raw)
+    }
+
+    fn fetch(&mut self, name: &str, fetch: fn(&File, u64, ArrayType) -> io::Result<Tensor>) -> Result<Tensor> {
         let failed = |kind, cause: &dyn Display| Error::in_file(kind, &self.path, format_args!("`{name}` {cause}"));
         let info = self.tensors.get(name).ok_or_else(|| failed(ErrorKind::Format, &"is not among its tensors"))?;
         let Some(&(dtype, _)) = DTYPES.iter().find(|(_, stored)| *stored == info.dtype) else {
             let cause = format!("has the dtype {}, which is not supported", info.dtype);
             return Err(failed(ErrorKind::Format, &cause));
         };
-        let ty = ArrayType::new(dtype, &info.shape[..]);
-        let size = ty.checked_bytes().map_err(|cause| failed(ErrorKind::Format, &format!("is too large: {cause}")))?;
-        let mut storage = Storage::zeros(size);
-        let bytes =
-            storage.bytes_mut().map_err(|cause| failed(ErrorKind::Execution, &format!("is too large: {cause}")))?;
-        let start = SeekFrom::Start(self.data_start + info.data_offsets.0 as u64);
-        let filled = self.file.seek(start).and_then(|_| self.file.read_exact(bytes));
-        filled.map_err(|cause| failed(ErrorKind::Io, &format!("cannot be read: {cause}")))?;
-        if dtype == DType::Bool {
-            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        Ok(Tensor::from_array(Array::from_storage(ty, storage)))
+        let (start, ty) = (self.data_start + info.data_offsets.0 as u64, ArrayType::new(dtype, &info.shape[..]));
+        fetch(&self.file, start, ty).map_err(|cause| match cause.kind() {
+            io::ErrorKind::InvalidInput => failed(ErrorKind::Format, &format!("is too large: {cause}")),
+            io::ErrorKind::OutOfMemory => failed(ErrorKind::Execution, &format!("is too large: {cause}")),
+            _ => failed(ErrorKind::Io, &format!("cannot be read: {cause}")),
+        })
     }
 }
 

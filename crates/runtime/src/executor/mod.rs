@@ -6,10 +6,9 @@ mod borrowed;
 mod call;
 mod copy;
 mod frame;
+mod idle;
 mod kernel;
 mod routine;
-
-use std::cell::Cell;
 
 use einloom_core::{Array, Storage};
 use einloom_loops::{Buffer, BufferId, Location, Place, Plan, Tree, Work};
@@ -17,6 +16,8 @@ use smallvec::SmallVec;
 
 use self::action::{Action, Needs};
 use self::frame::Frame;
+use self::idle::WORKSPACE;
+pub use self::idle::free_idle_memory;
 use self::kernel::Workers;
 use crate::profile::Tally;
 use crate::{Backend, Convention, RuntimeError, pool};
@@ -127,8 +128,6 @@ impl Executor {
         tallies: &[Tally],
         spoil: impl FnOnce(),
     ) -> Result<(), RuntimeError> {
-        // A custom op may run a program of its own meanwhile, which then finds no workspace and makes one.
-        thread_local!(static WORKSPACE: Cell<Option<Storage>> = const { Cell::new(None) });
         let Needs { arena_bytes, scratch_bytes, .. } = self.needs;
         let threads = threads.min(self.needs.threads).clamp(1, pool::MAX_THREADS);
         let all_scratch = self.needs.all_scratch(threads);
