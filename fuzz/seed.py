@@ -54,7 +54,12 @@ def cifar() -> Iterator[bytes]:
     yield from folders(first, "cat\r\nchèvre\n\n".encode(), second, second)
 
 
-for target in [stablehlo, einsum, idx, cifar]:
+def gguf() -> Iterator[bytes]:
+    for path in sorted(CRATES.glob("models/tests/models/fixtures/gguf/*.gguf")):
+        yield path.read_bytes()
+
+
+for target in [stablehlo, einsum, idx, cifar, gguf]:
     corpus = HERE / "corpus" / target.__name__
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target()):

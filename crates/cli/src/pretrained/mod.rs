@@ -22,12 +22,13 @@ use crate::tuning::Tune;
 /// The flags that name a model.
 #[derive(clap::Args)]
 struct Model {
-    /// A folder with a config.json and safetensors, or a model's id on the Hugging Face Hub
+    /// A folder with a config.json and safetensors, a GGUF file, or on the Hugging Face Hub, owner/name or
+    /// owner/name/file.gguf
     #[arg(long, value_name = "ID_OR_DIR")]
     model: PathBuf,
-    /// How to keep the matrices: f32, bf16, int8 or int4
-    #[arg(long, value_name = "FORMAT", default_value = "f32")]
-    weights: WeightFormat,
+    /// How to keep the matrices: f32, bf16, f16, int8 or int4 [default: as they are stored]
+    #[arg(long, value_name = "FORMAT")]
+    weights: Option<WeightFormat>,
     #[command(flatten)]
     tune: Tune,
     /// Print the results as one JSON object
@@ -38,7 +39,7 @@ struct Model {
 impl Model {
     fn source(&self) -> Result<Source> {
         self.tune.install();
-        Ok(Source::open(&self.model)?.packed(self.weights))
+        Ok(self.weights.into_iter().fold(Source::open(&self.model)?.packed_as_stored(), Source::packed))
     }
 }
 

@@ -109,6 +109,22 @@ fn a_model_is_refused_for_its_tokenizer_before_its_weights_are_downloaded() {
 }
 
 #[test]
+fn a_gguf_file_is_downloaded_with_its_other_parts_and_nothing_else() {
+    const FILE: &str = "gguf/parts-00001-of-00002.gguf";
+    let (home, (server, address)) = (TempDir::new().unwrap(), Server::start());
+    let local = generate(&home, &address, fixtures().join(FILE).to_str().unwrap(), "0").json();
+    assert_eq!(generate(&home, &address, &format!("tiny/{FILE}"), "0").json()["tokens"], local["tokens"]);
+    let folder = home.path().join("models--tiny--gguf");
+    assert_eq!(fs::read_dir(folder.join("snapshots").join("c".repeat(40))).unwrap().count(), 2);
+    assert!(!folder.join(".no_exist").exists());
+
+    let requests = server.requests.load(SeqCst);
+    assert_eq!(generate(&home, &address, &format!("tiny/{FILE}@main"), "0").json()["tokens"], local["tokens"]);
+    assert_eq!(server.requests.load(SeqCst), requests);
+    generate(&home, &address, "tiny/gguf/absent.gguf", "0").assert_fails(1, &["with the file absent.gguf on the Hub"]);
+}
+
+#[test]
 fn a_wrong_id_is_named() {
     let (home, (server, address)) = (TempDir::new().unwrap(), Server::start());
     generate(&home, &address, "tiny/gpt2", "1").assert_fails(1, &["tiny/gpt2", "HF_HUB_OFFLINE"]);

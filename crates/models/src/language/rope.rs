@@ -46,8 +46,21 @@ impl Rope {
                 Ok(plain.slowed(number("factor")?, |_, rate| 1.0 - ramp(original * rate / TAU, low, high)))
             }
             Some("yarn") => plain.yarn(config, base, original),
-            Some(_) => Err(config.unsupported(key, "default, linear, llama3 or yarn")),
+            Some("longrope") => match (config.optional("short_factor")?, config.optional::<Vec<f64>>("long_factor")?) {
+                (Some(short), Some(long)) if short == long => plain.divided(config, short),
+                _ => Err(config.unsupported(key, "beside a `short_factor` and a `long_factor` that are the same")),
+            },
+            Some(_) => Err(config.unsupported(key, "default, linear, llama3, yarn or longrope")),
         }
+    }
+
+    /// LongRoPE (Ding et al., 2024), where each pair has one divisor whatever the length of the text.
+    fn divided(mut self, config: &Config, divisors: Vec<f64>) -> Result<Rope> {
+        if divisors.len() != self.rates.len() || divisors.iter().any(|&divisor| divisor <= 0.0) {
+            return Err(config.invalid("short_factor", format_args!("must be {} numbers above 0", self.rates.len())));
+        }
+        self.rates.iter_mut().zip(divisors).for_each(|(rate, divisor)| *rate /= divisor);
+        Ok(Rope { magnitude: config.get("attention_factor")?, ..self })
     }
 
     /// Moves each rate towards itself over `factor`, by the `share` for its pair's number and that rate.

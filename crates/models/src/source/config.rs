@@ -31,7 +31,12 @@ pub struct Config {
 
 impl Config {
     pub fn read(path: &Path) -> Result<Config> {
-        Ok(Config::empty(path.to_owned()).holding(String::new(), Config::parse(path)?))
+        Ok(Config::new(path.to_owned(), Config::parse(path)?))
+    }
+
+    /// The `values` that the file at `path` holds in some form.
+    pub fn new(path: PathBuf, values: Map<String, Value>) -> Config {
+        Config::empty(path).holding(String::new(), values)
     }
 
     /// Any file of JSON.
@@ -88,6 +93,19 @@ impl Config {
     /// The object under `key`.
     pub fn section(&self, key: &str) -> Result<Option<Config>> {
         Ok(self.optional(key)?.map(|values| self.holding(format!("{}{key}.", self.prefix), values)))
+    }
+
+    /// The keys that start with `name` and a dot, as if they were an object.
+    pub fn under(&self, name: &str) -> Config {
+        let start = format!("{name}.");
+        let within = |(key, value): (&String, &Value)| Some((key.strip_prefix(&start)?.to_owned(), value.clone()));
+        let values = self.values.iter().filter_map(within).collect();
+        Config {
+            path: self.path.clone(),
+            prefix: format!("{}{start}", self.prefix),
+            values,
+            unread: self.unread.clone(),
+        }
     }
 
     /// A count or an extent.

@@ -88,6 +88,22 @@ pub const PREPROCESSOR: &[&str] = &[
     "crop_size pad_size crop_pct",
 ];
 
+/// In a GGUF file.
+pub const GGUF: &[&str] = &[
+    // They say what the model is, who made it, and how it was quantised.
+    "general.name general.author general.version general.organization general.finetune general.basename",
+    "general.description general.quantized_by general.size_label general.parameter_count general.license* general.url",
+    "general.doi general.uuid general.repo_url general.source.* general.base_model.* general.dataset* general.tags",
+    "general.languages general.file_type quantize.* mradermacher.* *.rope.scaling.finetuned",
+    // They are read apart: the layout of the files, and the long lists.
+    "general.alignment split.* *.ggml.tokens *.ggml.token_type *.ggml.scores *.ggml.merges",
+    // These tokens pad batches, or serve tasks that are not run.
+    "*.padding_token_id *.seperator_token_id *.cls_token_id *.mask_token_id tokenizer.ggml.fim_*",
+    "*.prefix_token_id *.suffix_token_id *.middle_token_id",
+    // Only the default template is used, and BPE leaves no spaces to clean up.
+    "tokenizer.chat_templates tokenizer.chat_template.* tokenizer.ggml.clean_spaces tokenizer.huggingface.json",
+];
+
 /// Whether one of `lists` has `key`.
 pub fn lists(lists: &[&str], key: &str) -> bool {
     let matches = |name: &str| match (name.strip_prefix('*'), name.strip_suffix('*')) {

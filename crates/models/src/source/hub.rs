@@ -10,7 +10,8 @@ use hf_hub::{HFClientSync, HFError, split_id};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::de::IgnoredAny;
 
-use super::{CONFIG, Config};
+use super::gguf::is_gguf_name;
+use super::{CONFIG, Config, Id};
 use crate::{Error, ErrorKind, Result};
 
 /// One revision of one model.
@@ -24,18 +25,19 @@ pub struct Hub {
 }
 
 impl Hub {
-    /// The model with this id, and its folder in the cache.
-    pub fn open(id: &str) -> Result<(Hub, PathBuf)> {
-        let (repository, revision) = id.split_once('@').unwrap_or((id, "main"));
+    /// The model that `id` names, and its folder in the cache, once its first file is there.
+    pub fn open(id: &Id<'_>) -> Result<(Hub, PathBuf)> {
+        let (&Id { repository, revision, .. }, file) = (id, id.file.unwrap_or(CONFIG));
+        let id = id.text;
         let client =
             HFClientSync::new().map_err(|cause| Error::new(ErrorKind::Network, format_args!("{id}: {cause}")))?;
         let hub = Hub { client, repository: repository.to_owned(), revision: revision.to_owned(), offline: offline() };
-        let Some(mut folder) = hub.download(CONFIG)? else {
+        let Some(path) = hub.download(file)? else {
             let message =
-                format_args!("{id}: there is no such folder, nor a model of that id with a {CONFIG} on the Hub");
+                format_args!("{id}: there is no such folder, nor a model of that id with the file {file} on the Hub");
             return Err(Error::new(ErrorKind::NotFound, message));
         };
-        folder.pop();
+        let folder = path.ancestors().nth(file.split('/').count()).unwrap_or(&path).to_owned();
         // The folder is named by its commit. Holding to that keeps the files of two versions apart.
         let revision = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok((Hub { revision, ..hub }, folder))
@@ -53,7 +55,7 @@ impl Hub {
         let path = self.download(file)?;
         // The client marks an absence only if the reply names the commit, as a mirror's may not. Weights get no mark,
         // since a mirror may lack them only for now. A cache that cannot be written only means asking again.
-        if path.is_none() && !file.ends_with(".safetensors") {
+        if path.is_none() && !file.ends_with(".safetensors") && !is_gguf_name(file) {
             let mark = records.join(".no_exist").join(&self.revision).join(file);
             let _ = fs::create_dir_all(mark.parent().unwrap_or(records)).and_then(|()| fs::write(mark, ""));
         }

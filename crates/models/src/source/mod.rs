@@ -1,18 +1,24 @@
-//! Finds a model's files, in a folder or on the Hugging Face Hub, and reads them.
+//! Finds a model's files, in a folder, in a GGUF file or on the Hugging Face Hub, and reads them.
 
 mod config;
+mod gguf;
 pub(crate) mod harmless;
 #[cfg(feature = "hub")]
 mod hub;
+mod id;
+mod shards;
 mod weights;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use einloom::nn::WeightFormat;
 use einloom::{Tree, io};
 
 pub(crate) use self::config::{Config, MAX_SIZE};
+use self::gguf::Gguf;
+use self::id::{Id, is_path_within};
 pub(crate) use self::weights::{Scope, Weights};
 use crate::{Error, ErrorKind, Result};
 
@@ -27,12 +33,21 @@ pub struct Source {
     folder: PathBuf,
     #[cfg(feature = "hub")]
     hub: Option<hub::Hub>,
-    format: Option<WeightFormat>,
+    /// It stands in for all the folder's files.
+    gguf: Option<Arc<Gguf>>,
+    packing: Option<Packing>,
+}
+
+/// The format in which matrices are packed.
+#[derive(Clone, Copy, Debug)]
+enum Packing {
+    AsStored,
+    In(WeightFormat),
 }
 
 impl Source {
-    /// A folder, as `save_pretrained` writes it, or else the id of a model on the Hub: `owner/name`, perhaps with
-    /// `@revision` after it.
+    /// A folder as `save_pretrained` writes it, a GGUF file, or else the id of a model on the Hub: `owner/name` or
+    /// `owner/name/file.gguf`, perhaps with `@revision` after it. Of a GGUF file in parts, name the first.
     ///
     /// An id needs the feature `hub`. Each file is downloaded when it is first needed, with a progress bar on a terminal,
     /// into the cache that Python's `huggingface_hub` uses. Files in that cache are read without the network.
@@ -42,23 +57,35 @@ impl Source {
         let absent = |cause| Err(Error::in_file(ErrorKind::NotFound, path, cause));
         if path.is_dir() {
             Ok(Source::in_folder(name, path.to_owned()))
+        } else if path.is_file() && Gguf::is_at(path) {
+            let file = path.file_name().unwrap_or_default().to_string_lossy();
+            let gguf = Gguf::open(&file, |part| Ok(path.with_file_name(part)))?;
+            Ok(Source { gguf: Some(gguf.into()), ..Source::in_folder(name, path.to_owned()) })
         } else if path.exists() {
-            absent("it is a file: give the folder that holds config.json and the weights")
-        } else if is_id(&name) {
-            Source::on_hub(name)
+            absent("it is a file, but not GGUF: give the folder that holds config.json and the weights")
+        } else if let Some(id) = Id::parse(&name) {
+            Source::on_hub(&id)
         } else {
-            absent("there is no such folder, and it is not an id of the form owner/name")
+            absent(
+                "there is no such folder or file, and it is not an id of the form owner/name or owner/name/file.gguf",
+            )
         }
     }
 
     /// Packs each matrix in this format as it is loaded, for fast inference. Otherwise weights are trainable `f32`.
     pub fn packed(self, format: WeightFormat) -> Source {
-        Source { format: Some(format), ..self }
+        Source { packing: Some(Packing::In(format)), ..self }
     }
 
-    /// This source, with `f32` as its format unless it has one.
+    /// As [`packed`](Self::packed), with each matrix in the form that its file has: `f32`, `bf16`, `f16`, or the blocks
+    /// of a GGUF file. No weight is rounded.
+    pub fn packed_as_stored(self) -> Source {
+        Source { packing: Some(Packing::AsStored), ..self }
+    }
+
+    /// This source, packed as it is stored unless it has a format.
     pub(crate) fn for_inference(&self) -> Source {
-        self.clone().packed(self.format.unwrap_or(WeightFormat::F32))
+        Source { packing: self.packing.or(Some(Packing::AsStored)), ..self.clone() }
     }
 
     fn in_folder(name: String, folder: PathBuf) -> Source {
@@ -67,36 +94,39 @@ impl Source {
             folder,
             #[cfg(feature = "hub")]
             hub: None,
-            format: None,
+            gguf: None,
+            packing: None,
         }
     }
 
     #[cfg(feature = "hub")]
-    fn on_hub(id: String) -> Result<Source> {
-        let (hub, folder) = hub::Hub::open(&id)?;
-        Ok(Source { hub: Some(hub), ..Source::in_folder(id, folder) })
+    fn on_hub(id: &Id<'_>) -> Result<Source> {
+        let (hub, folder) = hub::Hub::open(id)?;
+        let source = Source { hub: Some(hub), ..Source::in_folder(id.text.to_owned(), folder) };
+        let gguf = id.file.map(|file| Gguf::open(file, |part| source.file(part))).transpose()?;
+        Ok(Source { gguf: gguf.map(Arc::new), ..source })
     }
 
     #[cfg(not(feature = "hub"))]
-    fn on_hub(id: String) -> Result<Source> {
+    fn on_hub(id: &Id<'_>) -> Result<Source> {
         let cause = "there is no such folder, and this build cannot download: build it with the cargo feature `hub`";
-        Err(Error::new(ErrorKind::NotFound, format_args!("{id}: {cause}")))
+        Err(Error::new(ErrorKind::NotFound, format_args!("{}: {cause}", id.text)))
     }
 
     /// The path of one of the model's files, if it needs no download.
     pub(crate) fn at_hand(&self, file: &str) -> Option<PathBuf> {
-        Some(self.folder.join(file)).filter(|path| path.exists())
+        Some(self.folder.join(file)).filter(|path| self.gguf.is_none() && path.exists())
     }
 
     /// The path of one of the model's files, unless it has none of that name.
     pub(crate) fn find(&self, file: &str) -> Result<Option<PathBuf>> {
         // Some names come from the model's own files, which must not reach outside its folder.
-        if !file.split('/').all(is_name) {
+        if !is_path_within(file) {
             return Err(self.fault(ErrorKind::Format, format_args!("`{file}` is not the name of a file within it")));
         }
         let found = self.at_hand(file);
         #[cfg(feature = "hub")]
-        if let (None, Some(hub)) = (&found, &self.hub) {
+        if let (None, None, Some(hub)) = (&found, &self.gguf, &self.hub) {
             return hub.fetch(&self.folder, file);
         }
         Ok(found)
@@ -109,7 +139,7 @@ impl Source {
 
     /// The model's own configuration.
     pub(crate) fn config(&self) -> Result<Config> {
-        let config = Config::read(&self.file(CONFIG)?)?;
+        let config = self.translated(CONFIG).map_or_else(|| Config::read(&self.file(CONFIG)?), Ok)?;
         config.require("quantization_config", serde_json::Value::Null)?;
         ["is_encoder_decoder", "add_cross_attention"].iter().try_for_each(|key| config.require(key, false))?;
         Ok(config)
@@ -117,22 +147,43 @@ impl Source {
 
     /// A file of settings, which are all unset if the model has no such file.
     pub(crate) fn settings(&self, file: &str) -> Result<Config> {
-        self.find(file)?.map_or_else(|| Ok(Config::empty(self.folder.join(file))), |path| Config::read(&path))
+        match self.find(file)? {
+            Some(path) => Config::read(&path),
+            None => Ok(self.translated(file).unwrap_or_else(|| Config::empty(self.folder.join(file)))),
+        }
+    }
+
+    /// What a GGUF file has in place of a file of settings.
+    fn translated(&self, file: &str) -> Option<Config> {
+        self.gguf.as_ref()?.settings(file)
+    }
+
+    /// The tokenizer of a GGUF file.
+    pub(crate) fn embedded_tokenizer(&self) -> Result<Option<tokenizers::Tokenizer>> {
+        self.gguf.as_deref().map(Gguf::tokenizer).transpose()
+    }
+
+    /// The text of one of the model's files, unless it has none of that name.
+    fn text(&self, file: &str) -> Result<Option<String>> {
+        match &self.gguf {
+            Some(gguf) => gguf.text(file),
+            None => self.find(file)?.as_deref().map(read_text).transpose(),
+        }
     }
 
     /// Writes a model's folder: its `weights` and `config`, and copies of those of `files` that this source has.
     pub(crate) fn save(&self, folder: &Path, weights: &impl Tree, config: Config, files: &[&str]) -> Result<()> {
-        if self.format.is_some() {
+        if self.packing.is_some() {
             return Err(self.fault(ErrorKind::Unsupported, "packed weights cannot be saved: load them unpacked"));
         }
         fs::create_dir_all(folder).map_err(|cause| Error::in_file(ErrorKind::Io, folder, cause))?;
         // The weights go first, so that training is not lost to a file that cannot be fetched.
-        io::save(folder.join(weights::WHOLE), weights)?;
+        io::save(folder.join(shards::WHOLE), weights)?;
         let config = config.without("torch_dtype").with("dtype", "float32");
         io::write_atomically(folder.join(CONFIG), config.to_string())?;
         for &file in files {
-            if let Some(path) = self.find(file)? {
-                io::write_atomically(folder.join(file), read_text(&path)?)?;
+            if let Some(text) = self.text(file)? {
+                io::write_atomically(folder.join(file), text)?;
             }
         }
         Ok(())
@@ -150,14 +201,4 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(Error::in_file(ErrorKind::Format, path, "it is not text in UTF-8")),
     }
-}
-
-fn is_id(text: &str) -> bool {
-    let (repository, revision) = text.split_once('@').unwrap_or((text, "main"));
-    repository.split('/').count() <= 2 && repository.split('/').chain(revision.split('/')).all(is_name)
-}
-
-fn is_name(text: &str) -> bool {
-    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
-    !text.is_empty() && !text.starts_with('.') && text.chars().all(allowed)
 }

@@ -1,47 +1,66 @@
-//! Makes layers from a model's safetensors files. It reads one tensor at a time, so only the layers take memory.
+//! Makes layers from a model's weights. It maps one tensor at a time, so only the layers take memory.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use einloom::io::Reader;
-use einloom::nn::{RmsNorm, WeightFormat};
+use einloom::nn::{Quantized, RmsNorm, WeightFormat};
 use einloom::prelude::*;
+use einloom::{Device, devices};
 
-use super::{Config, Source};
+use super::gguf::Gguf;
+use super::shards::Shards;
+use super::{Packing, Source};
 use crate::{ErrorKind, Result};
-
-pub const WHOLE: &str = "model.safetensors";
-const INDEX: &str = "model.safetensors.index.json";
 
 /// The open files of a model's weights.
 pub struct Weights<'a> {
     source: &'a Source,
-    shards: RefCell<Vec<Reader>>,
-    /// For each tensor, its shard and its name there.
-    places: BTreeMap<String, (usize, String)>,
+    files: Files<'a>,
+    names: BTreeSet<String>,
+}
+
+enum Files<'a> {
+    Safetensors(Shards),
+    Gguf(&'a Gguf),
+}
+
+/// A tensor in the form that its file has.
+pub enum Stored {
+    Floats(Tensor),
+    Blocks(Quantized, Shape),
+}
+
+impl Stored {
+    pub fn into_floats(self) -> Result<Tensor> {
+        match self {
+            Stored::Floats(floats) => Ok(floats),
+            Stored::Blocks(blocks, _) => Ok(Linear::from_quantized(&blocks, None)?.weight()),
+        }
+    }
+
+    fn shape(&self) -> &Shape {
+        match self {
+            Stored::Floats(floats) => floats.shape(),
+            Stored::Blocks(_, shape) => shape,
+        }
+    }
 }
 
 impl<'a> Weights<'a> {
     pub fn open(source: &'a Source) -> Result<Weights<'a>> {
-        let files = shard_names(source)?;
-        let shards = files.iter().map(|file| Ok(Reader::open(source.file(file)?)?)).collect::<Result<Vec<_>>>()?;
-        let mut places = BTreeMap::new();
-        for (shard, reader) in shards.iter().enumerate() {
-            for stored in reader.names() {
-                // The first BERTs came from TensorFlow, with its names.
-                let name = stored.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias");
-                if places.insert(name, (shard, stored.to_owned())).is_some() {
-                    return Err(source.fault(ErrorKind::Format, format_args!("it has the weight `{stored}` twice")));
-                }
+        let (names, files) = match source.gguf.as_deref() {
+            Some(gguf) => (gguf.names().map(str::to_owned).collect(), Files::Gguf(gguf)),
+            None => {
+                let shards = Shards::open(source)?;
+                (shards.names().map(str::to_owned).collect(), Files::Safetensors(shards))
             }
-        }
-        Ok(Weights { source, shards: RefCell::new(shards), places })
+        };
+        Ok(Weights { source, files, names })
     }
 
     /// Whether opening them is likely to need no download.
     pub fn are_at_hand(source: &Source) -> bool {
-        [WHOLE, INDEX].iter().any(|file| source.at_hand(file).is_some())
+        source.gguf.is_some() || Shards::are_at_hand(source)
     }
 
     /// All the weights.
@@ -52,21 +71,8 @@ impl<'a> Weights<'a> {
     /// The weights of a model's body, which are under `name` only if it was saved with a head.
     pub fn body(&self, name: &str) -> Scope<'_> {
         let within = self.root().at(name);
-        if self.places.keys().any(|name| name.starts_with(&within.prefix)) { within } else { self.root() }
+        if self.names.iter().any(|name| name.starts_with(&within.prefix)) { within } else { self.root() }
     }
-}
-
-fn shard_names(source: &Source) -> Result<BTreeSet<String>> {
-    // With the index at hand, there is no need to ask the Hub for the whole.
-    let sharded = source.at_hand(INDEX).is_some() && source.at_hand(WHOLE).is_none();
-    if !sharded && source.find(WHOLE)?.is_some() {
-        return Ok(BTreeSet::from([WHOLE.to_owned()]));
-    }
-    let Some(index) = source.find(INDEX)? else {
-        let cause = format_args!("it has neither {WHOLE} nor {INDEX}, and weights in other formats are not read");
-        return Err(source.fault(ErrorKind::NotFound, cause));
-    };
-    Ok(Config::read(&index)?.get::<BTreeMap<String, String>>("weight_map")?.into_values().collect())
 }
 
 /// The weights whose names start in one way.
@@ -92,26 +98,31 @@ impl<'a> Scope<'a> {
 
     /// A tensor, as `f32`.
     pub fn tensor(&self, name: &str, shape: impl Into<Shape>) -> Result<Tensor> {
-        widened(&self.stored(name, shape.into())?)
+        widened(self.stored(name, shape)?.into_floats()?)
     }
 
     /// A layer without a bias, or with one.
     pub fn linear(&self, name: &str, [inputs, outputs]: [usize; 2], bias: bool) -> Result<Linear> {
         let layer = self.at(name);
-        layer.linear_with(layer.stored("weight", [outputs, inputs].into())?, bias)
+        layer.linear_with(layer.stored("weight", [outputs, inputs])?, bias)
     }
 
-    /// A layer with a bias, whose weight is stored as `(inputs, outputs)`.
+    /// A layer with a bias, whose weight `transformers` stores as `(inputs, outputs)`.
     pub fn transposed_linear(&self, name: &str, sides: [usize; 2]) -> Result<Linear> {
         let layer = self.at(name);
-        layer.linear_with(layer.stored("weight", sides.into())?.t(), true)
+        match self.weights.files {
+            Files::Safetensors(_) => {
+                layer.linear_with(Stored::Floats(layer.stored("weight", sides)?.into_floats()?.t()), true)
+            }
+            Files::Gguf(_) => self.linear(name, sides, true),
+        }
     }
 
     /// The table of a vocabulary that gives no logits. Packing slows its lookups, so it pays only in fewer bits.
     pub fn embedding(&self, name: &str, count: usize, features: usize) -> Result<Embedding> {
-        match self.weights.source.format {
-            Some(WeightFormat::F32) => self.table(name, count, features),
-            _ => self.embedding_with(self.at(name).stored("weight", [count, features].into())?),
+        match self.prepared(self.at(name).stored("weight", [count, features])?)? {
+            Prepared::ToPack(weight, WeightFormat::F32) => Prepared::Trainable(widened(weight)?).into_embedding(),
+            prepared => prepared.into_embedding(),
         }
     }
 
@@ -124,15 +135,18 @@ impl<'a> Scope<'a> {
         tied: bool,
     ) -> Result<(Embedding, Option<Embedding>)> {
         let (words, head) = (self.at(name), self.weights.root().at("lm_head"));
-        let stored = |table: &Scope<'_>| table.stored("weight", [count, features].into());
+        let stored = |table: &Scope<'_>| table.stored("weight", [count, features]);
         let (words, head) = match (tied, words.has("weight"), head.has("weight")) {
             (true, _, false) => (words, None),
             (true, false, true) => (head, None),
-            (true, true, true) if are_equal(&stored(&words)?, &stored(&head)?)? => (words, None),
+            (true, true, true) if are_equal(stored(&words)?, stored(&head)?)? => (words, None),
             _ => (words, Some(head)),
         };
-        let table = |table: Scope<'_>| self.embedding_with(stored(&table)?);
-        Ok((table(words)?, head.map(table).transpose()?))
+        let table = |table: Scope<'_>| self.prepared(stored(&table)?)?.into_embedding();
+        let tables = (table(words)?, head.map(table).transpose()?);
+        // What these left idle is far larger than the other layers can use.
+        devices::free_idle_memory(Device::Cpu)?;
+        Ok(tables)
     }
 
     /// A table that is never packed, as suits a small one.
@@ -160,44 +174,84 @@ impl<'a> Scope<'a> {
     }
 
     fn has(&self, name: &str) -> bool {
-        self.weights.places.contains_key(&format!("{}{name}", self.prefix))
+        self.weights.names.contains(&format!("{}{name}", self.prefix))
     }
 
-    fn embedding_with(&self, weight: Tensor) -> Result<Embedding> {
-        match self.weights.source.format {
-            Some(format) => Ok(Embedding::from_weights(weight).packed(format)?),
-            None => Ok(Embedding::from_weights(widened(&weight)?)),
-        }
+    fn linear_with(&self, weight: Stored, bias: bool) -> Result<Linear> {
+        let bias = bias.then(|| self.tensor("bias", [weight.shape()[0]])).transpose()?;
+        self.prepared(weight)?.into_linear(bias)
     }
 
-    fn linear_with(&self, weight: Tensor, bias: bool) -> Result<Linear> {
-        let bias = bias.then(|| self.tensor("bias", [weight.size(0)])).transpose()?;
-        match self.weights.source.format {
-            Some(format) => Ok(Linear::from_weights(weight, bias).packed(format)?),
-            None => Ok(Linear::from_weights(widened(&weight)?, bias)),
-        }
+    fn prepared(&self, matrix: Stored) -> Result<Prepared> {
+        Ok(match (self.weights.source.packing, matrix) {
+            (None, matrix) => Prepared::Trainable(widened(matrix.into_floats()?)?),
+            (Some(Packing::In(format)), matrix) => Prepared::ToPack(matrix.into_floats()?, format),
+            (Some(Packing::AsStored), Stored::Blocks(blocks, _)) => Prepared::Blocks(blocks),
+            (Some(Packing::AsStored), Stored::Floats(floats)) => {
+                let format = match floats.dtype() {
+                    DType::BF16 => WeightFormat::Bf16,
+                    DType::F16 => WeightFormat::F16,
+                    _ => WeightFormat::F32,
+                };
+                Prepared::ToPack(floats, format)
+            }
+        })
     }
 
-    /// A tensor of floats, in the dtype of its file.
-    fn stored(&self, name: &str, shape: Shape) -> Result<Tensor> {
-        let (name, Weights { source, shards, places }) = (format!("{}{name}", self.prefix), self.weights);
-        let fault = |fault: &str| source.fault(ErrorKind::Format, format_args!("the weight `{name}` {fault}"));
-        let (shard, stored) = places.get(&name).ok_or_else(|| fault("is missing"))?;
-        let tensor = shards.borrow_mut()[*shard].read(stored)?;
-        if *tensor.shape() != shape {
-            return Err(fault(&format!("has the shape {}, but the configuration needs {shape}", tensor.shape())));
-        } else if !tensor.dtype().is_float() {
+    /// A tensor of weights, in the form that its file has.
+    fn stored(&self, name: &str, shape: impl Into<Shape>) -> Result<Stored> {
+        let (full, shape, Weights { source, files, .. }) =
+            (format!("{}{name}", self.prefix), shape.into(), self.weights);
+        let fault = |fault: &str| source.fault(ErrorKind::Format, format_args!("the weight `{full}` {fault}"));
+        let stored = match files {
+            _ if !self.has(name) => return Err(fault("is missing")),
+            Files::Safetensors(shards) => Stored::Floats(shards.read(&full)?),
+            Files::Gguf(gguf) => gguf.read(&full)?,
+        };
+        if *stored.shape() != shape {
+            return Err(fault(&format!("has the shape {}, but the configuration needs {shape}", stored.shape())));
+        } else if let Stored::Floats(tensor) = &stored
+            && !tensor.dtype().is_float()
+        {
             return Err(fault(&format!("holds {}, not floats", tensor.dtype())));
         }
-        Ok(tensor)
+        Ok(stored)
     }
 }
 
-fn are_equal(a: &Tensor, b: &Tensor) -> Result<bool> {
-    Ok(a.cast(DType::F32).eq(b.cast(DType::F32)).all(..).item()?)
+/// A matrix, ready to become a layer as the source asks.
+enum Prepared {
+    Trainable(Tensor),
+    ToPack(Tensor, WeightFormat),
+    Blocks(Quantized),
 }
 
-/// `tensor` as `f32`, computed at once so that the original can go.
-fn widened(tensor: &Tensor) -> Result<Tensor> {
-    Ok(tensor.cast(DType::F32).contiguous()?)
+impl Prepared {
+    fn into_embedding(self) -> Result<Embedding> {
+        Ok(match self {
+            Prepared::Trainable(weight) => Embedding::from_weights(weight),
+            Prepared::ToPack(weight, format) => Embedding::from_weights(weight).packed(format)?,
+            Prepared::Blocks(blocks) => Embedding::from_quantized(&blocks)?,
+        })
+    }
+
+    fn into_linear(self, bias: Option<Tensor>) -> Result<Linear> {
+        Ok(match self {
+            Prepared::Trainable(weight) => Linear::from_weights(weight, bias),
+            Prepared::ToPack(weight, format) => Linear::from_weights(weight, bias).packed(format)?,
+            Prepared::Blocks(blocks) => Linear::from_quantized(&blocks, bias)?,
+        })
+    }
+}
+
+fn are_equal(a: Stored, b: Stored) -> Result<bool> {
+    Ok(a.into_floats()?.cast(DType::F32).eq(b.into_floats()?.cast(DType::F32)).all(..).item()?)
+}
+
+/// `tensor` as `f32` in memory of its own, computed at once so that the original can go.
+fn widened(tensor: Tensor) -> Result<Tensor> {
+    let mut wide = tensor.cast(DType::F32);
+    drop(tensor);
+    wide.unshare()?;
+    Ok(wide)
 }

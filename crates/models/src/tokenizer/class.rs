@@ -13,7 +13,7 @@ use crate::Result;
 use crate::source::Config;
 
 /// How SentencePiece writes a space.
-const SPACE: char = '▁';
+pub const SPACE: char = '▁';
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {
@@ -96,7 +96,7 @@ impl Class {
 }
 
 /// Writes spaces as SentencePiece does, with one more before the pieces of text that `scheme` picks.
-fn mark_spaces(tokenizer: &mut Tokenizer, scheme: PrependScheme) -> tokenizers::Result<()> {
+pub fn mark_spaces(tokenizer: &mut Tokenizer, scheme: PrependScheme) -> tokenizers::Result<()> {
     let added = Strip::new(' ', usize::from(scheme != PrependScheme::Never), 0);
     let steps = vec![
         Replace::new(SPACE.to_string(), " ")?.into(),

@@ -5,19 +5,21 @@ mod class;
 mod literal;
 mod special;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, panic, thread};
 
-use einloom::Tensor;
+use einloom::{Device, Tensor, devices};
 use tokenizers::{ModelWrapper, TruncationDirection};
 
 use self::class::Class;
+pub(crate) use self::class::{SPACE, mark_spaces};
 use self::special::SpecialTokens;
 use crate::source::{CONFIG, Config, Weights, harmless, read_text};
 use crate::{Error, ErrorKind, Result, Source};
 
-const FILE: &str = "tokenizer.json";
-const SETTINGS: &str = "tokenizer_config.json";
+pub(crate) const FILE: &str = "tokenizer.json";
+pub(crate) const SETTINGS: &str = "tokenizer_config.json";
 /// All that describes a tokenizer.
 pub(crate) const FILES: [&str; 4] = [FILE, SETTINGS, special::OLD_NAMES, special::OLD_ADDITIONS];
 /// What a tokenizer that cleans up joins to the word before.
@@ -49,11 +51,12 @@ impl Settings {
 }
 
 impl Tokenizer {
-    /// Reads the model's `tokenizer.json`, and lays its `tokenizer_config.json` over that, as `transformers` does.
+    /// Reads the model's `tokenizer.json`, and lays its `tokenizer_config.json` over that, as `transformers` does. A
+    /// GGUF file has both in its metadata.
     pub fn load(source: &Source) -> Result<Tokenizer> {
-        let (path, Settings { config, tokens, class }) = (source.file(FILE)?, Settings::read(source)?);
-        let malformed = |cause: tokenizers::Error| Error::in_file(ErrorKind::Format, &path, cause);
-        let mut inner: tokenizers::Tokenizer = read_text(&path)?.parse().map_err(malformed)?;
+        let mut inner = source.embedded_tokenizer()?.map_or_else(|| parse(&source.file(FILE)?), Ok)?;
+        let Settings { config, tokens, class } = Settings::read(source)?;
+        let malformed = |cause| source.fault(ErrorKind::Format, format_args!("its tokenizer is wrong: {cause}"));
         let cut = match config.optional::<String>("truncation_side")?.as_deref() {
             None => inner.get_truncation().map_or(TruncationDirection::Right, |it| it.direction),
             Some("left") => TruncationDirection::Left,
@@ -88,10 +91,13 @@ impl Tokenizer {
             let tokenizer = Tokenizer::load(source)?;
             return Ok((load()?, tokenizer));
         }
-        thread::scope(|scope| {
+        let both = thread::scope(|scope| -> Result<_> {
             let tokenizer = scope.spawn(|| Tokenizer::load(source));
             Ok((load()?, tokenizer.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?))
-        })
+        })?;
+        // Parsing and packing leave behind much that running the model has no use for.
+        devices::free_idle_memory(Device::Cpu)?;
+        Ok(both)
     }
 
     /// The tokens of `text`, with those that the model expects around it, such as one for the start.
@@ -157,6 +163,10 @@ impl fmt::Debug for Tokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tokenizer").finish_non_exhaustive()
     }
+}
+
+fn parse(path: &Path) -> Result<tokenizers::Tokenizer> {
+    read_text(path)?.parse().map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))
 }
 
 fn unencodable(cause: tokenizers::Error) -> Error {

@@ -56,6 +56,29 @@ fn packed_weights_lose_only_what_their_format_cannot_hold() {
 }
 
 #[test]
+fn weights_packed_as_stored_lose_nothing_and_keep_their_dtype() {
+    for (name, stored) in [("llama", DType::BF16), ("gpt2", DType::F16)] {
+        let model = LanguageModel::load(&Case::new(name).source().packed_as_stored()).unwrap();
+        assert_close(&logits(&model), &format!("{name}.output"));
+        let largest = model.leaves().into_iter().filter(|leaf| leaf.rank() > 2).max_by_key(|leaf| leaf.numel());
+        assert_eq!(largest.unwrap().dtype(), stored);
+    }
+}
+
+#[test]
+fn a_loaded_model_has_no_more_need_of_its_file() {
+    // The table is large enough to be mapped.
+    let table = Key::new(0).uniform([1024, 32], DType::F32);
+    let case = Case::new("llama").with("config.json", serde_json::json!({ "vocab_size": 1024 }));
+    let case = case.with_weights(|weights| drop(weights.insert("model.embed_tokens.weight".into(), table.clone())));
+    let [plain, packed] = [case.source(), case.source().packed_as_stored()].map(|it| LanguageModel::load(&it).unwrap());
+    assert!(plain.leaves().iter().chain(&packed.leaves()).all(|leaf| !leaf.is_borrowed()));
+    let _emptied = case.with_text("model.safetensors", "");
+    assert_eq!(distance(plain.leaves().into_iter().find(|leaf| leaf.has_same_shape(&table)).unwrap(), &table), 0.0);
+    assert!(distance(&logits(&packed), &logits(&plain)) < 1e-4);
+}
+
+#[test]
 fn a_model_that_was_saved_without_its_head_loads() {
     let bare = Case::new("gpt2").with_weights(|weights| {
         *weights = weights.iter().map(|(name, weight)| (name.replace("transformer.", ""), weight.clone())).collect();
