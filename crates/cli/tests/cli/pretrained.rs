@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use einloom::nn::WeightFormat;
 use einloom::prelude::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -79,6 +80,40 @@ fn perplexity_weighs_each_token_alike() {
     };
     assert!((total("w e a v i n g") - total("w e a v i") - total("i n g")).abs() < 1e-4);
     run("perplexity --model gpt2 absent.txt", &[]).assert_fails(1, &["absent.txt"]);
+}
+
+#[test]
+fn perplexity_scores_some_positions_and_the_divergence_from_other_weights() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("text");
+    fs::write(&path, "w e a v i n g").unwrap();
+    let outcome = |flags| run(&format!("perplexity --model gpt2 --json {flags}"), &[path.to_str().unwrap()]);
+    let number = |flags, key| outcome(flags).json()[key].as_f64().unwrap();
+    let parts =
+        number("--context 4 --positions 0..1", "loss") * 2.0 + number("--context 4 --positions 1..9", "loss") * 4.0;
+    assert!((parts - number("--context 4", "loss") * 6.0).abs() < 1e-4);
+    outcome("--positions 6..9").assert_fails(1, &["--positions starts at 6"]);
+    outcome("--positions 3..3").assert_fails(2, &["--positions"]);
+
+    let source = einloom_models::Source::open(fixtures().join("gpt2")).unwrap();
+    let tokens = einloom_models::Tokenizer::load(&source).unwrap().encode("w e a v i n").unwrap();
+    let [p, q] = [WeightFormat::F32, WeightFormat::Int4].map(|format| {
+        let model = einloom_models::LanguageModel::load(&source.clone().packed(format)).unwrap();
+        model.forward(&Tensor::from_vec([1, 6], tokens.clone())).softmax(-1).to_vec::<f32>().unwrap()
+    });
+    let expected = p.iter().zip(q).map(|(p, q)| f64::from(p * (p / q).ln())).sum::<f64>() / 6.0;
+    assert!((number("--weights int4 --against f32", "kl_divergence") / expected - 1.0).abs() < 1e-3);
+    assert!(number("--against f32", "kl_divergence").abs() < 1e-6);
+    assert_eq!(outcome("").json().get("kl_divergence"), None);
+}
+
+#[test]
+fn a_gguf_file_writes_what_its_twin_does() {
+    for command in ["generate", "chat"] {
+        let line = format!("{command} --max-tokens 8 --repetition-penalty 1.5 --prompt loom --json --model");
+        assert_eq!(run(&line, &["gguf/llama.gguf"]).json()["tokens"], run(&line, &["llama"]).json()["tokens"]);
+    }
+    run("embed --model gguf/llama.gguf a", &[]).assert_fails(1, &["llama.gguf", "bert, to embed"]);
 }
 
 #[test]
