@@ -280,14 +280,15 @@ def refusals() -> None:
     write("refused.architecture", "mamba", plain, {})
     write("refused.type", "llama", plain, {"output.weight": (np.zeros((1, 66), np.uint8), Type.IQ2_XXS)})
     write("refused.tensor", "llama", plain, {"blk.0.attn_q_norm.weight": np.ones(2, np.float32)})
-    for name, changes in {
+    changed: dict[str, Metadata] = {
         "key": {".attention.clamp_kqv": 8.0},
         "experts": {".expert_count": 8},
         "partial": {".rope.dimension_count": 64},
         "pre": under_tokenizer(pre="falcon"),
         "merge": under_tokenizer(merges=["ab ab"]),
         "nested": {"general.tags": [["a"]]},
-    }.items():
+    }
+    for name, changes in changed.items():
         write(f"refused.{name}", "llama", plain | changes, {})
 
 

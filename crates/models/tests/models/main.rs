@@ -4,6 +4,7 @@ mod batches;
 mod case;
 mod chat;
 mod generation;
+mod gguf;
 mod images;
 mod language;
 mod refusals;
