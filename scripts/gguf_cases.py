@@ -166,7 +166,8 @@ def twins() -> None:
         write(case, family, metadata | {"general.name": case, "general.tags": ["tiny"]}, tensors)
     metadata, tensors, family = twin("qwen3")
     advice = {"general.sampling.temp": 0.5, "general.sampling.top_k": 3, "tokenizer.ggml.eot_token_id": 0}
-    write("parts", family, metadata | advice, tensors, split_max_tensors=len(tensors) // 2 + 1)
+    templates = {"tokenizer.chat_template": "plain", "tokenizer.chat_template.tool_use": "with tools"}
+    write("parts", family, metadata | advice | templates, tensors, split_max_tensors=len(tensors) // 2 + 1)
 
 
 def random_blocks(random: np.random.Generator, shape: tuple[int, ...], kind: Any) -> Any:

@@ -100,8 +100,8 @@ pub const GGUF: &[&str] = &[
     // These tokens pad batches, or serve tasks that are not run.
     "*.padding_token_id *.seperator_token_id *.cls_token_id *.mask_token_id tokenizer.ggml.fim_*",
     "*.prefix_token_id *.suffix_token_id *.middle_token_id",
-    // Only the default template is used, and BPE leaves no spaces to clean up.
-    "tokenizer.chat_templates tokenizer.chat_template.* tokenizer.ggml.clean_spaces tokenizer.huggingface.json",
+    // They repeat what other keys say, and BPE leaves no spaces to clean up.
+    "tokenizer.chat_templates tokenizer.huggingface.json tokenizer.ggml.clean_spaces",
 ];
 
 /// Whether one of `lists` has `key`.

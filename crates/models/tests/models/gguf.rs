@@ -108,6 +108,13 @@ fn the_chat_template_knows_the_special_tokens() {
 }
 
 #[test]
+fn tools_go_to_the_template_that_is_kept_for_them() {
+    let template = ChatTemplate::load(&open("parts-00001-of-00002").unwrap()).unwrap();
+    assert_eq!(template.prompt(&[]).unwrap(), "plain");
+    assert_eq!(template.tools([json!({ "name": "weave" })]).prompt(&[]).unwrap(), "with tools");
+}
+
+#[test]
 fn sampling_follows_the_metadata() {
     let sampling = |name| Generator::load(&open(name).unwrap()).unwrap().sampling();
     assert_eq!(sampling("parts-00001-of-00002"), Sampling::new().temperature(0.5).top_k(3));

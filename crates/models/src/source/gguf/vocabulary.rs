@@ -102,7 +102,7 @@ impl Vocabulary {
             "bos_token": start,
             "eos_token": end,
             "unk_token": unknown,
-            "chat_template": metadata.optional::<String>("tokenizer.chat_template")?,
+            "chat_template": templates(metadata)?,
         })))
     }
 
@@ -175,6 +175,18 @@ impl Kind {
             _ => Err(keys.unsupported("model", "gpt2 (byte-level BPE) or llama (SentencePiece)")),
         }
     }
+}
+
+/// The chat template, or if there are several, each with its name.
+fn templates(metadata: &Config) -> Result<Value> {
+    const KEY: &str = "tokenizer.chat_template";
+    let (usual, others) = (metadata.optional::<String>(KEY)?, metadata.under(KEY));
+    if others.keys().next().is_none() {
+        return Ok(usual.into());
+    }
+    let named = |name: &str, template: String| json!({ "name": name, "template": template });
+    let others = others.keys().map(|name| Ok(named(name, others.get(name)?)));
+    usual.map(|template| Ok(named("default", template))).into_iter().chain(others).collect()
 }
 
 /// The number of each token. Those that only pad the table are left out, and so have no text.
