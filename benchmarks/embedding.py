@@ -2,8 +2,8 @@
 
     python embedding.py [--einloom BINARY]
 
-The 2,000 texts are runs of words from Python's own documentation, of 3 to 150 words, most of them short. Both sides sort
-them by length, and ONNX Runtime takes the size of batch that suits it best. Times leave out loading and tokenising.
+The 2,000 texts are runs of 3 to 150 words from Python's own documentation, most of them short. Both sides sort them by
+length, and ONNX Runtime takes the size of batch that suits it best. Times leave out loading and tokenising.
 """
 
 import argparse

@@ -198,6 +198,13 @@ impl Array {
         if self.is_contiguous() { Ok(self.clone()) } else { self.dense_copy() }
     }
 
+    /// A contiguous copy in [lasting](Storage::lasting) storage.
+    pub fn to_lasting(&self) -> Result<Array, AllocationError> {
+        let (dense, mut storage) = (self.to_contiguous()?, Storage::lasting(self.ty.checked_bytes()?)?);
+        storage.bytes_mut()?.copy_from_slice(dense.contiguous_bytes()?.expect("it has been made contiguous"));
+        Ok(Array::from_storage(self.ty.clone(), storage).committed(self.commitment))
+    }
+
     /// The bytes of the elements, allocating or downloading the storage, or `None` if they are not contiguous.
     pub fn contiguous_bytes(&self) -> Result<Option<&[u8]>, AllocationError> {
         self.storage.bytes()?;

@@ -14,6 +14,7 @@ mod quiet;
 mod scalar;
 pub mod settings;
 mod shape;
+mod slab;
 mod storage;
 mod team;
 mod types;

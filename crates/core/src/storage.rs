@@ -7,9 +7,9 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{alloc, fmt, io};
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::{Mmap, MmapOptions, MmapRaw};
 
-use crate::{DeviceMemory, Element, ShapeError};
+use crate::{DeviceMemory, Element, ShapeError, slab};
 
 /// The sizes of block worth keeping for reuse: the allocator recycles smaller ones by itself.
 const SPARE_SIZES: std::ops::RangeInclusive<usize> = 16 << 10..=SPARE_BYTES;
@@ -127,6 +127,13 @@ impl Storage {
         Ok(storage)
     }
 
+    /// `len` zero bytes that will stay for long, and be read through again and again, as weights are.
+    pub fn lasting(len: usize) -> Result<Storage, AllocationError> {
+        let (base, slab) = slab::cut(len)?;
+        let block = Block { base, layout: alloc::Layout::new::<()>(), skip: 0, slab: Some(slab) };
+        Ok(Storage::new(len, block.into(), None))
+    }
+
     /// Frees the blocks that wait to be [recycled](Self::recycled).
     pub fn free_spare() {
         SPARE.lock().unwrap_or_else(PoisonError::into_inner).clear();
@@ -140,7 +147,7 @@ impl Storage {
         let mut elements = ManuallyDrop::new(elements);
         let layout = alloc::Layout::array::<T>(elements.capacity()).expect("the vector was allocated with it");
         let base = NonNull::new(elements.as_mut_ptr().cast()).expect("a vector's pointer is never null");
-        Storage::new(size_of::<T>() * elements.len(), Block { base, layout, skip: 0 }.into(), None)
+        Storage::new(size_of::<T>() * elements.len(), Block { base, layout, skip: 0, slab: None }.into(), None)
     }
 
     /// The bytes of `memory`, without a copy. Their owner may write them between programs, so a device's copy is not
@@ -322,6 +329,8 @@ struct Block {
     layout: alloc::Layout,
     /// The bytes before the start.
     skip: usize,
+    /// What it was cut from, unless that is the heap.
+    slab: Option<Arc<MmapRaw>>,
 }
 
 // SAFETY: a block owns its memory, like a `Box<[u8]>`.
@@ -335,7 +344,7 @@ impl Block {
         let layout = alloc::Layout::array::<u8>(len.saturating_add(Storage::ALIGNMENT)).map_err(|_| refused())?;
         // SAFETY: the layout's size is at least `Storage::ALIGNMENT`, so not zero.
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refused)?;
-        Ok(Block { base, layout, skip: base.addr().get().wrapping_neg() % Storage::ALIGNMENT })
+        Ok(Block { base, layout, skip: base.addr().get().wrapping_neg() % Storage::ALIGNMENT, slab: None })
     }
 
     /// What was asked of [`zeroed`](Block::zeroed).
@@ -350,7 +359,9 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: `base` came from the global allocator with this layout, directly or as a vector's buffer.
-        unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) }
+        if self.slab.is_none() {
+            // SAFETY: `base` came from the global allocator with this layout, directly or as a vector's buffer.
+            unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) }
+        }
     }
 }

@@ -44,3 +44,7 @@ pub use tokenizer::Tokenizer;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/models.md")]
 mod manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/generation.md")]
+mod generation_manual {}

@@ -26,9 +26,8 @@ struct Model {
     /// owner/name/file.gguf
     #[arg(long, value_name = "ID_OR_DIR")]
     model: PathBuf,
-    /// How to keep the matrices: f32, bf16, f16, int8 or int4 [default: as they are stored]
-    #[arg(long, value_name = "FORMAT")]
-    weights: Option<WeightFormat>,
+    #[command(flatten)]
+    weights: Weights,
     #[command(flatten)]
     tune: Tune,
     /// Print the results as one JSON object
@@ -39,7 +38,22 @@ struct Model {
 impl Model {
     fn source(&self) -> Result<Source> {
         self.tune.install();
-        Ok(self.weights.into_iter().fold(Source::open(&self.model)?.packed_as_stored(), Source::packed))
+        self.weights.source(&self.model)
+    }
+}
+
+/// The flag that chooses the form of a model's weights.
+#[derive(clap::Args)]
+pub struct Weights {
+    /// How to keep the matrices: f32, bf16, f16, int8 or int4 [default: as they are stored]
+    #[arg(long, value_name = "FORMAT")]
+    weights: Option<WeightFormat>,
+}
+
+impl Weights {
+    /// The source of a model, which gives its weights in this form.
+    pub fn source(&self, model: &Path) -> Result<Source> {
+        Ok(self.weights.into_iter().fold(Source::open(model)?.packed_as_stored(), Source::packed))
     }
 }
 

@@ -44,7 +44,7 @@ impl Catalogue {
         for model in &options.model {
             let name = model.display().to_string();
             ensure!(catalogue.names().all(|other| other != name), "{name} is given twice");
-            let source = Source::open(model)?.packed(options.weights);
+            let source = options.weights.source(model)?;
             match ModelKind::of(&source)? {
                 ModelKind::Language => {
                     catalogue.writers.push((name, Language::load(&source, options, metrics)?.into()))

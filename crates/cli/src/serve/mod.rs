@@ -18,13 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use einloom::nn::WeightFormat;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::catalogue::Catalogue;
 use self::failure::Failure;
 use self::guard::Guard;
 use self::metrics::Metrics;
+use crate::pretrained::Weights;
 use crate::pretrained::writing::Manner;
 use crate::tuning::Tune;
 
@@ -34,12 +34,11 @@ const WORKERS: usize = 4;
 /// The flags of `einloom serve`.
 #[derive(clap::Args)]
 pub struct Options {
-    /// A language or sentence model: a folder, or an id on the Hugging Face Hub. It may be given several times
+    /// A language or sentence model: a folder, a GGUF file, or an id on the Hugging Face Hub. It may be given several times
     #[arg(long, value_name = "ID_OR_DIR", required = true)]
     model: Vec<PathBuf>,
-    /// How to keep the matrices: f32, bf16, int8 or int4
-    #[arg(long, value_name = "FORMAT", default_value = "f32")]
-    weights: WeightFormat,
+    #[command(flatten)]
+    weights: Weights,
     #[command(flatten)]
     tune: Tune,
     #[command(flatten)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use einloom_core::DType;
-use einloom_loops::{Access, Index, LoopId, Node, NodeId, Place, Variable};
+use einloom_loops::{Access, Index, LoopId, Node, NodeId, Place, Role, Variable};
 
 use super::fields::BLOCK;
 use super::indices::{Predicate, with_lane};
@@ -36,6 +36,7 @@ impl<'b> Emitter<'b> {
         }
 
         self.look_ahead(access, size);
+        self.prefetch_sweep(access, size);
         if predicate.undecided.is_empty() {
             self.look_ahead_through(access, size);
         }
@@ -152,30 +153,45 @@ impl<'b> Emitter<'b> {
         }
     }
 
-    /// Nor does it foresee rows that a list of indices picks. This asks for the row that is a few entries further on.
+    /// Nor does it foresee the rows or the pages that a list of indices picks. This asks for the same place in a later one.
     fn look_ahead_through(&self, access: &Access, size: usize) {
-        // The list is a temporary, past whose end there is this much to read.
-        const AHEAD_BYTES: i64 = Place::SLACK_BYTES as i64 * 3 / 4;
         const LARGE_BYTES: i64 = 1 << 20;
+        const PAGE_BYTES: i64 = 4096;
         let (builder, position) = (self.builder, &access.indices[0]);
         let mut loaded = position.terms().iter().filter(|(variable, _)| matches!(variable, Variable::Loaded { .. }));
         let (Some(&(Variable::Loaded { node, limit }, step)), None) = (loaded.next(), loaded.next()) else { return };
         let Node::Load(list) = self.nest.node(node) else { return };
         let is_row = self.lane_step(position) == 1 && !self.is_scattered(position) && list.guards.is_empty();
-        let is_private = !matches!(self.places[list.array.0], Place::Argument(_) | Place::Registers(_));
-        if !is_row
-            || !is_private
-            || self.nest.dtype(node) != DType::I32
-            || limit.saturating_mul(step * size as i64) < LARGE_BYTES
-        {
-            return;
-        }
-        let (pointer, displacement) = self.pointer(list, &list.indices[0], 4, 0);
-        let entry = builder.pure(Op::LoadOne(builder.address(pointer, displacement + AHEAD_BYTES), 4), Type::I32);
-        let row = builder.pure(Op::Lane(entry.id, 0), Type::Word);
+        let apart = step.saturating_mul(size as i64);
+        let entry = match self.places[list.array.0] {
+            _ if !is_row || self.nest.dtype(node) != DType::I32 => None,
+            Place::Argument(_) if apart >= PAGE_BYTES => self.next_entry(list),
+            Place::Temporary(_) | Place::Scratch { .. } if limit.saturating_mul(apart) >= LARGE_BYTES => {
+                // Past the end of those there is this much to read.
+                let (pointer, displacement) = self.pointer(list, &list.indices[0], 4, 0);
+                Some(builder.address(pointer, displacement + Place::SLACK_BYTES as i64 * 3 / 4))
+            }
+            _ => None,
+        };
+        let Some(entry) = entry else { return };
+        let row = builder.pure(Op::Lane(builder.pure(Op::LoadOne(entry, 4), Type::I32).id, 0), Type::Word);
         let rest = position.filter(|variable, _| !matches!(variable, Variable::Loaded { .. }));
         let (pointer, displacement) = self.pointer(access, &rest, size, 0);
-        builder.prefetch(builder.address(pointer + row * (step * size as i64), displacement & -LINE_BYTES));
+        builder.prefetch(builder.address(pointer + row * apart, displacement & -LINE_BYTES));
+    }
+
+    /// Where the entry after this one lies in a list of `i32`, or this one if its loop ends here.
+    fn next_entry(&self, list: &Access) -> Option<Address> {
+        let position = &list.indices[0];
+        let along = position.loops().iter().next_back().filter(|&id| self.nest.loops[id.0].role == Role::Serial)?;
+        if position.loaded().next().is_some() || self.nest.guards.iter().any(|guard| guard.loops().contains(along)) {
+            return None;
+        }
+        let left = -Index::from(along) + (self.nest.extent(along) as i64 - 2);
+        let ((varying, constant), (pointer, displacement)) =
+            (self.word(self.builder.word(0), &left, 1, 0), self.pointer(list, position, 4, 0));
+        let next = (varying + constant).select(pointer + position.coefficient(along) * 4, pointer);
+        Some(self.builder.address(next, displacement))
     }
 
     /// Asks for the line that lies some bytes past an access, unless that is scratch, or not known yet.

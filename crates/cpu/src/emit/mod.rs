@@ -18,11 +18,11 @@ mod tree;
 
 use std::ops::RangeInclusive;
 
-use einloom_loops::{Assignment, Index, Kernel, Loop, LoopId, LoopSet, Node, NodeId, Place, Role};
+use einloom_loops::{Access, Assignment, Index, Kernel, Loop, LoopId, LoopSet, Node, NodeId, Place, Role};
 use einloom_schedule::Target;
 
 use self::fields::Fields;
-use self::operands::{Lead, leads};
+use self::operands::{Lead, leads, swept_once};
 use self::registers::{Held, Registers};
 use self::squares::Column;
 use self::streams::{Stream, upcoming};
@@ -60,6 +60,7 @@ fn emit_nest<'b>(
             held: registers.for_nest(builder, nest),
             upcoming: upcoming(kernel, nest),
             leads: leads(nest, &kernel.places),
+            swept_once: swept_once(nest, &kernel.places),
             nest,
             vector,
             dependencies: nest.dependencies(),
@@ -116,6 +117,7 @@ struct Emitter<'b> {
     upcoming: Vec<Stream<'b>>,
     /// What this nest will read itself, and asks for while it reduces.
     leads: Vec<Lead<'b>>,
+    swept_once: Vec<&'b Access>,
     nest: &'b Assignment,
     vector: Option<LoopId>,
     dependencies: Vec<LoopSet>,

@@ -1,7 +1,7 @@
 //! Fetches a reduction's operands from memory ahead of their use. Weights are swept a block at a time: left
 //! alone, a core would wait during its first sweep of each block, and leave memory idle during the others.
 
-use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Place, Role};
+use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Order, Place, Role};
 
 use super::Emitter;
 use super::memory::LINE_BYTES;
@@ -21,15 +21,29 @@ pub(super) struct Lead<'b> {
 
 /// The leads for the large arguments that `nest` reduces over.
 pub(super) fn leads<'b>(nest: &'b Assignment, places: &[Place]) -> Vec<Lead<'b>> {
-    let reduced = nest.loops_of(LoopKind::Reduction);
-    let loads = nest.loads().map(|(node, access)| (access, nest.dtype(node).size()));
-    let large = loads.filter(|&(access, size)| {
-        let affine = access.indices[0].loaded().next().is_none();
-        let passed = matches!(places[access.array.0], Place::Argument(_));
-        let bytes = |(_, count): (i64, usize)| nest.points(access.loops()).saturating_mul(size * count);
-        affine && passed && access.loops().meets(reduced) && fellows(nest, access).map_or(0, bytes) >= LARGE_BYTES
+    let large = operands(nest, places).filter_map(|(access, size)| {
+        let fellows = fellows(nest, access)?;
+        let is_large = nest.points(access.loops()).saturating_mul(size * fellows.1) >= LARGE_BYTES;
+        is_large.then(|| lead(nest, access, size, fellows))?
     });
-    large.filter_map(|(access, size)| lead(nest, access, size, fellows(nest, access)?)).collect()
+    large.collect()
+}
+
+/// The arguments that a sum in order sweeps only once. It cannot be cut into enough runs for a processor to stream them by itself.
+pub(super) fn swept_once<'b>(nest: &'b Assignment, places: &[Place]) -> Vec<&'b Access> {
+    let is_in_order = nest.accumulators.iter().any(|accumulator| accumulator.order == Order::Serial);
+    let serial = nest.loops_where(|each| matches!(each.role, Role::Grid | Role::Serial));
+    let is_once = |access: &&Access| is_in_order && (serial - access.loops()).is_empty();
+    operands(nest, places).map(|(access, _)| access).filter(is_once).collect()
+}
+
+/// The loads of arguments in the reduction loops, with the sizes of their elements.
+fn operands<'b>(nest: &'b Assignment, places: &[Place]) -> impl Iterator<Item = (&'b Access, usize)> {
+    let reduced = nest.loops_of(LoopKind::Reduction);
+    nest.loads().map(|(node, access)| (access, nest.dtype(node).size())).filter(move |(access, _)| {
+        let affine = access.indices[0].loaded().next().is_none();
+        affine && matches!(places[access.array.0], Place::Argument(_)) && access.loops().meets(reduced)
+    })
 }
 
 /// The step and the count of the loads that go through an array together, as those of a block's words do, if this one is
@@ -43,8 +57,7 @@ fn fellows(nest: &Assignment, access: &Access) -> Option<(i64, usize)> {
     (step > 0).then_some((step, distances.len()))
 }
 
-/// Goes through the next block at an even pace while the loops sweep this one several times. What is swept only once,
-/// a processor streams better by itself.
+/// Goes through the next block at an even pace while the loops sweep this one several times.
 fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize, fellows: (i64, usize)) -> Option<Lead<'b>> {
     let (position, varies) = (&access.indices[0], access.loops());
     let serial = nest.loops_where(|each| matches!(each.role, Role::Grid | Role::Serial));
@@ -60,16 +73,7 @@ fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize, fellows: (i64, u
     let fits = |&first: &LoopId| bytes(first) <= einloom_runtime::host(1).l2_bytes / 2;
 
     let innermost = serial.iter().next_back()?;
-    let Some(sweeps) = (serial - varies).iter().find(fits) else {
-        let ahead: i64 = std::env::var("XA").map_or(0, |it| it.parse().unwrap());
-        let lines = (position.coefficient(innermost) as usize * size).div_ceil(LINE_BYTES as usize);
-        let place = position.without(nest.all_loops() - serial) * size as i64 + ahead;
-        return (ahead > 0 && is_dense(innermost) && (1..=16).contains(&lines)).then_some(Lead {
-            access,
-            place,
-            lines,
-        });
-    };
+    let sweeps = (serial - varies).iter().find(fits)?;
     let first = serial.iter().rev().find(|&id| id <= sweeps && is_dense(id)).filter(fits)?;
     let ahead = position.coefficient((varies - from(first)).iter().next_back()?) * size as i64;
     let inside = from(first) & serial;
@@ -81,6 +85,15 @@ fn lead<'b>(nest: &Assignment, access: &'b Access, size: usize, fellows: (i64, u
 }
 
 impl Emitter<'_> {
+    /// Asks for what lies ahead of a load, if that is swept once.
+    pub(super) fn prefetch_sweep(&self, access: &Access, size: usize) {
+        /// About what memory delivers while one line is on its way.
+        const AHEAD_BYTES: i64 = 2048;
+        if self.lane_step(&access.indices[0]) == 1 && self.swept_once.iter().any(|&it| std::ptr::eq(it, access)) {
+            self.prefetch(access, size, AHEAD_BYTES);
+        }
+    }
+
     pub(super) fn prefetch_operands(&self) {
         for Lead { access, place, lines } in &self.leads {
             let (pointer, displacement) = self.pointer(access, place, 1, 0);

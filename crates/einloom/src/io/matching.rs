@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::{Named, named};
+use crate::nn::fit_saved;
 use crate::tree::refill;
 use crate::{DType, Error, ErrorKind, Result, Tensor, Tree};
 
@@ -127,10 +128,11 @@ pub(super) fn fill(
 }
 
 fn pair(mut leaves: Named, stored: &Named, options: &LoadOptions<'_>) -> Result<(Vec<Tensor>, LoadReport)> {
-    let mut stored = options.renamed(stored)?;
+    let mut stored = options.renamed(stored)?.into_iter().map(|(name, (_, tensor))| (name, tensor.clone())).collect();
+    fit_saved(&mut stored, &leaves);
     let (mut missing, mut misfits) = (Vec::new(), Vec::new());
     for (name, leaf) in leaves.iter_mut().filter(|(name, _)| !options.ignores(name)) {
-        match stored.remove(name).map(|(_, tensor)| options.fitted(tensor, leaf)).transpose()? {
+        match stored.remove(name).map(|tensor| options.fitted(&tensor, leaf)).transpose()? {
             Some(Ok(tensor)) => *leaf = tensor,
             Some(Err(reason)) => misfits.push(format!("`{name}` {reason}")),
             None => missing.push(name.clone()),

@@ -38,6 +38,7 @@ pub use loss::{Loss, cross_entropy};
 pub use mode::Mode;
 pub use multi_head::{Heads, MultiHeadAttention};
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
+pub(crate) use packed::fit_saved;
 pub use packed::{Quantized, WeightFormat, pack};
 pub use recurrent::{Cell, Recurrent, RecurrentOptions, RecurrentState};
 pub use rotary::Rotary;

@@ -325,7 +325,7 @@ impl Assignment {
             .all(|accumulator| matches!(accumulator.update, Update::Fold(..)) && accumulator.order == Order::Any)
     }
 
-    /// Whether its terms are [dealt](Order::Dealt), so that its reduction loop must stay whole.
+    /// Whether its terms are [dealt](Order::Dealt), so that its reduction loop can be split only into whole rounds.
     pub fn deals(&self) -> bool {
         self.accumulators.iter().any(|accumulator| accumulator.order == Order::Dealt)
     }

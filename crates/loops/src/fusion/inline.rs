@@ -10,7 +10,7 @@ use crate::assignment::Composer;
 use crate::assignment::projection::{Obstacle, covers, solve};
 use crate::assignment::{Contraction, SHORT_LOOP};
 use crate::routine::{Effects, writer_counts};
-use crate::{Access, ArrayId, Assignment, LoopKind, LoopSet, Node, Processor, Routine, Statement};
+use crate::{Access, ArrayId, Assignment, LoopKind, LoopSet, Node, Order, Processor, Routine, Statement};
 
 /// Fusing more nodes than this saves next to no traffic, and the bound keeps compiling linear.
 pub(super) const MAX_NODES: usize = 256;
@@ -190,7 +190,8 @@ impl Fusion<'_> {
         };
         while let Some(obstacle) = obstacle(&reader) {
             let Obstacle::Split(id, run) = obstacle else { return None };
-            if reader.deals() && reader.loops[id.0].kind == LoopKind::Reduction {
+            // Each term must stay in its hand.
+            if reader.deals() && reader.loops[id.0].kind == LoopKind::Reduction && !run.is_multiple_of(Order::HANDS) {
                 return None;
             }
             reader = reader.split(id, run);

@@ -7,7 +7,8 @@ mod rope;
 
 use std::path::Path;
 
-use einloom::nn::KvCache;
+use einloom::Role;
+use einloom::nn::{self, KvCache, WeightFormat};
 use einloom::prelude::*;
 
 use self::gpt2::Gpt2;
@@ -131,6 +132,13 @@ impl LanguageModel {
     /// Whether a token sees only those before it.
     pub(crate) fn is_causal(&self) -> bool {
         self.sight == Sight::Backwards
+    }
+
+    /// This model if it is packed, and otherwise a copy that is.
+    pub(crate) fn for_inference(&self) -> Result<LanguageModel> {
+        let mut is_packed = false;
+        self.for_each(|path, _| is_packed |= path.role() == Role::State);
+        Ok(if is_packed { self.clone() } else { nn::pack(self, WeightFormat::F32)? })
     }
 
     /// A pool of pages for each layer. Beside weights of integers, what 16 bits lose of keys and values is nothing.

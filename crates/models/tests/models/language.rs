@@ -37,18 +37,23 @@ fn every_family_has_the_logits_and_gradients_of_transformers() {
 fn packed_weights_lose_only_what_their_format_cannot_hold() {
     let case = Case::new("llama");
     let plain = LanguageModel::load(&case.source()).unwrap();
-    // The file holds bf16, so that format loses nothing.
-    for (format, exact) in [(WeightFormat::Bf16, true), (WeightFormat::Int8, false), (WeightFormat::Int4, false)] {
-        let rounded = plain.map_with_path(|path, leaf| match leaf.rank() {
+    let widened = |format| {
+        let model = plain.map_with_path(|path, leaf| match leaf.rank() {
             1 => leaf.clone(),
             _ if path.to_string().contains("embed") => {
                 Embedding::from_weights(leaf.clone()).packed(format).unwrap().weight()
             }
             _ => Linear::from_weights(leaf.clone(), None).packed(format).unwrap().weight(),
         });
-        rounded.evaluate_all().unwrap();
+        model.evaluate_all().unwrap();
+        logits(&model)
+    };
+    // The file holds bf16, so that format loses nothing. Integers round their inputs to eight bits too, which costs about
+    // what rounding the weights to eight does.
+    let eight_bits = distance(&widened(WeightFormat::Int8), &array("llama.output"));
+    for (format, exact) in [(WeightFormat::Bf16, true), (WeightFormat::Int8, false), (WeightFormat::Int4, false)] {
         let packed = logits(&LanguageModel::load(&case.source().packed(format)).unwrap());
-        assert!(distance(&packed, &logits(&rounded)) < 1e-4, "{format}");
+        assert!(distance(&packed, &widened(format)) < if exact { 1e-4 } else { 2.0 * eight_bits }, "{format}");
         assert_eq!(distance(&packed, &array("llama.output")) < 2e-5, exact, "{format}");
     }
     let transposed = LanguageModel::load(&Case::new("gpt2").source().packed(WeightFormat::F32)).unwrap();

@@ -88,7 +88,7 @@ impl Scheduler<'_> {
         let factor = contraction.loads(assignment)[side];
         let is_packed = self.arrays.stride(factor, columns) != 1 || self.is_scattered(assignment, contraction, side);
         match assignment.extent(columns).div_ceil(self.target.lanes(assignment)) {
-            _ if !(self.arrays[factor.array].fixed && is_packed) => &[2, 3, 4, 1],
+            _ if !(self.is_packed_once(assignment, contraction, side) && is_packed) => &[2, 3, 4, 1],
             1 => &[1],
             // Threes would leave a panel of one vector.
             vectors if vectors == 2 || vectors % 6 == 4 => &[2],
@@ -132,7 +132,7 @@ impl Scheduler<'_> {
     fn traffic(&self, assignment: &Assignment, contraction: &Contraction, side: usize, columns: LoopId) -> f64 {
         let (lanes, factors) = (self.target.lanes(assignment) as f64, contraction.loads(assignment));
         let gathering = self.load_cost(assignment, factors[side], columns);
-        let moving = |side: usize, cost: f64| match self.arrays[factors[side].array].fixed {
+        let moving = |side: usize, cost: f64| match self.is_packed_once(assignment, contraction, side) {
             true => 0.0,
             false => assignment.points(factors[side].loops()) as f64 / lanes * cost,
         };
@@ -154,6 +154,12 @@ impl Scheduler<'_> {
         let reorders =
             assignment.targets().any(|target| innermost(target).is_some_and(|loops| !loops.contains(columns)));
         packing + STRIDED * strided + if reorders { REORDERING * results } else { 0.0 }
+    }
+
+    /// Whether a copy of a factor would be made while compiling. One that widens it is not.
+    fn is_packed_once(&self, assignment: &Assignment, contraction: &Contraction, side: usize) -> bool {
+        let array = &self.arrays[contraction.loads(assignment)[side].array];
+        array.fixed && array.ty.dtype.size() >= assignment.lane_bytes()
     }
 
     /// Whether a factor's steps along the reduction are far apart, and too many to stay in the first-level cache.

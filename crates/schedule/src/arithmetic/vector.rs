@@ -35,7 +35,8 @@ const LONG_CHAIN: f64 = 64.0;
 
 impl Scheduler<'_> {
     pub(super) fn choose_vector(&self, assignment: &mut Assignment) {
-        if let Some(terms) = assignment.loops_of(LoopKind::Reduction).iter().next().filter(|_| assignment.deals()) {
+        if let Some(terms) = assignment.loops_of(LoopKind::Reduction).iter().next_back().filter(|_| assignment.deals())
+        {
             return assignment.loops[terms.0].role = Role::Vector(Order::HANDS);
         }
         // So few cells are likely to be stored and loaded again at once, which stalls if they are part of a register.
@@ -129,7 +130,13 @@ impl Scheduler<'_> {
         }
         let body = assignment.arithmetic() + assignment.accesses().count() as f64;
         // Rows that share a load have little else to do, so they need twice the accumulators to fill the pipelines.
-        let sharing_rows = !reduced.is_empty() && across.is_none() && unrolled > 1 && assignment.arithmetic() <= 1.0;
+        let hot = assignment.nodes.iter().zip(dependencies).filter(|(_, on)| on.meets(reduced));
+        let for_each_term: f64 =
+            hot.filter(|((node, _), _)| !matches!(node, Node::Convert(_))).map(|(it, _)| it.0.arithmetic()).sum();
+        let is_in_order = assignment.accumulators.iter().any(|accumulator| accumulator.order == Order::Serial);
+        let is_light = if is_in_order { for_each_term } else { assignment.arithmetic() } <= 1.0;
+        let sharing_rows = !reduced.is_empty() && across.is_none() && unrolled > 1 && is_light;
+        let is_tile = sharing_rows && is_in_order;
         // A row that an index picks is best read whole, while it is on its way from memory.
         let picks_rows = |(_, load): (_, &Access)| {
             let varies =
@@ -138,10 +145,15 @@ impl Scheduler<'_> {
         };
         let is_wide = sharing_rows || assignment.accumulators.len() == 1 && assignment.loads().any(picks_rows);
         let mut registers = (IN_FLIGHT << usize::from(is_wide)).div_ceil(unrolled);
+        // A ragged end would be one more pass over the rows.
+        let vectors = assignment.extent(vector).div_ceil(lanes);
+        if is_tile && vectors.is_multiple_of(registers + 1) && (registers + 2) * unrolled < self.target.registers {
+            registers += 1;
+        }
         // A core cannot look past a long chain to the next iteration's.
         let chain = longest_chain(assignment);
         let copies = if chain >= LONG_CHAIN && chain >= body / 2.5 { IN_FLIGHT as f64 } else { 1.0 };
-        while registers > 1 && (registers * unrolled) as f64 * body > UNROLLED_BODY * copies {
+        while registers > 1 && !is_tile && (registers * unrolled) as f64 * body > UNROLLED_BODY * copies {
             registers /= 2;
         }
         if unrolled == 1

@@ -5,8 +5,9 @@ use einloom_graph::Part;
 
 use super::options::Rules;
 use super::{AttentionOptions, Layout, OP};
+use crate::backend::precision;
 use crate::nn::trailed;
-use crate::{DType, Tensor, keep};
+use crate::{DType, Precision, Tensor, keep};
 
 /// Keys and values are `(..., shared heads, keys, features)`. The others have one more axis, and line up with the
 /// scores: `(..., shared heads, group, queries, keys)`.
@@ -67,8 +68,11 @@ impl Operands {
         let shift = blind.select(zero, peak);
         let weights = (scores - &shift).exp();
         let total = sinks.iter().fold(weights.sum(keep(-1)), |total, sinks| total + (sinks - &shift).exp());
-        let (batch, divisor) = (self.values.rank() - 2, blind.select(one, total));
-        weights.contract_sparse(OP, &self.values, batch, batch, self.hides().then_some(Part::Left)) / divisor
+        let (batch, sparse) = (self.values.rank() - 2, self.hides().then_some(Part::Left));
+        let (sums, total) =
+            (weights.contract_sparse(OP, &self.values, batch, batch, sparse), blind.select(&one, total));
+        // An ordered total shares its pass over the weights only if it is their first reader.
+        if precision() == Precision::Ordered { one / total * sums } else { sums / total }
     }
 
     #[track_caller]

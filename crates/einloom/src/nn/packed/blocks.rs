@@ -2,7 +2,7 @@
 
 use einloom_graph::{BlockDot, Derivative, Op};
 
-use super::padded;
+use super::{padded, panels, stored};
 use crate::tree::try_map;
 use crate::{DType, Result, Tensor, Tree};
 
@@ -24,17 +24,14 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    /// Stores `integers` of `(panels, blocks, length, lanes)`, and the factors of their scales and their offsets.
+    /// Stores the [words](in_words) of blocks of this `length`, and the factors of their scales and their offsets.
     pub fn new(
-        format: BlockDot,
-        integers: &Tensor,
+        (format, length): (BlockDot, usize),
+        words: Tensor,
         [scales, offsets]: [Vec<Tensor>; 2],
         gains: Option<Tensor>,
     ) -> Result<Blocks> {
-        let (words, length) = (in_words(format, &integers.cast(DType::I32)), integers.size(2));
-        let blocks = Blocks { words, scales, offsets, gains, format, length };
-        blocks.evaluate_all()?;
-        try_map(&blocks, Tensor::contiguous)
+        try_map(&Blocks { words, scales, offsets, gains, format, length }, stored)
     }
 
     /// From `(inputs, columns)` to `(inputs, panels, lanes)`.
@@ -47,10 +44,9 @@ impl Blocks {
 
     /// The first `columns` of the panels that `pick` makes of those that are stored, as `f32` of `(panels, columns, lanes)`.
     pub fn widened(&self, pick: impl Fn(&Tensor) -> Tensor, columns: usize) -> Tensor {
-        let stored = self.operands(pick);
-        let body = self.format.widening(self.length, &Vec::from_iter(stored.iter().map(|it| it.ty().clone())));
-        let weights =
-            stored[0].apply("Packed", Op::Call { body, derivative: Derivative::Plain }, &stored.leaves()[1..]);
+        let parts = self.operands(pick);
+        let body = self.format.widening(self.length, &Vec::from_iter(parts.iter().map(|it| it.ty().clone())));
+        let weights = parts[0].apply("Packed", Op::Call { body, derivative: Derivative::Plain }, &parts.leaves()[1..]);
         let weights = weights.reshape([weights.size(0), weights.size(1) * self.length, weights.size(3)]);
         self.gains.iter().fold(weights.narrow(1, 0, columns), |weights, gains| weights * gains.unsqueeze(1))
     }
@@ -73,12 +69,30 @@ impl Blocks {
     }
 }
 
+/// What `work` makes of a matrix's panels. It takes a few at a time, since what it computes on the way may be far larger.
+pub fn in_batches<const N: usize>(
+    matrix: &Tensor,
+    lanes: usize,
+    work: impl Fn(&Tensor) -> [Tensor; N],
+) -> Result<[Tensor; N]> {
+    const WEIGHTS: usize = 1 << 20;
+    let (rows, batch) = (matrix.size(0), (WEIGHTS / matrix.size(1).max(1)).max(1).next_multiple_of(lanes));
+    let batches = (0..rows.max(1)).step_by(batch).map(|first| {
+        let results = work(&panels(&matrix.narrow(0, first, batch.min(rows - first)), lanes));
+        results.evaluate_all().map(|()| results)
+    });
+    let batches = batches.collect::<Result<Vec<_>>>()?;
+    Ok(std::array::from_fn(|result| {
+        Tensor::concatenate(&Vec::from_iter(batches.iter().map(|it| it[result].clone())), 0)
+    }))
+}
+
 /// From `(panels, blocks, length, lanes)` to the words of its planes.
-fn in_words(format: BlockDot, integers: &Tensor) -> Tensor {
+pub fn in_words(format: BlockDot, integers: &Tensor) -> Tensor {
     let [panels, blocks, length, lanes] = [0, 1, 2, 3].map(|axis| integers.size(axis));
     let planes = format.planes(length).map(|plane| {
         let layers = length / 4 / plane.words;
-        let bits = (integers >> plane.bit as i32) & ((1 << plane.width) - 1);
+        let bits = (integers.cast(DType::I32) >> plane.bit as i32) & ((1 << plane.width) - 1);
         let bytes = Tensor::arange(4, DType::I32).reshape([4, 1, 1, 1]) * u8::BITS;
         let places = bytes + Tensor::arange(layers, DType::I32).unsqueeze(1) * plane.width as i32;
         (bits.reshape([panels, blocks, 4, plane.words, layers, lanes]) << places).sum([2, 4])

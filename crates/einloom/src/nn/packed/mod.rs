@@ -4,12 +4,14 @@ mod blocks;
 mod format;
 mod quantized;
 mod rounding;
+mod saved;
 
 use self::blocks::Blocks;
 pub use self::format::WeightFormat;
 pub use self::quantized::Quantized;
+pub(crate) use self::saved::fit_saved;
 use crate::backend::Target;
-use crate::{DType, Result, Tensor, Tree, ix};
+use crate::{DType, Error, Result, Tensor, Tree, ix};
 
 /// A copy of any model for inference, with each of its [`Linear`](super::Linear) and [`Embedding`](super::Embedding) layers
 /// [packed](super::Linear::packed).
@@ -48,7 +50,7 @@ enum Values {
 impl Packed {
     pub fn new(plain: &Tensor, format: WeightFormat) -> Result<Packed> {
         let (shape, plain, lanes) = ([plain.size(0), plain.size(1)], plain.detach(), Target::current()?.panel_lanes());
-        let floats = |dtype| panels(&plain, lanes).cast(dtype).contiguous().map(Values::Floats);
+        let floats = |dtype| stored(&panels(&plain, lanes).cast(dtype)).map(Values::Floats);
         let values = match format {
             WeightFormat::F32 => floats(DType::F32),
             WeightFormat::Bf16 => floats(DType::BF16),
@@ -105,6 +107,14 @@ impl Packed {
             Values::Blocks(blocks) => blocks.widened(pick, self.shape[1]),
         }
     }
+}
+
+/// The elements of `x`, now, where the current target reads them best.
+fn stored(x: &Tensor) -> Result<Tensor> {
+    if Target::current()?.backend().is_none() {
+        return x.contiguous();
+    }
+    x.array()?.to_lasting().map(Tensor::from_array).map_err(Error::execution)
 }
 
 /// `x` with zeros at the end of an axis, up to a multiple of `step`.

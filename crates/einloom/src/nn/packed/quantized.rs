@@ -2,7 +2,8 @@
 
 use einloom_graph::BlockDot;
 
-use super::{Blocks, panels};
+use super::blocks::{Blocks, in_batches, in_words};
+use super::panels;
 use crate::error::require;
 use crate::{DType, Result, Tensor};
 
@@ -72,10 +73,12 @@ impl Quantized {
             scales.iter().chain(&self.offsets).all(|it| (columns / it.size(1)).is_multiple_of(length))
         };
         let length = LENGTHS.into_iter().find(fits).expect("each run has been checked");
-        let integers = panels(&self.integers, lanes);
-        let integers = integers.reshape([integers.size(0), columns / length, length, lanes]);
+        let in_words = |panels: &Tensor| {
+            [in_words(self.format, &panels.reshape([panels.size(0), columns / length, length, lanes]))]
+        };
+        let [words] = in_batches(&self.integers, lanes, in_words)?;
         let factors = [&scales, &self.offsets].map(|factors| factors.iter().map(|it| panels(it, lanes)).collect());
-        Blocks::new(self.format, &integers, factors, None)
+        Blocks::new((self.format, length), words, factors, None)
     }
 
     #[track_caller]

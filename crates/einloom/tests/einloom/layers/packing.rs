@@ -1,8 +1,11 @@
 //! Weights packed for inference, with extents that fill no panel and no block.
 
+use std::collections::BTreeMap;
+
 use einloom::nn::*;
 use einloom::prelude::*;
-use einloom::{Frozen, Stage};
+use einloom::settings::Settings;
+use einloom::{Device, Frozen, Stage, io};
 
 use crate::checks::*;
 
@@ -148,13 +151,54 @@ fn one_call_packs_each_layer_of_a_tree_as_it_would_be_packed_alone() {
 }
 
 #[test]
+fn a_packed_layer_loads_where_panels_have_another_width() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("layer.safetensors");
+    for (format, _) in FORMATS {
+        let pack =
+            |seed, rows, device| Settings::new().device(device).scope(|| packed(&normal(seed, [rows, 45]), format));
+        for [from, to] in [[Device::Reference, Device::Cpu], [Device::Cpu, Device::Reference]] {
+            let (saved, mut loaded) = (pack(0, 70, from), pack(1, 70, to));
+            io::save(&path, &saved).unwrap();
+            io::load(&path, &mut loaded).unwrap();
+            assert_eq!(elements(&loaded.weight()), elements(&saved.weight()));
+            assert!(io::load(&path, &mut pack(1, 128, to)).is_err());
+        }
+    }
+}
+
+#[test]
+fn a_packed_layer_of_version_1_loads() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("layer.safetensors");
+    for (format, bits) in [("int8", 8), ("int4", 4)] {
+        let (words, fields) = ((normal(0, [3, 2, bits, 16]) * 1e9).cast(DType::I32), 32 / bits);
+        let shifts = Tensor::arange(fields, DType::I32).unsqueeze(1) * bits as i32;
+        let places = (Tensor::scalar(1) << &shifts).cast(DType::F32).t().broadcast_to([64 / fields, fields]).flatten(0);
+        let gains = if bits == 4 { normal(1, [45]).abs() } else { Tensor::ones([45], DType::F32) };
+        let (scales, columns) = (normal(2, [3, 2, 16]).cast(DType::BF16), gains / places.narrow(0, 0, 45));
+        // As that version widened them.
+        let masked = (words.unsqueeze(-2) & (Tensor::scalar((1 << bits) - 1) << &shifts)).cast(DType::F32);
+        let zeros = ((Tensor::scalar(1 << (bits - 1)) << &shifts) & i32::MAX).cast(DType::F32);
+        let panels = ((masked - zeros) * scales.cast(DType::F32).reshape([3, 2, 1, 1, 16])).reshape([3, 64, 16]);
+        let expected = panels.t().reshape([48, 64]).index(ix![..7, ..45]) * &columns;
+
+        let parts = [("values", words), ("scales.blocks", scales), ("scales.columns", columns)];
+        io::save(&path, &BTreeMap::from(parts.map(|(name, part)| (format!("weight.{name}"), part)))).unwrap();
+        let mut layer = packed(&normal(3, [7, 45]), format);
+        io::load(&path, &mut layer).unwrap();
+        assert_eq!(elements(&layer.weight()), elements(&expected));
+    }
+}
+
+#[test]
 fn the_widened_weight_is_never_stored_whole() {
     for (format, _) in FORMATS {
         let layer = packed(&normal(0, [2048, 512]), format);
         for rows in [1, 3, 16, 128] {
             let describe = || jit(|x: &Tensor| layer.forward(x)).describe(&normal(1, [rows, 512]), Stage::Loops);
             // Dozens of cores may be better off sharing a weight as small as this one.
-            let plan = einloom::settings::Settings::new().threads(2).scope(describe).unwrap();
+            let plan = Settings::new().threads(2).scope(describe).unwrap();
             let sizes = plan.split(' ').collect::<Vec<_>>();
             let sizes = sizes.windows(2).filter(|pair| pair[1].starts_with("bytes"));
             let bytes: usize = sizes.map(|pair| pair[0].parse::<usize>().unwrap()).sum();

@@ -13,8 +13,10 @@ use einloom::{Precision, PrecompiledMut};
 use super::pages::{Duplicate, PAGE, Pages, SPARE, Sequence};
 use crate::{LanguageModel, Result};
 
-/// The sizes of a prompt's chunks. The largest is at full speed, and padding is less than a page.
-const CHUNKS: [usize; 5] = [32, 48, 64, 96, 128];
+/// The sizes of a prompt's chunks, between which padding is less than a page.
+const CHUNKS: [usize; 6] = [32, 48, 64, 96, USUAL_CHUNK, 128];
+/// What a longer prompt is cut into. That is at full speed, and a multiple of each height of register tile.
+const USUAL_CHUNK: usize = 120;
 /// So many tokens of one sequence can go as rows, beside those of others.
 pub const FEW: usize = 16;
 /// Rows are padded to a multiple of this. So many cost little more than reading the weights does.
@@ -30,10 +32,14 @@ enum Step {
     Copy,
 }
 
-type Program = PrecompiledMut<Vec<KvCache>, Vec<Tensor>, Option<Tensor>>;
+/// The packed model, and the tensors of a step. Were the model captured, programs might keep second copies of its matrices.
+type Arguments = (LanguageModel, Vec<Tensor>);
+type Program = PrecompiledMut<Vec<KvCache>, Arguments, Option<Tensor>>;
 
 pub struct Reader {
     model: LanguageModel,
+    /// Those of the last call, once there has been one.
+    last: Option<Arguments>,
     pub pages: Pages,
     caches: Vec<KvCache>,
     programs: BTreeMap<Step, Program>,
@@ -44,6 +50,7 @@ impl Reader {
     pub fn new(model: LanguageModel) -> Reader {
         Reader {
             model,
+            last: None,
             pages: Pages::new(0),
             caches: Vec::new(),
             programs: BTreeMap::new(),
@@ -90,10 +97,10 @@ impl Reader {
     pub fn read_ahead(&mut self, sequence: &mut Sequence, tokens: &[u32], prompt: usize) -> Result<()> {
         let unread = &tokens[sequence.length()..tokens.len() - 1];
         let (chunk, size) = match self.model.is_causal() {
-            true => {
-                let chunk = &unread[..unread.len().min(CHUNKS[CHUNKS.len() - 1])];
-                (chunk, CHUNKS.into_iter().find(|&size| size >= chunk.len()).expect("the chunk has been cut"))
-            }
+            true => match CHUNKS.into_iter().find(|&size| size >= unread.len()) {
+                Some(size) => (unread, size),
+                None => (&unread[..USUAL_CHUNK], USUAL_CHUNK),
+            },
             // The tokens of the prompt all see each other, so it can be neither cut nor padded.
             false if sequence.length() == 0 => (&tokens[..prompt], prompt),
             false => (&unread[..1], 1),
@@ -144,52 +151,38 @@ impl Reader {
         vec![tokens, Tensor::from(positions), Tensor::from_vec([places.len(), entries], table.collect())]
     }
 
-    fn run(&mut self, step: Step, arguments: Vec<Tensor>) -> Result<Option<Tensor>> {
+    fn run(&mut self, step: Step, tensors: Vec<Tensor>) -> Result<Option<Tensor>> {
         self.compile(step)?;
-        Ok(self.programs[&step].call(&mut self.caches, &arguments)?)
+        let arguments = self.last.as_mut().expect("compiling packs the model");
+        arguments.1 = tensors;
+        Ok(self.programs[&step].call(&mut self.caches, arguments)?)
     }
 
     fn compile(&mut self, step: Step) -> Result<()> {
         if self.programs.contains_key(&step) {
             return Ok(());
         }
+        let start = Instant::now();
+        let (model, _) = self.last.take().map_or_else(|| self.model.for_inference().map(|it| (it, Vec::new())), Ok)?;
+        self.last = Some((model.clone(), Vec::new()));
         let blank = |rows, steps| self.arguments(Tensor::zeros([rows, steps], DType::I32), &vec![(&[][..], 0); rows]);
         let example = match step {
             Step::Chunk(steps) => blank(1, steps),
             Step::Rows(rows) => blank(rows, 1),
             Step::Copy => vec![Tensor::scalar(0); 2],
         };
-        let function = jit_mut(|caches: &mut Vec<KvCache>, arguments: &Vec<Tensor>| {
+        let function = jit_mut(|caches: &mut Vec<KvCache>, (model, arguments): &Arguments| {
             let [tokens, positions, table] = &arguments[..] else {
                 let [from, to] = [0, 1].map(|position| arguments[position].clamped());
                 *caches = Tree::map(caches, |pool| pool.at(to.clone()).set(pool.index(from.clone())));
                 return None;
             };
             Settings::new().precision(Precision::Ordered).scope(|| {
-                let features = self.model.advance(caches, tokens, positions, table);
-                matches!(step, Step::Rows(_)).then(|| self.model.logits(&features))
+                let features = model.advance(caches, tokens, positions, table);
+                matches!(step, Step::Rows(_)).then(|| model.logits(&features))
             })
         });
-        let start = Instant::now();
-        if let Ok(path) = std::env::var("XPLAN") {
-            let name = match step {
-                Step::Chunk(n) => format!("c{n}"),
-                Step::Rows(n) => format!("r{n}"),
-                _ => "copy".into(),
-            };
-            std::fs::write(
-                format!("{path}/{name}.txt"),
-                function.describe(&self.caches, &example, einloom::Stage::Loops)?,
-            )
-            .unwrap();
-            std::fs::write(
-                format!("{path}/{name}.asm"),
-                function.describe(&self.caches, &example, einloom::Stage::Asm)?,
-            )
-            .unwrap();
-        }
-        let program = function.compile([(self.caches.clone(), example)])?;
-        drop(function);
+        let program = function.compile([(self.caches.clone(), (model, example))])?;
         self.compile_time += start.elapsed();
         self.programs.insert(step, program);
         Ok(())

@@ -1,0 +1,44 @@
+//! Memory in huge pages, for weights. A core streams those about a sixth faster, since it translates fewer addresses, but most
+//! matrices are too small for a huge page of their own.
+
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::{AllocationError, Storage};
+
+/// The least size of a slab, and so the most that one small array keeps alive.
+const SLAB_BYTES: usize = 32 << 20;
+/// Until so much has been cut, the pages are ordinary ones, so that a small model stays small.
+const SMALL_BYTES: usize = 1 << 20;
+
+/// The slab that is being cut, and how much of it is gone.
+static OPEN: Mutex<(Weak<MmapRaw>, usize)> = Mutex::new((Weak::new(), 0));
+
+/// Zeroed and aligned bytes that are given out only once, and the slab that holds them.
+pub(crate) fn cut(len: usize) -> Result<(NonNull<u8>, Arc<MmapRaw>), AllocationError> {
+    let (open, used) = &mut *OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let slab = match open.upgrade() {
+        Some(slab) if len <= slab.len().saturating_sub(*used) => slab,
+        last => {
+            let slab = MmapOptions::new().len(len.max(SLAB_BYTES)).map_anon();
+            let slab = Arc::new(MmapRaw::from(slab.map_err(|_| AllocationError::OutOfMemory(len))?));
+            ask_for_huge_pages(&slab, if last.is_some() { 0 } else { SMALL_BYTES });
+            (*open, *used) = (Arc::downgrade(&slab), 0);
+            slab
+        }
+    };
+    let start = NonNull::new(slab.as_mut_ptr().wrapping_add(*used)).expect("a mapping is not at zero");
+    *used += len.next_multiple_of(Storage::ALIGNMENT);
+    Ok((start, slab))
+}
+
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(slab: &MmapRaw, from: usize) {
+    // A kernel that has none refuses, and the memory serves all the same.
+    let _ = slab.advise_range(memmap2::Advice::HugePage, from, slab.len() - from);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_: &MmapRaw, _: usize) {}
