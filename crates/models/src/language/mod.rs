@@ -134,6 +134,11 @@ impl LanguageModel {
         self.sight == Sight::Backwards
     }
 
+    /// Whether some of its weights are packed as integers.
+    pub(crate) fn has_integers(&self) -> bool {
+        self.leaves().iter().any(|leaf| leaf.dtype().is_integer())
+    }
+
     /// This model if it is packed, and otherwise a copy that is.
     pub(crate) fn for_inference(&self) -> Result<LanguageModel> {
         let mut is_packed = false;
@@ -144,7 +149,7 @@ impl LanguageModel {
     /// A pool of pages for each layer. Beside weights of integers, what 16 bits lose of keys and values is nothing.
     pub(crate) fn caches(&self, pages: usize, length: usize) -> Vec<KvCache> {
         let Sizes { layers, shared_heads, head_features, .. } = self.sizes;
-        let dtype = if self.leaves().iter().any(|leaf| leaf.dtype().is_integer()) { DType::F16 } else { DType::F32 };
+        let dtype = if self.has_integers() { DType::F16 } else { DType::F32 };
         (0..layers).map(|_| KvCache::with_keys_across([pages, shared_heads, length, head_features], dtype)).collect()
     }
 

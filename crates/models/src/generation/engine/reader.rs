@@ -32,8 +32,9 @@ enum Step {
     Copy,
 }
 
-/// The packed model, and the tensors of a step. Were the model captured, programs might keep second copies of its matrices.
-type Arguments = (LanguageModel, Vec<Tensor>);
+/// The tensors of a step, after the packed model if its weights are floats. Programs that captured those might keep second
+/// copies. Integers are never packed again, and capturing them makes a call quicker.
+type Arguments = (Option<LanguageModel>, Vec<Tensor>);
 type Program = PrecompiledMut<Vec<KvCache>, Arguments, Option<Tensor>>;
 
 pub struct Reader {
@@ -163,15 +164,19 @@ impl Reader {
             return Ok(());
         }
         let start = Instant::now();
-        let (model, _) = self.last.take().map_or_else(|| self.model.for_inference().map(|it| (it, Vec::new())), Ok)?;
-        self.last = Some((model.clone(), Vec::new()));
+        let passed = match &self.last {
+            Some((passed, _)) => passed.clone(),
+            None => (!self.model.has_integers()).then(|| self.model.for_inference()).transpose()?,
+        };
+        self.last = Some((passed.clone(), Vec::new()));
         let blank = |rows, steps| self.arguments(Tensor::zeros([rows, steps], DType::I32), &vec![(&[][..], 0); rows]);
         let example = match step {
             Step::Chunk(steps) => blank(1, steps),
             Step::Rows(rows) => blank(rows, 1),
             Step::Copy => vec![Tensor::scalar(0); 2],
         };
-        let function = jit_mut(|caches: &mut Vec<KvCache>, (model, arguments): &Arguments| {
+        let function = jit_mut(|caches: &mut Vec<KvCache>, (passed, arguments): &Arguments| {
+            let model = passed.as_ref().unwrap_or(&self.model);
             let [tokens, positions, table] = &arguments[..] else {
                 let [from, to] = [0, 1].map(|position| arguments[position].clamped());
                 *caches = Tree::map(caches, |pool| pool.at(to.clone()).set(pool.index(from.clone())));
@@ -182,7 +187,8 @@ impl Reader {
                 matches!(step, Step::Rows(_)).then(|| model.logits(&features))
             })
         });
-        let program = function.compile([(self.caches.clone(), (model, example))])?;
+        let program = function.compile([(self.caches.clone(), (passed, example))])?;
+        drop(function);
         self.compile_time += start.elapsed();
         self.programs.insert(step, program);
         Ok(())
