@@ -3,8 +3,8 @@
     python language.py --llama-bin DIRECTORY --gguf 'smol-{}.gguf' [--model ID] [FORMAT...]
 
 models.py opens with how to build llama.cpp. Its files come from its convert_hf_to_gguf.py and llama-quantize, with F32,
-BF16, Q8_0 and Q4_0 in place of the braces. The two take turns, and each counts its best rate. llama.cpp runs with and
-without flash attention, and for the edit, with and without its own guesses from the context.
+BF16, Q8_0 and Q4_0 in place of the braces. The two take turns, and each counts its best rate. llama.cpp has flash
+attention on, which is quicker in every case, and does the edit with and without its own guesses from the context.
 """
 
 import argparse
@@ -47,7 +47,7 @@ def edit_prompt(model: str) -> str:
 
 
 def llama_bench(binaries: str, file: str, prompt: int, new: int) -> float:
-    flags = f"-p {prompt} -n {new} -t {THREADS} -fa 0,1 -r {1 if prompt > 1000 else 3} -o json --no-warmup"
+    flags = f"-p {prompt} -n {new} -t {THREADS} -fa 1 -r {1 if prompt > 1000 else 4} -o json --no-warmup"
     return float(max(max(it["samples_ts"]) for it in reported(f"{binaries}/llama-bench", "-m", file, *flags.split())))
 
 
@@ -82,10 +82,10 @@ def cases(options: argparse.Namespace, weights: str) -> dict[str, tuple[Callable
 
     read = partial(ours, "prompt_tokens_per_s", PROMPT)
     return {
-        "prompt of 128": (partial(read, "--max-tokens 1 --prompt-tokens 128 --repeat 6"), partial(bench, 128, 0)),
-        "prompt of 2000": (partial(read, "--max-tokens 1 --prompt-tokens 2000 --repeat 2"), partial(bench, 2000, 0)),
+        "prompt of 128": (partial(read, "--max-tokens 1 --prompt-tokens 128 --repeat 4"), partial(bench, 128, 0)),
+        "prompt of 2000": (partial(read, "--max-tokens 1 --prompt-tokens 2000"), partial(bench, 2000, 0)),
         "decoding": (
-            partial(ours, "tokens_per_s", PROMPT, f"--max-tokens {NEW_TOKENS} --no-drafts --repeat 6"),
+            partial(ours, "tokens_per_s", PROMPT, f"--max-tokens {NEW_TOKENS} --no-drafts --repeat 4"),
             partial(bench, 0, NEW_TOKENS),
         ),
         "edit": (partial(ours, "tokens_per_s", edit, f"--max-tokens {EDIT_TOKENS}"), partial(server, "none")),

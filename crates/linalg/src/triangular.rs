@@ -3,6 +3,7 @@
 use einloom_core::Team;
 use faer::Side;
 use faer::prelude::*;
+use faer::traits::math_utils::{from_real, real};
 
 use crate::Failure;
 use crate::matrix::{Operands, Results, by_columns, copy_across};
@@ -14,6 +15,8 @@ const SMALL_ORDER: usize = 96;
 
 pub(crate) fn cholesky<T: Number>(operands: Operands<T>, results: Results<T>, team: Team) -> Result<(), Failure> {
     let mut a = operands[0].copy_to::<T>(results[0], team);
+    // A Hermitian matrix has no imaginary parts there, whatever is stored.
+    a.rb_mut().diagonal_mut().column_vector_mut().iter_mut().for_each(|entry| *entry = from_real(&real(entry)));
     let has_failed = factorise(a.rb_mut(), team).is_err();
     for (i, row) in a.row_iter_mut().enumerate() {
         let (mut lower, mut upper) = row.split_at_col_mut(i + 1);

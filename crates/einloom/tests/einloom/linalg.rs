@@ -278,3 +278,16 @@ fn matrices_of_low_rank_have_orthonormal_bases_and_values_in_order() {
         assert!((second - order as f64 / 2.0).abs() < 1e-4, "{second} at order {order} in {dtype}");
     }
 }
+
+#[test]
+fn choleskys_primitive_ignores_imaginary_parts_on_the_diagonal() {
+    use einloom::primitive::{Factorization, Op, try_apply};
+
+    for order in [3, 130] {
+        let root = random(&mut Dice(0), order, order, DType::C128);
+        let (identity, hermitian) = (Tensor::eye(order, DType::F64), root.matmul(&root.adjoint()));
+        let a = Tensor::complex(hermitian.real() + &identity, hermitian.imag() + &identity);
+        let factor = try_apply(Op::Factor(Factorization::Cholesky), &[&a]).unwrap().remove(0);
+        assert!(elements(&(factor - cholesky(&a)).abs().max(..))[0] < 1e-10, "order {order}");
+    }
+}

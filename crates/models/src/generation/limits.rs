@@ -1,5 +1,8 @@
 //! How much a generator takes on at once.
 
+/// More requests than this wait, whatever the limits say.
+pub(super) const MOST_REQUESTS: usize = 1024;
+
 /// Bounds the requests that a [`Generator`](crate::Generator) runs together. The others wait their turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -20,11 +23,11 @@ impl Limits {
         Limits::default()
     }
 
-    /// Runs at most so many requests at once.
+    /// Runs at most so many requests at once, and never more than 1,024.
     #[track_caller]
     pub fn requests(self, requests: usize) -> Limits {
         assert!(requests > 0, "Limits: at least one request must run");
-        Limits { requests, ..self }
+        Limits { requests: requests.min(MOST_REQUESTS), ..self }
     }
 
     /// Keeps at most so many tokens in the caches, of all requests together. A request that needs more is refused.

@@ -152,10 +152,7 @@ impl Generator {
 
     fn add(&mut self, id: RequestId, request: Request) -> Result<()> {
         let writer = self.prompter.accept(request)?;
-        let needed = self.engine.need(&writer);
-        if let Some(room) = self.engine.limits.cache_tokens.filter(|&room| needed > room) {
-            return Err(Error::input(format_args!("the request may need {needed} tokens, but the caches hold {room}")));
-        }
+        self.engine.check(&writer)?;
         self.engine.add(id, writer);
         Ok(())
     }

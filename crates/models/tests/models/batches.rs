@@ -94,6 +94,35 @@ fn a_prompt_that_was_read_before_takes_one_step() {
 }
 
 #[test]
+fn limits_may_be_vast_and_may_shrink_under_a_request() {
+    let limits = Limits::new().requests(usize::MAX).cache_tokens(usize::MAX);
+    let mut generator = Generator::load(&Case::new("llama").source()).unwrap().limits(limits);
+    let [long, short] = [100, 16].map(|length| generator.prompter().generate(&vec![7; length], &sampling(0)).unwrap());
+    assert_eq!(together(&mut generator, vec![short.clone()]).0[0].len(), 10);
+    generator.submit(long).unwrap();
+    let mut generator = generator.limits(limits.cache_tokens(64));
+    assert_refused(generator.step().remove(0).1, ErrorKind::Input, &["the caches hold 64"]);
+    assert_eq!(together(&mut generator, vec![short]).0[0].len(), 10);
+}
+
+#[test]
+fn a_model_that_looks_both_ways_reads_its_window_again_as_it_did_at_first() {
+    let case = Case::new("llama").with("config.json", serde_json::json!({ "is_causal": false }));
+    let mut generator = Generator::load(&case.source()).unwrap().limits(Limits::new().window(32));
+    let prompt = &prompts()[0];
+    let expected = alone(&mut generator, prompt, &sampling(0));
+    generator.submit(generator.prompter().generate(prompt, &sampling(0)).unwrap()).unwrap();
+    let mut tokens = Vec::new();
+    while tokens.len() < expected.len() {
+        for (_, token) in generator.step() {
+            tokens.push(token.unwrap());
+            generator.forget();
+        }
+    }
+    assert_eq!(tokens, expected);
+}
+
+#[test]
 fn a_window_shows_the_model_the_start_of_a_text_and_its_end() {
     let mut generator = Generator::load(&Case::new("llama").source()).unwrap().limits(Limits::new().window(32));
     let mut text = Vec::from_iter((0..300).map(|at| 3 + at * at % 41));

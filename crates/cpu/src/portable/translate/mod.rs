@@ -16,7 +16,7 @@ use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, FunctionBuilderContex
 use self::addresses::Anchor;
 use super::VECTOR_BYTES;
 use crate::elementwise::Callout;
-use crate::vector::{Binary, Function, Op, Statement, Type, ValueId};
+use crate::vector::{Binary, Cells, Function, Op, Statement, Type, ValueId};
 
 /// The function, and the callouts that it points into.
 pub(super) fn translate(function: &Function, isa: &dyn TargetIsa) -> (ir::Function, Box<[Callout]>) {

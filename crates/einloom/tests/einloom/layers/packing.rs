@@ -134,6 +134,14 @@ fn a_packed_embedding_finds_the_rows_that_a_plain_one_does() {
 }
 
 #[test]
+fn a_scale_may_be_a_float_of_eight_bits() {
+    let scales = floats([0.5, -2.0]).cast(DType::F8E4M3FN).unsqueeze(0);
+    let matrix = Quantized::new(&Tensor::full([1, 64], 11_u8), 4, 8).scaled(&scales);
+    let product = Linear::from_quantized(&matrix, None).unwrap().forward(&Tensor::ones([64], DType::F32));
+    assert!((elements(&product)[0] + 144.0).abs() < 1e-4, "{product}");
+}
+
+#[test]
 fn one_call_packs_each_layer_of_a_tree_as_it_would_be_packed_alone() {
     #[derive(Clone, Tree)]
     struct Model {

@@ -138,9 +138,12 @@ impl<'e> Step<'_, 'e> {
                 let op = Op::SelectAndScatter { window: window.clone(), select: on_bytes(select), combiner };
                 self.rounded([operands[0].held.apply(op, &[source, initial])])
             }
-            Op::Compare(_) | Op::Dot(_) | Op::Convolution(_) | Op::Factor(_) | Op::TriangularSolve { .. } => {
-                self.computing(op)
-            }
+            Op::Compare(_)
+            | Op::Dot(_)
+            | Op::BlockDot(_)
+            | Op::Convolution(_)
+            | Op::Factor(_)
+            | Op::TriangularSolve { .. } => self.computing(op),
             Op::Collective(Collective { pattern: Pattern::AllReduce(_) | Pattern::ReduceScatter(_), .. }) => {
                 self.computing(op)
             }

@@ -15,9 +15,10 @@ use self::pages::{PAGE, Sequence};
 use self::reader::{FEW, Reader};
 use self::window::Window;
 use super::beams::Search;
+use super::limits::MOST_REQUESTS;
 use super::writer::Writer;
 use super::{Limits, RequestId, Token};
-use crate::{LanguageModel, Result};
+use crate::{Error, LanguageModel, Result};
 
 /// Guesses fill a step up to so many rows. More would wait for arithmetic rather than for the weights.
 const GUESSING_ROWS: usize = 8;
@@ -68,8 +69,18 @@ impl Engine {
     }
 
     /// The most tokens that the caches may have to hold for a text.
-    pub fn need(&self, writer: &Writer) -> usize {
+    fn need(&self, writer: &Writer) -> usize {
         (writer.tokens().len() - 1).saturating_add(writer.remaining()).min(self.window().0)
+    }
+
+    /// Refuses a text that the caches could never hold.
+    pub fn check(&self, writer: &Writer) -> Result<()> {
+        match (self.need(writer), self.limits.cache_tokens) {
+            (needed, Some(room)) if needed > room => {
+                Err(Error::input(format_args!("the request may need {needed} tokens, but the caches hold {room}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn add(&mut self, id: RequestId, writer: Writer) {
@@ -123,7 +134,12 @@ impl Engine {
         self.fit_pages(ids.len());
         let (mut batch, mut may_start) = (Vec::<Rows>::new(), true);
         for &id in ids {
-            if self.jobs[&id].search.is_some() {
+            // The limits may have changed since it came.
+            if let Err(error) = self.check(&self.jobs[&id].writer) {
+                self.jobs.get_mut(&id).expect("the job is there").writer.abandon();
+                written.push((id, Err(error)));
+                continue;
+            } else if self.jobs[&id].search.is_some() {
                 self.search(id, written)?;
                 continue;
             }
@@ -135,7 +151,11 @@ impl Engine {
             let (window, job) = (self.window(), self.jobs.get_mut(&id).expect("the job is there"));
             let (seen, (sequence, _)) = (window.view(job.writer.tokens()), job.held.as_mut().expect("it has pages"));
             if may_start && !self.reader.is_near_end(sequence, &seen) {
-                self.reader.read_ahead(sequence, &seen, job.writer.prompt().len().min(seen.len()))?;
+                self.reader.read_ahead(
+                    sequence,
+                    &seen,
+                    window.seen_of(job.writer.prompt().len(), job.writer.tokens().len()),
+                )?;
                 may_start = false;
             }
             if self.reader.is_near_end(sequence, &seen) {
@@ -195,7 +215,7 @@ impl Engine {
         let mut logits_after = |tokens: &[u32]| {
             let seen = window.view(tokens);
             self.reader
-                .logits_after(&seen, extent.prompt.min(seen.len()))
+                .logits_after(&seen, window.seen_of(extent.prompt, tokens.len()))
                 .inspect_err(|error| fault = Some(error.clone()))
         };
         let token = search.token(writer.tokens().len(), &mut logits_after, rules, extent);
@@ -250,7 +270,8 @@ impl Engine {
         let needed = self.jobs.values().take(count).map(|job| self.need(&job.writer).div_ceil(PAGE) * texts(job));
         // Powers of two let a conversation that grows compile seldom.
         let grown = needed.sum::<usize>().next_power_of_two().max(LEAST_PAGES).max(self.reader.pages.capacity());
-        let pages = self.limits.cache_tokens.map_or(grown, |tokens| tokens.div_ceil(PAGE));
+        let useful = MOST_REQUESTS.saturating_mul(self.window().0);
+        let pages = self.limits.cache_tokens.map_or(grown, |tokens| tokens.clamp(1, useful).div_ceil(PAGE));
         if self.drafter.reader.iter().chain([&self.reader]).any(|reader| reader.pages.capacity() != pages) {
             self.reset(pages);
         }

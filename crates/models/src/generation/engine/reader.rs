@@ -103,7 +103,7 @@ impl Reader {
                 None => (&unread[..USUAL_CHUNK], USUAL_CHUNK),
             },
             // The tokens of the prompt all see each other, so it can be neither cut nor padded.
-            false if sequence.length() == 0 => (&tokens[..prompt], prompt),
+            false if sequence.length() == 0 && prompt > 1 => (&tokens[..prompt], prompt),
             false => (&unread[..1], 1),
         };
         let padded = chunk.iter().map(|&token| token as i32).chain(std::iter::repeat(0)).take(size).collect();

@@ -16,6 +16,11 @@ impl Window {
         length.saturating_sub(self.0).next_multiple_of((self.0 - self.0 / START_SHARE).div_ceil(2))
     }
 
+    /// How many of the `first` tokens of a text of this length are seen.
+    pub fn seen_of(self, first: usize, length: usize) -> usize {
+        first.saturating_sub(self.dropped(length)).max(first.min(self.0 / START_SHARE))
+    }
+
     pub fn view(self, tokens: &[u32]) -> Cow<'_, [u32]> {
         let start = self.0 / START_SHARE;
         match self.dropped(tokens.len()) {
