@@ -5,7 +5,7 @@ use std::sync::Arc;
 use einloom_core::{Array, ArrayType, DType, Scalar};
 use einloom_graph::{BlockDot, Builder, Op, Program, interpret};
 use einloom_loops::{Kernel, Products};
-use einloom_runtime::{Backend, Code, Executable, RuntimeError};
+use einloom_runtime::{Backend, Code, Decisions, Executable, RuntimeError, Stage, Tuning, describe};
 use einloom_schedule::Target;
 use einloom_testing::Dice;
 
@@ -97,6 +97,25 @@ fn each_width_of_integer_gives_the_definitions_values_with_each_instruction() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn each_back_end_writes_the_instruction_that_its_target_names() {
+    let format = BlockDot { bits: 8, zero: 128 };
+    let program = program(format, &operands(format, [4, 32, 16], 1, &mut Dice(3)));
+    for (name, backend) in einloom_cpu::backends() {
+        let instruction = match backend.target().products {
+            Products::Halves if cfg!(target_arch = "x86_64") => "pmaddwd",
+            Products::Halves => "addp",
+            Products::BytePairs => "vpmaddubsw",
+            Products::Bytes => "vpdpbusd",
+            Products::SignedBytes => "sdot",
+        };
+        let memory = &Decisions::default();
+        let tuning = Tuning { forced: None, memory, cache_dir: None, tune: false, isa: String::new(), threads: 1 };
+        let listing = describe(&program, &[], 0, Some(backend), &tuning, Stage::Asm).unwrap();
+        assert!(listing.contains(instruction), "{name} has no {instruction}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use einloom_core::{Array, ArrayType, Axes, DType, Scalar};
 use einloom_graph::{Binary, Builder, Comparison, Convolution, Dot, Op, Unary, WindowAxis, interpret};
-use einloom_runtime::{Decisions, Executable, Stage, Tuning, describe};
+use einloom_runtime::Executable;
 use einloom_testing::Dice;
 
 use crate::guarded::{Guarded, Side};
@@ -90,6 +90,8 @@ fn every_op_on_narrow_lanes_gives_the_interpreters_bits() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn a_sum_of_bytes_fills_its_registers() {
+    use einloom_runtime::{Decisions, Stage, Tuning, describe};
+
     let mut builder = Builder::new();
     let bytes = [(); 2].map(|()| builder.input(ArrayType::new(DType::U8, [4096])));
     let sum = builder.apply(Op::Binary(Binary::Add), &bytes).unwrap();
