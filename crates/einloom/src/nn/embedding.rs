@@ -1,6 +1,7 @@
 //! The table of learned vectors.
 
 use super::matrix::Matrix;
+use super::packed::Packed;
 use super::{Init, Quantized, WeightFormat, check_features};
 use crate::error::require;
 use crate::{Key, Result, Tensor, Tree, Visitor};
@@ -34,8 +35,7 @@ impl Embedding {
     ///
     /// [`WeightFormat::Int4`] gives eight bits here: logits differ by little of what they have in common.
     pub fn packed(&self, format: WeightFormat) -> Result<Embedding> {
-        let format = if format == WeightFormat::Int4 { WeightFormat::Int8 } else { format };
-        Ok(Embedding { weight: self.weight.packed(format)? })
+        Ok(Embedding { weight: Matrix::Packed(Packed::table(&self.weight(), format)?) })
     }
 
     /// How many ids there are.

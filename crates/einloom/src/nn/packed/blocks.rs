@@ -14,13 +14,20 @@ pub struct Blocks {
     /// The factors of the scales and of the offsets, each of `(panels, runs of blocks, lanes)`.
     scales: Vec<Tensor>,
     offsets: Vec<Tensor>,
-    /// What each column is multiplied by, without padding.
-    gains: Option<Tensor>,
+    #[tree(flatten)]
+    columns: Columns,
     #[tree(static)]
     format: BlockDot,
     /// The integers in a block.
     #[tree(static)]
     length: usize,
+}
+
+/// What each column is multiplied by, and what is then added to it. Neither has padding.
+#[derive(Clone, Debug, Default, Tree)]
+pub struct Columns {
+    pub gains: Option<Tensor>,
+    pub centres: Option<Tensor>,
 }
 
 impl Blocks {
@@ -29,17 +36,19 @@ impl Blocks {
         (format, length): (BlockDot, usize),
         words: Tensor,
         [scales, offsets]: [Vec<Tensor>; 2],
-        gains: Option<Tensor>,
+        columns: Columns,
     ) -> Result<Blocks> {
-        try_map(&Blocks { words, scales, offsets, gains, format, length }, stored)
+        try_map(&Blocks { words, scales, offsets, columns, format, length }, stored)
     }
 
     /// From `(inputs, columns)` to `(inputs, panels, lanes)`.
     #[track_caller]
     pub fn times(&self, layer: &str, x: &Tensor) -> Tensor {
-        let x = padded(&self.gains.iter().fold(x.cast(DType::F32), |x, gains| x * gains), 1, self.length);
-        let x = x.reshape([x.size(0), self.words.size(1), self.length]);
-        x.apply(layer, Op::BlockDot(self.format), &self.operands(Tensor::clone).leaves())
+        let (x, Columns { gains, centres }) = (x.cast(DType::F32), &self.columns);
+        let blocks = padded(&gains.iter().fold(x.clone(), |x, gains| x * gains), 1, self.length);
+        let blocks = blocks.reshape([x.size(0), self.words.size(1), self.length]);
+        let products = blocks.apply(layer, Op::BlockDot(self.format), &self.operands(Tensor::clone).leaves());
+        centres.iter().fold(products, |products, centres| products + x.matmul(centres).reshape([x.size(0), 1, 1]))
     }
 
     /// The first `columns` of the panels that `pick` makes of those that are stored, as `f32` of `(panels, columns, lanes)`.
@@ -48,7 +57,9 @@ impl Blocks {
         let body = self.format.widening(self.length, &Vec::from_iter(parts.iter().map(|it| it.ty().clone())));
         let weights = parts[0].apply("Packed", Op::Call { body, derivative: Derivative::Plain }, &parts.leaves()[1..]);
         let weights = weights.reshape([weights.size(0), weights.size(1) * self.length, weights.size(3)]);
-        self.gains.iter().fold(weights.narrow(1, 0, columns), |weights, gains| weights * gains.unsqueeze(1))
+        let Columns { gains, centres } = &self.columns;
+        let weights = gains.iter().fold(weights.narrow(1, 0, columns), |weights, gains| weights * gains.unsqueeze(1));
+        centres.iter().fold(weights, |weights, centres| weights + centres.unsqueeze(1))
     }
 
     /// The words, and each block's scale and any offset.

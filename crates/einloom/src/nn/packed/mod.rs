@@ -6,7 +6,7 @@ mod quantized;
 mod rounding;
 mod saved;
 
-use self::blocks::Blocks;
+use self::blocks::{Blocks, Columns};
 pub use self::format::WeightFormat;
 pub use self::quantized::Quantized;
 pub(crate) use self::saved::fit_saved;
@@ -55,10 +55,19 @@ impl Packed {
             WeightFormat::F32 => floats(DType::F32),
             WeightFormat::Bf16 => floats(DType::BF16),
             WeightFormat::F16 => floats(DType::F16),
-            WeightFormat::Int8 => rounding::to_eight_bits(&plain, lanes).map(Values::Blocks),
+            WeightFormat::Int8 => rounding::to_eight_bits(&plain, lanes, Columns::default()).map(Values::Blocks),
             WeightFormat::Int4 => rounding::to_four_bits(&plain, lanes).map(Values::Blocks),
         };
         Ok(Packed { values: values?, shape })
+    }
+
+    /// As [`new`](Self::new), for a matrix whose products are logits. Those differ by little of what they have in common, so
+    /// it takes eight bits for four.
+    pub fn table(plain: &Tensor, format: WeightFormat) -> Result<Packed> {
+        let (WeightFormat::Int8 | WeightFormat::Int4) = format else { return Packed::new(plain, format) };
+        let (plain, lanes) = (plain.detach(), Target::current()?.panel_lanes());
+        let values = Values::Blocks(rounding::to_eight_bits(&plain, lanes, rounding::centred(&plain))?);
+        Ok(Packed { values, shape: [plain.size(0), plain.size(1)] })
     }
 
     pub fn from_quantized(matrix: &Quantized) -> Result<Packed> {

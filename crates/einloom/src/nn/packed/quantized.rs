@@ -2,7 +2,7 @@
 
 use einloom_graph::BlockDot;
 
-use super::blocks::{Blocks, in_batches, in_words};
+use super::blocks::{Blocks, Columns, in_batches, in_words};
 use super::panels;
 use crate::error::require;
 use crate::{DType, Result, Tensor};
@@ -78,7 +78,7 @@ impl Quantized {
         };
         let [words] = in_batches(&self.integers, lanes, in_words)?;
         let factors = [&scales, &self.offsets].map(|factors| factors.iter().map(|it| panels(it, lanes)).collect());
-        Blocks::new((self.format, length), words, factors, None)
+        Blocks::new((self.format, length), words, factors, Columns::default())
     }
 
     #[track_caller]

@@ -20,6 +20,12 @@ pub(crate) fn fit_saved(stored: &mut BTreeMap<String, Tensor>, leaves: &[(String
         upgraded.extend(upgrade(stored, layer).map(|()| layer));
     }
     for (path, leaf) in leaves {
+        // A table of version 1 has no centres, and gains of one.
+        match path.rsplit_once(VALUES).filter(|(layer, _)| upgraded.contains(layer)) {
+            Some((_, ".centres")) => _ = stored.insert(path.clone(), leaf.zeros_like()),
+            Some((_, ".gains")) => _ = stored.entry(path.clone()).or_insert_with(|| leaf.ones_like()),
+            _ => {}
+        }
         let Some((tensor, (layer, _))) = stored.get_mut(path).zip(path.rsplit_once(VALUES)) else { continue };
         let (own, theirs) = (&leaf.shape()[..], &tensor.shape()[..]);
         let ([panels, inner @ .., lanes], [their_panels, their_inner @ .., their_lanes]) = (own, theirs) else {

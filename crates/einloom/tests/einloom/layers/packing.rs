@@ -196,7 +196,22 @@ fn a_packed_layer_of_version_1_loads() {
         let mut layer = packed(&normal(3, [7, 45]), format);
         io::load(&path, &mut layer).unwrap();
         assert_eq!(elements(&layer.weight()), elements(&expected));
+        if bits == 8 {
+            let mut table = Embedding::from_weights(normal(3, [7, 45]) + 9).packed(WeightFormat::Int8).unwrap();
+            io::load(&path, &mut table).unwrap();
+            assert_eq!(elements(&table.weight()), elements(&expected));
+        }
     }
+}
+
+#[test]
+fn a_huge_input_to_a_column_that_hardly_varies_spoils_no_logits() {
+    let is_level = Tensor::arange(64, DType::I32).eq(5);
+    let (weight, x) = (normal(0, [200, 64]), is_level.select(1000.0, normal(1, [3, 64])));
+    let table = Embedding::from_weights(is_level.select(&weight / 200 + 2, &weight));
+    let errors = table.packed(WeightFormat::Int8).unwrap().logits(&x) - table.logits(&x);
+    // Logits vary by about 9, and plain rounding would move them by as much.
+    assert!(largest(&errors) < 0.5, "{errors}");
 }
 
 #[test]
