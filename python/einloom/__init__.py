@@ -35,7 +35,7 @@ load = Program.load
 
 
 def __getattr__(name: str) -> _types.ModuleType:
-    """Imports the parts that need JAX or PyTorch when they are first used."""
-    if name in ("jax", "torch"):
+    """Imports the parts that need JAX, NumPy or PyTorch when they are first used."""
+    if name in ("jax", "onnx", "torch"):
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

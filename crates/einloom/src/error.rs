@@ -62,8 +62,17 @@ impl Error {
         self.kind
     }
 
-    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Error {
+    /// An error of a library that is built on this one.
+    pub fn new(kind: ErrorKind, message: impl Display) -> Error {
         Error { kind, message: message.to_string() }
+    }
+
+    /// Fails as an op does that is misused: [`catch_misuse`] gives this error, and without it, this panics. It leaves a
+    /// closure that a transform has called, and that has no way to return an error.
+    #[track_caller]
+    pub fn raise(self) -> ! {
+        raise_if_caught(self.clone());
+        panic!("{self}")
     }
 
     pub(crate) fn execution(cause: impl Display + 'static) -> Error {

@@ -86,7 +86,7 @@ pub use ops::{
 pub use ops::{Einsum, Reduction, einsum};
 pub use profile::{KernelProfile, Profile};
 pub use random::Key;
-pub use tensor::{GridOrder, Tensor};
+pub use tensor::{GridOrder, Tensor, at_once};
 pub use transform::{
     Along, Jit, JitMut, Precompiled, PrecompiledMut, associative_scan, checkpoint, cond, custom_jvp, custom_vjp,
     for_loop, grad, hessian, jacobian, jacobian_forward, jit, jit_mut, jvp, scan, scan_reverse, stop_gradient, switch,

@@ -10,6 +10,7 @@ mod exchange;
 mod failure;
 mod gil;
 mod memory;
+mod onnx;
 mod ops;
 mod parameter;
 mod program;
@@ -28,6 +29,8 @@ mod _core {
     use crate::dtype::PyDType;
     #[pymodule_export]
     use crate::exchange::borrow;
+    #[pymodule_export]
+    use crate::onnx::{OnnxSession, onnx_ops};
     #[pymodule_export]
     use crate::ops::apply;
     #[pymodule_export]

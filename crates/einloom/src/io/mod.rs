@@ -20,6 +20,7 @@ pub use self::npy::{read_npy, write_npy};
 pub use self::npz::{read_npz, write_npz};
 #[doc(hidden)]
 pub use self::raw::map_raw;
+pub use self::raw::read_raw;
 pub use self::safetensors::Reader;
 pub use self::trees::{load, load_with, read, save};
 use crate::{Tensor, Tree};

@@ -12,10 +12,16 @@ const LEAST_MAPPED: usize = 64 << 10;
 
 /// The tensor from byte `start` of `file`.
 pub(super) fn read(mut file: &File, start: u64, ty: ArrayType) -> io::Result<Tensor> {
+    file.seek(SeekFrom::Start(start))?;
+    read_raw(file, ty)
+}
+
+/// The tensor whose elements are the next bytes of `source`: little-endian, in row-major order. A narrow one is the low
+/// bits of a byte.
+pub fn read_raw(mut source: impl Read, ty: ArrayType) -> io::Result<Tensor> {
     let mut storage = Storage::zeros(size(&ty)?);
     let bytes = storage.bytes_mut().map_err(|cause| io::Error::new(io::ErrorKind::OutOfMemory, cause))?;
-    file.seek(SeekFrom::Start(start))?;
-    file.read_exact(bytes)?;
+    source.read_exact(bytes)?;
     if ty.dtype == DType::Bool {
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }

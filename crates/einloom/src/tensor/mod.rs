@@ -21,6 +21,7 @@ pub(crate) mod tracing;
 
 use std::sync::Arc;
 
+pub use at_once::at_once;
 use einloom_core::{ArrayLike, ArrayType, DType, Shape};
 pub(crate) use evaluate::evaluate;
 pub use grids::GridOrder;

@@ -82,6 +82,9 @@ impl Tensor {
         {
             return Ok(smallvec![Tensor::from_array(array)]);
         }
+        if !tracked && let Some(arrays) = at_once::interpret(&op, operands) {
+            return Ok(arrays.into_iter().map(Tensor::from_array).collect());
+        }
         let types = op.result_types(&operands.iter().map(|operand| operand.ty()).collect::<SmallVec<[_; 4]>>())?;
         let depends_on = operands.iter().filter_map(|operand| operand.node.depends_on).max();
         let commitment = operands.iter().map(|operand| operand.commitment()).collect();

@@ -31,8 +31,9 @@ struct Point {
 
 impl Tensor {
     /// The same values, computed from what the placeholders stand for, as far as that is known. No derivative flows
-    /// through them, so they are only for deciding a shape.
-    pub(crate) fn untraced(&self) -> Tensor {
+    /// through them, so they are only for deciding a shape. They can be read within [`grad`](crate::grad) and its kin,
+    /// but not where `jit`, `vmap` or a loop traces them.
+    pub fn untraced(&self) -> Tensor {
         let at = |tensor: Tensor, point: &Point| {
             if tensor.node.depends_on != Some(point.trace) {
                 return tensor;

@@ -1,0 +1,5 @@
+//! Attention.
+
+use super::Op;
+
+pub(super) const OPS: &[Op] = &[];

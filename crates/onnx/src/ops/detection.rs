@@ -1,0 +1,5 @@
+//! Detection.
+
+use super::Op;
+
+pub(super) const OPS: &[Op] = &[];

@@ -1,0 +1,5 @@
+//! Fused.
+
+use super::Op;
+
+pub(super) const OPS: &[Op] = &[];

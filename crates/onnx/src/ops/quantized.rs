@@ -1,0 +1,5 @@
+//! Quantised.
+
+use super::Op;
+
+pub(super) const OPS: &[Op] = &[];

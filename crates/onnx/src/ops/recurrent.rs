@@ -1,0 +1,5 @@
+//! Recurrent.
+
+use super::Op;
+
+pub(super) const OPS: &[Op] = &[];

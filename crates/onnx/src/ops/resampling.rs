@@ -1,0 +1,5 @@
+//! Resampling.
+
+use super::Op;
+
+pub(super) const OPS: &[Op] = &[];

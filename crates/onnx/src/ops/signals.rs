@@ -1,0 +1,5 @@
+//! Signals.
+
+use super::Op;
+
+pub(super) const OPS: &[Op] = &[];
