@@ -8,10 +8,10 @@ mod model;
 mod numbers;
 mod predict;
 mod pretrained;
+mod programs;
 mod ranks;
 #[cfg(feature = "serve")]
 mod serve;
-mod stablehlo;
 mod train;
 mod tuning;
 
@@ -49,15 +49,15 @@ enum Command {
     /// Answer OpenAI's API over HTTP with pretrained models
     #[cfg(feature = "serve")]
     Serve(serve::Options),
-    /// Run a StableHLO program
-    Run(stablehlo::run::Options),
-    /// Time a StableHLO program
-    Bench(stablehlo::bench::Options),
+    /// Run a StableHLO program or an ONNX model
+    Run(programs::run::Options),
+    /// Time a StableHLO program or an ONNX model
+    Bench(programs::bench::Options),
     /// Run self-checking StableHLO programs
-    Check(stablehlo::check::Options),
-    /// Print a StableHLO program at one stage of compiling
-    Inspect(stablehlo::inspect::Options),
-    /// Print a trained network, a StableHLO program or its gradient as StableHLO
+    Check(programs::check::Options),
+    /// Print a StableHLO program or an ONNX model at one stage of compiling
+    Inspect(programs::inspect::Options),
+    /// Print a trained network, an ONNX model, a StableHLO program or a gradient as StableHLO
     Export(export::Options),
     /// Show or clear the tuner's cache
     Cache(tuning::Options),
@@ -102,10 +102,10 @@ fn run(Arguments { command, device }: Arguments, out: &mut dyn Write) -> anyhow:
         Command::Classify(options) => pretrained::classify::run(&options, out),
         #[cfg(feature = "serve")]
         Command::Serve(options) => serve::run(&options, out),
-        Command::Run(options) => stablehlo::run::run(&options, out),
-        Command::Bench(options) => stablehlo::bench::run(&options, out),
-        Command::Check(options) => stablehlo::check::run(&options, out),
-        Command::Inspect(options) => stablehlo::inspect::run(&options, out),
+        Command::Run(options) => programs::run::run(&options, out),
+        Command::Bench(options) => programs::bench::run(&options, out),
+        Command::Check(options) => programs::check::run(&options, out),
+        Command::Inspect(options) => programs::inspect::run(&options, out),
         Command::Export(options) => export::run(&options, out),
         Command::Cache(options) => tuning::run(&options, out),
         Command::Devices(options) => devices::run(&options, &device, out),

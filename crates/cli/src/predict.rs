@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::model::Trained;
 use crate::model::sampling::{Sampler, window};
 use crate::numbers::magnitude;
-use crate::stablehlo::array_name;
+use crate::programs::array_name;
 
 /// The flags of `einloom predict`.
 #[derive(clap::Args)]

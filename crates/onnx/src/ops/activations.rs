@@ -1,6 +1,6 @@
 //! Activations, gates and the softmax family.
 
-use einloom::{DType, Tensor};
+use einloom::{DType, Tensor, keep};
 
 use super::shapes::as_matrix;
 use super::{Op, wide, widely};
@@ -29,7 +29,7 @@ pub(super) const OPS: &[Op] = &[
     Op::one("PRelu", prelu).since(7),
     Op::one("Shrink", shrink),
     Op::one("Softmax", |call| over_axis(call, Tensor::softmax)),
-    Op::one("LogSoftmax", |call| over_axis(call, Tensor::log_softmax)),
+    Op::one("LogSoftmax", |call| over_axis(call, log_softmax)),
     Op::one("Hardmax", |call| over_axis(call, hardmax)),
 ];
 
@@ -87,4 +87,16 @@ fn over_axis(call: &Call, function: fn(&Tensor, isize) -> Tensor) -> Tensor {
 
 fn hardmax(x: &Tensor, axis: isize) -> Tensor {
     x.argmax(axis).one_hot(x.size(axis), x.dtype()).moveaxis(-1, axis)
+}
+
+/// The standard asks that a logarithm near zero keep its digits, so the greatest term stays out of the sum.
+pub(super) fn log_softmax(x: &Tensor, axis: isize) -> Tensor {
+    if x.numel() == 0 {
+        return x.clone();
+    }
+    widely(x, |x| {
+        let shifted = x - x.detach().max(keep(axis));
+        let peaks = shifted.eq(0).cast(x.dtype());
+        &shifted - ((shifted.exp() - &peaks).sum(keep(axis)) + (peaks.sum(keep(axis)) - 1)).log1p()
+    })
 }

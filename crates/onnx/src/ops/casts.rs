@@ -16,8 +16,11 @@ fn cast(call: &Call, dtype: DType) -> Tensor {
     let (x, saturates) = (call.input(0), call.or("saturate", true));
     match dtype {
         DType::F8E8M0FNU => to_power_of_two(call, saturates),
-        // An integer of a few bits keeps the low ones.
-        _ if dtype.is_narrow() && dtype.is_integer() => wide(x).cast(DType::I64).cast(dtype),
+        _ if dtype.is_narrow() && dtype.is_integer() && x.dtype().is_float() => {
+            // The standard leaves a float that is out of range undefined, and its reference gives zero.
+            let whole = wide(x).cast(DType::I32);
+            whole.cast(dtype).cast(DType::I32).eq(&whole).select(whole, 0).cast(dtype)
+        }
         _ if saturates => saturated(x, dtype),
         _ => x.cast(dtype),
     }

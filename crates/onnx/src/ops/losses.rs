@@ -2,6 +2,7 @@
 
 use einloom::Tensor;
 
+use super::activations::log_softmax;
 use super::{Op, wide};
 use crate::evaluate::Call;
 
@@ -11,7 +12,7 @@ pub(super) const OPS: &[Op] = &[
 ];
 
 fn cross_entropy(call: &Call) -> Vec<Tensor> {
-    let logarithms = wide(call.input(0)).log_softmax(1);
+    let logarithms = log_softmax(&wide(call.input(0)), 1);
     vec![loss(call, &logarithms), logarithms.cast(call.input(0).dtype())]
 }
 

@@ -11,6 +11,7 @@ mod detection;
 mod fused;
 mod indexing;
 mod losses;
+mod ngrams;
 mod norms;
 mod pooling;
 mod products;
@@ -45,6 +46,7 @@ const TABLES: &[&[Op]] = &[
     fused::OPS,
     indexing::OPS,
     losses::OPS,
+    ngrams::OPS,
     norms::OPS,
     pooling::OPS,
     products::OPS,

@@ -71,27 +71,37 @@ fn pad(call: &Call) -> Tensor {
         ("edge", Some(PadMode::Edge)),
         ("wrap", Some(PadMode::Wrap)),
     ];
-    let (cropped, widths) =
-        cropped(x, axes.iter().enumerate().map(|(at, &axis)| (axis, [pads[at], pads[at + axes.len()]])));
+    let margins = Margins::of(x, axes.iter().enumerate().map(|(at, &axis)| (axis, [pads[at], pads[at + axes.len()]])));
+    let stated = || Tensor::scalar(call.or("value", 0.0)).cast(x.dtype());
     match (call.choice("mode", &modes), call.optional(2).filter(|value| value.numel() > 0)) {
-        (Some(mode), _) => cropped.pad_with(&widths, mode),
-        (None, Some(value)) => cropped.pad(&widths, value.reshape([])),
-        (None, None) => cropped.pad(&widths, Tensor::scalar(call.or("value", 0.0)).cast(x.dtype())),
+        (Some(mode), _) => margins.crop(x).pad_with(&margins.added, mode),
+        (None, value) => margins.crop(&x.pad(&margins.added, value.map_or_else(stated, |value| value.reshape([])))),
     }
 }
 
-/// `x` without what the negative `pads` of some axes take off, and the widths that the others add to each axis.
-pub(super) fn cropped(x: &Tensor, pads: impl Iterator<Item = (isize, [i64; 2])>) -> (Tensor, Vec<(usize, usize)>) {
-    let (mut x, mut widths) = (x.clone(), vec![(0, 0); x.rank()]);
-    for (axis, pads) in pads {
-        let [low, high] = pads.map(|pad| pad.min(0).unsigned_abs() as usize);
-        let Some(length) = x.size(axis).checked_sub(low).and_then(|rest| rest.checked_sub(high)) else {
-            refuse!("the pads {pads:?} take more than there is off axis {axis} of {}", x.shape())
-        };
-        widths[axis.rem_euclid(x.rank() as isize) as usize] = pads.map(|pad| pad.max(0) as usize).into();
-        x = x.narrow(axis, low, length);
+/// The cells that are added at both ends of each axis, and those that are taken off.
+struct Margins {
+    added: Vec<(usize, usize)>,
+    taken: Vec<(usize, usize)>,
+}
+
+impl Margins {
+    fn of(x: &Tensor, pads: impl Iterator<Item = (isize, [i64; 2])>) -> Margins {
+        let (mut added, mut taken, rank) = (vec![(0, 0); x.rank()], vec![(0, 0); x.rank()], x.rank() as isize);
+        for (axis, pads) in pads {
+            require!((-rank..rank).contains(&axis), "axis {axis} is out of range for {}", x.shape());
+            added[axis.rem_euclid(rank) as usize] = pads.map(|pad| pad.max(0) as usize).into();
+            taken[axis.rem_euclid(rank) as usize] = pads.map(|pad| pad.min(0).unsigned_abs() as usize).into();
+        }
+        Margins { added, taken }
     }
-    (x, widths)
+
+    fn crop(&self, x: &Tensor) -> Tensor {
+        (0..).zip(&self.taken).fold(x.clone(), |x, (axis, &(low, high))| {
+            let length = x.size(axis).checked_sub(low).and_then(|rest| rest.checked_sub(high));
+            x.narrow(axis, low, length.unwrap_or_else(|| refuse!("the pads take more than all of axis {axis}")))
+        })
+    }
 }
 
 fn centre(call: &Call) -> Tensor {
@@ -102,8 +112,8 @@ fn centre(call: &Call) -> Tensor {
         let added = extent as i64 - x.size(axis) as i64;
         (axis, [added / 2, added - added / 2])
     });
-    let (cropped, widths) = cropped(x, pads);
-    cropped.pad(&widths, false)
+    let margins = Margins::of(x, pads);
+    margins.crop(x).pad(&margins.added, false)
 }
 
 fn reverse_sequence(call: &Call) -> Tensor {

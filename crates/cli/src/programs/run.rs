@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use einloom::distributed::Group;
 
-use super::{Inputs, Subject, array_name};
+use super::{Inputs, Program, Subject, array_name};
 use crate::ranks::{is_first, on_every_rank, own_path};
 use crate::tuning::Tune;
 
@@ -19,7 +19,7 @@ pub struct Options {
     inputs: Inputs,
     #[command(flatten)]
     tune: Tune,
-    /// Where to save the results, as the arrays arr_0, arr_1, ... Here and in --inputs, {rank} stands for the rank
+    /// Where to save the results, under the names of a model's outputs or as arr_0, arr_1, ... Here and in --inputs, {rank} stands for the rank
     #[arg(long, value_name = "OUT.npz")]
     outputs: Option<PathBuf>,
 }
@@ -31,9 +31,21 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
 }
 
 fn call(options: &Options, world: &Group, out: &mut dyn Write) -> Result<()> {
-    let inputs = Inputs { inputs: options.inputs.inputs.as_ref().map(|path| own_path(world, path)) };
-    let results = inputs.blame(options.subject.load()?.call(&inputs.read()?))?;
-    let named = || (0..).map(array_name).zip(&results);
+    let (program, mut inputs) = (Program::load(&options.subject.program)?, options.inputs.clone());
+    inputs.inputs = inputs.inputs.map(|path| own_path(world, &path));
+    let (results, names): (_, Vec<String>) = match &program {
+        Program::Stablehlo(function) => {
+            let results = inputs.blame(function.call(&inputs.read(&program)?))?;
+            let names = (0..results.len()).map(array_name).collect();
+            (results, names)
+        }
+        Program::Onnx(session) => {
+            ensure!(inputs.is_given() || session.model().inputs().is_empty(), "--inputs is missing");
+            let names = session.model().outputs().iter().map(|port| port.name.clone()).collect();
+            (inputs.blame(session.run(&inputs.read(&program)?))?, names)
+        }
+    };
+    let named = || names.iter().zip(&results);
     if let Some(path) = &options.outputs {
         // A file that is not named for its rank is the first's.
         let own = own_path(world, path);
