@@ -13,6 +13,9 @@ const SLAB_BYTES: usize = 32 << 20;
 /// Until so much has been cut, the pages are ordinary ones, so that a small model stays small.
 const SMALL_BYTES: usize = 1 << 20;
 
+/// A smaller array gains nothing by lying in a slab, which it would keep alive.
+pub(crate) const LEAST_CUT: usize = 16 << 10;
+
 /// The slab that is being cut, and how much of it is gone.
 static OPEN: Mutex<(Weak<MmapRaw>, usize)> = Mutex::new((Weak::new(), 0));
 

@@ -129,6 +129,9 @@ impl Storage {
 
     /// `len` zero bytes that will stay for long, and be read through again and again, as weights are.
     pub fn lasting(len: usize) -> Result<Storage, AllocationError> {
+        if len < slab::LEAST_CUT {
+            return Ok(Storage::new(len, Block::zeroed(len)?.into(), None));
+        }
         let (base, slab) = slab::cut(len)?;
         let block = Block { base, layout: alloc::Layout::new::<()>(), skip: 0, slab: Some(slab) };
         Ok(Storage::new(len, block.into(), None))

@@ -80,7 +80,7 @@ impl Prelude {
             // What runs once is not worth tuning.
             let placer = Placer { machine: &backend.machine(threads), chooser: &|_| 0, explains: false };
             let executor = Executor::new(place(*routine, &backend.target(), placer), backend)?;
-            for (output, value) in missing.into_iter().zip(executor.run(&mut fixed.to_vec(), threads, &[])?) {
+            for (output, value) in missing.into_iter().zip(executor.run_lasting(fixed, threads)?) {
                 let value = Arc::new(value);
                 let shared = values[output].insert(name(output).share(&value));
                 own_bytes += if Arc::ptr_eq(shared, &value) { value.ty().bytes() } else { 0 };

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use einloom_core::{Array, ArrayType, DType, Storage};
+use einloom_core::{AllocationError, Array, ArrayType, DType, Storage};
 
 use crate::Tensor;
 
@@ -13,14 +13,21 @@ const LEAST_MAPPED: usize = 64 << 10;
 /// The tensor from byte `start` of `file`.
 pub(super) fn read(mut file: &File, start: u64, ty: ArrayType) -> io::Result<Tensor> {
     file.seek(SeekFrom::Start(start))?;
-    read_raw(file, ty)
+    fill(Storage::zeros(size(&ty)?), file, ty)
 }
 
 /// The tensor whose elements are the next bytes of `source`: little-endian, in row-major order. A narrow one is the low
-/// bits of a byte.
-pub fn read_raw(mut source: impl Read, ty: ArrayType) -> io::Result<Tensor> {
-    let mut storage = Storage::zeros(size(&ty)?);
-    let bytes = storage.bytes_mut().map_err(|cause| io::Error::new(io::ErrorKind::OutOfMemory, cause))?;
+/// bits of a byte. It is for weights that will stay: a large one shares huge pages with others.
+pub fn read_raw(source: impl Read, ty: ArrayType) -> io::Result<Tensor> {
+    fill(Storage::lasting(size(&ty)?).map_err(exhausted)?, source, ty)
+}
+
+fn exhausted(cause: AllocationError) -> io::Error {
+    io::Error::new(io::ErrorKind::OutOfMemory, cause)
+}
+
+fn fill(mut storage: Storage, mut source: impl Read, ty: ArrayType) -> io::Result<Tensor> {
+    let bytes = storage.bytes_mut().map_err(exhausted)?;
     source.read_exact(bytes)?;
     if ty.dtype == DType::Bool {
         bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));

@@ -1,7 +1,7 @@
 //! The elements of tensors that lie in files beside the model's.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Take};
 use std::path::{Component, Path, PathBuf};
 
 use einloom::{Error, ErrorKind, Result, io};
@@ -28,7 +28,7 @@ pub(crate) enum Folder<'a> {
 
 impl Folder<'_> {
     /// The `length` bytes of an external tensor.
-    pub(super) fn open(&self, tensor: &TensorProto, length: usize) -> Result<impl Read + use<>> {
+    pub(super) fn open(&self, tensor: &TensorProto, length: usize) -> Result<Take<File>> {
         let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &*entry.value);
         let count = |key: &str| {
             let parsed = entry(key).map(str::parse::<u64>).transpose();

@@ -3,14 +3,16 @@
 mod external;
 pub(crate) mod schema;
 pub(crate) mod tensors;
+mod wire;
 
-use std::fs::File;
-use std::io::Read;
+use std::fmt::Display;
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
-use einloom::{Error, ErrorKind, Result, Tensor, io};
+use einloom::io::write_atomically;
+use einloom::{Error, ErrorKind, Result, Tensor};
 use prost::Message;
-use prost::bytes::Bytes;
 
 pub(crate) use self::external::Folder;
 use self::schema::{AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto};
@@ -19,43 +21,59 @@ use crate::fault::{Outcome, malformed};
 /// Protocol Buffers allow a message no more.
 const MAX_BYTES: u64 = i32::MAX as u64;
 
-/// The bytes of a model's file.
-pub(crate) fn read(path: &Path) -> Result<Bytes> {
-    let unreadable = |cause| Error::new(ErrorKind::Io, cause);
-    let file = File::open(path).map_err(unreadable)?;
-    let size = file.metadata().map_err(unreadable)?.len();
-    check_size(size)?;
-    let mut bytes = Vec::with_capacity(size as usize);
-    file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    Ok(bytes.into())
+pub(crate) fn unreadable(cause: io::Error) -> Error {
+    Error::new(ErrorKind::Io, cause)
 }
 
-fn check_size(size: u64) -> Result<()> {
-    match size {
-        ..=MAX_BYTES => Ok(()),
-        _ => Err(malformed("an ONNX file has less than 2 GiB, and keeps any more weights as external data")),
+fn damaged(cause: impl Display) -> Error {
+    malformed(format_args!("it is not an ONNX model, or is damaged or cut off: {cause}"))
+}
+
+/// A file that has been read but for the elements of its main graph's initialisers.
+pub(crate) struct ModelFile<'a, R> {
+    /// Any other tensor in it holds its own elements, external or not.
+    pub model: ModelProto,
+    spans: Vec<Option<Range<u64>>>,
+    source: R,
+    folder: Folder<'a>,
+}
+
+impl<'a, R: BufRead + Seek> ModelFile<'a, R> {
+    pub fn read(mut source: R, size: u64, folder: Folder<'a>) -> Result<Self> {
+        if size > MAX_BYTES {
+            return Err(malformed("an ONNX file has less than 2 GiB, and keeps any more weights as external data"));
+        } else if source.fill_buf().map_err(unreadable)?.starts_with(b"version https://git-lfs") {
+            return Err(malformed("it is a pointer of Git LFS, not the model: `git lfs pull` fetches that"));
+        }
+        let wire::Outline { message, spans } = wire::outline(&mut source, size).map_err(damaged)?;
+        let mut model = ModelProto::decode(&message[..]).map_err(damaged)?;
+        let Some(graph) = &mut model.graph else { return Err(damaged("it has no graph")) };
+        if model.opset_import.is_empty() {
+            return Err(damaged("it names no opset"));
+        }
+        gather_sparse(graph, &folder)?;
+        gather_nodes(&mut graph.node, &folder)?;
+        model.functions.iter_mut().try_for_each(|function| gather_nodes(&mut function.node, &folder))?;
+        Ok(ModelFile { model, spans, source, folder })
+    }
+
+    /// The main graph's initialisers.
+    pub fn initializers(&mut self) -> Result<Vec<Tensor>> {
+        let read = |(proto, span): (&TensorProto, &Option<Range<u64>>)| match span {
+            Some(span) if !span.is_empty() => {
+                self.source.seek(SeekFrom::Start(span.start)).map_err(unreadable)?;
+                tensors::decode_raw(proto, (&mut self.source).take(span.end - span.start))
+            }
+            _ => tensors::decode(proto, &self.folder),
+        };
+        self.model.main().initializer.iter().zip(&self.spans).map(read).collect()
     }
 }
 
-/// The message of a file. The tensors within its nodes get their external data, so that it stands alone but for the
-/// main graph's initialisers.
-pub(crate) fn decode(bytes: Bytes, folder: &Folder) -> Result<ModelProto> {
-    check_size(bytes.len() as u64)?;
-    if bytes.starts_with(b"version https://git-lfs") {
-        return Err(malformed("it is a pointer of Git LFS, not the model: `git lfs pull` fetches that"));
+impl ModelProto {
+    pub fn main(&self) -> &GraphProto {
+        self.graph.as_ref().expect("a model that has been read has a graph")
     }
-    let damaged = |cause| malformed(format_args!("it is not an ONNX model, or is damaged or cut off: {cause}"));
-    let mut model = ModelProto::decode(bytes).map_err(|cause| damaged(cause.to_string()))?;
-    let Some(graph) = &mut model.graph else { return Err(damaged("it has no graph".into())) };
-    if model.opset_import.is_empty() {
-        return Err(damaged("it names no opset".into()));
-    }
-    gather_sparse(graph, folder)?;
-    gather_nodes(&mut graph.node, folder)?;
-    for function in &mut model.functions {
-        gather_nodes(&mut function.node, folder)?;
-    }
-    Ok(model)
 }
 
 fn gather_nodes(nodes: &mut [NodeProto], folder: &Folder) -> Result<()> {
@@ -79,7 +97,7 @@ fn gather_sparse(graph: &mut GraphProto, folder: &Folder) -> Result<()> {
 fn gather(tensor: &mut TensorProto, folder: &Folder) -> Result<()> {
     if external::is_external(tensor) {
         let bytes = tensors::encode(&tensors::decode(tensor, folder)?)?;
-        *tensor = TensorProto { raw_data: Some(bytes.into()), ..tensors::without_data(tensor) };
+        *tensor = TensorProto { raw_data: Some(bytes), ..tensors::without_data(tensor) };
     }
     Ok(())
 }
@@ -100,11 +118,11 @@ impl Skeleton {
         let mut model = ModelProto::decode(&self.0[..]).expect("a skeleton is a message");
         let protos = &mut model.graph.as_mut().expect("a model has a graph").initializer;
         for (proto, tensor) in protos.iter_mut().zip(initializers) {
-            proto.raw_data = Some(tensors::encode(tensor).about(format_args!("`{}`", proto.name))?.into());
+            proto.raw_data = Some(tensors::encode(tensor).about(format_args!("`{}`", proto.name))?);
         }
         if model.encoded_len() as u64 > MAX_BYTES {
             external::save(&mut model.graph.as_mut().expect("a model has a graph").initializer, path)?;
         }
-        io::write_atomically(path, model.encode_to_vec())
+        write_atomically(path, model.encode_to_vec())
     }
 }

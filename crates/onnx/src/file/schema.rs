@@ -1,7 +1,6 @@
 //! The messages of `onnx.proto`. Fields that nothing here reads stay opaque, so that a saved file still has them.
 
 use prost::Message;
-use prost::bytes::Bytes;
 
 /// A string or a message, as its bytes.
 type Opaque = Vec<u8>;
@@ -190,8 +189,8 @@ pub(crate) struct TensorProto {
     pub int64_data: Vec<i64>,
     #[prost(string, tag = "8")]
     pub name: String,
-    #[prost(bytes = "bytes", optional, tag = "9")]
-    pub raw_data: Option<Bytes>,
+    #[prost(bytes = "vec", optional, tag = "9")]
+    pub raw_data: Option<Opaque>,
     #[prost(double, repeated, tag = "10")]
     pub double_data: Vec<f64>,
     #[prost(uint64, repeated, tag = "11")]

@@ -1,8 +1,8 @@
 //! Tensors from their messages, and back.
 
-use std::io::Read;
+use std::io::{Read, Take};
 
-use einloom::{ArrayType, DType, Error, ErrorKind, Index, IndexEntry, Result, Shape, Tensor, catch_misuse, io};
+use einloom::{ArrayType, DType, Index, IndexEntry, Result, Shape, Tensor, catch_misuse, io};
 
 use super::external::{Folder, is_external};
 use super::schema::{SparseTensorProto, TensorProto};
@@ -30,19 +30,29 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
 }
 
 pub(crate) fn decode(proto: &TensorProto, folder: &Folder) -> Result<Tensor> {
-    let decoded = || {
-        let ty = array_type(dtype(proto.data_type.into())?, &proto.dims)?;
-        match &proto.raw_data {
-            _ if proto.segment.is_some() => Err(malformed("tensors in segments are not supported")),
-            _ if is_external(proto) => {
-                unpack(folder.open(proto, packed_bytes(&ty, width(ty.dtype)))?, width(ty.dtype), ty)
-            }
-            Some(bytes) if !bytes.is_empty() => from_bytes(bytes, width(ty.dtype), ty),
+    described(proto, |ty, width| match &proto.raw_data {
+        _ if is_external(proto) => unpack(folder.open(proto, packed_bytes(&ty, width))?, width, ty),
+        Some(bytes) if !bytes.is_empty() => unpack(Read::take(&bytes[..], bytes.len() as u64), width, ty),
+        _ => {
             // In a list, elements share a byte only if they fill it.
-            _ => from_bytes(&listed(proto, ty.dtype), width(ty.dtype).next_power_of_two(), ty),
+            let bytes = listed(proto, ty.dtype);
+            unpack(Read::take(&bytes[..], bytes.len() as u64), width.next_power_of_two(), ty)
         }
-    };
-    decoded().about(format_args!("the tensor `{}`", proto.name))
+    })
+}
+
+/// As [`decode`], for a message that was read without this, its raw data.
+pub(super) fn decode_raw(proto: &TensorProto, data: Take<impl Read>) -> Result<Tensor> {
+    described(proto, |ty, width| unpack(data, width, ty))
+}
+
+/// What `read` makes of a message's type, and the bits of its elements.
+fn described(proto: &TensorProto, read: impl FnOnce(ArrayType, usize) -> Result<Tensor>) -> Result<Tensor> {
+    let tensor = dtype(proto.data_type.into()).and_then(|dtype| match proto.segment {
+        Some(_) => Err(malformed("tensors in segments are not supported")),
+        None => read(array_type(dtype, &proto.dims)?, width(dtype)),
+    });
+    tensor.about(format_args!("the tensor `{}`", proto.name))
 }
 
 pub(crate) fn decode_sparse(proto: &SparseTensorProto) -> Result<Tensor> {
@@ -127,15 +137,12 @@ fn listed(proto: &TensorProto, dtype: DType) -> Vec<u8> {
     }
 }
 
-fn from_bytes(bytes: &[u8], width: usize, ty: ArrayType) -> Result<Tensor> {
-    match packed_bytes(&ty, width) {
-        needed if needed == bytes.len() => unpack(bytes, width, ty),
-        needed => Err(malformed(format_args!("{ty} needs {needed} bytes, but it has {}", bytes.len()))),
-    }
-}
-
 /// The tensor whose elements are the next runs of `width` bits, from the lowest bit of each byte up.
-fn unpack(mut source: impl Read, width: usize, ty: ArrayType) -> Result<Tensor> {
+fn unpack(mut source: Take<impl Read>, width: usize, ty: ArrayType) -> Result<Tensor> {
+    let (needed, given) = (packed_bytes(&ty, width) as u64, source.limit());
+    if needed != given {
+        return Err(malformed(format_args!("{ty} needs {needed} bytes, but it has {given}")));
+    }
     let unpacked = || {
         if ty.dtype.bits() >= 8 || ty.dtype == DType::Bool {
             return io::read_raw(source, ty);
@@ -148,5 +155,5 @@ fn unpack(mut source: impl Read, width: usize, ty: ArrayType) -> Result<Tensor> 
         });
         io::read_raw(&Vec::from_iter(codes)[..], ty)
     };
-    unpacked().map_err(|cause| Error::new(ErrorKind::Io, cause))
+    unpacked().map_err(super::unreadable)
 }

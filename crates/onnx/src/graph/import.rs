@@ -28,7 +28,8 @@ pub(crate) struct Imported {
 }
 
 /// The main graph. It reads the elements of none of that graph's initialisers.
-pub(crate) fn import(model: &ModelProto, main: &GraphProto) -> Result<Imported> {
+pub(crate) fn import(model: &ModelProto) -> Result<Imported> {
+    let main = model.main();
     let functions = model.functions.iter().map(|it| ((domain(&it.domain), &*it.name, &*it.overload), it));
     let mut importer = Importer { functions: functions.collect(), origins: Slots::new(), visited: 0, draws: false };
     let mut scope = Scope::new(&model.opset_import, 0);

@@ -1,6 +1,7 @@
 //! All of a model but its weights.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, Seek};
 
 use einloom::{ArrayType, Result, Tensor};
 use rustc_hash::FxHashSet;
@@ -8,8 +9,7 @@ use rustc_hash::FxHashSet;
 use super::names::Names;
 use crate::Port;
 use crate::fault::Outcome;
-use crate::file::schema::ModelProto;
-use crate::file::{Folder, Skeleton, tensors};
+use crate::file::{ModelFile, Skeleton};
 use crate::graph::{self, Graph, Imported, Origin, Slot, Slots};
 
 pub(crate) struct Definition {
@@ -33,19 +33,20 @@ pub(super) enum Initializer {
 
 impl Definition {
     /// The definition, and the weights.
-    pub(super) fn new(model: ModelProto, folder: &Folder) -> Result<(Definition, BTreeMap<String, Tensor>)> {
-        let main = model.graph.as_ref().expect("a model that has been decoded has a graph");
-        let Imported { graph, initializers: slots, origins, draws } = graph::import(&model, main)?;
+    pub(super) fn new(mut file: ModelFile<impl BufRead + Seek>) -> Result<(Definition, BTreeMap<String, Tensor>)> {
+        let Imported { graph, initializers: slots, origins, draws } = graph::import(&file.model)?;
+        let main = file.model.main();
         let sparse = main.sparse_initializer.iter().flat_map(|sparse| &sparse.values);
         let initialized = FxHashSet::from_iter(main.initializer.iter().chain(sparse).map(|tensor| &tensor.name));
         let inputs = main.input.iter().filter(|input| !initialized.contains(&input.name));
         let inputs = inputs.map(Port::of).collect::<Result<_>>().about("an input")?;
         let outputs = main.output.iter().map(Port::of).collect::<Result<_>>().about("an output")?;
 
+        let (tensors, model) = (file.initializers()?, file.model);
+        let main = model.main();
         let (constants, mut names) = (graph::constants(&graph), Names::of(main));
         let (mut initializers, mut weights) = (Vec::new(), BTreeMap::new());
-        for (proto, slot) in main.initializer.iter().zip(slots) {
-            let tensor = tensors::decode(proto, folder)?;
+        for ((proto, slot), tensor) in main.initializer.iter().zip(slots).zip(tensors) {
             let holds_floats = tensor.dtype().real().is_float() && !tensor.dtype().is_narrow();
             if holds_floats && tensor.rank() > 0 && !constants.contains(&slot) {
                 let name = names.claim(&proto.name);

@@ -5,6 +5,8 @@ mod names;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,7 +17,7 @@ use self::definition::Initializer;
 use crate::Port;
 use crate::evaluate::{Frame, Value};
 use crate::fault::Outcome;
-use crate::file::{self, Folder};
+use crate::file::{Folder, ModelFile, unreadable};
 
 /// An ONNX model. It is a [`Tree`] whose leaves are its weights, and is cheap to clone.
 ///
@@ -49,16 +51,18 @@ impl Model {
     /// Reads a file, and any external data beside it. An op that is not supported is an error now.
     pub fn load(path: impl AsRef<Path>) -> Result<Model> {
         let path = path.as_ref();
-        file::read(path).and_then(|bytes| Model::import(bytes, &Folder::Of(path))).about(path.display())
+        let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), BufReader::new(file))));
+        let file = opened.map_err(unreadable).and_then(|(size, file)| ModelFile::read(file, size, Folder::Of(path)));
+        file.and_then(Model::import).about(path.display())
     }
 
     /// As [`load`](Model::load), for the contents of a file without external data.
-    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Model> {
-        Model::import(bytes.into().into(), &Folder::None)
+    pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
+        Model::import(ModelFile::read(Cursor::new(bytes), bytes.len() as u64, Folder::None)?)
     }
 
-    fn import(bytes: prost::bytes::Bytes, folder: &Folder) -> Result<Model> {
-        let (definition, weights) = Definition::new(file::decode(bytes, folder)?, folder)?;
+    fn import(file: ModelFile<impl BufRead + Seek>) -> Result<Model> {
+        let (definition, weights) = Definition::new(file)?;
         Ok(Model { weights, definition: Shared(Arc::new(definition)) })
     }
 

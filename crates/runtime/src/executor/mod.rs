@@ -10,7 +10,7 @@ mod idle;
 mod kernel;
 mod routine;
 
-use einloom_core::{Array, Storage};
+use einloom_core::{AllocationError, Array, Storage};
 use einloom_loops::{Buffer, BufferId, Location, Place, Plan, Tree, Work};
 use smallvec::SmallVec;
 
@@ -70,9 +70,14 @@ impl Executor {
     /// With a tally for each kernel, launches are timed.
     pub fn run(&self, arguments: &mut [Array], threads: usize, tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
         if !self.convention.may_fail_late {
-            return self.run_in_place(arguments, threads, tallies);
+            return self.run_in_place(arguments, threads, tallies, Storage::recycled);
         }
-        self.run_in_place(&mut arguments.to_vec(), threads, tallies)
+        self.run_in_place(&mut arguments.to_vec(), threads, tallies, Storage::recycled)
+    }
+
+    /// As [`run`](Self::run), for results that will stay for long.
+    pub fn run_lasting(&self, arguments: &[Array], threads: usize) -> Result<Vec<Array>, RuntimeError> {
+        self.run_in_place(&mut arguments.to_vec(), threads, &[], Storage::lasting)
     }
 
     fn run_in_place(
@@ -80,6 +85,7 @@ impl Executor {
         arguments: &mut [Array],
         threads: usize,
         tallies: &[Tally],
+        allocate: fn(usize) -> Result<Storage, AllocationError>,
     ) -> Result<Vec<Array>, RuntimeError> {
         let mut inputs = Pointers::from_elem(std::ptr::null_mut(), arguments.len());
         for &position in &self.convention.consumed {
@@ -102,7 +108,7 @@ impl Executor {
             let (result, pointer) = match *argument {
                 Some(position) => (arguments[position].clone(), inputs[position]),
                 None => {
-                    let mut storage = Storage::recycled(ty.bytes())?;
+                    let mut storage = allocate(ty.bytes())?;
                     let pointer = storage.bytes_mut()?.as_mut_ptr();
                     (Array::from_storage(ty.clone(), storage), pointer)
                 }
