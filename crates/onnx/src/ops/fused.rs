@@ -1,5 +1,0 @@
-//! Fused.
-
-use super::Op;
-
-pub(super) const OPS: &[Op] = &[];

@@ -1,5 +1,0 @@
-//! Recurrent.
-
-use super::Op;
-
-pub(super) const OPS: &[Op] = &[];
