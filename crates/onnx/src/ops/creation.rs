@@ -62,7 +62,7 @@ fn one_hot(call: &Call) -> Tensor {
 }
 
 /// The offset is a tensor, which a decoder computes from the length of its cache.
-fn triangle(call: &Call) -> Tensor {
+pub(super) fn triangle(call: &Call) -> Tensor {
     let x = call.input(0);
     let [rows, columns] = [-2, -1].map(|axis| Tensor::arange(x.size(axis), DType::I64));
     let offset = call.optional(1).map_or_else(|| Tensor::scalar(0_i64), |offset| offset.reshape([]));

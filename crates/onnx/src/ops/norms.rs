@@ -9,8 +9,8 @@ use crate::fault::require;
 pub(super) const OPS: &[Op] = &[
     Op::many("BatchNormalization", batch).not_training(&[3, 4]).since(7),
     Op::many("LayerNormalization", layer),
-    Op::one("InstanceNormalization", |call| in_groups(call, call.input(0).size(1))),
-    Op::one("GroupNormalization", |call| in_groups(call, call.required("num_groups"))),
+    Op::one("InstanceNormalization", |call| in_groups(call, call.inputs(), call.input(0).size(1))),
+    Op::one("GroupNormalization", |call| in_groups(call, call.inputs(), call.required("num_groups"))),
     Op::many("RMSNormalization", root_mean_square),
     // ONNX Runtime's name for it, which is in the standard's domain.
     Op::many("SimplifiedLayerNormalization", root_mean_square),
@@ -81,8 +81,7 @@ fn root_mean_square(call: &Call) -> Vec<Tensor> {
 }
 
 /// The scale and the bias are for each channel, or in opset 18, for each group.
-fn in_groups(call: &Call, groups: usize) -> Tensor {
-    let [x, scale, bias] = call.inputs();
+pub(super) fn in_groups(call: &Call, [x, scale, bias]: [&Tensor; 3], groups: usize) -> Tensor {
     let channels = x.size(1);
     require!(groups > 0 && channels.is_multiple_of(groups), "{channels} channels do not make {groups} groups");
     let grouped = x.reshape([&[x.size(0), groups, channels / groups], &x.shape()[2..]].concat());

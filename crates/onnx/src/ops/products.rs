@@ -19,7 +19,7 @@ pub(super) fn oriented(call: &Call, name: &str, factor: &Tensor) -> Tensor {
     if call.or(name, false) && factor.rank() > 1 { factor.t() } else { factor.clone() }
 }
 
-fn gemm(call: &Call) -> Tensor {
+pub(super) fn gemm(call: &Call) -> Tensor {
     let [a, b] = call.inputs();
     let scaled = |x: Tensor, name| match call.or(name, 1.0) {
         1.0 => x,

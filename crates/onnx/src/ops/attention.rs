@@ -1,5 +1,0 @@
-//! Attention.
-
-use super::Op;
-
-pub(super) const OPS: &[Op] = &[];
