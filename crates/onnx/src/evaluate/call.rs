@@ -9,6 +9,7 @@ use einloom::{DType, Error, ErrorKind, Key, Result, Tensor, at_once};
 use super::{Frame, Value};
 use crate::fault::{Outcome, refuse, require};
 use crate::graph::{Attribute, FromAttribute, Graph, Node, Origin};
+use crate::ops::Coded;
 
 pub(crate) struct Call<'a> {
     frame: &'a Frame<'a>,
@@ -86,6 +87,19 @@ impl Call<'_> {
     /// All inputs, of which there is at least one.
     pub fn variadic(&self) -> Vec<&Tensor> {
         (0..self.inputs.len().max(1)).map(|position| self.input(position)).collect()
+    }
+}
+
+/// Dequantised values, whose codes a product can multiply instead.
+impl Call<'_> {
+    /// Notes that the node's result is the numbers that `coded` stands for.
+    pub fn remember(&self, coded: Coded) {
+        self.frame.codes.borrow_mut().extend(self.node.results().next().map(|slot| (slot, coded)));
+    }
+
+    /// What an input was dequantised from, if that happened in this program.
+    pub fn coded(&self, position: usize) -> Option<Coded> {
+        self.frame.codes.borrow().get(self.node.inputs.get(position)?.as_ref()?).cloned()
     }
 }
 

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::call::Call;
 use crate::fault::{Outcome, refuse, require};
 use crate::graph::{Graph, Node, Origin, Slot, Slots};
+use crate::ops::Coded;
 
 /// What a slot holds.
 #[derive(Clone, Debug, Tree)]
@@ -37,6 +38,8 @@ impl Value {
 /// The values of one evaluation.
 pub(crate) struct Frame<'a> {
     values: RefCell<Slots<Option<Value>>>,
+    /// The codes that some of those were dequantised from.
+    codes: RefCell<FxHashMap<Slot, Coded>>,
     origins: &'a Slots<Origin>,
     /// What the ops that draw derive their keys from.
     key: RefCell<Option<Key>>,
@@ -44,7 +47,7 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub fn new(origins: &'a Slots<Origin>, key: Option<Key>) -> Frame<'a> {
-        Frame { values: origins.with_each(None).into(), origins, key: key.into() }
+        Frame { values: origins.with_each(None).into(), codes: RefCell::default(), origins, key: key.into() }
     }
 
     pub fn set(&self, slot: Slot, value: Value) {
@@ -75,7 +78,10 @@ impl<'a> Frame<'a> {
         for (position, node) in nodes.iter().enumerate() {
             catch_misuse(|| self.apply(node)).about(node).or_raise();
             let spent = node.operands().chain(node.results()).filter(|slot| last_readers.get(slot) == Some(&position));
-            spent.for_each(|slot| self.values.borrow_mut()[slot] = None);
+            for slot in spent {
+                self.values.borrow_mut()[slot] = None;
+                self.codes.borrow_mut().remove(&slot);
+            }
         }
         results.iter().map(|&slot| self.get(slot)).collect()
     }

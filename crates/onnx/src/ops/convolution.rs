@@ -2,15 +2,22 @@
 
 use einloom::Tensor;
 
+use super::quantized::conv_of_dequantized;
 use super::window::{AutoPad, Sliding, per_axis, spatial};
 use super::{Op, along, widely};
 use crate::evaluate::Call;
 use crate::fault::require;
 
 pub(super) const OPS: &[Op] = &[
-    Op::one("Conv", |call| widely(call.input(0), |x| biased(convolve(call, x, call.input(1)), call.optional(2)))),
+    Op::one("Conv", conv),
     Op::one("ConvTranspose", |call| widely(call.input(0), |x| biased(spread(call, x), call.optional(2)))),
 ];
+
+fn conv(call: &Call) -> Tensor {
+    widely(call.input(0), |x| {
+        biased(conv_of_dequantized(call).unwrap_or_else(|| convolve(call, x, call.input(1))), call.optional(2))
+    })
+}
 
 /// The convolution that a node's attributes describe.
 pub(super) fn convolve(call: &Call, x: &Tensor, filters: &Tensor) -> Tensor {

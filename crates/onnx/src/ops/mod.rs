@@ -31,6 +31,7 @@ use std::sync::LazyLock;
 use einloom::{DType, Tensor};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::quantized::Coded;
 use crate::evaluate::{Call, Value};
 
 const TABLES: &[&[Op]] = &[

@@ -2,12 +2,13 @@
 
 use einloom::{Tensor, einsum, linalg};
 
+use super::quantized::matmul_of_dequantized;
 use super::{Op, widely};
 use crate::evaluate::Call;
 use crate::fault::require;
 
 pub(super) const OPS: &[Op] = &[
-    Op::one("MatMul", |call| call.input(0).matmul(call.input(1))),
+    Op::one("MatMul", |call| product(call, call.input(0))),
     Op::one("Gemm", gemm),
     Op::one("GroupedMatMul", grouped),
     Op::one("Einsum", |call| einsum(&call.required::<&str>("equation").replace(' ', ""), call.variadic())),
@@ -19,14 +20,21 @@ pub(super) fn oriented(call: &Call, name: &str, factor: &Tensor) -> Tensor {
     if call.or(name, false) && factor.rank() > 1 { factor.t() } else { factor.clone() }
 }
 
+/// The product of the first two inputs, of which `a` is the first in the dtype to work in.
+fn product(call: &Call, a: &Tensor) -> Tensor {
+    match matmul_of_dequantized(call) {
+        Some(product) => product.cast(a.dtype()),
+        None => oriented(call, "transA", a).matmul(&oriented(call, "transB", call.input(1))),
+    }
+}
+
 fn gemm(call: &Call) -> Tensor {
-    let [a, b] = call.inputs();
     let scaled = |x: Tensor, name| match call.or(name, 1.0) {
         1.0 => x,
         factor => x * factor,
     };
-    widely(a, |a| {
-        let product = scaled(oriented(call, "transA", a).matmul(&oriented(call, "transB", b)), "alpha");
+    widely(call.input(0), |a| {
+        let product = scaled(product(call, a), "alpha");
         match call.optional(2).filter(|_| call.or("beta", 1.0) != 0.0) {
             Some(c) => &product + scaled(c.cast(a.dtype()).broadcast_to(product.shape()), "beta"),
             None => product,

@@ -1,5 +1,0 @@
-//! Quantised.
-
-use super::Op;
-
-pub(super) const OPS: &[Op] = &[];
