@@ -16,17 +16,17 @@ const MIN_BLOCK: usize = 16;
 
 pub(super) fn matmul(call: &Call) -> Tensor {
     require!(!call.or("weight_prepacked", false), "`weight_prepacked` is not supported");
+    require!(call.optional(4).is_none(), "`g_idx` is not supported");
     let (x, inputs) = (call.input(0), call.required::<usize>("K"));
     require!(x.shape().last() == Some(&inputs), "`K` is {inputs}, but the input is {}", x.shape());
     let weights = Weights::of(call);
-    let packed = call.optional(4).is_none().then(|| call.prepared(&[1, 2, 3], || weights.packed())).flatten();
     widely(x, |x| {
-        let product = match packed {
+        let product = match call.prepared(&[1, 2, 3], || weights.packed()) {
             Some(layer) if call.or("accuracy_level", 0) == ROUNDS_INPUTS => {
                 layer.forward(&x.pad(&[(0, layer.inputs() - inputs)], 0))
             }
             Some(layer) => x.matmul(&layer.weight().narrow(1, 0, inputs).t()),
-            None => x.matmul(&weights.real(inputs, call.optional(4)).t()),
+            None => x.matmul(&weights.real(inputs).t()),
         };
         call.optional(5).into_iter().fold(product, |product, bias| product + bias)
     })
@@ -65,12 +65,9 @@ impl Weights {
         Linear::from_quantized(&self.zeros.iter().fold(matrix, |it, zeros| it.offset(&offset(zeros))), None).or_raise()
     }
 
-    /// The first so many columns. Each may be told which block's scale is its own.
-    fn real(&self, columns: usize, owners: Option<&Tensor>) -> Tensor {
-        let for_each_code = |parameter: &Tensor| match owners {
-            Some(owners) => parameter.take(&owners.narrow(0, 0, columns), 1),
-            None => spread(parameter, 1, self.block, columns),
-        };
+    /// The first so many columns.
+    fn real(&self, columns: usize) -> Tensor {
+        let for_each_code = |parameter: &Tensor| spread(parameter, 1, self.block, columns);
         let zeros = self.zeros.as_ref().map_or_else(|| Tensor::scalar(middle(self.bits)), for_each_code);
         Coded::new(&self.codes.narrow(1, 0, columns), Some(&for_each_code(&self.scales)), Some(&zeros)).real()
     }

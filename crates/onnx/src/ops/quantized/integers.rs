@@ -3,18 +3,18 @@
 //! A byte less its zero point takes nine bits. So the bytes are multiplied as they are, and the zero points are taken out
 //! of the sums: `Σ (a - p)(b - q) = Σ ab - p Σ (b - q) - q Σ a`.
 
-use einloom::{DType, Tensor, keep};
+use einloom::{DType, Precision, Tensor, keep};
 
 use super::coded::Coded;
 use crate::evaluate::Call;
 use crate::fault::require;
-use crate::ops::convolution::convolve;
 use crate::ops::window::{Sliding, spatial};
 use crate::ops::{along, axes_from};
 
 /// The bytes that the processor multiplies four at a time.
 const FACTORS: [DType; 2] = [if cfg!(target_arch = "aarch64") { DType::I8 } else { DType::U8 }, DType::I8];
-/// The compiler puts no fewer channels side by side in words.
+/// With fewer rows, or fewer channels, the compiler does not put bytes side by side in words.
+const MIN_ROWS: usize = 8;
 const MIN_CHANNELS: usize = 16;
 /// A sum of so many products of centred bytes is exact in `f32`.
 const MAX_FLOAT_TERMS: usize = (1 << f32::MANTISSA_DIGITS) / (255 * 255);
@@ -29,14 +29,20 @@ pub(super) fn matmul(a: &Coded, b: &Coded) -> Option<Coded> {
     if !(a.is_uniform_along([-1]) && b.is_uniform_along([-2])) {
         return None;
     }
-    let sums = if a.holds_bytes() && b.holds_bytes() {
-        let [(left, left_zero), (right, right_zero)] = [moved(a, FACTORS[0]), moved(b, FACTORS[1])];
-        let sums = left.matmul(&right) - left_zero * b.centred(DType::I32).sum(keep(-2));
-        if is_symmetric(b) { sums } else { sums - right_zero * left.sum(keep(-1)) }
-    } else {
-        a.centred(DType::F32).matmul(&b.centred(DType::F32))
+    let centred = |dtype| a.centred(dtype).matmul(&b.centred(dtype));
+    let rows: usize = a.codes.shape().iter().rev().skip(1).product();
+    let sums = match a.holds_bytes() && b.holds_bytes() {
+        true if rows >= MIN_ROWS => matmul_of_bytes(a, b),
+        true => centred(DType::I32),
+        false => centred(DType::F32),
     };
     Some(Coded::new(&sums, Some(&(&a.scale * &b.scale)), None))
+}
+
+fn matmul_of_bytes(a: &Coded, b: &Coded) -> Tensor {
+    let [(left, left_zero), (right, right_zero)] = [moved(a, FACTORS[0]), moved(b, FACTORS[1])];
+    let sums = left.matmul(&right) - left_zero * b.centred(DType::I32).sum(keep(-2));
+    if is_symmetric(b) { sums } else { sums - right_zero * left.sum(keep(-1)) }
 }
 
 /// The convolution that a node describes, in `i32`. There is none unless both hold bytes, the image has one scale and
@@ -51,9 +57,10 @@ pub(super) fn conv(call: &Call, x: &Coded, filters: &Coded) -> Option<Coded> {
     let sums = if channels >= MIN_CHANNELS {
         conv_of_bytes(call, x, filters)
     } else {
-        // Without words, floats are multiplied faster than integers.
+        // Without words, floats are multiplied faster than integers. Winograd's transform would round.
         let dtype = if channels * cells <= MAX_FLOAT_TERMS { DType::F32 } else { DType::I32 };
-        convolve(call, &x.centred(dtype), &filters.centred(dtype)).cast(DType::I32)
+        let options = Sliding::over(call, &x.codes, spatial(&filters.codes)).conv_options(call);
+        x.centred(dtype).conv(&filters.centred(dtype), &options.precision(Precision::Highest)).cast(DType::I32)
     };
     Some(Coded::new(&sums, Some(&(&x.scale * along(&filters.scale, 1, sums.rank()))), None))
 }
@@ -87,10 +94,8 @@ fn middle(dtype: DType) -> i32 {
 
 /// Whether all the zero points are known to lie in the middle of their range.
 fn is_symmetric(bytes: &Coded) -> bool {
-    let zero = &bytes.zero;
-    zero.is_evaluated()
-        && match zero.dtype() {
-            DType::U8 => zero.to_vec::<u8>().is_ok_and(|points| points.iter().all(|&point| point == 128)),
-            _ => zero.to_vec::<i8>().is_ok_and(|points| points.iter().all(|&point| point == 0)),
-        }
+    match bytes.zero.dtype() {
+        DType::U8 => bytes.zero.to_vec::<u8>().is_ok_and(|points| points.iter().all(|&point| point == 128)),
+        _ => bytes.zero.to_vec::<i8>().is_ok_and(|points| points.iter().all(|&point| point == 0)),
+    }
 }

@@ -33,6 +33,7 @@ pub(super) const OPS: &[Op] = &[
     Op::one("com.microsoft.GatherBlockQuantized", blocks::gather).not_training(&[2]),
     Op::one("com.microsoft.DynamicQuantizeMatMul", products::dynamic_matmul).not_training(&[2]),
     Op::one("com.microsoft.MatMulIntegerToFloat", products::matmul_to_float).not_training(&[2, 3]),
+    Op::many("com.microsoft.DynamicQuantizeLSTM", products::lstm).not_training(&[8, 10]),
     Op::one("com.microsoft.QGemm", products::gemm).not_training(&[1, 4, 7]),
     Op::one("com.microsoft.QLinearAdd", |call| wrapped::binary(call, |a, b| a + b)).not_training(&[1, 4, 6]),
     Op::one("com.microsoft.QLinearMul", |call| wrapped::binary(call, |a, b| a * b)).not_training(&[1, 4, 6]),

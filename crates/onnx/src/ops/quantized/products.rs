@@ -9,6 +9,7 @@ use crate::fault::{refuse, require};
 use crate::ops::along;
 use crate::ops::convolution::biased;
 use crate::ops::products::oriented;
+use crate::ops::recurrent::lstm_with;
 
 /// A longer sum of products of centred bytes could leave `i32`, which an op on floats must not suffer.
 const MAX_TERMS: usize = i32::MAX as usize / (255 * 255);
@@ -43,6 +44,17 @@ pub(super) fn gemm(call: &Call) -> Tensor {
     product.scale = product.scale * call.or("alpha", 1.0);
     product.codes = call.optional(6).into_iter().fold(product.codes, |sums, c| &sums + c.broadcast_to(sums.shape()));
     call.optional(7).map_or_else(|| product.real(), |scale| product.recoded(scale, call.input(8)))
+}
+
+/// The whole input is quantised at once, and the state anew at each step.
+pub(super) fn lstm(call: &Call) -> Vec<Tensor> {
+    lstm_with(call, |pass| {
+        [[1, 8, 9], [2, 10, 11]].map(|inputs| {
+            let [codes, scale, zero] = inputs.map(|input| pass.own(call.input(input)));
+            let weights = Coded::new(&codes, Some(&scale), Some(&zero));
+            move |rows: &Tensor| matmul(&Coded::spanning(rows), &weights).real()
+        })
+    })
 }
 
 pub(super) fn conv_integer(call: &Call) -> Tensor {
