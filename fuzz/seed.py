@@ -1,4 +1,4 @@
-"""Writes each target's first inputs, from the project's own samples."""
+"""Writes each target's first inputs, from the project's own samples and the node tests that `onnx` generates."""
 
 import gzip
 import math
@@ -59,7 +59,14 @@ def gguf() -> Iterator[bytes]:
         yield path.read_bytes()
 
 
-for target in [stablehlo, einsum, idx, cifar, gguf]:
+def onnx() -> Iterator[bytes]:
+    from onnx.backend.test.loader import load_model_tests
+
+    models = (case.model.SerializeToString() for case in load_model_tests(kind="node"))
+    yield from (model for model in models if len(model) < 1000)
+
+
+for target in [stablehlo, einsum, idx, cifar, gguf, onnx]:
     corpus = HERE / "corpus" / target.__name__
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target()):
