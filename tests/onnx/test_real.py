@@ -30,7 +30,7 @@ class Reader(torch.nn.Module):
 
     def forward(self, ids, mask):
         encoded = self.encoder(ids, attention_mask=mask).last_hidden_state
-        return self.recurrent(self.filters(encoded.mT).relu().mT)[0]
+        return self.recurrent(self.filters(encoded.transpose(1, 2)).relu().transpose(1, 2))[0]
 
 
 @pytest.mark.parametrize("dynamo", [False, True])
