@@ -80,8 +80,9 @@ pub use einloom_derive::Tree;
 pub use einloom_runtime::{Stage, interruptible};
 pub use error::{Error, ErrorKind, Result, catch_misuse};
 pub use ops::{
-    AsIndices, At, AtMut, ConvOptions, FloatInfo, Index, IndexEntry, Indices, IntegerInfo, Operand, Over, PadMode,
-    Side, Unique, can_cast, finfo, iinfo, keep, result_type,
+    Alignment, AsIndices, At, AtMut, Border, BoxFormat, ConvOptions, Edges, FloatInfo, GridSampleOptions, Index,
+    IndexEntry, Indices, IntegerInfo, Interpolation, Operand, Over, PadMode, ResizeOptions, Side, SuppressionOptions,
+    Unique, can_cast, finfo, iinfo, keep, result_type,
 };
 pub use ops::{Einsum, Reduction, einsum};
 pub use profile::{KernelProfile, Profile};

@@ -114,7 +114,7 @@ impl Tensor {
         Ok(positions)
     }
 
-    fn read_for_shape<T: Element>(&self, op: &str, instead: &str) -> Result<Vec<T>> {
+    pub(super) fn read_for_shape<T: Element>(&self, op: &str, instead: &str) -> Result<Vec<T>> {
         self.untraced().to_vec().map_err(|error| match error.kind() {
             ErrorKind::Trace => Error::new(
                 ErrorKind::Trace,
@@ -148,7 +148,7 @@ impl Tensor {
 }
 
 /// A vector of indices along an axis of this extent.
-fn indices(positions: impl Iterator<Item = usize>, extent: usize) -> Tensor {
+pub(super) fn indices(positions: impl Iterator<Item = usize>, extent: usize) -> Tensor {
     match index_dtype(extent) {
         DType::I32 => Tensor::from(Vec::from_iter(positions.map(|position| position as i32))),
         _ => Tensor::from(Vec::from_iter(positions.map(|position| position as i64))),

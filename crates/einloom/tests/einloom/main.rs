@@ -41,6 +41,7 @@ mod out_of_range;
 mod printing;
 mod random;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod resampling;
 mod schedules;
 mod serving;
 mod stablehlo;

@@ -27,4 +27,8 @@ table![
     row("ihfft", |[x]| NORMS.map(|norm| ihfft(x, FftOptions::new(0).norm(norm)))),
     row("fftfreq", |[]| (fftfreq(5, 0.1, DType::F64), fftfreq(4, 1.0, DType::F32), rfftfreq(5, 2.0, DType::F64))),
     row("fftshift", |[x]| (fftshift(x, ..), ifftshift(x, 1))),
+    row("stft", |[x, window]| stft(x, &StftOptions::new(window, 2))),
+    row("stft centered, two-sided", |[z, window]| stft(z, &StftOptions::new(window, 3).centered().two_sided())),
+    row("istft", |[z, window]| istft(z, &StftOptions::new(window, 2).centered())),
+    row("istft two-sided", |[z, window]| istft(z, &StftOptions::new(window, 2).two_sided())),
 ];

@@ -48,6 +48,7 @@ mod optimisers;
 mod products;
 mod random;
 mod reductions;
+mod resampling;
 mod sorting;
 mod special_values;
 mod windows;

@@ -14,11 +14,14 @@
 //! # Ok::<(), einloom::Error>(())
 //! ```
 
+mod short_time;
+
 use std::ops::RangeFull;
 
 use einloom_core::{Axes, DType, Shape};
 use einloom_graph::{Fft, Op};
 
+pub use self::short_time::{StftOptions, istft, stft};
 use crate::error::require;
 use crate::{Over, Tensor};
 
