@@ -3,7 +3,7 @@
 use einloom::{DType, Tensor, keep, linalg};
 
 use super::window::{Sliding, spatial};
-use super::{Op, along, axes_from, widely};
+use super::{Op, axes_from, widely};
 use crate::evaluate::Call;
 use crate::fault::require;
 
@@ -91,13 +91,9 @@ struct Places {
 
 impl Places {
     fn of(sliding: &Sliding, extents: &[usize], windows: &[usize]) -> Places {
-        let (mut flat, mut is_inside, rank) = (Tensor::scalar(0_i64), Tensor::scalar(true), extents.len());
+        let (mut flat, mut is_inside) = (Tensor::scalar(0_i64), Tensor::scalar(true));
         for (axis, &extent) in extents.iter().enumerate() {
-            let steps = |count, step: usize, at: usize| {
-                along(&(Tensor::arange(count, DType::I64) * step as i64), at as isize, 2 * rank)
-            };
-            let within = steps(sliding.sizes[axis], sliding.dilations[axis], axis);
-            let place = within + steps(windows[axis], sliding.strides[axis], rank + axis) - sliding.pads[axis].0 as i64;
+            let place = sliding.places(axis, windows);
             is_inside = is_inside & place.ge(0) & place.lt(extent as i64);
             flat = flat * extent as i64 + place;
         }
@@ -123,10 +119,7 @@ fn fold_columns(call: &Call) -> Tensor {
     let (x, extents, sizes) = (call.input(0), call.read::<Vec<usize>>(1), call.read::<Vec<usize>>(2));
     require!(extents.len() == sizes.len() && x.rank() == 3, "blocks of {sizes:?} do not suit an image of {extents:?}");
     let sliding = Sliding::stated(call, &sizes);
-    let count = |(axis, extent): (usize, &usize)| {
-        let (low, high) = sliding.pads[axis];
-        (low + extent + high).checked_sub(sliding.span(axis)).map_or(0, |room| room / sliding.strides[axis] + 1)
-    };
+    let count = |(axis, &extent): (usize, &usize)| sliding.count(axis, extent);
     let places = Places::of(&sliding, &extents, &Vec::from_iter(extents.iter().enumerate().map(count)));
     let columns = x.reshape([&[x.size(0), Tensor::INFER], &places.flat.shape()[..]].concat());
     let image = Tensor::zeros([&columns.shape()[..2], &extents].concat(), x.dtype());

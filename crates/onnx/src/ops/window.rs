@@ -1,7 +1,8 @@
 //! The attributes that convolutions and pools share.
 
-use einloom::{ConvOptions, Padding, Tensor, Window};
+use einloom::{ConvOptions, DType, Padding, Tensor, Window};
 
+use super::along;
 use crate::evaluate::Call;
 use crate::fault::require;
 
@@ -62,6 +63,22 @@ impl Sliding {
     /// The cells from a window's first to its last.
     pub fn span(&self, axis: usize) -> usize {
         (self.sizes[axis] - 1) * self.dilations[axis] + 1
+    }
+
+    /// How many windows fit along an axis of this extent.
+    pub fn count(&self, axis: usize, extent: usize) -> usize {
+        let (low, high) = self.pads[axis];
+        (low + extent + high).checked_sub(self.span(axis)).map_or(0, |room| room / self.strides[axis] + 1)
+    }
+
+    /// Where along `axis` each cell of so many `windows` lies. It broadcasts to `(sizes..., windows...)`.
+    pub fn places(&self, axis: usize, windows: &[usize]) -> Tensor {
+        let rank = windows.len();
+        let steps = |count, step: usize, at: usize| {
+            along(&(Tensor::arange(count, DType::I64) * step as i64), at as isize, 2 * rank)
+        };
+        let within = steps(self.sizes[axis], self.dilations[axis], axis);
+        within + steps(windows[axis], self.strides[axis], rank + axis) - self.pads[axis].0 as i64
     }
 
     pub fn window(&self) -> Window {

@@ -1,5 +1,0 @@
-//! Detection.
-
-use super::Op;
-
-pub(super) const OPS: &[Op] = &[];

@@ -1,5 +1,0 @@
-//! Resampling.
-
-use super::Op;
-
-pub(super) const OPS: &[Op] = &[];
