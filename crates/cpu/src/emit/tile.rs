@@ -170,7 +170,8 @@ impl<'b> Emitter<'b> {
         for ((accumulator, &variable), &old) in nest.accumulators.iter().zip(&variables).zip(&running) {
             let node = accumulator.update.node();
             let (value, dtype) = (self.value(node), nest.dtype(node));
-            let plain_sum = dtype.is_float() && mask.as_constant().is_some_and(|bits| bits != 0);
+            let is_unmasked = mask.as_constant().is_some_and(|bits| bits != 0);
+            let plain_sum = dtype.is_float() && is_unmasked;
             match (accumulator.update, nest.node(node)) {
                 (Update::Fold(Binary::Add, _), &Node::Binary(Binary::Mul, x, y)) if plain_sum => {
                     builder.add_product_to(variable, self.value(x), self.value(y));
@@ -183,9 +184,9 @@ impl<'b> Emitter<'b> {
                     }
                 },
                 (Update::Fold(Binary::Add, _), &Node::AddProducts(kind, x, y, sum))
-                    if self.value(sum).as_constant() == Some(0) =>
+                    if is_unmasked && self.value(sum).as_constant() == Some(0) =>
                 {
-                    builder.set(variable, mask.select(old.add_products(kind, self.value(x), self.value(y)), old))
+                    builder.add_products_to(variable, kind, self.value(x), self.value(y))
                 }
                 (Update::Fold(function, _), _) => {
                     builder.set(variable, mask.select(elementwise::binary(function, dtype, old, value), old))

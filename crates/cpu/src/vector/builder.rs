@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use einloom_loops::Products;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -163,6 +164,11 @@ impl Builder {
     /// `variable += x * y`: see [`Op::AddProduct`].
     pub fn add_product_to(&self, variable: Variable, x: Value, y: Value) {
         self.push(Statement::Set(variable.0, Op::AddProduct(x.id, y.id, variable.0)));
+    }
+
+    /// Adds the narrow products of `x` and `y` to `variable`: see [`Op::AddProducts`].
+    pub fn add_products_to(&self, variable: Variable, kind: Products, x: Value, y: Value) {
+        self.push(Statement::Set(variable.0, Op::AddProducts(kind, x.id, y.id, variable.0)));
     }
 
     /// Writes a nest. It sees the stores of those before it, since nothing moves out of it.

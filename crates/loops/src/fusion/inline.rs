@@ -180,7 +180,15 @@ impl Fusion<'_> {
         let both_reduce = self.reduces(producer) && self.reduces(&reader);
         let halves_lanes = self.processor.is_cpu() && reader.lane_bytes() > producer.lane_bytes();
         let is_slowed = halves_lanes && self.costs[array] > COSTLY;
-        if both_reduce || is_slowed || (producer.nodes.len() > 1 && reader.nodes.len() + growth > MAX_NODES) {
+        // On its own, a fold of weights is done only once.
+        let is_repeated = self.reduces(producer)
+            && self.arrays[array].fixed
+            && reader.targets().any(|target| !self.arrays[target.array].fixed);
+        if both_reduce
+            || is_slowed
+            || is_repeated
+            || (producer.nodes.len() > 1 && reader.nodes.len() + growth > MAX_NODES)
+        {
             return None;
         }
         let obstacle = |reader: &Assignment| {

@@ -68,6 +68,9 @@ impl Lowering {
     }
 
     pub(super) fn convolution(&mut self, operands: [ArrayId; 2], how: &Convolution, result: ArrayId) {
+        if let Some(winograd) = self.winograd_for_bytes(operands, how, result) {
+            return self.winograd_of_bytes(winograd, operands, how, result);
+        }
         match Winograd::of(&self.routine.arrays[operands[1]], self.ty(result), how) {
             Some(winograd) if self.routine.processor.is_cpu() => self.winograd(winograd, operands, how, result),
             _ => self.direct_convolution(operands, how, result),

@@ -34,8 +34,11 @@ impl Lowering {
         let verdict = self.temporary(ArrayType::scalar(DType::Bool));
         self.expose(&[results, &[verdict][..]].concat());
         let (processor, is_masked) = (self.routine.processor, rewrite::is_masked(condition, body));
-        let (condition, body) =
-            (lower(condition, &[], 0, processor)?, lower_to(body, &outputs, &aliases, 0, processor, &intervals)?);
+        let is_fixed =
+            |(&operand, &result): (&ArrayId, &ArrayId)| operand == result && self.routine.arrays[operand].fixed;
+        let fixed = Vec::from_iter(operands.iter().zip(&*results).map(is_fixed));
+        let condition = lower(condition, &[], 0, processor)?;
+        let body = lower_to(body, &outputs, &aliases, &fixed, processor, &intervals)?;
         self.routine.statements.push(Statement::While {
             condition,
             body,

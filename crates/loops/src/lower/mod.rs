@@ -44,7 +44,8 @@ pub struct TooMuchWork(String);
 /// Lowers a program that has no scan, and complex or narrow values only in bitcasts and opaque routines. Its last
 /// `fixed` inputs are the same on every call.
 pub fn lower(program: &Program, aliases: &[Alias], fixed: usize, processor: Processor) -> Result<Routine, TooMuchWork> {
-    lower_to(program, program.outputs(), aliases, fixed, processor, &[])
+    let fixed = Vec::from_iter((0..program.inputs().len()).rev().map(|later| later < fixed));
+    lower_to(program, program.outputs(), aliases, &fixed, processor, &[])
 }
 
 /// `intervals` are those of the first inputs.
@@ -52,7 +53,7 @@ fn lower_to(
     program: &Program,
     outputs: &[ValueId],
     aliases: &[Alias],
-    fixed: usize,
+    fixed: &[bool],
     processor: Processor,
     intervals: &[Interval],
 ) -> Result<Routine, TooMuchWork> {
@@ -60,19 +61,19 @@ fn lower_to(
     let mut arrays = FxHashMap::default();
     for (position, &input) in program.inputs().iter().enumerate() {
         let array = lowering.routine.arrays.declare(program.ty(input).clone(), Origin::Interface);
-        lowering.routine.arrays[array].fixed = position + fixed >= program.inputs().len();
+        lowering.routine.arrays[array].fixed = fixed[position];
         lowering.routine.inputs.push(array);
         arrays.insert(input, array);
     }
     lowering.intervals.extend(lowering.routine.inputs.iter().copied().zip(intervals.iter().copied()));
-    let mut is_read = vec![false; program.value_count()];
+    let (mut is_read, has_fixed) = (vec![false; program.value_count()], fixed.contains(&true));
     let operands = program.instructions().iter().flat_map(|instruction| &instruction.operands);
     operands.chain(outputs).for_each(|value| is_read[value.index()] = true);
     for Instruction { op, operands, results } in program.instructions() {
         let operands: Vec<ArrayId> = operands.iter().map(|operand| arrays[operand]).collect();
         let mut targets: Vec<ArrayId> =
             results.iter().map(|&value| lowering.temporary(program.ty(value).clone())).collect();
-        let fixed = fixed > 0 && operands.iter().all(|&operand| lowering.routine.arrays[operand].fixed);
+        let fixed = has_fixed && operands.iter().all(|&operand| lowering.routine.arrays[operand].fixed);
         for &target in &targets {
             let declaration = &mut lowering.routine.arrays[target];
             (declaration.lineage, declaration.fixed) = ((op.name().to_owned().into(), operands.clone()), fixed);

@@ -40,7 +40,13 @@ impl Lowering {
 
     /// The quickest products that take these factors, if they pay. The terms lie along this `axis` of the second, and each
     /// element of either is in at least `uses` of them.
-    fn products_for(&self, factors: [ArrayId; 2], axis: usize, uses: usize, result: ArrayId) -> Option<Products> {
+    pub(super) fn products_for(
+        &self,
+        factors: [ArrayId; 2],
+        axis: usize,
+        uses: usize,
+        result: ArrayId,
+    ) -> Option<Products> {
         let Processor::Cpu(best) = self.routine.processor else { return None };
         let fit =
             |dtypes: [DType; 2]| (0..2).all(|side| Interval::of(dtypes[side]).contains(self.interval(factors[side])));
@@ -59,7 +65,7 @@ impl Lowering {
     }
 
     /// The factor with so many neighbours along an axis side by side in each `i32`.
-    fn words_along(&mut self, factor: ArrayId, axis: usize, fields: usize) -> ArrayId {
+    pub(super) fn words_along(&mut self, factor: ArrayId, axis: usize, fields: usize) -> ArrayId {
         let mut extents = self.ty(factor).shape.to_vec();
         let extent = extents[axis];
         extents[axis] = extent.div_ceil(fields);

@@ -1,5 +1,7 @@
 //! Activations, gates and the softmax family.
 
+use std::f64::consts::FRAC_1_SQRT_2;
+
 use einloom::{DType, Tensor, keep};
 
 use super::shapes::as_matrix;
@@ -16,9 +18,9 @@ pub(super) const OPS: &[Op] = &[
     Op::one("LeakyRelu", |call| widely(call.input(0), |x| x.leaky_relu(call.or("alpha", 0.01)))),
     Op::one("Elu", |call| call.input(0).elu(call.or("alpha", 1.0))),
     Op::one("Softsign", |call| widely(call.input(0), softsign)),
-    Op::one("Gelu", |call| gelu(call, call.input(0))),
+    Op::one("Gelu", |call| chosen_gelu(call, call.input(0))),
     Op::one("Swish", |call| widely(call.input(0), |x| swish(x, call.or("alpha", 1.0)))),
-    Op::one("GeGLU", |call| widely(call.input(0), |gate| gelu(call, gate) * call.input(1))),
+    Op::one("GeGLU", |call| widely(call.input(0), |gate| chosen_gelu(call, gate) * call.input(1))),
     Op::one("SwiGLU", |call| widely(call.input(0), |gate| swish(gate, call.or("alpha", 1.0)) * call.input(1))),
     Op::one("HardSigmoid", |call| {
         widely(call.input(0), |x| hard_sigmoid(x, call.or("alpha", 0.2), call.or("beta", 0.5)))
@@ -49,8 +51,13 @@ pub(super) fn thresholded(x: &Tensor, threshold: f64) -> Tensor {
     x.gt(threshold).select(x, 0)
 }
 
-fn gelu(call: &Call, x: &Tensor) -> Tensor {
-    if call.choice("approximate", &[("none", false), ("tanh", true)]) { x.gelu_tanh() } else { x.gelu() }
+/// As the standard writes it. [`Tensor::gelu`] keeps the digits of results near zero too, for twice the work.
+pub(super) fn gelu(x: &Tensor) -> Tensor {
+    widely(x, |x| x * 0.5 * ((x * FRAC_1_SQRT_2).erf() + 1))
+}
+
+fn chosen_gelu(call: &Call, x: &Tensor) -> Tensor {
+    if call.choice("approximate", &[("none", false), ("tanh", true)]) { x.gelu_tanh() } else { gelu(x) }
 }
 
 fn celu(call: &Call) -> Tensor {

@@ -11,7 +11,9 @@ use crate::fault::require;
 
 pub(super) const OPS: &[Op] = &[
     Op::one("DFT", |call| widely(call.input(0), |x| transform(call, &joined(x)))).reading(&[1, 2]),
-    Op::one("STFT", |call| widely(call.input(0), |x| short_time(call, x))).reading(&[1, 3]).not_training(&[2]),
+    Op::one("STFT", |call| short_time(call, &call.input(0).cast(DType::F64)).cast(call.input(0).dtype()))
+        .reading(&[1, 3])
+        .not_training(&[2]),
     Op::one("HannWindow", |call| cosine_window(call, &[0.5, -0.5])).reading(&[0]),
     Op::one("HammingWindow", hamming_window).reading(&[0]),
     Op::one("BlackmanWindow", |call| cosine_window(call, &[0.42, -0.5, 0.08])).reading(&[0]),
@@ -48,6 +50,7 @@ fn transform(call: &Call, x: &Tensor) -> Tensor {
     })
 }
 
+/// It is given `f64`. Vocoders take phases as `atan(imag / real)`, which is NaN where a faint bin has rounded to zero.
 fn short_time(call: &Call, x: &Tensor) -> Tensor {
     // PyTorch's exporter leaves out the last axis of a real signal.
     let signal = if x.rank() == 2 { x.clone() } else { joined(x) };

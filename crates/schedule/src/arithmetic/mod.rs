@@ -92,6 +92,10 @@ impl Scheduler<'_> {
             Some(contraction) => self.choose_register_tile(&mut tiled, contraction),
             None => self.choose_vector(&mut tiled),
         }
+        if let Some(packed) = contraction.is_none().then(|| self.with_weights_in_panels(&assignment, &tiled)).flatten()
+        {
+            return self.schedule(packed);
+        }
         if let Some([parts, total]) = self.split_long_reduction(&assignment, &tiled) {
             self.schedule(parts);
             return self.schedule(total);

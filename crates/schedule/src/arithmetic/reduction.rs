@@ -39,7 +39,9 @@ impl Scheduler<'_> {
     fn chunk_terms(&self, tiled: &Assignment) -> usize {
         let (vector, reduced) =
             (tiled.loops_where(|each| matches!(each.role, Role::Vector(_))), tiled.loops_of(LoopKind::Reduction));
-        let streams = tiled.loads().any(|(_, access)| access.loops().meets(vector) && access.loops().meets(reduced));
+        // Weights that do not change lie in panels, where that helps.
+        let mut changing = tiled.loads().filter(|(_, access)| !self.arrays[access.array].fixed);
+        let streams = changing.any(|(_, access)| access.loops().meets(vector) && access.loops().meets(reduced));
         // Each chunk stores a result, however few terms a run-time bound leaves.
         if tiled.shortcuts.iter().any(|each| each.cuts == LoopKind::Reduction && each.guard.loaded().next().is_some()) {
             STREAMED_CHUNK

@@ -206,7 +206,7 @@ impl Scheduler<'_> {
         let is_matrix = |load: &Access| {
             let array = &self.arrays[load.array];
             load.loops() == all
-                && array.origin != Origin::Temporary
+                && (array.origin != Origin::Temporary || array.fixed)
                 && array.ty.bytes() >= STREAMED_BYTES
                 && self.byte_stride(load, rows) >= RUN_BYTES
         };

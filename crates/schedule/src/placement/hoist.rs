@@ -29,7 +29,7 @@ pub(crate) fn prelude(routine: &mut Routine) -> Option<Routine> {
     if fixed.is_empty() {
         return None;
     }
-    // What widens narrow weights stays behind: they are narrow so as to be quick to read.
+    // What widens narrow weights to floats stays behind: they are narrow so as to be quick to read.
     let compact = |assignment: &Assignment, arrays: &Arrays| {
         let bytes = |mut list: Vec<ArrayId>| {
             list.sort_unstable();
@@ -37,7 +37,8 @@ pub(crate) fn prelude(routine: &mut Routine) -> Option<Routine> {
             list.into_iter().map(|array| arrays[array].ty.bytes()).sum::<usize>()
         };
         let widens = assignment.loads().any(|(node, _)| assignment.dtype(node).size() < assignment.lane_bytes());
-        let allowed = if widens { 1 } else { 2 } * bytes(assignment.reads());
+        let makes_floats = assignment.writes().into_iter().any(|array| arrays[array].ty.dtype.is_float());
+        let allowed = if widens && makes_floats { 1 } else { 2 } * bytes(assignment.reads());
         bytes(assignment.writes()) <= allowed.max(SMALL_BYTES)
     };
     let invariant = fixed.into_iter().zip(prelude.inputs.iter().copied()).collect();
@@ -60,7 +61,11 @@ fn hoist(
     for statement in std::mem::take(&mut routine.statements) {
         let known =
             |array: &ArrayId| invariant.contains_key(array) || matches!(arrays[*array].origin, Origin::Constant(_));
-        let movable = |&array: &ArrayId| writers[array] == 1 && arrays[array].origin == Origin::Temporary;
+        let is_own = |array: ArrayId| {
+            let is_passed = || routine.inputs.contains(&array) || routine.outputs.contains(&array);
+            arrays[array].origin == Origin::Temporary || arrays[array].fixed && !is_passed()
+        };
+        let movable = |&array: &ArrayId| writers[array] == 1 && is_own(array);
         match statement {
             Statement::Compute(mut assignment)
                 if assignment.reads().iter().all(known)

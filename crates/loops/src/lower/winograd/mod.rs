@@ -6,6 +6,7 @@
 //! rounds about as a direct sum does. A guard catches the rest.
 
 mod checks;
+mod integers;
 
 use einloom_core::settings::Precision;
 use einloom_core::{ArrayType, DType, Scalar, Shape};
@@ -61,13 +62,18 @@ struct Correction {
 }
 
 impl Winograd {
+    /// For a convolution of floats.
     pub fn of(filter: &Declaration, result: &ArrayType, how: &Convolution) -> Option<Winograd> {
-        let Convolution { window, groups, precision, .. } = how;
+        let may_round =
+            matches!(how.precision, Precision::Default | Precision::Fast) && result.dtype.accumulator() == DType::F32;
+        Winograd::paying(filter, result, how).filter(|_| may_round)
+    }
+
+    fn paying(filter: &Declaration, result: &ArrayType, how: &Convolution) -> Option<Winograd> {
+        let Convolution { window, groups, .. } = how;
         let (filter, tap_point) = (&filter.ty, if filter.fixed { FIXED_TAP_POINT } else { TAP_POINT });
         let dense = window.iter().all(|axis| (axis.stride, axis.dilation, axis.base_dilation) == (1, 1, 1));
-        let may_round =
-            matches!(precision, Precision::Default | Precision::Fast) && result.dtype.accumulator() == DType::F32;
-        if !(dense && *groups == 1 && may_round) || filter.shape.contains(&0) {
+        if !dense || *groups != 1 || filter.shape.contains(&0) {
             return None;
         }
         let is_short = |ty: &ArrayType| ty.shape[2..].iter().all(|&extent| extent == TAPS);
@@ -114,8 +120,34 @@ impl Lowering {
         let is_futile = in_advance.map(|correction| correction.everywhere);
         let image = self.unless(is_futile, |this| this.at_points(image, IMAGE_FORMS, &tiles, &padding));
 
+        let products = self
+            .unless(is_futile, |this| this.point_products([image, filter], Terms::All, (short, result_tiles), result));
+
+        let cells = (2..tiles.len() + 2).rev().fold(products, |array, axis| {
+            self.cells_along(array, axis, result_forms, in_advance.filter(|_| axis == 2))
+        });
+        let transformed = if in_advance.is_some() { result } else { self.like(result) };
+        self.map(transformed, |this, composer, indices| {
+            let value = this.load_result(composer, cells, indices);
+            composer.convert(value, this.ty(result).dtype)
+        });
+        if in_advance.is_none() {
+            let taps = self.doubt_result(cells, how.precision);
+            let doubt = self.doubt_images(operands, taps, how.precision);
+            self.guarded(result, transformed, doubt, |this, exact| this.direct_convolution(operands, how, exact));
+        }
+    }
+
+    /// The sums over channels, at each point of each of the result's `tiles`.
+    fn point_products(
+        &mut self,
+        [image, filter]: [ArrayId; 2],
+        terms: Terms,
+        (short, tiles): (Short, &[usize]),
+        result: ArrayId,
+    ) -> ArrayId {
         let (shape, from) = (self.ty(result).shape.clone(), self.ty(filter).shape.clone());
-        let products = self.stage(result, [&[from[0], shape[0]], &result_tiles[..], &[shape[1]]].concat());
+        let products = self.stage(result, [&[from[0], shape[0]], tiles, &[shape[1]]].concat());
         let mut composer = Composer::default();
         let cell = composer.counters(&self.ty(products).shape, LoopKind::Independent);
         let summed = composer.counters(&from[1..from.rank() - 1], LoopKind::Reduction);
@@ -124,26 +156,14 @@ impl Lowering {
             Short::Filter => [&cell[..cell.len() - 1], &summed[..1]].concat(),
             Short::Result => [point, &summed, &cell[1..2]].concat(),
         };
-        let filter_cell = [point, &summed, output].concat();
-        let factors = [(image, image_cell), (filter, filter_cell)];
-        self.unless(is_futile, |this| {
-            this.sum_of_products(composer, factors, (Terms::All, Order::Any), products, cell)
-        });
+        let factors = [(image, image_cell), (filter, [point, &summed, output].concat())];
+        self.sum_of_products(composer, factors, (terms, Order::Any), products, cell);
+        products
+    }
 
-        let cells = (2..shape.rank()).rev().fold(products, |array, axis| {
-            self.cells_along(array, axis, result_forms, in_advance.filter(|_| axis == 2))
-        });
-        let transformed = if in_advance.is_some() { result } else { self.like(result) };
-        self.map(transformed, |this, composer, indices| {
-            let cell = [&[Index::default(), indices[0].clone()], &indices[2..], &indices[1..2]].concat();
-            let value = this.load(composer, cells, &cell);
-            composer.convert(value, this.ty(result).dtype)
-        });
-        if in_advance.is_none() {
-            let taps = self.doubt_result(cells, how.precision);
-            let doubt = self.doubt_images(operands, taps, how.precision);
-            self.guarded(result, transformed, doubt, |this, exact| this.direct_convolution(operands, how, exact));
-        }
+    /// The cell of the last stage at these `indices` of the result.
+    fn load_result(&self, composer: &mut Composer, cells: ArrayId, indices: &[Index]) -> NodeId {
+        self.load(composer, cells, &[&[Index::default(), indices[0].clone()], &indices[2..], &indices[1..2]].concat())
     }
 
     /// An array like `result` that is laid out as the stages are.

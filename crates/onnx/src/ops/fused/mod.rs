@@ -6,6 +6,7 @@ mod norms;
 use einloom::{Tensor, linalg};
 
 pub(super) use self::activation::Activation;
+use super::activations::gelu;
 use super::activations::swish;
 use super::convolution::{biased, convolve};
 use super::creation::triangle;
@@ -14,8 +15,8 @@ use super::{Op, wide, widely};
 use crate::evaluate::Call;
 
 pub(super) const OPS: &[Op] = &[
-    Op::one("com.microsoft.Gelu", |call| call.input(0).gelu()),
-    Op::one("com.microsoft.BiasGelu", |call| of_sum(call, Tensor::gelu)),
+    Op::one("com.microsoft.Gelu", |call| gelu(call.input(0))),
+    Op::one("com.microsoft.BiasGelu", |call| of_sum(call, gelu)),
     Op::one("com.microsoft.FastGelu", |call| of_sum(call, Tensor::gelu_tanh)),
     Op::one("com.microsoft.QuickGelu", |call| widely(call.input(0), |x| swish(x, call.or("alpha", 1.702)))),
     Op::one("com.microsoft.BiasSplitGelu", |call| of_sum(call, gated_by_half)),
@@ -45,7 +46,7 @@ fn of_sum(call: &Call, function: fn(&Tensor) -> Tensor) -> Tensor {
 
 fn gated_by_half(x: &Tensor) -> Tensor {
     let [value, gate] = x.chunk(-1);
-    value * gate.gelu()
+    value * gelu(&gate)
 }
 
 fn product(call: &Call) -> Tensor {
