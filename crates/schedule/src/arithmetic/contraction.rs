@@ -2,10 +2,8 @@
 //! broadcast.
 
 use einloom_core::{ArrayType, Shape};
-use einloom_graph::Binary;
 use einloom_loops::{
-    Access, Accumulator, Assignment, Composer, Contraction, Index, LoopId, LoopKind, LoopSet, Node, NodeId, Origin,
-    Role, SHORT_LOOP, Update,
+    Access, Assignment, Composer, Contraction, Index, LoopId, LoopKind, LoopSet, Node, NodeId, Origin, Role, SHORT_LOOP,
 };
 
 use super::Scheduler;
@@ -25,7 +23,7 @@ const MISS: f64 = 0.5;
 /// Cycles for each result that breaks the order of the axes, which later ops may have to pay for.
 const REORDERING: f64 = 0.05;
 /// Rows that lie further apart than this are not prefetched well, and crowd into few sets of the cache.
-const NEAR_BYTES: u64 = 4 * LINE_BYTES;
+pub(super) const NEAR_BYTES: u64 = 4 * LINE_BYTES;
 const LINE_BYTES: u64 = 64;
 /// A contraction of this many products, whose innermost loop is this long, repays compiling that loop unrolled.
 const HEAVY_PRODUCTS: usize = 1 << 25;
@@ -38,10 +36,10 @@ const DENSE_TERMS: usize = 1024;
 /// Terms in a block of vectors that lie pages apart: about as many rows as can be streamed at once.
 const FAR_TERMS: usize = 32;
 /// A factor is packed only if each element is used more often than this.
-const PACKED_REUSE: usize = 32;
+pub(super) const PACKED_REUSE: usize = 32;
 
 /// The registers across a panel of weights that are packed once.
-const FIXED_PANEL: usize = 3;
+pub(super) const FIXED_PANEL: usize = 3;
 
 /// A choice of register tile.
 #[derive(Clone, Copy)]
@@ -259,33 +257,8 @@ impl Scheduler<'_> {
         self.with_innermost(&assignment, factor, across)
     }
 
-    /// A product of too few rows for a register tile, with its weights in panels, if they are packed only once and
-    /// would otherwise be read a little from each of many far rows. `tiled` has the vector that suits it as it is.
-    pub(super) fn with_weights_in_panels(&mut self, assignment: &Assignment, tiled: &Assignment) -> Option<Assignment> {
-        let reduced = assignment.loops_of(LoopKind::Reduction);
-        let across = (tiled.loops_where(|each| matches!(each.role, Role::Vector(_))) - reduced).iter().next()?;
-        let is_spread = |load: &Access| {
-            let array = &self.arrays[load.array];
-            let is_plain = load.guards.is_empty() && load.indices.iter().all(|index| index.loaded().next().is_none());
-            is_plain
-                && array.fixed
-                && array.ty.dtype.size() == assignment.lane_bytes()
-                && self.arrays.stride(load, across) == 1
-                && reduced.iter().map(|id| self.byte_stride(load, id)).min() > Some(NEAR_BYTES)
-                && (self.target.block_bytes / assignment.lane_bytes()..=array.len())
-                    .contains(&assignment.points(load.loops()))
-        };
-        let side = multiplied(assignment)?
-            .into_iter()
-            .position(|factor| matches!(assignment.node(factor), Node::Load(load) if is_spread(load)))?;
-        let width = FIXED_PANEL * self.target.lanes(assignment);
-        let is_plain = assignment.guards.is_empty() && assignment.shortcuts.is_empty();
-        let split = (is_plain && assignment.extent(across) > width).then(|| assignment.split(across, width))?;
-        Some(self.with_innermost(&split, multiplied(&split)?[side], LoopId(across.0 + 1)))
-    }
-
     /// Copies a factor, with one of its loops innermost.
-    fn with_innermost(&mut self, assignment: &Assignment, factor: NodeId, across: LoopId) -> Assignment {
+    pub(super) fn with_innermost(&mut self, assignment: &Assignment, factor: NodeId, across: LoopId) -> Assignment {
         let order: Vec<LoopId> = (assignment.dependencies()[factor.0] - across.into()).iter().chain([across]).collect();
         self.materialize(assignment, factor, &order)
     }
@@ -297,7 +270,7 @@ impl Scheduler<'_> {
         let mut loads = assignment.needed([node]).into_iter().map(|id| assignment.node(id));
         self.arrays[array].fixed =
             loads.all(|node| !matches!(node, Node::Load(load) if !self.arrays[load.array].fixed));
-        self.arrays[array].lineage.0 = "packing".into();
+        (self.arrays[array].pinned, self.arrays[array].lineage.0) = (true, "packing".into());
         let cell = Access::new(array, order.iter().map(|&id| id.into()).collect());
 
         let (mut composer, counters) = assignment.restricted_to(order);
@@ -312,12 +285,4 @@ impl Scheduler<'_> {
         reader.nodes[node.0].0 = Node::Load(cell);
         reader.reindexed(reader.loops.clone(), &reader.counters())
     }
-}
-
-/// The two factors, if an assignment sums their products.
-fn multiplied(assignment: &Assignment) -> Option<[NodeId; 2]> {
-    let [Accumulator { update: Update::Fold(Binary::Add, term), .. }] = assignment.accumulators[..] else {
-        return None;
-    };
-    if let Node::Binary(Binary::Mul, left, right) = *assignment.node(term) { Some([left, right]) } else { None }
 }

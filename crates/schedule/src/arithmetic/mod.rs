@@ -7,6 +7,7 @@ mod contraction;
 mod layout;
 pub(crate) mod reduction;
 mod vector;
+mod weights;
 
 pub(crate) use batches::tile_batched_loops;
 pub(crate) use blocks::PANEL_REGISTERS;
@@ -92,8 +93,7 @@ impl Scheduler<'_> {
             Some(contraction) => self.choose_register_tile(&mut tiled, contraction),
             None => self.choose_vector(&mut tiled),
         }
-        if let Some(packed) = contraction.is_none().then(|| self.with_weights_in_panels(&assignment, &tiled)).flatten()
-        {
+        if let Some(packed) = contraction.is_none().then(|| self.with_weights_packed(&assignment, &tiled)).flatten() {
             return self.schedule(packed);
         }
         if let Some([parts, total]) = self.split_long_reduction(&assignment, &tiled) {

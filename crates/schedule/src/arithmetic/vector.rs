@@ -236,6 +236,7 @@ impl Scheduler<'_> {
             let indirect: LoopSet = access.indices.iter().map(varies).collect();
             let each = match vector {
                 Some(id) if indirect.contains(id) => 2.0 * one_by_one,
+                Some(id) if loads && !reduced.contains(id) && self.may_be_turned(assignment, access) => 1.0,
                 Some(id) if loads => self.load_cost(assignment, access, id).min(one_by_one),
                 Some(id) if self.storing_loop(assignment, access, id).is_some() => TRANSPOSED,
                 Some(id) if self.interleaving_loop(assignment, access, id).is_some() => {
