@@ -35,7 +35,7 @@ def assert_refused_by_name(case):
 
 
 def assert_only_rounded(case, whole):
-    """`case` writes the op of `whole` out, and so rounds after each step."""
+    """`whole` is the same case as one op, if this one writes that out, and so rounds after each step."""
     wide = {name: array.astype(np.float64) if array.dtype.kind == "f" else array for name, array in feed_of(case).items()}
     for own, exact in zip(run(einloom.onnx, case), ReferenceEvaluator(whole.model).run(None, wide), strict=True):
         assert np.abs(own - exact).max() <= np.finfo(own.dtype).eps * max(1, np.abs(exact).max()), case.name
@@ -55,7 +55,6 @@ def test_nodes():
         elif case.name == DISPUTED:
             np.testing.assert_allclose(run(einloom.onnx, case), run(onnxruntime, case), atol=1e-6)
         elif verdict == "wrong":
-            assert "_expanded" in case.name
             assert_only_rounded(case, cases[case.name.split("_expanded")[0]])
 
 

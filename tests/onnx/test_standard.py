@@ -45,6 +45,11 @@ CASES = [
     (13, "GatherElements", [normal(4, 5), np.array([[3, -1], [0, 1]])], {}),
     (13, "GatherND", [normal(2, 3, 4), np.array([[[1], [2]], [[0], [-1]]])], {"batch_dims": 1}),
     (13, "ScatterND", [normal(3, 2), np.zeros((0, 1), np.int64), normal(0, 2)], {}),
+    (13, "ScatterElements", [normal(3), ints(), normal(0)], {}),
+    (13, "Slice", [normal(5), ints(-1), ints(BIG), ints(0), ints(-1)], {}),
+    (13, "Clip", [normal(1).reshape(()), np.float32([0.5])], {}),
+    (13, "Hardmax", [normal(2, 0)], {}),
+    (11, "DynamicQuantizeLinear", [normal(0, 3)], {}),
     (11, "Range", [np.array(5), np.array(-2), np.array(-3)], {}),
     (11, "Range", [np.array(5), np.array(4), np.array(3)], {}),
     (11, "Unique", [np.array([[2, 1, 0], [1, 5, 5], [2, 1, 0], [1, 5, 4]], np.float32)], {"axis": 0}),
@@ -61,7 +66,7 @@ CASES = [
     (12, "MaxPool", [normal(2, 2, 6, 7)], {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1, "pads": [1, 0] * 2}),
     (19, "AveragePool", [normal(1, 2, 8)], {"kernel_shape": [3], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}),
 ]
-OUTPUTS = {"TopK": 2, "MaxPool": 2, "Unique": 4}
+OUTPUTS = {"TopK": 2, "MaxPool": 2, "Unique": 4, "DynamicQuantizeLinear": 3}
 
 
 @pytest.mark.parametrize("fed", [1, 9], ids=["constants", "fed"])

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use einloom::{DType, Error, ErrorKind, Result, Tensor};
+use einloom::{ArrayType, DType, Error, ErrorKind, Result, Shape, Tensor};
 
 use crate::fault::{Outcome, malformed};
 use crate::file::schema::{DimensionProto, ValueInfoProto};
@@ -43,6 +43,12 @@ impl Port {
             })
         };
         port().about(format_args!("`{}`", proto.name))
+    }
+
+    /// Its type, with zero for each extent that is not fixed.
+    pub(crate) fn least_type(&self) -> Option<ArrayType> {
+        let least = |extent: &Extent| if let Extent::Fixed(extent) = *extent { extent } else { 0 };
+        Some(ArrayType::new(self.dtype?, Shape::from_iter(self.shape.iter().flatten().map(least))))
     }
 
     /// Axes of one name need not agree, since exporters give one name to axes that differ.

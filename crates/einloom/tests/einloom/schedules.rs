@@ -368,3 +368,41 @@ mod on_a_gpu {
         assert_eq!((attention.kernels, attention.arena_bytes()), (1, 0), "{}", attention.loops);
     }
 }
+
+#[test]
+fn winograds_transform_of_bytes_is_exact_at_their_extremes() {
+    for (dtype, image, filters) in [
+        (DType::U8, &[1, 49, 15, 14][..], &[40, 49, 3, 3][..]),
+        (DType::I8, &[2, 65, 131], &[70, 65, 3]),
+        (DType::I8, &[1, 33, 6, 7, 6], &[24, 33, 3, 3, 3]),
+    ] {
+        let extremes = |seed, shape: &[usize], dtype| (normal(seed, shape) * 1000).cast(dtype);
+        let inputs = (extremes(0, image, dtype), extremes(1, filters, DType::U8));
+        let convolve =
+            |(x, w): &(Tensor, Tensor)| x.cast(DType::I32).conv(&w.cast(DType::I32), &ConvOptions::new().padding(1));
+        let filters = inputs.1.contiguous().unwrap();
+        let captured = |x: &Tensor| convolve(&(x.clone(), filters.clone()));
+        let expected = Settings::new().device(Device::Reference).scope(|| elements(&convolve(&inputs)));
+        assert!(elements(&jit(captured).call(&inputs.0).unwrap()) == expected, "{image:?}");
+        assert!(compiled(&inputs.0, captured).loops.contains("winograd"), "{image:?}");
+    }
+}
+
+#[test]
+fn the_filters_of_a_depthwise_convolution_are_turned_once() {
+    let (mixer, filters) =
+        (normal(1, [48, 16, 1, 1]).contiguous().unwrap(), normal(2, [48, 1, 3, 3]).contiguous().unwrap());
+    let block = checked(normal(0, [1, 16, 19, 17]), |x| {
+        x.conv(&mixer, &ConvOptions::new()).conv(&filters, &ConvOptions::new().groups(48)).sum([2, 3])
+    });
+    assert!(!block.loops.contains("9*i") && !block.loops.contains("packing"), "{}", block.loops);
+}
+
+#[test]
+fn a_captured_matrix_is_packed_once_for_single_rows_even_in_a_loop() {
+    let matrix = (normal(1, [301, 301]) / 17).contiguous().unwrap();
+    let single = checked(normal(0, [301]), |x| x.matmul(&matrix));
+    assert!(single.kernels == 1 && !single.loops.contains("partial fold"), "{}", single.loops);
+    let repeated = checked(normal(0, [301]), |x| for_loop(0..9, x, |_, x| x.matmul(&matrix).tanh()));
+    assert!(!repeated.loops.contains("packing") && !repeated.loops.contains("partial fold"), "{}", repeated.loops);
+}

@@ -53,7 +53,10 @@ impl<'a, R: BufRead + Seek> ModelFile<'a, R> {
         }
         gather_sparse(graph, &folder)?;
         gather_nodes(&mut graph.node, &folder)?;
-        model.functions.iter_mut().try_for_each(|function| gather_nodes(&mut function.node, &folder))?;
+        for function in &mut model.functions {
+            gather_attributes(&mut function.attribute_proto, &folder)?;
+            gather_nodes(&mut function.node, &folder)?;
+        }
         Ok(ModelFile { model, spans, source, folder })
     }
 
@@ -77,7 +80,11 @@ impl ModelProto {
 }
 
 fn gather_nodes(nodes: &mut [NodeProto], folder: &Folder) -> Result<()> {
-    for AttributeProto { t, g, sparse_tensor, .. } in nodes.iter_mut().flat_map(|node| &mut node.attribute) {
+    nodes.iter_mut().try_for_each(|node| gather_attributes(&mut node.attribute, folder))
+}
+
+fn gather_attributes(attributes: &mut [AttributeProto], folder: &Folder) -> Result<()> {
+    for AttributeProto { t, g, sparse_tensor, .. } in attributes {
         let sparse = sparse_tensor.iter_mut().flat_map(|sparse| sparse.values.iter_mut().chain(&mut sparse.indices));
         t.iter_mut().chain(sparse).try_for_each(|tensor| gather(tensor, folder))?;
         if let Some(graph) = g {

@@ -10,8 +10,6 @@ use crate::fault::{Outcome, malformed};
 
 /// The most axes of a tensor in a file, as in NumPy.
 const MAX_RANK: usize = 64;
-/// What a sparse tensor may grow to, since a few bytes can state any size.
-const MAX_DENSE_BYTES: usize = 1 << 31;
 
 /// The dtype of a code of `TensorProto.DataType`.
 pub(crate) fn dtype(code: i64) -> Result<DType> {
@@ -55,6 +53,7 @@ fn described(proto: &TensorProto, read: impl FnOnce(ArrayType, usize) -> Result<
     tensor.about(format_args!("the tensor `{}`", proto.name))
 }
 
+/// The dense form, which is yet to be computed.
 pub(crate) fn decode_sparse(proto: &SparseTensorProto) -> Result<Tensor> {
     let (Some(values), Some(indices)) = (&proto.values, &proto.indices) else {
         return Err(malformed("a sparse tensor lacks its values or their indices"));
@@ -62,25 +61,27 @@ pub(crate) fn decode_sparse(proto: &SparseTensorProto) -> Result<Tensor> {
     let subject = format_args!("the sparse tensor `{}`", values.name);
     let [values, indices] = [decode(values, &Folder::None)?, decode(indices, &Folder::None)?];
     let ty = array_type(values.dtype(), &proto.dims).about(subject)?;
-    if ty.bytes() > MAX_DENSE_BYTES {
-        return Err(malformed(format_args!("{subject} is {ty}, which is past the limit of 2 GiB")));
-    }
     let dense = catch_misuse(|| match (Tensor::zeros(&ty.shape, ty.dtype), indices.rank()) {
         (zeros, 2) if indices.size(1) == zeros.rank() => {
             zeros.at(Index::from_iter(indices.unstack(1).into_iter().map(IndexEntry::from))).set(&values)
         }
         (zeros, _) => zeros.flatten(0).at(&indices).set(&values).reshape(&ty.shape),
     });
-    dense.and_then(|dense| dense.contiguous()).about(subject)
+    dense.about(subject)
+}
+
+/// The bytes of a contiguous tensor's elements.
+pub(crate) fn bytes_of(tensor: &Tensor) -> Result<&[u8]> {
+    match tensor.ty().bytes() {
+        0 => Ok(&[]),
+        length => Ok(&tensor.raw_storage()?[tensor.storage_offset()? * tensor.dtype().size()..][..length]),
+    }
 }
 
 /// The `raw_data` of a tensor.
 pub(super) fn encode(tensor: &Tensor) -> Result<Vec<u8>> {
     let (tensor, width) = (tensor.detach().contiguous()?, width(tensor.dtype()));
-    if tensor.numel() == 0 {
-        return Ok(Vec::new());
-    }
-    let bytes = &tensor.raw_storage()?[tensor.storage_offset()? * tensor.dtype().size()..][..tensor.ty().bytes()];
+    let bytes = bytes_of(&tensor)?;
     if width >= 8 {
         return Ok(bytes.to_vec());
     }

@@ -3,11 +3,15 @@
 use std::collections::BTreeSet;
 
 use einloom::{Result, Tensor};
+use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::{Attribute, Graph, Node, Origin, Slot, Slots, order};
+use crate::Port;
 use crate::fault::{Outcome, malformed};
-use crate::file::schema::{AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OpsetProto};
+use crate::file::schema::{
+    AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OpsetProto, SparseTensorProto,
+};
 use crate::file::{Folder, tensors};
 use crate::ops::{self, Nature, Op};
 
@@ -15,6 +19,8 @@ use crate::ops::{self, Nature, Op};
 const OPSETS: std::ops::RangeInclusive<i64> = 1..=29;
 /// The most nodes, once functions are written out.
 const MAX_NODES: usize = 1 << 20;
+/// The most that they hold, with the dense forms of sparse tensors.
+const MAX_BYTES: usize = 1 << 31;
 /// How deep functions, branches and bodies may lie within each other.
 const MAX_DEPTH: usize = 24;
 
@@ -31,7 +37,8 @@ pub(crate) struct Imported {
 pub(crate) fn import(model: &ModelProto) -> Result<Imported> {
     let main = model.main();
     let functions = model.functions.iter().map(|it| ((domain(&it.domain), &*it.name, &*it.overload), it));
-    let mut importer = Importer { functions: functions.collect(), origins: Slots::new(), visited: 0, draws: false };
+    let mut importer =
+        Importer { functions: functions.collect(), origins: Slots::new(), visited: 0, bytes: 0, draws: false };
     let mut scope = Scope::new(&model.opset_import, 0);
     let mut initializers = Vec::new();
     for tensor in &main.initializer {
@@ -107,6 +114,7 @@ struct Importer<'a> {
     functions: FxHashMap<(&'a str, &'a str, &'a str), &'a FunctionProto>,
     origins: Slots<Origin>,
     visited: usize,
+    bytes: usize,
     draws: bool,
 }
 
@@ -115,22 +123,42 @@ impl<'a> Importer<'a> {
         let (mut inputs, mut nodes) = (Vec::new(), Vec::new());
         let is_inner = scope.outer.is_some();
         for tensor in proto.initializer.iter().filter(|_| is_inner) {
+            self.charge(tensor.encoded_len())?;
             let slot = self.constant(&tensor.name, tensors::decode(tensor, &Folder::None)?, &mut nodes);
             scope.define(&tensor.name, slot)?;
         }
         for sparse in &proto.sparse_initializer {
             let name = sparse.values.as_ref().map_or("", |values| &values.name);
-            scope.define(name, self.constant(name, tensors::decode_sparse(sparse)?, &mut nodes))?;
+            let dense = self.dense(sparse)?;
+            scope.define(name, self.constant(name, dense, &mut nodes))?;
         }
         // Old files list their initialisers among the inputs too.
         let given = Vec::from_iter(proto.input.iter().filter(|input| !scope.names.contains_key(&*input.name)));
-        for input in given {
+        for input in &given {
             inputs.push(self.origins.push(Origin::Elements));
             scope.define(&input.name, inputs.last().copied())?;
         }
         self.nodes(&proto.node, &mut scope, &mut nodes)?;
         let output = |name: &str| scope.find(name)?.ok_or_else(|| malformed("an output has no value"));
-        Ok(Graph { inputs, nodes, outputs: proto.output.iter().map(|it| output(&it.name)).collect::<Result<_>>()? })
+        let outputs = proto.output.iter().map(|it| output(&it.name)).collect::<Result<_>>()?;
+        let declared = |value| Port::of(value).ok()?.least_type();
+        let (input_types, output_types) = (given.into_iter().map(declared), proto.output.iter().map(declared));
+        Ok(Graph { inputs, nodes, outputs, input_types: input_types.collect(), output_types: output_types.collect() })
+    }
+
+    /// Counts bytes that the graph will hold. A function holds its own at each use.
+    fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.bytes = self.bytes.saturating_add(bytes);
+        match self.bytes {
+            ..=MAX_BYTES => Ok(()),
+            _ => Err(malformed("attributes and sparse tensors take more than 2 GiB, once they are written out")),
+        }
+    }
+
+    fn dense(&mut self, sparse: &SparseTensorProto) -> Result<Tensor> {
+        let dense = tensors::decode_sparse(sparse)?;
+        self.charge(dense.ty().bytes())?;
+        dense.contiguous()
     }
 
     fn nodes(&mut self, protos: &'a [NodeProto], scope: &mut Scope<'a, '_>, nodes: &mut Vec<Node>) -> Result<()> {
@@ -206,6 +234,7 @@ impl<'a> Importer<'a> {
 
     fn attribute(&mut self, proto: &'a AttributeProto, scope: &Scope<'a, '_>) -> Result<Attribute> {
         let text = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).into_owned();
+        self.charge(if proto.g.is_some() { 0 } else { proto.encoded_len() })?;
         // The codes are those of `AttributeProto.AttributeType`.
         Ok(match (proto.kind, &proto.t, &proto.g, &proto.sparse_tensor) {
             (1, ..) => Attribute::Floats(vec![proto.f.unwrap_or(0.0).into()]),
@@ -216,7 +245,7 @@ impl<'a> Importer<'a> {
             (6, ..) => Attribute::Floats(proto.floats.iter().map(|&float| float.into()).collect()),
             (7, ..) => Attribute::Integers(proto.ints.clone()),
             (8, ..) => Attribute::Texts(proto.strings.iter().map(text).collect()),
-            (11, .., Some(sparse)) => Attribute::Tensor(tensors::decode_sparse(sparse)?),
+            (11, .., Some(sparse)) => Attribute::Tensor(self.dense(sparse)?),
             _ => Attribute::Other,
         })
     }

@@ -9,6 +9,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::OnceLock;
 
+use einloom::ArrayType;
+
 pub(crate) use self::attribute::{Attribute, FromAttribute};
 pub(crate) use self::import::{Imported, import};
 pub(crate) use self::knowledge::{Origin, Slots, constants, demand};
@@ -30,6 +32,9 @@ pub(crate) struct Graph {
     /// Each comes after those whose outputs it reads.
     pub nodes: Vec<Node>,
     pub outputs: Vec<Slot>,
+    /// The types that the file declares for those, with zero for an extent that it leaves open.
+    pub input_types: Vec<Option<ArrayType>>,
+    pub output_types: Vec<Option<ArrayType>>,
 }
 
 pub(crate) struct Node {

@@ -86,6 +86,7 @@ fn shrink(call: &Call) -> Tensor {
 fn over_axis(call: &Call, function: fn(&Tensor, isize) -> Tensor) -> Tensor {
     let x = call.input(0);
     match call.opset() {
+        _ if x.numel() == 0 => x.clone(),
         13.. => function(x, call.axis(-1)),
         _ if call.axis(1) + 1 == x.rank() as isize => function(x, -1),
         _ => function(&as_matrix(x, call.axis(1)), 1).reshape(x.shape()),
@@ -98,9 +99,6 @@ fn hardmax(x: &Tensor, axis: isize) -> Tensor {
 
 /// The standard asks that a logarithm near zero keep its digits, so the greatest term stays out of the sum.
 pub(super) fn log_softmax(x: &Tensor, axis: isize) -> Tensor {
-    if x.numel() == 0 {
-        return x.clone();
-    }
     widely(x, |x| {
         let shifted = x - x.detach().max(keep(axis));
         let peaks = shifted.eq(0).cast(x.dtype());

@@ -103,7 +103,7 @@ fn clip(call: &Call) -> Tensor {
     let x = call.input(0);
     let bound = |name, position| {
         let attribute = call.get::<f64>(name).map(|bound| x.full_like(bound));
-        attribute.or_else(|| call.optional(position).cloned())
+        attribute.or_else(|| call.optional(position).map(|bound| bound.reshape([])))
     };
     let raised = bound("min", 1).into_iter().fold(x.clone(), |x, least| x.maximum(least));
     bound("max", 2).into_iter().fold(raised, |x, greatest| x.minimum(greatest))

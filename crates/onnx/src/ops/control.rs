@@ -3,11 +3,13 @@
 //! Each takes the form that what is known allows. A known condition leaves only its branch. A loop is traced once if its
 //! carries keep their shapes, and is otherwise followed on the host, turn by turn.
 
-use einloom::{DType, ErrorKind, Tensor, catch_misuse, cond, scan, unfold, while_loop};
+use einloom::{
+    ArrayType, DType, Error, ErrorKind, Tensor, Tree, at_once, catch_misuse, cond, scan, unfold, while_loop,
+};
 
 use super::{Nature, Op};
 use crate::evaluate::{Call, Value};
-use crate::fault::{Outcome, require};
+use crate::fault::{Outcome, refuse, require};
 use crate::graph::Graph;
 
 pub(super) const OPS: &[Op] = &[
@@ -33,7 +35,7 @@ fn branch(call: &Call) -> Vec<Value> {
 }
 
 /// A loop between two turns.
-#[derive(Clone, einloom::Tree)]
+#[derive(Clone, Tree)]
 struct State {
     turn: Tensor,
     goes_on: Tensor,
@@ -50,23 +52,22 @@ fn repeat(call: &Call) -> Vec<Value> {
     let goes_on = call.optional(1).map_or_else(|| Tensor::scalar(true), |condition| condition.reshape([]));
     let first = State { turn: Tensor::scalar(0_i64), goes_on, carries: call.values(2) };
     let repeated = Loop { call, body: call.required("body"), first };
-    // A failure that is not one of these forms' own comes again on the host.
-    let traced = catch_misuse(|| repeated.counted().or_else(|| repeated.while_traced()));
-    let (last, stacked) = traced.ok().flatten().unwrap_or_else(|| repeated.on_host());
+    // A failure that is not the traced form's own comes again on the host.
+    let (last, stacked) = catch_misuse(|| repeated.counted()).ok().flatten().unwrap_or_else(|| repeated.on_host());
     last.carries.into_iter().chain(stacked.into_iter().map(Value::Tensor)).collect()
 }
 
 impl Loop<'_> {
     /// The next state, and the outputs that are stacked.
     fn turn(&self, state: &State) -> (State, Vec<Tensor>) {
-        let given = [&state.turn, &state.goes_on].map(|scalar| Value::Tensor(scalar.clone()));
-        let mut outputs = self.call.run_turn(self.body, &state.turn, [&given[..], &state.carries].concat());
-        require!(outputs.len() > state.carries.len(), "its body gives fewer outputs than it carries");
-        let rows = outputs.split_off(state.carries.len() + 1).iter().map(|row| row.tensor().clone()).collect();
+        let given = [&state.turn, &state.goes_on].into_iter().zip(&self.body.input_types).map(|(scalar, declared)| {
+            Value::Tensor(scalar.reshape(vec![1; declared.as_ref().map_or(0, |ty| ty.shape.rank())]))
+        });
+        let mut outputs = self.call.run_turn(self.body, &state.turn, given.chain(state.carries.clone()).collect());
+        let rows = rows(&mut outputs, state.carries.len() + 1);
+        // The standard would ignore this where the loop starts without a condition, but exporters count on it.
         let goes_on = outputs.remove(0).tensor().reshape([]);
-        // Without a condition at the start, the body's is ignored.
-        let goes_on = if self.call.optional(1).is_some() { goes_on } else { state.goes_on.clone() };
-        (State { turn: &state.turn + 1, goes_on, carries: outputs }, rows)
+        (State { turn: at_once(|| &state.turn + 1), goes_on, carries: outputs }, rows)
     }
 
     /// Whether there is another turn.
@@ -88,35 +89,41 @@ impl Loop<'_> {
         runs_all.then_some(unfolded)
     }
 
-    /// The loop as one of the program, where the host could not follow it.
-    fn while_traced(&self) -> Option<(State, Vec<Tensor>)> {
-        let (next, rows) = self.turn(&self.first);
-        let is_hidden = [&self.first, &next].into_iter().any(|state| truth(&self.continues(state)).is_none());
-        let last = || while_loop(&self.first, |state| self.continues(state), |state| self.turn(state).0);
-        (is_hidden && rows.is_empty()).then(|| (last(), rows))
-    }
-
+    /// Follows the loop for as long as it is known to go on. Any rest becomes a loop of the program.
     fn on_host(&self) -> (State, Vec<Tensor>) {
-        let (mut state, mut turns) = (self.first.clone(), Vec::new());
-        while self.must_continue(&state) {
-            let (mut next, rows) = self.turn(&state);
-            next.turn = Tensor::scalar(turns.len() as i64 + 1);
-            turns.push(rows);
-            state = next;
+        let (mut state, mut turns, carried) = (self.first.clone(), Vec::new(), self.first.carries.len() + 1);
+        loop {
+            match truth(&at_once(|| self.continues(&state))) {
+                Some(true) => {
+                    let (next, rows) = self.turn(&state);
+                    turns.push(rows);
+                    state = next;
+                }
+                Some(false) => return (state, stacked(&turns, self.body, carried)),
+                None if self.body.outputs.len() > carried => {
+                    let cause = "its shapes depend on when it stops, which is not known within `jit` or `vmap`";
+                    Error::new(ErrorKind::Trace, format_args!("{cause}: a `Session` runs such a model")).raise()
+                }
+                None => return (while_loop(&state, |it| self.continues(it), |it| self.turn(it).0), Vec::new()),
+            }
         }
-        let count = self.body.outputs.len().saturating_sub(state.carries.len() + 1);
-        let stacked = |output: usize| match turns.is_empty() {
-            true => self.turn(&state).1[output].unsqueeze(0).narrow(0, 0, 0),
-            false => Tensor::stack(turns.iter().map(|rows| &rows[output]), 0),
-        };
-        (state.clone(), (0..count).map(stacked).collect())
     }
+}
 
-    fn must_continue(&self, state: &State) -> bool {
-        let unknown =
-            "its shapes depend on when it stops, which is not known within `jit` or `vmap`: a `Session` runs it";
-        truth(&self.continues(state)).unwrap_or_else(|| einloom::Error::new(ErrorKind::Trace, unknown).raise())
-    }
+/// Takes the outputs of a turn that follow those which are `carried`.
+fn rows(outputs: &mut Vec<Value>, carried: usize) -> Vec<Tensor> {
+    require!(outputs.len() >= carried, "its body gives fewer outputs than it carries");
+    outputs.split_off(carried).iter().map(|row| row.tensor().clone()).collect()
+}
+
+/// The [`rows`] of all turns. Without a turn, they have the types that the body declares.
+fn stacked(turns: &[Vec<Tensor>], body: &Graph, carried: usize) -> Vec<Tensor> {
+    let stack = |(output, declared): (usize, &Option<ArrayType>)| match (turns, declared) {
+        ([], Some(row)) => Tensor::zeros([&[0], &row.shape[..]].concat(), row.dtype),
+        ([], None) => refuse!("it has no turn, and its body does not declare the types of its outputs"),
+        _ => Tensor::stack(turns.iter().map(|rows| &rows[output]), 0),
+    };
+    body.output_types.iter().skip(carried).enumerate().map(stack).collect()
 }
 
 fn scan_slices(call: &Call) -> Vec<Value> {
@@ -129,14 +136,25 @@ fn scan_slices(call: &Call) -> Vec<Value> {
         Vec::from_iter(scanned.iter().enumerate().map(|(at, x)| {
             in_order(x.tensor().moveaxis(setting("scan_input_axes", at), 0), "scan_input_directions", at)
         }));
-    let turns = Tensor::arange(slices[0].size(0), DType::I64);
-    let (last, stacked) = scan(&carries, &(turns, slices), |carries, (turn, slices)| {
+    let (body, sequence) = (call.required("body"), (Tensor::arange(slices[0].size(0), DType::I64), slices));
+    let step = |carries: &Vec<Value>, (turn, slices): &(Tensor, Vec<Tensor>)| {
         let inputs = carries.iter().cloned().chain(slices.iter().cloned().map(Value::Tensor)).collect();
-        let mut outputs = call.run_turn(call.required("body"), turn, inputs);
-        require!(outputs.len() >= carries.len(), "its body gives fewer outputs than it carries");
-        let rows = Vec::from_iter(outputs.split_off(carries.len()).iter().map(|row| row.tensor().clone()));
+        let mut outputs = call.run_turn(body, turn, inputs);
+        let rows = rows(&mut outputs, carries.len());
         (outputs, rows)
-    });
+    };
+    let on_host = |_| {
+        let (length, mut carries, mut turns) = (sequence.0.numel(), carries.clone(), Vec::new());
+        require!(sequence.1.iter().all(|x| x.size(0) == length), "its inputs differ in length");
+        for turn in 0..length {
+            let (next, rows) = step(&carries, &sequence.map(|x| x.index(turn)));
+            turns.push(rows);
+            carries = next;
+        }
+        let stacked = stacked(&turns, body, carries.len());
+        (carries, stacked)
+    };
+    let (last, stacked) = catch_misuse(|| scan(&carries, &sequence, step)).unwrap_or_else(on_host);
     let placed =
         |(at, x)| Value::Tensor(in_order(x, "scan_output_directions", at).moveaxis(0, setting("scan_output_axes", at)));
     last.into_iter().chain(stacked.into_iter().enumerate().map(placed)).collect()

@@ -10,9 +10,9 @@ pub(super) const OPS: &[Op] = &[
     Op::one("Gather", |call| call.input(0).take(call.input(1), call.axis(0))),
     Op::one("GatherElements", |call| call.input(0).index(elementwise(call))),
     Op::one("GatherND", |call| call.input(0).index(by_tuples(call))),
-    Op::one("Scatter", |call| scatter(call, elementwise(call))),
-    Op::one("ScatterElements", |call| scatter(call, elementwise(call))),
-    Op::one("ScatterND", |call| scatter(call, by_tuples(call))),
+    Op::one("Scatter", |call| scatter(call, call.input(0), elementwise(call))),
+    Op::one("ScatterElements", |call| scatter(call, call.input(0), elementwise(call))),
+    Op::one("ScatterND", scatter_by_tuples),
     Op::one("TensorScatter", write_cache),
 ];
 
@@ -54,29 +54,32 @@ enum Reduction {
     Mean,
 }
 
-fn scatter(call: &Call, index: Index) -> Tensor {
+fn scatter_by_tuples(call: &Call) -> Tensor {
+    match call.inputs().map(|input| (input, input.shape().split_last())) {
+        // An empty tuple names the whole tensor, as the one position along a new axis does.
+        [(x, _), (_, Some((0, tuples)))] => {
+            scatter(call, &x.unsqueeze(0), Tensor::zeros(tuples, DType::I32).into()).squeeze(0)
+        }
+        [(x, _), _] => scatter(call, x, by_tuples(call)),
+    }
+}
+
+fn scatter(call: &Call, x: &Tensor, index: Index) -> Tensor {
     use Reduction::*;
-    let [x, indices, updates] = call.inputs();
     let choices = [("none", None), ("add", Add), ("mul", Mul), ("max", Max), ("min", Min), ("mean", Mean)];
-    // An empty tuple names the whole tensor, as the one position along a new axis does.
-    let (whole, index) = match updates.rank() == indices.rank() + x.rank() - 1 && indices.shape().last() == Some(&0) {
-        true => (x.unsqueeze(0), Tensor::zeros(&indices.shape()[..indices.rank() - 1], DType::I32).into()),
-        false => (x.clone(), index),
-    };
-    let part = whole.at(index.clone());
-    let scattered = match call.choice("reduction", &choices) {
+    let (part, updates) = (x.at(index.clone()), call.input(2));
+    match call.choice("reduction", &choices) {
         None => part.set(updates),
         Add => part.add(updates),
         Mul => part.mul(updates),
         Max => part.max(updates),
         Min => part.min(updates),
         Mean => {
-            let terms = if x.dtype().is_float() { wide(&whole) } else { whole.cast(DType::I64) };
+            let terms = if x.dtype().is_float() { wide(x) } else { x.cast(DType::I64) };
             let (sums, counts) = (terms.at(index.clone()).add(updates), terms.ones_like().at(index).add(1));
             if x.dtype().is_float() { sums / counts } else { sums.floor_div(counts) }.cast(x.dtype())
         }
-    };
-    scattered.reshape(x.shape())
+    }
 }
 
 /// Writes a run of steps into each sequence of a cache.

@@ -53,7 +53,9 @@ fn norm_pool(call: &Call) -> Tensor {
     widely(call.input(0), |x| {
         let powers = x.abs().pow(order).pad(&sliding.pads, 0);
         let cells: f64 = sliding.sizes.iter().map(|&size| size as f64).product();
-        (powers.avg_pool(&sliding.window().padding(0)) * cells).pow(1.0 / order)
+        let sums = powers.avg_pool(&sliding.window().padding(0)) * cells;
+        // A root has no derivative at zero.
+        sums.eq(0).select(0, sums.eq(0).select(1, &sums).pow(1.0 / order))
     })
 }
 

@@ -29,6 +29,8 @@ fn slice(call: &Call) -> Tensor {
 fn strided(x: &Tensor, axis: isize, bounds: [i64; 2], step: i64) -> Tensor {
     require!(step != 0, "a step is zero");
     let extent = x.size(axis) as i64;
+    // ONNX Runtime takes the greatest end for an open one in either direction, and some exporters count on that.
+    let bounds = if step < 0 && bounds[1] >= i32::MAX.into() { [bounds[0], i64::MIN] } else { bounds };
     let [start, end] = bounds.map(|bound| if bound < 0 { bound + extent } else { bound });
     let (x, start, end) = match step > 0 || extent == 0 {
         true => (x.clone(), start.clamp(0, extent), end.clamp(0, extent)),

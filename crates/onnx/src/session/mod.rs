@@ -14,6 +14,7 @@ use self::stages::Stage;
 use crate::Model;
 use crate::evaluate::Value;
 use crate::fault::Outcome;
+use crate::file::tensors;
 
 /// Runs a model whose weights no longer change. Any number of threads may share one.
 ///
@@ -52,7 +53,7 @@ impl Pinned {
 impl PartialEq for Pinned {
     fn eq(&self, other: &Pinned) -> bool {
         fn elements(value: &Value) -> impl PartialEq {
-            Vec::from_iter(value.leaves().into_iter().map(|leaf| (leaf.ty(), leaf.raw_storage())))
+            Vec::from_iter(value.leaves().into_iter().map(|leaf| (leaf.ty(), tensors::bytes_of(leaf))))
         }
         self.0.iter().map(elements).eq(other.0.iter().map(elements))
     }

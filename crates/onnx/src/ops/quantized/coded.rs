@@ -31,7 +31,8 @@ impl Coded {
     /// `x` as the `u8` that span its range and zero.
     pub(super) fn spanning(x: &Tensor) -> Coded {
         let x = x.cast(DType::F32).detach();
-        let (least, greatest) = (x.min(..).minimum(0), x.max(..).maximum(0));
+        let spanned = if x.numel() == 0 { &Tensor::scalar(0_f32) } else { &x };
+        let (least, greatest) = (spanned.min(..).minimum(0), spanned.max(..).maximum(0));
         let scale = greatest.eq(&least).select(1, (&greatest - &least) / 255);
         let zero = (-least / &scale).round().cast(DType::U8);
         Coded::new(&nearest(&(x / &scale), &zero), Some(&scale), Some(&zero))
