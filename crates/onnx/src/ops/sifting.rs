@@ -14,8 +14,16 @@ pub(super) const OPS: &[Op] = &[
 
 fn non_zero(call: &Call) -> Tensor {
     let x = call.input(0);
-    let indices = Tensor::stack(&(if x.rank() == 0 { x.flatten(0) } else { x.clone() }).nonzero().or_raise(), 0);
-    indices.narrow(0, 0, x.rank()).cast(DType::I64)
+    joined(&(if x.rank() == 0 { x.flatten(0) } else { x.clone() }).nonzero().or_raise()).narrow(0, 0, x.rank())
+}
+
+/// Vectors of indices as the rows of one matrix of `i64`. The host joins them, since `stack` would compile for each count.
+pub(super) fn joined(vectors: &[Tensor]) -> Tensor {
+    let widened = |vector: &Tensor| match vector.to_vec::<i32>() {
+        Ok(indices) => indices.into_iter().map(i64::from).collect(),
+        Err(_) => vector.to_vec().or_raise(),
+    };
+    Tensor::from_vec([vectors.len(), vectors[0].numel()], vectors.iter().flat_map(widened).collect::<Vec<i64>>())
 }
 
 /// The input and its axis, or without one, the flattened input.

@@ -5,6 +5,7 @@ mod regions;
 
 use einloom::{BoxFormat, SuppressionOptions, Tensor};
 
+use super::sifting::joined;
 use super::{Nature, Op};
 use crate::evaluate::Call;
 use crate::fault::{Outcome, require};
@@ -25,9 +26,5 @@ fn suppress(call: &Call) -> Tensor {
     let format = if call.or("center_point_box", false) { BoxFormat::Centered } else { BoxFormat::Corners };
     let options = SuppressionOptions::new(overlap).limit(number(2).unwrap_or(0.0) as usize).format(format);
     let options = number(4).into_iter().fold(options, SuppressionOptions::scores_above);
-    // They are joined on the host, since a `stack` would be compiled for each count.
-    let kept = boxes.non_max_suppression(scores, &options).or_raise();
-    let columns = Vec::from_iter(kept.iter().map(|indices| indices.to_vec::<i32>().or_raise()));
-    let rows = (0..columns[0].len()).flat_map(|row| columns.iter().map(move |column| i64::from(column[row])));
-    Tensor::from(Vec::from_iter(rows)).reshape([columns[0].len(), 3])
+    joined(&boxes.non_max_suppression(scores, &options).or_raise()).t()
 }
