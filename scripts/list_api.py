@@ -16,7 +16,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-CRATES = ("einloom", "einloom_models")
+CRATES = ("einloom", "einloom_models", "einloom_onnx")
 # Their members are listed under another path, or are another crate's.
 ELSEWHERE = ("prelude::", "f16", "bf16")
 # Other auto traits come and go with Rust's version.
@@ -95,7 +95,8 @@ def main() -> None:
     parser.add_argument("path", type=Path, nargs="?", help="the pages, or the binary")
     arguments = parser.parse_args()
     if arguments.surface == "python":
-        importlib.import_module("einloom.jax"), importlib.import_module("einloom.torch")
+        for part in ("jax", "onnx", "torch"):
+            importlib.import_module(f"einloom.{part}")
         lines = python("einloom", importlib.import_module("einloom"))
     else:
         lines = (rust if arguments.surface == "rust" else command)(arguments.path)

@@ -28,3 +28,7 @@ pub use model::Model;
 pub use ops::supported_ops;
 pub use port::{Extent, Port};
 pub use session::Session;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/onnx.md")]
+mod manual {}
