@@ -10,6 +10,7 @@ and a `.dynamo` file from its default one. PyTorch is imported only to export, s
 import argparse
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -32,6 +33,7 @@ KOKORO_PHONEMES = (81, 83, 16, 54, 156, 63, 158, 55, 16, 65, 156, 51, 158, 64)
 GPT_LAYERS, GPT_HEADS, GPT_HEAD_WIDTH = 6, 12, 64
 CACHE = [f"{layer}.{part}" for layer in range(GPT_LAYERS) for part in ("key", "value")]
 FRAME_WIDTH = 80
+SMOL, SMOL_LAYERS, SMOL_HEADS, SMOL_HEAD_WIDTH = "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 3, 64
 
 Feed = dict[str, NDArray[Any]]
 
@@ -77,6 +79,12 @@ def next_token(batch: int = 1, length: int = 64) -> Feed:
     past = {f"past.{name}": normal(batch, GPT_HEADS, length, GPT_HEAD_WIDTH, seed=n) for n, name in enumerate(CACHE)}
     mask, positions = np.ones((batch, length + 1), np.int64), np.full((batch, 1), length, np.int64)
     return {"input_ids": tokens(batch, 1)["input_ids"], "attention_mask": mask, "position_ids": positions} | past
+
+
+def next_grouped_token(batch: int = 1, length: int = 64) -> Feed:
+    names = (f"past_key_values.{layer}.{part}" for layer in range(SMOL_LAYERS) for part in ("key", "value"))
+    past = {name: normal(batch, SMOL_HEADS, length, SMOL_HEAD_WIDTH, seed=n) for n, name in enumerate(names)}
+    return {"input_ids": tokens(batch, 1)["input_ids"], "attention_mask": np.ones((batch, length + 1), np.int64)} | past
 
 
 def frames(batch: int = 1, length: int = 100) -> Feed:
@@ -270,6 +278,27 @@ def minilm_in_four_bits(path: Path) -> None:
     quantiser.model.save_model_to_file(str(path))
 
 
+def in_half_precision(name: str, path: Path) -> None:
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    with tempfile.TemporaryDirectory() as folder:
+        gather(name, Path(folder))
+        onnx.save(convert_float_to_float16(onnx.load(Path(folder) / f"{name}.onnx"), keep_io_types=True), path)
+
+
+def build_decoder(precision: str, path: Path) -> None:
+    """With the fused ops of ONNX Runtime's own builder."""
+    import onnx
+    from huggingface_hub import snapshot_download
+
+    source = snapshot_download(SMOL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["-i", source, "-o", folder, "-c", folder, "-p", precision, "-e", "cpu"]
+        subprocess.run([sys.executable, "-m", "onnxruntime_genai.models.builder", *options], check=True)
+        onnx.save(onnx.load(Path(folder) / "model.onnx"), path, save_as_external_data=True, location=f"{path.name}.data")
+
+
 BATCH, SEQUENCE = {0: "batch"}, {0: "batch", 1: "length"}
 TEXT_LENGTHS = range(8, 128, 5)
 
@@ -334,6 +363,10 @@ MODELS = {
     "resnet18.qdq": Model(partial(quantise_statically, "QDQ"), images),
     "resnet18.qoperator": Model(partial(quantise_statically, "QOperator"), images),
     "minilm.q4": Model(minilm_in_four_bits, typed_tokens, TEXT_LENGTHS),
+    "minilm.f16": Model(partial(in_half_precision, "minilm"), typed_tokens, TEXT_LENGTHS),
+    "resnet18.f16": Model(partial(in_half_precision, "resnet18.script"), images),
+    "smollm2_step.fp32": Model(partial(build_decoder, "fp32"), next_grouped_token, range(40, 64)),
+    "smollm2_step.int4": Model(partial(build_decoder, "int4"), next_grouped_token, range(40, 64)),
 }
 
 

@@ -34,7 +34,9 @@ def all_values(model: Any, feed: Feed) -> Feed:
 def error_of(node: Any, model: Any, values: Feed) -> float:
     feed = {name: values[name] for name in node.input if name}
     inputs, outputs = ([onnx.ValueInfoProto(name=name) for name in names if name] for names in (feed, node.output))
-    alone = onnx.helper.make_model(onnx.helper.make_graph([node], "", inputs, outputs), opset_imports=model.opset_import)
+    alone = onnx.helper.make_model(
+        onnx.helper.make_graph([node], "", inputs, outputs), opset_imports=model.opset_import
+    )
     results = InferenceSession(alone.SerializeToString()).run(None, feed)
     return relative_error(results, [values[output.name] for output in outputs])
 

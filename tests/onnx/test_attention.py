@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from building import assert_agree, model_of
 from onnx import helper
 
+from building import assert_agree, model_of
 from einloom.onnx import InferenceSession
 
 BATCH, HEADS, SHARED, FEATURES = 2, 4, 2, 16

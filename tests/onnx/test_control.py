@@ -12,8 +12,9 @@ ROWS = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 CASES = {
     "a counted loop that breaks": (
-        """g (int64 n, float x) => (float y) { y = Loop(n, , x) <body = b (int64 i, bool c, float v) => (bool on, float w) {
-            w = Add(v, v)  limit = Constant<value_float = 20.0>()  on = Less(w, limit) }> }""",
+        """g (int64 n, float x) => (float y) {
+            y = Loop(n, , x) <body = b (int64 i, bool c, float v) => (bool on, float w) {
+                w = Add(v, v)  limit = Constant<value_float = 20.0>()  on = Less(w, limit) }> }""",
         [{"n": np.array(turns), "x": np.array(3, np.float32)} for turns in (10, 1, 0)],
     ),
     "rows of any count, with a turn that has an axis": (

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 from building import assert_agree
 from test_attention import floats, ints, node_model, run
 

@@ -11,19 +11,22 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from building import model_of
 from onnx import helper
 from transformers import ResNetConfig, ResNetForImageClassification
 
 import einloom
 import einloom.onnx
+from building import model_of
 
 X = np.float32([[1, 2, 3], [4, 5, 6]])
 
 
 @pytest.fixture
 def path(tmp_path):
-    nodes = [helper.make_node("Mul", ["x", "w"], ["scaled"]), helper.make_node("ReduceSum", ["scaled"], ["total"], keepdims=0)]
+    nodes = [
+        helper.make_node("Mul", ["x", "w"], ["scaled"]),
+        helper.make_node("ReduceSum", ["scaled"], ["total"], keepdims=0),
+    ]
     model = model_of(nodes, {}, (), {"w": np.float32([1, 10, 100])})
     model.graph.input.append(helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["batch", 3]))
     model.graph.output.append(helper.make_tensor_value_info("total", onnx.TensorProto.FLOAT, []))
@@ -72,13 +75,17 @@ def test_a_wrong_call_is_explained(path, names, feed, cause):
         einloom.onnx.InferenceSession(path).run(names, feed)
 
 
-@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint2, ml_dtypes.float6_e2m3fn, np.float16, np.uint32, bool])
+@pytest.mark.parametrize(
+    "dtype", [ml_dtypes.int4, ml_dtypes.uint2, ml_dtypes.float6_e2m3fn, np.float16, np.uint32, bool]
+)
 @pytest.mark.parametrize("raw", [True, False])
 def test_each_way_to_store_a_tensor_is_read(dtype, raw):
     values = np.array([1, 0, 3, 2, 1, 3, 0, 0, 2, 1, 1]).astype(dtype)
     model = model_of([], {}, ("w",))
     code = helper.np_dtype_to_tensor_dtype(values.dtype)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(values, "w") if raw else helper.make_tensor("w", code, [11], values))
+    model.graph.initializer.append(
+        onnx.numpy_helper.from_array(values, "w") if raw else helper.make_tensor("w", code, [11], values)
+    )
     (read,) = einloom.onnx.InferenceSession(model.SerializeToString()).run(None, {})
     assert (read.dtype, read.tolist()) == (values.dtype, values.tolist())
 
@@ -116,7 +123,11 @@ def test_the_commands_explain_what_is_wrong(path):
 def test_onnx_runtime_gives_the_outputs_of_a_fine_tuned_resnet(tmp_path):
     torch.manual_seed(0)
     config = ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], layer_type="basic", num_labels=5)
-    network, before, after = ResNetForImageClassification(config).eval(), tmp_path / "before.onnx", tmp_path / "after.onnx"
+    network, before, after = (
+        ResNetForImageClassification(config).eval(),
+        tmp_path / "before.onnx",
+        tmp_path / "after.onnx",
+    )
     names = {"input_names": ["images"], "dynamic_axes": {"images": {0: "batch"}}}
     torch.onnx.export(network, torch.zeros(1, 3, 16, 16), before, dynamo=False, **names)
     for number in range(40):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx_nodes
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 
 import einloom.onnx
+import onnx_nodes
 
 MANUAL = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
 # Its reference counts the cells that `ceil_mode` adds past the pads. ONNX Runtime and PyTorch do not.
@@ -36,7 +36,9 @@ def assert_refused_by_name(case):
 
 def assert_only_rounded(case, whole):
     """`whole` is the same case as one op, if this one writes that out, and so rounds after each step."""
-    wide = {name: array.astype(np.float64) if array.dtype.kind == "f" else array for name, array in feed_of(case).items()}
+    wide = {
+        name: array.astype(np.float64) if array.dtype.kind == "f" else array for name, array in feed_of(case).items()
+    }
     for own, exact in zip(run(einloom.onnx, case), ReferenceEvaluator(whole.model).run(None, wide), strict=True):
         assert np.abs(own - exact).max() <= np.finfo(own.dtype).eps * max(1, np.abs(exact).max()), case.name
 

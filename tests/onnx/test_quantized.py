@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from building import assert_agree, model_of
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
+from building import assert_agree, model_of
 from einloom.onnx import InferenceSession
 
 U8, I8 = np.uint8, np.int8

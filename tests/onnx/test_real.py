@@ -2,11 +2,12 @@
 
 import numpy as np
 import onnx
-import onnx_models
 import pytest
 import torch
-from building import assert_agree
 from transformers import BertConfig, BertModel
+
+import onnx_models
+from building import assert_agree
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from building import assert_agree, model_of
 from onnx import helper
 
+from building import assert_agree, model_of
 from einloom.onnx import InferenceSession
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from building import assert_agree, model_of
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
+from building import assert_agree, model_of
 from einloom.onnx import InferenceSession
 
 HALF_PIXELS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"]

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from building import assert_agree, model_of
 from onnx import helper, numpy_helper
 
+from building import assert_agree, model_of
 from einloom.onnx import InferenceSession
 
 RANDOM = np.random.default_rng(0)
@@ -63,8 +63,18 @@ CASES = [
     (11, "ConvTranspose", [normal(1, 4, 5), normal(4, 3, 4)], {"group": 2, "strides": [2], "pads": [1, 1]}),
     (11, "ConvTranspose", [normal(1, 2, 5), normal(2, 1, 3)], {"strides": [2], "output_padding": [1], "pads": [0, 2]}),
     (11, "ConvTranspose", [normal(1, 1, 4), normal(1, 1, 3)], {"strides": [2], "auto_pad": "SAME_LOWER"}),
-    (12, "MaxPool", [normal(2, 2, 6, 7)], {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1, "pads": [1, 0] * 2}),
-    (19, "AveragePool", [normal(1, 2, 8)], {"kernel_shape": [3], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}),
+    (
+        12,
+        "MaxPool",
+        [normal(2, 2, 6, 7)],
+        {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1, "pads": [1, 0] * 2},
+    ),
+    (
+        19,
+        "AveragePool",
+        [normal(1, 2, 8)],
+        {"kernel_shape": [3], "strides": [2], "ceil_mode": 1, "count_include_pad": 1},
+    ),
 ]
 OUTPUTS = {"TopK": 2, "MaxPool": 2, "Unique": 4, "DynamicQuantizeLinear": 3}
 
@@ -114,4 +124,6 @@ def test_draws_have_their_distributions():
     constants = {"ratio": np.float32(0.2), "training": True}
     model = model_of(nodes, feed, [node.output[0] for node in nodes], constants)
     moments = [(draws.mean(), draws.std()) for draws in InferenceSession(model.SerializeToString()).run(None, feed)]
-    np.testing.assert_allclose(moments, [(3, 2), (2, 3**0.5), (0.25, 0.1875**0.5), (0.8, 0.4), (0.25, 0.125)], rtol=0.04)
+    np.testing.assert_allclose(
+        moments, [(3, 2), (2, 3**0.5), (0.25, 0.1875**0.5), (0.8, 0.4), (0.25, 0.125)], rtol=0.04
+    )

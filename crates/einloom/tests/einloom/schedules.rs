@@ -406,3 +406,12 @@ fn a_captured_matrix_is_packed_once_for_single_rows_even_in_a_loop() {
     let repeated = checked(normal(0, [301]), |x| for_loop(0..9, x, |_, x| x.matmul(&matrix).tanh()));
     assert!(!repeated.loops.contains("packing") && !repeated.loops.contains("partial fold"), "{}", repeated.loops);
 }
+
+#[test]
+fn captured_filters_of_half_precision_are_transformed_once() {
+    let kernels = |dtype| {
+        let filters = normal(1, [64, 64, 3, 3]).cast(dtype).contiguous().unwrap();
+        compiled(&normal(0, [1, 64, 14, 14]), |x| x.conv(&filters, &ConvOptions::new().padding(1))).kernels
+    };
+    assert!(kernels(DType::F16) <= kernels(DType::F32) + 1);
+}

@@ -270,7 +270,9 @@ impl Scheduler<'_> {
         let mut loads = assignment.needed([node]).into_iter().map(|id| assignment.node(id));
         self.arrays[array].fixed =
             loads.all(|node| !matches!(node, Node::Load(load) if !self.arrays[load.array].fixed));
-        (self.arrays[array].pinned, self.arrays[array].lineage.0) = (true, "packing".into());
+        // A mere copy has its order for good, so nothing packs it again.
+        self.arrays[array].pinned = matches!(assignment.node(node), Node::Load(_));
+        self.arrays[array].lineage.0 = "packing".into();
         let cell = Access::new(array, order.iter().map(|&id| id.into()).collect());
 
         let (mut composer, counters) = assignment.restricted_to(order);

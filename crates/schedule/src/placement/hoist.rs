@@ -29,7 +29,8 @@ pub(crate) fn prelude(routine: &mut Routine) -> Option<Routine> {
     if fixed.is_empty() {
         return None;
     }
-    // What widens narrow weights to floats stays behind: they are narrow so as to be quick to read.
+    // What widens narrow weights to floats stays behind: they are narrow so as to be quick to read. But an array
+    // that lowering has pinned is stored either way.
     let compact = |assignment: &Assignment, arrays: &Arrays| {
         let bytes = |mut list: Vec<ArrayId>| {
             list.sort_unstable();
@@ -37,7 +38,8 @@ pub(crate) fn prelude(routine: &mut Routine) -> Option<Routine> {
             list.into_iter().map(|array| arrays[array].ty.bytes()).sum::<usize>()
         };
         let widens = assignment.loads().any(|(node, _)| assignment.dtype(node).size() < assignment.lane_bytes());
-        let makes_floats = assignment.writes().into_iter().any(|array| arrays[array].ty.dtype.is_float());
+        let makes_floats =
+            assignment.writes().into_iter().any(|array| arrays[array].ty.dtype.is_float() && !arrays[array].pinned);
         let allowed = if widens && makes_floats { 1 } else { 2 } * bytes(assignment.reads());
         bytes(assignment.writes()) <= allowed.max(SMALL_BYTES)
     };

@@ -146,7 +146,7 @@ impl Tensor {
         let images = x.reshape([&x.shape()[..2], &vec![1; rank], &[area]].concat());
         let mut values = images.take_along_axis(&places.clamped(), -1);
         if let Some(weights) = factors.into_iter().reduce(|all, more| all * more) {
-            values = values * weights;
+            values = weights * values;
         }
         if let Some(is_inside) = insides.into_iter().reduce(|all, more| all & more) {
             values = is_inside.select(values, x.literal(0.0));

@@ -107,6 +107,9 @@ impl Lowering {
             Short::Result => (0, OUTPUT_FORMS, &tiles, TAP_FORMS, &one_tile),
         };
         let padding: Vec<isize> = how.window.iter().map(|axis| axis.low).collect();
+        // Narrow weights that are widened for this must be so in advance, or their points could not be.
+        let declaration = &mut self.routine.arrays[operands[1]];
+        declaration.pinned |= declaration.fixed;
         let filter = self.staged(operands[1], 0);
         let in_advance = (short == Short::Filter).then(|| {
             let taps = self.doubt_filter(filter, how.precision);

@@ -81,7 +81,7 @@ impl Sampling {
         if self.ratio.is_none() {
             // Only a bin that is larger than the image lacks room. It skips samples that lie before the image.
             let skipped = (((-1 - &starts) * &count / &bin).floor() - 2).clamp(0, &count - room);
-            samples = samples + count.gt(room).select(skipped, 0);
+            samples += count.gt(room).select(skipped, 0);
         }
         let positions = starts + (&samples + 0.5) * bin / &count;
         let is_inside = positions.ge(-1) & positions.le(extent);

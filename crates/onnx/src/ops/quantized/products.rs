@@ -41,7 +41,7 @@ pub(super) fn gemm(call: &Call) -> Tensor {
         Coded::new(&oriented(call, name, call.input(at)), Some(call.input(at + 1)), call.optional(at + 2))
     });
     let mut product = matmul(&a, &b);
-    product.scale = product.scale * call.or("alpha", 1.0);
+    product.scale *= call.or("alpha", 1.0);
     product.codes = call.optional(6).into_iter().fold(product.codes, |sums, c| &sums + c.broadcast_to(sums.shape()));
     call.optional(7).map_or_else(|| product.real(), |scale| product.recoded(scale, call.input(8)))
 }

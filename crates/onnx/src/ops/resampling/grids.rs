@@ -57,7 +57,7 @@ pub(super) fn deformed_convolution(call: &Call) -> Tensor {
         let images = x.reshape(by_group(&[&[channels / groups], spatial(x)]));
         let mut samples = images.grid_sample(&Tensor::stack(coordinates.iter().rev(), -1), &options);
         if let Some(mask) = call.optional(4) {
-            samples = samples * mask.reshape(by_group(&[&[1], &sliding.sizes, &windows]));
+            samples *= mask.reshape(by_group(&[&[1], &sliding.sizes, &windows]));
         }
         let columns = samples.reshape([&[batch, channels.saturating_mul(cells)], &windows[..]].concat());
         let filters = filters.reshape([&[filters.size(0), Tensor::INFER], &vec![1; rank][..]].concat());
