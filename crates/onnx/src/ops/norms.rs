@@ -112,8 +112,12 @@ fn local_response(call: &Call) -> Tensor {
     require!(size > 0, "`size` cannot be zero");
     widely(call.input(0), |x| {
         let lines = x.square().moveaxis(1, -1);
-        let padded = lines.reshape([Tensor::INFER, 1, x.size(1)]).pad(&[((size - 1) / 2, size / 2)], 0);
-        let means = padded.avg_pool(&einloom::Window::new(size)).reshape(lines.shape()).moveaxis(-1, 1);
-        x / (means * call.or("alpha", 1e-4) + call.or("bias", 1.0)).pow(call.or("beta", 0.75))
+        // A window that reaches further than there are channels would only add zeros.
+        let [before, after] = [(size - 1) / 2, size / 2].map(|reach| reach.min(x.size(1)));
+        let (padded, width) =
+            (lines.reshape([Tensor::INFER, 1, x.size(1)]).pad(&[(before, after)], 0), before + 1 + after);
+        let means = padded.avg_pool(&einloom::Window::new(width)).reshape(lines.shape()).moveaxis(-1, 1);
+        let alpha = call.or("alpha", 1e-4) * (width as f64 / size as f64);
+        x / (means * alpha + call.or("bias", 1.0)).pow(call.or("beta", 0.75))
     })
 }
