@@ -296,7 +296,8 @@ def build_decoder(precision: str, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         options = ["-i", source, "-o", folder, "-c", folder, "-p", precision, "-e", "cpu"]
         subprocess.run([sys.executable, "-m", "onnxruntime_genai.models.builder", *options], check=True)
-        onnx.save(onnx.load(Path(folder) / "model.onnx"), path, save_as_external_data=True, location=f"{path.name}.data")
+        built = onnx.load(Path(folder) / "model.onnx")
+        onnx.save(built, path, save_as_external_data=True, location=f"{path.name}.data")
 
 
 BATCH, SEQUENCE = {0: "batch"}, {0: "batch", 1: "length"}

@@ -129,6 +129,12 @@ impl Target {
         .map_err(Error::execution)
     }
 
+    /// What was compiled for this target, for other `fixed` arguments.
+    pub(crate) fn reuse(self, executable: &Executable, fixed: &[Array]) -> Result<Executable> {
+        let threads = settings::threads().map_err(Error::settings)?;
+        executable.with_fixed(fixed, self.backend(), threads).map_err(Error::execution)
+    }
+
     pub(crate) fn describe(self, program: &Program, aliases: &[Alias], fixed: usize, stage: Stage) -> Result<String> {
         match self.gpu() {
             Some(gpu) => accelerator(gpu)?.describe(program, aliases, stage),

@@ -89,9 +89,9 @@ pub use profile::{KernelProfile, Profile};
 pub use random::Key;
 pub use tensor::{GridOrder, Tensor, at_once};
 pub use transform::{
-    Along, Jit, JitMut, Precompiled, PrecompiledMut, associative_scan, checkpoint, cond, custom_jvp, custom_vjp,
-    for_loop, grad, hessian, jacobian, jacobian_forward, jit, jit_mut, jvp, scan, scan_reverse, stop_gradient, switch,
-    unfold, value_and_grad, value_and_grad_mut, vjp, vmap, vmap_along, while_loop,
+    Along, Jit, JitLayers, JitMut, Precompiled, PrecompiledMut, associative_scan, checkpoint, cond, custom_jvp,
+    custom_vjp, for_loop, grad, hessian, jacobian, jacobian_forward, jit, jit_layers, jit_mut, jvp, scan, scan_reverse,
+    stop_gradient, switch, unfold, value_and_grad, value_and_grad_mut, vjp, vmap, vmap_along, while_loop,
 };
 pub use tree::{Frozen, Path, Role, Static, Tree, Visitor};
 

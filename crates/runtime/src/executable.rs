@@ -1,8 +1,10 @@
 //! A program that is ready to be called.
 
+use std::sync::Arc;
+
 use einloom_core::{Array, ArrayType};
 use einloom_graph::{Instruction, Op, Program, check_arguments, interpret};
-use einloom_loops::{Alias, Plan, Step, Tree, Work};
+use einloom_loops::{Alias, Plan, Routine, Step, Tree, Work};
 use rustc_hash::FxHashSet;
 
 use crate::convention::nothing;
@@ -17,6 +19,14 @@ const FEW_KERNELS: usize = 3;
 
 /// A compiled program, or one that runs on the reference interpreter.
 pub struct Executable {
+    code: Arc<Code>,
+    prelude: Prelude,
+    /// Whether another had the code first.
+    is_borrowed: bool,
+}
+
+/// All that does not depend on the values of the fixed inputs.
+struct Code {
     inputs: Vec<ArrayType>,
     outputs: Vec<ArrayType>,
     /// In the order of their inputs.
@@ -26,7 +36,8 @@ pub struct Executable {
 
 enum Engine {
     Reference(Program),
-    Compiled(Executor, Prelude),
+    /// With the plan's prelude.
+    Compiled(Executor, Option<Box<Routine>>),
     Offloaded(Box<dyn Offloaded>),
 }
 
@@ -52,6 +63,17 @@ impl Executable {
         Executable::build(program, aliases, fixed, backend, Some(tuning))
     }
 
+    /// The same code for other `fixed` arguments of the same types. `backend` is the one that it was compiled for.
+    pub fn with_fixed(
+        &self,
+        fixed: &[Array],
+        backend: Option<&dyn Backend>,
+        threads: usize,
+    ) -> Result<Executable, RuntimeError> {
+        let prelude = self.code.prelude(fixed, backend, threads)?;
+        Ok(Executable { code: self.code.clone(), prelude, is_borrowed: true })
+    }
+
     /// A program that an accelerator has compiled with these aliases.
     pub fn offloaded(program: &Program, aliases: &[Alias], code: impl Offloaded + 'static) -> Executable {
         Executable::with_engine(program, aliases, Engine::Offloaded(Box::new(code)))
@@ -65,24 +87,26 @@ impl Executable {
         tuning: Option<&Tuning<'_>>,
     ) -> Result<Executable, RuntimeError> {
         check_aliases(program, aliases)?;
+        let threads = tuning.map_or(1, |tuning| tuning.threads);
         let engine = match backend {
             Some(backend) => {
                 let mut plan = plan(program, aliases, fixed.len(), backend, tuning)?;
-                let threads = tuning.map_or(1, |tuning| tuning.threads);
-                let prelude = Prelude::run(&mut plan, program.inputs().len(), fixed, backend, threads)?;
+                let prelude = plan.prelude.take();
                 compile_side_by_side(&plan, backend, threads);
                 Engine::Compiled(Executor::new(plan, backend)?, prelude)
             }
             None => Engine::Reference(program.clone()),
         };
-        Ok(Executable::with_engine(program, aliases, engine))
+        let built = Executable::with_engine(program, aliases, engine);
+        Ok(Executable { prelude: built.code.prelude(fixed, backend, threads)?, ..built })
     }
 
     fn with_engine(program: &Program, aliases: &[Alias], engine: Engine) -> Executable {
         let (inputs, outputs) = (program.input_types().cloned().collect(), program.output_types().cloned().collect());
         let mut aliases = aliases.to_vec();
         aliases.sort_unstable_by_key(|alias| alias.input);
-        Executable { inputs, outputs, aliases, engine }
+        let code = Arc::new(Code { inputs, outputs, aliases, engine });
+        Executable { code, prelude: Prelude::default(), is_borrowed: false }
     }
 
     /// Runs the program on up to `threads` threads, which do not change its results.
@@ -99,16 +123,18 @@ impl Executable {
     /// An aliased argument's value is taken from its result's buffer, and is lost if the run fails.
     #[allow(unsafe_code)]
     pub fn run_into(&self, arguments: &[&[u8]], results: &mut [&mut [u8]], threads: usize) -> Result<(), RuntimeError> {
-        let is_read = |input| self.aliases.binary_search_by_key(&input, |alias| alias.input).is_err();
-        check_buffers("argument", &self.inputs, arguments, is_read)?;
-        check_buffers("result", &self.outputs, results, |_| true)?;
-        if let Engine::Compiled(executor, _) = &self.engine {
+        let is_read = |input| self.code.aliases.binary_search_by_key(&input, |alias| alias.input).is_err();
+        check_buffers("argument", &self.code.inputs, arguments, is_read)?;
+        check_buffers("result", &self.code.outputs, results, |_| true)?;
+        if let Engine::Compiled(executor, _) = &self.code.engine {
             // SAFETY: the plan was made with these aliases, and the buffers were just checked.
-            return unsafe { executor.run_into(arguments, results, &self.aliases, threads) };
+            return unsafe {
+                executor.run_into(arguments, &self.prelude.results, results, &self.code.aliases, threads)
+            };
         }
         let mut sources = arguments.to_vec();
-        self.aliases.iter().for_each(|alias| sources[alias.input] = results[alias.output]);
-        let arrays = self.inputs.iter().zip(sources).map(|(ty, bytes)| Array::from_bytes(ty.clone(), bytes));
+        self.code.aliases.iter().for_each(|alias| sources[alias.input] = results[alias.output]);
+        let arrays = self.code.inputs.iter().zip(sources).map(|(ty, bytes)| Array::from_bytes(ty.clone(), bytes));
         let mut arrays = arrays.collect::<Result<Vec<_>, _>>()?;
         for (buffer, value) in results.iter_mut().zip(self.run(&mut arrays, threads)?) {
             buffer.copy_from_slice(value.to_contiguous()?.contiguous_bytes()?.expect("the array is contiguous"));
@@ -128,13 +154,13 @@ impl Executable {
     }
 
     fn run_with(&self, arguments: &mut [Array], threads: usize, tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
-        check_arguments(self.inputs.iter(), arguments.iter().map(Array::ty))?;
-        let results = match &self.engine {
+        check_arguments(self.code.inputs.iter(), arguments.iter().map(Array::ty))?;
+        let results = match &self.code.engine {
             Engine::Reference(program) => interpret(program, arguments)?,
-            Engine::Compiled(executor, _) => executor.run(arguments, threads, tallies)?,
+            Engine::Compiled(executor, _) => executor.run(arguments, &self.prelude.results, threads, tallies)?,
             Engine::Offloaded(code) => code.run(arguments, tallies)?,
         };
-        self.aliases.iter().for_each(|alias| arguments[alias.input] = nothing());
+        self.code.aliases.iter().for_each(|alias| arguments[alias.input] = nothing());
         Ok(results)
     }
 
@@ -144,19 +170,33 @@ impl Executable {
     }
 
     fn kernels(&self) -> &[Work] {
-        match &self.engine {
+        match &self.code.engine {
             Engine::Reference(_) => &[],
             Engine::Compiled(executor, _) => executor.kernels(),
             Engine::Offloaded(code) => code.kernels(),
         }
     }
 
-    /// About how many bytes this keeps alive, without the packed weights that another program had first.
+    /// About how many bytes this keeps alive, without the code and the packed weights that another program had first.
     pub fn footprint(&self) -> usize {
-        match &self.engine {
+        let code = match &self.code.engine {
+            _ if self.is_borrowed => 0,
             Engine::Reference(program) => footprint(program),
-            Engine::Compiled(executor, prelude) => executor.footprint().saturating_sub(prelude.borrowed_bytes),
+            Engine::Compiled(executor, _) => executor.footprint(),
             Engine::Offloaded(code) => code.footprint(),
+        };
+        code + self.prelude.own_bytes
+    }
+}
+
+impl Code {
+    fn prelude(&self, fixed: &[Array], backend: Option<&dyn Backend>, threads: usize) -> Result<Prelude, RuntimeError> {
+        check_arguments(self.inputs.iter().rev().take(fixed.len()).rev(), fixed.iter().map(Array::ty))?;
+        match &self.engine {
+            Engine::Compiled(_, Some(routine)) => {
+                Prelude::run(routine, fixed, backend.ok_or(RuntimeError::NoCode)?, threads)
+            }
+            _ => Ok(Prelude::default()),
         }
     }
 }

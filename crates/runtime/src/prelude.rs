@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use einloom_core::{Array, ArrayType, Layout};
-use einloom_loops::{ArrayId, Buffer, Effects, Location, Origin, Pattern, Plan, Routine, Statement, Table};
+use einloom_loops::{ArrayId, Effects, Origin, Pattern, Routine, Statement, Table};
 use einloom_schedule::{Placer, Target, place};
 use rustc_hash::FxHashMap;
 
@@ -21,9 +21,10 @@ static NAMES: LazyLock<Mutex<FxHashMap<Arc<Definition>, Weak<Name>>>> = LazyLock
 #[derive(Default)]
 pub(crate) struct Prelude {
     names: Vec<Arc<Name>>,
-    results: Vec<Arc<Array>>,
-    /// The size of the results that another program had first.
-    pub borrowed_bytes: usize,
+    /// The plan's inputs that follow the program's own.
+    pub results: Vec<Arc<Array>>,
+    /// The size of those that no other program had first.
+    pub own_bytes: usize,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -58,43 +59,33 @@ struct Name {
 }
 
 impl Prelude {
-    /// Makes constants of the inputs that a plan has besides the `passed` ones, and computes those that no program has.
+    /// Computes those results of a plan's prelude that no program has for these `fixed` inputs.
     pub fn run(
-        plan: &mut Plan,
-        passed: usize,
+        routine: &Routine,
         fixed: &[Array],
         backend: &dyn Backend,
         threads: usize,
     ) -> Result<Prelude, RuntimeError> {
-        let (mut prelude, Some(mut routine)) = (Prelude::default(), plan.prelude.take()) else {
-            return Ok(Prelude::default());
-        };
-        let (names, outputs) = (prelude.name_arrays(&routine, fixed, backend.target()), routine.outputs.clone());
+        let mut prelude = Prelude::default();
+        let names = prelude.name_arrays(routine, fixed, backend.target());
         let name = |array: ArrayId| names[array].as_ref().expect("a result is written");
         let mut values = routine.arrays.table(None);
-        outputs.iter().for_each(|&output| values[output] = name(output).known());
+        routine.outputs.iter().for_each(|&output| values[output] = name(output).known());
 
-        keep_only(&mut routine, |output| values[output].is_none());
-        let (missing, mut own_bytes) = (routine.outputs.clone(), 0);
-        if !missing.is_empty() {
+        if routine.outputs.iter().any(|&output| values[output].is_none()) {
+            let rest = keep_only(routine.clone(), |output| values[output].is_none());
+            let missing = rest.outputs.clone();
             // What runs once is not worth tuning.
             let placer = Placer { machine: &backend.machine(threads), chooser: &|_| 0, explains: false };
-            let executor = Executor::new(place(*routine, &backend.target(), placer), backend)?;
+            let executor = Executor::new(place(rest, &backend.target(), placer), backend)?;
             for (output, value) in missing.into_iter().zip(executor.run_lasting(fixed, threads)?) {
                 let value = Arc::new(value);
                 let shared = values[output].insert(name(output).share(&value));
-                own_bytes += if Arc::ptr_eq(shared, &value) { value.ty().bytes() } else { 0 };
+                prelude.own_bytes += if Arc::ptr_eq(shared, &value) { value.ty().bytes() } else { 0 };
             }
         }
-        prelude.results = outputs.iter().map(|&output| values[output].clone().expect("it was computed")).collect();
-        prelude.borrowed_bytes = prelude.results.iter().map(|result| result.ty().bytes()).sum::<usize>() - own_bytes;
-        for Buffer { location, .. } in &mut plan.buffers {
-            if let Location::Input(position) = *location
-                && position >= passed
-            {
-                *location = Location::Constant(Array::clone(&prelude.results[position - passed]));
-            }
-        }
+        prelude.results =
+            routine.outputs.iter().map(|&output| values[output].clone().expect("it was computed")).collect();
         Ok(prelude)
     }
 
@@ -165,7 +156,7 @@ impl Drop for Name {
 }
 
 /// Cuts a prelude down to the work for its `wanted` outputs. Any others that this work writes stay outputs too.
-fn keep_only(routine: &mut Routine, wanted: impl Fn(ArrayId) -> bool) {
+fn keep_only(mut routine: Routine, wanted: impl Fn(ArrayId) -> bool) -> Routine {
     let (mut needed, mut written) = (routine.arrays.table(false), routine.arrays.table(false));
     routine.outputs.iter().for_each(|&output| needed[output] = wanted(output));
     for statement in std::mem::take(&mut routine.statements).into_iter().rev() {
@@ -177,6 +168,7 @@ fn keep_only(routine: &mut Routine, wanted: impl Fn(ArrayId) -> bool) {
     }
     routine.statements.reverse();
     routine.outputs.retain(|&output| written[output]);
+    routine
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

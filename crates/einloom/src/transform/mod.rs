@@ -17,7 +17,7 @@ pub use associative::associative_scan;
 pub use branches::{cond, switch};
 pub use grad::{grad, stop_gradient, value_and_grad, value_and_grad_mut};
 pub use jacobian::{hessian, jacobian, jacobian_forward};
-pub use jit::{Jit, JitMut, Precompiled, PrecompiledMut, jit, jit_mut};
+pub use jit::{Jit, JitLayers, JitMut, Precompiled, PrecompiledMut, jit, jit_layers, jit_mut};
 pub use loops::{for_loop, scan, scan_reverse, unfold, while_loop};
 pub use products::{jvp, vjp};
 pub use rules::{checkpoint, custom_jvp, custom_vjp};

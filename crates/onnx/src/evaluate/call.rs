@@ -2,13 +2,12 @@
 //!
 //! What is missing or of the wrong kind leaves the op, with an error that names it.
 
-use std::any::Any;
-
+use einloom::nn::Linear;
 use einloom::{DType, Error, ErrorKind, Key, Result, Tensor, at_once};
 
 use super::{Frame, Value};
 use crate::fault::{Outcome, refuse, require};
-use crate::graph::{Attribute, FromAttribute, Graph, Node, Origin};
+use crate::graph::{Attribute, FromAttribute, Graph, Node, Origin, Slot};
 use crate::ops::Coded;
 
 pub(crate) struct Call<'a> {
@@ -21,6 +20,12 @@ pub(crate) struct Call<'a> {
 impl<'a> Call<'a> {
     pub(super) fn new(frame: &'a Frame, node: &'a Node) -> Call<'a> {
         Call { frame, node, inputs: node.inputs.iter().map(|slot| slot.map(|slot| frame.get(slot))).collect() }
+    }
+
+    /// With no inputs but those that are no weights.
+    pub(super) fn for_packing(frame: &'a Frame, node: &'a Node) -> Call<'a> {
+        let is_wanted = |&slot: &Slot| frame.origins[slot] == Origin::File && node.untrained().any(|it| it == slot);
+        Call { frame, node, inputs: node.inputs.iter().map(|slot| Some(frame.get(slot.filter(is_wanted)?))).collect() }
     }
 
     /// The version of the op's domain.
@@ -45,14 +50,12 @@ impl<'a> Call<'a> {
         self.get::<f64>("seed").into_iter().fold(key, |key, seed| key.fold_in(seed.to_bits()))
     }
 
-    /// What `prepare` makes of these inputs. If they are constants of the file, it runs once for all shapes.
-    pub fn prepared<T: Any + Clone + Send + Sync>(&self, inputs: &[usize], prepare: impl FnOnce() -> T) -> Option<T> {
-        debug_assert!(inputs.iter().all(|input| self.node.op.untrained.contains(input)));
-        let mut slots = inputs.iter().filter_map(|&input| *self.node.inputs.get(input)?);
-        if slots.any(|slot| self.frame.origins[slot] != Origin::File) {
-            return None;
-        }
-        self.node.prepared.get_or_init(|| Box::new(prepare())).downcast_ref().cloned()
+    /// The op's packed matrix, if that follows from the file alone. It is made once for all shapes.
+    pub fn packed(&self) -> Option<Linear> {
+        let is_constant = self.node.untrained().all(|slot| self.frame.origins[slot] == Origin::File);
+        let pack = self.node.op.pack.filter(|_| is_constant)?;
+        let given = self.node.results().find_map(|slot| self.frame.packed.borrow().get(&slot).cloned());
+        Some(given.unwrap_or_else(|| self.node.packed.get_or_init(|| pack(self)).clone()))
     }
 }
 

@@ -4,6 +4,7 @@ mod call;
 
 use std::cell::RefCell;
 
+use einloom::nn::Linear;
 use einloom::{Key, Tensor, Tree, at_once, catch_misuse};
 use rustc_hash::FxHashMap;
 
@@ -40,6 +41,8 @@ pub(crate) struct Frame<'a> {
     values: RefCell<Slots<Option<Value>>>,
     /// The codes that some of those were dequantised from.
     codes: RefCell<FxHashMap<Slot, Coded>>,
+    /// By a node's result, a matrix that takes the place of the one that it would pack.
+    packed: RefCell<FxHashMap<Slot, Linear>>,
     origins: &'a Slots<Origin>,
     /// What the ops that draw derive their keys from.
     key: RefCell<Option<Key>>,
@@ -47,11 +50,21 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub fn new(origins: &'a Slots<Origin>, key: Option<Key>) -> Frame<'a> {
-        Frame { values: origins.with_each(None).into(), codes: RefCell::default(), origins, key: key.into() }
+        let values = origins.with_each(None).into();
+        Frame { values, codes: RefCell::default(), packed: RefCell::default(), origins, key: key.into() }
     }
 
     pub fn set(&self, slot: Slot, value: Value) {
         self.values.borrow_mut()[slot] = Some(value);
+    }
+
+    pub fn set_packed(&self, result: Slot, matrix: Linear) {
+        self.packed.borrow_mut().insert(result, matrix);
+    }
+
+    /// What a node packs, once those of its inputs that follow from the file are here.
+    pub fn pack(&self, node: &Node) -> Option<Linear> {
+        catch_misuse(|| Call::for_packing(self, node).packed()).about(node).or_raise()
     }
 
     fn get(&self, slot: Slot) -> Value {

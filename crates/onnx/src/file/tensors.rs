@@ -71,11 +71,17 @@ pub(crate) fn decode_sparse(proto: &SparseTensorProto) -> Result<Tensor> {
 }
 
 /// The bytes of a contiguous tensor's elements.
-pub(crate) fn bytes_of(tensor: &Tensor) -> Result<&[u8]> {
+fn bytes_of(tensor: &Tensor) -> Result<&[u8]> {
     match tensor.ty().bytes() {
         0 => Ok(&[]),
         length => Ok(&tensor.raw_storage()?[tensor.storage_offset()? * tensor.dtype().size()..][..length]),
     }
+}
+
+/// Whether two tensors have one type and the same bits.
+pub(crate) fn are_equal(a: &Tensor, b: &Tensor) -> bool {
+    let compare = || -> Result<bool> { Ok(bytes_of(&a.contiguous()?)? == bytes_of(&b.contiguous()?)?) };
+    a.ty() == b.ty() && compare().unwrap_or(false)
 }
 
 /// The `raw_data` of a tensor.

@@ -16,6 +16,21 @@ pub(crate) enum Attribute {
     Other,
 }
 
+impl Attribute {
+    /// Graphs are not compared.
+    pub fn is_known_to_equal(&self, other: &Attribute) -> bool {
+        match (self, other) {
+            (Attribute::Integers(a), Attribute::Integers(b)) => a == b,
+            (Attribute::Floats(a), Attribute::Floats(b)) => {
+                a.iter().map(|x| x.to_bits()).eq(b.iter().map(|x| x.to_bits()))
+            }
+            (Attribute::Texts(a), Attribute::Texts(b)) => a == b,
+            (Attribute::Tensor(a), Attribute::Tensor(b)) => tensors::are_equal(a, b),
+            _ => false,
+        }
+    }
+}
+
 /// What an op can take a setting as.
 pub(crate) trait FromAttribute<'a>: Sized {
     /// What such a setting is, for a message.

@@ -283,7 +283,7 @@ impl Node {
             captured: Vec::new(),
             origin: Origin::File,
             is_eager: false,
-            prepared: Default::default(),
+            packed: Default::default(),
         }
     }
 }

@@ -106,7 +106,7 @@ pub(crate) fn demand(nodes: &[&Node], needed: &mut FxHashSet<Slot>) {
 /// The slots of `graph` that are no weights, since an op reads them on the host or never trains them.
 pub(crate) fn constants(graph: &Graph) -> FxHashSet<Slot> {
     let (mut fixed, nodes) = (FxHashSet::default(), Vec::from_iter(&graph.nodes));
-    close(&nodes, &mut fixed, &|node| node.reads().chain(node.inputs_at(node.op.untrained)).collect());
+    close(&nodes, &mut fixed, &|node| node.reads().chain(node.untrained()).collect());
     fixed
 }
 

@@ -5,11 +5,11 @@ mod import;
 mod knowledge;
 mod order;
 
-use std::any::Any;
 use std::fmt;
 use std::sync::OnceLock;
 
 use einloom::ArrayType;
+use einloom::nn::Linear;
 
 pub(crate) use self::attribute::{Attribute, FromAttribute};
 pub(crate) use self::import::{Imported, import};
@@ -52,8 +52,8 @@ pub(crate) struct Node {
     pub origin: Origin,
     /// Whether it must see values that it computes itself, and so cannot be traced.
     pub is_eager: bool,
-    /// What its op has made of its constant inputs, for all shapes to share.
-    pub prepared: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// What its op has packed, for all shapes to share.
+    pub packed: OnceLock<Linear>,
 }
 
 impl Node {
@@ -69,6 +69,11 @@ impl Node {
     /// Its branches, or its body.
     pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
         self.attributes.iter().filter_map(|(_, attribute)| <&Graph>::from_attribute(attribute))
+    }
+
+    /// The inputs that are no weights.
+    pub fn untrained(&self) -> impl Iterator<Item = Slot> {
+        self.inputs_at(self.op.untrained)
     }
 
     /// Those of its inputs at these positions.

@@ -13,11 +13,14 @@ use std::sync::Arc;
 use einloom::{Error, ErrorKind, Key, Result, Tensor, Tree, catch_misuse};
 
 pub(crate) use self::definition::Definition;
+use rustc_hash::FxHashMap;
+
 use self::definition::Initializer;
 use crate::Port;
 use crate::evaluate::{Frame, Value};
 use crate::fault::Outcome;
 use crate::file::{Folder, ModelFile, unreadable};
+use crate::graph::Slot;
 
 /// An ONNX model. It is a [`Tree`] whose leaves are its weights, and is cheap to clone.
 ///
@@ -153,10 +156,13 @@ impl Model {
     pub(crate) fn frame(&self, key: &Key) -> Result<Frame<'_>> {
         let definition = self.definition();
         let frame = Frame::new(&definition.origins, definition.draws.then(|| key.clone()));
-        for ((slot, _), tensor) in definition.initializers.iter().zip(self.initializers()) {
-            frame.set(*slot, Value::Tensor(tensor?));
-        }
+        self.initializers_by_slot()?.into_iter().for_each(|(slot, tensor)| frame.set(slot, Value::Tensor(tensor)));
         Ok(frame)
+    }
+
+    pub(crate) fn initializers_by_slot(&self) -> Result<FxHashMap<Slot, Tensor>> {
+        let slots = self.definition().initializers.iter().map(|&(slot, _)| slot);
+        slots.zip(self.initializers()).map(|(slot, tensor)| Ok((slot, tensor?))).collect()
     }
 
     /// The initialisers, in the file's order and with its types.

@@ -29,6 +29,7 @@ mod window;
 
 use std::sync::LazyLock;
 
+use einloom::nn::Linear;
 use einloom::{DType, Tensor};
 use rustc_hash::FxHashMap;
 
@@ -86,6 +87,8 @@ pub(crate) struct Op {
     pub reads: &'static [usize],
     /// The inputs that are no weights, though they may hold floats.
     pub untrained: &'static [usize],
+    /// What makes a packed matrix of those, if they follow from the file alone.
+    pub pack: Option<fn(&Call) -> Linear>,
     pub nature: Nature,
     /// The first opset in which it means what it does here.
     pub since: i64,
@@ -129,7 +132,7 @@ impl Op {
     }
 
     const fn new(name: &'static str, rule: Rule) -> Op {
-        Op { name, rule, reads: &[], untrained: &[], nature: Nature::Computes, since: 1 }
+        Op { name, rule, reads: &[], untrained: &[], pack: None, nature: Nature::Computes, since: 1 }
     }
 
     const fn reading(self, reads: &'static [usize]) -> Op {
@@ -138,6 +141,10 @@ impl Op {
 
     const fn not_training(self, untrained: &'static [usize]) -> Op {
         Op { untrained, ..self }
+    }
+
+    const fn packing(self, pack: fn(&Call) -> Linear) -> Op {
+        Op { pack: Some(pack), ..self }
     }
 
     const fn that(self, nature: Nature) -> Op {

@@ -1,75 +1,57 @@
 //! A model that is compiled for inference.
 
+mod families;
+mod layers;
+mod program;
 mod stages;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use einloom::{Error, ErrorKind, Jit, Key, Profile, Result, Tensor, Tree, catch_misuse, jit};
+use einloom::{Error, ErrorKind, Key, Profile, Result, Tensor, Tree, catch_misuse, jit};
 use rustc_hash::FxHashMap;
 
-use self::stages::Stage;
+use self::families::{Member, Whole};
+use self::program::{Arguments, Program};
 use crate::Model;
 use crate::evaluate::Value;
-use crate::fault::Outcome;
-use crate::file::tensors;
 
 /// Runs a model whose weights no longer change. Any number of threads may share one.
 ///
-/// Each new shape of the inputs is compiled on its first run, and all share one packed copy of the weights. Where a
-/// shape depends on values, the graph is cut into programs that run one after another.
+/// Each new shape of the inputs is compiled on its first run, and all share one packed copy of the weights. The graph is
+/// cut into programs that run one after another: where a shape depends on values, and between layers that repeat, which
+/// are then compiled once.
 pub struct Session {
     model: Model,
-    stages: Vec<(Arc<Stage>, Program)>,
+    /// Made by the first run, since that packs weights and may fail.
+    plan: OnceLock<Result<Plan>>,
     /// How many runs have begun, which is the seed of the next.
     runs: AtomicU64,
 }
 
-type Program = Jit<Arguments, Vec<Value>, Box<dyn Fn(&Arguments) -> Vec<Value> + Send + Sync>>;
-
-#[derive(Clone, Tree)]
-struct Arguments {
-    values: Vec<Value>,
-    key: Option<Key>,
-    #[tree(static)]
-    pinned: Pinned,
+struct Plan {
+    members: Vec<Member>,
+    /// One for each family.
+    programs: Vec<Program>,
 }
 
-/// Values that a program is compiled for, and so compared by their elements. Each owns its storage.
-#[derive(Clone, Debug)]
-struct Pinned(Vec<Value>);
-
-impl Pinned {
-    fn of(mut values: Vec<Value>) -> Result<Pinned> {
-        let mut leaves = Vec::new();
-        values.for_each_mut(&mut |leaf| leaves.push(leaf));
-        leaves.into_iter().try_for_each(Tensor::unshare)?;
-        Ok(Pinned(values))
-    }
-}
-
-impl PartialEq for Pinned {
-    fn eq(&self, other: &Pinned) -> bool {
-        fn elements(value: &Value) -> impl PartialEq {
-            Vec::from_iter(value.leaves().into_iter().map(|leaf| (leaf.ty(), tensors::bytes_of(leaf))))
-        }
-        self.0.iter().map(elements).eq(other.0.iter().map(elements))
+impl Plan {
+    fn of(model: &Model) -> Result<Plan> {
+        let (definition, initializers) = (model.definition(), &model.initializers_by_slot()?);
+        let (members, families) =
+            Whole { graph: &definition.graph, origins: &definition.origins, initializers }.divide();
+        let program = |family| program::of(model, initializers, family, &members);
+        let programs = catch_misuse(|| families.into_iter().map(program).collect())?;
+        Ok(Plan { members, programs })
     }
 }
 
 impl Session {
     /// A session for the model as it is now. Nothing is compiled yet.
     pub fn new(model: &Model) -> Session {
-        let (model, definition) = (model.map(Tensor::detach), model.definition());
-        let compiled = |stage: Stage| {
-            let (stage, model) = (Arc::new(stage), model.clone());
-            let own = stage.clone();
-            (stage, jit(Box::new(move |arguments: &Arguments| evaluate(&model, &own, arguments)) as Box<_>))
-        };
-        let stages = stages::cut(&definition.graph, &definition.origins).into_iter().map(compiled).collect();
-        Session { model, stages, runs: AtomicU64::new(0) }
+        Session { model: model.map(Tensor::detach), plan: OnceLock::new(), runs: AtomicU64::new(0) }
     }
 
     /// The model.
@@ -79,7 +61,7 @@ impl Session {
 
     /// The outputs for inputs in the order of [`Model::inputs`]. Ops that draw get other numbers in each run.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.run_and_look(inputs, |_, _| Ok(())).map(|(outputs, _)| outputs)
+        self.run_and_look(inputs, |_, _, _| Ok(())).map(|(outputs, _)| outputs)
     }
 
     /// How many kernels each of the programs has that run for these inputs.
@@ -89,12 +71,12 @@ impl Session {
 
     /// The text of each of the programs that run for these inputs, at one stage of compiling.
     pub fn describe(&self, inputs: &[Tensor], stage: einloom::Stage) -> Result<Vec<String>> {
-        self.look(inputs, |program, arguments| program.describe(arguments, stage))
+        self.look(inputs, |program, layer, arguments| program.describe(layer, arguments, stage))
     }
 
     /// Runs each of the programs for about `duration`, and times its kernels.
     pub fn profile(&self, inputs: &[Tensor], duration: Duration) -> Result<Vec<Profile>> {
-        self.look(inputs, |program, arguments| program.profile(arguments, duration))
+        self.look(inputs, |program, layer, arguments| program.profile(layer, arguments, duration))
     }
 
     /// The model for inputs of these types as StableHLO text, with its weights as constants. It is an error if a shape
@@ -104,7 +86,7 @@ impl Session {
         catch_misuse(|| whole.to_stablehlo(&inputs.to_vec()))?
     }
 
-    fn look<T>(&self, inputs: &[Tensor], look: impl Fn(&Program, &Arguments) -> Result<T>) -> Result<Vec<T>> {
+    fn look<T>(&self, inputs: &[Tensor], look: impl Fn(&Program, usize, &Arguments) -> Result<T>) -> Result<Vec<T>> {
         self.run_and_look(inputs, look).map(|(_, seen)| seen)
     }
 
@@ -112,23 +94,22 @@ impl Session {
     fn run_and_look<T>(
         &self,
         inputs: &[Tensor],
-        look: impl Fn(&Program, &Arguments) -> Result<T>,
+        look: impl Fn(&Program, usize, &Arguments) -> Result<T>,
     ) -> Result<(Vec<Tensor>, Vec<T>)> {
         self.model.check(inputs)?;
         let definition = self.model.definition();
         let key = definition.draws.then(|| Key::new(self.runs.fetch_add(1, Ordering::Relaxed)));
         let given = definition.graph.inputs.iter().copied().zip(inputs.iter().cloned().map(Value::Tensor));
         let (mut live, mut seen) = (FxHashMap::from_iter(given), Vec::new());
-        for (stage, program) in &self.stages {
-            let [values, pinned] =
-                [&stage.arguments, &stage.pinned].map(|slots| slots.iter().map(|slot| live[slot].clone()).collect());
-            let arguments = Arguments { values, key: key.clone(), pinned: Pinned::of(pinned)? };
+        let plan = self.plan.get_or_init(|| Plan::of(&self.model)).as_ref().map_err(Error::clone)?;
+        for &Member { ref stage, family, position } in &plan.members {
+            let (program, arguments) = (&plan.programs[family], Arguments::new(stage, &live, key.clone())?);
             stage.spent.iter().for_each(|slot| _ = live.remove(slot));
             let results = match stage.is_eager {
-                true => catch_misuse(|| evaluate(&self.model, stage, &arguments))?,
+                true => catch_misuse(|| program::evaluate(&self.model, stage, &arguments, |_| ()))?,
                 false => {
-                    let results = catch_misuse(|| program.call(&arguments))??;
-                    seen.push(look(program, &arguments)?);
+                    let results = catch_misuse(|| program.call(position, &arguments))??;
+                    seen.push(look(program, position, &arguments)?);
                     results
                 }
             };
@@ -142,14 +123,6 @@ impl Session {
         outputs.evaluate_all()?;
         Ok((outputs, seen))
     }
-}
-
-/// The results of a stage.
-fn evaluate(model: &Model, stage: &Stage, arguments: &Arguments) -> Vec<Value> {
-    let frame = model.frame(arguments.key.as_ref().unwrap_or(&Key::new(0))).or_raise();
-    let given = stage.arguments.iter().zip(&arguments.values).chain(stage.pinned.iter().zip(&arguments.pinned.0));
-    given.for_each(|(&slot, value)| frame.set(slot, value.clone()));
-    frame.run(&stage.nodes(&model.definition().graph), &stage.results)
 }
 
 impl fmt::Debug for Session {

@@ -1,9 +1,11 @@
 //! Runs a plan on memory that the caller lends, for its results too.
 
-use einloom_core::Storage;
+use std::sync::Arc;
+
+use einloom_core::{Array, Storage};
 use einloom_loops::Alias;
 
-use super::{Executor, Pointers};
+use super::{Executor, Pointers, address};
 use crate::RuntimeError;
 
 impl Executor {
@@ -14,11 +16,13 @@ impl Executor {
     pub unsafe fn run_into(
         &self,
         arguments: &[&[u8]],
+        prepared: &[Arc<Array>],
         results: &mut [&mut [u8]],
         aliases: &[Alias],
         threads: usize,
     ) -> Result<(), RuntimeError> {
         let mut inputs = Pointers::from_iter(arguments.iter().map(|bytes| bytes.as_ptr().cast_mut()));
+        inputs.extend(prepared.iter().map(|array| address(array)));
         let mut copies = Vec::new();
         for alias in aliases.iter().filter(|alias| self.convention.outputs[alias.output].1.is_none()) {
             // The argument is still read once its result has begun, so it moves out of the way.

@@ -10,6 +10,8 @@ mod idle;
 mod kernel;
 mod routine;
 
+use std::sync::Arc;
+
 use einloom_core::{AllocationError, Array, Storage};
 use einloom_loops::{Buffer, BufferId, Location, Place, Plan, Tree, Work};
 use smallvec::SmallVec;
@@ -66,23 +68,30 @@ impl Executor {
         self.needs.footprint
     }
 
-    /// Runs on arguments of the program's types. The aliased ones then share storage with their results.
-    /// With a tally for each kernel, launches are timed.
-    pub fn run(&self, arguments: &mut [Array], threads: usize, tallies: &[Tally]) -> Result<Vec<Array>, RuntimeError> {
+    /// Runs on arguments of the program's types, and on what its prelude has `prepared`. The aliased arguments then
+    /// share storage with their results. With a tally for each kernel, launches are timed.
+    pub fn run(
+        &self,
+        arguments: &mut [Array],
+        prepared: &[Arc<Array>],
+        threads: usize,
+        tallies: &[Tally],
+    ) -> Result<Vec<Array>, RuntimeError> {
         if !self.convention.may_fail_late {
-            return self.run_in_place(arguments, threads, tallies, Storage::recycled);
+            return self.run_in_place(arguments, prepared, threads, tallies, Storage::recycled);
         }
-        self.run_in_place(&mut arguments.to_vec(), threads, tallies, Storage::recycled)
+        self.run_in_place(&mut arguments.to_vec(), prepared, threads, tallies, Storage::recycled)
     }
 
     /// As [`run`](Self::run), for results that will stay for long.
     pub fn run_lasting(&self, arguments: &[Array], threads: usize) -> Result<Vec<Array>, RuntimeError> {
-        self.run_in_place(&mut arguments.to_vec(), threads, &[], Storage::lasting)
+        self.run_in_place(&mut arguments.to_vec(), &[], threads, &[], Storage::lasting)
     }
 
     fn run_in_place(
         &self,
         arguments: &mut [Array],
+        prepared: &[Arc<Array>],
         threads: usize,
         tallies: &[Tally],
         allocate: fn(usize) -> Result<Storage, AllocationError>,
@@ -116,6 +125,7 @@ impl Executor {
             results.push(result);
             outputs.push(pointer);
         }
+        inputs.extend(prepared.iter().map(|array| address(array)));
         // SAFETY: the pointers are to live, dense arrays of the planned types. Those that the plan writes, which are
         // the aliased inputs and the outputs, have no other owner.
         unsafe { self.start(&inputs, &outputs, threads, tallies, || self.convention.forfeit(arguments)) }
@@ -146,9 +156,7 @@ impl Executor {
             &Location::Input(position) => inputs[position],
             &Location::Output(position) => outputs[position],
             &Location::Arena(offset) => arena.wrapping_add(offset),
-            Location::Constant(value) => {
-                value.contiguous_bytes().ok().flatten().expect("constants were made dense").as_ptr().cast_mut()
-            }
+            Location::Constant(value) => address(value),
         };
         let (pointers, workers) =
             (self.buffers.iter().map(pointer).collect(), Workers { threads, scratch, scratch_bytes });
@@ -159,4 +167,9 @@ impl Executor {
         WORKSPACE.set(Some(workspace));
         outcome
     }
+}
+
+/// Where a dense array lies, for a plan that only reads it.
+fn address(array: &Array) -> *mut u8 {
+    array.contiguous_bytes().ok().flatten().expect("constants and a prelude's results are dense").as_ptr().cast_mut()
 }

@@ -31,7 +31,7 @@ pub(super) fn race_schedules(
         // Pages that were never written are all the same page, which would always be in cache.
         black_box(operand.bytes_mut()?).fill(0);
     }
-    race(executors.len(), |position| executors[position].run(&mut operands, threads, &[]).map(drop))
+    race(executors.len(), |position| executors[position].run(&mut operands, &[], threads, &[]).map(drop))
 }
 
 /// The position of the candidate that runs fastest, and how many times as fast as the heuristic's it is.

@@ -1,6 +1,6 @@
 //! One compiled form of a jitted function, on flat lists of tensors.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use einloom_core::{Array, ArrayType, DType};
@@ -16,7 +16,7 @@ use crate::{Profile, Result, Tensor};
 
 /// A program from `(state..., arguments..., captured...)` to `(updated state..., results...)`.
 pub(super) struct Compiled {
-    program: Program,
+    program: Arc<Program>,
     /// One for each leaf of the state that is updated.
     aliases: Vec<Alias>,
     captured: Vec<Tensor>,
@@ -26,23 +26,30 @@ pub(super) struct Compiled {
 
 impl Compiled {
     /// Ends `trace`, in which the state's leaves went from `before` to `after`, and compiles it for the device that
-    /// its arguments, with this `commitment`, and what it captured call for.
+    /// its arguments, with this `commitment`, and what it captured call for. Its last placeholders stand for `weights`,
+    /// which then count as captured.
     pub(super) fn new(
         trace: Trace,
         [before, after]: [&[&Tensor]; 2],
         results: &[&Tensor],
+        weights: &[&Tensor],
         commitment: Commitment,
     ) -> Result<Compiled> {
         let updated = (0..before.len()).filter(|&leaf| !before[leaf].is(after[leaf]));
         let aliases: Vec<Alias> = updated.enumerate().map(|(output, input)| Alias { input, output }).collect();
         let outputs = Vec::from_iter(aliases.iter().map(|alias| after[alias.input]).chain(results.iter().copied()));
         let (program, captured) = trace.finish(&outputs, Scalars::Constants);
-        evaluate(&Vec::from_iter(&captured))?;
-        let captured: Vec<Tensor> = captured.iter().map(Tensor::contiguous).collect::<Result<_>>()?;
+        let (captured, fixed) = settle(weights, &captured)?;
         let target = Target::following(captured.iter().map(Tensor::commitment).chain([commitment]).collect())?;
-        let fixed: Vec<Array> = captured.iter().map(|tensor| tensor.array().cloned()).collect::<Result<_>>()?;
         let executable = target.compile(&program, &aliases, &fixed)?;
-        Ok(Compiled { executable, program, aliases, captured, target })
+        Ok(Compiled { executable, program: Arc::new(program), aliases, captured, target })
+    }
+
+    /// The same code for other `weights`, of the same types and on the same device.
+    pub(super) fn with_weights(&self, weights: &[&Tensor]) -> Result<Compiled> {
+        let (captured, fixed) = settle(weights, &self.captured[weights.len()..])?;
+        let executable = self.target.reuse(&self.executable, &fixed)?;
+        Ok(Compiled { executable, program: self.program.clone(), aliases: self.aliases.clone(), captured, ..*self })
     }
 
     /// Updates the evaluated `state` in place, and gives the other results. After a failure, each leaf is as it was,
@@ -123,6 +130,15 @@ impl Compiled {
     pub(super) fn cost(&self) -> usize {
         backend::cost(&self.program, &self.executable)
     }
+}
+
+/// The inputs of a program that never change, evaluated and dense, and their arrays.
+fn settle(weights: &[&Tensor], captured: &[Tensor]) -> Result<(Vec<Tensor>, Vec<Array>)> {
+    let fixed = Vec::from_iter(weights.iter().copied().chain(captured));
+    evaluate(&fixed)?;
+    let fixed: Vec<Tensor> = fixed.into_iter().map(Tensor::contiguous).collect::<Result<_>>()?;
+    let arrays = fixed.iter().map(|tensor| tensor.array().cloned()).collect::<Result<_>>()?;
+    Ok((fixed, arrays))
 }
 
 /// A program's arguments, the first of them moved out of the state so that it owns them alone. However the call ends,

@@ -68,6 +68,18 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
         arguments: &'tree A,
         leaves: &mut Vec<&'tree Tensor>,
     ) -> Result<Arc<Form<S, R>>> {
+        let unweighted = |state: &mut S, arguments: &A, (): &()| function(state, arguments);
+        self.get_or(state, arguments, leaves, |commitment| Form::trace(&unweighted, state, arguments, &(), commitment))
+    }
+
+    /// As [`get`](Self::get), where a missing form comes from `make`, which is given the commitment of the leaves.
+    pub(super) fn get_or<'tree>(
+        &self,
+        state: &'tree S,
+        arguments: &'tree A,
+        leaves: &mut Vec<&'tree Tensor>,
+        make: impl FnOnce(Commitment) -> Result<Form<S, R>>,
+    ) -> Result<Arc<Form<S, R>>> {
         let structure = structure(state, arguments, leaves);
         let commitment = leaves.iter().map(|leaf| leaf.commitment()).collect();
         let mode = Mode { target: Target::following(commitment)?, check: settings::check(), precision: precision() };
@@ -75,7 +87,7 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
         if let Some(form) = self.cache.get(&key) {
             return Ok(form);
         }
-        let form = Arc::new(Form::trace(function, state, arguments, commitment)?);
+        let form = Arc::new(make(commitment)?);
         self.record(Compilation { mode, outline: outline(state, arguments), reason: None }, &key.1);
         if key.1.is_comparable() {
             self.cache.insert(key, form.clone(), form.compiled.cost().min(FORM_BYTES));
@@ -188,20 +200,29 @@ impl<S: Tree, R: Tree> Form<S, R> {
         Ok(refill(&self.result, &mut results))
     }
 
-    fn trace<A: Tree>(
-        function: Function<'_, S, A, R>,
+    /// The same form for other `weights`, of the structure and on the device of those that it was traced with.
+    pub(super) fn with_weights(&self, weights: &impl Tree) -> Result<Self> {
+        let compiled = self.compiled.with_weights(&weights.leaves())?;
+        Ok(Form { compiled, new_state: self.new_state.clone(), result: self.result.clone() })
+    }
+
+    /// The function sees placeholders for `weights` too, but the form holds those as it does what was captured.
+    pub(super) fn trace<A: Tree, W: Tree>(
+        function: &dyn Fn(&mut S, &A, &W) -> R,
         state: &S,
         arguments: &A,
+        weights: &W,
         commitment: Commitment,
     ) -> Result<Self> {
         let mut trace = Trace::start();
         let before = trace.placeholders(state);
         let mut after = before.clone();
-        let result = function(&mut after, &trace.placeholders(arguments));
+        let result = function(&mut after, &trace.placeholders(arguments), &trace.placeholders(weights));
+        let compile = |state, results: &[&Tensor]| Compiled::new(trace, state, results, &weights.leaves(), commitment);
         let (compiled, new_state) = if Structure::of(&before) == Structure::of(&after) {
-            (Compiled::new(trace, [&before.leaves(), &after.leaves()], &result.leaves(), commitment)?, None)
+            (compile([&before.leaves(), &after.leaves()], &result.leaves())?, None)
         } else {
-            (Compiled::new(trace, [&[], &[]], &[after.leaves(), result.leaves()].concat(), commitment)?, Some(after))
+            (compile([&[], &[]], &[after.leaves(), result.leaves()].concat())?, Some(after.clone()))
         };
         // The trees are kept only for their structure, so they need not keep the traced graph alive.
         Ok(Form {

@@ -3,12 +3,14 @@
 mod ahead;
 mod compiled;
 mod forms;
+mod layers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::ahead::{Precompiled, PrecompiledMut};
 use self::forms::{Form, Forms};
+pub use self::layers::{JitLayers, jit_layers};
 use crate::{Profile, Result, Stage, Tree};
 
 /// Compiles `function` into one program, on its first call with each structure of arguments: their shapes, dtypes,

@@ -15,21 +15,26 @@ const ROUNDS_INPUTS: i64 = 4;
 const MIN_BLOCK: usize = 16;
 
 pub(super) fn matmul(call: &Call) -> Tensor {
-    require!(!call.or("weight_prepacked", false), "`weight_prepacked` is not supported");
     require!(call.optional(4).is_none(), "`g_idx` is not supported");
     let (x, inputs) = (call.input(0), call.required::<usize>("K"));
     require!(x.shape().last() == Some(&inputs), "`K` is {inputs}, but the input is {}", x.shape());
-    let weights = Weights::of(call);
     widely(x, |x| {
-        let product = match call.prepared(&[1, 2, 3], || weights.packed()) {
+        let product = match call.packed() {
             Some(layer) if call.or("accuracy_level", 0) == ROUNDS_INPUTS => {
                 layer.forward(&x.pad(&[(0, layer.inputs() - inputs)], 0))
             }
             Some(layer) => x.matmul(&layer.weight().narrow(1, 0, inputs).t()),
-            None => x.matmul(&weights.real(inputs).t()),
+            None => x.matmul(&Weights::of(call).real(inputs).t()),
         };
         call.optional(5).into_iter().fold(product, |product, bias| product + bias)
     })
+}
+
+pub(super) fn pack(call: &Call) -> Linear {
+    let Weights { bits, codes, scales, zeros, .. } = Weights::of(call);
+    let matrix = Quantized::new(&codes, bits, middle(bits)).scaled(&scales);
+    let offset = |zeros: &Tensor| (f64::from(middle(bits)) - zeros.cast(DType::F32)) * &scales;
+    Linear::from_quantized(&zeros.iter().fold(matrix, |it, zeros| it.offset(&offset(zeros))), None).or_raise()
 }
 
 /// The right factor of `MatMulNBits`.
@@ -45,6 +50,7 @@ struct Weights {
 
 impl Weights {
     fn of(call: &Call) -> Weights {
+        require!(!call.or("weight_prepacked", false), "`weight_prepacked` is not supported");
         let [outputs, inputs, block] = ["N", "K", "block_size"].map(|name| call.required::<usize>(name));
         require!(block > 0 && block.is_multiple_of(MIN_BLOCK), "`block_size` must be a multiple of 16, not {block}");
         require!(call.input(1).numel() > 0, "empty weights are not supported");
@@ -56,13 +62,6 @@ impl Weights {
             _ => zeros.reshape([outputs, blocks]),
         });
         Weights { bits, block, codes, scales: call.input(2).reshape([outputs, blocks]), zeros }
-    }
-
-    fn packed(&self) -> Linear {
-        let middle = middle(self.bits);
-        let matrix = Quantized::new(&self.codes, self.bits, middle).scaled(&self.scales);
-        let offset = |zeros: &Tensor| (f64::from(middle) - zeros.cast(DType::F32)) * &self.scales;
-        Linear::from_quantized(&self.zeros.iter().fold(matrix, |it, zeros| it.offset(&offset(zeros))), None).or_raise()
     }
 
     /// The first so many columns.

@@ -29,7 +29,7 @@ pub(super) const OPS: &[Op] = &[
     Op::one("DequantizePacked", gguf::dequantize),
     Op::one("com.microsoft.QuantizeLinear", linear::quantize).not_training(&[1, 2]),
     Op::one("com.microsoft.DequantizeLinear", linear::dequantize).not_training(&[1, 2]),
-    Op::one("com.microsoft.MatMulNBits", blocks::matmul).not_training(&[1, 2, 3]),
+    Op::one("com.microsoft.MatMulNBits", blocks::matmul).not_training(&[1, 2, 3]).packing(blocks::pack),
     Op::one("com.microsoft.GatherBlockQuantized", blocks::gather).not_training(&[2]),
     Op::one("com.microsoft.DynamicQuantizeMatMul", products::dynamic_matmul).not_training(&[2]),
     Op::one("com.microsoft.MatMulIntegerToFloat", products::matmul_to_float).not_training(&[2, 3]),
