@@ -117,11 +117,13 @@ impl Storage {
     /// `len` bytes that are about to be overwritten. Until then they may hold what other such storage did.
     pub fn recycled(len: usize) -> Result<Storage, AllocationError> {
         let recycles = SPARE_SIZES.contains(&len);
+        // Results that grow from call to call, as a decoder's cache does, then find the blocks of those before.
+        let room = if recycles { len.next_multiple_of(len.next_power_of_two() / 16) } else { len };
         let reuse = || {
             let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
-            spare.iter().rposition(|block| block.len() == len).map(|position| spare.remove(position))
+            spare.iter().rposition(|block| block.len() == room).map(|position| spare.remove(position))
         };
-        let block = recycles.then(reuse).flatten().map_or_else(|| Block::zeroed(len), Ok)?;
+        let block = recycles.then(reuse).flatten().map_or_else(|| Block::zeroed(room), Ok)?;
         let mut storage = Storage::new(len, block.into(), None);
         storage.recycles = recycles;
         Ok(storage)

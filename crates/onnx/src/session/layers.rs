@@ -3,6 +3,7 @@
 //! A wrong guess costs only time: [`super::families`] decides which stages may share a program.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::Range;
 
@@ -19,7 +20,7 @@ const MAX_STACKS: usize = 8;
 /// Weights of so many axes filter images. The layout that suits those would not carry over a cut.
 const FILTER_RANK: usize = 4;
 
-/// The nodes that follow from both the inputs and the weights, as a mask or a position does not.
+/// The nodes that follow from both the inputs and the weights, as a mask, a position or a shape does not.
 pub(super) struct Trunk {
     /// Their positions in the graph.
     nodes: Vec<usize>,
@@ -27,6 +28,8 @@ pub(super) struct Trunk {
     weighted: Vec<(usize, u64)>,
     /// For each of `nodes`, how many results of those before it are yet to be read.
     widths: Vec<usize>,
+    /// Those of `nodes` that take an input of the model which no other does, such as a layer's cache.
+    intakes: BTreeSet<usize>,
 }
 
 impl Trunk {
@@ -40,23 +43,22 @@ impl Trunk {
             let mark = mark(node, &marks);
             if node.origin == Origin::File {
                 node.results().for_each(|slot| marks[slot] = mark);
-                continue;
-            }
-            let mark = mark.filter(|_| node.origin == Origin::Elements);
-            if mark.is_some() || node.operands().any(|slot| in_trunk[slot]) {
+            } else if node.origin == Origin::Elements && (mark.is_some() || node.operands().any(|slot| in_trunk[slot]))
+            {
                 weighted.extend(mark.map(|mark| (nodes.len(), mark)));
                 node.results().for_each(|slot| in_trunk[slot] = true);
                 nodes.push(position);
             }
         }
-        Trunk { widths: widths(&Vec::from_iter(nodes.iter().map(|&it| &graph.nodes[it]))), nodes, weighted }
+        let own = Vec::from_iter(nodes.iter().map(|&position| &graph.nodes[position]));
+        Trunk { widths: widths(&own), intakes: intakes(&own, &graph.inputs), nodes, weighted }
     }
 
     pub fn contains(&self, position: usize) -> bool {
         self.nodes.binary_search(&position).is_ok()
     }
 
-    /// For each stack of layers, the positions at which they begin, and that of what follows them.
+    /// For each stack of layers, the positions at which they and their parts begin, and that of what follows them.
     pub fn stacks(&self) -> Vec<Vec<usize>> {
         let mut repeats = Vec::from_iter(WEIGHTED_NODES.flat_map(|period| self.repeats(period)));
         repeats.sort_by_key(|(span, period)| Reverse((span.len() / period - 1) * period));
@@ -84,19 +86,37 @@ impl Trunk {
 
     /// Cuts a span where the fewest values are handed on, and of such places, where that leaves the most whole layers.
     fn starts(&self, span: Range<usize>, period: usize) -> Vec<usize> {
-        let width = |first: usize| self.widths[self.narrowest_before(first + period)];
-        let first = (span.start..span.start + period).min_by_key(|&first| width(first)).expect("a period is not empty");
-        let firsts = Vec::from_iter((first..=span.end - period).step_by(period));
-        let mut starts = Vec::from_iter(firsts.iter().map(|&first| self.narrowest_before(first)));
+        let rank =
+            |&first: &usize| (self.widths[self.narrowest_before(first + period)], Reverse((span.end - first) / period));
+        // What comes before the first layer often ends as a layer does, so the latest start is the likeliest.
+        let first = (span.start..span.start + period).rev().min_by_key(rank).expect("a period is not empty");
+        let end = first + (span.end - first) / period * period;
+        let mut starts = Vec::from_iter((first..end).step_by(period).map(|first| self.narrowest_before(first)));
         // The last layer ends as the one before it does, whatever follows.
         starts.push(2 * starts[starts.len() - 1] - starts[starts.len() - 2]);
+        starts.extend((first + 1..end).flat_map(|weighted| self.around_intakes(weighted)).flatten());
         starts.into_iter().filter_map(|start| self.nodes.get(start).copied()).collect()
     }
 
-    /// The first of the narrowest places between one of `weighted` and the one before it.
+    /// The ends of the work on a cache that comes just before one of `weighted`. A cache grows with each token, and the
+    /// rest of its layer need not be compiled again for that.
+    fn around_intakes(&self, weighted: usize) -> Option<[usize; 2]> {
+        let (from, to) = (self.weighted[weighted - 1].0, self.weighted[weighted].0);
+        let intakes = self.intakes.range(from..to);
+        Some([*intakes.clone().next()?, self.narrowest(intakes.last()? + 1, to)])
+    }
+
+    /// The narrowest place between one of `weighted` and the one before it.
     fn narrowest_before(&self, weighted: usize) -> usize {
-        let from = weighted.checked_sub(1).map_or(0, |before| self.weighted[before].0 + 1);
-        (from..=self.weighted[weighted].0).min_by_key(|&node| self.widths[node]).expect("a node comes before itself")
+        self.narrowest(
+            weighted.checked_sub(1).map_or(0, |before| self.weighted[before].0 + 1),
+            self.weighted[weighted].0,
+        )
+    }
+
+    /// The first of these nodes before which the fewest values are handed on.
+    fn narrowest(&self, first: usize, last: usize) -> usize {
+        (first..=last).min_by_key(|&node| self.widths[node]).expect("the range is not empty")
     }
 }
 
@@ -107,9 +127,9 @@ fn mark(node: &Node, marks: &Slots<Option<u64>>) -> Option<u64> {
     (!marked.is_empty()).then(|| FxBuildHasher.hash_one((node.op.name, marked)))
 }
 
-/// For each node, how many results of those before it, shapes aside, it or a later one reads.
+/// For each node, how many results of those before it are read by it or by a later one.
 fn widths(nodes: &[&Node]) -> Vec<usize> {
-    let results = nodes.iter().filter(|node| node.origin == Origin::Elements).flat_map(|node| node.results());
+    let results = nodes.iter().flat_map(|node| node.results());
     let (mut is_live, mut width) = (FxHashMap::from_iter(results.map(|slot| (slot, false))), 0);
     let mut widths = vec![0; nodes.len()];
     for (position, node) in nodes.iter().enumerate().rev() {
@@ -119,4 +139,13 @@ fn widths(nodes: &[&Node]) -> Vec<usize> {
         widths[position] = width;
     }
     widths
+}
+
+/// The nodes that are alone in taking one of the `inputs`.
+fn intakes(nodes: &[&Node], inputs: &[Slot]) -> BTreeSet<usize> {
+    let mut takers = FxHashMap::from_iter(inputs.iter().map(|&input| (input, Vec::new())));
+    for (position, node) in nodes.iter().enumerate() {
+        node.operands().for_each(|slot| takers.get_mut(&slot).into_iter().for_each(|it| it.push(position)));
+    }
+    takers.into_values().filter(|takers| takers.len() == 1).flatten().collect()
 }

@@ -7,7 +7,7 @@ use super::forms::{Form, Forms};
 use crate::devices::Commitment;
 use crate::tensor::tracing::TraceId;
 use crate::tree::Structure;
-use crate::{Profile, Result, Stage, Tensor, Tree};
+use crate::{Profile, Result, Stage, Tensor, Tree, Visitor};
 
 /// As a [`jit`](crate::jit) for each of `layers` that captures it, but layers of one structure are traced and compiled
 /// once between them. So a new shape costs a deep model no more than a shallow one.
@@ -44,8 +44,17 @@ pub struct JitLayers<L, A, R, F> {
 }
 
 /// What tells the forms of the layers apart.
-#[derive(Clone, Tree)]
-struct Position(#[tree(static)] usize);
+#[derive(Clone)]
+struct Position(usize);
+
+impl Tree for Position {
+    fn visit<'tree>(&'tree self, visitor: &mut Visitor<'_, 'tree>) {
+        // Unlike a static field, a count is hashed.
+        visitor.count(self.0);
+    }
+
+    fn for_each_mut<'tree>(&'tree mut self, _: &mut dyn FnMut(&'tree mut Tensor)) {}
+}
 
 impl<L: Tree, A: Tree, R: Tree, F: Fn(&L, &A) -> R> JitLayers<L, A, R, F> {
     /// Runs the function on one layer. Within another transform, it becomes part of that one's program.
