@@ -184,8 +184,8 @@ def test_sums_of_dequantized_bytes_do_not_overflow():
     np.testing.assert_allclose(run(*dequantized("MatMul", x, w, 0)), 255 * 255 * 40000, rtol=1e-3)
 
 
-def few_bits(draw, bits, block, inputs, zeros):
-    outputs, blocks = 11, -(-inputs // block)
+def few_bits(draw, bits, block, inputs, zeros, outputs=11):
+    blocks = -(-inputs // block)
     points = {
         None: None,
         "packed": draw.codes(U8, outputs, -(-blocks * bits // 8)),
@@ -309,3 +309,22 @@ FEW_BITS = {"domain": MICROSOFT, "K": 32, "N": 4, "block_size": 32}
 def test_refusals(op, inputs, settings, message):
     with pytest.raises((ValueError, TypeError, RuntimeError), match=message):
         run(*single(op, inputs, **settings))
+
+
+@pytest.mark.parametrize("accuracy_level", [0, 4])
+def test_layers_that_share_a_program_keep_their_own_packed_weights(draw, accuracy_level):
+    nodes, constants = [], {}
+    for step in range(16):
+        (_, *weights, _, _), attributes = few_bits(draw, 4, 32, 64, "packed", outputs=64)
+        names = [f"{part}{step}" for part in ("codes", "scales", "zeros")]
+        constants |= dict(zip(names, weights, strict=True))
+        attributes |= {"domain": MICROSOFT, "accuracy_level": accuracy_level}
+        nodes.append(helper.make_node("MatMulNBits", [f"x{step}", *names], [f"y{step}"], **attributes))
+        nodes.append(helper.make_node("Softsign", [f"y{step}"], [f"x{step + 1}"]))
+    feed = {"x0": draw.floats(3, 64)}
+    outputs = [f"x{step}" for step in range(1, 17)]
+    found = InferenceSession(model_of(nodes, feed, outputs, constants).SerializeToString()).run(None, feed)
+    for step, (given, result) in enumerate(zip([feed["x0"], *found], found, strict=False)):
+        own = {f"x{step}": given}
+        alone = run(model_of(nodes[2 * step : 2 * step + 2], own, [outputs[step]], constants), own)
+        np.testing.assert_allclose(result, alone, atol=1e-5)

@@ -177,3 +177,32 @@ fn a_profile_covers_every_kernel_and_leaves_the_state_alone() {
     }
     assert_close(&total, &[1, 2]);
 }
+
+#[test]
+fn layers_of_one_structure_share_their_code_and_keep_their_own_weights() {
+    let weights =
+        [64, 64, 32, 64].into_iter().zip(0..).map(|(columns, seed)| Key::new(seed).normal([64, columns], DType::F32));
+    let (weights, bias, traces) = (Vec::from_iter(weights), floats([0.5]), Cell::new(0));
+    let layers = einloom::jit_layers(weights.clone(), |weight: &Tensor, x: &Tensor| {
+        traces.update(|count| count + 1);
+        x.matmul(weight) + &bias
+    });
+    for (rows, traced) in [(1, 2), (40, 4), (1, 4)] {
+        let x = Key::new(9).normal([rows, 64], DType::F32);
+        for (layer, weight) in weights.iter().enumerate().rev() {
+            let error = (layers.call(layer, &x).unwrap() - x.matmul(weight) - &bias).abs().max(..);
+            assert!(error.item::<f32>().unwrap() < 1e-4);
+        }
+        assert_eq!(traces.get(), traced);
+    }
+}
+
+#[test]
+fn gradients_pass_through_a_jitted_layer_to_its_own_weights() {
+    let weights = [floats([2., 3.]), floats([4., 5.])].map(|weight| weight.requires_grad());
+    let layers = einloom::jit_layers(weights.clone(), |weight: &Tensor, x: &Tensor| (weight * x).sum(..));
+    assert_close(&grad(|x: &Tensor| layers.call(1, x).unwrap())(&floats([1., 1.])), &[4, 5]);
+    layers.call(1, &floats([6., 7.])).unwrap().backward().unwrap();
+    assert_close(&weights[1].grad().unwrap(), &[6, 7]);
+    assert!(weights[0].grad().is_none());
+}

@@ -395,7 +395,8 @@ fn the_filters_of_a_depthwise_convolution_are_turned_once() {
     let block = checked(normal(0, [1, 16, 19, 17]), |x| {
         x.conv(&mixer, &ConvOptions::new()).conv(&filters, &ConvOptions::new().groups(48)).sum([2, 3])
     });
-    assert!(!block.loops.contains("9*i") && !block.loops.contains("packing"), "{}", block.loops);
+    let (each_call, once) = block.loops.split_once("once beforehand").unwrap();
+    assert!(!each_call.contains("9*i") && once.contains("f32(48, 1, 3, 3)"), "{}", block.loops);
 }
 
 #[test]

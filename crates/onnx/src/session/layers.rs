@@ -26,8 +26,8 @@ pub(super) struct Trunk {
     nodes: Vec<usize>,
     /// Those that read weights, as indices into `nodes`, each with a hash of its op and the weights' types.
     weighted: Vec<(usize, u64)>,
-    /// For each of `nodes`, how many results of those before it are yet to be read.
-    widths: Vec<usize>,
+    /// For each of `nodes`, how many values a cut before it would have to hand on.
+    widths: Vec<isize>,
     /// Those of `nodes` that take an input of the model which no other does, such as a layer's cache.
     intakes: BTreeSet<usize>,
 }
@@ -51,7 +51,7 @@ impl Trunk {
             }
         }
         let own = Vec::from_iter(nodes.iter().map(|&position| &graph.nodes[position]));
-        Trunk { widths: widths(&own), intakes: intakes(&own, &graph.inputs), nodes, weighted }
+        Trunk { widths: widths(&own, origins), intakes: intakes(&own, &graph.inputs), nodes, weighted }
     }
 
     pub fn contains(&self, position: usize) -> bool {
@@ -127,17 +127,19 @@ fn mark(node: &Node, marks: &Slots<Option<u64>>) -> Option<u64> {
     (!marked.is_empty()).then(|| FxBuildHasher.hash_one((node.op.name, marked)))
 }
 
-/// For each node, how many results of those before it are read by it or by a later one.
-fn widths(nodes: &[&Node]) -> Vec<usize> {
-    let results = nodes.iter().flat_map(|node| node.results());
-    let (mut is_live, mut width) = (FxHashMap::from_iter(results.map(|slot| (slot, false))), 0);
-    let mut widths = vec![0; nodes.len()];
-    for (position, node) in nodes.iter().enumerate().rev() {
-        width -= node.results().filter(|slot| is_live.remove(slot) == Some(true)).count();
-        width +=
-            node.operands().filter(|slot| is_live.get_mut(slot).is_some_and(|it| !std::mem::replace(it, true))).count();
-        widths[position] = width;
+/// For each node, how many values that were made or read before it are read by it or by a later one.
+fn widths(nodes: &[&Node], origins: &Slots<Origin>) -> Vec<isize> {
+    let mut spans = FxHashMap::default();
+    for (position, node) in nodes.iter().enumerate() {
+        let touched = node.operands().chain(node.results()).filter(|&slot| origins[slot] == Origin::Elements);
+        touched.for_each(|slot| spans.entry(slot).or_insert([position; 2])[1] = position);
     }
+    let mut widths = vec![0_isize; nodes.len() + 1];
+    for [first, last] in spans.into_values() {
+        widths[first + 1] += 1;
+        widths[last + 1] -= 1;
+    }
+    (1..widths.len()).for_each(|node| widths[node] += widths[node - 1]);
     widths
 }
 

@@ -1,6 +1,6 @@
 //! Writes small ONNX files.
 
-use einloom::{DType, Tensor};
+use einloom::{DType, Tensor, compilations};
 use einloom_onnx::Model;
 use prost::encoding::encode_varint;
 
@@ -83,4 +83,10 @@ pub fn graph(inputs: &str, nodes: impl IntoIterator<Item = Message>, outputs: &s
 
 pub fn floats(tensor: &Tensor) -> Vec<f32> {
     tensor.to_f32_vec().unwrap()
+}
+
+pub fn compilations_of(work: impl FnOnce()) -> u64 {
+    let before = compilations();
+    work();
+    compilations() - before
 }

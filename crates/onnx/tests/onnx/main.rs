@@ -3,5 +3,6 @@
 mod building;
 mod control;
 mod faults;
+mod layers;
 mod sessions;
 mod training;

@@ -1,14 +1,8 @@
+use einloom::ErrorKind;
 use einloom::prelude::*;
-use einloom::{ErrorKind, compilations};
 use einloom_onnx::{Model, Session};
 
-use crate::building::{floats, graph, node};
-
-fn compilations_of(work: impl FnOnce()) -> u64 {
-    let before = compilations();
-    work();
-    compilations() - before
-}
+use crate::building::{compilations_of, floats, graph, node};
 
 #[test]
 fn arithmetic_on_shapes_compiles_nothing_and_each_shape_compiles_once() {
