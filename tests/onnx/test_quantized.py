@@ -303,7 +303,12 @@ FEW_BITS = {"domain": MICROSOFT, "K": 32, "N": 4, "block_size": 32}
         ("DequantizePacked", [BYTES[0]], {"opset": 29, "format": "gguf:iq1_s", "shape": [256]}, "iq1_s"),
         ("MatMulNBits", [np.ones((1, 32), np.float32), BYTES, ONE], {"bits": 3, **FEW_BITS}, "`bits`"),
         ("MatMulNBits", [ONE, BYTES, ONE, None, np.zeros(32, np.int32)], FEW_BITS, "g_idx"),
-        ("MatMulNBits", [ONE, BYTES, ONE], {"weight_prepacked": 1, **FEW_BITS}, "weight_prepacked"),
+        (
+            "MatMulNBits",
+            [np.ones((1, 32), np.float32), BYTES, ONE],
+            {"weight_prepacked": 1, **FEW_BITS},
+            "weight_prepacked",
+        ),
     ],
 )
 def test_refusals(op, inputs, settings, message):

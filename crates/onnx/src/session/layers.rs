@@ -50,8 +50,9 @@ impl Trunk {
                 nodes.push(position);
             }
         }
+        graph.inputs.iter().for_each(|&input| in_trunk[input] = true);
         let own = Vec::from_iter(nodes.iter().map(|&position| &graph.nodes[position]));
-        Trunk { widths: widths(&own, origins), intakes: intakes(&own, &graph.inputs), nodes, weighted }
+        Trunk { widths: widths(&own, |slot| in_trunk[slot]), intakes: intakes(&own, &graph.inputs), nodes, weighted }
     }
 
     pub fn contains(&self, position: usize) -> bool {
@@ -127,11 +128,11 @@ fn mark(node: &Node, marks: &Slots<Option<u64>>) -> Option<u64> {
     (!marked.is_empty()).then(|| FxBuildHasher.hash_one((node.op.name, marked)))
 }
 
-/// For each node, how many values that were made or read before it are read by it or by a later one.
-fn widths(nodes: &[&Node], origins: &Slots<Origin>) -> Vec<isize> {
+/// For each node, how many of the values that count and were made or read before it are read by it or by a later one.
+fn widths(nodes: &[&Node], counts: impl Fn(Slot) -> bool) -> Vec<isize> {
     let mut spans = FxHashMap::default();
     for (position, node) in nodes.iter().enumerate() {
-        let touched = node.operands().chain(node.results()).filter(|&slot| origins[slot] == Origin::Elements);
+        let touched = node.operands().chain(node.results()).filter(|&slot| counts(slot));
         touched.for_each(|slot| spans.entry(slot).or_insert([position; 2])[1] = position);
     }
     let mut widths = vec![0_isize; nodes.len() + 1];
