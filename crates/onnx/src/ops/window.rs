@@ -6,6 +6,9 @@ use super::along;
 use crate::evaluate::Call;
 use crate::fault::require;
 
+/// The most cells of a window that is larger than its input. Pads would let a few bytes ask for any amount of work.
+const MAX_CELLS: usize = 1 << 20;
+
 /// How a window slides along each spatial axis.
 pub(super) struct Sliding {
     pub sizes: Vec<usize>,
@@ -52,6 +55,8 @@ impl Sliding {
     /// A window of these sizes over `x`, with the pads that `auto_pad` may ask for.
     pub fn over(call: &Call, x: &Tensor, sizes: &[usize]) -> Sliding {
         require!(spatial(x).len() == sizes.len(), "a window of {sizes:?} does not suit {}", x.shape());
+        let cells = sizes.iter().fold(1_usize, |cells, &size| cells.saturating_mul(size));
+        require!(cells <= MAX_CELLS.max(x.numel()), "a window of {sizes:?} is too large for {}", x.shape());
         let (mut sliding, automatic) = (Sliding::stated(call, sizes), AutoPad::of(call));
         for (axis, &extent) in spatial(x).iter().enumerate().filter(|_| automatic != AutoPad::Off) {
             let (low, high) = Padding::Same.amounts(extent, sliding.span(axis), sliding.strides[axis]);

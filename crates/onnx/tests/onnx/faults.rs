@@ -151,3 +151,13 @@ fn a_model_and_its_data_may_both_be_links_as_in_the_hubs_cache() {
     std::os::unix::fs::symlink("../blobs/b", snapshot.join("model.onnx")).unwrap();
     assert_eq!(floats(&with_external(&snapshot, "data").unwrap().weights()["w"]), [1., 2.]);
 }
+
+#[test]
+fn a_huge_window_costs_nothing() {
+    let x = [Tensor::from([[[1_f32], [2.]]])];
+    let across_channels = node("y = LRN x").with_integer("size", u32::MAX.into());
+    assert_eq!(graph("x", [across_channels], "y").model().forward(&x)[0].to_f32_vec().unwrap(), [1., 2.]);
+    let pool = node("y = AveragePool x").with_integer("kernel_shape", 1 << 30);
+    let error = graph("x", [pool], "y").model().call(&x, &Key::new(0)).unwrap_err();
+    assert!(error.to_string().contains("a window of [1073741824] is too large"), "{error}");
+}
