@@ -115,7 +115,7 @@ CONVERSATION = [
 ]
 
 arrays: dict[str, Any] = {}
-facts: dict[str, Any] = {"prompt": PROMPT, "sentences": SENTENCES, "conversation": CONVERSATION}
+facts: dict[str, Any] = {}
 
 
 def write_json(path: Path, value: object) -> None:
@@ -159,6 +159,7 @@ def word_piece_tokenizer() -> Any:
 
 def create(auto: Any, name: str, settings: Settings, dtype: Any = torch.float16, **saving: str) -> Path:
     """Saves a model in which every weight matters: norms and biases are random too."""
+    shutil.rmtree(FIXTURES / name, ignore_errors=True)
     model = auto.from_config(transformers.AutoConfig.for_model(name.split("-")[0], **settings))
     for key, value in model.state_dict().items():
         if value.is_floating_point():
@@ -262,13 +263,16 @@ def image_models() -> None:
             record(case, model, lambda model, pixels=pixels: model(pixels).logits)  # type: ignore[misc]
 
 
-if __name__ == "__main__":
+def write_records(stem: str, *steps: Callable[[], None]) -> None:
+    """Takes the steps, and saves what they note. Each script has a `stem` of its own, which starts with `expected`."""
     transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
-    shutil.rmtree(FIXTURES, ignore_errors=True)
-    FIXTURES.mkdir()
-    language_models()
-    sentence_model()
-    image_models()
-    write_json(FIXTURES / "expected.json", facts)
-    save_file({name: array.contiguous() for name, array in arrays.items()}, FIXTURES / "expected.safetensors")
+    for step in steps:
+        step()
+    write_json(FIXTURES / f"{stem}.json", facts)
+    save_file({name: array.contiguous() for name, array in arrays.items()}, FIXTURES / f"{stem}.safetensors")
+
+
+if __name__ == "__main__":
+    facts.update(prompt=PROMPT, sentences=SENTENCES, conversation=CONVERSATION)
+    write_records("expected", language_models, sentence_model, image_models)

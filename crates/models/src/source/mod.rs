@@ -36,6 +36,8 @@ pub struct Source {
     /// It stands in for all the folder's files.
     gguf: Option<Arc<Gguf>>,
     packing: Option<Packing>,
+    /// The name of its file of weights, without the extension.
+    weights_stem: &'static str,
 }
 
 /// The format in which matrices are packed.
@@ -96,6 +98,7 @@ impl Source {
             hub: None,
             gguf: None,
             packing: None,
+            weights_stem: "model",
         }
     }
 
@@ -141,7 +144,9 @@ impl Source {
     pub(crate) fn config(&self) -> Result<Config> {
         let config = self.translated(CONFIG).map_or_else(|| Config::read(&self.file(CONFIG)?), Ok)?;
         config.require("quantization_config", serde_json::Value::Null)?;
-        ["is_encoder_decoder", "add_cross_attention"].iter().try_for_each(|key| config.require(key, false))?;
+        config.require("add_cross_attention", false)?;
+        // The `model_type` says that too, and decides what may load the model.
+        config.optional::<bool>("is_encoder_decoder")?;
         Ok(config)
     }
 

@@ -10,7 +10,6 @@ use super::{Config, Source};
 use crate::{ErrorKind, Result};
 
 pub const WHOLE: &str = "model.safetensors";
-const INDEX: &str = "model.safetensors.index.json";
 
 pub struct Shards {
     readers: RefCell<Vec<Reader>>,
@@ -37,7 +36,7 @@ impl Shards {
 
     /// Whether opening them is likely to need no download.
     pub fn are_at_hand(source: &Source) -> bool {
-        [WHOLE, INDEX].iter().any(|file| source.at_hand(file).is_some())
+        file_names(source).iter().any(|file| source.at_hand(file).is_some())
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -51,14 +50,20 @@ impl Shards {
     }
 }
 
+/// The file of all the weights, and the index that stands in for it.
+fn file_names(source: &Source) -> [String; 2] {
+    ["safetensors", "safetensors.index.json"].map(|extension| format!("{}.{extension}", source.weights_stem))
+}
+
 fn shard_names(source: &Source) -> Result<BTreeSet<String>> {
+    let [whole, index] = file_names(source);
     // With the index at hand, there is no need to ask the Hub for the whole.
-    let sharded = source.at_hand(INDEX).is_some() && source.at_hand(WHOLE).is_none();
-    if !sharded && source.find(WHOLE)?.is_some() {
-        return Ok(BTreeSet::from([WHOLE.to_owned()]));
+    let sharded = source.at_hand(&index).is_some() && source.at_hand(&whole).is_none();
+    if !sharded && source.find(&whole)?.is_some() {
+        return Ok(BTreeSet::from([whole]));
     }
-    let Some(index) = source.find(INDEX)? else {
-        let cause = format_args!("it has neither {WHOLE} nor {INDEX}, and weights in other formats are not read");
+    let Some(index) = source.find(&index)? else {
+        let cause = format_args!("it has neither {whole} nor {index}, and weights in other formats are not read");
         return Err(source.fault(ErrorKind::NotFound, cause));
     };
     Ok(Config::read(&index)?.get::<BTreeMap<String, String>>("weight_map")?.into_values().collect())

@@ -173,7 +173,7 @@ impl<'a> Scope<'a> {
         Ok(layer.map(|_| leaves.next().expect("there is a tensor for each leaf")))
     }
 
-    fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.weights.names.contains(&format!("{}{name}", self.prefix))
     }
 

@@ -17,13 +17,23 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/models/fixtures").join(name)
 }
 
+/// What the scripts have recorded: each has its own `expected*` files.
+fn records(extension: &str) -> impl Iterator<Item = PathBuf> {
+    let paths = fs::read_dir(fixture("")).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(move |path| {
+        let name = path.file_name().unwrap().to_string_lossy();
+        name.starts_with("expected") && name.ends_with(extension)
+    })
+}
+
 pub fn array(name: &str) -> Tensor {
-    io::Reader::open(fixture("expected.safetensors")).unwrap().read(name).unwrap()
+    let mut readers = records(".safetensors").map(|path| io::Reader::open(path).unwrap());
+    readers.find_map(|mut reader| reader.read(name).ok()).unwrap_or_else(|| panic!("{name} is not recorded"))
 }
 
 pub fn fact<T: DeserializeOwned>(name: &str) -> T {
-    static FACTS: LazyLock<Value> = LazyLock::new(|| read_json(&fixture("expected.json")));
-    T::deserialize(&FACTS[name]).unwrap()
+    static FACTS: LazyLock<Vec<Value>> = LazyLock::new(|| records(".json").map(|path| read_json(&path)).collect());
+    T::deserialize(FACTS.iter().find_map(|facts| facts.get(name)).unwrap_or(&Value::Null)).unwrap()
 }
 
 pub fn read_json(path: &Path) -> Value {
