@@ -44,6 +44,15 @@ enum Command {
     Perplexity(pretrained::perplexity::Options),
     /// Turn texts into vectors with a pretrained model
     Embed(pretrained::embed::Options),
+    /// Score passages by how well they answer a query, with a pretrained model
+    Rerank(pretrained::rerank::Options),
+    /// Find names and other entities in texts with a pretrained model
+    Tag(pretrained::tag::Options),
+    /// Translate or summarise texts with a pretrained model
+    Translate(pretrained::translate::Options),
+    /// Write down the speech in a recording with a pretrained model
+    #[cfg(feature = "audio")]
+    Transcribe(pretrained::transcribe::Options),
     /// Label images with a pretrained model
     Classify(pretrained::classify::Options),
     /// Answer OpenAI's API over HTTP with pretrained models
@@ -99,6 +108,11 @@ fn run(Arguments { command, device }: Arguments, out: &mut dyn Write) -> anyhow:
         Command::Chat(options) => pretrained::chat::run(&options, out),
         Command::Perplexity(options) => pretrained::perplexity::run(&options, out),
         Command::Embed(options) => pretrained::embed::run(&options, out),
+        Command::Rerank(options) => pretrained::rerank::run(&options, out),
+        Command::Tag(options) => pretrained::tag::run(&options, out),
+        Command::Translate(options) => pretrained::translate::run(&options, out),
+        #[cfg(feature = "audio")]
+        Command::Transcribe(options) => pretrained::transcribe::run(&options, out),
         Command::Classify(options) => pretrained::classify::run(&options, out),
         #[cfg(feature = "serve")]
         Command::Serve(options) => serve::run(&options, out),

@@ -1,6 +1,6 @@
 //! Tells what a model is for, before it is loaded.
 
-use crate::{Result, Source};
+use crate::{Result, Source, Task, sentences, text, translation};
 
 /// What a model does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +10,12 @@ pub enum ModelKind {
     Language,
     /// It gives a vector for a text, as a [`SentenceModel`](crate::SentenceModel).
     Sentence,
+    /// It gives logits for a text or its tokens, as a [`ScoringModel`](crate::ScoringModel).
+    Scoring(Task),
+    /// It writes one text for another, as a [`TranslationModel`](crate::TranslationModel).
+    Translation,
+    /// It writes down speech, as a [`SpeechModel`](crate::SpeechModel).
+    Speech,
     /// It labels images, as an [`ImageModel`](crate::ImageModel).
     Image,
 }
@@ -17,8 +23,14 @@ pub enum ModelKind {
 impl ModelKind {
     /// The kind to load a model as. An unknown architecture counts as a language model, and loading refuses it.
     pub fn of(source: &Source) -> Result<ModelKind> {
-        Ok(match source.config()?.get::<String>("model_type")?.as_str() {
-            "bert" => ModelKind::Sentence,
+        let config = source.config()?;
+        Ok(match config.get::<String>("model_type")?.as_str() {
+            family if text::FAMILIES.contains(&family) => match Task::of(&config)? {
+                Some(task) if !sentences::are_pooled(source)? => ModelKind::Scoring(task),
+                _ => ModelKind::Sentence,
+            },
+            family if translation::FAMILIES.contains(&family) => ModelKind::Translation,
+            "whisper" => ModelKind::Speech,
             "resnet" | "vit" => ModelKind::Image,
             _ => ModelKind::Language,
         })

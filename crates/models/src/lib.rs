@@ -16,16 +16,25 @@
 //! [`LanguageModel`], [`SentenceModel`] and [`ImageModel`] are trees of plain tensors, so every transform takes them.
 #![forbid(unsafe_code)]
 
+mod batches;
+mod decoder;
 mod encoder;
 mod error;
 mod generation;
 mod heads;
 mod images;
 mod kind;
+mod labels;
 mod language;
+mod named;
+mod scoring;
 mod sentences;
 mod source;
+mod speech;
+mod text;
 mod tokenizer;
+mod transformer;
+mod translation;
 
 pub use error::{Error, ErrorKind, Result};
 pub use generation::{
@@ -37,9 +46,14 @@ pub use generation::{Grammar, Grammars};
 pub use images::{ImageModel, Preprocessor};
 pub use kind::ModelKind;
 pub use language::LanguageModel;
+pub use scoring::{Encoded, Entity, Scorer, ScoringModel, Task};
 pub use sentences::{Embedder, SentenceModel};
 pub use source::Source;
+#[cfg(feature = "audio")]
+pub use speech::Recording;
+pub use speech::{Listening, Segment, SpeechModel, Transcriber, Transcript};
 pub use tokenizer::Tokenizer;
+pub use translation::{Translation, TranslationModel, Translator};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/models.md")]

@@ -34,7 +34,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let (mut replies, context) = (Vec::new(), options.manner.context(&generator));
     while let Some(text) = next_message(options, replies.is_empty())? {
         messages.push(Message::new("user", text));
-        let sampling = options.choices.sampling(&generator, replies.len() as u64)?;
+        let sampling = options.choices.sampling(generator.sampling(), replies.len() as u64)?;
         let hidden = &mut io::sink();
         let generation = generator.reply(&template, &messages, &sampling)?;
         let reply = Written::stream(generation, context, if options.model.json { hidden } else { out })?;

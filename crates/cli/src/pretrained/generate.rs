@@ -5,7 +5,8 @@ use std::num::NonZero;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use einloom_models::Limits;
+use einloom_models::{Limits, ModelKind, Source, Translator};
+use serde_json::json;
 
 use super::Model;
 use super::writing::{Choices, Manner, Written};
@@ -33,7 +34,11 @@ pub struct Options {
 /// Runs the command, and writes its results to `out`.
 pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let start = Instant::now();
-    let mut generator = options.manner.generator(&options.model.source()?, Limits::new())?;
+    let source = options.model.source()?;
+    if ModelKind::of(&source)? == ModelKind::Translation {
+        return answer(options, &source, out);
+    }
+    let mut generator = options.manner.generator(&source, Limits::new())?;
     let load_ms = 1e3 * start.elapsed().as_secs_f64();
     let mut prompt = generator.tokenizer().encode(&options.prompt)?;
     let context = options.manner.context(&generator);
@@ -41,7 +46,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         ensure!(count.get() <= context, "--prompt-tokens is {count}, but the model's context is {context}");
         prompt = prompt.into_iter().cycle().take(count.get()).collect();
     }
-    let sampling = options.choices.sampling(&generator, 0)?;
+    let sampling = options.choices.sampling(generator.sampling(), 0)?;
 
     let hidden = &mut io::sink();
     let generation = generator.generate(&prompt, &sampling)?;
@@ -70,4 +75,16 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         best.rate
     );
     Ok(writeln!(io::stderr(), "{rates}; {load_ms:.0} ms to load, and {compile_ms:.0} ms to compile")?)
+}
+
+/// With an encoder, a model answers its prompt rather than continue it.
+fn answer(options: &Options, source: &Source, out: &mut dyn Write) -> Result<()> {
+    let is_plain = !options.manner.is_special() && options.prompt_tokens.is_none() && options.repeat.get() == 1;
+    ensure!(is_plain, "--draft, --window, --prompt-tokens and --repeat need a model without an encoder");
+    let mut translator = Translator::load(source)?;
+    let (prompt, sampling) = (translator.encode(&options.prompt)?, options.choices.sampling(translator.sampling(), 0)?);
+    let prompt_tokens = prompt.len();
+    let written = translator.translate(&[prompt], &sampling)?.remove(0);
+    let report = json!({ "text": written.text, "tokens": written.tokens, "prompt_tokens": prompt_tokens });
+    Ok(writeln!(out, "{}", if options.model.json { report.to_string() } else { written.text })?)
 }

@@ -4,7 +4,14 @@ pub mod chat;
 pub mod classify;
 pub mod embed;
 pub mod generate;
+mod lines;
 pub mod perplexity;
+pub mod rerank;
+mod results;
+pub mod tag;
+#[cfg(feature = "audio")]
+pub mod transcribe;
+pub mod translate;
 pub mod writing;
 
 use std::fs;
@@ -14,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use einloom::Tensor;
 use einloom::nn::WeightFormat;
 use einloom_models::Source;
 
@@ -79,6 +87,12 @@ pub fn check_finite<'a>(results: impl IntoIterator<Item = &'a f32>) -> Result<()
     Ok(())
 }
 
+/// The rows of such results.
+pub fn finite_rows(results: &Tensor) -> Result<Vec<Vec<f32>>> {
+    let rows = results.to_rows::<f32>()?;
+    check_finite(rows.iter().flatten()).map(|()| rows)
+}
+
 /// The flag of the commands that time one forward pass.
 #[derive(clap::Args)]
 struct Repeat {
@@ -88,6 +102,13 @@ struct Repeat {
 }
 
 impl Repeat {
+    /// What `work` gives. Its median time is added to `total_ms`.
+    fn add_time<T>(&self, total_ms: &mut f64, work: impl FnMut() -> Result<T>) -> Result<T> {
+        let (result, ms) = self.time(work)?;
+        *total_ms += ms;
+        Ok(result)
+    }
+
     /// What `work` gives, and its median time in milliseconds.
     fn time<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<(T, f64)> {
         let mut timed = || {

@@ -41,6 +41,11 @@ impl Manner {
         Ok(Generator::load(source)?.limits(limits).drafts(drafts)?)
     }
 
+    /// Whether it asks for what only a language model can do.
+    pub fn is_special(&self) -> bool {
+        self.draft.is_some() || self.window.is_some()
+    }
+
     /// The most tokens that a generator reads of one text.
     pub fn context(&self, generator: &Generator) -> usize {
         self.window.map_or(generator.model().context(), |_| usize::MAX)
@@ -62,6 +67,9 @@ pub struct Choices {
     /// Draw only from the fewest tokens whose probabilities add up to P
     #[arg(long, value_name = "P", value_parser = fraction, help_heading = "Sampling")]
     top_p: Option<f64>,
+    /// Where nothing is drawn, search among so many texts at a time [default: the model's own, or 1]
+    #[arg(long, value_name = "N", help_heading = "Sampling")]
+    beams: Option<usize>,
     /// Above 1, makes tokens that have occurred less likely
     #[arg(long, value_name = "R", value_parser = factor, help_heading = "Sampling")]
     repetition_penalty: Option<f64>,
@@ -77,9 +85,10 @@ pub struct Choices {
 }
 
 impl Choices {
-    /// The sampling for a generator. Each `turn` of a conversation has draws of its own.
-    pub fn sampling(&self, generator: &Generator, turn: u64) -> Result<Sampling> {
-        let mut sampling = generator.sampling().seed(self.seed ^ (turn << 32));
+    /// A model's `own` sampling, with these choices. Each `turn` of a conversation has draws of its own.
+    pub fn sampling(&self, own: Sampling, turn: u64) -> Result<Sampling> {
+        let mut sampling = own.seed(self.seed ^ (turn << 32));
+        sampling = self.beams.into_iter().fold(sampling, Sampling::beams);
         sampling = self.max_tokens.into_iter().fold(sampling, Sampling::max_tokens);
         sampling = self.temperature.into_iter().fold(sampling, Sampling::temperature);
         sampling = self.top_k.into_iter().fold(sampling, Sampling::top_k);
@@ -88,6 +97,9 @@ impl Choices {
         sampling = self.stop.iter().fold(sampling, Sampling::stop);
         if (self.top_k.is_some() || self.top_p.is_some()) && self.temperature.is_none() && sampling.is_greedy() {
             writeln!(io::stderr(), "note: --top-k and --top-p change nothing without a --temperature above 0")?;
+        }
+        if self.beams.is_some_and(|beams| beams > 1) && !sampling.is_greedy() {
+            writeln!(io::stderr(), "note: --beams changes nothing unless the --temperature is 0")?;
         }
         Ok(if self.ignore_eos { sampling.ignore_end() } else { sampling })
     }

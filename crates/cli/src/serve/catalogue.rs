@@ -5,18 +5,19 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{bail, ensure};
 use axum::http::StatusCode;
-use einloom_models::{ChatTemplate, Embedder, Grammars, Limits, ModelKind, Prompter, Request, Source};
+use einloom_models::{ChatTemplate, Embedder, Grammars, Limits, ModelKind, Prompter, Request, Scorer, Source, Task};
 use futures_util::future::select_all;
-use tokio::sync::Mutex;
 
 use super::Options;
+use super::batched::Batched;
 use super::engine::Engine;
 use super::failure::{Failure, Result};
 use super::metrics::Metrics;
 
 pub struct Catalogue {
     writers: Vec<(String, Arc<Language>)>,
-    embedders: Vec<(String, Arc<Sentences>)>,
+    embedders: Vec<(String, Arc<Batched<Embedder>>)>,
+    rerankers: Vec<(String, Arc<Batched<Scorer>>)>,
 }
 
 /// A model that writes text.
@@ -31,16 +32,9 @@ pub struct Language {
     grammars: OnceLock<einloom_models::Result<Grammars>>,
 }
 
-/// A model that embeds texts.
-pub struct Sentences {
-    pub embedder: Embedder,
-    /// One batch runs at a time, since each takes all the cores.
-    pub turn: Arc<Mutex<()>>,
-}
-
 impl Catalogue {
     pub fn load(options: &Options, metrics: &Arc<Metrics>) -> anyhow::Result<Catalogue> {
-        let mut catalogue = Catalogue { writers: Vec::new(), embedders: Vec::new() };
+        let mut catalogue = Catalogue { writers: Vec::new(), embedders: Vec::new(), rerankers: Vec::new() };
         for model in &options.model {
             let name = model.display().to_string();
             ensure!(catalogue.names().all(|other| other != name), "{name} is given twice");
@@ -49,18 +43,21 @@ impl Catalogue {
                 ModelKind::Language => {
                     catalogue.writers.push((name, Language::load(&source, options, metrics)?.into()))
                 }
-                ModelKind::Sentence => {
-                    let model = Sentences { embedder: Embedder::load(&source)?, turn: Arc::default() };
-                    catalogue.embedders.push((name, model.into()));
+                ModelKind::Sentence => catalogue.embedders.push((name, Batched::new(Embedder::load(&source)?))),
+                ModelKind::Scoring(task @ Task::Rerank) => {
+                    catalogue.rerankers.push((name, Batched::new(Scorer::load(&source, task)?)));
                 }
-                _ => bail!("{name}: only language models and sentence models can be served"),
+                _ => bail!("{name}: only language models, sentence models and rerankers can be served"),
             }
         }
         Ok(catalogue)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.writers.iter().map(|(name, _)| name.as_str()).chain(self.embedders.iter().map(|(name, _)| name.as_str()))
+        fn of<M>(models: &[(String, M)]) -> impl Iterator<Item = &str> {
+            models.iter().map(|(name, _)| name.as_str())
+        }
+        of(&self.writers).chain(of(&self.embedders)).chain(of(&self.rerankers))
     }
 
     /// The language model of this name, or without a name the first.
@@ -69,8 +66,13 @@ impl Catalogue {
     }
 
     /// The sentence model of this name, or without a name the first.
-    pub fn embedder(&self, name: Option<String>) -> Result<(String, Arc<Sentences>)> {
+    pub fn embedder(&self, name: Option<String>) -> Result<(String, Arc<Batched<Embedder>>)> {
         self.find(&self.embedders, name, "embed texts")
+    }
+
+    /// The reranker of this name, or without a name the first.
+    pub fn reranker(&self, name: Option<String>) -> Result<(String, Arc<Batched<Scorer>>)> {
+        self.find(&self.rerankers, name, "rerank")
     }
 
     /// Refuses a name that no model has.

@@ -37,7 +37,7 @@ impl Metrics {
             waiting: add(all, "texts_waiting", "Texts that wait for their turn", Gauge::default()),
             prompt_tokens: add(all, "prompt_tokens", "Tokens of the prompts that were accepted", Counter::default()),
             generated_tokens: add(all, "generated_tokens", "Tokens that were written", Counter::default()),
-            embedded_tokens: add(all, "embedded_tokens", "Tokens that were embedded", Counter::default()),
+            embedded_tokens: add(all, "embedded_tokens", "Tokens that were embedded or reranked", Counter::default()),
             first_token: add(all, "first_token_seconds", "From a text's arrival to its first token", seconds()),
             step: add(all, "step_seconds", "One step of a language model, for all its texts", seconds()),
             registry,

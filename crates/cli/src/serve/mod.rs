@@ -1,5 +1,6 @@
 //! `einloom serve`: answers OpenAI's API over HTTP.
 
+mod batched;
 mod catalogue;
 mod connections;
 mod engine;
@@ -8,6 +9,7 @@ mod fields;
 mod guard;
 mod metrics;
 mod openai;
+mod rerank;
 mod routes;
 
 use std::io::{self, Write};

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::failure::{Failure, Result};
 use super::openai::{chat, completions, embeddings, models};
-use super::{Server, metrics};
+use super::{Server, metrics, rerank};
 
 /// The page runs its own script alone, talks to this server alone, and cannot be framed.
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
@@ -23,6 +23,7 @@ pub fn router(server: &Arc<Server>) -> Router {
         .route("/v1/chat/completions", post(chat::answer))
         .route("/v1/completions", post(completions::answer))
         .route("/v1/embeddings", post(embeddings::answer))
+        .route("/v1/rerank", post(rerank::answer))
         .route("/v1/models", get(models::list))
         .route("/v1/models/{*name}", get(models::describe))
         .route("/metrics", get(report))

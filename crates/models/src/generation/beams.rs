@@ -3,13 +3,17 @@
 use serde_json::Value;
 
 use super::draw::{Weights, likeliest, nothing_left};
+use super::estimate::Estimate;
 use super::rules::{Extent, Rules};
 use crate::Result;
 use crate::source::Config;
 
+/// The most beams. Each takes as much time and memory as a text of its own.
+pub const MAX_WIDTH: usize = 256;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Beams {
-    width: usize,
+    pub width: usize,
     /// The power of its length by which a finished text's score is divided.
     length_penalty: f64,
     patience: Patience,
@@ -28,8 +32,9 @@ enum Patience {
 }
 
 impl Beams {
-    /// Nothing, where there is one beam.
-    pub fn read(config: &Config) -> Result<Option<Beams>> {
+    pub const ONE: Beams = Beams { width: 1, length_penalty: 1.0, patience: Patience::Likely, renormalize: false };
+
+    pub fn read(config: &Config) -> Result<Beams> {
         config.require("num_beam_groups", 1)?;
         config.require("diversity_penalty", 0)?;
         let patience = match config.or("early_stopping", Value::Bool(false))? {
@@ -40,8 +45,7 @@ impl Beams {
         };
         let (length_penalty, renormalize) =
             (config.or("length_penalty", 1.0)?, config.or("renormalize_logits", false)?);
-        let width = config.optional_size("num_beams")?.filter(|&width| width > 1);
-        Ok(width.map(|width| Beams { width, length_penalty, patience, renormalize }))
+        Ok(Beams { width: config.optional_size("num_beams")?.unwrap_or(1), length_penalty, patience, renormalize })
     }
 }
 
@@ -50,6 +54,8 @@ impl Beams {
 struct Text {
     tokens: Vec<u32>,
     score: f64,
+    /// The place, among the texts that were open a step ago, of the one that it continues.
+    parent: usize,
 }
 
 /// Gives the logits after some tokens.
@@ -65,12 +71,22 @@ pub struct Search {
 
 impl Search {
     pub fn new(beams: Beams, prompt: &[u32]) -> Search {
-        Search { beams, open: vec![Text { tokens: prompt.to_vec(), score: 0.0 }], finished: Vec::new() }
+        Search { beams, open: vec![Text { tokens: prompt.to_vec(), score: 0.0, parent: 0 }], finished: Vec::new() }
     }
 
     /// How many texts it keeps open.
     pub fn width(&self) -> usize {
         self.beams.width
+    }
+
+    /// For each open text, the place of its parent, and its last token.
+    pub fn tips(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.open.iter().map(|text| (text.parent, *text.tokens.last().expect("a prompt is not empty")))
+    }
+
+    /// The best text with its prompt, once none is open.
+    pub fn best(&self) -> Result<&[u32]> {
+        self.finished.first().map(|text| &text.tokens[..]).ok_or_else(nothing_left)
     }
 
     /// The token at `position` of the best text. It searches on only until that is certain.
@@ -87,22 +103,24 @@ impl Search {
         }
     }
 
-    /// Lengthens the open texts by a token.
-    fn advance(&mut self, model: Model<'_>, rules: &Rules, extent: &Extent) -> Result<()> {
+    /// Lengthens the open texts by a token. The model is asked about each in turn.
+    pub fn advance(&mut self, model: Model<'_>, rules: &Rules, extent: &Extent) -> Result<()> {
         let Beams { width, length_penalty, .. } = self.beams;
         let mut candidates = Vec::new();
-        for text in self.open.drain(..) {
+        for (parent, text) in self.open.drain(..).enumerate() {
             let mut scores = model(&text.tokens)?;
             normalize(&mut scores)?;
             rules.apply(&mut scores, &text.tokens, extent);
             if self.beams.renormalize {
                 normalize(&mut scores)?;
             }
-            let allowed = (0..).zip(scores).filter(|(_, score)| score.is_finite());
-            let mut best = Weights(allowed.map(|(token, score)| (token, text.score + f64::from(score))).collect());
-            best.keep_likeliest(width + extent.ends.len());
-            let longer = |(token, score)| Text { tokens: [&text.tokens[..], &[token]].concat(), score };
-            candidates.extend(best.0.into_iter().map(longer));
+            let best = Weights::highest(&scores, 0.0, width + extent.ends.len()).0;
+            let longer = |(token, score)| Text {
+                tokens: [&text.tokens[..], &[token]].concat(),
+                score: text.score + score,
+                parent,
+            };
+            candidates.extend(best.into_iter().filter(|(_, score)| score.is_finite()).map(longer));
         }
         candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
 
@@ -138,7 +156,7 @@ impl Search {
 /// From logits to the logarithms of probabilities.
 fn normalize(scores: &mut [f32]) -> Result<()> {
     let (_, peak) = likeliest(scores)?;
-    let total: f64 = scores.iter().map(|&score| f64::from((score - peak).exp())).sum();
-    scores.iter_mut().for_each(|score| *score = *score - peak - total.ln() as f32);
+    let total = Estimate::new(scores, peak, 1.0).total().ln() as f32;
+    scores.iter_mut().for_each(|score| *score = *score - peak - total);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod beams;
 mod chat;
+mod decoding;
 mod draw;
 mod engine;
 mod estimate;
@@ -16,6 +17,7 @@ mod request;
 mod rules;
 mod sampling;
 mod text;
+mod timestamps;
 mod token;
 mod writer;
 
@@ -25,6 +27,8 @@ use std::iter::FusedIterator;
 use std::time::Duration;
 
 pub use self::chat::ChatTemplate;
+pub(crate) use self::decoding::Decoding;
+pub(crate) use self::draw::likeliest;
 pub use self::engine::Drafts;
 use self::engine::Engine;
 #[cfg(feature = "grammar")]
@@ -33,7 +37,9 @@ pub use self::limits::Limits;
 pub use self::message::Message;
 pub use self::odds::LogProbabilities;
 pub use self::request::{Prompter, Request, RequestId};
+pub(crate) use self::sampling::Recommended;
 pub use self::sampling::Sampling;
+pub(crate) use self::timestamps::Timestamps;
 pub use self::token::{Finish, Token};
 use crate::language::Design;
 use crate::{Error, LanguageModel, Result, Source, Tokenizer};
@@ -58,18 +64,19 @@ pub struct Generator {
 impl Generator {
     /// Loads a model and all that goes with it.
     pub fn load(source: &Source) -> Result<Generator> {
-        let (design, recommended) = (Design::read(source)?, Sampling::load(source)?);
+        let (design, recommended) = (Design::read(source)?, Recommended::load(source)?);
         let (model, tokenizer) = Tokenizer::load_beside(source, || design.load(source))?;
-        Ok(Generator::assemble(Prompter::new(&model, tokenizer, recommended), model))
+        Ok(Generator::assemble(model, tokenizer, recommended))
     }
 
     /// As [`load`](Self::load), for a model that was loaded from `source` and then changed, as by fine-tuning.
     pub fn new(model: LanguageModel, source: &Source) -> Result<Generator> {
-        let recommended = Sampling::load(source)?;
-        Ok(Generator::assemble(Prompter::new(&model, Tokenizer::load(source)?, recommended), model))
+        let recommended = Recommended::load(source)?;
+        Ok(Generator::assemble(model, Tokenizer::load(source)?, recommended))
     }
 
-    fn assemble(prompter: Prompter, model: LanguageModel) -> Generator {
+    fn assemble(model: LanguageModel, tokenizer: Tokenizer, recommended: Recommended) -> Generator {
+        let prompter = Prompter::new(tokenizer, recommended, model.context(), model.vocabulary());
         Generator { engine: Engine::new(model), prompter, submitted: 0 }
     }
 

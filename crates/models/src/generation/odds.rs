@@ -15,7 +15,7 @@ pub struct LogProbabilities {
 impl Eq for LogProbabilities {}
 
 impl LogProbabilities {
-    pub(super) fn new(logits: &[f32], chosen: u32, count: usize) -> Result<LogProbabilities> {
+    pub(crate) fn new(logits: &[f32], chosen: u32, count: usize) -> Result<LogProbabilities> {
         let (_, peak) = likeliest(logits)?;
         let total = Estimate::new(logits, peak, 1.0).total().ln();
         let highest = if count == 0 { Vec::new() } else { Weights::highest(logits, peak, count.min(logits.len())).0 };

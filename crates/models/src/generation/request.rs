@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::writer::Writer;
-use super::{ChatTemplate, Message, Sampling};
+use super::{ChatTemplate, Message, Recommended, Sampling};
 use crate::tokenizer::check_vocabulary;
-use crate::{Error, LanguageModel, Result, Tokenizer};
+use crate::{Error, Result, Tokenizer};
 
 /// A prompt with its sampling, for [`Generator::submit`](crate::Generator::submit). A [`Prompter`] makes it.
 #[derive(Clone)]
@@ -62,8 +62,8 @@ pub struct Prompter {
 }
 
 impl Prompter {
-    pub(super) fn new(model: &LanguageModel, tokenizer: Tokenizer, (sampling, ends): (Sampling, Vec<u32>)) -> Prompter {
-        Prompter { tokenizer, sampling, ends, context: model.context(), vocabulary: model.vocabulary() }
+    pub(crate) fn new(tokenizer: Tokenizer, recommended: Recommended, context: usize, vocabulary: usize) -> Prompter {
+        Prompter { tokenizer, sampling: recommended.sampling, ends: recommended.ends, context, vocabulary }
     }
 
     /// The model's tokenizer.

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Timestamps;
 use crate::Result;
 use crate::source::Config;
 
-const BANNED: f32 = f32::NEG_INFINITY;
+pub const BANNED: f32 = f32::NEG_INFINITY;
 
-/// But for the last three, the fields have the names that `generation_config.json` gives them. To a model without
-/// an encoder, the encoder's input is the prompt.
+/// But for the last four, the fields have the names that `generation_config.json` gives them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
     /// What is added to the last token of a sequence, after its others.
     sequence_bias: Vec<(Vec<u32>, f32)>,
-    /// It favours the tokens of the prompt.
+    /// It favours the tokens of the source.
     encoder_repetition_penalty: Option<f64>,
     pub repetition_penalty: Option<f64>,
     no_repeat_ngram_size: usize,
@@ -35,6 +35,7 @@ pub struct Rules {
     pub presence_penalty: f32,
     /// As that, for each time that it has.
     pub frequency_penalty: f32,
+    pub timestamps: Option<Timestamps>,
 }
 
 /// The bounds of one generation.
@@ -46,6 +47,8 @@ pub struct Extent {
     pub limit: usize,
     /// The tokens that end a text.
     pub ends: Vec<u32>,
+    /// What an encoder has read. Without one, the prompt is the source.
+    pub source: Option<Vec<u32>>,
 }
 
 impl Rules {
@@ -72,12 +75,13 @@ impl Rules {
 
     /// Changes the `scores` of what may follow `tokens`, which start with the prompt, in the order of `transformers`.
     pub fn apply(&self, scores: &mut [f32], tokens: &[u32], extent: &Extent) {
-        let (prompt, new) = (&tokens[..extent.prompt], tokens.len() - extent.prompt);
+        let (source, new) =
+            (extent.source.as_deref().unwrap_or(&tokens[..extent.prompt]), tokens.len() - extent.prompt);
         let mut scores = Scores(scores);
         for (sequence, bias) in &self.sequence_bias {
             scores.change(completion(sequence, tokens), |score| score + bias);
         }
-        scores.penalise(prompt, self.encoder_repetition_penalty.map(f64::recip));
+        scores.penalise(source, self.encoder_repetition_penalty.map(f64::recip));
         scores.penalise(tokens, self.repetition_penalty);
         self.bias.iter().for_each(|(token, bias)| scores.change([token], |score| score + bias));
         if self.presence_penalty != 0.0 || self.frequency_penalty != 0.0 {
@@ -86,7 +90,7 @@ impl Rules {
             scores.change(written, |score| score - self.frequency_penalty);
         }
 
-        for (text, size) in [(tokens, self.no_repeat_ngram_size), (prompt, self.encoder_no_repeat_ngram_size)] {
+        for (text, size) in [(tokens, self.no_repeat_ngram_size), (source, self.encoder_no_repeat_ngram_size)] {
             if size > 0 {
                 scores.ban(text.windows(size).filter_map(|run| completion(run, tokens)));
             }
@@ -113,6 +117,7 @@ impl Rules {
         if new == usize::from(forces_first) {
             scores.ban(&self.begin_suppress_tokens);
         }
+        self.timestamps.iter().for_each(|timestamps| timestamps.apply(scores.0, &tokens[extent.prompt..]));
     }
 }
 
@@ -154,7 +159,7 @@ mod tests {
     #[test]
     fn the_penalty_lowers_scores_of_either_sign_once() {
         let (rules, mut scores) = (Rules { repetition_penalty: Some(2.0), ..Rules::default() }, [4.0, -1.0, 3.0]);
-        rules.apply(&mut scores, &[0, 0, 1], &Extent { prompt: 2, limit: 9, ends: Vec::new() });
+        rules.apply(&mut scores, &[0, 0, 1], &Extent { prompt: 2, limit: 9, ends: Vec::new(), source: None });
         assert_eq!(scores, [2.0, -2.0, 3.0]);
     }
 
@@ -163,7 +168,7 @@ mod tests {
         let bias = BTreeMap::from([(3, 7.0)]);
         let (rules, mut scores) =
             (Rules { presence_penalty: 1.0, frequency_penalty: 0.25, bias, ..Rules::default() }, [0.0; 4]);
-        rules.apply(&mut scores, &[0, 1, 2, 1], &Extent { prompt: 1, limit: 9, ends: Vec::new() });
+        rules.apply(&mut scores, &[0, 1, 2, 1], &Extent { prompt: 1, limit: 9, ends: Vec::new(), source: None });
         assert_eq!(scores, [0.0, -1.5, -1.25, 7.0]);
     }
 }

@@ -1,6 +1,7 @@
 //! The choices that decide a generation, from a model's makers and from the caller.
 
-use super::beams::Beams;
+use super::Timestamps;
+use super::beams::{self, Beams};
 use super::draw::Draw;
 use super::rules::Rules;
 use crate::source::{Config, harmless};
@@ -26,8 +27,7 @@ pub struct Sampling {
     pub(super) ignore_end: bool,
     pub(super) rules: Rules,
     pub(super) draw: Draw,
-    /// They serve only where nothing is drawn.
-    pub(super) beams: Option<Beams>,
+    pub(super) beams: Beams,
     pub(super) seed: u64,
     /// How many of the likeliest tokens to report, if probabilities are wanted at all.
     pub(super) rivals: Option<usize>,
@@ -49,7 +49,7 @@ impl Default for Sampling {
             ignore_end: false,
             rules: Rules::default(),
             draw: Draw::GREEDY,
-            beams: None,
+            beams: Beams::ONE,
             seed: 0,
             rivals: None,
         }
@@ -142,18 +142,27 @@ impl Sampling {
         self.draw.temperature == 0.0
     }
 
-    /// What a model's makers recommend, and the tokens with which it ends a text. As in `transformers`, the settings in
-    /// `config.json` count only where there is no `generation_config.json`.
-    pub(super) fn load(source: &Source) -> Result<(Sampling, Vec<u32>)> {
-        let model = source.config()?;
-        let ends = model.list("eos_token_id")?.unwrap_or_default();
-        let Some(path) = source.find(FILE)? else {
-            let chosen = model.optional("max_length")? != Some(UNCHOSEN_LENGTH);
-            return Ok((Sampling::read(&if chosen { model } else { model.without("max_length") })?, ends));
-        };
-        let config = Config::read(&path)?;
-        let recommended = (Sampling::read(&config)?, config.list("eos_token_id")?.unwrap_or(ends));
-        config.refuse_unread(harmless::GENERATOR).map(|()| recommended)
+    /// Searches for the likeliest text among so many at a time, where nothing is drawn. With one or none, it takes the
+    /// likeliest token each time.
+    pub fn beams(mut self, beams: usize) -> Sampling {
+        self.beams.width = beams;
+        self
+    }
+
+    /// Holds a transcript to the order of its timestamps.
+    pub(crate) fn timestamps(mut self, timestamps: Timestamps) -> Sampling {
+        self.rules.timestamps = Some(timestamps);
+        self
+    }
+
+    /// The search that chooses the tokens, if one does.
+    pub(super) fn search(&self) -> Option<Beams> {
+        Some(self.beams).filter(|beams| beams.width > 1 && self.is_greedy() && self.rivals.is_none())
+    }
+
+    /// How many texts are kept open at a time.
+    pub(crate) fn width(&self) -> usize {
+        self.search().map_or(1, |beams| beams.width)
     }
 
     fn read(config: &Config) -> Result<Sampling> {
@@ -169,7 +178,7 @@ impl Sampling {
             beams: Beams::read(config)?,
             ..Sampling::new()
         };
-        if sampling.beams.is_some() && !(sampling.is_greedy() && sampling.closings.is_empty()) {
+        if sampling.beams.width > 1 && !(sampling.is_greedy() && sampling.closings.is_empty()) {
             return Err(config.unsupported("num_beams", "1 beside `do_sample` or `stop_strings`"));
         }
         Ok(sampling)
@@ -186,7 +195,7 @@ impl Sampling {
         }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let Draw { temperature, top_p, min_p, .. } = self.draw;
         let Rules { presence_penalty, frequency_penalty, bias, .. } = &self.rules;
         let penalty = self.rules.repetition_penalty.unwrap_or(1.0);
@@ -201,11 +210,42 @@ impl Sampling {
             format!("a bias, and a penalty for presence or frequency, must be finite, not {term}")
         } else if !(penalty > 0.0 && penalty.is_finite()) {
             format!("the repetition penalty must be a finite number above 0, not {penalty}")
+        } else if self.beams.width > beams::MAX_WIDTH {
+            format!("there may be at most {} beams, not {}", beams::MAX_WIDTH, self.beams.width)
         } else if self.stops.iter().chain(&self.closings).any(String::is_empty) {
             "a text to stop at must not be empty".to_owned()
         } else {
             return Ok(());
         };
         Err(Error::input(fault))
+    }
+}
+
+/// What a model's makers say of generating with it.
+pub struct Recommended {
+    pub sampling: Sampling,
+    /// The tokens with which it ends a text.
+    pub ends: Vec<u32>,
+}
+
+impl Recommended {
+    pub fn load(source: &Source) -> Result<Recommended> {
+        Ok(Recommended::load_with(source, |_| Ok(()))?.0)
+    }
+
+    /// That, and what `more` reads in the same file. As in `transformers`, the settings in `config.json` count only where
+    /// there is no `generation_config.json`.
+    pub fn load_with<T>(source: &Source, more: impl FnOnce(&Config) -> Result<T>) -> Result<(Recommended, T)> {
+        let model = source.config()?;
+        let ends = model.list("eos_token_id")?.unwrap_or_default();
+        let Some(path) = source.find(FILE)? else {
+            let chosen = model.optional("max_length")? != Some(UNCHOSEN_LENGTH);
+            let model = if chosen { model } else { model.without("max_length") };
+            return Ok((Recommended { sampling: Sampling::read(&model)?, ends }, more(&model)?));
+        };
+        let config = Config::read(&path)?;
+        let (sampling, ends) = (Sampling::read(&config)?, config.list("eos_token_id")?.unwrap_or(ends));
+        let both = (Recommended { sampling, ends }, more(&config)?);
+        config.refuse_unread(harmless::GENERATOR).map(|()| both)
     }
 }

@@ -36,7 +36,7 @@ impl Writer {
             tokenizer: tokenizer.clone(),
             sampling: sampling.clone(),
             tokens: prompt.to_vec(),
-            extent: Extent { prompt: prompt.len(), limit, ends: [ends, &stop_tokens].concat() },
+            extent: Extent { prompt: prompt.len(), limit, ends: [ends, &stop_tokens].concat(), source: None },
             stop_tokens,
             remaining: limit,
             decoder: Decoder::after(prompt),
@@ -49,7 +49,12 @@ impl Writer {
 
     #[cfg(feature = "grammar")]
     pub fn hold_to(&mut self, grammar: super::Grammar) {
-        (self.grammar, self.sampling.beams) = (Some(grammar), None);
+        (self.grammar, self.sampling.beams) = (Some(grammar), Beams::ONE);
+    }
+
+    /// Says which tokens an encoder has read for this text.
+    pub fn follow(&mut self, source: &[u32]) {
+        self.extent.source = Some(source.to_vec());
     }
 
     /// Lowers the limit of a text that has not started.
@@ -74,7 +79,7 @@ impl Writer {
 
     /// The search that is to choose the tokens and [`push`](Self::push) them, if the sampling asks for one.
     pub fn beams(&self) -> Option<Beams> {
-        self.sampling.beams.filter(|_| self.sampling.is_greedy() && self.sampling.rivals.is_none())
+        self.sampling.search()
     }
 
     /// What a search must keep to.

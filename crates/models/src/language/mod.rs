@@ -104,7 +104,7 @@ impl LanguageModel {
     /// Writes a folder that [`Source::open`] and `transformers` read: these weights, and the other files of the
     /// `source` that they were loaded from, which must not be packed.
     pub fn save(&self, source: &Source, folder: impl AsRef<Path>) -> Result<()> {
-        let files = [&generation::FILES[..], &tokenizer::FILES].concat();
+        let files = [&generation::FILES[..], &tokenizer::files(source)?].concat();
         match &self.network {
             Network::Gpt2(network) => source.save(folder.as_ref(), &network.as_stored(), source.config()?, &files),
             Network::Llama(network) => source.save(folder.as_ref(), network, source.config()?, &files),

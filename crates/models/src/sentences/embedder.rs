@@ -1,22 +1,15 @@
 //! Runs a sentence model on any number of texts, in batches of like length.
 
 use std::fmt;
-use std::ops::RangeInclusive;
 
 use einloom::Jit;
 use einloom::prelude::*;
 
 use super::recipe::Recipe;
 use super::{Design, SentenceModel};
-use crate::tokenizer::check_vocabulary;
-use crate::{Error, Result, Source, Tokenizer};
-
-/// About how many tokens run together. Products are then at full speed, and more would only leave the caches.
-const BATCH_TOKENS: usize = 768;
-/// Texts up to this long are padded only to the longest in their batch, since a few tokens more would be a large share of
-/// their work. Longer ones are padded to a multiple of the step, so that they share programs.
-const SHORT: usize = 32;
-const LENGTH_STEP: usize = 8;
+use crate::batches::Capacity;
+use crate::text::Sizes;
+use crate::{Result, Source, Tokenizer};
 
 /// The model, and the tokens and the mask of a batch. The model is packed already, and were it captured, its programs
 /// might keep a second copy of the matrices.
@@ -40,8 +33,8 @@ pub struct Embedder {
     prompt: String,
     lowercase: bool,
     truncate: bool,
-    /// How many tokens a text may have, with the prompt's.
-    lengths: RangeInclusive<usize>,
+    /// The prompt's tokens count too.
+    capacity: Capacity,
 }
 
 impl Embedder {
@@ -56,8 +49,10 @@ impl Embedder {
                 tokenizer.prefix_length(&if lowercase { prompt.to_lowercase() } else { prompt.clone() })?;
         }
         let forward: Forward = |(model, (tokens, mask))| model.forward(tokens, mask);
+        let Sizes { vocabulary, context, .. } = model.encoder.sizes;
+        let lengths = model.pooling.skipped + 1..=max_tokens.unwrap_or(tokenizer.max_tokens()).min(context);
         Ok(Embedder {
-            lengths: model.pooling.skipped + 1..=max_tokens.unwrap_or(tokenizer.max_tokens()).min(model.context),
+            capacity: Capacity { lengths, vocabulary },
             model,
             forward: jit(forward),
             tokenizer,
@@ -76,59 +71,22 @@ impl Embedder {
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         let text = &format!("{}{text}", self.prompt);
         let text = if self.lowercase { &text.to_lowercase() } else { text };
-        let tokens = if self.truncate {
-            self.tokenizer.encode_within(text, *self.lengths.end())
-        } else {
-            self.tokenizer.encode(text)
-        }?;
-        self.check(&tokens).map(|()| tokens)
+        let tokens = self.tokenizer.encode_within(text, None, self.truncate.then(|| self.capacity.limit()))?;
+        self.capacity.check(tokens.get_ids()).map(|()| tokens.get_ids().to_vec())
     }
 
     /// The vectors of encoded texts, as `(texts, features)`.
     pub fn embed(&self, texts: &[Vec<u32>]) -> Result<Tensor> {
-        texts.iter().try_for_each(|tokens| self.check(tokens))?;
-        let mut order = Vec::from_iter(0..texts.len());
-        order.sort_by_key(|&text| texts[text].len());
-        let features = self.model.features;
-        let mut vectors = vec![0.0; texts.len() * features];
-        while let Some(&longest) = order.last() {
-            let steps = self.steps(texts[longest].len());
-            let batch = order.split_off(order.len().saturating_sub(BATCH_TOKENS.div_ceil(steps)));
-            let padded = padded(&Vec::from_iter(batch.iter().map(|&text| &texts[text][..])), steps);
-            let pooled = self.forward.call(&(self.model.clone(), padded))?;
-            for (&text, vector) in batch.iter().zip(pooled.to_vec::<f32>()?.chunks(features)) {
-                vectors[text * features..][..features].copy_from_slice(vector);
-            }
-        }
-        Ok(Tensor::from_vec([texts.len(), features], vectors))
+        let vectors = self.capacity.encode(texts, |batch| {
+            Ok(self.forward.call(&(self.model.clone(), batch.padded(|text| &texts[text])))?.to_rows::<f32>()?)
+        })?;
+        let features = self.model.pooling.features(self.model.encoder.sizes.width);
+        Ok(Tensor::from_vec([texts.len(), features], vectors.concat()))
     }
-
-    /// What a batch is padded to, if its longest text has this length.
-    fn steps(&self, length: usize) -> usize {
-        if length <= SHORT { length } else { length.next_multiple_of(LENGTH_STEP).min(*self.lengths.end()) }
-    }
-
-    fn check(&self, tokens: &[u32]) -> Result<()> {
-        let (count, least, limit) = (tokens.len(), self.lengths.start(), self.lengths.end());
-        if !self.lengths.contains(&count) {
-            return Err(Error::input(format_args!(
-                "the text has {count} tokens, but the model takes from {least} to {limit}"
-            )));
-        }
-        check_vocabulary(tokens, self.model.vocabulary)
-    }
-}
-
-/// The tokens and the mask of a batch.
-fn padded(texts: &[&[u32]], steps: usize) -> (Tensor, Tensor) {
-    let cells = texts.iter().flat_map(|tokens| (0..steps).map(|step| tokens.get(step)));
-    let (tokens, mask): (Vec<i32>, Vec<bool>) =
-        cells.map(|cell| cell.map_or((0, false), |&token| (token as i32, true))).unzip();
-    (Tensor::from_vec([texts.len(), steps], tokens), Tensor::from_vec([texts.len(), steps], mask))
 }
 
 impl fmt::Debug for Embedder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Embedder").field("max_tokens", self.lengths.end()).finish_non_exhaustive()
+        f.debug_struct("Embedder").field("max_tokens", &self.capacity.limit()).finish_non_exhaustive()
     }
 }

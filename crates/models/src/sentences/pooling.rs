@@ -4,6 +4,7 @@ use einloom::prelude::*;
 
 use crate::Result;
 use crate::source::Config;
+use crate::transformer::Wanted;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pooling {
@@ -24,6 +25,7 @@ enum Mode {
 
 impl Pooling {
     pub const MEAN: Pooling = Pooling { mode: Mode::Mean, normalize: false, skipped: 0, kept: None };
+    pub const FIRST: Pooling = Pooling { mode: Mode::First, ..Pooling::MEAN };
 
     pub fn read(config: &Config, normalize: bool, kept: Option<usize>) -> Result<Pooling> {
         Ok(Pooling { mode: Mode::read(config)?, normalize, skipped: 0, kept })
@@ -32,6 +34,10 @@ impl Pooling {
     /// How many features it makes of an encoder's.
     pub fn features(self, width: usize) -> usize {
         self.kept.map_or(width, |kept| kept.min(width))
+    }
+
+    pub fn wanted(self) -> Wanted {
+        if (self.mode, self.skipped) == (Mode::First, 0) { Wanted::First } else { Wanted::All }
     }
 
     /// From `(batch, steps, features)` to `(batch, features)`, over the steps in `mask`.

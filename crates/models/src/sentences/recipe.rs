@@ -9,6 +9,8 @@ use super::pooling::Pooling;
 use crate::source::{Config, harmless};
 use crate::{Error, ErrorKind, Result, Source};
 
+const MODULES: &str = "modules.json";
+
 pub struct Recipe {
     pub pooling: Pooling,
     /// What goes before each text.
@@ -30,7 +32,7 @@ struct Module {
 impl Recipe {
     /// An encoder without those files gets the mean, unless its `config` says that it was trained for a head's scores.
     pub fn read(source: &Source, config: &Config) -> Result<Recipe> {
-        let Some(file) = source.find("modules.json")? else {
+        let Some(file) = source.find(MODULES)? else {
             config.refuse_scoring_head("an embedding")?;
             let prompt = String::new();
             return Ok(Recipe {
@@ -83,6 +85,12 @@ impl Module {
             _ => "",
         }
     }
+}
+
+/// Whether the files say that the features of a text's tokens are pooled, whatever head its encoder once had.
+pub fn are_pooled(source: &Source) -> Result<bool> {
+    let modules = source.find(MODULES)?.as_deref().map(Config::parse::<Vec<Module>>).transpose()?;
+    Ok(modules.iter().flatten().any(|module| module.role() == "Pooling"))
 }
 
 fn default_prompt(model: &Config) -> Result<String> {

@@ -36,6 +36,8 @@ const DECODING_AIDS: &str = "cache_implementation max_cache_len compile_config d
 /// In `generation_config.json`. The tokenizer frames a prompt, which is never empty and never padded.
 pub const GENERATOR: &[&str] = &[
     "bos_token_id pad_token_id decoder_start_token_id use_cache output_attentions output_hidden_states chat_format",
+    // Whisper's: they time single words, serve a prompt of earlier text, or are the caller's to choose.
+    "alignment_heads prev_sot_token_id return_timestamps",
     DECODING_AIDS,
 ];
 
@@ -49,8 +51,30 @@ pub const GPT2: &str = "n_ctx n_special predict_special_tokens summary_* reorder
 pub const LLAMA: &str = "is_llama_config max_sequence_length use_mrope sliding_window_size hidden_act attention_bias \
     mlp_bias";
 
-/// The pooler and the heads are not run, and the direction is a note from the first BERTs.
-pub const BERT: &str = "pooler_* tie_word_embeddings sbert_ce_* sentence_transformers directionality";
+/// For BERT and its kin.
+pub const TEXT_ENCODERS: &[&str] = &[
+    // They describe poolers and heads that are not run, or what is made of a head's logits.
+    "pooler_* tie_word_embeddings tie_weights_ decoder_bias sparse_pred* classifier_* sbert_ce_* sentence_transformers",
+    // They say how weights began, or choose kernels.
+    "sinusoidal_pos_embds initializer_cutoff_factor deterministic_flash_attn reference_compile repad_logits_with_grad",
+    // `transformers` does not read these, which are left from the first BERTs and ModernBERTs.
+    "directionality layer_norm_eps",
+];
+
+/// Relative positions have no limit, and the rest says how weights began or is read by no class.
+pub const T5: &str = "n_positions initializer_factor dropout_rate is_decoder";
+
+/// They matter in training alone, or `transformers` no longer reads them.
+pub const BART: &str =
+    "*_layerdrop init_std num_hidden_layers add_bias_logits force_bos_token_to_be_generated is_decoder";
+
+/// They mask sound in training, serve heads and timings that are not run, or belong in `generation_config.json`.
+pub const WHISPER: &str = "apply_spec_augment mask_* classifier_proj_size use_weighted_layer_sum median_filter_width \
+    forced_decoder_ids";
+
+/// In the settings of Whisper's spectrogram: they follow from the others, or shape batches.
+pub const SPECTROGRAM: &[&str] =
+    &["*feature_extractor_type *mel_filters *n_samples *nb_max_frames *return_attention_mask"];
 
 /// They shape a backbone's outputs, a pooler and a decoder of masked patches, none of which a classifier has.
 pub const IMAGES: &str = "out_features out_indices stage_names pooler_* encoder_stride tie_word_embeddings is_decoder";
@@ -60,8 +84,12 @@ pub const TOKENIZER: &[&str] = &[
     // They name files, or describe them.
     "*_file vocab_size backend is_local local_files_only from_slow use_fast verbose",
     // They shape batches, or record the last call before saving.
-    "padding_side pad_to_multiple_of pad_token_type_id model_input_names max_length stride truncation_strategy",
+    "padding_side pad_to_multiple_of pad_token_type_id max_length stride truncation_strategy",
     "padding truncation return_* trim_offsets",
+    // Whisper's prompt follows from `generation_config.json`.
+    "language task predict_timestamps",
+    // T5's sentinels are in its vocabulary already.
+    "extra_ids",
     // Beside a `tokenizer.json`, `transformers` reads none of these either.
     "add_bos_token add_eos_token do_basic_tokenize never_split sp_model_kwargs spaces_between_special_tokens",
     // The chat template is read apart, and the rest serves no template.

@@ -18,7 +18,10 @@ pub const SPACE: char = '▁';
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {
     Bert,
+    /// As that, with the frame of RoBERTa.
+    Mpnet,
     Gpt2,
+    Roberta,
     Qwen2,
     Llama,
     Gemma,
@@ -37,12 +40,16 @@ impl Class {
         let family = model.optional::<String>("model_type")?.filter(|family| family != "llama");
         let name = named.or(family).unwrap_or_default().to_lowercase();
         Ok(match name.trim_end_matches("fast").trim_end_matches("tokenizer") {
-            "bert" | "distilbert" | "electra" | "mpnet" => Class::Bert,
-            "gpt2" => Class::Gpt2,
+            "bert" | "distilbert" | "electra" => Class::Bert,
+            "mpnet" => Class::Mpnet,
+            "gpt2" | "whisper" => Class::Gpt2,
+            "roberta" | "bart" => Class::Roberta,
             "qwen2" | "qwen3" => Class::Qwen2,
             "llama" => Class::Llama,
             "gemma" | "gemma2" => Class::Gemma,
-            "" | "pretrained" | "tokenizersbackend" | "xlmroberta" => Class::Plain,
+            "" | "pretrained" | "tokenizersbackend" | "xlmroberta" | "xlm-roberta" | "modernbert" | "t5" => {
+                Class::Plain
+            }
             _ => Class::Unknown,
         })
     }
@@ -53,6 +60,10 @@ impl Class {
         match self {
             Class::Bert => {
                 &[("unk", "[UNK]"), ("sep", "[SEP]"), ("pad", "[PAD]"), ("cls", "[CLS]"), ("mask", "[MASK]")]
+            }
+            Class::Mpnet => &[("unk", "[UNK]"), ("sep", "</s>"), ("pad", "<pad>"), ("cls", "<s>"), ("mask", "<mask>")],
+            Class::Roberta => {
+                &[("unk", "<unk>"), ("sep", "</s>"), ("pad", "<pad>"), ("cls", "<s>"), ("mask", "<mask>")]
             }
             Class::Gpt2 => &[("unk", END), ("bos", END), ("eos", END)],
             Class::Qwen2 => &[("unk", END), ("eos", END), ("pad", END)],
@@ -70,7 +81,7 @@ impl Class {
         let prefix_space = settings.optional("add_prefix_space")?;
         let unfit = |cause| settings.invalid("tokenizer_class", format_args!("does not fit tokenizer.json: {cause}"));
         match (self, tokenizer.get_model()) {
-            (Class::Bert, ModelWrapper::WordPiece(_)) => {
+            (Class::Bert | Class::Mpnet, ModelWrapper::WordPiece(_)) => {
                 let (chinese, lowercase) =
                     (settings.or("tokenize_chinese_chars", true)?, settings.or("do_lower_case", true)?);
                 let normalizer = BertNormalizer::new(true, chinese, settings.optional("strip_accents")?, lowercase);
@@ -84,7 +95,9 @@ impl Class {
                 };
                 mark_spaces(tokenizer, scheme).map_err(unfit)?;
             }
-            (Class::Gpt2 | Class::Qwen2, _) => set_prefix_space(tokenizer, prefix_space.unwrap_or(false)),
+            (Class::Gpt2 | Class::Roberta | Class::Qwen2, _) => {
+                set_prefix_space(tokenizer, prefix_space.unwrap_or(false))
+            }
             (Class::Unknown, _) => {
                 ["do_lower_case", "strip_accents"].iter().try_for_each(|key| settings.require(key, false))?;
                 prefix_space.into_iter().for_each(|wanted| set_prefix_space(tokenizer, wanted));

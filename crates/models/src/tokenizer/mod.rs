@@ -4,13 +4,14 @@ mod bytes;
 mod class;
 mod literal;
 mod special;
+mod vocabulary;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, panic, thread};
 
 use einloom::{Device, Tensor, devices};
-use tokenizers::{ModelWrapper, TruncationDirection};
+use tokenizers::{Encoding, ModelWrapper, PostProcessor, TruncationDirection, TruncationParams, truncate_encodings};
 
 use self::class::Class;
 pub(crate) use self::class::{SPACE, mark_spaces};
@@ -20,7 +21,7 @@ use crate::{Error, ErrorKind, Result, Source};
 
 pub(crate) const FILE: &str = "tokenizer.json";
 pub(crate) const SETTINGS: &str = "tokenizer_config.json";
-/// All that describes a tokenizer.
+/// All that describes a tokenizer with such a file.
 pub(crate) const FILES: [&str; 4] = [FILE, SETTINGS, special::OLD_NAMES, special::OLD_ADDITIONS];
 /// What a tokenizer that cleans up joins to the word before.
 const JOINED: [&str; 10] = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"];
@@ -33,6 +34,8 @@ pub struct Tokenizer {
     /// The end of a long text that is cut off.
     cut: TruncationDirection,
     cleans_up: bool,
+    /// Whether the model is told which text of a pair each token is from.
+    marks_segments: bool,
 }
 
 /// A model's `tokenizer_config.json`, and what follows from it without the vocabulary.
@@ -52,10 +55,19 @@ impl Settings {
 
 impl Tokenizer {
     /// Reads the model's `tokenizer.json`, and lays its `tokenizer_config.json` over that, as `transformers` does. A
-    /// GGUF file has both in its metadata.
+    /// GGUF file has both in its metadata. In place of the first, BERT and its kin may have a `vocab.txt`, and GPT-2 and
+    /// RoBERTa a `vocab.json` with a `merges.txt`.
     pub fn load(source: &Source) -> Result<Tokenizer> {
-        let mut inner = source.embedded_tokenizer()?.map_or_else(|| parse(&source.file(FILE)?), Ok)?;
+        let whole = match source.embedded_tokenizer()? {
+            None => source.find(FILE)?.as_deref().map(parse).transpose()?,
+            embedded => embedded,
+        };
+        if whole.is_none() {
+            // A bare vocabulary lacks what was added to it.
+            source.find(special::OLD_ADDITIONS)?;
+        }
         let Settings { config, tokens, class } = Settings::read(source)?;
+        let mut inner = whole.map_or_else(|| vocabulary::read(source, class), Ok)?;
         let malformed = |cause| source.fault(ErrorKind::Format, format_args!("its tokenizer is wrong: {cause}"));
         let cut = match config.optional::<String>("truncation_side")?.as_deref() {
             None => inner.get_truncation().map_or(TruncationDirection::Right, |it| it.direction),
@@ -73,6 +85,8 @@ impl Tokenizer {
         // BPE keeps a text's own spaces, so there are none to clean up.
         let cleans_up =
             config.or("clean_up_tokenization_spaces", false)? && !matches!(inner.get_model(), ModelWrapper::BPE(_));
+        let inputs = config.optional::<Vec<String>>("model_input_names")?;
+        let marks_segments = inputs.map_or(class == Class::Bert, |names| names.iter().any(|it| it == "token_type_ids"));
         config.require("errors", "replace")?;
         ["sanitize_control_tokens", "fix_mistral_regex"].iter().try_for_each(|key| config.require(key, false))?;
         config.refuse_unread(&[harmless::TOKENIZER, &[harmless::TOKENIZER_CLASSES]].concat())?;
@@ -81,6 +95,7 @@ impl Tokenizer {
             max_tokens: max_tokens.map_or(usize::MAX, |it| it as usize),
             cut,
             cleans_up,
+            marks_segments,
         })
     }
 
@@ -128,13 +143,29 @@ impl Tokenizer {
         Ok(encoding.len() - usize::from(encoding.get_special_tokens_mask().last() == Some(&1)))
     }
 
-    /// As [`encode`](Self::encode), with the text cut short so that there are at most `limit` tokens.
-    pub(crate) fn encode_within(&self, text: &str, limit: usize) -> Result<Vec<u32>> {
-        let added = self.encode("")?.len();
-        let mut encoding = self.inner.encode_fast(text, false).map_err(unencodable)?;
-        encoding.truncate(limit.saturating_sub(added), 0, self.cut);
-        encoding.take_overflowing();
-        Ok(self.inner.post_process(encoding, None, true).map_err(unencodable)?.get_ids().to_vec())
+    /// As [`encode`](Self::encode), for one text or a pair. With a `limit` of tokens, the longer is cut first to fit it.
+    pub(crate) fn encode_within(&self, first: &str, second: Option<&str>, limit: Option<usize>) -> Result<Encoding> {
+        let encode = || {
+            let bare = |text| self.inner.encode(text, false);
+            let (mut first, mut second) = (bare(first)?, second.map(bare).transpose()?);
+            if let Some(limit) = limit {
+                let added = self.inner.get_post_processor().map_or(0, |frame| frame.added_tokens(second.is_some()));
+                let cut = TruncationParams {
+                    max_length: limit.saturating_sub(added),
+                    direction: self.cut,
+                    ..Default::default()
+                };
+                (first, second) = truncate_encodings(first, second, &cut)?;
+                second.iter_mut().chain([&mut first]).for_each(|text| drop(text.take_overflowing()));
+            }
+            second.iter_mut().for_each(|text| text.set_type_ids(vec![1; text.len()]));
+            let mut both = self.inner.post_process(first, second, true)?;
+            if !self.marks_segments {
+                both.set_type_ids(vec![0; both.len()]);
+            }
+            Ok(both)
+        };
+        encode().map_err(unencodable)
     }
 
     /// The token that is `text`, if it is special, and so has no text once decoded.
@@ -163,6 +194,12 @@ impl fmt::Debug for Tokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tokenizer").finish_non_exhaustive()
     }
+}
+
+/// The files that a copy of a model's tokenizer needs.
+pub(crate) fn files(source: &Source) -> Result<Vec<&'static str>> {
+    let older = if source.find(FILE)?.is_none() { &vocabulary::FILES[..] } else { &[] };
+    Ok([&FILES, older].concat())
 }
 
 fn parse(path: &Path) -> Result<tokenizers::Tokenizer> {

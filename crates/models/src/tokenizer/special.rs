@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use tokenizers::processors::bert::BertProcessing;
+use tokenizers::processors::roberta::RobertaProcessing;
 use tokenizers::{AddedToken, Model, ModelWrapper, Tokenizer};
 
 use super::Class;
@@ -68,9 +69,7 @@ impl SpecialTokens {
 
     /// Makes `tokenizer` keep each of these tokens whole.
     pub fn add_to(&self, tokenizer: &mut Tokenizer, class: Class) -> tokenizers::Result<()> {
-        if class == Class::Bert {
-            self.frame(tokenizer);
-        }
+        self.frame(tokenizer, class);
         let special = || self.named.values().chain(&self.unnamed);
         let known = tokenizer.get_added_vocabulary().get_vocab();
         let is_new = |token: &Written| !known.contains_key(token.text());
@@ -83,21 +82,32 @@ impl SpecialTokens {
         tokenizer.add_tokens(tokens).map(drop)
     }
 
-    /// Gives a BERT's vocabulary the tokens for around a text, and for an unknown word, where it has them.
-    fn frame(&self, tokenizer: &mut Tokenizer) {
-        let ModelWrapper::WordPiece(model) = tokenizer.get_model() else { return };
+    /// Gives the vocabulary of BERT or its kin the tokens for around a text, and for an unknown word, where it has them.
+    fn frame(&self, tokenizer: &mut Tokenizer, class: Class) {
         let [first, last, unknown] = ["cls_token", "sep_token", "unk_token"].map(|name| {
             let text = self.named.get(name)?.text();
-            Some((text.to_owned(), model.token_to_id(text)?))
+            Some((text.to_owned(), tokenizer.get_model().token_to_id(text)?))
         });
-        if let Some((text, _)) = unknown.filter(|(text, _)| *text != model.unk_token) {
-            let mut model = model.clone();
-            model.unk_token = text;
-            tokenizer.with_model(model);
+        match (class, tokenizer.get_model()) {
+            (Class::Bert | Class::Mpnet, ModelWrapper::WordPiece(model)) => {
+                if let Some((text, _)) = unknown.filter(|(text, _)| *text != model.unk_token) {
+                    let mut model = model.clone();
+                    model.unk_token = text;
+                    tokenizer.with_model(model);
+                }
+            }
+            (Class::Roberta, ModelWrapper::BPE(_)) => {}
+            _ => return,
         }
-        if let Some((first, last)) = first.zip(last) {
-            tokenizer.with_post_processor(Some(BertProcessing::new(last, first)));
-        }
+        match first.zip(last) {
+            Some((first, last)) if class == Class::Bert => {
+                tokenizer.with_post_processor(Some(BertProcessing::new(last, first)))
+            }
+            Some((first, last)) => {
+                tokenizer.with_post_processor(Some(RobertaProcessing::new(last, first).add_prefix_space(false)))
+            }
+            None => tokenizer,
+        };
     }
 
     fn take_from(&mut self, config: &Config) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Tests on tiny random models, against what `scripts/model_cases.py` recorded from `transformers`.
+//! Tests on tiny random models, against what `scripts/*_cases.py` recorded from `transformers`.
 
 mod batches;
 mod case;
@@ -9,5 +9,9 @@ mod images;
 mod language;
 mod refusals;
 mod requests;
+mod scoring;
 mod sentences;
 mod settings;
+#[cfg(feature = "audio")]
+mod speech;
+mod translation;

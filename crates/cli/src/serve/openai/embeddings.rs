@@ -6,6 +6,8 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use einloom::Tensor;
+use einloom_models::Embedder;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -13,14 +15,9 @@ use tokio::task::spawn_blocking;
 use super::LABELS;
 use super::inputs::Input;
 use crate::serve::Server;
-use crate::serve::catalogue::Sentences;
+use crate::serve::batched::Rows;
 use crate::serve::failure::{Failure, Result};
 use crate::serve::fields::Fields;
-
-/// As at OpenAI. It bounds the answer, which is far larger than the request.
-const MAX_INPUTS: usize = 2048;
-/// The texts of one turn at the model. Between turns, other requests get theirs, and one whose client has left ends.
-const TURN: usize = 256;
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -60,26 +57,12 @@ pub async fn answer(State(server): State<Arc<Server>>, fields: Fields) -> Result
         let encoding: Encoding = fields.optional("encoding_format")?.unwrap_or_default();
         Ok((model, Input::read(fields, "input")?, encoding, fields.optional::<usize>("dimensions")?))
     })?;
-    if inputs.len() > MAX_INPUTS {
-        return Err(Failure::in_field("input", format_args!("it has {} texts, of at most {MAX_INPUTS}", inputs.len())));
+    let (vectors, count) = model.run(&server, "input", inputs).await?;
+    if let Some(vector) = vectors.iter().find(|vector| dimensions.is_some_and(|wanted| wanted != vector.len())) {
+        return Err(Failure::in_field("dimensions", format_args!("this model gives only {}", vector.len())));
     }
-    let place = server.admit(1)?;
-    let encoder = model.clone();
-    // The place goes with the work, which a client cannot end by leaving.
-    let (texts, _place) = spawn_blocking(move || (encode(&encoder, inputs), place)).await?;
-    let texts = texts?;
-    let count: usize = texts.iter().map(Vec::len).sum();
-
-    let mut data = Vec::new();
-    for batch in texts.chunks(TURN) {
-        for vector in embed(model.clone(), batch.to_vec()).await? {
-            if dimensions.is_some_and(|wanted| wanted != vector.len()) {
-                return Err(Failure::in_field("dimensions", format_args!("this model gives only {}", vector.len())));
-            }
-            data.push(Entry { object: "embedding", index: data.len(), embedding: encoding.write(vector) });
-        }
-    }
-    server.metrics.embedded_tokens.inc_by(count as u64);
+    let entry = |(index, vector)| Entry { object: "embedding", index, embedding: encoding.write(vector) };
+    let data = vectors.into_iter().enumerate().map(entry).collect();
     let answer =
         Answer { object: "list", data, model: name, usage: json!({ "prompt_tokens": count, "total_tokens": count }) };
     // Megabytes of numbers would hold up every stream.
@@ -87,23 +70,21 @@ pub async fn answer(State(server): State<Arc<Server>>, fields: Fields) -> Result
     Ok(([(header::CONTENT_TYPE, "application/json")], body))
 }
 
-fn encode(model: &Sentences, inputs: Vec<Input>) -> Result<Vec<Vec<u32>>> {
-    let encode = |(index, input): (usize, Input)| {
-        let tokens = input.tokens(|text| model.embedder.encode(text));
-        tokens.map_err(|cause| Failure::in_field(&format!("input[{index}]"), cause))
-    };
-    inputs.into_iter().enumerate().map(encode).collect()
-}
+impl Rows for Embedder {
+    type Input = Input;
+    type Encoded = Vec<u32>;
 
-async fn embed(model: Arc<Sentences>, texts: Vec<Vec<u32>>) -> Result<Vec<Vec<f32>>> {
-    let turn = model.turn.clone().lock_owned().await;
-    let work = move || {
-        let _turn = turn;
-        let vectors = model.embedder.embed(&texts)?.to_rows::<f32>().map_err(Failure::internal)?;
-        crate::pretrained::check_finite(vectors.iter().flatten()).map_err(Failure::internal)?;
-        Ok(vectors)
-    };
-    spawn_blocking(work).await?
+    fn encode(&self, input: Input) -> einloom_models::Result<Vec<u32>> {
+        input.tokens(|text| Embedder::encode(self, text))
+    }
+
+    fn length(text: &Vec<u32>) -> usize {
+        text.len()
+    }
+
+    fn rows(&self, texts: &[Vec<u32>]) -> einloom_models::Result<Tensor> {
+        self.embed(texts)
+    }
 }
 
 impl Encoding {

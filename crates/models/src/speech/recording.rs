@@ -1,0 +1,132 @@
+//! Reads the sound of a file as a stream.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::{fmt, io, iter};
+
+use symphonia::core::codecs::audio::{AudioDecoder, AudioDecoderOptions};
+use symphonia::core::errors::Error as Fault;
+use symphonia::core::formats::probe::Hint;
+use symphonia::core::formats::{FormatOptions, FormatReader, TrackType};
+use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
+use symphonia::core::meta::MetadataOptions;
+
+use super::resampling::{RATES, Resampling};
+use crate::{Error, ErrorKind, Result};
+
+const FORMATS: &str = "WAV, AIFF, CAF, FLAC, MP3, Vorbis in Ogg, and AAC or ALAC in MP4 or Matroska";
+
+/// The first track of sound in a file: WAV, AIFF, CAF, FLAC, MP3, Vorbis in Ogg, or AAC or ALAC in MP4 or Matroska. It
+/// needs the feature `audio`.
+pub struct Recording {
+    name: String,
+    reader: Box<dyn FormatReader>,
+    decoder: Box<dyn AudioDecoder>,
+    track: u32,
+    /// As the header says.
+    seconds: Option<f64>,
+    /// The seconds so far.
+    elapsed: f64,
+}
+
+/// Some samples in one channel, and their rate.
+type Piece = (Vec<f32>, usize);
+
+impl Recording {
+    /// Opens a file, and reads its header.
+    pub fn open(path: impl AsRef<Path>) -> Result<Recording> {
+        let path = path.as_ref();
+        let file = File::open(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
+        Recording::probe(path.display().to_string(), Box::new(file))
+    }
+
+    /// The same for a stream, such as standard input, which errors call by this `name`. Most MP4 files cannot be read so.
+    pub fn from_reader(name: &str, reader: impl Read + Send + Sync + 'static) -> Result<Recording> {
+        Recording::probe(name.to_owned(), Box::new(ReadOnlySource::new(reader)))
+    }
+
+    fn probe(name: String, source: Box<dyn MediaSource>) -> Result<Recording> {
+        let refuse = |kind, cause: &dyn fmt::Display| {
+            Error::new(kind, format_args!("{name}: {cause}. These can be read: {FORMATS}"))
+        };
+        let stream = MediaSourceStream::new(source, Default::default());
+        let reader = symphonia::default::get_probe()
+            .probe(&Hint::new(), stream, FormatOptions::default(), MetadataOptions::default())
+            .map_err(|cause| refuse(ErrorKind::Format, &format_args!("it is not a readable recording ({cause})")))?;
+        let (track, codec) = reader
+            .default_track(TrackType::Audio)
+            .and_then(|track| Some((track, track.codec_params.as_ref()?.audio()?)))
+            .ok_or_else(|| refuse(ErrorKind::Format, &"it has no track of sound"))?;
+        let decoder = symphonia::default::get_codecs().make_audio_decoder(codec, &AudioDecoderOptions::default());
+        let decoder = decoder.map_err(|cause| {
+            refuse(ErrorKind::Unsupported, &format_args!("its codec is not supported, as Opus is not ({cause})"))
+        })?;
+        let seconds = track.num_frames.zip(codec.sample_rate).map(|(frames, rate)| frames as f64 / f64::from(rate));
+        Ok(Recording { track: track.id, name, reader, decoder, seconds, elapsed: 0.0 })
+    }
+
+    /// Its length, if its header gives one.
+    pub fn seconds(&self) -> Option<f64> {
+        self.seconds
+    }
+
+    /// Its sound in short pieces, as the mean of its channels, with so many samples in a second.
+    pub fn samples(self, rate: usize) -> impl Iterator<Item = Result<Vec<f32>>> {
+        let (mut recording, mut resampling) = (Some(self), None::<Resampling>);
+        iter::from_fn(move || {
+            let piece = recording.as_mut()?.piece();
+            let Ok(Some((samples, own_rate))) = piece else {
+                recording = None;
+                return Some(piece.and_then(|_| resampling.take().map_or(Ok(Vec::new()), Resampling::finish)));
+            };
+            let mut convert = || {
+                // Recordings that were joined may differ in their rates.
+                let before = resampling.take_if(|it| it.from != own_rate).map_or(Ok(Vec::new()), Resampling::finish)?;
+                let current = match resampling.take() {
+                    Some(current) => current,
+                    None => Resampling::new(own_rate, rate)?,
+                };
+                Ok([before, resampling.insert(current).push(&samples)?].concat())
+            };
+            Some(convert())
+        })
+    }
+
+    fn piece(&mut self) -> Result<Option<Piece>> {
+        let piece = self.decode().map_err(|cause| {
+            let fault = match &cause {
+                Fault::IoError(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => "it is cut off".to_owned(),
+                cause => format!("it cannot be read ({cause})"),
+            };
+            Error::new(ErrorKind::Format, format_args!("{}: {fault} at {:.1} s", self.name, self.elapsed))
+        })?;
+        if let Some((samples, rate)) = &piece {
+            if !RATES.contains(rate) {
+                let cause = format_args!("its rate of {rate} Hz is not from {} to {}", RATES.start(), RATES.end());
+                return Err(Error::new(ErrorKind::Unsupported, format_args!("{}: {cause}", self.name)));
+            }
+            self.elapsed += samples.len() as f64 / *rate as f64;
+        }
+        Ok(piece)
+    }
+
+    fn decode(&mut self) -> Result<Option<Piece>, Fault> {
+        while let Some(packet) = self.reader.next_packet()? {
+            if packet.track_id == self.track {
+                let (sound, mut interleaved) = (self.decoder.decode(&packet)?, Vec::<f32>::new());
+                sound.copy_to_vec_interleaved(&mut interleaved);
+                let channels = sound.spec().channels().count().max(1);
+                let mixed = interleaved.chunks(channels).map(|frame| frame.iter().sum::<f32>() / channels as f32);
+                return Ok(Some((mixed.collect(), sound.spec().rate() as usize)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl fmt::Debug for Recording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recording").field("name", &self.name).field("seconds", &self.seconds).finish_non_exhaustive()
+    }
+}
