@@ -5,6 +5,7 @@
 The layout is that of `model_cases.py`.
 """
 
+import json
 import string
 import wave
 from typing import Any
@@ -29,6 +30,7 @@ from model_cases import (
     write_json,
     write_records,
 )
+from safetensors.torch import load_file, save_file
 from tokenizers import pre_tokenizers, processors
 
 QUERY = "Which way runs the weft"
@@ -112,13 +114,14 @@ def scored(auto: Any, name: str, settings: Settings, variants: dict[str, Setting
         batch.pop("token_type_ids", None)
     arrays[f"{name}.tokens"], arrays[f"{name}.mask"] = batch.input_ids, batch.attention_mask.bool()
     arrays[f"{name}.segments"] = batch.get("token_type_ids", torch.zeros_like(batch.input_ids))
+    counted = batch.attention_mask[..., None] if name == "bert-tag" else 1
     for case, model in cases(auto, folder, variants).items():
         if name == "bert-tag":
             found = transformers.pipeline("ner", model, tokenizer=tokenizer, aggregation_strategy="first")(*texts)
             facts["entities"] = [
                 [(it["entity_group"], it["start"], it["end"], float(it["score"])) for it in text] for text in found
             ]
-        record(case, model, lambda model: model(**batch).logits)
+        record(case, model, lambda model: model(**batch).logits * counted)
 
 
 def scoring_models() -> None:
@@ -147,6 +150,12 @@ def translation_models() -> None:
         write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
         own = {"decoder_start_token_id": 2, "forced_bos_token_id": 1, "forced_eos_token_id": 2, "length_penalty": 2.0}
         write_json(folder / "generation_config.json", RULES | (own if name == "bart" else {"decoder_start_token_id": 0}))
+        if name == "t5-gated":
+            weights = load_file(folder / "model.safetensors")
+            save_file(weights | {"lm_head.weight": torch.randn(64, 16).half() / 4}, folder / "model.safetensors")
+            # As Flan-T5 says it: `transformers` now writes another key for that, which it does not read.
+            config = json.loads((folder / "config.json").read_text()) | {"tie_word_embeddings": False}
+            write_json(folder / "config.json", config)
         model = cases(auto, folder, {})[name]
         for beams in [1, 3]:
             texts = [torch.tensor([tokenizer.encode(text).ids]) for text in SOURCES]
@@ -184,8 +193,10 @@ def speech_model() -> None:
     short = features(0, 12_000)
     arrays["whisper.spectrogram"] = short
     facts["whisper.language"] = {58: "en", 59: "de"}[model.detect_language(short).item()]
+    model.generation_config.suppress_tokens = [0, 1, 2, *range(START, UNSTAMPED + 52)]
     facts["whisper.plain"] = written(short)
     facts["whisper.translated"] = written(short, language="de", task="translate", num_beams=3)
+    model.generation_config.suppress_tokens = LISTENING["suppress_tokens"]
 
     # `transformers` takes one spectrogram of a whole recording, so the windows are cut here.
     start, whole, language = 0, [], {58: "en", 59: "de"}[model.detect_language(features(0)).item()]

@@ -169,3 +169,19 @@ def test_metrics_count_what_is_done(server: Server) -> None:
     server.ask("/nowhere")
     assert [server.metric(name) - count for name, count in zip(names, before, strict=True)] == [3, 4, 1, 1, 1]
     assert server.ask("/health") == (200, {"status": "ok"})
+
+
+def test_reranking_orders_the_commands_scores() -> None:
+    model, documents = str(Path(BERT).with_name("bert-rerank")), ["cloth", "a shuttle flies", "the warp"]
+    scores = command("rerank", "--model", model, "--query", "a loom", *documents)["scores"]
+    best = sorted(range(3), key=lambda index: -scores[index])[:2]
+    with serving("--model", model) as server:
+        ask = partial(server.client().post, "/rerank", cast_to=object)
+        body = {"query": "a loom", "documents": [{"text": documents[0]}, *documents[1:]]}
+        results = ask(body=body | {"top_n": 2, "return_documents": True})["results"]
+        assert [(it["index"], it["document"]["text"]) for it in results] == [(at, documents[at]) for at in best]
+        assert [it["relevance_score"] for it in results] == pytest.approx([scores[at] for at in best], abs=1e-5)
+        assert ask(body=body | {"documents": []})["results"] == []
+        for wrong, cause in [({"documents": ["a", "b " * 99]}, r"documents\[1\]"), ({"query": "a" * 9000}, "8192")]:
+            with pytest.raises(BadRequestError, match=cause):
+                ask(body=body | wrong)

@@ -9,6 +9,7 @@ mod pretrained;
 mod report;
 mod resume;
 mod stablehlo;
+mod texts;
 mod train;
 mod tuning;
 

@@ -17,7 +17,7 @@ pub fn fixtures() -> PathBuf {
 }
 
 /// Runs a command line that needs no quotes, with some texts after it.
-fn run(line: &str, texts: &[&str]) -> Outcome {
+pub fn run(line: &str, texts: &[&str]) -> Outcome {
     einloom(&fixtures(), &[], &Vec::from_iter(line.split_whitespace().chain(texts.iter().copied())))
 }
 

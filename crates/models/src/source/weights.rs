@@ -188,11 +188,7 @@ impl<'a> Scope<'a> {
             (Some(Packing::In(format)), matrix) => Prepared::ToPack(matrix.into_floats()?, format),
             (Some(Packing::AsStored), Stored::Blocks(blocks, _)) => Prepared::Blocks(blocks),
             (Some(Packing::AsStored), Stored::Floats(floats)) => {
-                let format = match floats.dtype() {
-                    DType::BF16 => WeightFormat::Bf16,
-                    DType::F16 => WeightFormat::F16,
-                    _ => WeightFormat::F32,
-                };
+                let format = exact_format(&floats)?;
                 Prepared::ToPack(floats, format)
             }
         })
@@ -242,6 +238,21 @@ impl Prepared {
             Prepared::Blocks(blocks) => Linear::from_quantized(&blocks, bias)?,
         })
     }
+}
+
+/// The narrowest format that holds these weights exactly. Many a file of `f32` is from a model of 16 bits.
+fn exact_format(floats: &Tensor) -> Result<WeightFormat> {
+    /// The weights that are tried first, which spares true `f32` a pass over all.
+    const SAMPLE: usize = 64;
+    let holds = |dtype, part: &Tensor| part.cast(dtype).cast(part.dtype()).eq(part).all(..).item::<bool>();
+    for (dtype, format) in [(DType::BF16, WeightFormat::Bf16), (DType::F16, WeightFormat::F16)] {
+        let is_wide = floats.dtype() == DType::F32;
+        let sample = || floats.index(0).flatten(0).narrow(0, 0, SAMPLE.min(floats.size(-1)));
+        if floats.dtype() == dtype || (is_wide && holds(dtype, &sample())? && holds(dtype, floats)?) {
+            return Ok(format);
+        }
+    }
+    Ok(WeightFormat::F32)
 }
 
 fn are_equal(a: Stored, b: Stored) -> Result<bool> {

@@ -24,7 +24,7 @@ pub struct Recording {
     reader: Box<dyn FormatReader>,
     decoder: Box<dyn AudioDecoder>,
     track: u32,
-    /// As the header says.
+    /// As the header of a file says. What writes to a pipe cannot go back to its header.
     seconds: Option<f64>,
     /// The seconds so far.
     elapsed: f64,
@@ -50,7 +50,7 @@ impl Recording {
         let refuse = |kind, cause: &dyn fmt::Display| {
             Error::new(kind, format_args!("{name}: {cause}. These can be read: {FORMATS}"))
         };
-        let stream = MediaSourceStream::new(source, Default::default());
+        let (is_file, stream) = (source.is_seekable(), MediaSourceStream::new(source, Default::default()));
         let reader = symphonia::default::get_probe()
             .probe(&Hint::new(), stream, FormatOptions::default(), MetadataOptions::default())
             .map_err(|cause| refuse(ErrorKind::Format, &format_args!("it is not a readable recording ({cause})")))?;
@@ -63,10 +63,11 @@ impl Recording {
             refuse(ErrorKind::Unsupported, &format_args!("its codec is not supported, as Opus is not ({cause})"))
         })?;
         let seconds = track.num_frames.zip(codec.sample_rate).map(|(frames, rate)| frames as f64 / f64::from(rate));
-        Ok(Recording { track: track.id, name, reader, decoder, seconds, elapsed: 0.0 })
+        let (track, seconds) = (track.id, seconds.filter(|_| is_file));
+        Ok(Recording { name, reader, decoder, track, seconds, elapsed: 0.0 })
     }
 
-    /// Its length, if its header gives one.
+    /// Its length, if it is a file whose header gives one.
     pub fn seconds(&self) -> Option<f64> {
         self.seconds
     }
@@ -94,12 +95,15 @@ impl Recording {
     }
 
     fn piece(&mut self) -> Result<Option<Piece>> {
-        let piece = self.decode().map_err(|cause| {
-            let fault = match &cause {
-                Fault::IoError(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => "it is cut off".to_owned(),
-                cause => format!("it cannot be read ({cause})"),
+        let piece = self.decode().or_else(|cause| {
+            let fault = match (cause, self.seconds) {
+                (Fault::IoError(cause), seconds) if cause.kind() == io::ErrorKind::UnexpectedEof => match seconds {
+                    Some(seconds) => format!("its header promises {seconds:.1} s, but it is cut off"),
+                    None => return Ok(None),
+                },
+                (cause, _) => format!("it cannot be read ({cause})"),
             };
-            Error::new(ErrorKind::Format, format_args!("{}: {fault} at {:.1} s", self.name, self.elapsed))
+            Err(Error::new(ErrorKind::Format, format_args!("{}: {fault} at {:.1} s", self.name, self.elapsed)))
         })?;
         if let Some((samples, rate)) = &piece {
             if !RATES.contains(rate) {

@@ -72,6 +72,6 @@ impl RelativeBias {
         let buckets = Vec::from_iter((-farthest..=farthest).map(|ahead| self.buckets.of(ahead as isize) as i32));
         let by_distance = self.weight.t().take(&Tensor::from_vec([buckets.len()], buckets).clamped(), 1);
         let ahead = Tensor::arange(keys, DType::I32) - queries.unsqueeze(-1);
-        by_distance.take(&(ahead + farthest).clamped(), 1).transpose(0, 1)
+        by_distance.take(&(ahead.clamp(-farthest, farthest) + farthest).clamped(), 1).transpose(0, 1)
     }
 }

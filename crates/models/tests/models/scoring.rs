@@ -12,7 +12,8 @@ const CLASSIFIERS: [&str; 7] =
 fn forward(case: &str, model: &ScoringModel) -> Tensor {
     let family = case.split('.').next().unwrap();
     let [tokens, segments, mask] = ["tokens", "segments", "mask"].map(|name| array(&format!("{family}.{name}")));
-    model.forward(&tokens, &segments, &mask)
+    let logits = model.forward(&tokens, &segments, &mask);
+    if logits.rank() == 3 { logits * mask.unsqueeze(-1).cast(DType::F32) } else { logits }
 }
 
 fn pairs(scorer: &Scorer) -> Vec<Encoded> {

@@ -55,7 +55,9 @@ fn whisper_has_the_spectrogram_logits_and_gradients_of_transformers() {
 
 #[test]
 fn a_window_has_the_language_and_the_tokens_of_transformers() {
-    let (case, sound) = (Case::new("whisper"), &tone()[..SHORT]);
+    // Unlike a trained model, this one would write timestamps unasked.
+    let untimed = json!({ "suppress_tokens": Vec::from_iter((0..3).chain(57..115)) });
+    let (case, sound) = (Case::new("whisper").with("generation_config.json", untimed), &tone()[..SHORT]);
     let (segments, language) = heard(&case, sound, &Listening::new()).unwrap();
     assert_eq!((tokens(&segments), language), (fact("whisper.plain"), fact("whisper.language")));
     assert_eq!(segments[0].seconds, 0.0..0.75);
@@ -114,7 +116,9 @@ fn any_rate_gives_the_same_sound_at_the_same_time() {
 
 #[test]
 fn a_damaged_recording_is_an_error_but_a_piped_one_is_not() {
-    assert_refused(samples(wav(16_000, 1, &[0.5; 8000], 64_000).unwrap()), ErrorKind::Format, &["sound", "cut off"]);
+    let (file, whole) = (tempfile::NamedTempFile::new().unwrap(), std::fs::read(fixture("tone.wav")).unwrap());
+    std::fs::write(&file, &whole[..32_044]).unwrap();
+    assert_refused(samples(Recording::open(&file).unwrap()), ErrorKind::Format, &["2.2 s", "cut off at 1.0 s"]);
     assert_eq!(samples(wav(16_000, 1, &[0.5; 8000], u32::MAX).unwrap()), Ok(vec![0.5; 8000]));
     assert_refused(wav(10, 1, &[0.5; 8], 32).and_then(samples), ErrorKind::Unsupported, &["10 Hz"]);
     assert_refused(Recording::open(fixture("noise.png")), ErrorKind::Format, &["noise.png", "FLAC"]);
