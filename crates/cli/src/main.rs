@@ -53,6 +53,8 @@ enum Command {
     /// Write down the speech in a recording with a pretrained model
     #[cfg(feature = "audio")]
     Transcribe(pretrained::transcribe::Options),
+    /// Turn images into vectors with a pretrained model
+    EmbedImages(pretrained::embed_images::Options),
     /// Label images with a pretrained model
     Classify(pretrained::classify::Options),
     /// Answer OpenAI's API over HTTP with pretrained models
@@ -113,6 +115,7 @@ fn run(Arguments { command, device }: Arguments, out: &mut dyn Write) -> anyhow:
         Command::Translate(options) => pretrained::translate::run(&options, out),
         #[cfg(feature = "audio")]
         Command::Transcribe(options) => pretrained::transcribe::run(&options, out),
+        Command::EmbedImages(options) => pretrained::embed_images::run(&options, out),
         Command::Classify(options) => pretrained::classify::run(&options, out),
         #[cfg(feature = "serve")]
         Command::Serve(options) => serve::run(&options, out),

@@ -1,5 +1,6 @@
 //! Tells what a model is for, before it is loaded.
 
+use crate::images::Family;
 use crate::{Result, Source, Task, sentences, text, translation};
 
 /// What a model does.
@@ -16,14 +17,19 @@ pub enum ModelKind {
     Translation,
     /// It writes down speech, as a [`SpeechModel`](crate::SpeechModel).
     Speech,
-    /// It labels images, as an [`ImageModel`](crate::ImageModel).
+    /// It is an [`ImageEncoder`](crate::ImageEncoder), and with a classifier, an [`ImageModel`](crate::ImageModel).
     Image,
+    /// It compares images with texts, as a [`Clip`](crate::Clip).
+    ImageAndText,
 }
 
 impl ModelKind {
     /// The kind to load a model as. An unknown architecture counts as a language model, and loading refuses it.
     pub fn of(source: &Source) -> Result<ModelKind> {
         let config = source.config()?;
+        if let Ok(family) = Family::read(&config) {
+            return Ok(if family == Family::Clip { ModelKind::ImageAndText } else { ModelKind::Image });
+        }
         Ok(match config.get::<String>("model_type")?.as_str() {
             family if text::FAMILIES.contains(&family) => match Task::of(&config)? {
                 Some(task) if !sentences::are_pooled(source)? => ModelKind::Scoring(task),
@@ -31,7 +37,6 @@ impl ModelKind {
             },
             family if translation::FAMILIES.contains(&family) => ModelKind::Translation,
             "whisper" => ModelKind::Speech,
-            "resnet" | "vit" => ModelKind::Image,
             _ => ModelKind::Language,
         })
     }

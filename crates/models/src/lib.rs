@@ -18,7 +18,6 @@
 
 mod batches;
 mod decoder;
-mod encoder;
 mod error;
 mod generation;
 mod heads;
@@ -43,7 +42,7 @@ pub use generation::{
 };
 #[cfg(feature = "grammar")]
 pub use generation::{Grammar, Grammars};
-pub use images::{ImageModel, Preprocessor};
+pub use images::{Clip, ImageEncoder, ImageModel, Preprocessor};
 pub use kind::ModelKind;
 pub use language::LanguageModel;
 pub use scoring::{Encoded, Entity, Scorer, ScoringModel, Task};
@@ -62,3 +61,7 @@ mod manual {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/generation.md")]
 mod generation_manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/vision.md")]
+mod vision_manual {}

@@ -8,7 +8,7 @@ use einloom::{Tensor, Tree, Visitor};
 
 use crate::Result;
 
-/// As a field, it is flattened, so that only this name stands in paths.
+/// As a field, it is flattened, so that only this name stands in paths. An empty one is left out.
 #[derive(Clone, Debug)]
 pub struct Named<T> {
     name: Arc<str>,
@@ -40,7 +40,7 @@ impl<T> Deref for Named<T> {
 
 impl<T: Tree> Tree for Named<T> {
     fn visit<'tree>(&'tree self, visitor: &mut Visitor<'_, 'tree>) {
-        visitor.field(&self.name, &self.part);
+        if self.name.is_empty() { self.part.visit(visitor) } else { visitor.field(&self.name, &self.part) }
     }
 
     fn for_each_mut<'tree>(&'tree mut self, action: &mut dyn FnMut(&'tree mut Tensor)) {

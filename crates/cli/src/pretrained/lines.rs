@@ -27,8 +27,8 @@ pub struct Texts {
 
 /// Lines, or arguments, that are read only as they are needed.
 pub struct Lines {
-    lines: Box<dyn Iterator<Item = Result<String>>>,
-    count: Option<usize>,
+    pub lines: Box<dyn Iterator<Item = Result<String>>>,
+    pub count: Option<usize>,
     /// What an error calls one.
     unit: &'static str,
 }

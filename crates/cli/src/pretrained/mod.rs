@@ -3,7 +3,9 @@
 pub mod chat;
 pub mod classify;
 pub mod embed;
+pub mod embed_images;
 pub mod generate;
+mod images;
 mod lines;
 pub mod perplexity;
 pub mod rerank;

@@ -5,6 +5,7 @@ mod devices;
 mod forms;
 #[cfg(feature = "hub")]
 mod hub;
+mod images;
 mod pretrained;
 mod report;
 mod resume;

@@ -14,6 +14,8 @@ pub enum Activation {
     GeluTanh,
     /// [`Tensor::silu`].
     Silu,
+    /// `x * sigmoid(1.702 x)`, the approximation of GELU that CLIP has.
+    GeluSigmoid,
 }
 
 impl Activation {
@@ -25,6 +27,7 @@ impl Activation {
             Activation::Gelu => x.gelu(),
             Activation::GeluTanh => x.gelu_tanh(),
             Activation::Silu => x.silu(),
+            Activation::GeluSigmoid => x * (x * 1.702).sigmoid(),
         }
     }
 }

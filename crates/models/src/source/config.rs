@@ -54,6 +54,10 @@ impl Config {
         self
     }
 
+    pub fn with_defaults(self, defaults: impl IntoIterator<Item = (&'static str, usize)>) -> Config {
+        defaults.into_iter().fold(self, |config, (key, default)| config.with_default(key, default))
+    }
+
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Config {
         self.values.insert(key.to_owned(), value.into());
         self
@@ -93,6 +97,11 @@ impl Config {
     /// The object under `key`.
     pub fn section(&self, key: &str) -> Result<Option<Config>> {
         Ok(self.optional(key)?.map(|values| self.holding(format!("{}{key}.", self.prefix), values)))
+    }
+
+    /// The object under `key`, or an empty one, as settings that keep their own track of what has been read.
+    pub fn part(&self, key: &str) -> Result<Config> {
+        Ok(Config::empty(self.path.clone()).holding(format!("{}{key}.", self.prefix), self.or(key, Map::new())?))
     }
 
     /// The keys that start with `name` and a dot, as if they were an object.
@@ -158,8 +167,12 @@ impl Config {
             Some("relu") => Ok(Activation::Relu),
             Some("gelu") => Ok(Activation::Gelu),
             Some("gelu_new" | "gelu_fast" | "gelu_pytorch_tanh") => Ok(Activation::GeluTanh),
+            Some("quick_gelu") => Ok(Activation::GeluSigmoid),
             Some("silu" | "swish") => Ok(Activation::Silu),
-            Some(_) => Err(self.unsupported(key, "relu, gelu, gelu_new, gelu_fast, gelu_pytorch_tanh, silu or swish")),
+            Some(_) => {
+                Err(self
+                    .unsupported(key, "relu, gelu, gelu_new, gelu_fast, gelu_pytorch_tanh, quick_gelu, silu or swish"))
+            }
         }
     }
 
@@ -186,7 +199,8 @@ impl Config {
     /// Refuses the keys that nothing has read, unless they are in the [`harmless`] `lists`.
     pub fn refuse_unread(&self, lists: &[&str]) -> Result<()> {
         let unread = self.unread.borrow();
-        let unknown = Vec::from_iter(unread.iter().map(String::as_str).filter(|key| !harmless::lists(lists, key)));
+        let is_harmless = |key: &str| harmless::lists(lists, key.strip_prefix(&self.prefix).unwrap_or(key));
+        let unknown = Vec::from_iter(unread.iter().map(String::as_str).filter(|key| !is_harmless(key)));
         if unknown.is_empty() {
             return Ok(());
         }

@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::de::IgnoredAny;
 
 use super::gguf::is_gguf_name;
+use super::shards::is_pytorch;
 use super::{CONFIG, Config, Id};
 use crate::{Error, ErrorKind, Result};
 
@@ -55,7 +56,7 @@ impl Hub {
         let path = self.download(file)?;
         // The client marks an absence only if the reply names the commit, as a mirror's may not. Weights get no mark,
         // since a mirror may lack them only for now. A cache that cannot be written only means asking again.
-        if path.is_none() && !file.ends_with(".safetensors") && !is_gguf_name(file) {
+        if path.is_none() && !file.ends_with(".safetensors") && !is_gguf_name(file) && !is_pytorch(file) {
             let mark = records.join(".no_exist").join(&self.revision).join(file);
             let _ = fs::create_dir_all(mark.parent().unwrap_or(records)).and_then(|()| fs::write(mark, ""));
         }

@@ -6,6 +6,7 @@ pub(crate) mod harmless;
 #[cfg(feature = "hub")]
 mod hub;
 mod id;
+mod pytorch;
 mod shards;
 mod weights;
 

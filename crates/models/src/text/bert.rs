@@ -129,6 +129,6 @@ fn names(family: Family) -> Names {
         first_norm: Some("embeddings.LayerNorm"),
         layers,
         last_norm: None,
-        layer: LayerNames { own, cross: None, mlp, gate: None },
+        layer: LayerNames { own, cross: None, mlp, gate: None, scales: None },
     }
 }

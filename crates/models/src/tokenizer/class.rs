@@ -47,7 +47,7 @@ impl Class {
             "qwen2" | "qwen3" => Class::Qwen2,
             "llama" => Class::Llama,
             "gemma" | "gemma2" => Class::Gemma,
-            "" | "pretrained" | "tokenizersbackend" | "xlmroberta" | "xlm-roberta" | "modernbert" | "t5" => {
+            "" | "pretrained" | "tokenizersbackend" | "xlmroberta" | "xlm-roberta" | "modernbert" | "t5" | "clip" => {
                 Class::Plain
             }
             _ => Class::Unknown,

@@ -34,6 +34,9 @@ pub(super) struct Residual<Block: Tree> {
     pub block: Block,
     #[tree(flatten)]
     pub norm: Named<Norm>,
+    /// A factor for each feature that the block adds (Touvron et al., 2021).
+    #[tree(flatten)]
+    pub scale: Option<Named<Tensor>>,
     #[tree(static)]
     pub placement: Placement,
 }
@@ -71,7 +74,7 @@ pub(super) struct Attention {
 pub(super) struct Mlp {
     #[tree(flatten)]
     pub up: Named<Linear>,
-    /// What the activations are multiplied by.
+    /// What the activations are multiplied by, unless the second half of `up` gives that.
     #[tree(flatten)]
     pub gate: Option<Named<Linear>>,
     #[tree(flatten)]
@@ -117,9 +120,10 @@ impl Layer {
 impl<Block: Tree> Residual<Block> {
     /// `run` gives the `wanted` steps.
     fn forward(&self, x: &Tensor, wanted: Wanted, run: impl FnOnce(&Block, &Tensor) -> Tensor) -> Tensor {
+        let run = |x: &Tensor| self.scale.iter().fold(run(&self.block, x), |y, scale| y * &**scale);
         match self.placement {
-            Placement::Before => run(&self.block, &self.norm.forward(x)) + wanted.of(x),
-            Placement::After => self.norm.forward(&(run(&self.block, x) + wanted.of(x))),
+            Placement::Before => run(&self.norm.forward(x)) + wanted.of(x),
+            Placement::After => self.norm.forward(&(run(x) + wanted.of(x))),
         }
     }
 }
@@ -150,7 +154,10 @@ impl Attention {
 
 impl Mlp {
     fn forward(&self, x: &Tensor) -> Tensor {
-        let hidden = self.activation.forward(&self.up.forward(x));
-        self.down.forward(&self.gate.iter().fold(hidden, |hidden, gate| hidden * gate.forward(x)))
+        let (up, hidden) = (self.up.forward(x), self.down.inputs());
+        let gates = self.gate.as_ref().map(|gate| gate.forward(x));
+        let gates = gates.or_else(|| (up.size(-1) > hidden).then(|| up.narrow(-1, hidden, hidden)));
+        let activations = self.activation.forward(&up.narrow(-1, 0, hidden));
+        self.down.forward(&gates.into_iter().fold(activations, |activations, gates| activations * gates))
     }
 }

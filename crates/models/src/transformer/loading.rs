@@ -1,5 +1,6 @@
 //! Builds a stack from a family's sizes and the names of its weights.
 
+use einloom::Tree;
 use einloom::nn::{Activation, Linear};
 
 use super::layer::{Attention, Layer, Mlp, Norm, Residual};
@@ -28,7 +29,10 @@ pub struct LayerNames {
     pub cross: Option<[&'static str; 5]>,
     /// The projections up and down.
     pub mlp: [&'static str; 3],
+    /// If it has the name of the projection up, it is the second half of that.
     pub gate: Option<&'static str>,
+    /// The factors of what `own` and `mlp` add.
+    pub scales: Option<[&'static str; 2]>,
 }
 
 /// Which projections have a bias.
@@ -36,6 +40,8 @@ pub struct LayerNames {
 pub enum Biases {
     All,
     AllButKeys,
+    /// All but those of queries, keys and values.
+    AllButHeads,
     /// Nor do the norms, which then leave the mean in, as RMS norms do.
     None,
 }
@@ -80,31 +86,39 @@ impl Stack {
 
 impl Settings {
     fn layer(&self, weights: &Scope<'_>) -> Result<Layer> {
-        let (LayerNames { own, cross, mlp: [up, down, norm], gate }, width) = (self.names.layer, self.width);
+        let (LayerNames { own, cross, mlp: [up, down, norm], gate, scales }, width) = (self.names.layer, self.width);
+        let (gate, halves) = if gate == Some(up) { (None, 2) } else { (gate, 1) };
         let mlp = Mlp {
-            up: self.linear(weights, up, [width, self.hidden])?,
+            up: self.linear(weights, up, [width, halves * self.hidden])?,
             gate: gate.map(|gate| self.linear(weights, gate, [width, self.hidden])).transpose()?,
             down: self.linear(weights, down, [self.hidden, width])?,
             activation: self.activation,
         };
         Ok(Layer {
-            own: self.attention(weights, own)?,
-            cross: cross.map(|names| self.attention(weights, names)).transpose()?,
-            mlp: Residual { block: mlp, norm: self.norm(weights, norm)?, placement: self.placement },
+            own: self.attention(weights, own, scales.map(|[own, _]| own))?,
+            cross: cross.map(|names| self.attention(weights, names, None)).transpose()?,
+            mlp: self.residual(weights, mlp, norm, scales.map(|[_, mlp]| mlp))?,
         })
     }
 
-    fn attention(&self, weights: &Scope<'_>, names: [&str; 5]) -> Result<Residual<Attention>> {
+    fn attention(&self, weights: &Scope<'_>, names: [&str; 5], scale: Option<&str>) -> Result<Residual<Attention>> {
         let ([query, key, value, output, norm], inwards) = (names, [self.width, self.heads * self.head_features]);
+        let inward = |name, bias| Named::load(name, |name| weights.linear(name, inwards, bias));
+        let has_bias = matches!(self.biases, Biases::All | Biases::AllButKeys);
         let block = Attention {
-            query: self.linear(weights, query, inwards)?,
-            key: Named::load(key, |name| weights.linear(name, inwards, self.biases == Biases::All))?,
-            value: self.linear(weights, value, inwards)?,
+            query: inward(query, has_bias)?,
+            key: inward(key, self.biases == Biases::All)?,
+            value: inward(value, has_bias)?,
             output: self.linear(weights, output, [inwards[1], inwards[0]])?,
             head_features: self.head_features,
             scale: self.scale.unwrap_or((self.head_features as f64).sqrt().recip()),
         };
-        Ok(Residual { block, norm: self.norm(weights, norm)?, placement: self.placement })
+        self.residual(weights, block, norm, scale)
+    }
+
+    fn residual<B: Tree>(&self, weights: &Scope<'_>, block: B, norm: &str, scale: Option<&str>) -> Result<Residual<B>> {
+        let scale = scale.map(|name| Named::load(name, |name| weights.tensor(name, [self.width]))).transpose()?;
+        Ok(Residual { block, norm: self.norm(weights, norm)?, scale, placement: self.placement })
     }
 
     fn linear(&self, weights: &Scope<'_>, name: &str, sides: [usize; 2]) -> Result<Named<Linear>> {

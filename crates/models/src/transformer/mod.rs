@@ -72,6 +72,13 @@ impl Stack {
         self.leave(last.encode(&x, &for_wanted, wanted))
     }
 
+    /// As [`encode`](Self::encode), where each step sees only itself and those before it.
+    pub fn encode_causally(&self, x: &Tensor) -> Tensor {
+        let steps = steps(x);
+        let options = self.biased(AttentionOptions::new().causal(), &steps, x.size(1));
+        self.leave(self.layers.iter().fold(self.enter(x, &steps), |x, layer| layer.encode(&x, &options, Wanted::All)))
+    }
+
     /// What this decoder keeps of the features of an encoder.
     pub fn memorise(&self, encoded: &Tensor, mask: Option<&Tensor>) -> Memory {
         Memory { layers: self.layers.iter().map(|layer| layer.memorise(encoded)).collect(), mask: mask.cloned() }

@@ -79,6 +79,6 @@ fn names(reach: Reach, gated: bool) -> Names {
         first_norm: None,
         layers: "block",
         last_norm: Some("final_layer_norm"),
-        layer: LayerNames { own: attention!("layer.0.", "SelfAttention"), cross, mlp, gate },
+        layer: LayerNames { own: attention!("layer.0.", "SelfAttention"), cross, mlp, gate, scales: None },
     }
 }

@@ -46,7 +46,7 @@ fn an_image_of_any_proportions_is_resized() {
 #[test]
 fn preprocessing_that_cannot_be_followed_is_refused() {
     for (changes, kind, cause) in [
-        (json!({ "image_processor_type": "CLIPImageProcessor" }), ErrorKind::Unsupported, "CLIP"),
+        (json!({ "image_processor_type": "DonutImageProcessor" }), ErrorKind::Unsupported, "Donut"),
         (json!({ "resample": 0 }), ErrorKind::Unsupported, "`resample` of 0"),
         (json!({ "do_center_crop": true }), ErrorKind::Unsupported, "do_center_crop"),
         (json!({ "size": 32 }), ErrorKind::Format, "image_size"),

@@ -7,6 +7,7 @@ mod generation;
 mod gguf;
 mod images;
 mod language;
+mod pytorch;
 mod refusals;
 mod requests;
 mod scoring;
@@ -15,3 +16,4 @@ mod settings;
 #[cfg(feature = "audio")]
 mod speech;
 mod translation;
+mod vision;
