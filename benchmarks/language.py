@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--llama-bin", required=True, help="the folder of llama-bench and llama-server")
     parser.add_argument("--gguf", required=True, help="the model's files, with {} for the format")
-    parser.add_argument("--only", default="", help="run the cases whose names contain this")
+    parser.add_argument("--only", action="append", help="run the cases whose names contain this; it may be repeated")
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     require_vectors(options.llama_bin)
@@ -111,7 +111,7 @@ def main() -> None:
     print("| Weights | Case | llama.cpp | einloom | Ratio |\n|---|---|--:|--:|--:|")
     for weights in options.formats:
         for name, runners in cases(options, weights).items():
-            if options.only in name:
+            if any(part in name for part in options.only or [name]):
                 rounds = [[run() for run in runners] for _ in range(options.rounds)]
                 ours, theirs = map(max, zip(*rounds, strict=True))
                 print(f"| {weights} | {name} | {theirs:.0f} | {ours:.0f} | {ours / theirs:.2f}x |", flush=True)

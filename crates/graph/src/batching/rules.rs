@@ -16,7 +16,10 @@ impl<'e> Batch<'e> {
             Op::Scatter { axes, combiner } => return self.scatter(axes, combiner, operands),
             Op::Collective(op) => return vec![collective(op, operands[0].array)],
             Op::Dot(dot) => return vec![self.dot(dot, operands[0], operands[1])],
-            Op::BlockDot(_) if !any_mapped(&operands[1..]) => return vec![more_rows(op, &arrays(operands))],
+            // Several matrices each take a run of the rows, which more rows would shift.
+            Op::BlockDot(_) if !any_mapped(&operands[1..]) && operands[1].array.shape().rank() == 4 => {
+                return vec![more_rows(op, &arrays(operands))];
+            }
             Op::Convolution(how) => return vec![self.convolution(how, operands[0], operands[1])],
             _ => {}
         }

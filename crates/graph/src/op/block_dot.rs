@@ -17,6 +17,8 @@ use crate::regions::region;
 /// A weight is `(integer - zero) * scale + offset`, and the result is `f32` of `(rows, panels, lanes)`. A back end may round
 /// the inputs to small integers too, each by at most 1/124 of its block's greatest magnitude; a row that is not finite may then
 /// give NaN throughout. A row's bits never depend on the others. Derivatives ignore the rounding.
+///
+/// The weights' operands may all have one more axis in front, of several matrices. Each then takes an equal run of the rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BlockDot {
     /// The width of an integer, from 1 to 8.
@@ -60,14 +62,19 @@ impl BlockDot {
     pub(crate) fn result_type(self, operands: &[&ArrayType]) -> Result<ArrayType, String> {
         let misfit = || format!("{operands:?} are not inputs, words of {} bits, and scales", self.bits);
         let [x, words, factors @ ..] = operands else { return Err(misfit()) };
-        let (&[rows, blocks, length @ (16 | 32)], &[panels, _, _, lanes]) = (&x.shape[..], &words.shape[..]) else {
+        let (&[rows, blocks, length @ (16 | 32)], &[ref matrices @ .., panels, _, _, lanes]) =
+            (&x.shape[..], &words.shape[..])
+        else {
             return Err(misfit());
         };
         let count = self.planes(length).map(|plane| plane.words).sum();
-        let is_factor = |ty: &&ArrayType| ty.dtype.is_float() && ty.shape[..] == [panels, blocks, lanes];
+        let is_factor =
+            |ty: &&ArrayType| ty.dtype.is_float() && ty.shape[..] == [matrices, &[panels, blocks, lanes]].concat();
         let fits = (1..=8).contains(&self.bits)
             && x.dtype == DType::F32
-            && **words == ArrayType::new(DType::I32, [panels, blocks, count, lanes])
+            && **words == ArrayType::new(DType::I32, [matrices, &[panels, blocks, count, lanes]].concat())
+            && matrices.len() <= 1
+            && matrices.iter().all(|&count| rows.is_multiple_of(count))
             && (1..=2).contains(&factors.len())
             && factors.iter().all(is_factor);
         fits.then(|| ArrayType::new(DType::F32, [rows, panels, lanes])).ok_or_else(misfit)
@@ -84,8 +91,21 @@ impl BlockDot {
     }
 
     pub(crate) fn expanded<'e>(self, x: Expr<'e>, stored: &[Expr<'e>]) -> Expr<'e> {
-        let dot = Dot { precision: Precision::Ordered, ..Dot::new(Axes::new(), Axes::from_slice(&[(1, 1), (2, 2)])) };
-        x.apply(Op::Dot(dot), &[self.weights(x.shape()[2], stored)])
+        let dot = |batch: &[_], contracted: &[_]| {
+            Op::Dot(Dot {
+                precision: Precision::Ordered,
+                ..Dot::new(Axes::from_slice(batch), Axes::from_slice(contracted))
+            })
+        };
+        let [rows, blocks, length] = [0, 1, 2].map(|axis| x.shape()[axis]);
+        let [matrices, panels, _, _, lanes] = stored[0].shape()[..] else {
+            return x.apply(dot(&[], &[(1, 1), (2, 2)]), &[self.weights(length, stored)]);
+        };
+        let end_to_end = stored.iter().map(|it| it.reshape([&[matrices * panels], &it.shape()[2..]].concat()));
+        let weights =
+            self.weights(length, &Vec::from_iter(end_to_end)).reshape([matrices, panels, blocks, length, lanes]);
+        let runs = x.reshape([matrices, rows / matrices.max(1), blocks, length]);
+        runs.apply(dot(&[(0, 0)], &[(2, 2), (3, 3)]), &[weights]).reshape([rows, panels, lanes])
     }
 
     fn weights<'e>(self, length: usize, stored: &[Expr<'e>]) -> Expr<'e> {

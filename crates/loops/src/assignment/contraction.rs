@@ -28,6 +28,15 @@ impl Contraction {
 
     /// As [`of`](Self::of), whatever the factors cost.
     pub fn of_any_factors(assignment: &Assignment) -> Option<Contraction> {
+        Contraction::of_any_sizes(assignment).filter(|it| {
+            // So few rows are unrolled whatever the assignment is, but only a tile orders the steps of a block.
+            let few = if it.is_in_blocks { 1 } else { SHORT_LOOP };
+            it.sides.iter().all(|&side| assignment.points(side) > few)
+        })
+    }
+
+    /// As [`of_any_factors`](Self::of_any_factors), however little each factor is reused.
+    pub(crate) fn of_any_sizes(assignment: &Assignment) -> Option<Contraction> {
         let [Accumulator { update: Update::Fold(Binary::Add, term), .. }] = assignment.accumulators[..] else {
             return None;
         };
@@ -44,10 +53,7 @@ impl Contraction {
             (factors.map(|factor| dependencies[factor.0]), assignment.loops_of(LoopKind::Reduction));
         let sides = [left - right - reduced, right - left - reduced];
         let streams = assignment.writes.iter().any(|write| assignment.is_inner(write));
-        // So few rows are unrolled whatever the assignment is, but only a tile orders the steps of a block.
-        let few = if is_in_blocks { 1 } else { SHORT_LOOP };
-        let is_reused = sides.iter().all(|&side| assignment.points(side) > few);
-        (is_reused && !streams).then_some(Contraction { factors, sides, reduced, is_in_blocks })
+        (!streams).then_some(Contraction { factors, sides, reduced, is_in_blocks })
     }
 
     /// The loads that the factors make.

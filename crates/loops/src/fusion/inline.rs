@@ -10,7 +10,7 @@ use crate::assignment::Composer;
 use crate::assignment::projection::{Obstacle, covers, solve};
 use crate::assignment::{Contraction, SHORT_LOOP};
 use crate::routine::{Effects, writer_counts};
-use crate::{Access, ArrayId, Assignment, LoopKind, LoopSet, Node, Order, Processor, Routine, Statement};
+use crate::{Access, ArrayId, Assignment, Index, LoopKind, LoopSet, Node, Order, Processor, Routine, Statement};
 
 /// Fusing more nodes than this saves next to no traffic, and the bound keeps compiling linear.
 pub(super) const MAX_NODES: usize = 256;
@@ -135,6 +135,9 @@ impl Fusion<'_> {
         if self.reduces(producer) {
             return hosted && readers.len() == 1;
         }
+        if self.processor.is_cpu() && readers.iter().all(|&position| self.picks_matrices(producer, position)) {
+            return true;
+        }
         let mut reads = 0.0;
         for reader in readers.iter().filter_map(|&position| self.assignment(position)) {
             let factors = Contraction::of(reader).map(|contraction| contraction.loads(reader));
@@ -148,6 +151,29 @@ impl Fusion<'_> {
         }
         let (cost, reads) = (self.costs[array], reads / self.arrays[array].len() as f64);
         reads * cost < cost + STORE + (reads - f64::from(hosted)) * LOAD
+    }
+
+    /// Whether the reader at `position` is a batch of products, and `producer` only picks a matrix for each of them, or
+    /// widens those that are picked. They can be read where they lie, and the others need not be read at all.
+    fn picks_matrices(&self, producer: &Assignment, position: usize) -> bool {
+        let ([(Node::Load(source), _), (Node::Convert(_), _)] | [(Node::Load(_), _), (Node::Load(source), _)]) =
+            &producer.nodes[..]
+        else {
+            return false;
+        };
+        let Some(reader) = self.assignment(position) else { return false };
+        let Some(sides) = Contraction::of_any_sizes(reader).map(|it| it.sides[0] | it.sides[1] | it.reduced) else {
+            return false;
+        };
+        let Some(fused) = self.fused(producer, position, Storing::No).filter(|it| it.loops == reader.loops) else {
+            return false;
+        };
+        let dependencies = fused.dependencies();
+        let is_whole = |access: &&Access| {
+            let picks = Vec::from_iter(access.indices.iter().flat_map(Index::loaded));
+            !picks.is_empty() && picks.iter().all(|pick| !dependencies[pick.0].meets(sides))
+        };
+        reads_of(&fused, source.array).iter().all(is_whole)
     }
 
     /// Whether an assignment is a reduction, or stands for one.

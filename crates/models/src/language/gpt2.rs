@@ -116,6 +116,7 @@ impl Settings {
                 layers: config.size("n_layer")?,
                 shared_heads: config.size("n_head")?,
                 head_features,
+                is_latent: false,
             },
             width,
             hidden: config.optional_size("n_inner")?.unwrap_or(4 * width),

@@ -2,6 +2,7 @@
 
 mod gpt2;
 mod llama;
+mod multimodal;
 mod past;
 mod rope;
 
@@ -12,17 +13,19 @@ use einloom::nn::{self, KvCache, WeightFormat};
 use einloom::prelude::*;
 
 use self::gpt2::Gpt2;
-use self::llama::{Family, Llama};
+use self::llama::{FAMILIES, Llama};
 use self::past::Past;
 use crate::source::{Weights, harmless};
 use crate::tokenizer::{self, check_batch};
 use crate::{Result, Source, generation};
 
-/// GPT-2, or a model of the Llama family. Its leaves have the names that `transformers` saves.
+/// GPT-2, or a model that is made of Llama's blocks. Its leaves have the names that `transformers` saves, except that a
+/// layer's router is always `mlp.gate`, and its [experts](einloom::nn::Experts) are stacked in `mlp.experts`.
 ///
 /// A [`Generator`](crate::Generator) writes text with it.
 #[derive(Clone, Debug, Tree)]
 #[doc(alias = "GPT2", alias = "Llama", alias = "SmolLM2", alias = "Qwen", alias = "Gemma")]
+#[doc(alias = "Mistral", alias = "Mixtral", alias = "Phi3", alias = "Granite", alias = "DeepSeek")]
 pub struct LanguageModel {
     #[tree(flatten)]
     network: Network,
@@ -47,6 +50,8 @@ struct Sizes {
     /// The heads of keys and values.
     shared_heads: usize,
     head_features: usize,
+    /// Whether a token's key is also its value.
+    is_latent: bool,
 }
 
 /// Which of the tokens that run together each one attends to.
@@ -60,33 +65,42 @@ enum Sight {
 pub(crate) struct Design {
     settings: Settings,
     sight: Sight,
+    /// Whether it is part of a model that also sees images.
+    is_part: bool,
 }
 
 enum Settings {
     Gpt2(gpt2::Settings),
-    Llama(llama::Settings),
+    Llama(Box<llama::Settings>),
 }
 
 impl Design {
     pub fn read(source: &Source) -> Result<Design> {
-        let config = source.config()?;
-        let llama = |family| llama::Settings::read(&config, family).map(|it| (Settings::Llama(it), harmless::LLAMA));
-        let (settings, unused) = match config.get::<String>("model_type")?.as_str() {
-            "gpt2" => gpt2::Settings::read(&config).map(|it| (Settings::Gpt2(it), harmless::GPT2)),
-            "llama" => llama(Family::Llama),
-            "qwen2" => llama(Family::Qwen2),
-            "qwen3" => llama(Family::Qwen3),
-            "gemma2" => llama(Family::Gemma2),
-            _ => Err(config.unsupported("model_type", "gpt2, llama, qwen2, qwen3 or gemma2, to predict text")),
-        }?;
+        let whole = source.config()?;
+        let part = multimodal::text_part(&whole)?;
+        let (config, is_part) = (part.as_ref().unwrap_or(&whole), part.is_some());
+        let name: String = config.get("model_type")?;
+        let (settings, unused) = match FAMILIES.into_iter().find(|family| family.name == name) {
+            Some(family) => (
+                Settings::Llama(llama::Settings::read(config, family)?.into()),
+                [family.harmless, &[harmless::LLAMA]].concat(),
+            ),
+            None if name == "gpt2" => (Settings::Gpt2(gpt2::Settings::read(config)?), vec![harmless::GPT2]),
+            None => {
+                let names = FAMILIES.map(|family| family.name).join(", ");
+                return Err(config.unsupported("model_type", format_args!("{names}, gemma3 or gpt2, to predict text")));
+            }
+        };
         let sight = if config.or("is_causal", true)? { Sight::Backwards } else { Sight::BothWays };
-        config.refuse_scoring_head("text")?;
-        config.refuse_unread(&[harmless::MODEL, &[harmless::LANGUAGE, unused]].concat())?;
-        Ok(Design { settings, sight })
+        whole.refuse_scoring_head("text")?;
+        let vision = if is_part { harmless::VISION_PART } else { "" };
+        config.refuse_unread(&[harmless::MODEL, &[harmless::LANGUAGE, vision], &unused].concat())?;
+        Ok(Design { settings, sight, is_part })
     }
 
     pub fn load(&self, source: &Source) -> Result<LanguageModel> {
         let weights = Weights::open(source)?;
+        let weights = if self.is_part { weights.within(multimodal::WEIGHTS) } else { weights };
         let (network, sizes) = match &self.settings {
             Settings::Gpt2(settings) => (Network::Gpt2(Gpt2::load(&weights, settings)?.into()), settings.sizes),
             Settings::Llama(settings) => (Network::Llama(Llama::load(&weights, settings)?.into()), settings.sizes),
@@ -102,12 +116,14 @@ impl LanguageModel {
     }
 
     /// Writes a folder that [`Source::open`] and `transformers` read: these weights, and the other files of the
-    /// `source` that they were loaded from, which must not be packed.
+    /// `source` that they were loaded from, which must not be packed. Any part that sees images is left out.
     pub fn save(&self, source: &Source, folder: impl AsRef<Path>) -> Result<()> {
         let files = [&generation::FILES[..], &tokenizer::files(source)?].concat();
+        let whole = source.config()?;
+        let config = multimodal::text_part(&whole)?.unwrap_or(whole);
         match &self.network {
-            Network::Gpt2(network) => source.save(folder.as_ref(), &network.as_stored(), source.config()?, &files),
-            Network::Llama(network) => source.save(folder.as_ref(), network, source.config()?, &files),
+            Network::Gpt2(network) => source.save(folder.as_ref(), &network.as_stored(), config, &files),
+            Network::Llama(network) => source.save(folder.as_ref(), &network.as_stored(), config, &files),
         }
     }
 
@@ -148,9 +164,11 @@ impl LanguageModel {
 
     /// A pool of pages for each layer. Beside weights of integers, what 16 bits lose of keys and values is nothing.
     pub(crate) fn caches(&self, pages: usize, length: usize) -> Vec<KvCache> {
-        let Sizes { layers, shared_heads, head_features, .. } = self.sizes;
+        let Sizes { layers, shared_heads, head_features, is_latent, .. } = self.sizes;
         let dtype = if self.has_integers() { DType::F16 } else { DType::F32 };
-        (0..layers).map(|_| KvCache::with_keys_across([pages, shared_heads, length, head_features], dtype)).collect()
+        let shape = [pages, shared_heads, length, head_features];
+        let cache = if is_latent { KvCache::latent } else { KvCache::with_keys_across };
+        (0..layers).map(|_| cache(shape, dtype)).collect()
     }
 
     /// Adds each row of `tokens` to its pages in the `table`, from its position on, and gives their features.

@@ -38,11 +38,28 @@ impl<'a> Past<'a> {
 
     /// Attention for the next layer.
     pub fn attend(&mut self, queries: &Tensor, keys: &Tensor, values: &Tensor, options: AttentionOptions) -> Tensor {
+        self.attend_with(queries, keys, values, options, |cache, options| cache.attend(queries, keys, values, options))
+    }
+
+    /// The same, with one vector as each token's key and its value.
+    pub fn attend_latent(&mut self, queries: &Tensor, latents: &Tensor, options: AttentionOptions) -> Tensor {
+        self.attend_with(queries, latents, latents, options, |cache, options| {
+            cache.attend_latent(queries, latents, options)
+        })
+    }
+
+    fn attend_with(
+        &mut self,
+        queries: &Tensor,
+        keys: &Tensor,
+        values: &Tensor,
+        options: AttentionOptions,
+        in_cache: impl FnOnce(&mut KvCache, &AttentionOptions) -> Tensor,
+    ) -> Tensor {
         let causal = options.clone().causal();
         let backwards = match &mut self.cached {
             Some(Cached { caches, positions, table }) => {
-                let cache = caches.next().expect("each layer has a cache");
-                cache.attend(queries, keys, values, &causal.position(positions).pages(table))
+                in_cache(caches.next().expect("each layer has a cache"), &causal.position(positions).pages(table))
             }
             None => attention(queries, keys, values, &causal),
         };

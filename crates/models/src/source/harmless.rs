@@ -44,6 +44,9 @@ pub const GENERATOR: &[&str] = &[
 /// A language model decodes whatever this says.
 pub const LANGUAGE: &str = "is_decoder";
 
+/// Only text is read, so the part that sees images is not run.
+pub const VISION_PART: &str = "vision_config mm_tokens_per_image boi_token_index eoi_token_index image_token_index";
+
 /// The context is `n_positions`, the summary is a classifier's, and the arithmetic is always in `f32`.
 pub const GPT2: &str = "n_ctx n_special predict_special_tokens summary_* reorder_and_upcast_attn";
 

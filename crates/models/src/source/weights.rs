@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use einloom::nn::{Quantized, RmsNorm, WeightFormat};
+use einloom::nn::{GroupedLinear, Quantized, RmsNorm, WeightFormat};
 use einloom::prelude::*;
 use einloom::{Device, devices};
 
@@ -17,6 +17,8 @@ pub struct Weights<'a> {
     source: &'a Source,
     files: Files<'a>,
     names: BTreeSet<String>,
+    /// What the names of all that are wanted start with.
+    prefix: String,
 }
 
 enum Files<'a> {
@@ -55,7 +57,12 @@ impl<'a> Weights<'a> {
                 (shards.names().map(str::to_owned).collect(), Files::Safetensors(shards))
             }
         };
-        Ok(Weights { source, files, names })
+        Ok(Weights { source, files, names, prefix: String::new() })
+    }
+
+    /// Those of a model that is the part of this `name` in a larger one.
+    pub fn within(self, name: &str) -> Weights<'a> {
+        Weights { prefix: self.root().at(name).prefix, ..self }
     }
 
     /// Whether opening them is likely to need no download.
@@ -65,7 +72,7 @@ impl<'a> Weights<'a> {
 
     /// All the weights.
     pub fn root(&self) -> Scope<'_> {
-        Scope { weights: self, prefix: String::new() }
+        Scope { weights: self, prefix: self.prefix.clone() }
     }
 
     /// The weights of a model's body, which are under `name` only if it was saved with a head.
@@ -105,6 +112,37 @@ impl<'a> Scope<'a> {
     pub fn linear(&self, name: &str, [inputs, outputs]: [usize; 2], bias: bool) -> Result<Linear> {
         let layer = self.at(name);
         layer.linear_with(layer.stored("weight", [outputs, inputs])?, bias)
+    }
+
+    /// A layer without a bias that is never rounded, as suits a small one whose outputs are ranked.
+    pub fn exact_linear(&self, name: &str, [inputs, outputs]: [usize; 2]) -> Result<Linear> {
+        let layer = Linear::from_weights(self.at(name).tensor("weight", [outputs, inputs])?, None);
+        Ok(if self.weights.source.packing.is_some() { layer.packed(WeightFormat::F32)? } else { layer })
+    }
+
+    /// A layer whose weight is stored whole, as `(groups, outputs, inputs)`.
+    pub fn grouped_linear(&self, name: &str, shape: [usize; 3]) -> Result<GroupedLinear> {
+        self.grouped_with(self.at(name).stored("weight", shape)?.into_floats()?)
+    }
+
+    /// A layer with a group for each numbered part under `name`, whose outputs are those of that part's `layers` in turn.
+    pub fn stacked_linears(
+        &self,
+        name: &str,
+        groups: usize,
+        layers: &[&str],
+        [inputs, outputs]: [usize; 2],
+    ) -> Result<GroupedLinear> {
+        let matrices = self.each(name, groups, |_, part| {
+            layers
+                .iter()
+                .map(|layer| part.at(layer).stored("weight", [outputs, inputs])?.into_floats())
+                .collect::<Result<Vec<_>>>()
+        })?;
+        let stack = Tensor::concatenate(matrices.iter().flatten(), 0);
+        // Packing reads it in many pieces.
+        stack.evaluate()?;
+        self.grouped_with(stack.reshape([groups, layers.len() * outputs, inputs]))
     }
 
     /// A layer with a bias, whose weight `transformers` stores as `(inputs, outputs)`.
@@ -180,6 +218,14 @@ impl<'a> Scope<'a> {
     fn linear_with(&self, weight: Stored, bias: bool) -> Result<Linear> {
         let bias = bias.then(|| self.tensor("bias", [weight.shape()[0]])).transpose()?;
         self.prepared(weight)?.into_linear(bias)
+    }
+
+    fn grouped_with(&self, weight: Tensor) -> Result<GroupedLinear> {
+        Ok(match self.weights.source.packing {
+            None => GroupedLinear::from_weights(widened(weight)?),
+            Some(Packing::In(format)) => GroupedLinear::from_weights(weight).packed(format)?,
+            Some(Packing::AsStored) => GroupedLinear::from_weights(weight.clone()).packed(exact_format(&weight)?)?,
+        })
     }
 
     fn prepared(&self, matrix: Stored) -> Result<Prepared> {

@@ -33,8 +33,9 @@ const NAME: &str = "KvCache";
 /// ```
 #[derive(Clone, Debug, Tree)]
 pub struct KvCache {
+    /// Unless they are the values.
     #[tree(state)]
-    keys: Tensor,
+    keys: Option<Tensor>,
     #[tree(state)]
     values: Tensor,
     /// Whether the keys' last two axes are exchanged.
@@ -49,18 +50,26 @@ impl KvCache {
     /// The dtype may be narrower than that of the queries.
     #[track_caller]
     pub fn new(shape: impl Into<Shape>, dtype: DType) -> KvCache {
+        let cache = KvCache::latent(shape, dtype);
+        KvCache { keys: Some(cache.values.zeros_like()), ..cache }
+    }
+
+    /// As [`new`](Self::new), at half the size: each position has one vector, which is both its key and its value. It goes
+    /// with [`attend_latent`](Self::attend_latent).
+    #[track_caller]
+    pub fn latent(shape: impl Into<Shape>, dtype: DType) -> KvCache {
         let shape = shape.into();
         require!(NAME, shape.rank() >= 2, "the shape must be (..., capacity, features), not {shape}");
         require!(NAME, dtype.is_float(), "keys and values are kept as floats, not {dtype}");
-        KvCache { keys: Tensor::zeros(&shape, dtype), values: Tensor::zeros(&shape, dtype), has_keys_across: false }
+        KvCache { keys: None, values: Tensor::zeros(&shape, dtype), has_keys_across: false }
     }
 
     /// As [`new`](Self::new), but it keeps the keys as `(..., features, capacity)`. A query then meets many of them in each
     /// instruction, which is quicker for short pages, and much quicker with [`Precision::Ordered`](crate::Precision).
     #[track_caller]
     pub fn with_keys_across(shape: impl Into<Shape>, dtype: DType) -> KvCache {
-        let cache = KvCache::new(shape, dtype);
-        KvCache { keys: Tensor::zeros(cache.keys.t().shape(), dtype), has_keys_across: true, ..cache }
+        let cache = KvCache::latent(shape, dtype);
+        KvCache { keys: Some(Tensor::zeros(cache.values.t().shape(), dtype)), has_keys_across: true, ..cache }
     }
 
     /// The positions in a sequence or, with pages, in a page.
@@ -70,7 +79,7 @@ impl KvCache {
 
     /// The keys, at every position, as it keeps them.
     pub fn keys(&self) -> &Tensor {
-        &self.keys
+        self.keys.as_ref().unwrap_or(&self.values)
     }
 
     /// The values, at every position.
@@ -84,6 +93,24 @@ impl KvCache {
     /// A sequence whose steps do not all fit is left as it was, and gives NaN.
     #[track_caller]
     pub fn attend(&mut self, queries: &Tensor, keys: &Tensor, values: &Tensor, options: &AttentionOptions) -> Tensor {
+        require!(NAME, self.keys.is_some(), "a latent cache has no keys apart from its values: use `attend_latent`");
+        self.write_and_attend(queries, keys, values, options)
+    }
+
+    /// As [`attend`](Self::attend), with `latents` for both the keys and the values.
+    #[track_caller]
+    pub fn attend_latent(&mut self, queries: &Tensor, latents: &Tensor, options: &AttentionOptions) -> Tensor {
+        self.write_and_attend(queries, latents, latents, options)
+    }
+
+    #[track_caller]
+    fn write_and_attend(
+        &mut self,
+        queries: &Tensor,
+        keys: &Tensor,
+        values: &Tensor,
+        options: &AttentionOptions,
+    ) -> Tensor {
         require!(NAME, queries.rank() >= 2, "the queries must be (..., steps, features), not {}", queries.shape());
         let (steps, held) = (queries.size(-2), self.values.shape());
         let mut wanted = held.to_vec();
@@ -103,8 +130,10 @@ impl KvCache {
         let options = options.clone().position(&first);
         let placement = Placement::of(&options, steps, &self.values).expect("there is a position");
         let (keys, axis) = if self.has_keys_across { (keys.t(), -1) } else { (keys.clone(), -2) };
-        let (keys, values) = (placement.written(&self.keys, &keys, axis), placement.written(&self.values, values, -2));
-        let mixed = attention(queries, &if self.has_keys_across { keys.t() } else { keys.clone() }, &values, &options);
+        let keys = self.keys.as_ref().map(|held| placement.written(held, &keys, axis));
+        let values = placement.written(&self.values, values, -2);
+        let read = keys.as_ref().unwrap_or(&values);
+        let mixed = attention(queries, &if self.has_keys_across { read.t() } else { read.clone() }, &values, &options);
         (self.keys, self.values) = (keys, values);
         mixed
     }

@@ -2,7 +2,7 @@
 
 use einloom_graph::{BlockDot, Derivative, Op};
 
-use super::{padded, panels, stored};
+use super::{in_runs, padded, panels, stored};
 use crate::tree::try_map;
 use crate::{DType, Result, Tensor, Tree};
 
@@ -44,10 +44,21 @@ impl Blocks {
     /// From `(inputs, columns)` to `(inputs, panels, lanes)`.
     #[track_caller]
     pub fn times(&self, layer: &str, x: &Tensor) -> Tensor {
+        self.product(layer, x, &self.operands(Tensor::clone))
+    }
+
+    /// The same with the panels that `pick` makes, which are those of so many `matrices`. Each takes an equal run of the inputs.
+    #[track_caller]
+    pub fn times_each(&self, layer: &str, x: &Tensor, matrices: usize, pick: impl Fn(&Tensor) -> Tensor) -> Tensor {
+        self.product(layer, x, &self.operands(pick).map(|panels| in_runs(panels, matrices)))
+    }
+
+    #[track_caller]
+    fn product(&self, layer: &str, x: &Tensor, operands: &[Tensor]) -> Tensor {
         let (x, Columns { gains, centres }) = (x.cast(DType::F32), &self.columns);
         let blocks = padded(&gains.iter().fold(x.clone(), |x, gains| x * gains), 1, self.length);
         let blocks = blocks.reshape([x.size(0), self.words.size(1), self.length]);
-        let products = blocks.apply(layer, Op::BlockDot(self.format), &self.operands(Tensor::clone).leaves());
+        let products = blocks.apply(layer, Op::BlockDot(self.format), &Vec::from_iter(operands));
         centres.iter().fold(products, |products, centres| products + x.matmul(centres).reshape([x.size(0), 1, 1]))
     }
 

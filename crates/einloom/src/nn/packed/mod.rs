@@ -13,8 +13,8 @@ pub(crate) use self::saved::fit_saved;
 use crate::backend::Target;
 use crate::{DType, Error, Result, Tensor, Tree, ix};
 
-/// A copy of any model for inference, with each of its [`Linear`](super::Linear) and [`Embedding`](super::Embedding) layers
-/// [packed](super::Linear::packed).
+/// A copy of any model for inference, with each of its [`Linear`](super::Linear), [`GroupedLinear`](super::GroupedLinear) and
+/// [`Embedding`](super::Embedding) layers [packed](super::Linear::packed).
 ///
 /// ```
 /// # use einloom::prelude::*;
@@ -91,10 +91,30 @@ impl Packed {
         let leading = &x.shape()[..x.rank() - 1];
         let x = x.reshape([leading.iter().product(), x.size(-1)]);
         let products = match &self.values {
-            Values::Blocks(blocks) if x.dtype() != DType::F64 && !x.dtype().is_complex() => blocks.times(layer, &x),
+            Values::Blocks(blocks) if may_be_rounded(&x) => blocks.times(layer, &x),
             _ => x.contract(layer, &self.widened(Tensor::clone), 0, 1),
         };
         products.reshape([leading, &[products.size(1) * products.size(2)]].concat()).narrow(-1, 0, self.shape[0])
+    }
+
+    /// Takes this as a stack of so many `matrices`, each of whole panels, and multiplies each tile of `(tiles, rows, columns)`
+    /// with the one that is `chosen` for it.
+    #[track_caller]
+    pub fn times_chosen(&self, layer: &str, tiles: &Tensor, matrices: usize, chosen: &Tensor) -> Tensor {
+        let [count, rows, columns] = [0, 1, 2].map(|axis| tiles.size(axis));
+        let pick = |panels: &Tensor| {
+            let picked = in_runs(panels, matrices).take(&chosen.clamped(), 0);
+            picked.reshape([&[count * picked.size(1)], &panels.shape()[1..]].concat())
+        };
+        let products = match &self.values {
+            Values::Blocks(blocks) if may_be_rounded(tiles) => {
+                blocks.times_each(layer, &tiles.reshape([count * rows, columns]), count, pick)
+            }
+            Values::Blocks(_) => tiles.contract(layer, &in_runs(&self.widened(pick), count), 1, 2),
+            // In this order, both steps fuse into the product.
+            Values::Floats(floats) => tiles.contract(layer, &in_runs(&pick(&floats.cast(DType::F32)), count), 1, 2),
+        };
+        products.reshape([count, rows, self.shape[0] / matrices])
     }
 
     #[track_caller]
@@ -118,6 +138,15 @@ impl Packed {
     }
 }
 
+fn may_be_rounded(x: &Tensor) -> bool {
+    x.dtype() != DType::F64 && !x.dtype().is_complex()
+}
+
+/// `x` with its first axis cut into so many equal runs.
+fn in_runs(x: &Tensor, count: usize) -> Tensor {
+    x.reshape([&[count, x.size(0) / count], &x.shape()[1..]].concat())
+}
+
 /// The elements of `x`, now, where the current target reads them best.
 fn stored(x: &Tensor) -> Result<Tensor> {
     if Target::current()?.backend().is_none() {
@@ -127,7 +156,7 @@ fn stored(x: &Tensor) -> Result<Tensor> {
 }
 
 /// `x` with zeros at the end of an axis, up to a multiple of `step`.
-fn padded(x: &Tensor, axis: usize, step: usize) -> Tensor {
+pub(super) fn padded(x: &Tensor, axis: usize, step: usize) -> Tensor {
     let (mut widths, extent) = (vec![(0, 0); x.rank()], x.shape()[axis]);
     widths[axis].1 = extent.next_multiple_of(step) - extent;
     x.pad(&widths, 0)

@@ -128,3 +128,18 @@ fn a_step_copies_nothing_and_runs_no_loop_to_the_capacity() {
         assert!(nests.len() >= 4 && nests.iter().all(|nest| nest.contains("only if")), "{assignments}");
     }
 }
+
+#[test]
+fn a_latent_cache_holds_each_vector_once() {
+    let (queries, latents, causal) =
+        (normal(0, [1, 3, 9, 5]), normal(1, [1, 1, 9, 5]), AttentionOptions::new().causal());
+    let (expected, mut cache) =
+        (attention(&queries, &latents, &latents, &causal), KvCache::latent([1, 1, 9, 5], DType::F32));
+    for (at, steps) in [(0, 7), (7, 1), (8, 1)] {
+        let options = causal.clone().position(&Tensor::scalar(at as i32));
+        let found = cache.attend_latent(&queries.narrow(2, at, steps), &latents.narrow(2, at, steps), &options);
+        assert_near(&found, &expected.narrow(2, at, steps), &format!("{steps} from {at}"));
+    }
+    assert_eq!(Vec::from_iter(cache.leaves().into_iter().map(elements)), [elements(&latents)]);
+    panics("KvCache: a latent cache has no keys apart", || cache.clone().attend(&queries, &latents, &latents, &causal));
+}

@@ -2,6 +2,7 @@
 
 mod adapting;
 mod edges;
+mod experts;
 mod fixture;
 mod initial_weights;
 mod linear_recurrences;

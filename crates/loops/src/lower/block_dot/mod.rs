@@ -21,11 +21,16 @@ impl Lowering {
         let inputs = self.rounded(x, method);
 
         let mut composer = Composer::default();
-        let cell = composer.counters(&self.ty(result).shape, LoopKind::Independent);
+        let (shape, stacked) = (&self.ty(result).shape, &self.ty(words).shape[..self.ty(words).shape.rank() - 4]);
+        let run = shape[0] / stacked.iter().product::<usize>();
+        let matrix = composer.counters(stacked, LoopKind::Independent);
+        let mut cell = composer.counters(&[run, shape[1], shape[2]], LoopKind::Independent);
+        cell[0] = matrix.iter().fold(cell[0].clone(), |row, matrix| matrix.clone() * run as i64 + row);
         let block = composer.counter(blocks, LoopKind::Reduction);
-        let (row, column) = ([cell[0].clone(), block.clone()], [cell[1].clone(), block, cell[2].clone()]);
-        let word = |composer: &mut Composer, array: ArrayId, cell: &[Index], word: usize| {
-            self.load(composer, array, &[&cell[..2], &[(word as i64).into()], &cell[2..]].concat())
+        let (row, panel) = ([cell[0].clone(), block.clone()], [matrix, vec![cell[1].clone(), block]].concat());
+        let (lane, column) = (&cell[2..], [&panel, &cell[2..]].concat());
+        let word = |composer: &mut Composer, array: ArrayId, block: &[Index], word: usize, lane: &[Index]| {
+            self.load(composer, array, &[block, &[(word as i64).into()], lane].concat())
         };
         let float = |composer: &mut Composer, array: ArrayId, cell: &[Index]| {
             let value = self.load(composer, array, cell);
@@ -36,9 +41,9 @@ impl Lowering {
         let products = method.products(
             &mut composer,
             start,
-            &|composer, four| method.integers(composer, four, &|composer, at| word(composer, words, &column, at)),
-            &|composer, at| word(composer, inputs.words, &row, at),
-            &|composer, at| word(composer, inputs.multipliers, &row, at),
+            &|composer, four| method.integers(composer, four, &|composer, at| word(composer, words, &panel, at, lane)),
+            &|composer, at| word(composer, inputs.words, &row, at, &[]),
+            &|composer, at| word(composer, inputs.multipliers, &row, at, &[]),
         );
         let (products, scale) = (composer.convert(products, DType::F32), float(&mut composer, factors[0], &column));
         let mut steps = composer.binary(Binary::Mul, products, scale);

@@ -1,14 +1,25 @@
-//! Llama (Touvron et al., 2023), and the families that differ from it in details: Qwen2 has some biases, Qwen3
-//! normalises queries and keys, and Gemma 2 normalises outputs too and caps its logits.
+//! Llama (Touvron et al., 2023), and the [families](family) that are made of its blocks.
 
+mod attention;
+mod family;
+mod latent;
 mod loading;
+mod mixture;
+mod routing;
+mod settings;
+mod windows;
 
-use einloom::nn::{Activation, AttentionOptions, RmsNorm, Rotary};
+use std::collections::BTreeMap;
+
+use einloom::nn::{Activation, RmsNorm};
 use einloom::prelude::*;
 
-pub use self::loading::{Family, Settings};
+use self::attention::Attention;
+pub use self::family::FAMILIES;
+use self::latent::Latent;
+use self::mixture::{Layout, Mixture};
+pub use self::settings::Settings;
 use super::Past;
-use crate::heads;
 
 #[derive(Clone, Debug, Tree)]
 pub struct Llama {
@@ -20,17 +31,26 @@ pub struct Llama {
     norm: Norm,
     /// Unless it is tied to the words.
     lm_head: Option<Embedding>,
-    rotary: Rotary,
     #[tree(static)]
-    word_scale: Option<f64>,
+    scales: Scales,
+    /// How its files hold any experts.
     #[tree(static)]
+    layout: Option<Layout>,
+}
+
+/// What the words, each half of a layer, and the logits are multiplied by, and the most that a logit may be.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Scales {
+    words: Option<f64>,
+    halves: Option<f64>,
+    logits: Option<f64>,
     soft_cap: Option<f64>,
 }
 
 #[derive(Clone, Debug, Tree)]
 struct Layer {
-    self_attn: Attention,
-    mlp: Mlp,
+    self_attn: SelfAttention,
+    mlp: FeedForward,
     #[tree(flatten)]
     norms: Norms,
 }
@@ -49,30 +69,30 @@ enum Norms {
 }
 
 #[derive(Clone, Debug, Tree)]
-struct Attention {
-    q_proj: Linear,
-    k_proj: Linear,
-    v_proj: Linear,
-    o_proj: Linear,
-    q_norm: Option<Norm>,
-    k_norm: Option<Norm>,
-    #[tree(static)]
-    head_features: usize,
-    #[tree(static)]
-    scale: f64,
-    #[tree(static)]
-    window: Option<usize>,
-    #[tree(static)]
-    soft_cap: Option<f64>,
+enum SelfAttention {
+    Heads(Box<Attention>),
+    Latent(Box<Latent>),
+}
+
+#[derive(Clone, Debug, Tree)]
+enum FeedForward {
+    Dense(Box<Mlp>),
+    Sparse(Box<Mixture>),
 }
 
 #[derive(Clone, Debug, Tree)]
 struct Mlp {
-    gate_proj: Linear,
-    up_proj: Linear,
+    #[tree(flatten)]
+    gate_and_up: GateAndUp,
     down_proj: Linear,
     #[tree(static)]
     activation: Activation,
+}
+
+#[derive(Clone, Debug, Tree)]
+enum GateAndUp {
+    Apart { gate_proj: Linear, up_proj: Box<Linear> },
+    Fused { gate_up_proj: Linear },
 }
 
 #[derive(Clone, Debug, Tree)]
@@ -87,23 +107,42 @@ struct Norm {
 impl Llama {
     pub(super) fn features(&self, tokens: &Tensor, past: &mut Past<'_>) -> Tensor {
         let positions = past.positions(tokens).unsqueeze(1);
-        let rotate = |x: Tensor| self.rotary.forward(&x, &positions);
-        let x = self.word_scale.iter().fold(self.words.forward(tokens), |x, &scale| x * scale);
-        self.norm.forward(&self.layers.iter().fold(x, |x, layer| layer.forward(&x, &rotate, past)))
+        let x = scaled(self.words.forward(tokens), self.scales.words);
+        self.norm
+            .forward(&self.layers.iter().fold(x, |x, layer| layer.forward(&x, &positions, past, self.scales.halves)))
     }
 
     pub(super) fn logits(&self, features: &Tensor) -> Tensor {
-        let logits = self.lm_head.as_ref().unwrap_or(&self.words).logits(features);
-        self.soft_cap.iter().fold(logits, |logits, &cap| (logits / cap).tanh() * cap)
+        let logits = scaled(self.lm_head.as_ref().unwrap_or(&self.words).logits(features), self.scales.logits);
+        self.scales.soft_cap.iter().fold(logits, |logits, &cap| (logits / cap).tanh() * cap)
+    }
+
+    /// Its weights, as its family's files hold them.
+    pub(super) fn as_stored(&self) -> BTreeMap<String, Tensor> {
+        let mut stored = BTreeMap::new();
+        self.for_each(|path, leaf| {
+            let path = path.to_string();
+            let renamed = self.layout.and_then(|layout| layout.stored(&path, leaf));
+            stored.extend(renamed.unwrap_or_else(|| vec![(path, leaf.clone())]));
+        });
+        stored
     }
 }
 
 impl Layer {
-    fn forward(&self, x: &Tensor, rotate: &dyn Fn(Tensor) -> Tensor, past: &mut Past<'_>) -> Tensor {
+    fn forward(&self, x: &Tensor, positions: &Tensor, past: &mut Past<'_>, scale: Option<f64>) -> Tensor {
+        let mut attend = |x: Tensor| match &self.self_attn {
+            SelfAttention::Heads(attention) => attention.forward(&x, positions, past),
+            SelfAttention::Latent(attention) => attention.forward(&x, positions, past),
+        };
+        let feed = |x: Tensor| match &self.mlp {
+            FeedForward::Dense(mlp) => mlp.forward(&x),
+            FeedForward::Sparse(mixture) => mixture.forward(&x),
+        };
         match &self.norms {
             Norms::Before { input_layernorm: first, post_attention_layernorm: second } => {
-                let x = x + self.self_attn.forward(&first.forward(x), rotate, past);
-                &x + self.mlp.forward(&second.forward(&x))
+                let x = x + scaled(attend(first.forward(x)), scale);
+                &x + scaled(feed(second.forward(&x)), scale)
             }
             Norms::Around {
                 input_layernorm: first,
@@ -111,29 +150,20 @@ impl Layer {
                 pre_feedforward_layernorm: third,
                 post_feedforward_layernorm: fourth,
             } => {
-                let x = x + second.forward(&self.self_attn.forward(&first.forward(x), rotate, past));
-                &x + fourth.forward(&self.mlp.forward(&third.forward(&x)))
+                let x = x + second.forward(&attend(first.forward(x)));
+                &x + fourth.forward(&feed(third.forward(&x)))
             }
         }
     }
 }
 
-impl Attention {
-    fn forward(&self, x: &Tensor, rotate: &dyn Fn(Tensor) -> Tensor, past: &mut Past<'_>) -> Tensor {
-        let [q, k, v] =
-            [&self.q_proj, &self.k_proj, &self.v_proj].map(|it| heads::split(&it.forward(x), self.head_features));
-        let q = rotate(self.q_norm.iter().fold(q, |q, norm| norm.forward(&q)));
-        let k = rotate(self.k_norm.iter().fold(k, |k, norm| norm.forward(&k)));
-        let options = AttentionOptions::new().scale(self.scale);
-        let options = self.window.into_iter().fold(options, AttentionOptions::window);
-        let options = self.soft_cap.into_iter().fold(options, AttentionOptions::soft_cap);
-        self.o_proj.forward(&heads::join(&past.attend(&q, &k, &v, options)))
-    }
-}
-
 impl Mlp {
     fn forward(&self, x: &Tensor) -> Tensor {
-        self.down_proj.forward(&(self.activation.forward(&self.gate_proj.forward(x)) * self.up_proj.forward(x)))
+        let [gate, up] = match &self.gate_and_up {
+            GateAndUp::Apart { gate_proj, up_proj } => [gate_proj.forward(x), up_proj.forward(x)],
+            GateAndUp::Fused { gate_up_proj } => gate_up_proj.forward(x).chunk(-1),
+        };
+        self.down_proj.forward(&(self.activation.forward(&gate) * up))
     }
 }
 
@@ -141,4 +171,8 @@ impl Norm {
     fn forward(&self, x: &Tensor) -> Tensor {
         if self.centred { self.norm.map(|weight| weight + 1.0).forward(x) } else { self.norm.forward(x) }
     }
+}
+
+fn scaled(x: Tensor, scale: Option<f64>) -> Tensor {
+    scale.iter().fold(x, |x, &scale| x * scale)
 }
