@@ -57,6 +57,8 @@ enum Command {
     EmbedImages(pretrained::embed_images::Options),
     /// Label images with a pretrained model
     Classify(pretrained::classify::Options),
+    /// Draw pictures with a pretrained diffusion model
+    Imagine(pretrained::imagine::Options),
     /// Answer OpenAI's API over HTTP with pretrained models
     #[cfg(feature = "serve")]
     Serve(serve::Options),
@@ -117,6 +119,7 @@ fn run(Arguments { command, device }: Arguments, out: &mut dyn Write) -> anyhow:
         Command::Transcribe(options) => pretrained::transcribe::run(&options, out),
         Command::EmbedImages(options) => pretrained::embed_images::run(&options, out),
         Command::Classify(options) => pretrained::classify::run(&options, out),
+        Command::Imagine(options) => pretrained::imagine::run(&options, out),
         #[cfg(feature = "serve")]
         Command::Serve(options) => serve::run(&options, out),
         Command::Run(options) => programs::run::run(&options, out),

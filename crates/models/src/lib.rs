@@ -18,6 +18,7 @@
 
 mod batches;
 mod decoder;
+mod diffusion;
 mod error;
 mod generation;
 mod heads;
@@ -35,6 +36,7 @@ mod tokenizer;
 mod transformer;
 mod translation;
 
+pub use diffusion::{Diffuser, Drawing, LatentDecoder, NoiseSchedule, Sampler, SanaTransformer, UNet, Wish, save_grid};
 pub use error::{Error, ErrorKind, Result};
 pub use generation::{
     ChatTemplate, Drafts, Finish, Generation, Generator, Limits, LogProbabilities, Message, Prompter, Request,

@@ -6,6 +6,7 @@ pub mod embed;
 pub mod embed_images;
 pub mod generate;
 mod images;
+pub mod imagine;
 mod lines;
 pub mod perplexity;
 pub mod rerank;
@@ -119,8 +120,12 @@ impl Repeat {
         };
         let (result, first) = timed()?;
         let Some(count) = self.repeat else { return Ok((result, first)) };
-        let mut times = (0..count.get()).map(|_| Ok(timed()?.1)).collect::<Result<Vec<_>>>()?;
-        times.sort_by(f64::total_cmp);
-        Ok((result, times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])))
+        Ok((result, median((0..count.get()).map(|_| Ok(timed()?.1)).collect::<Result<_>>()?)))
     }
+}
+
+/// The middle one of some `times`.
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])
 }

@@ -35,8 +35,11 @@ impl Server {
         let request =
             Vec::from_iter(BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()));
         let words = Vec::from_iter(request[0].split([' ', '/']));
-        let [method, _, owner, family, "resolve", _, file, ..] = words[..] else { panic!("{request:?}") };
-        let (status, body) = match fs::read(fixtures().join(family).join(file)) {
+        let [method, _, owner, family, "resolve", _, ref path @ .., "HTTP", _] = words[..] else {
+            panic!("{request:?}")
+        };
+        let file = path.join("/");
+        let (status, body) = match fs::read(fixtures().join(family).join(&file)) {
             _ if owner != "tiny" => ("401 Unauthorized", Vec::new()),
             _ if file == "tokenizer.json" && self.lacks_tokenizer.load(SeqCst) => ("404 Not Found", Vec::new()),
             Ok(body) => ("200 OK", body),
@@ -45,7 +48,8 @@ impl Server {
         let (commit, length) = ("c".repeat(40), body.len());
         // As a mirror may, it names no commit for a file that is absent.
         let commit = if length > 0 { format!("X-Repo-Commit: {commit}\r\n") } else { String::new() };
-        let headers = format!("ETag: \"{file}\"\r\n{commit}Content-Length: {length}\r\nConnection: close");
+        let tag = path.join("-");
+        let headers = format!("ETag: \"{tag}\"\r\n{commit}Content-Length: {length}\r\nConnection: close");
         write!(stream, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n").unwrap();
         let breaks_off = self.breaks_off.load(SeqCst) && file.ends_with(".safetensors");
         if method == "GET" {
@@ -55,6 +59,10 @@ impl Server {
 }
 
 fn generate(home: &TempDir, address: &str, model: &str, offline: &str) -> Outcome {
+    run(home, address, offline, &["generate", "--model", model, "--prompt", "a", "--max-tokens", "3", "--json"])
+}
+
+fn run(home: &TempDir, address: &str, offline: &str, arguments: &[&str]) -> Outcome {
     let path = home.path().to_str().unwrap();
     let variables = [
         ("HF_ENDPOINT", address),
@@ -64,7 +72,7 @@ fn generate(home: &TempDir, address: &str, model: &str, offline: &str) -> Outcom
         ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1"),
         ("NO_PROXY", "127.0.0.1"),
     ];
-    einloom(home.path(), &variables, &["generate", "--model", model, "--prompt", "a", "--max-tokens", "3", "--json"])
+    einloom(home.path(), &variables, arguments)
 }
 
 #[test]
@@ -122,6 +130,22 @@ fn a_gguf_file_is_downloaded_with_its_other_parts_and_nothing_else() {
     assert_eq!(generate(&home, &address, &format!("tiny/{FILE}@main"), "0").json()["tokens"], local["tokens"]);
     assert_eq!(server.requests.load(SeqCst), requests);
     generate(&home, &address, "tiny/gguf/absent.gguf", "0").assert_fails(1, &["with the file absent.gguf on the Hub"]);
+}
+
+#[test]
+fn a_pipeline_is_downloaded_part_by_part_once_the_wish_is_known_to_suit_it() {
+    let (home, (server, address)) = (TempDir::new().unwrap(), Server::start());
+    let imagine = |steps| {
+        run(&home, &address, "0", &["imagine", "--model", "tiny/ddpm", "--steps", steps, "--out", "a.png", "--json"])
+    };
+    imagine("51").assert_fails(1, &["from 1 to 50 steps"]);
+    let unet = home.path().join("models--tiny--ddpm/snapshots").join("c".repeat(40)).join("unet");
+    assert_eq!(fs::read_dir(&unet).unwrap().count(), 1);
+    assert_eq!(imagine("1").json()["steps"], 1);
+
+    let requests = server.requests.load(SeqCst);
+    assert_eq!(imagine("2").json()["steps"], 2);
+    assert_eq!(server.requests.load(SeqCst), requests);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod forms;
 #[cfg(feature = "hub")]
 mod hub;
 mod images;
+mod imagine;
 mod pretrained;
 mod report;
 mod resume;

@@ -145,6 +145,11 @@ impl LanguageModel {
         self.logits(&self.features(tokens, &mut Past::none(self.sight)))
     }
 
+    /// From tokens of `(batch, steps)` to what the last norm gives, of `(batch, steps, features)`.
+    pub(crate) fn hidden_states(&self, tokens: &Tensor) -> Tensor {
+        self.features(tokens, &mut Past::none(self.sight))
+    }
+
     /// Whether a token sees only those before it.
     pub(crate) fn is_causal(&self) -> bool {
         self.sight == Sight::Backwards

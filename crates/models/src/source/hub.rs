@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 
 use super::gguf::is_gguf_name;
 use super::shards::is_pytorch;
-use super::{CONFIG, Config, Id};
+use super::{CONFIG, Config, INDEX, Id};
 use crate::{Error, ErrorKind, Result};
 
 /// One revision of one model.
@@ -28,16 +28,21 @@ pub struct Hub {
 impl Hub {
     /// The model that `id` names, and its folder in the cache, once its first file is there.
     pub fn open(id: &Id<'_>) -> Result<(Hub, PathBuf)> {
-        let (&Id { repository, revision, .. }, file) = (id, id.file.unwrap_or(CONFIG));
-        let id = id.text;
+        let &Id { text: id, repository, revision, file } = id;
         let client =
             HFClientSync::new().map_err(|cause| Error::new(ErrorKind::Network, format_args!("{id}: {cause}")))?;
         let hub = Hub { client, repository: repository.to_owned(), revision: revision.to_owned(), offline: offline() };
-        let Some(path) = hub.download(file)? else {
+        let mut files = file.map_or(vec![CONFIG, INDEX], |file| vec![file]);
+        // One that is in the cache saves asking for the other.
+        files.sort_by_key(|file| !hub.is_cached(file));
+        let found = files.iter().find_map(|file| Some((file, hub.download(file).transpose()?)));
+        let Some((file, path)) = found else {
+            let file = files.join(" or ");
             let message =
                 format_args!("{id}: there is no such folder, nor a model of that id with the file {file} on the Hub");
             return Err(Error::new(ErrorKind::NotFound, message));
         };
+        let path = path?;
         let folder = path.ancestors().nth(file.split('/').count()).unwrap_or(&path).to_owned();
         // The folder is named by its commit. Holding to that keeps the files of two versions apart.
         let revision = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -61,6 +66,12 @@ impl Hub {
             let _ = fs::create_dir_all(mark.parent().unwrap_or(records)).and_then(|()| fs::write(mark, ""));
         }
         Ok(path)
+    }
+
+    fn is_cached(&self, file: &str) -> bool {
+        let (owner, name) = split_id(&self.repository);
+        let model = self.client.model(owner, name);
+        model.download_file().filename(file).revision(&self.revision).local_files_only(true).send().is_ok()
     }
 
     /// The path of a file in the cache. A download takes that path only once it is whole.

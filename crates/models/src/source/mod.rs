@@ -25,6 +25,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// The file that every model has.
 pub(crate) const CONFIG: &str = "config.json";
+/// What a pipeline of `diffusers` has instead.
+pub(crate) const INDEX: &str = "model_index.json";
 
 /// Where a model's files are, and the form in which to keep its weights.
 #[derive(Clone, Debug)]
@@ -32,6 +34,8 @@ pub struct Source {
     /// As the caller gave it.
     name: String,
     folder: PathBuf,
+    /// For a part of a pipeline, its own folder within that one, with a slash after it.
+    within: String,
     #[cfg(feature = "hub")]
     hub: Option<hub::Hub>,
     /// It stands in for all the folder's files.
@@ -91,10 +95,23 @@ impl Source {
         Source { packing: self.packing.or(Some(Packing::AsStored)), ..self.clone() }
     }
 
+    /// The part of a pipeline that has `file`. Older pipelines keep all their parts in one folder.
+    pub(crate) fn part(&self, name: &str, file: &str) -> Result<Source> {
+        let part = Source { name: format!("{}/{name}", self.name), within: format!("{name}/"), ..self.clone() };
+        let is_flat = part.find(file)?.is_none() && self.find(file)?.is_some();
+        Ok(if is_flat { self.clone() } else { part })
+    }
+
+    /// This source, with its weights in files whose names start with `stem`.
+    pub(crate) fn with_weights_in(self, stem: &'static str) -> Source {
+        Source { weights_stem: stem, ..self }
+    }
+
     fn in_folder(name: String, folder: PathBuf) -> Source {
         Source {
             name,
             folder,
+            within: String::new(),
             #[cfg(feature = "hub")]
             hub: None,
             gguf: None,
@@ -119,7 +136,7 @@ impl Source {
 
     /// The path of one of the model's files, if it needs no download.
     pub(crate) fn at_hand(&self, file: &str) -> Option<PathBuf> {
-        Some(self.folder.join(file)).filter(|path| self.gguf.is_none() && path.exists())
+        Some(self.folder.join(&self.within).join(file)).filter(|path| self.gguf.is_none() && path.exists())
     }
 
     /// The path of one of the model's files, unless it has none of that name.
@@ -131,7 +148,7 @@ impl Source {
         let found = self.at_hand(file);
         #[cfg(feature = "hub")]
         if let (None, None, Some(hub)) = (&found, &self.gguf, &self.hub) {
-            return hub.fetch(&self.folder, file);
+            return hub.fetch(&self.folder, &format!("{}{file}", self.within));
         }
         Ok(found)
     }
@@ -155,7 +172,9 @@ impl Source {
     pub(crate) fn settings(&self, file: &str) -> Result<Config> {
         match self.find(file)? {
             Some(path) => Config::read(&path),
-            None => Ok(self.translated(file).unwrap_or_else(|| Config::empty(self.folder.join(file)))),
+            None => {
+                Ok(self.translated(file).unwrap_or_else(|| Config::empty(self.folder.join(&self.within).join(file))))
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 mod batches;
 mod case;
 mod chat;
+mod diffusion;
 mod experts;
 mod generation;
 mod gguf;
