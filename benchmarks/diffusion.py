@@ -63,7 +63,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         flags = ("--model", options.model, "--count", options.count, "--steps", options.steps, "--json")
         runners = peers(options.model, options.count, options.steps)
-        runners["einloom"] = lambda: reported(options.einloom, "imagine", *flags, "--out", f"{folder}/a.png")["median_step_ms"]
+        runners["einloom"] = lambda: reported(options.einloom, "imagine", *flags, "--out", f"{folder}/a.png")[
+            "median_step_ms"
+        ]
         rounds = [{name: run() for name, run in runners.items()} for _ in range(options.rounds)]
     times = {name: statistics.median(it[name] for it in rounds) for name in runners}
     ratio = min(ms for name, ms in times.items() if name != "einloom") / times["einloom"]

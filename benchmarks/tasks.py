@@ -24,10 +24,11 @@ import numpy as np
 import onnxruntime
 import torch
 import transformers
-from embedding import mixed_texts
 from faster_whisper import WhisperModel
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
+
+from embedding import mixed_texts
 
 THREADS, ROUNDS = len(os.sched_getaffinity(0)), 3
 PROSE = Path(__file__).parents[1] / "tests/models/weaving.txt"
@@ -98,10 +99,10 @@ def translate(einloom: Einloom, folder: Path) -> Iterator[str]:
     yield "| Sentences | Beams | CTranslate2 (ms) | einloom (ms) | Ratio | Same text |"
     tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
     peer = ctranslate2.Translator(converted(T5, folder), compute_type="float32", intra_threads=THREADS)
-    for count, beams in [(1, 1), (1, 4), (32, 1), (32, 4)]:
+    for count, beams in [(1, 1), (1, 4), (24, 1), (24, 4)]:
         texts = [f"translate English to German: {text}" for text in sentences()[:count]]
         pieces = [tokenizer.convert_ids_to_tokens(tokenizer.encode(text)) for text in texts]
-        sizes = [8, 32] if count > 1 else [1]
+        sizes = [8, count] if count > 1 else [1]
         peers = [partial(peer.translate_batch, pieces, beam_size=beams, max_batch_size=size) for size in sizes]
         ours = partial(einloom, "translate", T5, "--repeat", 1, "--beams", beams, *texts)
         report, results, times = race(ours, "median_ms", *peers)

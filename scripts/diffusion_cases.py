@@ -76,7 +76,10 @@ DRAWINGS: dict[str, tuple[Settings, tuple[str, Settings] | None]] = {
          | {"trained_betas": [0.01, 0.02, 0.05, 0.1, 0.1, 0.2]}),
     ),
     "sana.own": (TEXT | {"steps": 4, "negative_prompt": "dull", "instruction": "say it well "}, None),
-    "sana.euler": (TEXT | {"guidance": 1.0, "prompt": "warp and weft " * 40}, ("FlowMatchEulerDiscrete", {"shift": 3.0})),
+    "sana.euler": (
+        TEXT | {"guidance": 1.0, "prompt": "warp and weft " * 40},
+        ("FlowMatchEulerDiscrete", {"shift": 3.0}),
+    ),
     "sana-sprint.own": (TEXT | {"steps": 2}, None),
     "sana-sprint.longer": (TEXT | {"guidance": 2.0}, None),
     "sana-video.own": (PROMPT | {"height": 16, "width": 24, "frames": 5, "guidance": 2.0}, None),
@@ -164,7 +167,10 @@ def networks(name: str) -> None:
 
     caption = arrays[f"{name}.caption"] = torch.randn(len(x), 5, 8)
     mask = arrays[f"{name}.mask"] = torch.arange(5) < torch.tensor([[3], [5]][: len(x)])
-    told = {"timestep": times * pipeline.transformer.config.get("timestep_scale", 1), "encoder_attention_mask": mask.int()}
+    told = {
+        "timestep": times * pipeline.transformer.config.get("timestep_scale", 1),
+        "encoder_attention_mask": mask.int(),
+    }
     told |= {"guidance": torch.tensor([0.45])} if name == "sana-sprint" else {}
     record(f"{name}.transformer", pipeline.transformer, lambda it: it(x, caption, **told).sample[:, :4])
 

@@ -193,7 +193,8 @@ def record(case: str, model: Any, forward: Callable[[Any], Any]) -> None:
         model.save_pretrained(copy)
         gradients = load_file(Path(copy, "model.safetensors"))
     if "." not in case:
-        trained = {name: it for name, it in gradients.items() if "running_" not in name and "num_batches" not in name}
+        state = ["running_", "num_batches", "final_logits_bias"]
+        trained = {name: it for name, it in gradients.items() if not any(part in name for part in state)}
         facts[f"{case}.gradients"] = {name: float(f"{it.norm():.6g}") for name, it in trained.items()}
 
 

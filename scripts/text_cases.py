@@ -149,7 +149,9 @@ def translation_models() -> None:
         tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
         write_json(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
         own = {"decoder_start_token_id": 2, "forced_bos_token_id": 1, "forced_eos_token_id": 2, "length_penalty": 2.0}
-        write_json(folder / "generation_config.json", RULES | (own if name == "bart" else {"decoder_start_token_id": 0}))
+        write_json(
+            folder / "generation_config.json", RULES | (own if name == "bart" else {"decoder_start_token_id": 0})
+        )
         if name == "t5-gated":
             weights = load_file(folder / "model.safetensors")
             save_file(weights | {"lm_head.weight": torch.randn(64, 16).half() / 4}, folder / "model.safetensors")
@@ -194,7 +196,7 @@ def speech_model() -> None:
     arrays["whisper.spectrogram"] = short
     facts["whisper.language"] = {58: "en", 59: "de"}[model.detect_language(short).item()]
     model.generation_config.suppress_tokens = [0, 1, 2, *range(START, UNSTAMPED + 52)]
-    facts["whisper.plain"] = written(short)
+    facts["whisper.plain"] = written(short, task="transcribe")
     facts["whisper.translated"] = written(short, language="de", task="translate", num_beams=3)
     model.generation_config.suppress_tokens = LISTENING["suppress_tokens"]
 

@@ -13,10 +13,6 @@ from typing import Any
 import timm
 import torch
 import transformers
-from PIL import Image
-from safetensors.torch import load_file, save_file
-from tokenizers import pre_tokenizers
-
 from model_cases import (
     FIXTURES,
     LABELS,
@@ -31,6 +27,9 @@ from model_cases import (
     write_json,
     write_records,
 )
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from tokenizers import pre_tokenizers
 
 # For each case: its architecture and arguments, and its preprocessing. The crops leave margins of odd sums.
 TIMM: dict[str, tuple[str, Settings, Settings]] = {

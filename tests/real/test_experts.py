@@ -52,4 +52,6 @@ def test_a_late_prediction_is_that_of_transformers(losses):
 
 @pytest.mark.parametrize(("weights", "tolerance"), [("f32", 1e-4), ("int8", 0.02), ("int4", 0.25)])
 def test_the_mean_loss_is_near_that_of_transformers(losses, weights, tolerance):
-    assert einloom("perplexity", "--weights", weights, "-")["loss"] == pytest.approx(losses.mean().item(), abs=tolerance)
+    assert einloom("perplexity", "--weights", weights, "-")["loss"] == pytest.approx(
+        losses.mean().item(), abs=tolerance
+    )

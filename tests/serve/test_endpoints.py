@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import openai
 import pytest
 from openai import OpenAI
 
-from running import BERT, GPT2, LLAMA, SCRIPT, Server, tokens, user
+from running import BERT, GPT2, LLAMA, SCRIPT, Server, serving, tokens, user
 
 # The client marks completions so.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
@@ -183,5 +184,5 @@ def test_reranking_orders_the_commands_scores() -> None:
         assert [it["relevance_score"] for it in results] == pytest.approx([scores[at] for at in best], abs=1e-5)
         assert ask(body=body | {"documents": []})["results"] == []
         for wrong, cause in [({"documents": ["a", "b " * 99]}, r"documents\[1\]"), ({"query": "a" * 9000}, "8192")]:
-            with pytest.raises(BadRequestError, match=cause):
+            with pytest.raises(openai.BadRequestError, match=cause):
                 ask(body=body | wrong)

@@ -55,7 +55,7 @@ enum Command {
     Transcribe(pretrained::transcribe::Options),
     /// Turn images into vectors with a pretrained model
     EmbedImages(pretrained::embed_images::Options),
-    /// Label images with a pretrained model
+    /// Label images or texts with a pretrained model
     Classify(pretrained::classify::Options),
     /// Draw pictures with a pretrained diffusion model
     Imagine(pretrained::imagine::Options),

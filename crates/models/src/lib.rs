@@ -1,4 +1,5 @@
-//! Pretrained models on [`einloom`]: GPT-2, Llama, SmolLM2, Qwen2, Qwen3, Gemma 2, BERT, ResNet and ViT.
+//! Pretrained models on [`einloom`]: language models and mixtures of experts, encoders of text with their heads, T5, BART,
+//! Whisper, models of images, and diffusion.
 //!
 //! ```no_run
 //! use einloom::nn::WeightFormat;
@@ -13,7 +14,7 @@
 //! # Ok::<(), einloom_models::Error>(())
 //! ```
 //!
-//! [`LanguageModel`], [`SentenceModel`] and [`ImageModel`] are trees of plain tensors, so every transform takes them.
+//! Each model, such as a [`LanguageModel`] or an [`ImageModel`], is a tree of plain tensors, so every transform takes it.
 #![forbid(unsafe_code)]
 
 mod batches;
@@ -67,3 +68,15 @@ mod generation_manual {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/vision.md")]
 mod vision_manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/text.md")]
+mod text_manual {}
+
+#[cfg(all(doctest, feature = "audio"))]
+#[doc = include_str!("../../../docs/speech.md")]
+mod speech_manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/diffusion.md")]
+mod diffusion_manual {}

@@ -17,10 +17,10 @@ use super::{Repeat, check_finite};
 pub struct Images {
     /// PNG, JPEG, WebP, BMP or PNM files
     #[arg(value_name = "IMAGE")]
-    images: Vec<PathBuf>,
+    pub images: Vec<PathBuf>,
     /// Take the image that each line of this file names, or with - of standard input
     #[arg(long, value_name = "PATH")]
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
 }
 
 type Each<'a, T> = Box<dyn Iterator<Item = Result<T>> + 'a>;
@@ -66,11 +66,10 @@ impl Stream<'_> {
         let (bar, mut total_ms) = (progress_bar(self.count, "image")?, 0.0);
         for image in self.images {
             let (path, image) = image?;
-            let (row, ms) = repeat.time(|| Ok(forward.call(&image)?.to_vec::<f32>()?))?;
+            let row = repeat.add_time(&mut total_ms, || Ok(forward.call(&image)?.to_vec::<f32>()?))?;
             check_finite(&row)?;
             bar.suspend(|| take(&path, row))?;
             bar.inc(1);
-            total_ms += ms;
         }
         Ok(total_ms)
     }

@@ -45,18 +45,18 @@ pub fn write_json<const COUNT: usize>(lists: [(&str, List); COUNT], others: &Val
 /// CSV whose header waits for the first row, so that a command which fails at once prints nothing.
 pub struct Table<'a> {
     writer: csv::Writer<&'a mut dyn Write>,
-    header: &'a [&'a str],
+    header: Vec<&'a str>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(header: &'a [&'a str], out: &'a mut dyn Write) -> Table<'a> {
-        Table { writer: csv::WriterBuilder::new().has_headers(false).from_writer(out), header }
+    pub fn new(header: &[&'a str], out: &'a mut dyn Write) -> Table<'a> {
+        Table { writer: csv::WriterBuilder::new().has_headers(false).from_writer(out), header: header.to_vec() }
     }
 
     /// Writes some rows, and shows them.
     pub fn extend(&mut self, rows: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
-        if let header @ [_, ..] = std::mem::take(&mut self.header) {
-            self.writer.write_record(header)?;
+        if !self.header.is_empty() {
+            self.writer.write_record(self.header.drain(..))?;
         }
         rows.into_iter().try_for_each(|row| self.writer.serialize(row))?;
         Ok(self.writer.flush()?)

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use einloom_models::{Scorer, Source, Task};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -37,6 +38,27 @@ fn rerank_gives_logits_in_order_or_the_best_first() {
     let listed = Vec::from_iter(table.lines().map(|line| line.split(',').next().unwrap()));
     assert_eq!(listed, ["number", &order[0].to_string(), &order[1].to_string()]);
     run("rerank --model distilbert --query a b", &[]).assert_fails(1, &["one label, to rerank"]);
+}
+
+#[test]
+fn classify_labels_texts_with_a_model_of_text() {
+    let (folder, passages) = (TempDir::new().unwrap(), expected("passages"));
+    let report = run("classify --model distilbert --top 2 --json --file", &[&saved(&passages, &folder)]).json();
+    let scorer = Scorer::load(&Source::open(fixtures().join("distilbert")).unwrap(), Task::Classify).unwrap();
+    let passage = passages[1].as_str().unwrap();
+    let logits = scorer.logits(&[scorer.encode(passage).unwrap()]).unwrap().index(0);
+    let label = &scorer.model().labels()[logits.argmax(-1).item::<i32>().unwrap() as usize];
+    let score = scorer.model().scores(&logits).max(..).item::<f32>().unwrap();
+    assert!(
+        report["labels"][1] == *label && (report["top"][1][0][1].as_f64().unwrap() - f64::from(score)).abs() < 1e-5
+    );
+
+    let table = run("classify --model distilbert", &[passage]).stdout;
+    assert!(
+        table.starts_with("text,label,probability\n") && table.ends_with(&format!(",{label},{score:.4}\n")),
+        "{table}"
+    );
+    run("classify --model bert cloth", &[]).assert_fails(1, &["ForSequenceClassification"]);
 }
 
 #[test]

@@ -36,7 +36,7 @@ impl TextEncoder {
         // The instruction's last token is kept because the prompt's first word may join it.
         let skipped = self.tokenizer.encode(instruction)?.len().saturating_sub(2);
         let text = format!("{instruction}{}", prompt.trim().to_lowercase());
-        let tokens = self.tokenizer.encode_within(&text, skipped + MAX_WORDS)?;
+        let tokens = self.tokenizer.encode_within(&text, None, Some(skipped + MAX_WORDS))?.get_ids().to_vec();
         check_vocabulary(&tokens, self.model.vocabulary())?;
         if !(skipped + 1..=self.model.context()).contains(&tokens.len()) {
             let (count, most) = (tokens.len(), self.model.context());
