@@ -50,7 +50,7 @@ fn a_list_gives_what_the_same_arguments_do_however_it_was_saved() {
     assert_eq!((broken_off.code, broken_off.stdout.lines().count()), (Some(1), 3));
     run(LINE, &["noise.png"]).assert_fails(1, &["noise.png", "must list images"]);
     run(LINE, &["list.txt", "noise.png"]).assert_fails(2, &["--file"]);
-    run("classify --model vit", &[]).assert_fails(2, &["IMAGE"]);
+    run("classify --model vit", &[]).assert_fails(2, &["INPUT"]);
 }
 
 #[test]

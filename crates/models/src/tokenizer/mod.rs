@@ -128,8 +128,12 @@ impl Tokenizer {
     /// The text of `tokens`, less the special ones.
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
         let undecodable = |cause| Error::input(format_args!("cannot decode the tokens: {cause}"));
-        let text = self.inner.decode(tokens, true).map_err(undecodable)?;
-        Ok(JOINED.iter().filter(|_| self.cleans_up).fold(text, |text, joined| text.replace(joined, joined.trim())))
+        self.inner.decode(tokens, true).map(|text| self.cleaned(text)).map_err(undecodable)
+    }
+
+    /// A whole text without the spaces before its punctuation, if the settings ask for that.
+    pub(crate) fn cleaned(&self, text: String) -> String {
+        JOINED.iter().filter(|_| self.cleans_up).fold(text, |text, joined| text.replace(joined, joined.trim()))
     }
 
     /// The most tokens that its settings allow a text.

@@ -104,15 +104,15 @@ impl Translator {
             let memory = self.memorise.call(&(self.model.clone(), batch.padded(|text| &texts[text])))?;
             let decodings = batch.texts.iter().map(|&text| Decoding::new(request.clone(), &texts[text]));
             let written = self.runner.start(memory, width, request.max_tokens()).finish(decodings.collect())?;
-            Ok(written.iter().map(|tokens| Translation::of(tokens)).collect())
+            Ok(written.iter().map(|tokens| Translation::of(tokens, self.prompter.tokenizer())).collect())
         })
     }
 }
 
 impl Translation {
-    fn of(tokens: &[Token]) -> Translation {
+    fn of(tokens: &[Token], tokenizer: &Tokenizer) -> Translation {
         Translation {
-            text: tokens.iter().map(Token::text).collect(),
+            text: tokenizer.cleaned(tokens.iter().map(Token::text).collect()),
             tokens: tokens.iter().map(Token::id).collect(),
             finish: tokens.last().and_then(Token::finish).unwrap_or(Finish::Length),
         }

@@ -156,9 +156,8 @@ fn misuse_is_named() {
     let (layer, experts) = (GroupedLinear::new(&key, 4, 3, 5), Experts::new(&key, 4, 3, 5, Activation::Relu));
     panics("GroupedLinear: the weight must be (groups, outputs, inputs)", || GroupedLinear::from_weights(x.clone()));
     panics("GroupedLinear: an input of (2, 3) takes an integer for each row", || layer.forward(&x, &drawn(3, 4)));
-    panics("Experts: a second weight of [4, 5, 3] needs a first of [4, 6, 5]", || {
-        Experts::from_layers(layer.clone(), layer.clone(), Activation::Relu)
-    });
+    let mismatched = "Experts: a second weight of [4, 5, 3] needs a first of [4, 6, 5]";
+    panics(mismatched, || Experts::from_layers(layer.clone(), layer.clone(), Activation::Relu));
     panics("Experts: choices of (2, 1) do not match", || experts.forward(&x, &drawn(2, 4).unsqueeze(1), &x));
     assert!(layer.forward(&x, &Tensor::from([0, 4])).evaluate().is_err());
 }

@@ -5,6 +5,8 @@ mod resample;
 mod timm;
 mod transformers;
 
+use std::ops::Range;
+
 use einloom::prelude::*;
 
 use self::framing::Framing;
@@ -54,7 +56,17 @@ impl Preprocessor {
             )));
         };
         let (scaled, [rows, columns]) = self.framing.of([height, width]);
-        let mut pixels = Vec::new();
+        // Each pass rounds, so their order matters. Pillow takes the height first if that saves much work.
+        let [shorter, narrower] = [(height, scaled[0]), (width, scaled[1])].map(|(from, to)| from as i64 - to as i64);
+        if shorter > (2 * narrower).max(0) {
+            return Ok(self.stretch(&image.t(), [scaled[1], scaled[0]], [columns, rows])?.t().contiguous());
+        }
+        self.stretch(image, scaled, [rows, columns])
+    }
+
+    /// These rows and columns of the image at its `scaled` size. Its width is scaled first.
+    fn stretch(&self, image: &Tensor, scaled: [usize; 2], [rows, columns]: [Range<usize>; 2]) -> Result<Tensor> {
+        let (height, width, mut pixels) = (image.size(1), image.size(2), Vec::new());
         for plane in image.to_vec::<u8>()?.chunks(height * width) {
             let turned = self.filter.stretch(plane, width, scaled[1], columns.clone());
             pixels.extend(self.filter.stretch(&turned, height, scaled[0], rows.clone()));
