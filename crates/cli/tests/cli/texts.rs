@@ -32,7 +32,7 @@ fn rerank_gives_logits_in_order_or_the_best_first() {
         .unwrap();
     assert!(scores.len() == 3 && scores.iter().zip(&logits).all(|(found, logit)| (found - logit).abs() < 2e-5));
 
-    let mut order = vec![1, 2, 3];
+    let mut order = [1, 2, 3];
     order.sort_by(|a, b| logits[b - 1].total_cmp(&logits[a - 1]));
     let table = run("rerank --model bert-rerank --top 2", &arguments).stdout;
     let listed = Vec::from_iter(table.lines().map(|line| line.split(',').next().unwrap()));

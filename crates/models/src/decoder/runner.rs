@@ -29,17 +29,17 @@ pub struct Runner {
     pages: usize,
 }
 
-fn step(caches: &mut Vec<KvCache>, ((decoder, memory), [tokens, position, table]): &Arguments) -> Tensor {
+const STEP: Step = |caches, ((decoder, memory), [tokens, position, table])| {
     let mut caches = caches.iter_mut();
     decoder.logits(tokens, &position.reshape([1, 1]), memory, table.size(1), &mut |queries, (keys, values), options| {
         let cache = caches.next().expect("each layer has a cache");
         cache.attend(queries, keys, values, &options.clone().position(position).pages(table))
     })
-}
+};
 
 impl Runner {
     pub fn new(decoder: Decoder) -> Runner {
-        Runner { decoder, step: jit_mut(step), caches: Vec::new(), pages: 0 }
+        Runner { decoder, step: jit_mut(STEP), caches: Vec::new(), pages: 0 }
     }
 
     /// Starts on the texts of a `memory`, each with `width` rows of which none reads more than `longest` tokens.

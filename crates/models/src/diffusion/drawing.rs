@@ -11,7 +11,7 @@ use crate::Result;
 
 /// Pictures on their way out of noise, from [`Diffuser::start`](crate::Diffuser::start). Each item is a step.
 pub struct Drawing<'a> {
-    program: Box<dyn Fn(&Arguments) -> einloom::Result<Progress> + 'a>,
+    program: Program<'a>,
     decoder: Option<&'a LatentDecoder>,
     steps: vec::IntoIter<Step>,
     progress: Progress,
@@ -20,6 +20,7 @@ pub struct Drawing<'a> {
 
 /// Where a drawing stands, the numbers of its next step, and new noise.
 type Arguments = (Progress, Tensor, Tensor);
+type Program<'a> = Box<dyn Fn(&Arguments) -> einloom::Result<Progress> + 'a>;
 
 struct Noise {
     given: vec::IntoIter<Tensor>,

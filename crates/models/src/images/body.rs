@@ -48,8 +48,8 @@ impl Body {
 pub enum Design {
     ResNet(resnet::Settings),
     MobileNet(mobilenet::Settings),
-    Vit(vit::Settings),
-    Clip(clip::Settings),
+    Vit(Box<vit::Settings>),
+    Clip(Box<clip::Settings>),
 }
 
 impl Design {
@@ -57,10 +57,10 @@ impl Design {
         config.require("num_channels", CHANNELS)?;
         let (design, unread): (_, &[&str]) = match family {
             Family::ResNet => (Design::ResNet(resnet::Settings::read(config)?), &[]),
-            Family::Vit => (Design::Vit(vit::Settings::read(config)?), &[]),
-            Family::DinoV2 => (Design::Vit(vit::Settings::of_dinov2(config)?), &[harmless::DINOV2]),
+            Family::Vit => (Design::Vit(vit::Settings::read(config)?.into()), &[]),
+            Family::DinoV2 => (Design::Vit(vit::Settings::of_dinov2(config)?.into()), &[harmless::DINOV2]),
             Family::Timm => (timm::design(config)?, &[harmless::TIMM, harmless::CLASSES]),
-            Family::Clip => return clip::Settings::read(config).map(Design::Clip),
+            Family::Clip => return clip::Settings::read(config).map(|settings| Design::Clip(settings.into())),
         };
         config.refuse_unread(&[MODEL, &[IMAGES], unread].concat()).map(|()| design)
     }

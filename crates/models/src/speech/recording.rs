@@ -11,6 +11,8 @@ use symphonia::core::formats::probe::Hint;
 use symphonia::core::formats::{FormatOptions, FormatReader, TrackType};
 use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
 use symphonia::core::meta::MetadataOptions;
+use symphonia::core::packet::Packet;
+use symphonia::core::units::Duration;
 
 use super::resampling::{RATES, Resampling};
 use crate::{Error, ErrorKind, Result};
@@ -22,12 +24,19 @@ const FORMATS: &str = "WAV, AIFF, CAF, FLAC, MP3, Vorbis in Ogg, and AAC or ALAC
 pub struct Recording {
     name: String,
     reader: Box<dyn FormatReader>,
-    decoder: Box<dyn AudioDecoder>,
-    track: u32,
+    track: Track,
     /// As the header of a file says. What writes to a pipe cannot go back to its header.
     seconds: Option<f64>,
     /// The seconds so far.
     elapsed: f64,
+}
+
+/// The track that is heard.
+struct Track {
+    id: u32,
+    decoder: Box<dyn AudioDecoder>,
+    /// As its header says.
+    seconds: Option<f64>,
 }
 
 /// Some samples in one channel, and their rate.
@@ -54,17 +63,13 @@ impl Recording {
         let reader = symphonia::default::get_probe()
             .probe(&Hint::new(), stream, FormatOptions::default(), MetadataOptions::default())
             .map_err(|cause| refuse(ErrorKind::Format, &format_args!("it is not a readable recording ({cause})")))?;
-        let (track, codec) = reader
-            .default_track(TrackType::Audio)
-            .and_then(|track| Some((track, track.codec_params.as_ref()?.audio()?)))
-            .ok_or_else(|| refuse(ErrorKind::Format, &"it has no track of sound"))?;
-        let decoder = symphonia::default::get_codecs().make_audio_decoder(codec, &AudioDecoderOptions::default());
-        let decoder = decoder.map_err(|cause| {
-            refuse(ErrorKind::Unsupported, &format_args!("its codec is not supported, as Opus is not ({cause})"))
+        let track = Track::of(&*reader).map_err(|cause| match cause {
+            Fault::Unsupported(cause) => {
+                refuse(ErrorKind::Unsupported, &format_args!("its codec is not supported, as Opus is not ({cause})"))
+            }
+            cause => refuse(ErrorKind::Format, &cause),
         })?;
-        let seconds = track.num_frames.zip(codec.sample_rate).map(|(frames, rate)| frames as f64 / f64::from(rate));
-        let (track, seconds) = (track.id, seconds.filter(|_| is_file));
-        Ok(Recording { name, reader, decoder, track, seconds, elapsed: 0.0 })
+        Ok(Recording { name, reader, seconds: track.seconds.filter(|_| is_file), track, elapsed: 0.0 })
     }
 
     /// Its length, if it is a file whose header gives one.
@@ -115,17 +120,45 @@ impl Recording {
         Ok(piece)
     }
 
+    /// Recordings may be joined end to end: each then needs a decoder of its own, and the header tells only of the first.
     fn decode(&mut self) -> Result<Option<Piece>, Fault> {
-        while let Some(packet) = self.reader.next_packet()? {
-            if packet.track_id == self.track {
-                let (sound, mut interleaved) = (self.decoder.decode(&packet)?, Vec::<f32>::new());
-                sound.copy_to_vec_interleaved(&mut interleaved);
-                let channels = sound.spec().channels().count().max(1);
-                let mixed = interleaved.chunks(channels).map(|frame| frame.iter().sum::<f32>() / channels as f32);
-                return Ok(Some((mixed.collect(), sound.spec().rate() as usize)));
+        loop {
+            match self.reader.next_packet() {
+                Ok(Some(mut packet)) if packet.track_id == self.track.id => {
+                    // All that lies beyond the header's length would count as padding.
+                    packet.trim_end = Duration::ZERO;
+                    let piece = self.track.decode(&packet).or_else(|_| {
+                        self.track = Track::of(&*self.reader)?;
+                        self.track.decode(&packet)
+                    });
+                    return piece.map(Some);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return Ok(None),
+                Err(Fault::ResetRequired) => self.track = Track::of(&*self.reader)?,
+                Err(fault) => return Err(fault),
             }
         }
-        Ok(None)
+    }
+}
+
+impl Track {
+    fn of(reader: &dyn FormatReader) -> Result<Track, Fault> {
+        let (track, codec) = reader
+            .default_track(TrackType::Audio)
+            .and_then(|track| Some((track, track.codec_params.as_ref()?.audio()?)))
+            .ok_or(Fault::DecodeError("it has no track of sound"))?;
+        let decoder = symphonia::default::get_codecs().make_audio_decoder(codec, &AudioDecoderOptions::default())?;
+        let seconds = track.num_frames.zip(codec.sample_rate).map(|(frames, rate)| frames as f64 / f64::from(rate));
+        Ok(Track { id: track.id, decoder, seconds })
+    }
+
+    fn decode(&mut self, packet: &Packet) -> Result<Piece, Fault> {
+        let (sound, mut interleaved) = (self.decoder.decode(packet)?, Vec::<f32>::new());
+        sound.copy_to_vec_interleaved(&mut interleaved);
+        let channels = sound.spec().channels().count().max(1);
+        let mixed = interleaved.chunks(channels).map(|frame| frame.iter().sum::<f32>() / channels as f32);
+        Ok((mixed.collect(), sound.spec().rate() as usize))
     }
 }
 

@@ -71,7 +71,7 @@ fn preprocessing_that_cannot_be_followed_is_refused() {
 #[test]
 fn a_model_with_new_labels_is_saved_as_a_folder_that_loads() {
     let labels = Vec::from_iter((0..12).map(|class| format!("class {class}")));
-    for case in ["resnet", "vit"].map(Case::new) {
+    for case in ["resnet", "vit", "timm-resnet", "dinov2"].map(Case::new) {
         let model = ImageModel::load(&case.source()).unwrap().with_labels(&Key::new(0), &labels);
         model.save(&case.source(), case.path("tuned")).unwrap();
         let source = Source::open(case.path("tuned")).unwrap();

@@ -95,7 +95,7 @@ fn any_rate_gives_the_same_sound_at_the_same_time() {
     for rate in [8000, 16_000, 22_050, 44_100, 48_000] {
         // A hiss that the lower rate cannot hold must go, and so must what the two channels disagree on.
         let hiss = |sample: usize| {
-            if rate > 40_000 && sample % 2 == 0 {
+            if rate > 40_000 && sample.is_multiple_of(2) {
                 0.2
             } else if rate > 40_000 {
                 -0.2
@@ -123,4 +123,16 @@ fn a_damaged_recording_is_an_error_but_a_piped_one_is_not() {
     assert_refused(wav(10, 1, &[0.5; 8], 32).and_then(samples), ErrorKind::Unsupported, &["10 Hz"]);
     assert_refused(Recording::open(fixture("noise.png")), ErrorKind::Format, &["noise.png", "FLAC"]);
     assert_refused(Recording::open(fixture("absent.wav")), ErrorKind::Io, &["absent.wav"]);
+}
+
+#[test]
+fn recordings_that_were_joined_are_heard_whole() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for parts in [["beep.mp3"; 2], ["beep.mp3", "beep-stereo.mp3"], ["beep.ogg"; 2]] {
+        std::fs::write(&file, parts.map(|part| std::fs::read(fixture(part)).unwrap()).concat()).unwrap();
+        let sound = samples(Recording::open(&file).unwrap()).unwrap();
+        // Each beep lasts fifty hundredths of a second.
+        let loud = sound.chunks(RATE / 100).filter(|part| part.iter().any(|sample| sample.abs() > 0.04)).count();
+        assert!((98..=108).contains(&loud), "{parts:?}: {loud}");
+    }
 }

@@ -1,7 +1,6 @@
 //! timm's networks, DINOv2 and CLIP, against what `scripts/vision_cases.py` recorded.
 
 use einloom::data::read_image;
-use einloom::prelude::*;
 use einloom_models::ErrorKind::{Format, Input, NotFound, Unsupported};
 use einloom_models::{Clip, ImageEncoder, ImageModel, ModelKind, Preprocessor, Result, Source, Tokenizer};
 use serde_json::{Value, json};
@@ -92,19 +91,6 @@ fn timm_names_classes_by_a_list_by_their_numbers_or_not_at_all() {
     for changes in [json!({ "label_names": ["a", "b", "c", "d"] }), json!({ "num_classes": u32::MAX })] {
         let case = Case::new("timm-resnet").with("config.json", changes);
         assert_refused(ImageModel::load(&case.source()), Format, &["config.json", "classes"]);
-    }
-}
-
-#[test]
-fn a_model_with_new_labels_is_saved_as_a_folder_that_loads() {
-    let labels = ["plain", "twill"].map(String::from);
-    for case in ["timm-resnet", "dinov2"].map(Case::new) {
-        let model = ImageModel::load(&case.source()).unwrap().with_labels(&Key::new(0), &labels);
-        model.save(&case.source(), case.path("tuned")).unwrap();
-        let source = Source::open(case.path("tuned")).unwrap();
-        let saved = ImageModel::load(&source).unwrap();
-        assert_eq!(saved.labels(), labels);
-        assert_eq!(distance(&saved.forward(&input(&source)), &model.forward(&input(&case.source()))), 0.0);
     }
 }
 

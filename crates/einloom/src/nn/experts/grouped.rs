@@ -118,7 +118,6 @@ impl GroupedLinear {
             Weight::Packed { .. } if share < 3 * REGISTER_ROWS => share / 3,
             Weight::Packed { .. } => REGISTER_ROWS * (share / (6 * REGISTER_ROWS)).clamp(1, MAX_REGISTER_TILES),
         };
-        let height = std::env::var("EXPERT_H").ok().filter(|_| share > 1).map_or(height, |it| it.parse().unwrap());
         Tiles::new(groups, count, height.max(1))
     }
 

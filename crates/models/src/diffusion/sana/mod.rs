@@ -60,7 +60,7 @@ enum Clock {
     },
     Guided {
         timestep_embedder: Projection,
-        guidance_embedder: Projection,
+        guidance_embedder: Box<Projection>,
         #[tree(static)]
         scale: f64,
     },
@@ -156,7 +156,7 @@ impl Clock {
             None => Clock::Plain { time: embedder("emb.timestep_embedder")?, scale: settings.time_scale },
             Some(scale) => Clock::Guided {
                 timestep_embedder: embedder("timestep_embedder")?,
-                guidance_embedder: embedder("guidance_embedder")?,
+                guidance_embedder: embedder("guidance_embedder")?.into(),
                 scale,
             },
         })

@@ -59,7 +59,7 @@ impl Preprocessor {
         // Each pass rounds, so their order matters. Pillow takes the height first if that saves much work.
         let [shorter, narrower] = [(height, scaled[0]), (width, scaled[1])].map(|(from, to)| from as i64 - to as i64);
         if shorter > (2 * narrower).max(0) {
-            return Ok(self.stretch(&image.t(), [scaled[1], scaled[0]], [columns, rows])?.t().contiguous());
+            return Ok(self.stretch(&image.t(), [scaled[1], scaled[0]], [columns, rows])?.t());
         }
         self.stretch(image, scaled, [rows, columns])
     }

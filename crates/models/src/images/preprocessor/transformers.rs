@@ -3,7 +3,7 @@
 use super::framing::{Framing, Margin, Scaling, before_cropping};
 use super::{Colour, Filter, Preprocessor, statistics};
 use crate::images::body::Design;
-use crate::images::{CHANNELS, Family, clip};
+use crate::images::{CHANNELS, Family};
 use crate::source::{Config, harmless};
 use crate::{Result, Source};
 
@@ -64,7 +64,7 @@ pub fn read(source: &Source, model: &Config, family: Family) -> Result<Preproces
 fn check_size(size: [usize; 2], config: &Config, model: &Config, family: Family) -> Result<()> {
     let (patching, takes_any_size) = match Design::read(model, family)? {
         Design::Vit(settings) => (settings.patching, settings.takes_any_size),
-        Design::Clip(clip::Settings { patching, .. }) => (patching, false),
+        Design::Clip(settings) => (settings.patching, false),
         Design::ResNet(_) | Design::MobileNet(_) => return Ok(()),
     };
     if !takes_any_size && size != patching.image {

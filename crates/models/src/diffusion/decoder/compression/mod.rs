@@ -30,13 +30,13 @@ pub struct Compression {
 #[derive(Clone, Debug, Tree)]
 enum Block {
     Doubling {
-        conv: Conv,
+        conv: Box<Conv>,
         #[tree(static)]
         interpolates: bool,
     },
     Convolutions {
-        conv1: Conv,
-        conv2: Conv,
+        conv1: Box<Conv>,
+        conv2: Box<Conv>,
         norm: Norm,
         #[tree(static)]
         activation: Activation,
@@ -95,7 +95,7 @@ impl Compression {
             if let Some(coarser) = levels.get(index + 1) {
                 let outputs = if *interpolates { level.width } else { 4 * level.width };
                 let conv = Filters::square([coarser.width, outputs], 3).load(&weights, "0.conv")?;
-                blocks.push(Block::Doubling { conv, interpolates: *interpolates });
+                blocks.push(Block::Doubling { conv: conv.into(), interpolates: *interpolates });
             }
             for _ in 0..level.depth {
                 blocks.push(Block::load(&weights.at(blocks.len()), level, settings.head_features)?);
@@ -135,8 +135,8 @@ impl Block {
     fn load(weights: &Scope<'_>, &Level { width, ref form, .. }: &Level, head_features: usize) -> Result<Block> {
         Ok(match form {
             &Form::Convolutions(activation) => Block::Convolutions {
-                conv1: Filters::square([width; 2], 3).load(weights, "conv1")?,
-                conv2: Filters::square([width; 2], 3).without_bias().load(weights, "conv2")?,
+                conv1: Filters::square([width; 2], 3).load(weights, "conv1")?.into(),
+                conv2: Filters::square([width; 2], 3).without_bias().load(weights, "conv2")?.into(),
                 norm: Norm::load(weights, "norm", width)?,
                 activation,
             },
