@@ -14,7 +14,7 @@ use crate::programs::{Inputs, Program, text_report};
 #[derive(clap::Args)]
 pub struct Options {
     /// The folder or a .safetensors file of a training run, a model whose name ends in .onnx, or a file of StableHLO
-    #[arg(value_name = "CHECKPOINT | M.onnx | P.mlir")]
+    #[arg(value_name = "CHECKPOINT|M.onnx|P.mlir")]
     source: PathBuf,
     #[command(flatten)]
     inputs: Inputs,

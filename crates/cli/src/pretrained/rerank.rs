@@ -8,7 +8,7 @@ use einloom_models::{Scorer, Task};
 use serde_json::json;
 
 use super::lines::Texts;
-use super::results::{List, Table, write_json};
+use super::results::{List, Table, as_text, write_json};
 use super::{Model, Repeat, finite_rows};
 
 /// The flags of `einloom rerank`.
@@ -55,5 +55,6 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         Ok(())
     })?;
     keep_best(&mut best);
-    Table::new(&["number", "score", "passage"], out).extend(best)
+    Table::new(&["number", "score", "passage"], out)
+        .extend(best.iter().map(|(number, score, passage)| (number, score, as_text(passage))))
 }

@@ -42,6 +42,12 @@ pub fn write_json<const COUNT: usize>(lists: [(&str, List); COUNT], others: &Val
     Ok(writeln!(out, "{}", &others.to_string()[1..])?)
 }
 
+/// A cell that a spreadsheet would not run as a formula.
+pub fn as_text(cell: &str) -> String {
+    let is_formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
+    format!("{}{cell}", if is_formula { "'" } else { "" })
+}
+
 /// CSV whose header waits for the first row, so that a command which fails at once prints nothing.
 pub struct Table<'a> {
     writer: csv::Writer<&'a mut dyn Write>,

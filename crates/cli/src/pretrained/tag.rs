@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::lines::Texts;
-use super::results::{List, Table, write_json};
+use super::results::{List, Table, as_text, write_json};
 use super::{Model, Repeat};
 
 /// The flags of `einloom tag`.
@@ -54,7 +54,8 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     }
     let mut table = Table::new(&["number", "start", "end", "label", "probability", "words"], out);
     lines.work("tag", encode, tag, |number, text, entities| {
-        table.extend(entities.iter().map(|entity| (number, Found::new(&text, entity))))
+        let found = entities.iter().map(|entity| Found::new(&text, entity));
+        table.extend(found.map(|it| (number, it.start, it.end, as_text(it.label), it.probability, as_text(it.words))))
     })?;
     table.finish()
 }

@@ -18,7 +18,7 @@ pub use self::inputs::{Inputs, array_name};
 #[derive(clap::Args)]
 struct Subject {
     /// A model whose name ends in .onnx, or a file of StableHLO: text, bytecode, or what jax.export serializes
-    #[arg(value_name = "P.mlir | M.onnx")]
+    #[arg(value_name = "P.mlir|M.onnx")]
     program: PathBuf,
     /// Print the results as one JSON object
     #[arg(long)]

@@ -62,6 +62,14 @@ fn classify_labels_texts_with_a_model_of_text() {
 }
 
 #[test]
+fn a_text_is_no_formula_in_a_table() {
+    for command in ["classify --model distilbert", "rerank --model bert-rerank --query a"] {
+        let table = run(command, &["=a+a", "+1"]).stdout;
+        assert!(table.contains("'=a+a") && table.contains("+1") && !table.contains("'+1"), "{table}");
+    }
+}
+
+#[test]
 fn lines_keep_their_numbers_across_chunks() {
     let folder = TempDir::new().unwrap();
     let mut lines = vec!["a".to_owned(); 2050];

@@ -13,7 +13,7 @@ use crate::decoder::{self, Decoder};
 use crate::named::Named;
 use crate::source::{Weights, harmless};
 use crate::tokenizer::check_batch;
-use crate::transformer::{self, Memory, Stack, Wanted, steps};
+use crate::transformer::{self, Stack, Wanted, steps};
 use crate::{Result, Source, generation, tokenizer};
 
 /// The `model_type` of each family.
@@ -87,11 +87,10 @@ impl TranslationModel {
             fits,
             "{NAME}: {read_shape} read, a mask of {mask_shape} and {written_shape} written do not go together"
         );
-        self.decoder.forward(written, &self.memorise(read, mask))
+        self.decoder.forward(written, &self.decoder.memorise(&self.encode(read, mask), Some(mask)))
     }
 
-    fn memorise(&self, tokens: &Tensor, mask: &Tensor) -> Memory {
-        let encoded = self.encoder.encode(&self.decoder.embed(tokens), &steps(tokens), Some(mask), Wanted::All);
-        self.decoder.memorise(&encoded, Some(mask))
+    fn encode(&self, tokens: &Tensor, mask: &Tensor) -> Tensor {
+        self.encoder.encode(&self.decoder.embed(tokens), &steps(tokens), Some(mask), Wanted::All)
     }
 }

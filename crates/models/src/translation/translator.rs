@@ -6,7 +6,7 @@ use einloom::Jit;
 use einloom::prelude::*;
 
 use super::{Design, TranslationModel};
-use crate::batches::Capacity;
+use crate::batches::{Batch, Capacity};
 use crate::decoder::{self, Runner};
 use crate::generation::{Decoding, Recommended};
 use crate::transformer::Memory;
@@ -19,9 +19,9 @@ const BATCH_TOKENS: usize = 4096;
 /// The least difference between the lengths that texts are padded to. Each length has several programs.
 const LENGTH_STEP: usize = 16;
 
-/// The model, which is packed already, and the tokens and the mask of a batch.
+/// The model, which is packed already, and the tokens or the encoder's features of a batch, with its mask.
 type Arguments = (TranslationModel, (Tensor, Tensor));
-type Memorise = fn(&Arguments) -> Memory;
+type Stage<Output> = Jit<Arguments, Output, fn(&Arguments) -> Output>;
 
 /// A [`TranslationModel`] with its tokenizer, its caches and its compiled programs.
 ///
@@ -36,7 +36,8 @@ type Memorise = fn(&Arguments) -> Memory;
 #[doc(alias = "summarise", alias = "summarize")]
 pub struct Translator {
     model: TranslationModel,
-    memorise: Jit<Arguments, Memory, Memorise>,
+    encode: Stage<Tensor>,
+    memorise: Stage<Memory>,
     runner: Runner,
     prompter: Prompter,
     /// The token that the decoder reads first.
@@ -66,9 +67,9 @@ impl Translator {
         let start = start.map_or_else(|| source.config()?.get(START), Ok)?;
         let (model, tokenizer) = Tokenizer::load_beside(source, || design.load(&source.for_inference()))?;
         let decoder::Settings { vocabulary, stack, .. } = design.decoder;
-        let memorise: Memorise = |(model, (tokens, mask))| model.memorise(tokens, mask);
         Ok(Translator {
-            memorise: jit(memorise),
+            encode: jit(|(model, (tokens, mask))| model.encode(tokens, mask)),
+            memorise: jit(|(model, (features, mask))| model.decoder.memorise(features, Some(mask))),
             runner: Runner::new(model.decoder.clone()),
             model,
             capacity: Capacity { lengths: 1..=tokenizer.max_tokens().min(design.encoder.context), vocabulary },
@@ -99,13 +100,28 @@ impl Translator {
     pub fn translate(&mut self, texts: &[Vec<u32>], sampling: &Sampling) -> Result<Vec<Translation>> {
         let (request, width) = (self.prompter.generate(&[self.start], sampling)?, sampling.width());
         let padded = |length: usize| length.next_multiple_of(LENGTH_STEP.max(length.next_power_of_two() / 4));
-        let size = |steps: usize| 1 << (ROWS / width).min(BATCH_TOKENS / steps).max(1).ilog2();
-        self.capacity.run(texts, padded, size, |batch| {
-            let memory = self.memorise.call(&(self.model.clone(), batch.padded(|text| &texts[text])))?;
+        let size = |lengths: &[usize]| 1 << (ROWS / width).min(BATCH_TOKENS / lengths[0]).max(1).ilog2();
+        self.capacity.clone().run(texts, padded, size, |batch| {
+            let memory = self.memory_of(texts, batch)?;
             let decodings = batch.texts.iter().map(|&text| Decoding::new(request.clone(), &texts[text]));
             let written = self.runner.start(memory, width, request.max_tokens()).finish(decodings.collect())?;
             Ok(written.iter().map(|tokens| Translation::of(tokens, self.prompter.tokenizer())).collect())
         })
+    }
+
+    /// A decoder gains from many texts at once, however long. The encoder takes them in smaller batches, of like length.
+    fn memory_of(&self, texts: &[Vec<u32>], batch: &Batch) -> Result<Memory> {
+        let (own, width) =
+            (Vec::from_iter(batch.texts.iter().map(|&text| &texts[text])), self.model.decoder.settings.stack.width);
+        let rows = self.capacity.encode(&own, |part| {
+            let features = self.encode.call(&(self.model.clone(), part.padded(|text| own[text])))?;
+            let mut rows = features.flatten(1).to_rows::<f32>()?;
+            rows.iter_mut().for_each(|row| row.resize(batch.steps * width, 0.0));
+            Ok(rows)
+        })?;
+        let (features, (_, mask)) =
+            (Tensor::from_vec([own.len(), batch.steps, width], rows.concat()), batch.padded(|text| &texts[text]));
+        Ok(self.memorise.call(&(self.model.clone(), (features, mask)))?)
     }
 }
 

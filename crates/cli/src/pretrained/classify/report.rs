@@ -8,7 +8,7 @@ use anyhow::Result;
 use einloom::Tensor;
 use serde_json::json;
 
-use crate::pretrained::results::{List, Table, write_json};
+use crate::pretrained::results::{List, Table, as_text, write_json};
 
 pub struct Report<'a> {
     labels: &'a [String],
@@ -39,7 +39,9 @@ impl<'a> Report<'a> {
         let best =
             Vec::from_iter(classes.iter().take(self.top.get()).map(|&class| (&self.labels[class], scores[class])));
         match &mut self.form {
-            Form::Table(table) => table.extend(best.iter().map(|(label, score)| (input, label, format!("{score:.4}")))),
+            Form::Table(table) => {
+                table.extend(best.iter().map(|(label, score)| (as_text(input), as_text(label), format!("{score:.4}"))))
+            }
             Form::Json(lists, _) => {
                 let [firsts, tops, rows] = &mut **lists;
                 firsts.push(best[0].0).and(tops.push(best)).and(rows.push(logits))
