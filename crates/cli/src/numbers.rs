@@ -1,4 +1,6 @@
-//! Parsers for the flags that take a real number in some range.
+//! Parsers for the flags that take a number in some range.
+
+use clap::builder::RangedU64ValueParser;
 
 /// A finite number of at least zero.
 pub fn magnitude(text: &str) -> Result<f64, String> {
@@ -18,6 +20,11 @@ pub fn fraction(text: &str) -> Result<f64, String> {
 /// A finite number above zero.
 pub fn factor(text: &str) -> Result<f64, String> {
     within(text, "a finite number above 0", |value| (value as f32).is_normal() && value > 0.0)
+}
+
+/// The width of a beam search. The library checks it too, but only once a model is loaded.
+pub fn beams() -> RangedU64ValueParser<usize> {
+    (1..=256).into()
 }
 
 fn within(text: &str, range: &str, holds: fn(f64) -> bool) -> Result<f64, String> {

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::Model;
 use super::lines::progress_bar;
 use super::results::{List, write_json};
+use crate::numbers::beams;
 
 /// The flags of `einloom transcribe`.
 #[derive(clap::Args)]
@@ -33,7 +34,7 @@ pub struct Options {
     #[arg(long, requires = "json")]
     timestamps: bool,
     /// Search among so many texts at a time [default: the model's own, or 1]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = beams())]
     beams: Option<usize>,
 }
 

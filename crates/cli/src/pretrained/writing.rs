@@ -10,7 +10,7 @@ use einloom::nn::WeightFormat;
 use einloom_models::{Drafts, Generation, Generator, LanguageModel, Limits, Sampling, Source};
 use serde_json::{Value, json};
 
-use crate::numbers::{factor, fraction, magnitude};
+use crate::numbers::{beams, factor, fraction, magnitude};
 
 /// The flags that decide how a generator works.
 #[derive(clap::Args)]
@@ -68,7 +68,7 @@ pub struct Choices {
     #[arg(long, value_name = "P", value_parser = fraction, help_heading = "Sampling")]
     top_p: Option<f64>,
     /// Where nothing is drawn, search among so many texts at a time [default: the model's own, or 1]
-    #[arg(long, value_name = "N", help_heading = "Sampling")]
+    #[arg(long, value_name = "N", value_parser = beams(), help_heading = "Sampling")]
     beams: Option<usize>,
     /// Above 1, makes tokens that have occurred less likely
     #[arg(long, value_name = "R", value_parser = factor, help_heading = "Sampling")]

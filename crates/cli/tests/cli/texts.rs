@@ -103,6 +103,8 @@ fn translate_and_generate_write_what_transformers_does() {
     assert_eq!(report["texts"], json!([written[0][1], "", written[0][1]]));
     assert_eq!(run("translate --model t5 --file", &[&file]).stdout.lines().count(), 3);
     assert_eq!(run("generate --model t5 --beams 3 --json --prompt cloth", &[]).json()["tokens"], written[1][0]);
+    assert!(run("translate --model bart --max-tokens 3 cloth", &[]).stderr.contains("1 of the texts were cut short"));
+    run("translate --model absent --beams 257 cloth", &[]).assert_fails(2, &["--beams", "256"]);
     run("generate --model t5 --window 9 --prompt cloth", &[]).assert_fails(1, &["--window", "encoder"]);
 }
 

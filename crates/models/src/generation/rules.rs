@@ -52,6 +52,11 @@ pub struct Extent {
 }
 
 impl Rules {
+    /// Whether the last token that fits is made an end token.
+    pub fn forces_end(&self) -> bool {
+        !self.forced_eos_token_id.is_empty()
+    }
+
     pub fn read(config: &Config) -> Result<Rules> {
         let tokens = |key| config.list(key).map(Option::unwrap_or_default);
         let penalty = |key| config.positive(key).map(|penalty| penalty.filter(|&it| it != 1.0));

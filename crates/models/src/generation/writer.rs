@@ -139,7 +139,7 @@ impl Writer {
         let (text, stopped) = self.stops.push(&text, last || ends || closed);
         let finish = if stopped || closed || complete || self.stop_tokens.contains(&id) {
             Some(Finish::Stop)
-        } else if ends {
+        } else if ends && !(last && self.sampling.rules.forces_end()) {
             Some(Finish::End)
         } else {
             last.then_some(Finish::Length)

@@ -114,10 +114,12 @@ impl Rope {
                 Ok(plain.slowed(number("factor")?, |_, rate| 1.0 - ramp(original * rate / TAU, low, high)))
             }
             Some("yarn") => plain.yarn(config, base, original),
-            Some("longrope") => match (config.optional("short_factor")?, config.optional::<Vec<f64>>("long_factor")?) {
-                (Some(short), Some(long)) => plain.divided(config, [short, long], original),
-                _ => Err(config.unsupported(key, "beside a `short_factor` and a `long_factor`")),
-            },
+            Some("longrope" | "su") => {
+                match (config.optional("short_factor")?, config.optional::<Vec<f64>>("long_factor")?) {
+                    (Some(short), Some(long)) => plain.divided(config, [short, long], original),
+                    _ => Err(config.unsupported(key, "beside a `short_factor` and a `long_factor`")),
+                }
+            }
             Some(_) => Err(config.unsupported(key, "default, linear, llama3, yarn or longrope")),
         }?;
         match rope.rates.iter().all(|rate| rate.is_finite()) {

@@ -68,8 +68,8 @@ pub const TEXT_ENCODERS: &[&str] = &[
 pub const T5: &str = "n_positions initializer_factor dropout_rate is_decoder";
 
 /// They matter in training alone, or `transformers` no longer reads them.
-pub const BART: &str =
-    "*_layerdrop init_std num_hidden_layers add_bias_logits force_bos_token_to_be_generated is_decoder";
+pub const BART: &str = "*_layerdrop init_std num_hidden_layers add_bias_logits force_bos_token_to_be_generated is_decoder \
+    replacing_rate student_encoder_layers student_decoder_layers";
 
 /// They mask sound in training, serve heads and timings that are not run, or belong in `generation_config.json`.
 pub const WHISPER: &str = "apply_spec_augment mask_* classifier_proj_size use_weighted_layer_sum median_filter_width \

@@ -69,7 +69,8 @@ impl Prompts {
         match wanted.or(own_language.as_deref()) {
             Some(name) if !languages.contains_key(&code(name)) => {
                 let known = Vec::from_iter(languages.keys().map(String::as_str)).join(", ");
-                Err(Error::input(format_args!("`{name}` is not the code of a language: give one of {known}")))
+                let whose = if wanted.is_none() { "the model's own " } else { "" };
+                Err(Error::input(format_args!("{whose}`{name}` is not the code of a language: give one of {known}")))
             }
             name => Ok(name.map(code)),
         }

@@ -84,8 +84,13 @@ impl Design {
             "modernbert" => Family::ModernBert,
             _ => return Err(config.unsupported("model_type", format_args!("one of {}, to {job}", FAMILIES.join(", ")))),
         };
-        config.require("position_embedding_type", "absolute")?;
-        ["is_decoder", "is_causal"].iter().try_for_each(|key| config.require(key, false))?;
+        // ModernBERT's positions are rotary, whatever this says.
+        const POSITIONS: &str = "position_embedding_type";
+        match family {
+            Family::ModernBert => config.optional::<String>(POSITIONS).map(drop)?,
+            _ => config.require(POSITIONS, "absolute")?,
+        }
+        ["is_decoder", "is_causal", "causal_mask"].iter().try_for_each(|key| config.require(key, false))?;
         let (sizes, settings) = match family {
             Family::ModernBert => modern::Settings::read(config).map(|it| (it.sizes, Settings::Modern(it)))?,
             _ => bert::Settings::read(config, family).map(|it| (it.sizes(), Settings::Bert(it.into())))?,

@@ -150,7 +150,7 @@ impl Tokenizer {
     /// As [`encode`](Self::encode), for one text or a pair. With a `limit` of tokens, the longer is cut first to fit it.
     pub(crate) fn encode_within(&self, first: &str, second: Option<&str>, limit: Option<usize>) -> Result<Encoding> {
         let encode = || {
-            let bare = |text| self.inner.encode(text, false);
+            let (texts, bare) = ([first, second.unwrap_or_default()], |text| self.inner.encode(text, false));
             let (mut first, mut second) = (bare(first)?, second.map(bare).transpose()?);
             if let Some(limit) = limit {
                 let added = self.inner.get_post_processor().map_or(0, |frame| frame.added_tokens(second.is_some()));
@@ -163,7 +163,12 @@ impl Tokenizer {
                 second.iter_mut().chain([&mut first]).for_each(|text| drop(text.take_overflowing()));
             }
             second.iter_mut().for_each(|text| text.set_type_ids(vec![1; text.len()]));
+            let spans = Vec::from_iter([&first].into_iter().chain(&second).zip(texts).flat_map(spans_without_spaces));
             let mut both = self.inner.post_process(first, second, true)?;
+            // RoBERTa's frame would trim each span a second time.
+            let words = both.get_word_ids().to_vec();
+            let of_texts = both.get_offsets_mut().iter_mut().zip(words).filter(|(_, word)| word.is_some());
+            of_texts.zip(spans).for_each(|((framed, _), span)| *framed = span);
             if !self.marks_segments {
                 both.set_type_ids(vec![0; both.len()]);
             }
@@ -208,6 +213,12 @@ pub(crate) fn files(source: &Source) -> Result<Vec<&'static str>> {
 
 fn parse(path: &Path) -> Result<tokenizers::Tokenizer> {
     read_text(path)?.parse().map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))
+}
+
+/// Where each token lies in its `text`, less the space that it may begin with.
+fn spans_without_spaces((tokens, text): (&Encoding, &str)) -> impl Iterator<Item = (usize, usize)> {
+    let trimmed = |start, end| text.get(start..end).map_or(start, |token: &str| end - token.trim_start().len());
+    tokens.get_offsets().iter().map(move |&(start, end)| (trimmed(start, end), end))
 }
 
 fn unencodable(cause: tokenizers::Error) -> Error {

@@ -104,7 +104,7 @@ impl SpecialTokens {
                 tokenizer.with_post_processor(Some(BertProcessing::new(last, first)))
             }
             Some((first, last)) => {
-                tokenizer.with_post_processor(Some(RobertaProcessing::new(last, first).add_prefix_space(false)))
+                tokenizer.with_post_processor(Some(RobertaProcessing::new(last, first).add_prefix_space(true)))
             }
             None => tokenizer,
         };

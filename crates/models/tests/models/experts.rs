@@ -136,3 +136,14 @@ fn settings_that_cannot_be_followed_are_named_before_the_weights_are_needed() {
     let more = Case::new("mixtral").with("config.json", json!({ "num_local_experts": 1 << 24 }));
     assert_refused(LanguageModel::load(&more.source()), Format, &["experts.4.w1.weight", "missing"]);
 }
+
+#[test]
+fn keys_that_only_restate_a_family_are_accepted() {
+    let phi = json!({ "full_attn_mod": 1, "interpolate_factor": 1, "lm_head_bias": false });
+    let qwen = json!({ "qkv_bias": false, "use_qk_norm": true, "shared_expert_intermediate_size": 0 });
+    for (family, keys) in [("phi3", phi), ("qwen3_moe", qwen)] {
+        LanguageModel::load(&Case::new(family).with("config.json", keys).source()).unwrap();
+    }
+    let biased = Case::new("phi3").with("config.json", json!({ "lm_head_bias": true }));
+    assert_refused(LanguageModel::load(&biased.source()), ErrorKind::Unsupported, &["lm_head_bias"]);
+}

@@ -33,8 +33,9 @@ fn each_filter_gives_the_very_bytes_that_pillow_does() {
 
 #[test]
 fn a_tall_image_is_scaled_along_its_height_first_as_in_pillow() {
-    let preprocessor = Preprocessor::load(&Case::new("vit").source()).unwrap();
-    let tall = Key::new(0).integers([3, 90, 30], 0..256).cast(DType::U8);
+    let square = Case::new("resnet").with("preprocessor_config.json", json!({ "size": { "shortest_edge": 384 } }));
+    let preprocessor = Preprocessor::load(&square.source()).unwrap();
+    let tall = Key::new(0).integers([3, 500, 400], 0..256).cast(DType::U8);
     let [upright, lying] = [tall.clone(), tall.t()].map(|image| preprocessor.resize(&image).unwrap());
     assert_eq!(distance(&upright, &lying.t()), 0.0);
 }

@@ -65,6 +65,23 @@ fn entities_are_those_of_the_pipeline() {
 }
 
 #[test]
+fn entities_are_whole_words_where_tokens_begin_with_spaces() {
+    for adds_space in [false, true] {
+        let config = json!({ "architectures": ["RobertaForTokenClassification"], "id2label": { "0": "B-word" }, "label2id": null });
+        let case = Case::new("roberta").with("config.json", config);
+        let case =
+            case.with("tokenizer_config.json", json!({ "add_prefix_space": adds_space })).with_weights(|weights| {
+                let width = weights["classifier.dense.bias"].size(0);
+                weights.insert("classifier.weight".into(), Tensor::zeros([1, width], DType::F32));
+                weights.insert("classifier.bias".into(), Tensor::zeros([1], DType::F32));
+            });
+        let (scorer, text) = (Scorer::load(&case.source(), Task::Tag).unwrap(), "the weft the Émile a");
+        let entities = scorer.entities(&[scorer.encode(text).unwrap()]).unwrap().remove(0);
+        assert!(entities.iter().map(|entity| &text[entity.span.clone()]).eq(text.split(' ')), "{entities:?}");
+    }
+}
+
+#[test]
 fn the_longer_text_of_a_pair_is_cut_first() {
     let case = Case::new("bert-rerank").with("tokenizer_config.json", json!({ "model_max_length": 8 }));
     let scorer = Scorer::load(&case.source(), Task::Rerank).unwrap();

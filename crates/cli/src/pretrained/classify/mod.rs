@@ -55,9 +55,12 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
         "--label and --template need a CLIP: other models know only the classes that they were trained on"
     );
     match kind {
-        ModelKind::Scoring(_) | ModelKind::Sentence => options.classify_texts(&source, names.as_deref(), out),
+        ModelKind::Scoring(_) | ModelKind::Sentence | ModelKind::Translation => {
+            options.classify_texts(&source, names.as_deref(), out)
+        }
         ModelKind::ImageAndText => options.compare(&source, names.as_ref().unwrap_or(&options.labels), out),
-        _ => options.classify_images(&source, names.as_deref(), out),
+        ModelKind::Image => options.classify_images(&source, names.as_deref(), out),
+        _ => options.classify_images(&source, names.as_deref(), out).context("the model is no encoder of text"),
     }
 }
 

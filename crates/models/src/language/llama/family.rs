@@ -169,7 +169,7 @@ pub const FAMILIES: [Family; 13] = [
     Family {
         name: "phi3",
         defaults: r#"{ "max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5 }"#,
-        harmless: &[OWN_CODE],
+        harmless: &[OWN_CODE, "full_attn_mod interpolate_factor"],
         biases: Biases::None,
         style: Style::Phi,
         windows: Windows::All,

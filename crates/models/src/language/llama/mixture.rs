@@ -91,11 +91,13 @@ impl Settings {
         let everywhere = Settings { layout, routing, hidden, shared: None, first: 0, step: 1, dense: Vec::new() };
         Ok(match routers {
             Routers::Mixtral => everywhere,
-            Routers::Qwen => Settings {
-                step: config.optional_size("decoder_sparse_step")?.unwrap_or(1),
-                dense: config.or("mlp_only_layers", Vec::new())?,
-                ..everywhere
-            },
+            Routers::Qwen => {
+                config.require("shared_expert_intermediate_size", 0)?;
+                config.require("qkv_bias", false)?;
+                config.require("use_qk_norm", true)?;
+                let step = config.optional_size("decoder_sparse_step")?.unwrap_or(1);
+                Settings { step, dense: config.or("mlp_only_layers", Vec::new())?, ..everywhere }
+            }
             Routers::DeepSeek2 | Routers::DeepSeek3 => {
                 config.require("moe_layer_freq", 1)?;
                 let shared = Some(hidden * config.size("n_shared_experts")?);

@@ -36,7 +36,7 @@ pub struct Settings {
 impl Settings {
     pub fn read(config: &Config, family: Family) -> Result<Settings> {
         let config = &family.with_defaults(config.clone());
-        config.require("use_bidirectional_attention", false)?;
+        ["use_bidirectional_attention", "lm_head_bias"].iter().try_for_each(|key| config.require(key, false))?;
         let (layers, heads) = (config.size("num_hidden_layers")?, config.size("num_attention_heads")?);
         let latent = (family.heads == Heads::Latent).then(|| Sides::read(config)).transpose()?;
         let (shared_heads, head_features) = match latent {
