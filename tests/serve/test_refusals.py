@@ -122,7 +122,7 @@ def test_a_server_that_cannot_start_says_why(server: Server) -> None:
     for flags, cause in [
         (["--model", BERT, "--port", server.port], "cannot listen on port"),
         (["--model", BERT, "--port", 0, "--api-key", ""], "not empty"),
-        (["--model", FIXTURES / "vit", "--port", 0], "only language models and sentence models"),
+        (["--model", FIXTURES / "vit", "--port", 0], "only language models, sentence models and rerankers"),
     ]:
         done = subprocess.run([os.environ["EINLOOM_BINARY"], "serve", *map(str, flags)], capture_output=True, text=True)
         assert done.returncode == 1 and cause in done.stderr
