@@ -12,6 +12,7 @@ mod programs;
 mod ranks;
 #[cfg(feature = "serve")]
 mod serve;
+mod timing;
 mod train;
 mod tuning;
 

@@ -21,6 +21,7 @@ mod batches;
 mod decoder;
 mod diffusion;
 mod error;
+mod filters;
 mod generation;
 mod heads;
 mod images;

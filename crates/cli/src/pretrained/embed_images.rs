@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::images::Images;
 use super::results::{List, Table, write_json};
-use super::{Model, Repeat, check_finite};
+use super::{Model, Repeat, finite_rows};
 
 /// The flags of `einloom embed-images`.
 #[derive(clap::Args)]
@@ -49,9 +49,7 @@ impl Options {
             return images.run(&self.repeat, |images| finish(encoder.forward(images)), |_, row| take(row));
         }
         let (clip, tokenizer) = (Clip::load(source)?, Tokenizer::load(source)?);
-        let (rows, ms) =
-            self.repeat.time(|| Ok(finish(clip.embed_texts(&tokenizer, &self.texts)?).to_rows::<f32>()?))?;
-        check_finite(rows.iter().flatten())?;
+        let (rows, ms) = self.repeat.time(|| finite_rows(&finish(clip.embed_texts(&tokenizer, &self.texts)?)))?;
         rows.into_iter().try_for_each(take).map(|()| ms)
     }
 }

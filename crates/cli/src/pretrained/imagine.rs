@@ -10,7 +10,8 @@ use einloom_models::{Diffuser, Sampler, Wish, save_grid};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
 
-use super::{Model, median};
+use super::Model;
+use crate::timing::median;
 
 /// The flags of `einloom imagine`.
 #[derive(clap::Args)]

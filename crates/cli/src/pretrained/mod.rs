@@ -28,6 +28,7 @@ use einloom::Tensor;
 use einloom::nn::WeightFormat;
 use einloom_models::Source;
 
+use crate::timing::median;
 use crate::tuning::Tune;
 
 /// The flags that name a model.
@@ -122,10 +123,4 @@ impl Repeat {
         let Some(count) = self.repeat else { return Ok((result, first)) };
         Ok((result, median((0..count.get()).map(|_| Ok(timed()?.1)).collect::<Result<_>>()?)))
     }
-}
-
-/// The middle one of some `times`.
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])
 }

@@ -166,8 +166,6 @@ fn progress_bar(job: &Job, taken: usize) -> Result<ProgressBar> {
     Ok(bar.with_finish(ProgressFinish::AndClear))
 }
 
-fn median_ms(mut times: Vec<Duration>) -> Option<f64> {
-    times.sort_unstable();
-    let upper = *times.get(times.len() / 2)?;
-    Some(1e3 * (times[(times.len() - 1) / 2] + upper).as_secs_f64() / 2.0)
+fn median_ms(times: Vec<Duration>) -> Option<f64> {
+    (!times.is_empty()).then(|| 1e3 * crate::timing::median(times.iter().map(Duration::as_secs_f64).collect()))
 }

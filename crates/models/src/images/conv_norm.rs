@@ -3,6 +3,7 @@
 use einloom::prelude::*;
 
 use crate::Result;
+use crate::filters::Filters;
 use crate::named::Named;
 use crate::source::Scope;
 
@@ -12,30 +13,6 @@ pub struct ConvNorm {
     convolution: Named<Conv>,
     #[tree(flatten)]
     norm: Named<BatchNorm>,
-}
-
-/// Square filters, with the padding that leaves an image its size but for the stride.
-#[derive(Clone, Copy)]
-pub struct Filters {
-    inputs: usize,
-    outputs: usize,
-    size: usize,
-    stride: usize,
-    groups: usize,
-}
-
-impl Filters {
-    pub fn new(inputs: usize, outputs: usize, size: usize) -> Filters {
-        Filters { inputs, outputs, size, stride: 1, groups: 1 }
-    }
-
-    pub fn stride(self, stride: usize) -> Filters {
-        Filters { stride, ..self }
-    }
-
-    pub fn groups(self, groups: usize) -> Filters {
-        Filters { groups, ..self }
-    }
 }
 
 impl ConvNorm {
@@ -49,11 +26,8 @@ impl ConvNorm {
     }
 
     pub fn load(weights: &Scope<'_>, [convolution, norm]: [impl AsRef<str>; 2], filters: Filters) -> Result<ConvNorm> {
-        let Filters { inputs, outputs, size, stride, groups } = filters;
-        let convolution = Named::load(convolution.as_ref(), |name| {
-            let weight = weights.at(name).tensor("weight", [outputs, inputs / groups, size, size])?;
-            Ok(Conv::from_weights(weight, None, ConvOptions::new().stride(stride).padding(size / 2).groups(groups)))
-        })?;
+        let outputs = filters.outputs;
+        let convolution = Named::load(convolution.as_ref(), |name| filters.without_bias().load(weights, name))?;
         let norm = Named::load(norm.as_ref(), |name| weights.filled(name, BatchNorm::new(outputs)))?;
         Ok(ConvNorm { convolution, norm })
     }

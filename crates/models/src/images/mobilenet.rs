@@ -3,9 +3,10 @@
 use einloom::prelude::*;
 
 use super::CHANNELS;
-use super::conv_norm::{ConvNorm, Filters};
+use super::conv_norm::ConvNorm;
 use super::unnumbered::Unnumbered;
 use crate::Result;
+use crate::filters::Filters;
 use crate::source::Scope;
 
 /// The paper's table: each stage's expansion, channels, blocks and stride.
@@ -42,7 +43,7 @@ impl MobileNet {
 
     pub fn load(weights: &Scope<'_>, settings: &Settings) -> Result<MobileNet> {
         let mut inputs = settings.at_an_end(STEM);
-        let stem = ConvNorm::load(weights, ["conv_stem", "bn1"], Filters::new(CHANNELS, inputs, 3).stride(2))?;
+        let stem = ConvNorm::load(weights, ["conv_stem", "bn1"], Filters::square([CHANNELS, inputs], 3).stride(2))?;
         let mut stages = Vec::new();
         for (stage, [expansion, channels, blocks, stride]) in STAGES.into_iter().enumerate() {
             let outputs = settings.widened(channels);
@@ -51,7 +52,7 @@ impl MobileNet {
                 Block::load(&weights, [inputs, inputs * expansion, outputs], if block == 0 { stride } else { 1 })
             })?);
         }
-        let last = ConvNorm::load(weights, ["conv_head", "bn2"], Filters::new(inputs, settings.features(), 1))?;
+        let last = ConvNorm::load(weights, ["conv_head", "bn2"], Filters::square([inputs, settings.features()], 1))?;
         Ok(MobileNet { stem, stages, last })
     }
 }
@@ -63,8 +64,8 @@ impl Block {
     }
 
     fn load(weights: &Scope<'_>, [inputs, inner, outputs]: [usize; 3], stride: usize) -> Result<Block> {
-        let depthwise = ("conv_dw", Filters::new(inner, inner, 3).stride(stride).groups(inner));
-        let (widening, narrowing) = (Filters::new(inputs, inner, 1), Filters::new(inner, outputs, 1));
+        let depthwise = ("conv_dw", Filters::square([inner, inner], 3).stride(stride).groups(inner));
+        let (widening, narrowing) = (Filters::square([inputs, inner], 1), Filters::square([inner, outputs], 1));
         let layers = if inner == inputs {
             vec![depthwise, ("conv_pw", narrowing)]
         } else {

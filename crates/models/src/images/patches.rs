@@ -4,7 +4,8 @@ use einloom::prelude::*;
 
 use super::CHANNELS;
 use crate::Result;
-use crate::source::{Config, Scope};
+use crate::filters::Filters;
+use crate::source::Config;
 
 /// The height and the width of the images that a model was trained on, and of their patches.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,10 +34,8 @@ impl Patching {
     }
 
     /// The layer that gives each patch its features.
-    pub fn load(&self, weights: &Scope<'_>, width: usize, bias: bool) -> Result<Conv> {
-        let filters = weights.tensor("weight", [width, CHANNELS, self.patch[0], self.patch[1]])?;
-        let bias = bias.then(|| weights.tensor("bias", [width])).transpose()?;
-        Ok(Conv::from_weights(filters, bias, ConvOptions::new().stride(self.patch)))
+    pub fn filters(&self, width: usize) -> Filters {
+        Filters::new([CHANNELS, width], &self.patch, ConvOptions::new().stride(self.patch))
     }
 
     /// Panics unless `images` have the size of those in training.

@@ -54,7 +54,7 @@ impl Vit {
         let &Settings { ref stack, patching, has_mask, takes_any_size } = settings;
         let (width, tables) = (stack.width, weights.at("embeddings"));
         Ok(Vit {
-            patches: patching.load(&tables.at("patch_embeddings.projection"), width, true)?,
+            patches: patching.filters(width).load(&tables, "patch_embeddings.projection")?,
             class: tables.tensor("cls_token", [1, 1, width])?,
             mask: has_mask.then(|| tables.tensor("mask_token", [1, width])).transpose()?,
             positions: tables.tensor("position_embeddings", [1, patching.steps(), width])?,

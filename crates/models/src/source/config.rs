@@ -54,8 +54,8 @@ impl Config {
         self
     }
 
-    pub fn with_defaults(self, defaults: impl IntoIterator<Item = (&'static str, usize)>) -> Config {
-        defaults.into_iter().fold(self, |config, (key, default)| config.with_default(key, default))
+    pub fn with_defaults(self, defaults: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>) -> Config {
+        defaults.into_iter().fold(self, |config, (key, default)| config.with_default(key.as_ref(), default))
     }
 
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Config {

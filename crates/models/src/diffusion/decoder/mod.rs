@@ -10,9 +10,6 @@ use self::wan::Wan;
 use crate::source::{Config, Weights};
 use crate::{Result, Source};
 
-/// Each level doubles a picture, and none is 2¹⁶ across.
-const MAX_LEVELS: usize = 16;
-
 /// The decoding half of DC-AE, or for videos of Wan's autoencoder. Its leaves have the names that `diffusers` saves.
 #[derive(Clone, Debug, Tree)]
 #[doc(alias = "AutoencoderDC", alias = "AutoencoderKLWan", alias = "VAE")]
@@ -117,10 +114,4 @@ impl Settings {
             Settings::Videos(settings) => settings.zoom(),
         }
     }
-}
-
-/// A size for each level.
-fn level_sizes(config: &Config, key: &str) -> Result<Vec<usize>> {
-    let sizes = Some(config.sizes(key)?).filter(|sizes| (1..=MAX_LEVELS).contains(&sizes.len()));
-    sizes.ok_or_else(|| config.invalid(key, format_args!("must be from 1 to {MAX_LEVELS} sizes")))
 }

@@ -5,7 +5,8 @@ use einloom::prelude::*;
 
 use super::Settings;
 use super::mixing::{MixFeedForward, linear_attention};
-use crate::diffusion::layers::{Filters, by_frame};
+use crate::diffusion::layers::by_frame;
+use crate::filters::Filters;
 use crate::source::Scope;
 use crate::{Result, heads};
 

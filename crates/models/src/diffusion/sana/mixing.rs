@@ -3,7 +3,7 @@
 use einloom::prelude::*;
 
 use crate::Result;
-use crate::diffusion::layers::Filters;
+use crate::filters::Filters;
 use crate::source::Scope;
 
 /// Attention over `(..., steps, features)` whose weights are the products of rectified queries and keys, so that its

@@ -11,7 +11,8 @@ use einloom::prelude::*;
 use self::block::{Block, Context, modulated};
 pub(super) use self::settings::Settings;
 pub(super) use self::text::TextEncoder;
-use super::layers::{Filters, Projection, Waves};
+use super::layers::{Projection, Waves};
+use crate::filters::Filters;
 use crate::source::{Scope, Weights};
 use crate::{Result, Source};
 

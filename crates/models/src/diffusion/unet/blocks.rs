@@ -4,7 +4,8 @@ use einloom::nn::{Activation, AttentionOptions, GroupNorm, attention};
 use einloom::prelude::*;
 
 use super::{Settings, Supply};
-use crate::diffusion::layers::{Filters, by_pixel};
+use crate::diffusion::layers::by_pixel;
+use crate::filters::Filters;
 use crate::{Result, heads};
 
 /// The blocks at one resolution, and the step to the next.

@@ -13,7 +13,8 @@ use einloom::prelude::*;
 use self::blocks::Stage;
 pub(super) use self::settings::Settings;
 use self::supply::Supply;
-use super::layers::{Filters, Projection, Waves, doubled};
+use super::layers::{Projection, Waves, doubled};
+use crate::filters::Filters;
 use crate::source::{CONFIG, Config, Weights};
 use crate::{Result, Source};
 

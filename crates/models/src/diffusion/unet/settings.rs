@@ -4,12 +4,11 @@ use einloom::nn::Activation;
 
 use crate::Result;
 use crate::diffusion::layers::Waves;
+use crate::diffusion::level_sizes;
 use crate::source::Config;
 
 /// Dropout matters in training alone, and only learned embeddings of time, which are refused, count the times.
 const HARMLESS: &[&str] = &["dropout num_train_timesteps"];
-/// Each level halves a picture, and none is 2¹⁶ across.
-const MAX_LEVELS: usize = 16;
 
 pub struct Settings {
     /// The channels, the height and the width of a picture.
@@ -101,10 +100,7 @@ impl Settings {
 }
 
 fn levels(config: &Config) -> Result<Vec<Level>> {
-    let widths = config.sizes("block_out_channels")?;
-    if !(1..=MAX_LEVELS).contains(&widths.len()) {
-        return Err(config.invalid("block_out_channels", format_args!("must be from 1 to {MAX_LEVELS} widths")));
-    }
+    let widths = level_sizes(config, "block_out_channels")?;
     let attends = |key: &str, plain: &str| -> Result<Vec<bool>> {
         let types: Vec<String> = config.get(key)?;
         if types.len() != widths.len() {

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use einloom::prelude::*;
 
 use crate::Result;
-use crate::diffusion::layers::Filters;
+use crate::filters::Filters;
 use crate::source::Scope;
 
 pub enum Supply<'a> {

@@ -44,7 +44,7 @@ impl ImageTower {
     ) -> Result<ImageTower> {
         let (&transformer::Settings { width, epsilon, .. }, tower) = (images, weights.at("vision_model"));
         Ok(ImageTower {
-            patches: patching.load(&tower.at("embeddings.patch_embedding"), width, false)?,
+            patches: patching.filters(width).without_bias().load(&tower, "embeddings.patch_embedding")?,
             class: tower.tensor("embeddings.class_embedding", [width])?,
             stack: Stack::load(&tower, images)?,
             last_norm: tower.layer_norm("post_layernorm", width, epsilon)?,

@@ -7,9 +7,10 @@ use einloom::nn::Activation;
 use einloom::prelude::*;
 
 pub use self::settings::Settings;
-use super::conv_norm::{ConvNorm, Filters};
+use super::conv_norm::ConvNorm;
 use super::unnumbered::Unnumbered;
 use crate::Result;
+use crate::filters::Filters;
 use crate::named::Named;
 use crate::source::Scope;
 
@@ -68,16 +69,18 @@ impl Block {
     fn load(weights: &Scope<'_>, settings: &Settings, widths: [usize; 3], stride: usize) -> Result<Block> {
         let ([inputs, inner, outputs], &Settings { form, groups, naming, averages, .. }) = (widths, settings);
         let bottleneck = |first, second| {
-            let middle = Filters::new(inner, inner, 3).stride(second).groups(groups);
-            vec![Filters::new(inputs, inner, 1).stride(first), middle, Filters::new(inner, outputs, 1)]
+            let middle = Filters::square([inner, inner], 3).stride(second).groups(groups);
+            vec![Filters::square([inputs, inner], 1).stride(first), middle, Filters::square([inner, outputs], 1)]
         };
         let branch = match form {
-            Form::Basic => vec![Filters::new(inputs, outputs, 3).stride(stride), Filters::new(outputs, outputs, 3)],
+            Form::Basic => {
+                vec![Filters::square([inputs, outputs], 3).stride(stride), Filters::square([outputs, outputs], 3)]
+            }
             Form::Bottleneck => bottleneck(1, stride),
             Form::EarlyBottleneck => bottleneck(stride, 1),
         };
         let layer = |(layer, filters)| ConvNorm::load(weights, naming.layer(layer), filters);
-        let shortcut = Filters::new(inputs, outputs, 1).stride(if averages { 1 } else { stride });
+        let shortcut = Filters::square([inputs, outputs], 1).stride(if averages { 1 } else { stride });
         let reshapes = inputs != outputs || stride != 1;
         Ok(Block {
             shortcut: reshapes.then(|| ConvNorm::load(weights, naming.shortcut(averages), shortcut)).transpose()?,

@@ -4,8 +4,8 @@ use einloom::nn::Activation;
 
 use super::{Form, Naming};
 use crate::Result;
+use crate::filters::Filters;
 use crate::images::CHANNELS;
-use crate::images::conv_norm::Filters;
 use crate::source::Config;
 
 /// A bottleneck block gives so many times the channels that it has inside.
@@ -99,8 +99,8 @@ impl Settings {
 
     /// The names and the filters of the stem's layers: one of wide filters, or several of narrow ones.
     pub(super) fn stem(&self) -> impl Iterator<Item = ([&str; 2], Filters)> {
-        let first = Filters::new(CHANNELS, self.stem[0], if self.stem.len() == 1 { 7 } else { 3 }).stride(2);
-        let others = self.stem.windows(2).map(|pair| Filters::new(pair[0], pair[1], 3));
+        let first = Filters::square([CHANNELS, self.stem[0]], if self.stem.len() == 1 { 7 } else { 3 }).stride(2);
+        let others = self.stem.windows(2).map(|pair| Filters::square([pair[0], pair[1]], 3));
         self.naming.stem(self.stem.len()).iter().copied().zip([first].into_iter().chain(others))
     }
 }

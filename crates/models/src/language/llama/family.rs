@@ -217,6 +217,6 @@ pub const FAMILIES: [Family; 13] = [
 impl Family {
     pub(super) fn with_defaults(&self, config: Config) -> Config {
         let defaults: Map<String, Value> = serde_json::from_str(self.defaults).expect("each family's are an object");
-        defaults.into_iter().fold(config, |config, (key, value)| config.with_default(&key, value))
+        config.with_defaults(defaults)
     }
 }

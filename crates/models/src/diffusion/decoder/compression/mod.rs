@@ -7,8 +7,9 @@ use einloom::prelude::*;
 
 pub use self::settings::Settings;
 use self::settings::{Form, Level};
-use crate::diffusion::layers::{Filters, by_pixel, doubled};
+use crate::diffusion::layers::{by_pixel, doubled};
 use crate::diffusion::sana::mixing::{MixFeedForward, linear_attention};
+use crate::filters::Filters;
 use crate::source::Scope;
 use crate::{Result, heads};
 

@@ -3,7 +3,7 @@
 use einloom::nn::Activation;
 
 use crate::Result;
-use crate::diffusion::decoder::level_sizes;
+use crate::diffusion::level_sizes;
 use crate::source::Config;
 
 /// The encoder is not run.

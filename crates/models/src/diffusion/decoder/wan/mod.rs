@@ -9,7 +9,8 @@ use einloom::prelude::*;
 
 pub use self::settings::Settings;
 use crate::Result;
-use crate::diffusion::layers::{Filters, by_frame, by_pixel, doubled};
+use crate::diffusion::layers::{by_frame, by_pixel, doubled};
+use crate::filters::Filters;
 use crate::source::Scope;
 
 /// How many earlier frames a convolution sees.

@@ -1,7 +1,7 @@
 //! What an `AutoencoderKLWan`'s configuration says of its decoder.
 
 use crate::Result;
-use crate::diffusion::decoder::level_sizes;
+use crate::diffusion::level_sizes;
 use crate::source::{Config, MAX_SIZE};
 
 /// Dropout matters in training alone, and the others in the encoder, which is not run.
