@@ -23,7 +23,7 @@ pub use accumulation::Accumulation;
 pub use arrays::{ArrayId, Arrays, Declaration, Origin, Table};
 pub use assignment::{
     Access, Accumulator, Assignment, Composer, Contraction, Index, Loop, LoopId, LoopKind, LoopSet, Node, NodeId,
-    Order, Role, SHORT_LOOP, Shortcut, Update, Variable, Write, digits, linear,
+    Order, Role, SHORT_LOOP, Shortcut, TABLE_REGISTERS, Update, Variable, Write, digits, linear,
 };
 pub use fusion::{inline, read_before_updating};
 pub use kernel::{Kernel, Launch, Place, Work};

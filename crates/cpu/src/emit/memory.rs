@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use einloom_core::DType;
-use einloom_loops::{Access, Index, LoopId, Node, NodeId, Place, Role, Variable};
+use einloom_loops::{Access, Index, LoopId, Node, NodeId, Place, Role, TABLE_REGISTERS, Variable};
 
 use super::fields::BLOCK;
 use super::indices::{Predicate, with_lane};
@@ -68,6 +68,9 @@ impl<'b> Emitter<'b> {
                             .flatten()
                             .unwrap_or_else(|| self.load_field(position, lanes, |shift, len| run(shift, size, len)));
                     }
+                    if let Some(found) = self.look_up(access, size, ty, &predicate) {
+                        return found;
+                    }
                     if let Some(gather) = self.gather(access, size, ty, &predicate) {
                         return read(gather);
                     }
@@ -83,6 +86,25 @@ impl<'b> Emitter<'b> {
     pub(super) fn read(&self, access: &Access, op: Op, ty: Type) -> Value<'b> {
         let changes = self.nest.targets().any(|target| target.array == access.array);
         if changes { self.builder.pinned(op, ty) } else { self.builder.pure(op, ty) }
+    }
+
+    /// The lanes' cells, if they all lie in a table that is so short that it is quicker to load whole and pick from in registers.
+    fn look_up(&self, access: &Access, size: usize, ty: Type, predicate: &Predicate) -> Option<Value<'b>> {
+        let (builder, lanes) = (self.builder, self.builder.lanes());
+        let (rest, indices) = self.apart(&access.indices[0]);
+        let (least, greatest) = self.range(&(access.indices[0].clone() - rest.clone().into_owned())).into_inner();
+        let is_short = least == 0 && greatest < (TABLE_REGISTERS * lanes) as i64;
+        let fills_register = size == 4 && ty.size() == 4 && lanes >= GATHERED_LANES && lanes == builder.capacity(ty);
+        let indices = indices
+            .filter(|_| is_short && fills_register && predicate.undecided.is_empty() && self.is_uniform(&rest))?;
+        let cells = greatest as usize + 1;
+        let picked_from = |first: usize| {
+            let address = self.address(access, &(rest.clone().into_owned() + first as i64), size, 0);
+            let part = self.read(access, Op::Load(Cells { address, size, lanes: 0..lanes.min(cells - first) }), ty);
+            builder.pure(Op::Permute(part.id, indices.id), ty)
+        };
+        let later = (lanes..cells).step_by(lanes);
+        Some(later.fold(picked_from(0), |found, first| indices.lt(first as i64).select(found, picked_from(first))))
     }
 
     /// The op that loads all lanes at once from wherever they lie, if there is one for them.

@@ -194,6 +194,9 @@ pub(crate) enum Op {
     Select(ValueId, ValueId, ValueId),
     /// For each lane, which lane of the two vectors, laid end to end, it takes.
     Shuffle(ValueId, ValueId, SmallVec<[u8; 16]>),
+    /// `(table, indices)`: for each lane, the 32-bit lane of the table that the low bits of its index name. There must be at least
+    /// [`GATHERED_LANES`].
+    Permute(ValueId, ValueId),
     /// A word in every lane.
     Broadcast(ValueId),
     /// A lane of integers as a word, sign-extended.
@@ -223,7 +226,7 @@ impl Op {
             Op::Load(Cells { address, .. }) | Op::LoadHalves(address) | Op::LoadOne(address, _) => {
                 SmallVec::from_slice(&[address.base])
             }
-            Op::Binary(_, x, y) | Op::Shuffle(x, y, _) => SmallVec::from_slice(&[x, y]),
+            Op::Binary(_, x, y) | Op::Shuffle(x, y, _) | Op::Permute(x, y) => SmallVec::from_slice(&[x, y]),
             Op::MulAdd(x, y, z) | Op::AddProduct(x, y, z) | Op::AddProducts(_, x, y, z) | Op::Select(x, y, z) => {
                 SmallVec::from_slice(&[x, y, z])
             }

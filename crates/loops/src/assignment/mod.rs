@@ -25,6 +25,8 @@ use crate::{ArrayId, Products};
 
 /// Loops whose extents multiply to at most this are unrolled, where their iterations share work.
 pub const SHORT_LOOP: usize = 4;
+/// The most registers that a table may fill, if lanes are to pick their cells from those rather than from memory.
+pub const TABLE_REGISTERS: usize = 2;
 
 /// A step of an assignment's expression, by its position there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -1,7 +1,9 @@
 //! Chooses, by cost, which loop fills the vector lanes, and what is unrolled around it.
 
 use einloom_core::DType;
-use einloom_loops::{Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Order, Origin, Role, SHORT_LOOP};
+use einloom_loops::{
+    Access, Assignment, Index, LoopId, LoopKind, LoopSet, Node, Order, Origin, Role, SHORT_LOOP, TABLE_REGISTERS,
+};
 
 use super::Scheduler;
 
@@ -235,6 +237,7 @@ impl Scheduler<'_> {
         let traffic = |access: &Access, loads: bool| {
             let indirect: LoopSet = access.indices.iter().map(varies).collect();
             let each = match vector {
+                Some(id) if indirect.contains(id) && loads && self.is_short_table(access, lanes) => TRANSPOSED,
                 Some(id) if indirect.contains(id) => 2.0 * one_by_one,
                 Some(id) if loads && !reduced.contains(id) && self.may_be_turned(assignment, access) => 1.0,
                 Some(id) if loads => self.load_cost(assignment, access, id).min(one_by_one),
@@ -257,6 +260,12 @@ impl Scheduler<'_> {
         let folds =
             if vector.is_some_and(|id| reduced.contains(id)) { ACROSS_LANES * runs(all - reduced) } else { 0.0 };
         arithmetic + loads + stores + (runs(all) + folds) * assignment.accumulators.len() as f64
+    }
+
+    /// Whether an access reads an array that fits in a few registers.
+    fn is_short_table(&self, access: &Access, lanes: usize) -> bool {
+        let array = &self.arrays[access.array];
+        array.ty.dtype.size() == size_of::<f32>() && array.len() <= TABLE_REGISTERS * lanes
     }
 
     /// What it takes to fill a register from an access along `vector`.

@@ -212,7 +212,7 @@ impl<'a> Translator<'a> {
                     self.load(type_of(Type::I32), &Cells { address, size: 2, lanes: 0..VECTOR_BYTES / ty.size() });
                 self.widen_half(bits)
             }
-            Op::Gather(..) => unreachable!("these vectors have too few lanes for a gather"),
+            Op::Gather(..) | Op::Permute(..) => unreachable!("these vectors have too few lanes for a gather"),
             Op::Call(callout, ref operands) => self.call_out(callout, type_of(ty), operands),
             _ => unreachable!("{op:?} computes no vector"),
         }

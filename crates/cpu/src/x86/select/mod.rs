@@ -152,6 +152,10 @@ impl Selector<'_> {
                 let second = if y == x { first } else { self.vector(y) };
                 self.shuffle(target, [first, second], pattern);
             }
+            Op::Permute(table, indices) => {
+                let (table, indices) = (self.vector(table), self.vector(indices));
+                self.push(Code::VEX_Vpermd_ymm_ymm_ymmm256, &[write(target), read(indices), anywhere(table)]);
+            }
             Op::Broadcast(word) => self.broadcast(target, ty, word),
             Op::Load(ref cells) => self.load(target, cells),
             Op::LoadHalves(address) => {
