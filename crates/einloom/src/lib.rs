@@ -62,6 +62,7 @@ pub mod primitive;
 mod printing;
 mod profile;
 mod random;
+pub mod sparse;
 pub mod stablehlo;
 mod tensor;
 mod transform;
@@ -84,7 +85,7 @@ pub use ops::{
     IndexEntry, Indices, IntegerInfo, Interpolation, Operand, Over, PadMode, ResizeOptions, Side, SuppressionOptions,
     Unique, can_cast, finfo, iinfo, keep, result_type,
 };
-pub use ops::{Einsum, Reduction, einsum};
+pub use ops::{Bins, Einsum, QuantileMethod, Reduction, einsum};
 pub use profile::{KernelProfile, Profile};
 pub use random::Key;
 pub use tensor::{GridOrder, Tensor, at_once};

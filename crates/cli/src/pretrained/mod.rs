@@ -57,7 +57,7 @@ impl Model {
 /// The flag that chooses the form of a model's weights.
 #[derive(clap::Args)]
 pub struct Weights {
-    /// How to keep the matrices: f32, bf16, f16, int8 or int4 [default: as they are stored]
+    /// How to keep the matrices: f32, bf16, f16, int8, int4, fp8, nf4 or mxfp4 [default: as they are stored]
     #[arg(long, value_name = "FORMAT")]
     weights: Option<WeightFormat>,
 }

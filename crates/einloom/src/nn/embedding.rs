@@ -33,7 +33,7 @@ impl Embedding {
 
     /// This layer for inference, as [`Linear::packed`](super::Linear::packed) makes one.
     ///
-    /// [`WeightFormat::Int4`] gives eight bits here: logits differ by little of what they have in common.
+    /// Any format below 16 bits gives [`WeightFormat::Int8`] here: logits differ by little of what they have in common.
     pub fn packed(&self, format: WeightFormat) -> Result<Embedding> {
         Ok(Embedding { weight: Matrix::Packed(Packed::table(&self.weight(), format)?) })
     }

@@ -2,7 +2,8 @@
 
 use super::init::default_weights;
 use super::matrix::Matrix;
-use super::{Quantized, WeightFormat, check_bias};
+use super::packed::Packed;
+use super::{Narrowed, Quantized, WeightFormat, check_bias};
 use crate::error::require;
 use crate::{Key, Result, Tensor, Tree};
 
@@ -35,6 +36,15 @@ impl Linear {
         let weight = Matrix::from_quantized(weight)?;
         check_bias("Linear", bias.as_ref(), weight.shape()[0]);
         Ok(Linear { weight, bias })
+    }
+
+    /// A [packed](Self::packed) layer with exactly these narrow floats, of `(outputs, inputs)`, and perhaps a bias of `(outputs)`.
+    #[track_caller]
+    pub fn from_narrowed(weight: &Narrowed, bias: Option<Tensor>) -> Result<Linear> {
+        let shape = weight.codes().shape();
+        require!("Linear", shape.rank() == 2, "the weight must be (outputs, inputs), not {shape}");
+        check_bias("Linear", bias.as_ref(), shape[0]);
+        Ok(Linear { weight: Matrix::Packed(Packed::from_narrowed(weight)?), bias })
     }
 
     /// This layer without its bias.

@@ -6,6 +6,7 @@
 mod activation;
 mod attention;
 mod conv;
+mod ctc;
 mod dropout;
 mod embedding;
 mod experts;
@@ -18,6 +19,7 @@ mod loss;
 mod matrix;
 mod mode;
 mod multi_head;
+mod narrow;
 mod norm;
 mod packed;
 mod recurrent;
@@ -26,19 +28,21 @@ mod summary;
 mod transformer;
 
 pub use activation::Activation;
-pub use attention::{AttentionOptions, KvCache, attention};
+pub use attention::{AttentionOptions, KvCache, NativeSparse, attention, ring_attention};
 pub use conv::{Conv, ConvTranspose};
+pub use ctc::Ctc;
 pub use dropout::Dropout;
 pub use embedding::Embedding;
 pub use experts::{Experts, GroupedLinear};
 pub use feed_forward::FeedForward;
 pub use init::Init;
 pub use linear::Linear;
-pub use linear_recurrence::{gated_linear_attention, selective_scan};
+pub use linear_recurrence::{gated_delta_rule, gated_linear_attention, rwkv7, selective_scan};
 pub use lora::Lora;
 pub use loss::{Loss, cross_entropy};
 pub use mode::Mode;
 pub use multi_head::{Heads, MultiHeadAttention};
+pub use narrow::{NarrowFormat, Narrowed, narrow_matmul};
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub(crate) use packed::fit_saved;
 pub use packed::{Quantized, WeightFormat, pack};
@@ -51,7 +55,7 @@ use crate::Tensor;
 use crate::error::require;
 
 /// `x` with axes of extent one after its own, up to `rank`, so that it broadcasts from the front.
-fn trailed(x: &Tensor, rank: usize) -> Tensor {
+pub(crate) fn trailed(x: &Tensor, rank: usize) -> Tensor {
     x.reshape([&x.shape()[..], &vec![1; rank - x.rank()]].concat())
 }
 

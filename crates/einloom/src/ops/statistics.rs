@@ -51,7 +51,7 @@ impl Tensor {
     }
 
     /// This tensor in the dtype that its statistics are worked out in, and the dtype of those.
-    fn measured(&self) -> (Tensor, DType) {
+    pub(super) fn measured(&self) -> (Tensor, DType) {
         match self.dtype() {
             DType::I64 | DType::U64 => (self.cast(DType::F64), DType::F64),
             _ => self.widened(),

@@ -23,6 +23,7 @@
 
 mod accumulation;
 mod clipping;
+mod loss_scale;
 mod optimizer;
 pub(crate) mod parallel;
 mod parameters;
@@ -31,6 +32,7 @@ pub mod rules;
 mod schedule;
 
 pub use self::clipping::global_norm;
+pub use self::loss_scale::LossScale;
 pub use self::optimizer::Optimizer;
 pub use self::parameters::Parameter;
 pub use self::rule::{Decay, Rule, Step, flushed};

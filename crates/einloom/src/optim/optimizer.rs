@@ -145,9 +145,7 @@ impl<R: Rule> Optimizer<R> {
     }
 
     pub(super) fn update_leaves(&mut self, leaves: Vec<&mut Tensor>, gradients: Vec<&Tensor>) {
-        // The state would otherwise keep the history of every step alive, for a `backward` that never comes.
-        let detached = |leaf: &Tensor| if leaf.is_tracked() { leaf.detach() } else { leaf.clone() };
-        let mut weights = Vec::from_iter(leaves.iter().map(|leaf| detached(leaf)));
+        let mut weights = Vec::from_iter(leaves.iter().map(|leaf| untracked(leaf)));
         let wide = |(gradient, weight): (&Tensor, &Tensor)| gradient.cast(weight.dtype().accumulator());
         let gradients = Vec::from_iter(gradients.into_iter().zip(&weights).map(wide));
         if let Some(mut accumulator) = self.accumulated.take() {
@@ -244,6 +242,11 @@ pub(super) fn trained_leaves<'m, M: Tree>(
     require_fit(expected, &Parameter::among(model, &trained), &Parameter::among(gradients, &trained));
     model.for_each_mut(&mut |leaf| leaves.push(leaf));
     (pick(leaves, &trained), pick(gradients.leaves(), &trained))
+}
+
+/// A step's results would otherwise keep the history of every step alive, for a `backward` that never comes.
+pub(super) fn untracked(leaf: &Tensor) -> Tensor {
+    if leaf.is_tracked() { leaf.detach() } else { leaf.clone() }
 }
 
 /// As many of the first elements of `x` as fill `shape`.

@@ -28,7 +28,9 @@ mod layers;
 mod laziness;
 #[cfg(feature = "linalg")]
 mod linalg;
+mod lookups;
 mod loops;
+mod loss_scale;
 mod misuse;
 mod narrow_dtypes;
 mod numbers;
@@ -44,6 +46,7 @@ mod random;
 mod resampling;
 mod schedules;
 mod serving;
+mod sparse;
 mod stablehlo;
 mod storage;
 mod table;

@@ -4,6 +4,7 @@ use einloom_core::Shape;
 
 use super::operands::count;
 use super::placement::Placement;
+use super::ragged::Ragged;
 use super::{AttentionOptions, attention, require_leading};
 use crate::error::require;
 use crate::{DType, Tensor, Tree};
@@ -113,28 +114,41 @@ impl KvCache {
     ) -> Tensor {
         require!(NAME, queries.rank() >= 2, "the queries must be (..., steps, features), not {}", queries.shape());
         let (steps, held) = (queries.size(-2), self.values.shape());
+        let ragged = Ragged::of(options, queries, &self.values);
         let mut wanted = held.to_vec();
         wanted[held.rank() - 2] = steps;
         if let Some(table) = &options.pages {
             require!(NAME, held.rank() == 4, "a pool must be (pages, heads, positions, features), not {held}");
-            wanted[0] = table.size(0);
+            wanted.splice(..1, if ragged.is_some() { vec![1; queries.rank() - 3] } else { vec![table.size(0)] });
         }
         let wanted = Shape::from(wanted);
         for given in [keys, values].map(Tensor::shape) {
             let rule = format_args!("a cache of {held} takes keys and values of {wanted} with these queries");
             require!(NAME, *given == wanted, "{rule}, not {given}");
         }
-        let first = options.position.clone().unwrap_or_else(|| count(0));
-        require_leading("position", first.shape(), &wanted[..held.rank() - 2]);
 
-        let options = options.clone().position(&first);
-        let placement = Placement::of(&options, steps, &self.values).expect("there is a position");
+        let options = options.clone().position(&options.position.clone().unwrap_or_else(|| count(0)));
+        let written = match ragged {
+            Some(ragged) => {
+                let apart = |x: &Tensor| x.reshape([held[1], steps, 1, held[3]]).transpose(0, 1);
+                self.written(&apart(keys), &apart(values), &ragged.apart())
+            }
+            None => self.written(keys, values, &options),
+        };
+        let read = if self.has_keys_across { written.keys().t() } else { written.keys().clone() };
+        let mixed = attention(queries, &read, &written.values, &options);
+        *self = written;
+        mixed
+    }
+
+    /// This cache with keys and values at the options' position.
+    #[track_caller]
+    fn written(&self, keys: &Tensor, values: &Tensor, options: &AttentionOptions) -> KvCache {
+        let first = options.position.as_ref().expect("there is a position");
+        require_leading("position", first.shape(), &values.shape()[..values.rank() - 2]);
+        let placement = Placement::of(options, values.size(-2), &self.values).expect("there is a position");
         let (keys, axis) = if self.has_keys_across { (keys.t(), -1) } else { (keys.clone(), -2) };
         let keys = self.keys.as_ref().map(|held| placement.written(held, &keys, axis));
-        let values = placement.written(&self.values, values, -2);
-        let read = keys.as_ref().unwrap_or(&values);
-        let mixed = attention(queries, &if self.has_keys_across { read.t() } else { read.clone() }, &values, &options);
-        (self.keys, self.values) = (keys, values);
-        mixed
+        KvCache { keys, values: placement.written(&self.values, values, -2), ..*self }
     }
 }

@@ -1,16 +1,25 @@
 //! Scaled dot-product attention.
 
+mod blocks;
 mod cache;
+mod lineup;
+mod native;
 mod operands;
 mod options;
+mod partial;
 mod placement;
+mod ragged;
+mod ring;
 
 use einloom_core::Shape;
 
 pub use self::cache::KvCache;
+pub use self::native::NativeSparse;
 use self::operands::Operands;
 pub use self::options::AttentionOptions;
 use self::placement::Placement;
+use self::ragged::Ragged;
+pub use self::ring::ring_attention;
 use super::trailed;
 use crate::error::{misuse, require};
 use crate::{DType, Tensor};
@@ -36,21 +45,31 @@ const OP: &str = "attention";
 #[doc(alias = "scaled_dot_product_attention")]
 #[track_caller]
 pub fn attention(queries: &Tensor, keys: &Tensor, values: &Tensor, options: &AttentionOptions) -> Tensor {
-    let (keys_in_order, values) = match &options.pages {
-        Some(table) => (placement::in_order(keys, table), placement::in_order(values, table)),
-        None => (keys.clone(), values.clone()),
-    };
-    let layout = Layout::of([queries, &keys_in_order, &values].map(Tensor::shape));
-    layout.check(options);
-    let placement = Placement::of(options, queries.size(-2), keys);
-
-    let ((queries, dtype), (keys, _), (values, _)) = (queries.widened(), keys_in_order.widened(), values.widened());
-    let operands = Operands::new(&layout, [&queries, &keys, &values], options);
-    let mixed = operands.mixed().reshape(layout.with([layout.queries, values.size(-1)])).cast(dtype);
-    match placement {
+    if let Some(ragged) = Ragged::of(options, queries, keys) {
+        return ragged.attend(queries, keys, values);
+    }
+    let mixed = mixed([queries, keys, values], options);
+    match Placement::of(options, queries.size(-2), keys) {
         Some(placement) => trailed(&placement.fits, mixed.rank()).select(&mixed, mixed.literal(f64::NAN)),
         None => mixed,
     }
+}
+
+/// Attention, whether or not the queries lie among the keys.
+#[track_caller]
+fn mixed([queries, keys, values]: [&Tensor; 3], options: &AttentionOptions) -> Tensor {
+    let (keys, values) = match &options.pages {
+        Some(table) => (placement::in_order(keys, table), placement::in_order(values, table)),
+        None => (keys.clone(), values.clone()),
+    };
+    let layout = Layout::of([queries, &keys, &values].map(Tensor::shape));
+    layout.check(options);
+    let operands = Operands::new(&layout, [queries, &keys, &values], options);
+    let mixed = match &options.blocks {
+        Some(blocks) => blocks.attend(&layout, operands),
+        None => operands.mixed(),
+    };
+    layout.ungrouped(&mixed).cast(queries.widened().1)
 }
 
 /// The axes of the scores.
@@ -75,7 +94,7 @@ impl Layout {
         require!(OP, columns == count, "{given}: there must be a value for each key");
         let mut group = 1;
         let leading = Shape::from(key_batch).broadcast(&value_batch.into()).and_then(|shared| {
-            let mut shared = shared.to_vec();
+            let mut shared = if shared.is_empty() && !own.is_empty() { vec![1] } else { shared.to_vec() };
             if let (Some(&heads), Some(fewer)) = (own.last(), shared.last_mut())
                 && heads > *fewer
                 && heads.is_multiple_of(*fewer)
@@ -96,6 +115,11 @@ impl Layout {
     /// The leading axes, and then these.
     fn with(&self, matrix: [usize; 2]) -> Shape {
         [&self.leading[..], &matrix].concat().into()
+    }
+
+    /// A result of [`Operands`], with its heads on one axis again.
+    fn ungrouped(&self, x: &Tensor) -> Tensor {
+        x.reshape(self.with([self.queries, x.size(-1)]))
     }
 
     #[track_caller]

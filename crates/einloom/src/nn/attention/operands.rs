@@ -4,31 +4,33 @@ use einloom_core::Scalar;
 use einloom_graph::Part;
 
 use super::options::Rules;
+use super::partial::Partial;
 use super::{AttentionOptions, Layout, OP};
 use crate::backend::precision;
 use crate::nn::trailed;
 use crate::{DType, Precision, Tensor, keep};
 
-/// Keys and values are `(..., shared heads, keys, features)`. The others have one more axis, and line up with the
-/// scores: `(..., shared heads, group, queries, keys)`.
+/// All of these line up with the scores, of `(..., shared heads, group, queries, keys)`, but keys and values have
+/// their features for a last axis, and a group of one.
+#[derive(Clone)]
 pub(super) struct Operands {
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
+    pub queries: Tensor,
+    pub keys: Tensor,
+    pub values: Tensor,
+    pub sinks: Option<Tensor>,
+    /// Those that are given, as opposed to those that follow from the other fields.
+    pub masks: Vec<Tensor>,
     bias: Option<Tensor>,
-    sinks: Option<Tensor>,
-    mask: Option<Tensor>,
     segments: Option<[Tensor; 2]>,
-    /// The position of the first query, unless that is zero.
-    first: Option<Tensor>,
-    /// How many of the keys exist, unless all do.
-    filled: Option<Tensor>,
+    /// Where the queries and the keys stand.
+    places: [Tensor; 2],
     rules: Rules,
 }
 
 impl Operands {
     #[track_caller]
-    pub fn new(layout: &Layout, [queries, keys, values]: [&Tensor; 3], options: &AttentionOptions) -> Operands {
+    pub fn new(layout: &Layout, operands: [&Tensor; 3], options: &AttentionOptions) -> Operands {
+        let [queries, keys, values] = operands.map(|x| x.widened().0);
         let (rank, group) = (layout.leading.rank() + 2, layout.group);
         let (heads, batch) = layout.leading.split_last().map_or((1, &[][..]), |(&heads, batch)| (heads, batch));
         let grouped = |x: &Tensor| {
@@ -36,52 +38,97 @@ impl Operands {
             let (batch, [own, matrix @ ..]) = shape.split_at(batch.len()) else { unreachable!("there are heads") };
             x.reshape([batch, &if *own == heads { [heads / group, group] } else { [1, 1] }, matrix].concat())
         };
-        let shared = |x: &Tensor| x.broadcast_to([batch, &[heads / group, x.size(-2), x.size(-1)]].concat());
+        let shared =
+            |x: &Tensor| x.broadcast_to([batch, &[heads / group, x.size(-2), x.size(-1)]].concat()).unsqueeze(-3);
         let along_rows = |ids: &Tensor| {
             let shape = [&ids.shape()[..ids.rank() - 1], &vec![1; rank - 1 - ids.rank()], &[ids.size(-1), 1]];
             grouped(&ids.reshape(shape.concat()))
         };
-        let first = options.position.as_ref().map(|position| grouped(&trailed(position, rank)));
+        let first = options.position.as_ref().map(|position| trailed(position, rank));
+        let (query, key) =
+            (Tensor::arange(layout.queries, DType::I32).unsqueeze(1), Tensor::arange(layout.keys, DType::I32));
+        let filled =
+            first.as_ref().filter(|_| !options.rules.causal).map(|first| key.lt(first + count(layout.queries)));
+        let places =
+            options.places.clone().unwrap_or_else(|| [first.iter().fold(query, |query, first| first + query), key]);
         Operands {
             queries: grouped(&queries.broadcast_to(layout.with([layout.queries, queries.size(-1)]))),
-            keys: shared(keys),
-            values: shared(values),
-            bias: options.bias.as_ref().map(grouped),
+            keys: shared(&keys),
+            values: shared(&values),
             sinks: options.sinks.as_ref().map(|sinks| grouped(&trailed(sinks, sinks.rank() + 2))),
-            mask: options.mask.as_ref().map(grouped),
+            masks: options.mask.iter().chain(&filled).map(grouped).collect(),
+            bias: options.bias.as_ref().map(grouped),
             segments: options.segments.as_ref().map(|[queries, keys]| [along_rows(queries), along_rows(keys).t()]),
-            filled: first.as_ref().filter(|_| !options.rules.causal).map(|first| first + count(layout.queries)),
-            first,
+            places: places.each_ref().map(grouped),
             rules: options.rules,
         }
     }
 
-    /// The weighted means of the values. This is softmax, but for a row without a finite score, where that would give
-    /// NaN, and it divides the means rather than the weights, of which there are more.
+    /// These operands, after `change` of each with the axes, if any, along which it has the queries and the keys.
+    pub fn map(&self, change: impl Fn(&Tensor, [Option<isize>; 2]) -> Tensor) -> Operands {
+        let like_scores = |x: &Tensor| change(x, [-2, -1].map(|axis| (x.size(axis) != 1).then_some(axis)));
+        Operands {
+            queries: change(&self.queries, [Some(-2), None]),
+            keys: change(&self.keys, [None, Some(-2)]),
+            values: change(&self.values, [None, Some(-2)]),
+            sinks: self.sinks.as_ref().map(like_scores),
+            masks: self.masks.iter().map(like_scores).collect(),
+            bias: self.bias.as_ref().map(like_scores),
+            segments: self.segments.as_ref().map(|ids| ids.each_ref().map(like_scores)),
+            places: self.places.each_ref().map(like_scores),
+            rules: self.rules,
+        }
+    }
+
+    /// The queries, the keys and the values.
+    pub fn inputs(&self) -> [Tensor; 3] {
+        [&self.queries, &self.keys, &self.values].map(Tensor::clone)
+    }
+
+    /// These operands with other [`inputs`](Self::inputs).
+    pub fn with(&self, [queries, keys, values]: [Tensor; 3]) -> Operands {
+        Operands { queries, keys, values, ..self.clone() }
+    }
+
+    /// The weighted means of the values.
     #[track_caller]
     pub fn mixed(&self) -> Tensor {
+        self.partial().means
+    }
+
+    /// This is softmax, but for a row without a finite score, where that would give NaN, and it divides the means rather
+    /// than the weights, of which there are more.
+    #[track_caller]
+    pub fn partial(&self) -> Partial {
         let scores = self.scores();
         let [never, zero, one] = [f64::NEG_INFINITY, 0.0, 1.0].map(|value| scores.literal(value));
         let sinks = self.sinks.as_ref().map(|sinks| sinks.cast(scores.dtype()));
         let peak = sinks.iter().fold(scores.peak(OP, keep(-1)), |peak, sinks| peak.maximum(sinks.detach()));
         let blind = peak.eq(&never);
-        let shift = blind.select(zero, peak);
+        let shift = blind.select(zero, &peak);
         let weights = (scores - &shift).exp();
         let total = sinks.iter().fold(weights.sum(keep(-1)), |total, sinks| total + (sinks - &shift).exp());
-        let (batch, sparse) = (self.values.rank() - 2, self.hides().then_some(Part::Left));
-        let (sums, total) =
-            (weights.contract_sparse(OP, &self.values, batch, batch, sparse), blind.select(&one, total));
+        let (sums, total) = (self.weighted(&weights), blind.select(&one, total));
         // An ordered total shares its pass over the weights only if it is their first reader.
-        if precision() == Precision::Ordered { one / total * sums } else { sums / total }
+        let means = if precision() == Precision::Ordered { one / &total * sums } else { sums / &total };
+        Partial { means, peak, total }
     }
 
+    /// The sums of the values under these weights.
     #[track_caller]
-    fn scores(&self) -> Tensor {
-        let (batch, features) = (self.keys.rank() - 2, self.keys.size(-1));
+    pub fn weighted(&self, weights: &Tensor) -> Tensor {
+        let batch = self.values.rank() - 3;
+        weights.contract_sparse(OP, &self.values.squeeze(-3), batch, batch, self.hides().then_some(Part::Left))
+    }
+
+    /// The scores, which are `-inf` where a query does not see a key.
+    #[track_caller]
+    pub fn scores(&self) -> Tensor {
+        let (batch, features) = (self.keys.rank() - 3, self.keys.size(-1));
         let scale = self.rules.scale.unwrap_or((features.max(1) as f64).sqrt().recip());
-        let products =
-            self.queries.contract_sparse(OP, &self.keys, batch, batch + 1, self.hides().then_some(Part::Result));
-        let masks = self.masks();
+        let sparse = self.hides().then_some(Part::Result);
+        let products = self.queries.contract_sparse(OP, &self.keys.squeeze(-3), batch, batch + 1, sparse);
+        let masks = self.all_masks();
         let hidden = |x: Tensor, filler: f64| masks.iter().fold(x, |x, mask| mask.select(&x, x.literal(filler)));
         let mut scores = match self.rules.soft_cap {
             // The derivative of `tanh` would carry a hidden key's NaN past the mask.
@@ -94,31 +141,36 @@ impl Operands {
         hidden(scores, f64::NEG_INFINITY)
     }
 
+    /// Bools that are all true where positions let some query of a run see some key of another. Each run is its first place and its last.
+    pub fn in_reach(
+        &self,
+        [first_query, last_query]: [&Tensor; 2],
+        [first_key, last_key]: [&Tensor; 2],
+    ) -> Vec<Tensor> {
+        let ahead = match self.rules.causal {
+            true => Some(first_key.le(last_query)),
+            false => self.rules.window.map(|width| (first_key - count(width)).lt(last_query)),
+        };
+        self.rules.window.map(|width| last_key.gt(first_query - count(width))).into_iter().chain(ahead).collect()
+    }
+
+    pub fn places(&self) -> &[Tensor; 2] {
+        &self.places
+    }
+
     /// Whether some query may not see some key. It then reads neither that key nor its value.
     fn hides(&self) -> bool {
-        let given = [&self.bias, &self.mask, &self.filled].into_iter().any(Option::is_some);
-        given || self.segments.is_some() || self.rules.causal || self.rules.window.is_some()
+        let is_given = self.bias.is_some() || self.segments.is_some() || !self.masks.is_empty();
+        is_given || self.rules.causal || self.rules.window.is_some()
     }
 
     /// Bools that are all true where a query sees a key.
-    fn masks(&self) -> Vec<Tensor> {
-        let (queries, keys) = (self.queries.size(-2), self.keys.size(-2));
-        let (query, key) = (Tensor::arange(queries, DType::I32).unsqueeze(1), Tensor::arange(keys, DType::I32));
-        let query = self.first.iter().fold(query, |query, first| first + query);
-        let mut masks = Vec::from_iter(self.mask.clone());
-        masks.extend(
-            self.bias
-                .iter()
-                .filter(|bias| bias.dtype().is_float())
-                .map(|bias| bias.ne(bias.literal(f64::NEG_INFINITY))),
-        );
+    fn all_masks(&self) -> Vec<Tensor> {
+        let ([query, key], mut masks) = (&self.places, self.masks.clone());
+        let float_bias = self.bias.iter().filter(|bias| bias.dtype().is_float());
+        masks.extend(float_bias.map(|bias| bias.ne(bias.literal(f64::NEG_INFINITY))));
         masks.extend(self.segments.iter().map(|[queries, keys]| queries.eq(keys)));
-        masks.extend(self.filled.iter().map(|filled| key.lt(filled)));
-        masks.extend(self.rules.window.map(|width| key.gt(&query - count(width))));
-        masks.extend(match self.rules.causal {
-            true => Some(key.le(&query)),
-            false => self.rules.window.map(|width| (&key - count(width)).lt(&query)),
-        });
+        masks.extend(self.in_reach([query, query], [key, key]));
         masks
     }
 }

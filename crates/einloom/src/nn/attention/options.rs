@@ -1,6 +1,8 @@
 //! What attention may look at, and how it scores it.
 
 use super::OP;
+use super::blocks::Blocks;
+use super::ragged::Tokens;
 use crate::error::require;
 use crate::nn::trailed;
 use crate::{DType, Tensor};
@@ -16,6 +18,10 @@ pub struct AttentionOptions {
     pub(super) segments: Option<[Tensor; 2]>,
     pub(super) position: Option<Tensor>,
     pub(super) pages: Option<Tensor>,
+    pub(super) counts: Option<Tensor>,
+    pub(super) blocks: Option<Blocks>,
+    /// Where the queries and the keys stand, unless they count up from the position and from zero. Both broadcast to the scores.
+    pub(super) places: Option<[Tensor; 2]>,
     pub(super) rules: Rules,
 }
 
@@ -104,9 +110,55 @@ impl AttentionOptions {
         AttentionOptions { pages: Some(table.clone()), ..self }
     }
 
+    /// Packs the queries of several sequences end to end, as `(heads, tokens, features)`, so that prompts and single steps share
+    /// a call. `counts` is `i32` of `(batch)`, and says how many each sequence has. Tokens past their sum are padding, and give zeros.
+    ///
+    /// It goes with [`causal`](Self::causal), [`pages`](Self::pages) and a [`position`](Self::position) for each sequence. The
+    /// work follows the counts, and new ones compile nothing.
+    #[doc(alias = "ragged_paged_attention", alias = "varlen")]
+    #[track_caller]
+    pub fn ragged(self, counts: &Tensor) -> AttentionOptions {
+        let is_vector = counts.dtype() == DType::I32 && counts.rank() == 1;
+        require!(OP, is_vector, "the counts of ragged queries must be i32 of (batch), not {}", counts.ty());
+        AttentionOptions { counts: Some(counts.clone()), ..self }
+    }
+
+    /// Cuts the scores into blocks of so many queries and keys, and lets a query see only those where `pattern` is true. That
+    /// broadcasts to `(..., blocks of queries, blocks of keys)`, and may have as few heads as the keys. The last blocks may be short.
+    ///
+    /// The work follows the blocks that are kept, in the gradient too, and a new pattern compiles nothing.
+    #[doc(alias = "block_sparse", alias = "block_mask")]
+    #[track_caller]
+    pub fn blocks(self, pattern: &Tensor, sizes: [usize; 2]) -> AttentionOptions {
+        require!(OP, pattern.dtype() == DType::Bool, "a pattern of blocks holds bools, not {}", pattern.ty());
+        require!(OP, !sizes.contains(&0), "a block needs a query and a key, not {sizes:?}");
+        AttentionOptions { blocks: Some(Blocks { pattern: pattern.clone(), sizes }), ..self }
+    }
+
+    /// Panics if any option that holds tensors is set, but for those that `kind` of attention `takes`.
+    #[track_caller]
+    pub(super) fn require_only(&self, kind: &str, takes: &[&str]) {
+        let given = [
+            ("mask", self.mask.is_some()),
+            ("bias", self.bias.is_some()),
+            ("sinks", self.sinks.is_some()),
+            ("segments", self.segments.is_some()),
+            ("position", self.position.is_some()),
+            ("pages", self.pages.is_some()),
+            ("ragged", self.counts.is_some()),
+            ("blocks", self.blocks.is_some()),
+        ];
+        for (option, is_set) in given {
+            require!(OP, !is_set || takes.contains(&option), "{kind} attention does not take the option `{option}`");
+        }
+    }
+
     /// The positions of the steps of `x`, of `(..., steps, features)`, shaped to broadcast to `(..., steps)`.
     #[track_caller]
     pub(in crate::nn) fn positions(&self, x: &Tensor) -> Tensor {
+        if let Some(tokens) = Tokens::of(self, x.size(-2)) {
+            return tokens.positions;
+        }
         let steps = Tensor::arange(x.size(-2), DType::I32);
         let Some(first) = &self.position else { return steps };
         super::require_leading("position", first.shape(), &x.shape()[..x.rank() - 2]);

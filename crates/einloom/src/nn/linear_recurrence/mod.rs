@@ -1,16 +1,19 @@
-//! Recurrences whose state is a matrix that decays and gains an outer product at each step.
+//! Recurrences whose state is a matrix that decays and gains outer products at each step.
 //!
-//! A [`scan`] carries the state from one chunk of steps to the next. Within a chunk, neighbouring blocks of steps are
-//! merged in pairs, so a key reaches a later query through matrix products, with the decay between them split at the
-//! border of their blocks. Decays are only ever multiplied, so none is too strong: nothing overflows or cancels.
+//! A scan carries the state from one chunk of steps to the next. Within a chunk, what a step writes reaches those
+//! that read it later through matrix products, without passing through the state.
 
-use crate::error::{CallerLine, misuse, require};
-use crate::{DType, Shape, Tensor, checkpoint, keep, scan};
+mod chunks;
+mod decays;
+mod fit;
+mod triangles;
 
-/// Reverse mode keeps a state for each chunk, so fewer steps in one would take too much memory.
-const SHORTEST_CHUNK: usize = 8;
-/// The work for each step grows with its chunk.
-const LONGEST_CHUNK: usize = 64;
+use self::chunks::in_chunks;
+use self::decays::Decays;
+use self::fit::Fit;
+use self::triangles::{lower_times, substituted};
+use crate::Tensor;
+use crate::error::CallerLine;
 
 /// Linear attention that forgets: the outputs and the last state of this recurrence, from `initial` or else zeros.
 ///
@@ -44,15 +47,100 @@ pub fn gated_linear_attention(
     initial: Option<&Tensor>,
 ) -> (Tensor, Tensor) {
     let mut fit = Fit::new("gated_linear_attention");
-    let [steps, features] = fit.operand("keys", keys, |_| true, "(..., steps, features)");
-    fit.operand("queries", queries, |last| last == [steps, features], &format!("(..., {steps}, {features})"));
-    let [_, outputs] = fit.operand("values", values, |[rows, _]| rows == steps, &format!("(..., {steps}, outputs)"));
-    let decays_fit = |last| last == [steps, features] || last == [steps, 1];
-    fit.operand("log decays", log_decays, decays_fit, &format!("(..., {steps}, {features} or 1)"));
+    let [_, features, outputs] = fit.attention([queries, keys, values, log_decays]);
     let state = fit.state(initial, [features, outputs]);
 
     let _line = CallerLine::hold();
-    let (outputs, state) = in_chunks([queries, keys, values, log_decays], &state, Clone::clone);
+    let (outputs, state) = in_chunks([queries, keys, values, log_decays], &state, |state, [q, k, v, g]| {
+        Decays::new(&g).advance(state, &q, &[[&k, &v]])
+    });
+    (outputs.cast(values.dtype()), state)
+}
+
+/// The gated delta rule, which moves what the state holds for each key towards that key's value: the outputs and the last
+/// state of this recurrence, from `initial` or else zeros.
+///
+/// ```text
+/// state[f, o]   = exp(log_decays[t, f]) * state[f, o]
+/// error[o]      = values[t, o] - sum over f of keys[t, f] * state[f, o]
+/// state[f, o]   = state[f, o] + keys[t, f] * strengths[t] * error[o]
+/// outputs[t, o] = sum over f of queries[t, f] * state[f, o]
+/// ```
+///
+/// The `strengths`, β in the papers, are `(..., steps, 1)`, and the other operands are those of [`gated_linear_attention`].
+/// Models give it keys of unit length. With a decay for each feature it is Kimi's delta attention.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// let (ones, values) = (Tensor::ones([3, 1], DType::F32), Tensor::from([[8f32], [2.], [4.]]));
+/// let strengths = Tensor::from([[1f32], [0.5], [1.]]);
+/// let (outputs, _state) = einloom::nn::gated_delta_rule(&ones, &ones, &values, &ones.zeros_like(), &strengths, None);
+/// assert_eq!(outputs.to_vec::<f32>()?, [8., 5., 4.]);
+/// # Ok::<(), einloom::Error>(())
+/// ```
+#[doc(alias = "DeltaNet", alias = "KDA")]
+#[track_caller]
+pub fn gated_delta_rule(
+    queries: &Tensor,
+    keys: &Tensor,
+    values: &Tensor,
+    log_decays: &Tensor,
+    strengths: &Tensor,
+    initial: Option<&Tensor>,
+) -> (Tensor, Tensor) {
+    let mut fit = Fit::new("gated_delta_rule");
+    let [steps, features, outputs] = fit.attention([queries, keys, values, log_decays]);
+    fit.exactly("strengths", strengths, [steps, 1]);
+    let state = fit.state(initial, [features, outputs]);
+
+    let _line = CallerLine::hold();
+    let (outputs, state) =
+        in_chunks([queries, keys, values, log_decays, strengths], &state, |state, [q, k, v, g, beta]| {
+            let decays = Decays::new(&g);
+            let corrections = substituted(&(decays.scores(&k, &k) * -&beta), &(beta * (v - decays.read(state, &k))));
+            decays.advance(state, &q, &[[&k, &corrections]])
+        });
+    (outputs.cast(values.dtype()), state)
+}
+
+/// RWKV-7's recurrence, whose state passes through a diagonal matrix plus one of rank one: the outputs and the last state,
+/// from `initial` or else zeros.
+///
+/// ```text
+/// found[o]      = sum over f of a[t, f] * state[f, o]
+/// state[f, o]   = exp(log_decays[t, f]) * state[f, o] + b[t, f] * found[o] + keys[t, f] * values[t, o]
+/// outputs[t, o] = sum over f of receptances[t, f] * state[f, o]
+/// ```
+///
+/// The receptances, `a` and `b` are `(..., steps, features)`, and the other operands are those of [`gated_linear_attention`].
+/// In the model, `a` is minus the removal key, of unit length, and `b` is that key times the rates of learning in context.
+#[doc(alias = "wkv7", alias = "DPLR")]
+#[track_caller]
+pub fn rwkv7(
+    receptances: &Tensor,
+    keys: &Tensor,
+    values: &Tensor,
+    log_decays: &Tensor,
+    [a, b]: [&Tensor; 2],
+    initial: Option<&Tensor>,
+) -> (Tensor, Tensor) {
+    let mut fit = Fit::new("rwkv7");
+    let [steps, features, outputs] = fit.attention([receptances, keys, values, log_decays]);
+    fit.exactly("vectors `a`", a, [steps, features]);
+    fit.exactly("vectors `b`", b, [steps, features]);
+    let state = fit.state(initial, [features, outputs]);
+
+    let _line = CallerLine::hold();
+    let (outputs, state) =
+        in_chunks([receptances, keys, values, log_decays, a, b], &state, |state, [r, k, v, g, a, b]| {
+            let decays = Decays::new(&g);
+            let before = decays.before_each_step();
+            let found = substituted(
+                &before.scores(&a, &b),
+                &(before.read(state, &a) + lower_times(&before.scores(&a, &k), &v)),
+            );
+            decays.advance(state, &r, &[[&k, &v], [&b, &found]])
+        });
     (outputs.cast(values.dtype()), state)
 }
 
@@ -84,118 +172,16 @@ pub fn selective_scan(
 ) -> (Tensor, Tensor) {
     let mut fit = Fit::new("selective_scan");
     let [steps, channels] = fit.operand("inputs", inputs, |_| true, "(..., steps, channels)");
-    fit.operand("deltas", deltas, |last| last == [steps, 1], &format!("(..., {steps}, 1)"));
+    fit.exactly("deltas", deltas, [steps, 1]);
     let [_, states] = fit.operand("writes", writes, |[rows, _]| rows == steps, &format!("(..., {steps}, states)"));
-    fit.operand("reads", reads, |last| last == [steps, states], &format!("(..., {steps}, {states})"));
+    fit.exactly("reads", reads, [steps, states]);
     fit.operand("rates", rates, |last| last == [1, states] || last == [1, 1], &format!("(..., 1, {states} or 1)"));
     let state = fit.state(initial, [states, channels]);
 
     let _line = CallerLine::hold();
-    let (outputs, state) = in_chunks([inputs, deltas, writes, reads], &state, |[inputs, deltas, writes, reads]| {
-        [reads.clone(), writes.clone(), deltas * inputs, deltas * rates]
-    });
+    let (outputs, state) =
+        in_chunks([inputs, deltas, writes, reads], &state, |state, [inputs, deltas, writes, reads]| {
+            Decays::new(&(&deltas * rates)).advance(state, &reads, &[[&writes, &(deltas * inputs)]])
+        });
     (outputs.cast(inputs.dtype()), state)
-}
-
-/// Runs the recurrence along `sequences`. `attending` turns a chunk of each into queries, keys, values and log decays,
-/// and zeros into steps that leave the state as it is.
-fn in_chunks(
-    sequences: [&Tensor; 4],
-    initial: &Tensor,
-    attending: impl Fn(&[Tensor; 4]) -> [Tensor; 4],
-) -> (Tensor, Tensor) {
-    let steps = sequences[0].size(-2);
-    // Working within a chunk pays only where the state has about as many columns to share the cost.
-    let length = steps.min(initial.size(-1).clamp(SHORTEST_CHUNK, LONGEST_CHUNK)).next_power_of_two();
-    let count = steps.div_ceil(length);
-    let chunks = sequences.map(|sequence| {
-        let padded = sequence.pad(&[(0, count * length - steps), (0, 0)], 0);
-        split_rows(&padded, count, length).moveaxis(-3, 0)
-    });
-    let step = checkpoint(|(state, chunk): &(Tensor, [Tensor; 4])| {
-        advance(state, attending(&chunk.each_ref().map(|part| part.cast(state.dtype()))))
-    });
-    let (state, outputs) = scan(initial, &chunks, |state, chunk| step(&(state.clone(), chunk.clone())));
-    (merge_rows(&outputs.moveaxis(0, -3)).narrow(-2, 0, steps), state)
-}
-
-/// The state after a chunk, and the chunk's outputs.
-fn advance(state: &Tensor, [queries, keys, values, log_decays]: [Tensor; 4]) -> (Tensor, Tensor) {
-    // Each step starts as a block of its own. Queries carry the decay since their block's start, keys the decay up to
-    // its end, and outputs what their own block gives them.
-    let mut decays = log_decays.exp();
-    let mut outputs = (&queries * &keys).sum(keep(-1)) * &values;
-    let (mut queries, mut keys) = (queries * &decays, keys);
-    while let pairs @ 1.. = decays.size(-2) / 2 {
-        let [q, k, v, d, o] = [&queries, &keys, &values, &decays, &outputs].map(|x| Pairs::of(x, pairs));
-        outputs = joined(&o.earlier, &(o.later + q.later.matmul(&k.earlier.t()).matmul(&v.earlier)));
-        queries = joined(&q.earlier, &(q.later * &d.earlier));
-        keys = joined(&(k.earlier * &d.later), &k.later);
-        decays = (d.earlier * d.later).squeeze(-2);
-    }
-    (decays.t() * state + keys.t().matmul(&values), outputs + queries.matmul(state))
-}
-
-/// The rows of a matrix as pairs of blocks, each half of `(..., pairs, rows, columns)`.
-struct Pairs {
-    earlier: Tensor,
-    later: Tensor,
-}
-
-impl Pairs {
-    fn of(x: &Tensor, pairs: usize) -> Pairs {
-        let [earlier, later] = split_rows(x, pairs, x.size(-2) / pairs).chunk(-2);
-        Pairs { earlier, later }
-    }
-}
-
-/// The matrix whose [`Pairs`] these are.
-fn joined(earlier: &Tensor, later: &Tensor) -> Tensor {
-    merge_rows(&Tensor::concatenate(&Tensor::broadcast_all([earlier, later]), -2))
-}
-
-/// From `(..., rows, columns)` to `(..., groups, rows of each, columns)`.
-fn split_rows(x: &Tensor, groups: usize, each: usize) -> Tensor {
-    x.reshape([&x.shape()[..x.rank() - 2], &[groups, each, x.size(-1)]].concat())
-}
-
-/// The inverse of [`split_rows`].
-fn merge_rows(x: &Tensor) -> Tensor {
-    x.reshape([&x.shape()[..x.rank() - 3], &[x.size(-3) * x.size(-2), x.size(-1)]].concat())
-}
-
-/// Checks an op's operands in turn, and gathers the leading axes and the dtype of its state.
-struct Fit {
-    op: &'static str,
-    batch: Shape,
-    dtype: DType,
-}
-
-impl Fit {
-    fn new(op: &'static str) -> Fit {
-        Fit { op, batch: Shape::scalar(), dtype: DType::F32 }
-    }
-
-    /// The last two extents of `x`, of which `fits` must hold. `due` describes them.
-    #[track_caller]
-    fn operand(&mut self, name: &str, x: &Tensor, fits: impl Fn([usize; 2]) -> bool, due: &str) -> [usize; 2] {
-        let Fit { op, batch, dtype } = self;
-        require!(op, x.dtype().is_float(), "the {name} must be real floats, not {}", x.ty());
-        let Some((leading, &last)) = x.shape().split_last_chunk().filter(|&(_, &last)| fits(last)) else {
-            misuse(op, format_args!("the {name} must be {due}, not {}", x.shape()));
-        };
-        let Ok(wider) = batch.broadcast(&leading.into()) else {
-            misuse(op, format_args!("the leading axes of the {name}, of {}, do not broadcast with {batch}", x.shape()));
-        };
-        (*batch, *dtype) = (wider, if x.dtype() == DType::F64 { DType::F64 } else { *dtype });
-        last
-    }
-
-    /// The state to start from.
-    #[track_caller]
-    fn state(mut self, initial: Option<&Tensor>, [rows, columns]: [usize; 2]) -> Tensor {
-        let initial = initial.cloned().unwrap_or_else(|| Tensor::zeros([rows, columns], self.dtype));
-        self.operand("state", &initial, |last| last == [rows, columns], &format!("(..., {rows}, {columns})"));
-        initial.cast(self.dtype).broadcast_to([&self.batch[..], &[rows, columns]].concat())
-    }
 }

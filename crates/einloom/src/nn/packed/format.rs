@@ -19,11 +19,25 @@ pub enum WeightFormat {
     Int4,
     /// 16 bits, of which 11 are significant, for magnitudes up to 65,504.
     F16,
+    /// 8.25 bits, as in [`NarrowFormat::Fp8`](crate::nn::NarrowFormat::Fp8). Inputs are not rounded, here or in the next two.
+    Fp8,
+    /// 4.5 bits, as in [`NarrowFormat::Nf4`](crate::nn::NarrowFormat::Nf4).
+    Nf4,
+    /// 4.25 bits, as in [`NarrowFormat::Mxfp4`](crate::nn::NarrowFormat::Mxfp4).
+    Mxfp4,
 }
 
 impl WeightFormat {
-    const NAMES: [(WeightFormat, &str); 5] =
-        [(Self::F32, "f32"), (Self::Bf16, "bf16"), (Self::Int8, "int8"), (Self::Int4, "int4"), (Self::F16, "f16")];
+    const NAMES: [(WeightFormat, &str); 8] = [
+        (Self::F32, "f32"),
+        (Self::Bf16, "bf16"),
+        (Self::Int8, "int8"),
+        (Self::Int4, "int4"),
+        (Self::F16, "f16"),
+        (Self::Fp8, "fp8"),
+        (Self::Nf4, "nf4"),
+        (Self::Mxfp4, "mxfp4"),
+    ];
 }
 
 impl fmt::Display for WeightFormat {
@@ -37,8 +51,12 @@ impl FromStr for WeightFormat {
 
     fn from_str(text: &str) -> Result<WeightFormat> {
         let named = Self::NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
-        let unknown =
-            || Error::new(ErrorKind::Settings, format!("`{text}` is not one of f32, bf16, f16, int8 and int4"));
+        let unknown = || {
+            Error::new(
+                ErrorKind::Settings,
+                format!("`{text}` is not one of f32, bf16, f16, int8, int4, fp8, nf4 and mxfp4"),
+            )
+        };
         named.map(|&(format, _)| format).ok_or_else(unknown)
     }
 }

@@ -1,15 +1,18 @@
 //! Matrices stored in the order that a product reads them, and perhaps in fewer bits.
 
 mod blocks;
+mod codes;
 mod format;
 mod quantized;
 mod rounding;
 mod saved;
 
 use self::blocks::{Blocks, Columns};
+use self::codes::Codes;
 pub use self::format::WeightFormat;
 pub use self::quantized::Quantized;
 pub(crate) use self::saved::fit_saved;
+use super::{NarrowFormat, Narrowed};
 use crate::backend::Target;
 use crate::{DType, Error, Result, Tensor, Tree, ix};
 
@@ -45,26 +48,33 @@ enum Values {
     /// Of `(panels, columns, lanes)`.
     Floats(Tensor),
     Blocks(Blocks),
+    Codes(Codes),
 }
 
 impl Packed {
     pub fn new(plain: &Tensor, format: WeightFormat) -> Result<Packed> {
         let (shape, plain, lanes) = ([plain.size(0), plain.size(1)], plain.detach(), Target::current()?.panel_lanes());
         let floats = |dtype| stored(&panels(&plain, lanes).cast(dtype)).map(Values::Floats);
+        let codes = |format| Codes::new(&plain, format, lanes).map(Values::Codes);
         let values = match format {
             WeightFormat::F32 => floats(DType::F32),
             WeightFormat::Bf16 => floats(DType::BF16),
             WeightFormat::F16 => floats(DType::F16),
             WeightFormat::Int8 => rounding::to_eight_bits(&plain, lanes, Columns::default()).map(Values::Blocks),
             WeightFormat::Int4 => rounding::to_four_bits(&plain, lanes).map(Values::Blocks),
+            WeightFormat::Fp8 => codes(NarrowFormat::Fp8),
+            WeightFormat::Nf4 => codes(NarrowFormat::Nf4),
+            WeightFormat::Mxfp4 => codes(NarrowFormat::Mxfp4),
         };
         Ok(Packed { values: values?, shape })
     }
 
     /// As [`new`](Self::new), for a matrix whose products are logits. Those differ by little of what they have in common, so
-    /// it takes eight bits for four.
+    /// it takes eight-bit integers for any format that is narrower than 16 bits.
     pub fn table(plain: &Tensor, format: WeightFormat) -> Result<Packed> {
-        let (WeightFormat::Int8 | WeightFormat::Int4) = format else { return Packed::new(plain, format) };
+        if let WeightFormat::F32 | WeightFormat::Bf16 | WeightFormat::F16 = format {
+            return Packed::new(plain, format);
+        }
         let (plain, lanes) = (plain.detach(), Target::current()?.panel_lanes());
         let values = Values::Blocks(rounding::to_eight_bits(&plain, lanes, rounding::centred(&plain))?);
         Ok(Packed { values, shape: [plain.size(0), plain.size(1)] })
@@ -75,6 +85,11 @@ impl Packed {
             values: Values::Blocks(matrix.in_blocks(Target::current()?.panel_lanes())?),
             shape: matrix.shape(),
         })
+    }
+
+    pub fn from_narrowed(matrix: &Narrowed) -> Result<Packed> {
+        let values = Values::Codes(Codes::from_narrowed(matrix, Target::current()?.panel_lanes())?);
+        Ok(Packed { values, shape: [matrix.codes().size(0), matrix.codes().size(1)] })
     }
 
     pub fn shape(&self) -> [usize; 2] {
@@ -110,7 +125,7 @@ impl Packed {
             Values::Blocks(blocks) if may_be_rounded(tiles) => {
                 blocks.times_each(layer, &tiles.reshape([count * rows, columns]), count, pick)
             }
-            Values::Blocks(_) => tiles.contract(layer, &in_runs(&self.widened(pick), count), 1, 2),
+            Values::Blocks(_) | Values::Codes(_) => tiles.contract(layer, &in_runs(&self.widened(pick), count), 1, 2),
             // In this order, both steps fuse into the product.
             Values::Floats(floats) => tiles.contract(layer, &in_runs(&pick(&floats.cast(DType::F32)), count), 1, 2),
         };
@@ -134,6 +149,7 @@ impl Packed {
         match &self.values {
             Values::Floats(floats) => pick(floats).cast(DType::F32),
             Values::Blocks(blocks) => blocks.widened(pick, self.shape[1]),
+            Values::Codes(codes) => codes.widened(pick, self.shape[1]),
         }
     }
 }

@@ -26,6 +26,16 @@ impl Tensor {
         Selection::new("take", self, &Index::from_iter(before.chain([indices.into()]))).picked()
     }
 
+    /// The slices at `indices` along the first axis, for a caller that knows them to be valid. Any other gives some slice.
+    pub(crate) fn rows_at(&self, op: &str, indices: &Tensor) -> Tensor {
+        let shape = [&indices.shape()[..], &self.shape()[1..]].concat();
+        if self.size(0) == 0 {
+            return Tensor::zeros(shape, self.dtype());
+        }
+        let sizes = [&[1], &self.shape()[1..]].concat().into();
+        self.apply(op, Op::Gather { axes: [0][..].into(), sizes }, &[indices]).reshape(shape)
+    }
+
     /// For each position of `indices`, the element at that position but for its index along `axis`. The indices have
     /// this tensor's rank, and the two broadcast along the other axes.
     #[doc(alias = "gather")]

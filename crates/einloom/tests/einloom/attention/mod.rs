@@ -1,9 +1,12 @@
 //! Attention: its options, its cache, and the run-time masks that bound its loops.
 
+mod blocks;
 mod bounds;
 mod cache;
 mod long;
 mod options;
+mod ragged;
+mod ring;
 
 use einloom::prelude::*;
 
@@ -21,4 +24,13 @@ fn assert_near<T: Tree>(found: &T, expected: &T, context: &str) {
             assert!(near, "{context}, leaf {leaf}: {a}, not {b}, at {at}");
         }
     }
+}
+
+/// The result of `attend`, and the gradients of the sum of its sines.
+fn with_gradients<T: Tree>(attend: impl Fn(&T) -> Tensor, inputs: &T) -> (Tensor, T) {
+    let both = jit(|inputs: &T| {
+        let (result, pull_back) = einloom::vjp(&attend, inputs);
+        (result.clone(), pull_back(&result.cos()))
+    });
+    both.call(inputs).unwrap()
 }

@@ -12,13 +12,18 @@ const HEADS: usize = 4;
 const QUERIES: usize = 5;
 const KEYS: usize = 9;
 const POSITIONS: [i32; BATCH] = [4, 1];
-const NAMES: [&str; 9] = ["causal", "window", "mask", "bias", "groups", "cap", "sinks", "segments", "position"];
+const NAMES: [&str; 10] =
+    ["causal", "window", "mask", "bias", "groups", "cap", "sinks", "segments", "position", "blocks"];
 
 /// Queries, keys, values, a bias and sinks.
 type Inputs = [Tensor; 5];
 
 fn is_unmasked(query: usize, key: usize) -> bool {
     !(query + 2 * key).is_multiple_of(3)
+}
+
+fn is_kept(rows: usize, columns: usize) -> bool {
+    (rows + columns) % 3 != 1
 }
 
 fn segment(sequence: usize, step: usize) -> i32 {
@@ -39,6 +44,7 @@ fn with_options(names: &[&str], [q, k, v, bias, sinks]: &Inputs) -> Tensor {
         "sinks" => options.sinks(sinks),
         "segments" => options.segments(&table(BATCH, QUERIES, segment), &table(BATCH, KEYS, segment)),
         "position" => options.position(&Tensor::from(POSITIONS)),
+        "blocks" => options.blocks(&table(3, 3, is_kept), [2, 4]),
         _ => options,
     });
     attention(q, k, v, &options)
@@ -54,6 +60,7 @@ fn plainly(names: &[&str], [q, k, v, bias, sinks]: &Inputs) -> Tensor {
             ("window", key.abs_diff(first + query) < 3),
             ("mask", is_unmasked(query, key)),
             ("segments", segment(sequence, query) == segment(sequence, key)),
+            ("blocks", is_kept(query / 2, key / 4)),
             ("position", key < first + QUERIES),
         ];
         rules.into_iter().all(|(name, allows)| allows || !has(name))
@@ -71,8 +78,10 @@ fn plainly(names: &[&str], [q, k, v, bias, sinks]: &Inputs) -> Tensor {
 
 #[test]
 fn values_and_gradients_match_plain_softmax() {
-    let mixtures: [&[&str]; 5] = [
+    let mixtures: [&[&str]; 7] = [
         &NAMES,
+        &NAMES[..9],
+        &["window", "groups", "blocks"],
         &["causal", "window", "groups", "cap"],
         &["window", "position", "sinks"],
         &["causal", "segments", "bias"],

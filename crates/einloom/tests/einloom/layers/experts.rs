@@ -9,7 +9,8 @@ use crate::checks::*;
 use crate::finite_differences::{Dice, Draw, check_derivatives};
 use crate::misuse::panics;
 
-const FORMATS: [WeightFormat; 4] = [WeightFormat::F32, WeightFormat::Bf16, WeightFormat::Int8, WeightFormat::Int4];
+const FORMATS: [WeightFormat; 5] =
+    [WeightFormat::F32, WeightFormat::Bf16, WeightFormat::Int8, WeightFormat::Int4, WeightFormat::Nf4];
 
 /// A plain layer, and then one in each format.
 fn layers(weight: &Tensor) -> Vec<GroupedLinear> {

@@ -1,6 +1,6 @@
 //! The chunked recurrences, against the same ones taken a step at a time.
 
-use einloom::nn::{gated_linear_attention, selective_scan};
+use einloom::nn::{gated_delta_rule, gated_linear_attention, rwkv7, selective_scan};
 use einloom::prelude::*;
 
 use super::fixture::assert_near;
@@ -13,6 +13,28 @@ type Recurrence = fn(&[Tensor]) -> (Tensor, Tensor);
 
 const ATTENTION: Recurrence = |x| gated_linear_attention(&x[0], &x[1], &x[2], &x[3], Some(&x[4]));
 const SCAN: Recurrence = |x| selective_scan(&x[0], &x[1], &x[2], &x[3], &x[4], Some(&x[5]));
+
+const DELTA: Recurrence = |x| gated_delta_rule(&x[0], &x[1], &x[2], &x[3], &x[5], Some(&x[4]));
+const RWKV: Recurrence = |x| rwkv7(&x[0], &x[1], &x[2], &x[3], [&x[5], &x[6]], Some(&x[4]));
+
+const STEPWISE_DELTA: Recurrence = |x| {
+    let steps = [0, 1, 2, 3, 5].map(|at| x[at].moveaxis(-2, 0).unsqueeze(-1));
+    let (state, outputs) = scan(&x[4], &steps, |state, [q, k, v, g, beta]| {
+        let state = g.exp() * state;
+        let state = &state + k * beta * (v.t() - (k * &state).sum(keep(-2)));
+        (state.clone(), (q * state).sum(-2))
+    });
+    (outputs.moveaxis(0, -2), state)
+};
+
+const STEPWISE_RWKV: Recurrence = |x| {
+    let steps = [0, 1, 2, 3, 5, 6].map(|at| x[at].moveaxis(-2, 0).unsqueeze(-1));
+    let (state, outputs) = scan(&x[4], &steps, |state, [r, k, v, g, a, b]| {
+        let state = g.exp() * state + b * (a * state).sum(keep(-2)) + k * v.t();
+        (state.clone(), (r * state).sum(-2))
+    });
+    (outputs.moveaxis(0, -2), state)
+};
 
 const STEPWISE_ATTENTION: Recurrence = |x| {
     let steps = x[..4].to_vec().map(|sequence| sequence.moveaxis(-2, 0).unsqueeze(-1));
@@ -77,6 +99,22 @@ fn attention_of_any_length_is_its_recurrence() {
 }
 
 #[test]
+fn the_delta_rule_and_rwkv_are_their_recurrences_whatever_the_decays() {
+    for (steps, decays) in [(0, 3), (1, 1), (37, 1), (37, 3)] {
+        let with = |more: &[&[usize]], positive| {
+            let shapes: [&[usize]; 5] =
+                [&[2, steps, 3], &[steps, 3], &[2, steps, 16], &[2, steps, decays], &[2, 3, 16]];
+            let mut operands = operands(&[&shapes, more].concat(), 3, positive);
+            operands[3].at_mut(ix![0, ..;7]).set(-1e6);
+            operands[3].at_mut(ix![1, ..;21]).set(-INF);
+            operands
+        };
+        assert_agree(DELTA, STEPWISE_DELTA, &with(&[&[2, steps, 1]], Some(5)));
+        assert_agree(RWKV, STEPWISE_RWKV, &with(&[&[steps, 3], &[2, steps, 3]], None));
+    }
+}
+
+#[test]
 fn the_scans_of_both_mambas_are_their_recurrences() {
     for (channels, rates) in [(1, 3), (33, 1)] {
         let shapes: [&[usize]; 6] =
@@ -122,6 +160,10 @@ fn narrow_floats_keep_a_wide_state() {
 fn an_output_is_blind_to_later_steps_even_if_they_are_not_finite() {
     let (x, zeros) = (floats([1., 2., 1., NAN]).unsqueeze(1), Tensor::zeros([4, 1], DType::F32));
     assert_close(&gated_linear_attention(&x, &x, &x, &zeros, None).0, &[1., 10., 6., NAN]);
+    let (halves, wide) = (x.full_like(0.5), zeros.repeat(2, 1));
+    assert_close(&gated_delta_rule(&x, &x, &x, &zeros, &halves, None).0, &[0.5, 3., 1.25, NAN]);
+    let pairs = x.pad(&[(0, 1)], 0);
+    assert_close(&rwkv7(&pairs, &pairs, &x, &wide, [&pairs, &pairs], None).0, &[1., 18., 19., NAN]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Layers and losses: against PyTorch, and where it has nothing to say.
 
 mod adapting;
+mod ctc;
 mod edges;
 mod experts;
 mod fixture;
@@ -8,5 +9,6 @@ mod initial_weights;
 mod linear_recurrences;
 mod misuse;
 mod modes;
+mod narrow_floats;
 mod packing;
 mod pytorch;

@@ -44,13 +44,17 @@ mod indexing;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod manipulation;
+mod narrow_floats;
 mod optimisers;
 mod products;
 mod random;
 mod reductions;
 mod resampling;
+mod sequences;
 mod sorting;
+mod sparse;
 mod special_values;
+mod statistics;
 mod windows;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

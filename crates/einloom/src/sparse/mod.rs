@@ -1,0 +1,77 @@
+//! Sparse matrices, from and to the COO and CSR formats, with products that can be differentiated.
+//!
+//! ```
+//! use einloom::prelude::*;
+//! use einloom::sparse::SparseMatrix;
+//!
+//! let [rows, columns] = [[0, 1, 1], [2, 0, 1]].map(Tensor::from);
+//! let a = SparseMatrix::from_coo([2, 3], &rows, &columns, &Tensor::from([5f32, 6., 7.]))?;
+//! let x = Tensor::from([1f32, 10., 100.]);
+//! assert_eq!(a.matmul(&x).to_vec::<f32>()?, [500., 76.]);
+//! assert_eq!(grad(|a: &SparseMatrix| a.matmul(&x).sum(0))(&a).values().to_vec::<f32>()?, [100., 1., 10.]);
+//! # Ok::<(), einloom::Error>(())
+//! ```
+
+mod bands;
+mod formats;
+mod pattern;
+mod products;
+
+use std::sync::Arc;
+
+use self::pattern::Pattern;
+use crate::error::require;
+use crate::{DType, Tensor, Tree};
+
+const NAME: &str = "SparseMatrix";
+
+/// A matrix that stores some of its entries, in order of rows and then of columns. The others take no part in a product, even
+/// with what is not finite.
+///
+/// Its *pattern*, which says where the entries are, is static: it is laid out once, on the host, and another one compiles again.
+/// Its values are a tensor like any other, so a matrix can be traced, mapped, differentiated and trained. Its gradient has its pattern.
+#[derive(Clone, Debug, Tree)]
+#[doc(alias = "CSR", alias = "COO", alias = "csr_array", alias = "coo_array")]
+pub struct SparseMatrix {
+    /// The values, as the pattern's bands lay them out.
+    slots: Tensor,
+    #[tree(static)]
+    pattern: Arc<Pattern>,
+}
+
+impl SparseMatrix {
+    /// The numbers of rows and of columns.
+    pub fn shape(&self) -> [usize; 2] {
+        self.pattern.shape
+    }
+
+    /// How many entries it stores.
+    #[doc(alias = "nnz")]
+    pub fn entries(&self) -> usize {
+        self.pattern.columns.len()
+    }
+
+    /// The dtype of the values.
+    pub fn dtype(&self) -> DType {
+        self.slots.dtype()
+    }
+
+    /// The vector of the entries' values.
+    pub fn values(&self) -> Tensor {
+        self.slots.rows_at(NAME, self.pattern.slots())
+    }
+
+    /// The matrix with this pattern, and these [`values`](Self::values).
+    #[track_caller]
+    pub fn with_values(&self, values: &Tensor) -> SparseMatrix {
+        let entries = self.entries();
+        require!(NAME, values.has_shape([entries]), "{entries} entries cannot have values of {}", values.shape());
+        SparseMatrix { slots: bands::rows_or_zeros(values, self.pattern.sources()), pattern: self.pattern.clone() }
+    }
+
+    /// The transpose. Its pattern is laid out once, and kept.
+    pub fn t(&self) -> SparseMatrix {
+        let (pattern, sources) = self.pattern.transposed();
+        SparseMatrix { slots: bands::rows_or_zeros(&self.slots, sources), pattern: pattern.clone() }
+    }
+}

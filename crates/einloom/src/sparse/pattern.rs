@@ -1,0 +1,110 @@
+//! Where a sparse matrix has its entries.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use super::bands::{Bands, NONE};
+use crate::Tensor;
+
+/// Compressed rows, whose columns ascend. Extents, entries and slots all fit in `i32`.
+pub struct Pattern {
+    pub shape: [usize; 2],
+    /// Where each row's entries start, and where the last one's end.
+    pub starts: Vec<i32>,
+    pub columns: Vec<i32>,
+    pub bands: Bands,
+    slots: OnceLock<Tensor>,
+    sources: OnceLock<Tensor>,
+    transposed: OnceLock<(Arc<Pattern>, Tensor)>,
+}
+
+impl Pattern {
+    /// The pattern with an entry at each of these places, which may repeat, and the slot of each place.
+    pub fn new(shape: [usize; 2], rows: &[i32], columns: &[i32]) -> (Pattern, Vec<i32>) {
+        let mut ends = vec![0; shape[0] + 1];
+        rows.iter().for_each(|&row| ends[row as usize + 1] += 1);
+        (0..shape[0]).for_each(|row| ends[row + 1] += ends[row]);
+        let mut by_rows = vec![(0, 0); rows.len()];
+        for (given, (&row, &column)) in rows.iter().zip(columns).enumerate() {
+            by_rows[ends[row as usize]] = (column, given as u32);
+            ends[row as usize] += 1;
+        }
+
+        let (mut starts, mut columns, mut slots) = (vec![0], Vec::with_capacity(rows.len()), vec![0; rows.len()]);
+        for (&start, &end) in [0].iter().chain(&ends).zip(&ends[..shape[0]]) {
+            by_rows[start..end].sort_unstable();
+            for (within_row, repeats) in by_rows[start..end].chunk_by(|a, b| a.0 == b.0).enumerate() {
+                repeats.iter().for_each(|&(_, given)| slots[given as usize] = within_row as i32);
+                columns.push(repeats[0].0);
+            }
+            starts.push(columns.len() as i32);
+        }
+        let bands = Bands::new(shape[0], |row| &columns[starts[row] as usize..starts[row + 1] as usize]);
+        slots.iter_mut().zip(rows).for_each(|(slot, &row)| *slot += bands.first_slots[row as usize]);
+        let pattern = Pattern {
+            shape,
+            starts,
+            columns,
+            bands,
+            slots: OnceLock::new(),
+            sources: OnceLock::new(),
+            transposed: OnceLock::new(),
+        };
+        (pattern, slots)
+    }
+
+    /// The row of each entry.
+    pub fn rows(&self) -> impl Iterator<Item = i32> {
+        (0..self.shape[0]).flat_map(|row| self.entries_of(row).map(move |_| row as i32))
+    }
+
+    pub fn entries_of(&self, row: usize) -> std::ops::Range<usize> {
+        self.starts[row] as usize..self.starts[row + 1] as usize
+    }
+
+    /// The slot of each entry.
+    pub fn slots(&self) -> &Tensor {
+        self.slots.get_or_init(|| Vec::from_iter(self.each_slot()).into())
+    }
+
+    /// The entry in each slot.
+    pub fn sources(&self) -> &Tensor {
+        self.sources.get_or_init(|| self.in_slots(self.each_slot().zip(0..)))
+    }
+
+    /// The pattern of the transpose, and for each of its slots, the one here.
+    pub fn transposed(&self) -> &(Arc<Pattern>, Tensor) {
+        self.transposed.get_or_init(|| {
+            let (other, slots) =
+                Pattern::new([self.shape[1], self.shape[0]], &self.columns, &Vec::from_iter(self.rows()));
+            let sources = other.in_slots(slots.into_iter().zip(self.each_slot()));
+            (other.into(), sources)
+        })
+    }
+
+    fn each_slot(&self) -> impl Iterator<Item = i32> {
+        self.bands.first_slots.iter().enumerate().flat_map(|(row, &first)| (first..).take(self.entries_of(row).len()))
+    }
+
+    /// A number for each slot, from pairs of those.
+    fn in_slots(&self, pairs: impl Iterator<Item = (i32, i32)>) -> Tensor {
+        let mut numbers = vec![NONE; self.bands.slots];
+        pairs.for_each(|(slot, number)| numbers[slot as usize] = number);
+        numbers.into()
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Pattern) -> bool {
+        (self.shape, &self.starts, &self.columns) == (other.shape, &other.starts, &other.columns)
+    }
+}
+
+/// This lets an `Arc` compare addresses first.
+impl Eq for Pattern {}
+
+impl fmt::Debug for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a pattern of {} entries in ({}, {})", self.columns.len(), self.shape[0], self.shape[1])
+    }
+}
