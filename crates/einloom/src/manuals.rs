@@ -26,7 +26,9 @@ manuals! {
     numbers "numbers.md",
     optimisers "optimisers.md",
     readme "../README.md",
+    recurrences "recurrences.md",
     serving "serving.md",
+    sparse "sparse.md",
     stablehlo "stablehlo.md",
     transforms "transforms.md",
 }
