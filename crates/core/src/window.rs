@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Axes;
+use crate::{Axes, Integer};
 
 /// The cells added at the two ends of an axis. A number pads both ends, and a pair is `(low, high)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,7 +74,7 @@ impl<T: Copy> PerAxis<T> {
 }
 
 macro_rules! per_axis {
-    ($($given:ty => $held:ty),*) => {$(
+    ($convert:path: $($given:ty => $held:ty),*) => {$(
         impl From<$given> for PerAxis<$held> {
             fn from(value: $given) -> Self {
                 PerAxis::from([value])
@@ -89,13 +89,14 @@ macro_rules! per_axis {
 
         impl From<&[$given]> for PerAxis<$held> {
             fn from(values: &[$given]) -> Self {
-                PerAxis(values.iter().copied().map(Into::into).collect())
+                PerAxis(values.iter().copied().map($convert).collect())
             }
         }
     )*};
 }
 
-per_axis!(isize => isize, usize => usize, usize => Padding, (usize, usize) => Padding, Padding => Padding);
+per_axis!(Into::into: usize => usize, usize => Padding, (usize, usize) => Padding, Padding => Padding);
+per_axis!(Integer::to_wide: i32 => i128, i64 => i128, isize => i128, usize => i128);
 
 /// Window options that do not suit their operand.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -56,7 +56,7 @@ fn cached(name: &str, steps: usize, capacity: usize, options: &AttentionOptions,
     });
     let (mut caches, x) = (vec![KvCache::new(shape, DType::F32); LAYERS], normal(0, [1, steps, 9, FEATURES])?);
     for position in [0, 50, 200, 2000].into_iter().filter(|&position| position + steps <= capacity) {
-        let arguments = (x.clone(), Tensor::scalar(position as i32));
+        let arguments = (&x, Tensor::scalar(position));
         report(&format!("{name}, at {position}"), LAYERS, || step.call(&mut caches, &arguments).map(drop))?;
     }
     Ok(())

@@ -20,7 +20,7 @@ impl Pendulum {
     fn slope(&self, state: &Tensor) -> Tensor {
         let (angle, speed) = (state.index(0), state.index(1));
         let acceleration = -(&self.stiffness * angle.sin() + &self.friction * &speed);
-        Tensor::stack([&speed, &acceleration], 0)
+        stack([speed, acceleration], 0)
     }
 
     /// The angle at each of `times` but the first, at which the pendulum is let go.

@@ -24,7 +24,7 @@ const JOBS: [(&str, usize, Job); 9] = [
     ("Rows in a batch", 50_000, |examples| train(2, examples, 20)),
     ("Rows of a CSV file, read and batched", 100_000, load),
     ("Training steps", 20_000, |steps| train(2, 8, steps)),
-    ("Steps of a loop", 1_000_000, |steps| read(for_loop(0..steps as i32, &rows(8), |_, x: &Tensor| x.cos()))),
+    ("Steps of a loop", 1_000_000, |steps| read(for_loop(0..steps, &rows(8), |_, x: &Tensor| x.cos()))),
 ];
 
 fn rows(count: usize) -> Tensor {

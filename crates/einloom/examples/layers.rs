@@ -104,7 +104,7 @@ fn time<M: Tree>(
     folder: Option<&Path>,
 ) -> Result<()> {
     let key = Key::new(1);
-    let mut batch = (key.normal(inputs, DType::F32), key.integers(labels, 0..CLASSES as i32));
+    let mut batch = (key.normal(inputs, DType::F32), key.integers(labels, 0..CLASSES));
     if let Some(folder) = folder {
         io::load(folder.join("model.safetensors"), &mut model)?;
         io::load(folder.join("batch.safetensors"), &mut batch)?;

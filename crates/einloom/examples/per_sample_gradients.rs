@@ -31,12 +31,12 @@ fn main() -> Result<()> {
     let weight = 0.1 * for_weight.normal([FEATURES, CLASSES], DType::F32);
     let model = Classifier { weight, bias: Tensor::zeros([CLASSES], DType::F32) };
     let inputs = for_inputs.normal([EXAMPLES, FEATURES], DType::F32);
-    let labels = for_labels.integers([EXAMPLES], 0..CLASSES as i32);
+    let labels = for_labels.integers([EXAMPLES], 0..CLASSES);
 
     // The model is shared, and the inputs and labels are mapped. Each leaf of the result gains an axis of examples.
     let gradient = |(model, x, label): &(Classifier, Tensor, Tensor)| grad(|m: &Classifier| m.loss(x, label))(model);
     let per_sample = jit(vmap_along(gradient, (None, 0, 0), 0));
-    let gradients = per_sample.call(&(model.clone(), inputs.clone(), labels.clone()))?;
+    let gradients = per_sample.call(&(&model, &inputs, &labels))?;
     println!("each example's gradient for the bias:\n{:.3}", gradients.bias);
     println!("the length of that for the weight:\n{:.3}", gradients.weight.norm([1, 2]));
 

@@ -41,9 +41,9 @@ fn train(world: &Group) -> Result<Vec<f32>> {
     let step = jit_mut(|(model, adam): &mut (Mlp, Adam), x: &Tensor| {
         let error = |model: &Mlp| (model.forward(x, world) - x.sin()).square().mean(..);
         // A gradient is that of the sum of all ranks' results, so each gives its share of the one loss.
-        let (share, gradients) = value_and_grad(|model: &Mlp| error(model) / world.size() as f64)(model);
+        let (share, gradients) = value_and_grad(|model: &Mlp| error(model) / world.size())(model);
         adam.update(model, &gradients);
-        share * world.size() as f64
+        share * world.size()
     });
     let [for_weights, for_inputs] = Key::new(0).split();
     let (model, x) = (Mlp::new(&for_weights, world), for_inputs.normal([EXAMPLES, FEATURES], DType::F32));

@@ -72,9 +72,9 @@ pub use backend::compilations;
 pub use buckets::Buckets;
 pub use einloom_core::settings::{Device, Precision};
 pub use einloom_core::{
-    ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Kind, Memory, Nested, Padding,
-    ParseTypeError, PerAxis, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window, WindowError, bf16, cdiv,
-    f16, quiet, settings,
+    ArrayLike, ArrayType, CeilingDivision, Complex32, Complex64, DType, Element, Integer, Kind, Memory, Nested, Number,
+    Padding, ParseTypeError, PerAxis, Positions, Quiet, Shape, ShapeError, Sliding, Streams, ValueType, Window,
+    WindowError, bf16, cdiv, f16, quiet, settings,
 };
 pub use einloom_derive::Tree;
 pub use einloom_runtime::{Stage, interruptible};
@@ -84,25 +84,25 @@ pub use ops::{
     IndexEntry, Indices, IntegerInfo, Interpolation, Operand, Over, PadMode, ResizeOptions, Side, SuppressionOptions,
     Unique, can_cast, finfo, iinfo, keep, result_type,
 };
-pub use ops::{Einsum, Reduction, einsum};
+pub use ops::{Einsum, Reduction, concatenate, einsum, stack};
 pub use profile::{KernelProfile, Profile};
 pub use random::Key;
-pub use tensor::{GridOrder, Tensor, at_once};
+pub use tensor::{AsTensors, GridOrder, Tensor, at_once};
 pub use transform::{
     Along, Jit, JitLayers, JitMut, Precompiled, PrecompiledMut, associative_scan, checkpoint, cond, custom_jvp,
     custom_vjp, for_loop, grad, hessian, jacobian, jacobian_forward, jit, jit_layers, jit_mut, jvp, scan, scan_reverse,
     stop_gradient, switch, unfold, value_and_grad, value_and_grad_mut, vjp, vmap, vmap_along, while_loop,
 };
-pub use tree::{Frozen, Path, Role, Static, Tree, Visitor};
+pub use tree::{AsTree, Frozen, Path, Role, Static, Tree, Visitor};
 
 /// What most programs need.
 pub mod prelude {
     pub use crate::nn::{BatchNorm, Conv, Dropout, Embedding, LayerNorm, Linear, Loss, Mode, cross_entropy};
     pub use crate::optim::Adam;
     pub use crate::{
-        ConvOptions, DType, Device, Key, Padding, Shape, Tensor, Tree, Window, associative_scan, checkpoint, cond,
-        custom_jvp, custom_vjp, einsum, for_loop, grad, hessian, ix, jacobian, jacobian_forward, jit, jit_mut, jvp,
-        keep, scan, scan_reverse, stop_gradient, switch, unfold, value_and_grad, value_and_grad_mut, vjp, vmap,
-        vmap_along, while_loop,
+        ConvOptions, DType, Device, Key, Padding, Shape, Tensor, Tree, Window, associative_scan, checkpoint,
+        concatenate, cond, custom_jvp, custom_vjp, einsum, for_loop, grad, hessian, ix, jacobian, jacobian_forward,
+        jit, jit_mut, jvp, keep, scan, scan_reverse, stack, stop_gradient, switch, unfold, value_and_grad,
+        value_and_grad_mut, vjp, vmap, vmap_along, while_loop,
     };
 }

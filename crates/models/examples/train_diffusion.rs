@@ -33,7 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let step = jit_mut(|(unet, adam): &mut (UNet, Adam), (bytes, key): &(Tensor, Key)| {
         let (pictures, [of_noise, of_times]) = (bytes.cast(DType::F32) / 127.5 - 1.0, key.split());
         let noise = of_noise.normal(pictures.shape(), DType::F32);
-        let times = of_times.integers([pictures.size(0)], 0..schedule.times() as i32);
+        let times = of_times.integers([pictures.size(0)], 0..schedule.times());
         let noisy = schedule.add_noise(&pictures, &noise, &times);
         let (loss, gradients) =
             value_and_grad(|unet: &UNet| (unet.forward(&noisy, &times) - &noise).square().mean(..))(unet);
@@ -44,7 +44,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut state, mut total) = ((unet, adam), 0.0);
     let loader = Loader::new(pictures, BATCH)?.shuffle(0).drop_last();
     for (batch, number) in loader.batches(0..steps).zip(1..) {
-        total += step.call(&mut state, &(batch?, training.fold_in(number as u32)))?.item::<f32>()?;
+        total += step.call(&mut state, &(batch?, training.fold_in(number)))?.item::<f32>()?;
         if number % REPORT_EVERY == 0 {
             eprintln!("Step {number}: loss {:.4}", mem::take(&mut total) / REPORT_EVERY as f32);
         }

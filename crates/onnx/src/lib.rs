@@ -9,8 +9,8 @@
 //!
 //! let model = Model::load("resnet18.onnx")?;
 //! let images = Tensor::zeros([1, 3, 224, 224], DType::F32);
-//! let logits = Session::new(&model).run(&[images.clone()])?;
-//! let gradients = grad(|model: &Model| model.forward(&[images.clone()])[0].sum(..))(&model);
+//! let logits = Session::new(&model).run([&images])?;
+//! let gradients = grad(|model: &Model| model.forward([&images])[0].sum(..))(&model);
 //! # Ok::<(), einloom::Error>(())
 //! ```
 #![forbid(unsafe_code)]

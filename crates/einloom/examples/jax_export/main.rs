@@ -13,11 +13,11 @@ fn main() -> Result<()> {
     let imported = Function::parse(include_str!("score.mlir"))?;
     let weight = Tensor::from([[0.5f32, -1.0, 0.25], [1.5, 0.0, -0.5]]);
     let x = Tensor::from([1f32, 2.0, 4.0]);
-    let results = imported.call(&[weight.clone(), x.clone()])?;
+    let results = imported.call([&weight, &x])?;
     compare("value", &results[0], Tensor::scalar(0.38710365f32))?;
 
     // Within a transform a call only checks its arguments' types, and these have just passed.
-    let score = |x: &Tensor| imported.call(&[weight.clone(), x.clone()]).expect("the types fit").remove(0);
+    let score = |x: &Tensor| imported.call([&weight, x]).expect("the types fit").remove(0);
     compare("gradient", &grad(score)(&x), Tensor::from([-1.1979082f32, 0.5989541, 0.14973852]))?;
     compare(
         "at each unit vector",

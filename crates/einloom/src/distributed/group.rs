@@ -58,7 +58,7 @@ impl Group {
     /// ```
     /// # use einloom::{distributed::simulate, prelude::*};
     /// let sums = simulate(4, |world| {
-    ///     world.split(|rank| rank % 2).sum(&Tensor::scalar(world.rank() as i32)).item::<i32>()
+    ///     world.split(|rank| rank % 2).sum(&Tensor::scalar(world.rank())).item::<i32>()
     /// })?;
     /// assert_eq!(sums, [2, 4, 2, 4]);
     /// # Ok::<(), einloom::Error>(())

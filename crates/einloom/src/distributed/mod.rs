@@ -9,7 +9,7 @@
 //!
 //! let totals = einloom::distributed::simulate(3, |world| {
 //!     let total = jit(|x: &Tensor| world.sum(&x.square()));
-//!     total.call(&Tensor::scalar(world.rank() as i32 + 1))?.item::<i32>()
+//!     total.call(&Tensor::scalar(world.rank() + 1))?.item::<i32>()
 //! })?;
 //! assert_eq!(totals, [14, 14, 14]);
 //! # Ok::<(), einloom::Error>(())

@@ -5,7 +5,7 @@ use einloom_graph::{Factorization, Op, Triangle};
 
 use super::{default_tolerance, extents, factor, order, tolerances};
 use crate::error::{CallerLine, misuse, require};
-use crate::{Operand, Tensor, result_type};
+use crate::{Integer, Operand, Tensor, result_type};
 
 /// The `x` with `a x = b`. `b` is a vector if its rank is one, and otherwise holds matrices; the batches broadcast.
 #[track_caller]
@@ -70,8 +70,8 @@ pub fn pinv_with(a: &Tensor, tolerance: impl Operand) -> Tensor {
 
 /// The product of `exponent` copies of `a`, or for a negative exponent, of its inverse.
 #[track_caller]
-pub fn matrix_power(a: &Tensor, exponent: isize) -> Tensor {
-    let _line = CallerLine::hold();
+pub fn matrix_power(a: &Tensor, exponent: impl Integer) -> Tensor {
+    let (_line, exponent) = (CallerLine::hold(), exponent.to_wide());
     let identity = Tensor::eye(order("matrix_power", a), a.dtype()).broadcast_to(a.shape());
     let Some(digits) = exponent.unsigned_abs().checked_ilog2() else { return identity };
     let base = if exponent < 0 { inv(a) } else { a.clone() };

@@ -151,7 +151,7 @@ impl Pairs {
 
 /// The matrix whose [`Pairs`] these are.
 fn joined(earlier: &Tensor, later: &Tensor) -> Tensor {
-    merge_rows(&Tensor::concatenate(&Tensor::broadcast_all([earlier, later]), -2))
+    merge_rows(&Tensor::concatenate(Tensor::broadcast_all([earlier, later]), -2))
 }
 
 /// From `(..., rows, columns)` to `(..., groups, rows of each, columns)`.

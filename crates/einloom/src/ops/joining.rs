@@ -6,20 +6,40 @@ use einloom_graph::Op;
 use super::{Over, result_type};
 use crate::Tensor;
 use crate::error::{OrMisuse, misuse, require};
+use crate::tensor::borrowed;
 
-/// Joining, which promotes the parts to one dtype.
+/// Joins tensors, or references to them, along an axis that they have. They are promoted to one dtype.
+///
+/// ```
+/// # use einloom::prelude::*;
+/// let x = Tensor::zeros([1], DType::F32);
+/// assert_eq!(concatenate([x.sin(), x.cos()], 0).to_vec::<f32>()?, [0.0, 1.0]);
+/// # Ok::<(), einloom::Error>(())
+/// ```
+#[track_caller]
+pub fn concatenate(parts: impl IntoIterator<Item: AsRef<Tensor>>, axis: isize) -> Tensor {
+    join("concatenate", &borrowed(&Vec::from_iter(parts)), axis)
+}
+
+/// Joins tensors of one shape, or references to them, along a new axis. They are promoted to one dtype.
+#[track_caller]
+pub fn stack(parts: impl IntoIterator<Item: AsRef<Tensor>>, axis: isize) -> Tensor {
+    join_raised(&borrowed(&Vec::from_iter(parts)), axis)
+}
+
+/// Joining, beside the other ways to make a tensor.
 impl Tensor {
-    /// Joins tensors along an axis that they have.
+    /// As the function [`concatenate`].
     #[doc(alias = "concat", alias = "cat")]
     #[track_caller]
-    pub fn concatenate<'a>(parts: impl IntoIterator<Item = &'a Tensor>, axis: isize) -> Tensor {
-        join("concatenate", &Vec::from_iter(parts), axis)
+    pub fn concatenate(parts: impl IntoIterator<Item: AsRef<Tensor>>, axis: isize) -> Tensor {
+        concatenate(parts, axis)
     }
 
-    /// Joins tensors of one shape along a new axis.
+    /// As the function [`stack`].
     #[track_caller]
-    pub fn stack<'a>(parts: impl IntoIterator<Item = &'a Tensor>, axis: isize) -> Tensor {
-        stack(&Vec::from_iter(parts), axis)
+    pub fn stack(parts: impl IntoIterator<Item: AsRef<Tensor>>, axis: isize) -> Tensor {
+        stack(parts, axis)
     }
 }
 
@@ -93,12 +113,12 @@ impl Tensor {
     /// Moves the slices on along some axes, by one shift for all or one for each. Those that pass one end come in at
     /// the other.
     #[track_caller]
-    pub fn roll(&self, shifts: impl Into<PerAxis<isize>>, axes: impl Into<Over>) -> Tensor {
+    pub fn roll(&self, shifts: impl Into<PerAxis<i128>>, axes: impl Into<Over>) -> Tensor {
         self.rolled(&shifts.into(), &axes.into())
     }
 
     #[track_caller]
-    fn rolled(&self, shifts: &PerAxis<isize>, axes: &Over) -> Tensor {
+    fn rolled(&self, shifts: &PerAxis<i128>, axes: &Over) -> Tensor {
         // An axis may be named twice, as in NumPy.
         let axes = axes.listed().map_or_else(|| Vec::from_iter(0..self.rank() as isize), Vec::from);
         let Ok(shifts) = shifts.expand("shift", axes.len()) else {
@@ -106,8 +126,9 @@ impl Tensor {
         };
         let mut rolled = self.clone();
         for (axis, shift) in axes.into_iter().zip(shifts) {
-            if let Some(shift @ 1..) = shift.checked_rem_euclid(self.shape()[self.axis("roll", axis)] as isize) {
-                rolled = Tensor::concatenate([&rolled.slice(axis, -shift..), &rolled.slice(axis, ..-shift)], axis);
+            if let Some(shift @ 1..) = shift.checked_rem_euclid(self.shape()[self.axis("roll", axis)] as i128) {
+                let cut = rolled.size(axis) - shift as usize;
+                rolled = concatenate([rolled.slice(axis, cut..), rolled.slice(axis, ..cut)], axis);
             }
         }
         rolled
@@ -129,7 +150,7 @@ impl Tensor {
 }
 
 #[track_caller]
-fn stack(parts: &[&Tensor], axis: isize) -> Tensor {
+fn join_raised(parts: &[&Tensor], axis: isize) -> Tensor {
     let mut raised = Vec::new();
     for part in parts {
         require!("stack", part.has_same_shape(parts[0]), "the shapes {} and {} differ", parts[0].shape(), part.shape());

@@ -30,6 +30,7 @@ pub use dtypes::{FloatInfo, IntegerInfo, can_cast, finfo, iinfo};
 pub use einsum::{Einsum, Reduction, einsum};
 pub(crate) use indexing::index_dtype;
 pub use indexing::{AsIndices, At, AtMut, Index, IndexEntry, Indices};
+pub use joining::{concatenate, stack};
 pub use padding::PadMode;
 pub(crate) use promotion::as_tensor;
 pub use promotion::{Operand, result_type};

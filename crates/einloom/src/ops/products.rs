@@ -1,6 +1,6 @@
 //! Products of vectors, matrices and tensors, and the diagonals of matrices.
 
-use einloom_core::{Axes, Shape};
+use einloom_core::{Axes, Integer, Shape};
 use einloom_graph::{Dot, Op, Part};
 
 use super::promotion::promote;
@@ -86,7 +86,8 @@ impl Tensor {
 
     /// A diagonal of each matrix: the main one for an `offset` of zero, and those above it for positive ones.
     #[track_caller]
-    pub fn diagonal(&self, offset: isize) -> Tensor {
+    pub fn diagonal(&self, offset: impl Integer) -> Tensor {
+        let offset = offset.to_offset();
         require!("diagonal", self.rank() >= 2, "{} does not hold matrices", self.shape());
         let (rows, columns) = (self.size(-2), self.size(-1));
         let (row, column) = (offset.min(0).unsigned_abs(), offset.max(0).unsigned_abs());
@@ -99,7 +100,7 @@ impl Tensor {
 
     /// The sum of a [`diagonal`](Tensor::diagonal) of each matrix.
     #[track_caller]
-    pub fn trace(&self, offset: isize) -> Tensor {
+    pub fn trace(&self, offset: impl Integer) -> Tensor {
         require!("trace", self.rank() >= 2, "{} does not hold matrices", self.shape());
         self.diagonal(offset).sum(-1)
     }

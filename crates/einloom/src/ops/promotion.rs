@@ -1,12 +1,12 @@
 //! How two operands come to one dtype and one shape.
 
-use einloom_core::{DType, Element, Kind, Scalar, Shape};
+use einloom_core::{DType, Kind, Number, Scalar, Shape};
 
 use self::sealed::Value;
 use crate::Tensor;
 use crate::error::{OrMisuse, misuse, require};
 
-/// What an elementwise op takes: a tensor, a reference to one, or a Rust scalar.
+/// What an elementwise op takes: a tensor, a reference to one, or a Rust [`Number`].
 ///
 /// Of two tensors, the one of the higher kind (bool, integer, float, complex) gives the dtype, and within a kind the
 /// narrowest dtype that holds both. A scalar takes the tensor's dtype, unless it is of a higher kind: then both become
@@ -24,6 +24,9 @@ pub(super) mod sealed {
     }
 
     pub trait Sealed {
+        /// Whether it is a `usize` or an `isize`.
+        const IS_SIZE_OPERAND: bool = false;
+
         fn value(self) -> Value;
     }
 
@@ -39,9 +42,11 @@ pub(super) mod sealed {
         }
     }
 
-    impl<T: Element> Sealed for T {
+    impl<T: Number> Sealed for T {
+        const IS_SIZE_OPERAND: bool = T::IS_SIZE;
+
         fn value(self) -> Value {
-            Value::Scalar(Scalar::new(self))
+            Value::Scalar(self.to_scalar())
         }
     }
 }

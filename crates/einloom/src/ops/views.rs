@@ -1,8 +1,8 @@
 //! Ops that rearrange elements.
 
-use std::ops::{Bound, RangeBounds};
+use std::ops::Bound;
 
-use einloom_core::{Axes, Shape};
+use einloom_core::{Axes, Integer, Positions, Shape};
 use einloom_graph::Op;
 
 use super::Over;
@@ -61,7 +61,8 @@ impl Tensor {
     /// Broadcasts tensors to the one shape that holds them all. Each keeps its dtype.
     #[doc(alias = "broadcast_arrays")]
     #[track_caller]
-    pub fn broadcast_all<const COUNT: usize>(tensors: [&Tensor; COUNT]) -> [Tensor; COUNT] {
+    pub fn broadcast_all<const COUNT: usize>(tensors: [impl AsRef<Tensor>; COUNT]) -> [Tensor; COUNT] {
+        let tensors = tensors.each_ref().map(AsRef::as_ref);
         let shape = tensors.iter().try_fold(Shape::scalar(), |shape, tensor| shape.broadcast(tensor.shape()));
         let shape = shape.or_misuse("broadcast_all");
         tensors.map(|tensor| tensor.broadcast_to(&shape))
@@ -106,10 +107,11 @@ impl Tensor {
         self.apply("flip", Op::Reverse(axes.into().resolve("flip", self)), &[])
     }
 
-    /// A range of `axis`. Negative bounds count from the end, and the range must lie inside.
+    /// A range of `axis`, in any type of integer. Negative bounds count from the end, and the range must lie inside.
     #[track_caller]
-    pub fn slice(&self, axis: isize, range: impl RangeBounds<isize>) -> Tensor {
-        self.slice_between(axis, range.start_bound().cloned(), range.end_bound().cloned())
+    pub fn slice<I: Integer>(&self, axis: isize, range: impl Positions<I>) -> Tensor {
+        let [start, end] = [range.start_bound(), range.end_bound()].map(|bound| bound.cloned().map(I::to_wide));
+        self.slice_between(axis, start, end)
     }
 
     /// The `len` positions of `axis` from `start` on.
@@ -160,14 +162,14 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn slice_between(&self, axis: isize, start: Bound<isize>, end: Bound<isize>) -> Tensor {
+    fn slice_between(&self, axis: isize, start: Bound<i128>, end: Bound<i128>) -> Tensor {
         let axis = self.axis("slice", axis);
         let extent = self.shape()[axis];
-        let position = |index: isize| if index < 0 { extent.checked_add_signed(index) } else { Some(index as usize) };
+        let position = |index: i128| usize::try_from(if index < 0 { extent as i128 + index } else { index }).ok();
         let resolve = |bound, open, past_included| match bound {
             Bound::Unbounded => Some(open),
-            Bound::Included(index) => position(index).map(|index| index + past_included),
-            Bound::Excluded(index) => position(index).map(|index| index + 1 - past_included),
+            Bound::Included(index) => position(index).map(|index| index.saturating_add(past_included)),
+            Bound::Excluded(index) => position(index).map(|index| index.saturating_add(1 - past_included)),
         };
         match (resolve(start, 0, 0), resolve(end, extent, 1)) {
             (Some(start), Some(limit)) => self.strided("slice", axis, start, limit, 1),

@@ -3,7 +3,7 @@
 use std::f64::consts::SQRT_2;
 use std::ops::{Bound, RangeBounds};
 
-use einloom_core::{DType, Element, Scalar, Shape};
+use einloom_core::{DType, Integer, Scalar, Shape};
 use einloom_graph::{Binary, Op};
 
 use super::{Key, unsigned};
@@ -77,19 +77,20 @@ impl Key {
     }
 
     /// Integers that are uniform in `range`, whose type gives the dtype: `0..10` gives `i32`, and `0..=u8::MAX` `u8`.
+    /// A range of `usize` gives `i32` too, unless it goes past that.
     ///
     /// As in JAX, the chances within a range of more than 65,536 values differ by up to its length over `2^32`, unless
     /// its type has 64 bits.
     #[track_caller]
-    pub fn integers<T: Element + Into<i128>>(&self, shape: impl Into<Shape>, range: impl RangeBounds<T>) -> Tensor {
-        let bound = |bound: Bound<&T>, inwards: i128, extreme: Scalar| match bound {
-            Bound::Included(&value) => value.into(),
-            Bound::Excluded(&value) => value.into() + inwards,
-            Bound::Unbounded => extreme.to_integer(),
+    pub fn integers<T: Integer>(&self, shape: impl Into<Shape>, range: impl RangeBounds<T>) -> Tensor {
+        let bound = |bound: Bound<&T>, inwards: i128, extreme: i128| match bound {
+            Bound::Included(value) => value.to_wide(),
+            Bound::Excluded(value) => value.to_wide() + inwards,
+            Bound::Unbounded => extreme,
         };
-        let first = bound(range.start_bound(), 1, Scalar::lowest(T::DTYPE));
-        let last = bound(range.end_bound(), -1, Scalar::highest(T::DTYPE));
-        self.integers_between(shape.into(), T::DTYPE, first, last)
+        let (first, last) =
+            (bound(range.start_bound(), 1, T::extremes()[0]), bound(range.end_bound(), -1, T::extremes()[1]));
+        self.integers_between(shape.into(), T::dtype_for(&[first, last]), first, last)
     }
 
     /// For each run of `logits` along `axis`, an index whose chance is its share of their softmax. Broadcast the logits

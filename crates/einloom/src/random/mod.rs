@@ -61,15 +61,24 @@ impl Key {
     /// The keys of [`split_into`](Key::split_into) along a first axis, for `vmap` or `scan` to take apart.
     #[track_caller]
     pub fn split_stacked(&self, count: usize) -> Key {
-        Key { words: Tensor::stack(&self.enciphered(&[count].into()), 1) }
+        Key { words: Tensor::stack(self.enciphered(&[count].into()), 1) }
     }
 
-    /// An independent key for each value of an integer scalar, such as a step's number. Its low 32 bits count.
+    /// An independent key for each value of an integer scalar, such as a step's number. Its low 32 bits count, as
+    /// in JAX.
+    ///
+    /// # Panics
+    /// If a `usize` or an `isize` has more than 32 bits, since it would repeat the key of an earlier step.
     #[track_caller]
-    pub fn fold_in(&self, data: impl Operand) -> Key {
+    pub fn fold_in<T: Operand>(&self, data: T) -> Key {
         let data = as_tensor(data);
+        if T::IS_SIZE_OPERAND {
+            let size = data.evaluated().expect("a number has a value").get(&[]).to_integer();
+            let fits = u32::try_from(size).is_ok() || i32::try_from(size).is_ok();
+            require!("fold_in", fits, "{size} has more than 32 bits: fold in one half and then the other");
+        }
         require!("fold_in", data.rank() == 0 && data.dtype().is_integer(), "{} is not an integer scalar", data.ty());
-        Key { words: Tensor::stack(&self.threefry([word(0), data.cast(DType::U32)]), 0) }
+        Key { words: Tensor::stack(self.threefry([word(0), data.cast(DType::U32)]), 0) }
     }
 
     /// Uniformly random bits, in an unsigned dtype.

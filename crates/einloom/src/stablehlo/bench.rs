@@ -7,7 +7,7 @@ use einloom_runtime::Chains;
 
 use super::function::{Function, target};
 use crate::backend::Target;
-use crate::{Error, ErrorKind, Profile, Result, Tensor};
+use crate::{AsTensors, Error, ErrorKind, Profile, Result};
 
 /// Enough for a median, however slow the function is.
 const MIN_RUNS: usize = 3;
@@ -28,14 +28,16 @@ pub struct Benchmark {
 
 impl Function {
     /// Runs the function as [`bench`](Function::bench) does, for about `duration`, and times each kernel.
-    pub fn profile(&self, arguments: &[Tensor], duration: Duration) -> Result<Profile> {
+    pub fn profile(&self, arguments: impl AsTensors, duration: Duration) -> Result<Profile> {
+        let arguments = &*arguments.as_tensors();
         let arrays = self.arrays(arguments)?;
         Profile::measure(&self.compile(target(arguments)?)?, &self.aliases, arrays, duration)
     }
 
     /// The time of all tasks over that of the longest chain of them, in a plan that is made for so many cores, and timed
     /// on one for about `duration`. No machine can run that plan more than so many times as fast as one core does.
-    pub fn parallelism(&self, arguments: &[Tensor], cores: usize, duration: Duration) -> Result<f64> {
+    pub fn parallelism(&self, arguments: impl AsTensors, cores: usize, duration: Duration) -> Result<f64> {
+        let arguments = &*arguments.as_tensors();
         let mut arrays = self.arrays(arguments)?;
         let executable = Settings::new().threads(cores).scope(|| match target(arguments)? {
             target @ Target::Cpu { .. } => self.compile(target),
@@ -59,7 +61,8 @@ impl Function {
     ///
     /// Every run does all the work. A result that `tf.aliasing_output` pairs with an argument is computed in that
     /// argument's place, and is the next run's argument, as in a training loop; the caller's tensors are not changed.
-    pub fn bench(&self, arguments: &[Tensor], duration: Duration) -> Result<Benchmark> {
+    pub fn bench(&self, arguments: impl AsTensors, duration: Duration) -> Result<Benchmark> {
+        let arguments = &*arguments.as_tensors();
         let mut arrays = self.arrays(arguments)?;
         for array in &mut arrays {
             *array = array.to_contiguous().map_err(Error::execution)?;

@@ -14,7 +14,7 @@ use crate::backend::{self, Target};
 use crate::tensor::evaluate;
 use crate::tensor::graph::replay;
 use crate::tensor::tracing::TraceId;
-use crate::{Error, ErrorKind, Result, Stage, Tensor};
+use crate::{AsTensors, Error, ErrorKind, Result, Stage, Tensor};
 
 /// The `@main` of a StableHLO module, or its only function. It is compiled on its first call.
 ///
@@ -60,7 +60,8 @@ impl Function {
 
     /// Runs the function. Within a transform, it becomes part of that one's program, and so can be differentiated
     /// and mapped.
-    pub fn call(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn call(&self, arguments: impl AsTensors) -> Result<Vec<Tensor>> {
+        let arguments = &*arguments.as_tensors();
         if TraceId::current().is_some() || arguments.iter().any(Tensor::is_tracked) {
             self.check(arguments)?;
             return Ok(replay(&self.program, arguments.to_vec()));

@@ -4,14 +4,14 @@
 
 use std::ops::RangeInclusive;
 
-use einloom_core::settings;
+use einloom_core::{Integer, settings};
 use einloom_graph::{Check, Fault, Op, TypeError};
 
 use super::Tensor;
 use super::node::{Tensors, is_view};
 use super::tracing::TraceId;
 use crate::Error;
-use crate::error::{CallerLine, raise_if_caught, require};
+use crate::error::{CallerLine, misuse, raise_if_caught, require};
 
 /// Whether an op computes floats itself. The others pass on or compare elements, or run regions that have checks.
 fn may_make_nans(op: &Op) -> bool {
@@ -56,7 +56,12 @@ impl Tensor {
     /// assert!(error.to_string().starts_with("the month: 13 is outside 1..=12"));
     /// ```
     #[track_caller]
-    pub fn within(&self, subject: &str, valid: RangeInclusive<i64>) -> Tensor {
+    pub fn within(&self, subject: &str, valid: RangeInclusive<impl Integer>) -> Tensor {
+        let (first, last) = (valid.start().to_wide(), valid.end().to_wide());
+        let (Ok(first), Ok(last)) = (i64::try_from(first), i64::try_from(last)) else {
+            misuse("within", format_args!("the bounds of {first}..={last} must fit in an i64"))
+        };
+        let valid = first..=last;
         require!("within", self.dtype().is_integer(), "is not defined on {}", self.ty());
         require!("within", !valid.is_empty(), "no integer lies in {valid:?}");
         self.passing(Check::new(subject, CallerLine::current(), Fault::OutOfDomain(valid)))

@@ -1,6 +1,6 @@
 //! Tensors from data, and from rules.
 
-use einloom_core::{Array, ArrayType, DType, Element, Scalar, Shape};
+use einloom_core::{Array, ArrayType, DType, Element, Number, Scalar, Shape};
 use einloom_graph::Op;
 
 use super::Tensor;
@@ -14,9 +14,9 @@ impl Tensor {
         Tensor::from_bytes(ArrayType::new(T::DTYPE, shape), bytemuck::cast_slice(elements))
     }
 
-    /// A tensor of rank 0, with the dtype of `value`.
-    pub fn scalar<T: Element>(value: T) -> Tensor {
-        Tensor::from_array(Scalar::new(value).into())
+    /// A tensor of rank 0, with the dtype of `value`. A `usize` gives `i32`, unless it is past that.
+    pub fn scalar<T: Number>(value: T) -> Tensor {
+        Tensor::from_array(value.to_scalar().into())
     }
 
     /// A tensor of zeros, which takes no memory until it is written or borrowed.
@@ -35,8 +35,8 @@ impl Tensor {
 
     /// A tensor whose every element is `value`, which is stored once.
     #[track_caller]
-    pub fn full<T: Element>(shape: impl Into<Shape>, value: T) -> Tensor {
-        Tensor::repeated("full", Scalar::new(value), shape.into())
+    pub fn full<T: Number>(shape: impl Into<Shape>, value: T) -> Tensor {
+        Tensor::repeated("full", value.to_scalar(), shape.into())
     }
 
     /// Zeros of this tensor's dtype and shape.
@@ -50,8 +50,18 @@ impl Tensor {
     }
 
     /// `value`, converted to this tensor's dtype, in its shape.
-    pub fn full_like<T: Element>(&self, value: T) -> Tensor {
-        Tensor::repeated("full_like", Scalar::new(value).convert(self.dtype()), self.shape().clone())
+    #[track_caller]
+    pub fn full_like<T: Number>(&self, value: T) -> Tensor {
+        Tensor::repeated("full_like", self.element_for("full_like", value), self.shape().clone())
+    }
+
+    /// `value` in this tensor's dtype. An element is cast, but a size must fit.
+    #[track_caller]
+    pub(super) fn element_for<T: Number>(&self, op: &str, value: T) -> Scalar {
+        let (given, dtype) = (value.to_scalar(), self.dtype());
+        let wraps = T::IS_SIZE && dtype.is_integer() && given.convert(dtype).to_integer() != given.to_integer();
+        require!(op, !wraps, "{given} does not fit in {dtype}");
+        given.convert(dtype)
     }
 
     /// A scalar that is part of an op's definition. It is compiled in, where a user's scalar is an argument.

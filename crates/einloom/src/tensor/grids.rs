@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
-use einloom_core::{ArrayType, DType, Element, Scalar, Shape};
+use einloom_core::{ArrayType, DType, Integer, Number, Scalar, Shape};
 use einloom_graph::Op;
 
 use super::Tensor;
@@ -34,8 +34,8 @@ impl Tensor {
     /// # Ok::<(), einloom::Error>(())
     /// ```
     #[track_caller]
-    pub fn arange_by<T: Element>(range: Range<T>, step: T) -> Tensor {
-        stepping([range.start, range.end, step].map(Scalar::new))
+    pub fn arange_by<T: Number>(range: Range<T>, step: T) -> Tensor {
+        stepping([range.start, range.end, step].map(T::to_scalar))
     }
 
     /// `count` evenly spaced numbers over `range`. The last is its end for `a..=b`, and a step short of it for `a..b`.
@@ -47,19 +47,25 @@ impl Tensor {
     /// # Ok::<(), einloom::Error>(())
     /// ```
     #[track_caller]
-    pub fn linspace<T: Element>(range: impl RangeBounds<T>, count: usize, dtype: DType) -> Tensor {
+    pub fn linspace<T: Number>(range: impl RangeBounds<T>, count: usize, dtype: DType) -> Tensor {
         let (start, end, steps) = match (range.start_bound(), range.end_bound()) {
             (Bound::Included(&start), Bound::Included(&end)) => (start, end, count.saturating_sub(1).max(1)),
             (Bound::Included(&start), Bound::Excluded(&end)) => (start, end, count.max(1)),
             _ => misuse("linspace", "the range must be `start..end` or `start..=end`"),
         };
-        require!("linspace", dtype.is_complex() || !T::DTYPE.is_complex(), "{dtype} cannot hold complex bounds");
-        spaced([start, end].map(Scalar::new), count, steps).cast(dtype)
+        let bounds = [start, end].map(T::to_scalar);
+        require!(
+            "linspace",
+            dtype.is_complex() || !bounds[0].dtype().is_complex(),
+            "{dtype} cannot hold complex bounds"
+        );
+        spaced(bounds, count, steps).cast(dtype)
     }
 
     /// Each vector, repeated along the axes of the others.
     #[track_caller]
-    pub fn meshgrid<const COUNT: usize>(vectors: [&Tensor; COUNT], order: GridOrder) -> [Tensor; COUNT] {
+    pub fn meshgrid<const COUNT: usize>(vectors: [impl AsRef<Tensor>; COUNT], order: GridOrder) -> [Tensor; COUNT] {
+        let vectors = vectors.each_ref().map(AsRef::as_ref);
         for vector in vectors {
             require!("meshgrid", vector.rank() == 1, "{} is not a vector", vector.shape());
         }
@@ -93,22 +99,22 @@ impl Tensor {
 
     /// A matrix with ones on diagonal `offset`, and zeros elsewhere.
     #[track_caller]
-    pub fn eye_offset(rows: usize, columns: usize, offset: isize, dtype: DType) -> Tensor {
+    pub fn eye_offset(rows: usize, columns: usize, offset: impl Integer, dtype: DType) -> Tensor {
         ArrayType::new(dtype, [rows, columns]).checked_bytes().or_misuse("eye");
-        let (diagonal, column) = diagonal_and_column(rows, columns, offset);
+        let (diagonal, column) = diagonal_and_column(rows, columns, offset.to_offset());
         column.eq(diagonal).cast(dtype)
     }
 
     /// The matrices in the last two axes, with zeros above diagonal `offset`.
     #[track_caller]
-    pub fn tril(&self, offset: isize) -> Tensor {
-        self.lower_triangle("tril", offset).select(self, self.literal(0.0))
+    pub fn tril(&self, offset: impl Integer) -> Tensor {
+        self.lower_triangle("tril", offset.to_offset()).select(self, self.literal(0.0))
     }
 
     /// The matrices in the last two axes, with zeros below diagonal `offset`.
     #[track_caller]
-    pub fn triu(&self, offset: isize) -> Tensor {
-        self.lower_triangle("triu", offset.saturating_sub(1)).select(self.literal(0.0), self)
+    pub fn triu(&self, offset: impl Integer) -> Tensor {
+        self.lower_triangle("triu", offset.to_offset().saturating_sub(1)).select(self.literal(0.0), self)
     }
 
     /// A matrix of bools that is true on diagonal `offset` and below it.
@@ -145,7 +151,8 @@ fn spaced([start, end]: [Scalar; 2], count: usize, steps: usize) -> Tensor {
 
 #[track_caller]
 fn stepping(numbers @ [start, end, step]: [Scalar; 3]) -> Tensor {
-    let dtype = start.dtype();
+    // Sizes may differ in their dtypes, of which the greatest holds them all.
+    let dtype = start.dtype().max(end.dtype()).max(step.dtype());
     let defined = (dtype.is_integer() || dtype.is_float()) && numbers.iter().all(|number| number.to_f64().is_finite());
     let steps = defined && step.to_f64() != 0.0;
     require!("arange_by", steps, "cannot step from {start} to {end} by {step}: that takes finite reals, and a step");

@@ -12,6 +12,7 @@ pub(crate) mod graph;
 mod grids;
 mod hoard;
 mod in_place;
+mod lists;
 mod lost;
 mod node;
 mod read;
@@ -25,6 +26,8 @@ pub use at_once::at_once;
 use einloom_core::{ArrayLike, ArrayType, DType, Shape};
 pub(crate) use evaluate::evaluate;
 pub use grids::GridOrder;
+pub use lists::AsTensors;
+pub(crate) use lists::borrowed;
 use node::Node;
 
 use crate::error::{OrMisuse, require};

@@ -10,7 +10,10 @@ use crate::{Error, ErrorKind, Result};
 
 /// Reading. The Rust type must be the tensor's dtype: [`cast`](Tensor::cast) converts.
 impl Tensor {
-    /// Computes this tensor, if it is pending, and lets go of its operands.
+    /// Computes this tensor, if it is pending, and lets go of its operands. The result stays on its device and in its
+    /// layout: [`materialize`](Tensor::materialize) brings it to the host, and [`contiguous`](Tensor::contiguous) puts
+    /// it in order.
+    #[doc(alias = "eval", alias = "realize")]
     pub fn evaluate(&self) -> Result<&Tensor> {
         self.array().map(|_| self)
     }

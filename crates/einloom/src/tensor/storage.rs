@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use einloom_core::{Array, DType, Element, Scalar};
+use einloom_core::{Array, DType, Element, Number};
 use einloom_graph::Op;
 
 use super::Tensor;
@@ -10,6 +10,15 @@ use super::gradient::Tracking;
 use crate::{Error, ErrorKind, Result};
 
 /// Storage. What returns a `Result` evaluates the tensor first.
+///
+/// Four methods prepare a tensor, and none changes its elements:
+///
+/// | Method | Afterwards, the elements are | Copies | Call it before |
+/// |---|---|---|---|
+/// | [`evaluate`](Tensor::evaluate) | Computed, on whichever device | Never | Timing, or to meet an error now |
+/// | [`materialize`](Tensor::materialize) | In the host's memory, in any layout | From a GPU | Reading that must not wait |
+/// | [`contiguous`](Tensor::contiguous) | In row-major order, in the tensor that it returns | A strided view | [`as_slice`](Tensor::as_slice) |
+/// | [`unshare`](Tensor::unshare) | In row-major order, in storage of this tensor's alone | What is shared or lent | Keeping a small view of a large array |
 impl Tensor {
     /// The step along each axis, in elements: zero where it is broadcast, negative where it is reversed.
     pub fn strides(&self) -> Result<&[isize]> {
@@ -42,12 +51,15 @@ impl Tensor {
         self.evaluated().is_some_and(|array| array.storage().allocated().is_some())
     }
 
-    /// Evaluates this tensor and allocates or downloads its storage on the host.
+    /// Puts the storage in the host's memory: it allocates [`zeros`](Tensor::zeros), and downloads a GPU's result,
+    /// which [`evaluate`](Tensor::evaluate) does not. A view stays a view: see [`contiguous`](Tensor::contiguous).
+    #[doc(alias = "to_host")]
     pub fn materialize(&self) -> Result<&Tensor> {
         self.raw_storage().map(|_| self)
     }
 
-    /// This tensor if it is contiguous, or else a copy that is.
+    /// This tensor if its elements are in row-major order, or else a copy in which they are. The result may still
+    /// share its storage: see [`unshare`](Tensor::unshare).
     pub fn contiguous(&self) -> Result<Tensor> {
         let array = self.array()?.to_contiguous().map_err(Error::execution)?;
         if !self.is_tracked() {
@@ -80,7 +92,9 @@ impl Tensor {
         self.evaluated().is_some_and(|array| array.storage().is_lent())
     }
 
-    /// Copies the elements, unless they are contiguous in storage that no other tensor or lender has a part in.
+    /// Gives this tensor [`contiguous`](Tensor::contiguous) storage that no other tensor or lender has a part in, by a
+    /// copy unless it has that already. That lets go of what it viewed. Writes do not need it: they copy by themselves.
+    #[doc(alias = "deep_copy", alias = "into_owned")]
     pub fn unshare(&mut self) -> Result<()> {
         self.evaluate()?;
         if self.is_tracked() {
@@ -98,9 +112,10 @@ impl Tensor {
 
     /// Writes `value`, converted to the dtype, at `index`. It copies as [`as_mut_slice`](Tensor::as_mut_slice) does.
     #[track_caller]
-    pub fn set<T: Element>(&mut self, index: &[usize], value: T) -> Result<()> {
+    pub fn set<T: Number>(&mut self, index: &[usize], value: T) -> Result<()> {
         self.check_index("set", index);
-        self.start_write()?.set(index, Scalar::new(value)).map_err(Error::execution)
+        let value = self.element_for("set", value);
+        self.start_write()?.set(index, value).map_err(Error::execution)
     }
 
     /// How many times this tensor has been written: by index, by an operator such as `+=`, or by [`jit_mut`](crate::jit_mut).

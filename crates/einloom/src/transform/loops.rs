@@ -10,7 +10,7 @@ use super::branches::require_condition;
 use super::traced::{Caller, Traced, regions};
 use super::vmap::{common_extent, row_like};
 use crate::tree::refill;
-use crate::{Tensor, Tree};
+use crate::{Integer, Tensor, Tree};
 
 /// Runs `step` on a carry and each slice along the first axis of `sequence`. Each step gives the next carry and an
 /// output; this gives the last carry and the outputs, stacked. Use `()` for a carry or an output that is not needed.
@@ -56,6 +56,9 @@ pub fn unfold<C: Tree, Y: Tree>(steps: usize, initial: &C, step: impl FnOnce(&C)
 
 /// Replaces the carry by `body` of it, for each number of `range`, which it gets as an `i32` scalar.
 ///
+/// # Panics
+/// Unless the bounds, which may be of any type of integer, fit in an `i32`, and the carry keeps its structure and types.
+///
 /// ```
 /// # use einloom::prelude::*;
 /// assert_eq!(for_loop(1..6, &Tensor::scalar(1), |i, product| product * i).item::<i32>()?, 120);
@@ -63,8 +66,10 @@ pub fn unfold<C: Tree, Y: Tree>(steps: usize, initial: &C, step: impl FnOnce(&C)
 /// ```
 #[doc(alias = "fori_loop")]
 #[track_caller]
-pub fn for_loop<C: Tree>(range: Range<i32>, initial: &C, body: impl FnOnce(&Tensor, &C) -> C) -> C {
-    let (caller, initial) = (Caller::of("for_loop"), (Tensor::scalar(range.start), initial.clone()));
+pub fn for_loop<C: Tree>(range: Range<impl Integer>, initial: &C, body: impl FnOnce(&Tensor, &C) -> C) -> C {
+    let caller = Caller::of("for_loop");
+    let range = counted(caller, range.start.to_wide()..range.end.to_wide());
+    let initial = (Tensor::scalar(range.start), initial.clone());
     let step = |(counter, carry): &(Tensor, C), (): &()| {
         let next = body(counter, carry);
         require_same_carry(caller, &next, carry);
@@ -115,6 +120,13 @@ fn run_scan<C: Tree, X: Tree, Y: Tree>(
         direction,
     };
     refill(&result, &mut caller.apply(op, &captured, &(initial.clone(), sequence.clone())))
+}
+
+fn counted(caller: Caller, range: Range<i128>) -> Range<i32> {
+    match (range.start.try_into(), range.end.try_into()) {
+        (Ok(start), Ok(end)) => start..end,
+        _ => caller.misuse(format_args!("the counter is an i32, which cannot hold {range:?}: use `unfold`")),
+    }
 }
 
 fn length(caller: Caller, sequence: &impl Tree) -> usize {

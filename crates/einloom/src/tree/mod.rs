@@ -1,11 +1,14 @@
 //! Trees: plain Rust values that hold tensors, such as models, batches and optimisers.
 
+mod borrowed;
 mod containers;
 mod frozen;
 mod outline;
 mod structure;
 mod visitor;
 
+pub use borrowed::AsTree;
+pub(crate) use borrowed::leaves_of;
 pub(crate) use containers::for_each_tuple;
 pub use frozen::Frozen;
 pub(crate) use outline::Outline;

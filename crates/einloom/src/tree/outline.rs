@@ -23,10 +23,10 @@ pub(crate) struct Difference<'a> {
 
 impl Outline {
     /// Adds a tree, whose paths start with `root`.
-    pub(crate) fn with(self, root: &'static str, tree: &impl Tree) -> Outline {
+    pub(crate) fn with<T: Tree>(self, root: &'static str, tree: &T) -> Outline {
         let mut structure = Structure::new();
         structure.outline = Some(Outline { root, ..self });
-        structure.add(tree, &mut Vec::new());
+        structure.add::<T>(tree, &mut Vec::new());
         structure.outline.expect("the outline was just given")
     }
 

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 
 use einloom_core::ArrayType;
 
-use super::{Outline, Path, Tree, Visitor};
+use super::{AsTree, Outline, Path, Tree, Visitor};
 use crate::Tensor;
 
 /// What a `#[tree(static)]` field may hold.
@@ -39,15 +39,15 @@ impl Structure {
         Structure { words: Vec::with_capacity(128), statics: Vec::new(), outline: None }
     }
 
-    pub(crate) fn of(tree: &impl Tree) -> Structure {
+    pub(crate) fn of<T: Tree>(tree: &T) -> Structure {
         let mut structure = Structure::new();
-        structure.add(tree, &mut Vec::new());
+        structure.add::<T>(tree, &mut Vec::new());
         structure
     }
 
     /// Adds a tree, and appends its leaves to `leaves`.
-    pub(crate) fn add<'tree>(&mut self, tree: &'tree impl Tree, leaves: &mut Vec<&'tree Tensor>) {
-        tree.visit(&mut Visitor::new(&mut |_, leaf| leaves.push(leaf), Some(self)));
+    pub(crate) fn add<'tree, T: Tree>(&mut self, tree: &'tree impl AsTree<T>, leaves: &mut Vec<&'tree Tensor>) {
+        tree.visit_as_tree(&mut Visitor::new(&mut |_, leaf| leaves.push(leaf), Some(self)));
     }
 
     /// Whether it equals itself, as it does unless a static field holds a NaN.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Static, Structure, Tree};
+use super::{AsTree, Static, Structure, Tree};
 use crate::Tensor;
 
 /// Whether a leaf is learned.
@@ -88,6 +88,11 @@ impl<'a, 'tree> Visitor<'a, 'tree> {
             (self.on_leaf)(&Path { role: if freezes { Role::Frozen } else { path.role }, ..*path }, leaf);
         };
         part.visit(&mut Visitor { path: self.path, on_leaf: &mut on_leaf, structure: self.structure.as_deref_mut() });
+    }
+
+    /// As [`field`](Self::field), for what stands for a tree.
+    pub(super) fn lent_field<T: Tree>(&mut self, name: usize, part: &'tree impl AsTree<T>) {
+        part.visit_as_tree(&mut self.within(&name, self.path.role));
     }
 
     pub(super) fn leaf(&mut self, tensor: &'tree Tensor) {

@@ -35,7 +35,7 @@ pub fn check_derivatives(name: &str, dice: &mut Dice, inputs: Vec<Tensor>, funct
         let function = jit(function);
         let [above, below] = [STEP, -STEP].map(|step| {
             let shift = |(x, d): (&Tensor, &Tensor)| if x.dtype().is_float() { x + d * step } else { x.clone() };
-            elements(&function.call(&inputs.iter().zip(direction).map(shift).collect()).unwrap())[0]
+            elements(&function.call(&inputs.iter().zip(direction).map(shift).collect::<Vec<_>>()).unwrap())[0]
         });
         (above - below) / (2.0 * STEP)
     };

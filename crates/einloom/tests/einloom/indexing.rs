@@ -35,7 +35,7 @@ fn entry(text: &str) -> IndexEntry {
             (_, Ok(end)) => (..end).into(),
             _ => (..).into(),
         }
-        .step(step.parse().unwrap()),
+        .step(step.parse::<isize>().unwrap()),
         _ => panic!("{text} is no entry"),
     }
 }

@@ -69,7 +69,7 @@ fn floats_saturate_into_every_integer_dtype() {
             Vec::from_iter(elements(&x).into_iter().map(|value| (value as i128).clamp(limits.min, limits.max) as f64))
         };
         let casts = |x: &Tensor| Vec::from_iter(targets.iter().map(|&(to, _)| x.cast(to).cast(DType::F64)));
-        check(x.clone(), |x| Tensor::stack(&casts(x), 0), &Vec::from_iter(targets.iter().flat_map(saturated)));
+        check(x.clone(), |x| Tensor::stack(casts(x), 0), &Vec::from_iter(targets.iter().flat_map(saturated)));
     }
 }
 

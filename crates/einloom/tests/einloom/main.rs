@@ -31,6 +31,7 @@ mod linalg;
 mod loops;
 mod misuse;
 mod narrow_dtypes;
+mod natural_rust;
 mod numbers;
 #[cfg(feature = "numpy")]
 mod numpy;

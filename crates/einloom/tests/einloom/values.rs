@@ -40,7 +40,7 @@ fn empty_axes_give_neutral_elements() {
     check(empty.clone(), |a| a.matmul(&Tensor::zeros([0, 3], DType::F32)), &[0; 6]);
     check(empty, |a| Tensor::stack([&a.sum(1), &a.prod(1), &a.mean(1)], 0), &[0., 0., 1., 1., NAN, NAN]);
     let others = |a: &Tensor| [a.all(1), a.any(1), a.count_nonzero(1), a.norm(1), a.logsumexp(1), a.std(1)];
-    check(Tensor::zeros([1, 0], DType::F32), |a| Tensor::stack(&others(a), 0), &[1., 0., 0., 0., -INF, NAN]);
+    check(Tensor::zeros([1, 0], DType::F32), |a| Tensor::stack(others(a), 0), &[1., 0., 0., 0., -INF, NAN]);
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_query_that_sees_no_key_gives_zeros_and_no_gradient() {
         let attend = |[q, k, v]: &[Tensor; 3]| attention(q, k, v, &options);
         let gradients = grad(|inputs| attend(inputs).sum(..));
         check(inputs.clone(), attend, &[3, 0]);
-        check(inputs.clone(), |inputs| Tensor::stack(&gradients(inputs), 0), &[0., 0., -0.5, 0.5, 0.5, 0.5]);
+        check(inputs.clone(), |inputs| Tensor::stack(gradients(inputs), 0), &[0., 0., -0.5, 0.5, 0.5, 0.5]);
     }
     // With 256 keys or more, the compiler skips masked tiles. Query `i` averages the values `1..=i`.
     for len in [7, 17, 260] {
@@ -211,6 +211,6 @@ fn pooling_leaves_padding_out() {
     for len in LENGTHS {
         let (x, window) = (Tensor::full([1, 1, len], -4f32), Window::new(3).padding(1));
         let pools = |x: &Tensor| [x.max_pool(&window), x.avg_pool(&window), x.cast(DType::I8).max_pool(&window)];
-        check(x, |x| Tensor::stack(&pools(x), 0), &vec![-4; 3 * len]);
+        check(x, |x| Tensor::stack(pools(x), 0), &vec![-4; 3 * len]);
     }
 }

@@ -10,7 +10,7 @@ use std::io::{BufRead, BufReader, Cursor, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
-use einloom::{Error, ErrorKind, Key, Result, Tensor, Tree, catch_misuse};
+use einloom::{AsTensors, Error, ErrorKind, Key, Result, Tensor, Tree, catch_misuse};
 
 pub(crate) use self::definition::Definition;
 use rustc_hash::FxHashMap;
@@ -107,12 +107,13 @@ impl Model {
     /// # Panics
     /// Where [`call`](Model::call) fails.
     #[track_caller]
-    pub fn forward(&self, inputs: &[Tensor]) -> Vec<Tensor> {
+    pub fn forward(&self, inputs: impl AsTensors) -> Vec<Tensor> {
         self.call(inputs, &Key::new(0)).or_raise()
     }
 
     /// As [`forward`](Model::forward), with a `key` for the ops that draw, and an error where the inputs do not suit.
-    pub fn call(&self, inputs: &[Tensor], key: &Key) -> Result<Vec<Tensor>> {
+    pub fn call(&self, inputs: impl AsTensors, key: &Key) -> Result<Vec<Tensor>> {
+        let inputs = &*inputs.as_tensors();
         self.check(inputs)?;
         let (frame, graph) = (self.frame(key)?, &self.definition().graph);
         catch_misuse(|| {

@@ -50,7 +50,7 @@ fn range(call: &Call) -> Tensor {
 
 fn eye_like(call: &Call) -> Tensor {
     let x = call.input(0);
-    Tensor::eye_offset(x.matrix_rows(), x.matrix_cols(), call.or("k", 0), call.or("dtype", x.dtype()))
+    Tensor::eye_offset(x.matrix_rows(), x.matrix_cols(), call.or("k", 0_isize), call.or("dtype", x.dtype()))
 }
 
 fn one_hot(call: &Call) -> Tensor {

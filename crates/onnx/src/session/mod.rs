@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use einloom::{Error, ErrorKind, Key, Profile, Result, Tensor, Tree, catch_misuse, jit};
+use einloom::{AsTensors, Error, ErrorKind, Key, Profile, Result, Tensor, Tree, catch_misuse, jit};
 use rustc_hash::FxHashMap;
 
 use self::families::{Member, Whole};
@@ -60,28 +60,33 @@ impl Session {
     }
 
     /// The outputs for inputs in the order of [`Model::inputs`]. Ops that draw get other numbers in each run.
-    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn run(&self, inputs: impl AsTensors) -> Result<Vec<Tensor>> {
+        let inputs = &*inputs.as_tensors();
         self.run_and_look(inputs, |_, _, _| Ok(())).map(|(outputs, _)| outputs)
     }
 
     /// How many kernels each of the programs has that run for these inputs.
-    pub fn kernel_counts(&self, inputs: &[Tensor]) -> Result<Vec<usize>> {
+    pub fn kernel_counts(&self, inputs: impl AsTensors) -> Result<Vec<usize>> {
+        let inputs = &*inputs.as_tensors();
         self.look(inputs, Program::kernel_count)
     }
 
     /// The text of each of the programs that run for these inputs, at one stage of compiling.
-    pub fn describe(&self, inputs: &[Tensor], stage: einloom::Stage) -> Result<Vec<String>> {
+    pub fn describe(&self, inputs: impl AsTensors, stage: einloom::Stage) -> Result<Vec<String>> {
+        let inputs = &*inputs.as_tensors();
         self.look(inputs, |program, layer, arguments| program.describe(layer, arguments, stage))
     }
 
     /// Runs each of the programs for about `duration`, and times its kernels.
-    pub fn profile(&self, inputs: &[Tensor], duration: Duration) -> Result<Vec<Profile>> {
+    pub fn profile(&self, inputs: impl AsTensors, duration: Duration) -> Result<Vec<Profile>> {
+        let inputs = &*inputs.as_tensors();
         self.look(inputs, |program, layer, arguments| program.profile(layer, arguments, duration))
     }
 
     /// The model for inputs of these types as StableHLO text, with its weights as constants. It is an error if a shape
     /// depends on values.
-    pub fn to_stablehlo(&self, inputs: &[Tensor]) -> Result<String> {
+    pub fn to_stablehlo(&self, inputs: impl AsTensors) -> Result<String> {
+        let inputs = &*inputs.as_tensors();
         let whole = jit(|inputs: &Vec<Tensor>| self.model.forward(inputs));
         catch_misuse(|| whole.to_stablehlo(&inputs.to_vec()))?
     }

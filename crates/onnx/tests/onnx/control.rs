@@ -20,7 +20,7 @@ fn a_branch_follows_a_computed_condition() {
     assert_eq!(everywhere(&model, &[[3_f32].into()]), [[6.]]);
     assert_eq!(everywhere(&model, &[[1_f32].into()]), [[-1.]]);
     let gradient = jit(|x: &Tensor| grad(|model: &Model| model.forward(std::slice::from_ref(x))[0].sum(..))(&model));
-    assert_eq!(floats(&gradient.call(&[3_f32].into()).unwrap().weights()["w"]), [3.]);
+    assert_eq!(floats(&gradient.call(&Tensor::from([3_f32])).unwrap().weights()["w"]), [3.]);
 }
 
 #[test]

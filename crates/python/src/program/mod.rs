@@ -311,7 +311,7 @@ impl Program {
                 let (mut state, others) = split(&self.donated, inputs.iter().cloned());
                 or_unwind(self.run(&mut state, &others))
             });
-            Ok(flat.to_stablehlo(&self.arguments.iter().map(zeros).collect())?)
+            Ok(flat.to_stablehlo(&self.arguments.iter().map(zeros).collect::<Vec<_>>())?)
         })
     }
 }

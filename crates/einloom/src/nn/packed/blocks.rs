@@ -105,7 +105,7 @@ pub fn in_batches<const N: usize>(
     });
     let batches = batches.collect::<Result<Vec<_>>>()?;
     Ok(std::array::from_fn(|result| {
-        Tensor::concatenate(&Vec::from_iter(batches.iter().map(|it| it[result].clone())), 0)
+        Tensor::concatenate(Vec::from_iter(batches.iter().map(|it| it[result].clone())), 0)
     }))
 }
 
@@ -119,5 +119,5 @@ pub fn in_words(format: BlockDot, integers: &Tensor) -> Tensor {
         let places = bytes + Tensor::arange(layers, DType::I32).unsqueeze(1) * plane.width as i32;
         (bits.reshape([panels, blocks, 4, plane.words, layers, lanes]) << places).sum([2, 4])
     });
-    Tensor::concatenate(&Vec::from_iter(planes), 2)
+    Tensor::concatenate(Vec::from_iter(planes), 2)
 }

@@ -21,6 +21,7 @@ use spec::{Dialect, Spec};
 
 use super::result_type;
 use crate::error::{CallerLine, OrMisuse};
+use crate::tensor::borrowed;
 use crate::{Result, Tensor};
 
 /// Sums the product of `operands` over the labels that the result lacks, as NumPy's `einsum` does.
@@ -45,7 +46,7 @@ use crate::{Result, Tensor};
 /// # Ok::<(), einloom::Error>(())
 /// ```
 #[track_caller]
-pub fn einsum<'a>(spec: &str, operands: impl IntoIterator<Item = &'a Tensor>) -> Tensor {
+pub fn einsum(spec: &str, operands: impl IntoIterator<Item: AsRef<Tensor>>) -> Tensor {
     Einsum::new(spec).apply(operands)
 }
 
@@ -105,21 +106,21 @@ impl Einsum {
 
     /// The result for `operands`, in their promoted dtype.
     #[track_caller]
-    pub fn apply<'a>(&self, operands: impl IntoIterator<Item = &'a Tensor>) -> Tensor {
+    pub fn apply(&self, operands: impl IntoIterator<Item: AsRef<Tensor>>) -> Tensor {
         self.try_apply(operands).or_misuse("einsum")
     }
 
     /// As [`apply`](Einsum::apply), for a spec or operands that come from outside: it never panics.
     #[track_caller]
-    pub fn try_apply<'a>(&self, operands: impl IntoIterator<Item = &'a Tensor>) -> Result<Tensor> {
+    pub fn try_apply(&self, operands: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<Tensor> {
         let operands = Vec::from_iter(operands);
         let _line = CallerLine::hold();
-        self.result(&operands).map_err(|fault| fault.shown_in(&self.spec))
+        self.result(&borrowed(&operands)).map_err(|fault| fault.shown_in(&self.spec))
     }
 
     /// The pairs in which a sum multiplies `operands`. Each pair's product takes the next number after the operands'.
-    pub fn order<'a>(&self, operands: impl IntoIterator<Item = &'a Tensor>) -> Result<Vec<[usize; 2]>> {
-        let binding = self.bind(&Vec::from_iter(operands)).map_err(|fault| fault.shown_in(&self.spec))?;
+    pub fn order(&self, operands: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<Vec<[usize; 2]>> {
+        let binding = self.bind(&borrowed(&Vec::from_iter(operands))).map_err(|fault| fault.shown_in(&self.spec))?;
         Ok(binding.order())
     }
 

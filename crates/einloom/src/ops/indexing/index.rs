@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use einloom_core::Element;
+use einloom_core::{Element, Integer};
 
 use super::{AsIndices, Indices};
 use crate::Tensor;
@@ -109,7 +109,8 @@ impl IndexEntry {
     /// Every `step`-th position of a range: `range;step` in [`ix!`](crate::ix). As in NumPy, a negative step goes
     /// down from the range's start.
     #[track_caller]
-    pub fn step(self, step: isize) -> IndexEntry {
+    pub fn step(self, step: impl Integer) -> IndexEntry {
+        let step = step.to_offset();
         require!("index", step != 0, "a step cannot be zero");
         match self.0 {
             Entry::Slice(slice) => IndexEntry(Entry::Slice(Slice { step, ..slice })),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::forms::{Form, Forms, Function, listed, outline, structure};
-use crate::tree::{Outline, Structure};
-use crate::{Error, ErrorKind, Result, Tree};
+use crate::tree::{Outline, Structure, leaves_of};
+use crate::{AsTree, Error, ErrorKind, Result, Tree};
 
 /// The programs that [`Jit::compile`](crate::Jit::compile) made. They stay for as long as this does, on the device
 /// that they were compiled for, and any number of threads may call them.
@@ -15,7 +15,7 @@ pub struct Precompiled<A, R>(pub(super) PrecompiledMut<(), A, R>);
 
 impl<A: Tree, R: Tree> Precompiled<A, R> {
     /// Runs the program for such arguments. If there is none, the error names the leaves that do not fit.
-    pub fn call(&self, arguments: &A) -> Result<R> {
+    pub fn call(&self, arguments: &impl AsTree<A>) -> Result<R> {
         self.0.call(&mut (), arguments)
     }
 }
@@ -35,7 +35,7 @@ impl<S: Tree, A: Tree, R: Tree> PrecompiledMut<S, A, R> {
     ) -> Result<Self> {
         let (mut forms, mut outlines) = (FxHashMap::default(), Vec::new());
         for (state, arguments) in examples {
-            let structure = structure(&state, &arguments, &mut Vec::new());
+            let structure = structure::<S, A>(&state, &arguments, &mut Vec::new());
             if !structure.is_comparable() {
                 return Err(Error::new(ErrorKind::Type, "no call could fit a static field that does not equal itself"));
             }
@@ -46,13 +46,13 @@ impl<S: Tree, A: Tree, R: Tree> PrecompiledMut<S, A, R> {
     }
 
     /// As [`Precompiled::call`]. The state is updated as by [`JitMut::call`](crate::JitMut::call).
-    pub fn call(&self, state: &mut S, arguments: &A) -> Result<R> {
+    pub fn call(&self, state: &mut S, arguments: &impl AsTree<A>) -> Result<R> {
         let mut leaves = Vec::new();
         let Some(form) = self.forms.get(&structure(state, arguments, &mut leaves)) else {
-            return Err(self.refusal(&outline(state, arguments)));
+            return Err(self.refusal(&outline(state, &*arguments.to_tree())));
         };
         let manner = form.prepare(&leaves)?;
-        form.call(manner, state, arguments)
+        form.call(manner, state, &leaves_of(arguments))
     }
 
     /// How a call differs from the program that comes nearest.

@@ -12,8 +12,8 @@ use crate::backend::{Target, precision};
 use crate::devices::Commitment;
 use crate::tensor::evaluate;
 use crate::tensor::tracing::{Trace, TraceId};
-use crate::tree::{Outline, Structure, refill};
-use crate::{Error, ErrorKind, Result, Tensor, Tree};
+use crate::tree::{Outline, Structure, leaves_of, refill};
+use crate::{AsTree, Error, ErrorKind, Result, Tensor, Tree};
 
 /// The memory that the compiled forms of one function may keep.
 const CACHE_BYTES: usize = 1 << 30;
@@ -50,14 +50,14 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
         Forms { cache: Cache::new(CACHE_BYTES), latest: Mutex::new(None), arguments: PhantomData }
     }
 
-    pub(super) fn call(&self, function: Function<'_, S, A, R>, state: &mut S, arguments: &A) -> Result<R> {
+    pub(super) fn call(&self, function: Function<'_, S, A, R>, state: &mut S, arguments: &impl AsTree<A>) -> Result<R> {
         if TraceId::current().is_some() {
-            return Ok(function(state, arguments));
+            return Ok(function(state, &arguments.to_tree()));
         }
         let mut leaves = Vec::with_capacity(32);
         let form = self.get(function, state, arguments, &mut leaves)?;
         let manner = form.prepare(&leaves)?;
-        form.call(manner, state, arguments)
+        form.call(manner, state, &leaves_of(arguments))
     }
 
     /// The form for this state and these arguments, whose leaves it appends to `leaves`.
@@ -65,18 +65,20 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
         &self,
         function: Function<'_, S, A, R>,
         state: &'tree S,
-        arguments: &'tree A,
+        arguments: &'tree impl AsTree<A>,
         leaves: &mut Vec<&'tree Tensor>,
     ) -> Result<Arc<Form<S, R>>> {
         let unweighted = |state: &mut S, arguments: &A, (): &()| function(state, arguments);
-        self.get_or(state, arguments, leaves, |commitment| Form::trace(&unweighted, state, arguments, &(), commitment))
+        self.get_or(state, arguments, leaves, |commitment| {
+            Form::trace(&unweighted, state, &arguments.to_tree(), &(), commitment)
+        })
     }
 
     /// As [`get`](Self::get), where a missing form comes from `make`, which is given the commitment of the leaves.
     pub(super) fn get_or<'tree>(
         &self,
         state: &'tree S,
-        arguments: &'tree A,
+        arguments: &'tree impl AsTree<A>,
         leaves: &mut Vec<&'tree Tensor>,
         make: impl FnOnce(Commitment) -> Result<Form<S, R>>,
     ) -> Result<Arc<Form<S, R>>> {
@@ -88,7 +90,7 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
             return Ok(form);
         }
         let form = Arc::new(make(commitment)?);
-        self.record(Compilation { mode, outline: outline(state, arguments), reason: None }, &key.1);
+        self.record(Compilation { mode, outline: outline(state, &*arguments.to_tree()), reason: None }, &key.1);
         if key.1.is_comparable() {
             self.cache.insert(key, form.clone(), form.compiled.cost().min(FORM_BYTES));
         }
@@ -130,13 +132,13 @@ impl<S: Tree, A: Tree, R: Tree> Forms<S, A, R> {
 }
 
 /// The structure of a call, whose leaves it appends to `leaves`.
-pub(super) fn structure<'tree>(
-    state: &'tree impl Tree,
-    arguments: &'tree impl Tree,
+pub(super) fn structure<'tree, S: Tree, A: Tree>(
+    state: &'tree S,
+    arguments: &'tree impl AsTree<A>,
     leaves: &mut Vec<&'tree Tensor>,
 ) -> Structure {
     let mut structure = Structure::new();
-    structure.add(state, leaves);
+    structure.add::<S>(state, leaves);
     structure.add(arguments, leaves);
     structure
 }
@@ -180,13 +182,13 @@ impl<S: Tree, R: Tree> Form<S, R> {
         evaluate(leaves).map(|()| Manner::Run)
     }
 
-    pub(super) fn call(&self, manner: Manner, state: &mut S, arguments: &impl Tree) -> Result<R> {
+    pub(super) fn call(&self, manner: Manner, state: &mut S, arguments: &[&Tensor]) -> Result<R> {
         let mut updated = Vec::new();
         state.for_each_mut(&mut |leaf| updated.push(leaf));
         let mut results: &mut dyn Iterator<Item = Tensor> = match manner {
-            Manner::Run => &mut self.compiled.run(&mut updated, &arguments.leaves())?,
+            Manner::Run => &mut self.compiled.run(&mut updated, arguments)?,
             Manner::Replay if updated.is_empty() || TraceId::current().is_some() => {
-                &mut self.compiled.replay(&mut updated, &arguments.leaves())
+                &mut self.compiled.replay(&mut updated, arguments)
             }
             // The state would gather the history of every call.
             Manner::Replay => {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::forms::{Form, Forms};
 use crate::devices::Commitment;
 use crate::tensor::tracing::TraceId;
-use crate::tree::Structure;
-use crate::{Profile, Result, Stage, Tensor, Tree, Visitor};
+use crate::tree::{Structure, leaves_of};
+use crate::{AsTree, Profile, Result, Stage, Tensor, Tree, Visitor};
 
 /// As a [`jit`](crate::jit) for each of `layers` that captures it, but layers of one structure are traced and compiled
 /// once between them. So a new shape costs a deep model no more than a shallow one.
@@ -58,37 +58,37 @@ impl Tree for Position {
 
 impl<L: Tree, A: Tree, R: Tree, F: Fn(&L, &A) -> R> JitLayers<L, A, R, F> {
     /// Runs the function on one layer. Within another transform, it becomes part of that one's program.
-    pub fn call(&self, layer: usize, arguments: &A) -> Result<R> {
+    pub fn call(&self, layer: usize, arguments: &impl AsTree<A>) -> Result<R> {
         if TraceId::current().is_some() {
-            return Ok((self.function)(&self.layers[layer], arguments));
+            return Ok((self.function)(&self.layers[layer], &arguments.to_tree()));
         }
-        let form = self.form(layer, arguments)?;
-        form.call(form.prepare(&arguments.leaves())?, &mut Position(layer), arguments)
+        let (form, leaves) = (self.form(layer, arguments)?, leaves_of(arguments));
+        form.call(form.prepare(&leaves)?, &mut Position(layer), &leaves)
     }
 
     /// How many kernels such a call runs.
-    pub fn kernel_count(&self, layer: usize, arguments: &A) -> Result<usize> {
+    pub fn kernel_count(&self, layer: usize, arguments: &impl AsTree<A>) -> Result<usize> {
         Ok(self.form(layer, arguments)?.compiled.kernel_count())
     }
 
     /// Makes such a call for about `duration`, and times each kernel.
-    pub fn profile(&self, layer: usize, arguments: &A, duration: Duration) -> Result<Profile> {
-        self.form(layer, arguments)?.compiled.profile(&arguments.leaves(), duration)
+    pub fn profile(&self, layer: usize, arguments: &impl AsTree<A>, duration: Duration) -> Result<Profile> {
+        self.form(layer, arguments)?.compiled.profile(&leaves_of(arguments), duration)
     }
 
     /// The text of the program for such a call, at one stage of compiling.
-    pub fn describe(&self, layer: usize, arguments: &A, stage: Stage) -> Result<String> {
+    pub fn describe(&self, layer: usize, arguments: &impl AsTree<A>, stage: Stage) -> Result<String> {
         self.form(layer, arguments)?.compiled.describe(stage)
     }
 
-    fn form(&self, layer: usize, arguments: &A) -> Result<Arc<Form<Position, R>>> {
+    fn form(&self, layer: usize, arguments: &impl AsTree<A>) -> Result<Arc<Form<Position, R>>> {
         let (position, weights, leader) = (Position(layer), &self.layers[layer], self.leaders[layer]);
         self.forms.get_or(&position, arguments, &mut Vec::new(), |commitment| {
             if leader != layer {
                 return self.form(leader, arguments)?.with_weights(weights);
             }
             let function = |_: &mut Position, arguments: &A, layer: &L| (self.function)(layer, arguments);
-            Form::trace(&function, &position, arguments, weights, commitment)
+            Form::trace(&function, &position, &arguments.to_tree(), weights, commitment)
         })
     }
 }

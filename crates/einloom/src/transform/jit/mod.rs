@@ -11,17 +11,20 @@ use std::time::Duration;
 pub use self::ahead::{Precompiled, PrecompiledMut};
 use self::forms::{Form, Forms};
 pub use self::layers::{JitLayers, jit_layers};
-use crate::{Profile, Result, Stage, Tree};
+use crate::tree::leaves_of;
+use crate::{AsTree, Profile, Result, Stage, Tree};
 
 /// Compiles `function` into one program, on its first call with each structure of arguments: their shapes, dtypes,
 /// lengths and static fields.
 ///
-/// The closure runs only then, on placeholders, and whatever it captures is fixed from then on.
+/// The closure runs only then, on placeholders, and whatever it captures is fixed from then on. A call may
+/// [borrow](AsTree) any part of a tuple of arguments.
 ///
 /// ```
 /// # use einloom::prelude::*;
 /// let distance = jit(|(x, y): &(Tensor, Tensor)| (x - y).norm(..));
-/// assert_eq!(distance.call(&(Tensor::from([4.0f32, 6.0]), Tensor::from([1.0f32, 2.0])))?.item::<f32>()?, 5.0);
+/// let (x, y) = (Tensor::from([4.0f32, 6.0]), Tensor::from([1.0f32, 2.0]));
+/// assert_eq!(distance.call(&(&x, &y))?.item::<f32>()?, 5.0);
 /// # Ok::<(), einloom::Error>(())
 /// ```
 pub fn jit<A: Tree, R: Tree, F: Fn(&A) -> R>(function: F) -> Jit<A, R, F> {
@@ -50,7 +53,7 @@ pub struct Jit<A, R, F> {
 
 impl<A: Tree, R: Tree, F: Fn(&A) -> R> Jit<A, R, F> {
     /// Runs the function. Within another transform, it becomes part of that one's program.
-    pub fn call(&self, arguments: &A) -> Result<R> {
+    pub fn call(&self, arguments: &impl AsTree<A>) -> Result<R> {
         self.forms.call(&|(), arguments| (self.function)(arguments), &mut (), arguments)
     }
 
@@ -85,26 +88,26 @@ impl<A: Tree, R: Tree, F: Fn(&A) -> R> Jit<A, R, F> {
     }
 
     /// How many kernels a call with such arguments runs.
-    pub fn kernel_count(&self, arguments: &A) -> Result<usize> {
+    pub fn kernel_count(&self, arguments: &impl AsTree<A>) -> Result<usize> {
         Ok(self.form(arguments)?.compiled.kernel_count())
     }
 
     /// Runs the function for about `duration`, and times each kernel.
-    pub fn profile(&self, arguments: &A, duration: Duration) -> Result<Profile> {
-        self.form(arguments)?.compiled.profile(&arguments.leaves(), duration)
+    pub fn profile(&self, arguments: &impl AsTree<A>, duration: Duration) -> Result<Profile> {
+        self.form(arguments)?.compiled.profile(&leaves_of(arguments), duration)
     }
 
     /// The text of the program for such arguments, at one stage of compiling.
-    pub fn describe(&self, arguments: &A, stage: Stage) -> Result<String> {
+    pub fn describe(&self, arguments: &impl AsTree<A>, stage: Stage) -> Result<String> {
         self.form(arguments)?.compiled.describe(stage)
     }
 
     /// The program for such arguments as StableHLO text, whose `@main` takes their leaves and gives the result's.
-    pub fn to_stablehlo(&self, arguments: &A) -> Result<String> {
+    pub fn to_stablehlo(&self, arguments: &impl AsTree<A>) -> Result<String> {
         self.form(arguments)?.compiled.to_stablehlo()
     }
 
-    fn form(&self, arguments: &A) -> Result<Arc<Form<(), R>>> {
+    fn form(&self, arguments: &impl AsTree<A>) -> Result<Arc<Form<(), R>>> {
         self.forms.get(&|(), arguments| (self.function)(arguments), &(), arguments, &mut Vec::new())
     }
 }
@@ -120,7 +123,7 @@ impl<S: Tree, A: Tree, R: Tree, F: Fn(&mut S, &A) -> R> JitMut<S, A, R, F> {
     ///
     /// Clones of the state keep their values. So does the state itself if the call fails, unless it had begun to be
     /// written by then, as when a loop that updates it is interrupted: what was being updated then refuses all use.
-    pub fn call(&self, state: &mut S, arguments: &A) -> Result<R> {
+    pub fn call(&self, state: &mut S, arguments: &impl AsTree<A>) -> Result<R> {
         self.forms.call(&self.function, state, arguments)
     }
 
@@ -135,25 +138,25 @@ impl<S: Tree, A: Tree, R: Tree, F: Fn(&mut S, &A) -> R> JitMut<S, A, R, F> {
     }
 
     /// How many kernels a call with such state and arguments runs.
-    pub fn kernel_count(&self, state: &S, arguments: &A) -> Result<usize> {
+    pub fn kernel_count(&self, state: &S, arguments: &impl AsTree<A>) -> Result<usize> {
         Ok(self.forms.get(&self.function, state, arguments, &mut Vec::new())?.compiled.kernel_count())
     }
 
     /// Runs the function on a copy of the state for about `duration`, and times each kernel.
-    pub fn profile(&self, state: &S, arguments: &A, duration: Duration) -> Result<Profile> {
+    pub fn profile(&self, state: &S, arguments: &impl AsTree<A>, duration: Duration) -> Result<Profile> {
         let mut leaves = Vec::new();
         self.forms.get(&self.function, state, arguments, &mut leaves)?.compiled.profile(&leaves, duration)
     }
 
     /// The text of the program for such state and arguments, at one stage of compiling.
-    pub fn describe(&self, state: &S, arguments: &A, stage: Stage) -> Result<String> {
+    pub fn describe(&self, state: &S, arguments: &impl AsTree<A>, stage: Stage) -> Result<String> {
         self.forms.get(&self.function, state, arguments, &mut Vec::new())?.compiled.describe(stage)
     }
 
     /// The program for such state and arguments as StableHLO text, whose `@main` takes the leaves of both. It gives
     /// those of the state that change, each paired with its argument by `tf.aliasing_output`, and then the result's.
     /// If the state's structure changes, it gives the whole new state instead, unpaired.
-    pub fn to_stablehlo(&self, state: &S, arguments: &A) -> Result<String> {
+    pub fn to_stablehlo(&self, state: &S, arguments: &impl AsTree<A>) -> Result<String> {
         self.forms.get(&self.function, state, arguments, &mut Vec::new())?.compiled.to_stablehlo()
     }
 }

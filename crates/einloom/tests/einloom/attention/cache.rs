@@ -51,7 +51,7 @@ fn sequences_of_unequal_length_decode_alike_with_pages_and_without() {
         });
         let singles = (0..4).map(|step| ([20 + step, 6 + step], 1));
         for (starts, steps) in [([0, 0], 10), ([10, 3], 10)].into_iter().chain(singles) {
-            let rows = |x: &Tensor| Tensor::stack(&[0, 1].map(|row| x.index(row).narrow(0, starts[row], steps)), 0);
+            let rows = |x: &Tensor| Tensor::stack([0, 1].map(|row| x.index(row).narrow(0, starts[row], steps)), 0);
             let found = step.call(&mut cache, &(rows(&x), Tensor::from(starts.map(|at| at as i32)))).unwrap();
             assert_near(&found, &rows(&expected), &format!("{steps} from {starts:?}"));
         }

@@ -18,12 +18,12 @@ const CASES: [Case; 10] = [
     ("max", |world, x| world.max(x), |all, _| all.max(0)),
     ("min", |world, x| world.min(x), |all, _| all.min(0)),
     ("broadcast", |world, x| world.broadcast(x, world.size() - 1), |all, _| all.index(-1)),
-    ("all_gather", |world, x| world.all_gather(x, 1), |all, _| Tensor::concatenate(&all.unstack(0), 1)),
+    ("all_gather", |world, x| world.all_gather(x, 1), |all, _| Tensor::concatenate(all.unstack(0), 1)),
     ("reduce_scatter", |world, x| world.reduce_scatter(x, 0), |all, rank| all.sum(0).narrow(0, 2 * rank, 2)),
     (
         "all_to_all",
         |world, x| world.all_to_all(x, 0, 1),
-        |all, rank| Tensor::concatenate(&all.narrow(1, 2 * rank, 2).unstack(0), 1),
+        |all, rank| Tensor::concatenate(all.narrow(1, 2 * rank, 2).unstack(0), 1),
     ),
     (
         "permute",
@@ -44,7 +44,7 @@ fn matrices(seed: u64, ranks: usize) -> Tensor {
 
 /// All ranks' results, along a first axis.
 fn together(alone: fn(&Tensor, usize) -> Tensor) -> impl Fn(&Tensor) -> Tensor {
-    move |all| Tensor::stack(&Vec::from_iter((0..all.size(0)).map(|rank| alone(all, rank))), 0)
+    move |all| Tensor::stack(Vec::from_iter((0..all.size(0)).map(|rank| alone(all, rank))), 0)
 }
 
 #[track_caller]
@@ -104,7 +104,7 @@ fn backward_goes_through_a_collective() {
 
 #[test]
 fn a_mapped_collective_is_that_of_each_example() {
-    let all = Tensor::stack(&[0, 1].map(|seed| matrices(seed, 3)), 1);
+    let all = Tensor::stack([0, 1].map(|seed| matrices(seed, 3)), 1);
     for (name, shared, alone) in CASES {
         let found = on_each_device(3, |world| jit(vmap(|x: &Tensor| shared(world, x))).call(&all.index(world.rank())));
         assert_rows(name, found, &vmap_along(together(alone), 1, 1)(&all));
@@ -124,7 +124,7 @@ fn the_first_ranks_export_serves_all() -> Result<()> {
             let function = Function::parse(&simulate(4, export)?[0])?;
             let found = on_each_device(4, |world| Ok(function.call(&[all.index(world.rank())])?.remove(0)));
             let expected = |rank: usize| alone(&all.narrow(0, rank % parts, 5 - parts).step_by(0, parts), rank / parts);
-            assert_rows(name, found, &Tensor::stack(&[0, 1, 2, 3].map(expected), 0));
+            assert_rows(name, found, &Tensor::stack([0, 1, 2, 3].map(expected), 0));
         }
     }
     Ok(())

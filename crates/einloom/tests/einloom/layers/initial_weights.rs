@@ -19,7 +19,7 @@ fn assert_spread(draws: &Tensor, deviation: f64, bound: f64) {
 fn layers_start_as_pytorchs_do() {
     let (key, grouped) = (Key::new(0), ConvOptions::new().groups(2));
     let uniform = |leaves: Vec<&Tensor>, fan: f64| {
-        let all = Tensor::concatenate(&Vec::from_iter(leaves.iter().map(|leaf| leaf.flatten(0))), 0);
+        let all = Tensor::concatenate(Vec::from_iter(leaves.iter().map(|leaf| leaf.flatten(0))), 0);
         assert_spread(&all, (3. * fan).sqrt().recip(), fan.sqrt().recip());
     };
     uniform(Linear::new(&key, 64, 16).leaves(), 64.);

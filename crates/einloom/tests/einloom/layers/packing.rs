@@ -67,7 +67,7 @@ fn assert_as_widened(layer: &Linear, x: &Tensor) {
 #[test]
 fn a_packed_layer_computes_with_its_widened_weight_and_passes_gradients_to_its_input() {
     // With columns of one size, four bits scale none of them, and so leave whole steps whole.
-    let weight = Tensor::stack(&Vec::from_iter((0..90).map(|row| normal(0, [45]).abs().roll(row, 0))), 0);
+    let weight = Tensor::stack(Vec::from_iter((0..90).map(|row| normal(0, [45]).abs().roll(row, 0))), 0);
     for format in ["f32", "bf16", "f16", "int8", "int4"] {
         let layer = packed(&(&weight * normal(2, [90, 45]).sign()).cast(DType::BF16), format);
         for shape in [&[45][..], &[1, 3, 45], &[2, 5, 45], &[41, 45]] {

@@ -40,7 +40,7 @@ pub fn derivatives(row: &Row, case: &Case) {
         };
         let results = (row.function)(&Vec::from_iter(case.inputs.iter().map(operand)));
         let flat = results.iter().filter(varies).flat_map(parts).map(|part| part.flatten(0));
-        Tensor::concatenate(&Vec::from_iter(flat), 0)
+        Tensor::concatenate(Vec::from_iter(flat), 0)
     });
 }
 

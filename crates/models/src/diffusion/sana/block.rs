@@ -118,5 +118,5 @@ fn turned(x: &Tensor, grid: &[usize]) -> Tensor {
         |extent, shape: [usize; 3]| Tensor::arange(extent, DType::I32).reshape(shape).broadcast_to(grid).flatten(0);
     let positions = [along(frames, [frames, 1, 1]), along(rows, [1, rows, 1]), along(columns, [1, 1, columns])];
     let parts = x.split(&[x.size(-1) - 2 * third, third, third], -1);
-    Tensor::concatenate(&Vec::from_iter(parts.iter().zip(&positions).map(|(x, at)| rotary.forward(x, at))), -1)
+    Tensor::concatenate(Vec::from_iter(parts.iter().zip(&positions).map(|(x, at)| rotary.forward(x, at))), -1)
 }

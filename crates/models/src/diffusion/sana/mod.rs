@@ -127,7 +127,7 @@ impl Patches {
         let waves = Waves { count: x.size(1) / 4, shift: 0, cosines_first: false };
         let along = |count: usize| waves.of(&(Tensor::arange(count, DType::F32) * (span / count as f64))).t();
         let (columns, rows) = (along(x.size(3)).unsqueeze(1), along(x.size(2)).unsqueeze(2));
-        x + Tensor::concatenate(&Tensor::broadcast_all([&columns, &rows]), 0)
+        x + Tensor::concatenate(Tensor::broadcast_all([&columns, &rows]), 0)
     }
 
     fn load(weights: &Scope<'_>, settings @ Settings { patch, .. }: &Settings) -> Result<Patches> {

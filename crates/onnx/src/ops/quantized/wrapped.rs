@@ -49,7 +49,7 @@ pub(super) fn concatenate(call: &Call) -> Tensor {
     let count = call.variadic().len();
     require!(count > 2 && count % 3 == 2, "each part must come with a scale and a zero point");
     let parts = (2..count).step_by(3).map(|at| encoded(call, &Coded::at(call, at).real(), 0, call.input(at).dtype()));
-    Tensor::concatenate(&Vec::from_iter(parts), call.required("axis"))
+    Tensor::concatenate(Vec::from_iter(parts), call.required("axis"))
 }
 
 fn over_image(call: &Call, op: impl Fn(&Tensor) -> Tensor) -> Tensor {

@@ -153,7 +153,7 @@ impl Block {
 impl Attention {
     fn forward(&self, x: &Tensor) -> Tensor {
         let own =
-            by_pixel(x, |x| Tensor::concatenate(&[&self.to_q, &self.to_k, &self.to_v].map(|it| it.forward(x)), -1));
+            by_pixel(x, |x| Tensor::concatenate([&self.to_q, &self.to_k, &self.to_v].map(|it| it.forward(x)), -1));
         let around =
             Vec::from_iter(self.to_qkv_multiscale.iter().map(|it| it.proj_out.forward(&it.proj_in.forward(&own))));
         self.norm_out.forward(&by_pixel(&Tensor::concatenate([&own].into_iter().chain(&around), 1), |all| {
