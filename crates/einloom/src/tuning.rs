@@ -2,6 +2,7 @@
 //!
 //! With [`Settings::tune`](crate::settings::Settings::tune), compiling times a few schedules of each large kernel and
 //! keeps the choice, which later processes follow without being asked to tune. No choice changes a result's bits.
+//! It chooses among the [`Variants`](crate::assignments::Variants) of a routine in the same way.
 //!
 //! ```
 //! use einloom::prelude::*;
@@ -49,9 +50,9 @@ pub struct Cache {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Decision {
-    /// The names of the ops that the kernel came from.
+    /// The names of the ops that the kernel came from, or `variants` and the names of a routine's.
     pub ops: String,
-    /// The position of the schedule that won. Zero is the heuristic's.
+    /// The position of the schedule or the variant that won. Zero is the heuristic's, or the first.
     pub candidate: usize,
     /// How many times as fast as the heuristic's that was.
     pub speedup: f64,

@@ -32,6 +32,7 @@ mod names;
 mod print;
 mod routine;
 mod statement;
+mod variants;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -43,6 +44,7 @@ pub use fetch::Fetch;
 pub use index::{Index, Loop, Projection, Symbol};
 pub use routine::Routine;
 pub use statement::Statement;
+pub use variants::Variants;
 
 /// What tells an array, a loop or a symbol from others of its name. One that is made later is greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

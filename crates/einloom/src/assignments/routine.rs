@@ -22,8 +22,9 @@ type Function = Box<dyn Fn(&mut Tensors, &Tensors) -> Tensors + Send + Sync>;
 
 /// What [`Statement::compile`] gives. It displays as its statement, headed by its name and its symbols.
 pub struct Routine {
-    statement: Statement,
-    names: Names,
+    pub(super) statement: Statement,
+    pub(super) names: Names,
+    variant: Option<String>,
     /// The arrays that are read and then written.
     state: Vec<Array>,
     inputs: Vec<Input>,
@@ -47,7 +48,7 @@ impl Input {
     }
 }
 
-fn refusal(cause: impl Display) -> Error {
+pub(super) fn refusal(cause: impl Display) -> Error {
     Error::new(ErrorKind::Routine, cause)
 }
 
@@ -97,8 +98,15 @@ impl Routine {
             state.iter_mut().zip(&mut outputs).for_each(|(array, value)| array.overwrite(value));
             outputs.collect()
         });
-        let routine =
-            Routine { statement: statement.clone(), names, state, inputs, results, function: jit_mut(function) };
+        let routine = Routine {
+            statement: statement.clone(),
+            names,
+            variant: None,
+            state,
+            inputs,
+            results,
+            function: jit_mut(function),
+        };
         routine.kernel_count().map(|_| routine)
     }
 
@@ -127,6 +135,51 @@ impl Routine {
     pub fn describe(&self, stage: Stage) -> Result<String> {
         let [state, inputs] = self.stand_ins();
         self.function.describe(&state, &inputs, stage)
+    }
+
+    /// The name of the statement that was chosen, if this came from [`Variants`](super::Variants).
+    pub fn variant(&self) -> Option<&str> {
+        self.variant.as_deref()
+    }
+
+    pub(super) fn called(self, variant: &str) -> Routine {
+        Routine { variant: Some(variant.into()), ..self }
+    }
+
+    pub(super) fn label(&self) -> &str {
+        self.variant().unwrap_or_default()
+    }
+
+    /// The arrays that must be bound.
+    pub(super) fn read(&self) -> impl Iterator<Item = &Array> {
+        let inputs =
+            self.inputs.iter().filter_map(|input| if let Input::Array(array) = input { Some(array) } else { None });
+        self.state.iter().chain(inputs)
+    }
+
+    /// The arrays that a run binds.
+    pub(super) fn written(&self) -> impl Iterator<Item = &Array> {
+        self.state.iter().chain(&self.results)
+    }
+
+    pub(super) fn symbols(&self) -> BTreeSet<Symbol> {
+        self.inputs
+            .iter()
+            .filter_map(|input| if let Input::Symbol(symbol) = input { Some(*symbol) } else { None })
+            .collect()
+    }
+
+    /// The values that `bindings` give the symbols, as the end of a sentence.
+    pub(super) fn symbols_in(&self, bindings: &Bindings) -> String {
+        let setting = |symbol| {
+            let value = match bindings.symbols.get(&symbol)? {
+                Setting::Known(value) => value.to_string(),
+                Setting::Computed(value) => value.to_string(),
+            };
+            Some(format!("{} = {value}", self.names.variable(Variable::Symbol(symbol))))
+        };
+        let settings = Vec::from_iter(self.symbols().into_iter().filter_map(setting));
+        if settings.is_empty() { String::new() } else { format!(", where {}", settings.join(" and ")) }
     }
 
     fn stand_ins(&self) -> [Tensors; 2] {
@@ -179,14 +232,11 @@ fn typed<'t>(value: Option<&'t Tensor>, ty: &ArrayType, name: impl Fn() -> Strin
 
 impl Display for Routine {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let symbols = self.inputs.iter().filter_map(|input| match input {
-            Input::Symbol(symbol) => Some(*symbol),
-            _ => None,
-        });
         let bounded =
             |symbol: Symbol| format!("{} <= {}", self.names.variable(Variable::Symbol(symbol)), symbol.greatest);
-        let symbols = Vec::from_iter(BTreeSet::from_iter(symbols).into_iter().map(bounded));
-        writeln!(f, "routine {}({})", self.statement.name().unwrap_or_default(), symbols.join(", "))?;
+        let symbols = Vec::from_iter(self.symbols().into_iter().map(bounded));
+        let variant = self.variant().map(|name| format!(", variant {name:?}")).unwrap_or_default();
+        writeln!(f, "routine {}({}){variant}", self.statement.name().unwrap_or_default(), symbols.join(", "))?;
         self.statement.fmt(f)
     }
 }

@@ -4,3 +4,4 @@ mod forms;
 mod random;
 mod refusals;
 mod running;
+mod variants;
