@@ -97,7 +97,9 @@ pub use tree::{AsTree, Frozen, Path, Role, Static, Tree, Visitor};
 
 /// What most programs need.
 pub mod prelude {
-    pub use crate::nn::{BatchNorm, Conv, Dropout, Embedding, LayerNorm, Linear, Loss, Mode, cross_entropy};
+    pub use crate::nn::{
+        BatchNorm, Conv, Dropout, Embedding, INFER, LayerNorm, Linear, Loss, Mode, cross_entropy, infer,
+    };
     pub use crate::optim::Adam;
     pub use crate::{
         ConvOptions, DType, Device, Key, Padding, Shape, Tensor, Tree, Window, associative_scan, checkpoint,

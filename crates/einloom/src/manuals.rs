@@ -30,3 +30,6 @@ manuals! {
     stablehlo "stablehlo.md",
     transforms "transforms.md",
 }
+
+#[doc = include_str!("../tests/einloom/written_sizes.md")]
+mod written_sizes {}

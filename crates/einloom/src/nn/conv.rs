@@ -1,7 +1,7 @@
 //! Convolutional layers, over `(batch, channels, spatial...)` in any number of dimensions.
 
 use super::init::default_weights;
-use super::{check_bias, per_channel};
+use super::{INFER, check_bias, deferred, per_channel};
 use crate::error::require;
 use crate::{ConvOptions, Key, Tensor, Tree};
 
@@ -22,7 +22,8 @@ pub struct Conv {
 }
 
 impl Conv {
-    /// A layer with random weights. The filters' `size` has an extent for each spatial axis.
+    /// A layer with random weights. The filters' `size` has an extent for each spatial axis. The `inputs` may be
+    /// [`INFER`].
     #[track_caller]
     pub fn new<const RANK: usize>(
         key: &Key,
@@ -31,6 +32,10 @@ impl Conv {
         size: [usize; RANK],
         options: ConvOptions,
     ) -> Conv {
+        if inputs == INFER {
+            let (key, groups) = (key.clone(), options.group_count());
+            return deferred(move |[each]| Conv::new(&key, each * groups, outputs, size, options.clone()));
+        }
         let groups = groups("Conv", inputs, outputs, &options);
         let (weight, bias) = default_weights(key, &[&[outputs, inputs / groups], &size[..]].concat(), outputs);
         Conv::from_weights(weight, Some(bias), options)
@@ -82,7 +87,8 @@ pub struct ConvTranspose {
 }
 
 impl ConvTranspose {
-    /// A layer with random weights. The filters' `size` has an extent for each spatial axis.
+    /// A layer with random weights. The filters' `size` has an extent for each spatial axis. The `inputs` may be
+    /// [`INFER`].
     #[track_caller]
     pub fn new<const RANK: usize>(
         key: &Key,
@@ -91,6 +97,10 @@ impl ConvTranspose {
         size: [usize; RANK],
         options: ConvOptions,
     ) -> ConvTranspose {
+        if inputs == INFER {
+            let (key, groups) = (key.clone(), options.group_count());
+            return deferred(move |[each]| ConvTranspose::new(&key, each * groups, outputs, size, options.clone()));
+        }
         let groups = groups("ConvTranspose", inputs, outputs, &options);
         let (weight, bias) = default_weights(key, &[&[inputs, outputs / groups], &size[..]].concat(), outputs);
         ConvTranspose::from_weights(weight, Some(bias), options)

@@ -63,6 +63,9 @@ impl Embedding {
     /// From `(..., features)` to `(..., count)`: an output layer that is tied to this one, and so stores nothing.
     #[track_caller]
     pub fn logits(&self, x: &Tensor) -> Tensor {
+        if let Matrix::Plain(weight) = &self.weight {
+            weight.pair("Embedding", 1, x, -1);
+        }
         check_features("Embedding", x, self.features());
         self.weight.times("Embedding", x)
     }

@@ -1,6 +1,6 @@
 //! The multilayer perceptron of a transformer.
 
-use super::{Activation, Linear};
+use super::{Activation, INFER, Linear, deferred};
 use crate::{Key, Tensor, Tree};
 
 /// `down(activation(up(x)))`, or with a gate, `down(activation(gate(x)) * up(x))`.
@@ -15,17 +15,25 @@ pub struct FeedForward {
 }
 
 impl FeedForward {
-    /// A layer with random weights, and no gate.
+    /// A layer with random weights, and no gate. The `features` may be [`INFER`].
     #[track_caller]
     pub fn new(key: &Key, features: usize, hidden: usize, activation: Activation) -> FeedForward {
+        if features == INFER {
+            let key = key.clone();
+            return deferred(move |[features]| FeedForward::new(&key, features, hidden, activation));
+        }
         let [up, down] = key.split();
         let (up_proj, down_proj) = (Linear::new(&up, features, hidden), Linear::new(&down, hidden, features));
         FeedForward { gate_proj: None, up_proj, down_proj, activation }
     }
 
-    /// A layer with random weights and a gate. [`Activation::Silu`] makes it SwiGLU.
+    /// A layer with random weights and a gate. [`Activation::Silu`] makes it SwiGLU. The `features` may be [`INFER`].
     #[track_caller]
     pub fn gated(key: &Key, features: usize, hidden: usize, activation: Activation) -> FeedForward {
+        if features == INFER {
+            let key = key.clone();
+            return deferred(move |[features]| FeedForward::gated(&key, features, hidden, activation));
+        }
         let [gate, others] = key.split();
         let gate_proj = Some(Linear::new(&gate, features, hidden));
         FeedForward { gate_proj, ..FeedForward::new(&others, features, hidden, activation) }

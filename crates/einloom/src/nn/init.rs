@@ -1,5 +1,6 @@
 //! The distributions that weights start from.
 
+use super::parameter;
 use crate::error::require;
 use crate::tree::is_trained;
 use crate::{DType, Key, Shape, Tensor, Tree, scan};
@@ -30,10 +31,11 @@ pub enum Init {
 }
 
 impl Init {
-    /// An `f32` tensor from this distribution.
+    /// An `f32` tensor from this distribution. Any extent may be [`INFER`](super::INFER), as in a [`parameter`].
     #[track_caller]
     pub fn draw(self, key: &Key, shape: impl Into<Shape>) -> Tensor {
-        self.draw_shape(key, &shape.into())
+        let key = key.clone();
+        parameter(shape, move |shape| self.draw_shape(&key, shape))
     }
 
     /// A copy of `model` with each trained leaf of two or more axes drawn anew. That spares biases and norms.
@@ -50,8 +52,11 @@ impl Init {
         let mut index = 0_u32;
         model.map_with_path(|path, leaf| {
             index += 1;
-            let redrawn = is_trained(path, leaf) && leaf.rank() >= 2;
-            if redrawn { self.draw(&key.fold_in(index), leaf.shape()).cast(leaf.dtype()) } else { leaf.clone() }
+            if !is_trained(path, leaf) || leaf.rank() < 2 {
+                return leaf.clone();
+            }
+            let key = key.fold_in(index);
+            leaf.once_sized(move |leaf| self.draw_shape(&key, leaf.shape()).cast(leaf.dtype()))
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::init::default_weights;
 use super::matrix::Matrix;
-use super::{Quantized, WeightFormat, check_bias};
+use super::{INFER, Quantized, WeightFormat, check_bias, deferred};
 use crate::error::require;
 use crate::{Key, Result, Tensor, Tree};
 
@@ -14,9 +14,13 @@ pub struct Linear {
 }
 
 impl Linear {
-    /// A layer with random `f32` weights.
+    /// A layer with random `f32` weights. The `inputs` may be [`INFER`].
     #[track_caller]
     pub fn new(key: &Key, inputs: usize, outputs: usize) -> Linear {
+        if inputs == INFER {
+            let key = key.clone();
+            return deferred(move |[inputs]| Linear::new(&key, inputs, outputs));
+        }
         let (weight, bias) = default_weights(key, &[outputs, inputs], outputs);
         Linear::from_weights(weight, Some(bias))
     }
@@ -82,6 +86,9 @@ impl Linear {
     /// From `(..., inputs)` to `(..., outputs)`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
+        if let Matrix::Plain(weight) = &self.weight {
+            weight.pair("Linear", 1, x, -1);
+        }
         let [outputs, inputs] = self.weight.shape();
         require!(
             "Linear",

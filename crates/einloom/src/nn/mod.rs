@@ -2,6 +2,8 @@
 //!
 //! A layer is a plain [`Tree`](crate::Tree) with a `forward` method. Activations and pooling hold no weights, so they
 //! are ops: [`Tensor::relu`], [`Tensor::max_pool`] and the like.
+//!
+//! The size of any layer's input may be [`INFER`], for [`infer`] to decide.
 
 mod activation;
 mod attention;
@@ -22,6 +24,7 @@ mod norm;
 mod packed;
 mod recurrent;
 mod rotary;
+mod sizes;
 mod summary;
 mod transformer;
 
@@ -44,6 +47,7 @@ pub(crate) use packed::fit_saved;
 pub use packed::{Quantized, WeightFormat, pack};
 pub use recurrent::{Cell, Recurrent, RecurrentOptions, RecurrentState};
 pub use rotary::Rotary;
+pub use sizes::{INFER, deferred, infer, parameter};
 pub use summary::{Summary, summary};
 pub use transformer::{Norm, TransformerBlock};
 

@@ -1,6 +1,6 @@
 //! Attention as a layer: projections to several heads, and back.
 
-use super::{AttentionOptions, KvCache, Linear, Rotary, attention};
+use super::{AttentionOptions, INFER, KvCache, Linear, Rotary, attention, deferred};
 use crate::error::require;
 use crate::{DType, Key, Tensor, Tree};
 
@@ -48,16 +48,20 @@ pub struct MultiHeadAttention {
     v_proj: Linear,
     o_proj: Linear,
     #[tree(static)]
-    head_features: usize,
+    heads: usize,
     rotary: Option<Rotary>,
 }
 
 impl MultiHeadAttention {
-    /// A layer with random weights: each projection starts as any [`Linear`] does.
+    /// A layer with random weights: each projection starts as any [`Linear`] does. The `features` may be [`INFER`].
     #[track_caller]
     pub fn new(key: &Key, features: usize, heads: Heads) -> MultiHeadAttention {
         let Heads { count, shared, features: given } = heads;
         require!(LAYER, count > 0 && count.is_multiple_of(shared), "{count} heads do not make {shared} equal groups");
+        if features == INFER {
+            let (key, unit) = (key.clone(), if given.is_some() { 1 } else { count });
+            return deferred(move |[units]| MultiHeadAttention::new(&key, units * unit, heads));
+        }
         let divides = given.is_some() || features.is_multiple_of(count);
         require!(LAYER, divides, "{features} features do not divide among {count} heads");
         let head_features = given.unwrap_or(features / count);
@@ -69,7 +73,7 @@ impl MultiHeadAttention {
             k_proj: Linear::new(&k, features, narrow),
             v_proj: Linear::new(&v, features, narrow),
             o_proj: Linear::new(&o, wide, features),
-            head_features,
+            heads: count,
             rotary: None,
         }
     }
@@ -104,7 +108,7 @@ impl MultiHeadAttention {
     /// An empty `f32` cache for `batch` sequences of `capacity` steps, or for so many pages of that length.
     #[track_caller]
     pub fn cache(&self, batch: usize, capacity: usize) -> KvCache {
-        KvCache::new([batch, self.count(&self.k_proj), capacity, self.head_features], DType::F32)
+        KvCache::new([batch, self.count(&self.k_proj), capacity, self.head_features()], DType::F32)
     }
 
     /// As [`forward`](Self::forward), for the next steps of the sequences in `cache`: see [`KvCache::attend`].
@@ -115,17 +119,22 @@ impl MultiHeadAttention {
         self.joined(&cache.attend(&queries, &keys, &self.heads(&self.v_proj, x), options))
     }
 
+    fn head_features(&self) -> usize {
+        self.q_proj.outputs() / self.heads
+    }
+
     /// How many heads a projection gives.
     fn count(&self, projection: &Linear) -> usize {
-        projection.outputs() / self.head_features
+        projection.outputs() / self.head_features()
     }
 
     /// Projects to `(..., heads, steps, head features)`.
     #[track_caller]
     fn heads(&self, projection: &Linear, x: &Tensor) -> Tensor {
         require!(LAYER, x.rank() >= 2, "the input must be (..., steps, features), not {}", x.shape());
-        let split = [self.count(projection), self.head_features];
-        projection.forward(x).reshape([&x.shape()[..x.rank() - 1], &split].concat()).transpose(-3, -2)
+        let projected = projection.forward(x);
+        let split = [self.count(projection), self.head_features()];
+        projected.reshape([&x.shape()[..x.rank() - 1], &split].concat()).transpose(-3, -2)
     }
 
     #[track_caller]

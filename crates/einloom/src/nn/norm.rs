@@ -1,6 +1,6 @@
 //! Normalisation layers. They work on 16-bit floats in `f32`, and give their input's dtype.
 
-use super::{Mode, check_features, per_channel};
+use super::{INFER, Mode, check_features, deferred, per_channel};
 use crate::distributed::Shard;
 use crate::error::require;
 use crate::{DType, Tensor, Tree, keep};
@@ -17,9 +17,12 @@ pub struct LayerNorm {
 }
 
 impl LayerNorm {
-    /// A layer for a last axis of so many `features`.
+    /// A layer for a last axis of so many `features`, which may be [`INFER`].
     #[track_caller]
     pub fn new(features: usize) -> LayerNorm {
+        if features == INFER {
+            return deferred(|[features]| LayerNorm::new(features));
+        }
         let weight = Tensor::ones([features], DType::F32);
         LayerNorm { bias: Some(weight.zeros_like()), weight, epsilon: EPSILON }
     }
@@ -38,6 +41,7 @@ impl LayerNorm {
     /// From `(..., features)` to the same.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
+        self.weight.pair("LayerNorm", 0, x, -1);
         check_features("LayerNorm", x, self.weight.numel());
         let (x, dtype) = x.widened();
         let scaled = standardized(&x, &[-1], self.epsilon) * &self.weight;
@@ -54,9 +58,12 @@ pub struct RmsNorm {
 }
 
 impl RmsNorm {
-    /// A layer for a last axis of so many `features`.
+    /// A layer for a last axis of so many `features`, which may be [`INFER`].
     #[track_caller]
     pub fn new(features: usize) -> RmsNorm {
+        if features == INFER {
+            return deferred(|[features]| RmsNorm::new(features));
+        }
         RmsNorm { weight: Tensor::ones([features], DType::F32), epsilon: f32::EPSILON.into() }
     }
 
@@ -69,6 +76,7 @@ impl RmsNorm {
     /// From `(..., features)` to the same.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
+        self.weight.pair("RmsNorm", 0, x, -1);
         check_features("RmsNorm", x, self.weight.numel());
         let (x, dtype) = x.widened();
         (&x * (x.square().mean(keep(-1)) + self.epsilon).rsqrt() * &self.weight).cast(dtype)
@@ -88,9 +96,12 @@ pub struct GroupNorm {
 }
 
 impl GroupNorm {
-    /// A layer that cuts `channels` into equal runs.
+    /// A layer that cuts `channels`, which may be [`INFER`], into equal runs.
     #[track_caller]
     pub fn new(groups: usize, channels: usize) -> GroupNorm {
+        if channels == INFER {
+            return deferred(move |[each]| GroupNorm::new(groups, each * groups));
+        }
         let divides = groups > 0 && channels.is_multiple_of(groups);
         require!("GroupNorm", divides, "{channels} channels do not make {groups} groups");
         let weight = Tensor::ones([channels], DType::F32);
@@ -106,7 +117,7 @@ impl GroupNorm {
     /// From `(batch, channels, spatial...)` to the same.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        check_channels("GroupNorm", x, self.weight.numel());
+        check_channels("GroupNorm", x, &self.weight);
         let (x, dtype) = x.widened();
         let grouped = x.reshape([&[x.size(0), self.groups, x.size(1) / self.groups], &x.shape()[2..]].concat());
         let standard = standardized(&grouped, &Vec::from_iter(2..grouped.rank() as isize), self.epsilon);
@@ -144,9 +155,12 @@ pub struct BatchNorm {
 }
 
 impl BatchNorm {
-    /// A layer for so many `channels`.
+    /// A layer for so many `channels`, which may be [`INFER`].
     #[track_caller]
     pub fn new(channels: usize) -> BatchNorm {
+        if channels == INFER {
+            return deferred(|[channels]| BatchNorm::new(channels));
+        }
         let ones = Tensor::ones([channels], DType::F32);
         BatchNorm {
             weight: ones.ones_like(),
@@ -185,7 +199,7 @@ impl BatchNorm {
     /// From `(batch, channels, spatial...)` to the same. Only training changes the layer.
     #[track_caller]
     pub fn forward(&mut self, x: &Tensor, mode: &Mode) -> Tensor {
-        check_channels("BatchNorm", x, self.weight.numel());
+        check_channels("BatchNorm", x, &self.weight);
         let (x, dtype) = x.widened();
         let [weight, bias, mean, variance] =
             [&self.weight, &self.bias, &self.running_mean, &self.running_var].map(|v| per_channel(&v.widened().0, &x));
@@ -244,7 +258,9 @@ fn checked_epsilon(layer: &str, epsilon: f64) -> f64 {
 }
 
 #[track_caller]
-fn check_channels(layer: &str, x: &Tensor, channels: usize) {
+fn check_channels(layer: &str, x: &Tensor, weight: &Tensor) {
+    weight.pair(layer, 0, x, 1);
+    let channels = weight.numel();
     let fits = x.shape().get(1) == Some(&channels);
     require!(layer, fits, "the input must be (batch, {channels}, spatial...), not {}", x.shape());
 }

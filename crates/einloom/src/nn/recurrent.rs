@@ -1,6 +1,6 @@
 //! Recurrent layers. Their steps run in a [`scan`], so a sequence of any length compiles one step.
 
-use super::Init;
+use super::{INFER, Init, deferred};
 use crate::error::require;
 use crate::{DType, Key, Tensor, Tree, Visitor, scan, scan_reverse};
 
@@ -95,8 +95,13 @@ pub struct Recurrent {
 
 impl Recurrent {
     /// A layer with `hidden` features in each direction, and weights that are uniform within `1 / sqrt(hidden)`.
+    /// The `inputs` may be [`INFER`].
     #[track_caller]
     pub fn new(key: &Key, cell: Cell, inputs: usize, hidden: usize, options: RecurrentOptions) -> Recurrent {
+        if inputs == INFER {
+            let key = key.clone();
+            return deferred(move |[inputs]| Recurrent::new(&key, cell, inputs, hidden, options));
+        }
         let RecurrentOptions { layers, directions } = options;
         require!(LAYER, layers > 0 && hidden > 0, "{layers} layers of {hidden} features compute nothing");
         let sweeps = key.split_into(layers * directions).into_iter().enumerate().map(|(index, key)| {
@@ -121,6 +126,7 @@ impl Recurrent {
         initial: Option<&RecurrentState>,
         lengths: Option<&Tensor>,
     ) -> (Tensor, RecurrentState) {
+        self.sweeps[0].weight_ih.pair(LAYER, 1, x, -1);
         let inputs = self.sweeps[0].weight_ih.size(1);
         let fits = x.rank() == 3 && x.size(2) == inputs;
         require!(LAYER, fits, "the input must be (batch, steps, {inputs}), not {}", x.shape());

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::tensor::open::require_inferred;
 use crate::tree::is_trained;
 use crate::{ArrayType, Role, Tree};
 
@@ -16,7 +17,9 @@ use crate::{ArrayType, Role, Tree};
 /// 8 elements in 32 bytes, 8 trained";
 /// assert_eq!(einloom::nn::summary(&Linear::new(&Key::new(0), 3, 2)).to_string(), table);
 /// ```
+#[track_caller]
 pub fn summary(model: &impl Tree) -> Summary {
+    require_inferred("summary", model);
     let mut rows = Vec::new();
     model.for_each(|path, leaf| {
         let role = match path.role() {

@@ -90,6 +90,10 @@ impl Tensor {
 fn select(condition: &Tensor, on_true: Value, on_false: Value) -> Tensor {
     require!("select", condition.dtype() == DType::Bool, "the condition must hold bools, not be {}", condition.ty());
     let [on_true, on_false] = unify("select", on_true, on_false);
+    condition.pair_broadcast("select", &on_true, 0);
+    if [condition, &on_true, &on_false].into_iter().any(Tensor::is_unsized) {
+        return condition.apply("select", Op::Select, &[&on_true, &on_false]);
+    }
     let shape = condition.shape().broadcast(on_true.shape()).or_misuse("select");
     let choices = [&on_true.stretch("select", &shape), &on_false.stretch("select", &shape)];
     condition.stretch("select", &shape).apply("select", Op::Select, &choices)

@@ -73,6 +73,7 @@ impl ConvOptions {
     /// The window of these filters over `input`.
     #[track_caller]
     fn window(&self, name: &str, input: &Tensor, filters: &Tensor) -> Window {
+        let (input, filters) = (input.sized(name), filters.sized(name));
         let fits = input.rank() == filters.rank();
         require!(name, fits, "cannot apply filters of {} to {}: the ranks differ", filters.shape(), input.shape());
         let window = Window::new(filters.spatial_extents(name)).padding(self.padding.clone());
@@ -91,6 +92,11 @@ impl Tensor {
     /// Correlates with filters of `(outputs, channels / groups, spatial...)`, in any number of dimensions.
     #[track_caller]
     pub fn conv(&self, filters: &Tensor, options: &ConvOptions) -> Tensor {
+        if filters.is_open()
+            && let Some(channels) = self.known_size(1).and_then(|channels| channels.checked_div(options.groups))
+        {
+            filters.need("conv", 1, channels);
+        }
         let window = self.slide("conv", &options.window("conv", self, filters));
         let plain =
             options.output_padding.expand("output padding", window.len()).or_misuse("conv").iter().all(|&n| n == 0);
@@ -111,6 +117,7 @@ impl Tensor {
     #[track_caller]
     pub fn conv_transpose(&self, filters: &Tensor, options: &ConvOptions) -> Tensor {
         const OP: &str = "conv_transpose";
+        filters.pair(OP, 0, self, 1);
         let (window, groups) = (self.spread_out(OP, &options.window(OP, self, filters), options), options.groups);
         let (channels, outputs, spatial) = (filters.size(0), filters.size(1), &filters.shape()[2..]);
         let cannot = format_args!("cannot apply filters of {} to {}", filters.shape(), self.shape());

@@ -14,7 +14,9 @@ impl Tensor {
     /// of rank one is a vector.
     #[track_caller]
     pub fn matmul(&self, other: &Tensor) -> Tensor {
-        let (left, right) = (self.shape(), other.shape());
+        self.pair("matmul", -1, other, if other.rank() == 1 { -1 } else { -2 });
+        self.pair_broadcast("matmul", other, 2);
+        let (left, right) = (self.sized("matmul").shape(), other.sized("matmul").shape());
         let cannot = format_args!("cannot contract {left} with {right}");
         require!("matmul", left.rank() > 0 && right.rank() > 0, "{cannot}: a scalar has no axis to contract");
         let (a, b) = (left[left.rank() - 1], right[right.rank().saturating_sub(2)]);
@@ -50,6 +52,7 @@ impl Tensor {
     pub fn tensordot_axes(&self, other: &Tensor, pairs: &[(isize, isize)]) -> Tensor {
         let mut dot = Dot { precision: precision(), ..Dot::default() };
         for &(left, right) in pairs {
+            self.pair("tensordot", left, other, right);
             dot.contracted.push((self.axis("tensordot", left), other.axis("tensordot", right)));
         }
         self.product("tensordot", Op::Dot(dot), other)
@@ -108,7 +111,8 @@ impl Tensor {
     /// Both tensors with `axis` last, and their other axes broadcast.
     #[track_caller]
     fn paired_vectors(&self, name: &str, other: &Tensor, axis: isize) -> [Tensor; 2] {
-        let (left, right) = (self.shape(), other.shape());
+        self.pair(name, axis, other, axis);
+        let (left, right) = (self.sized(name).shape(), other.sized(name).shape());
         let (a, b) = (left[self.axis(name, axis)], right[other.axis(name, axis)]);
         require!(
             name,

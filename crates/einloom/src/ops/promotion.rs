@@ -42,6 +42,12 @@ pub(super) mod sealed {
         }
     }
 
+    impl Sealed for &mut Tensor {
+        fn value(self) -> Value {
+            Value::Tensor(self.clone())
+        }
+    }
+
     impl<T: Number> Sealed for T {
         const IS_SIZE_OPERAND: bool = T::IS_SIZE;
 
@@ -59,10 +65,16 @@ pub(crate) fn as_tensor(operand: impl Operand) -> Tensor {
     }
 }
 
-/// The operands in their common dtype and broadcast shape.
+/// The operands in their common dtype and broadcast shape, unless that has a size that is still open.
 #[track_caller]
 pub(super) fn unify(op: &str, left: Value, right: Value) -> [Tensor; 2] {
+    if let (Value::Tensor(left), Value::Tensor(right)) = (&left, &right) {
+        left.pair_broadcast(op, right, 0);
+    }
     let [left, right] = common_dtype(op, left, right);
+    if left.is_unsized() || right.is_unsized() {
+        return [left, right];
+    }
     let shape = left.shape().broadcast(right.shape()).or_misuse(op);
     [left.stretch(op, &shape), right.stretch(op, &shape)]
 }

@@ -7,7 +7,7 @@ use einloom_graph::Op;
 
 use super::Over;
 use crate::Tensor;
-use crate::error::{OrMisuse, misuse, require};
+use crate::error::{CallerLine, OrMisuse, misuse, require};
 
 /// Views, which share the storage of an evaluated tensor.
 impl Tensor {
@@ -129,6 +129,10 @@ impl Tensor {
 
     #[track_caller]
     fn with_unit_axes(&self, axes: &Over) -> Tensor {
+        if self.is_open() {
+            let (axes, _line) = (axes.clone(), CallerLine::hold());
+            return self.once_sized(move |sized| sized.with_unit_axes(&axes));
+        }
         let Some(listed) = axes.listed() else { misuse("unsqueeze", "`..` does not say which axes to add") };
         let mut added = axes.among("unsqueeze", self, self.rank() + listed.len());
         added.sort_unstable();

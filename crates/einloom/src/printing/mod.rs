@@ -45,7 +45,7 @@ impl Tensor {
     fn print(&self, f: &mut fmt::Formatter<'_>, notation: Option<Notation>) -> fmt::Result {
         let array = match self.fetched() {
             Ok(array) => array,
-            Err(error) if error.kind() == ErrorKind::Trace => return write!(f, "{self:?}"),
+            Err(error) if error.kind() == ErrorKind::Trace || self.is_open() => return write!(f, "{self:?}"),
             Err(error) => return write!(f, "{} ({error})", self.ty()),
         };
         if self.numel() == 0 {

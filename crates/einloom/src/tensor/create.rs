@@ -41,18 +41,19 @@ impl Tensor {
 
     /// Zeros of this tensor's dtype and shape.
     pub fn zeros_like(&self) -> Tensor {
-        Tensor::zeros(self.shape(), self.dtype())
+        self.once_sized(|like| Tensor::zeros(like.shape(), like.dtype()))
     }
 
     /// Ones of this tensor's dtype and shape.
     pub fn ones_like(&self) -> Tensor {
-        Tensor::ones(self.shape(), self.dtype())
+        self.once_sized(|like| Tensor::ones(like.shape(), like.dtype()))
     }
 
     /// `value`, converted to this tensor's dtype, in its shape.
     #[track_caller]
     pub fn full_like<T: Number>(&self, value: T) -> Tensor {
-        Tensor::repeated("full_like", self.element_for("full_like", value), self.shape().clone())
+        let value = self.element_for("full_like", value);
+        self.once_sized(move |like| Tensor::repeated("full_like", value, like.shape().clone()))
     }
 
     /// `value` in this tensor's dtype. An element is cast, but a size must fit.

@@ -29,6 +29,9 @@ pub(crate) fn evaluate(tensors: &[&Tensor]) -> Result<()> {
     if let Some(error) = tensors.iter().find_map(|tensor| Some(tensor.node.depends_on?.unreadable(tensor))) {
         return Err(error);
     }
+    if let Some(open) = tensors.iter().find_map(|tensor| tensor.open()) {
+        return Err(open.unreadable());
+    }
     while let Some(next) = tensors.iter().find(|tensor| tensor.evaluated().is_none()) {
         let commitment = next.node.commitment;
         let group = tensors.iter().copied().filter(|tensor| tensor.node.commitment == commitment);

@@ -15,6 +15,7 @@ mod in_place;
 mod lists;
 mod lost;
 mod node;
+pub(crate) mod open;
 mod read;
 mod recipe;
 mod storage;
@@ -29,6 +30,7 @@ pub use grids::GridOrder;
 pub use lists::AsTensors;
 pub(crate) use lists::borrowed;
 use node::Node;
+use open::Open;
 
 use crate::error::{OrMisuse, require};
 
@@ -56,7 +58,7 @@ pub struct Tensor {
 impl Tensor {
     /// The dtype and the shape.
     pub fn ty(&self) -> &ArrayType {
-        &self.node.ty
+        &self.open().and_then(Open::stand_in).unwrap_or(self).node.ty
     }
 
     /// The type of each element.
@@ -81,8 +83,9 @@ impl Tensor {
     }
 
     /// The number of elements.
+    #[track_caller]
     pub fn numel(&self) -> usize {
-        self.shape().numel()
+        self.sized("numel").shape().numel()
     }
 
     /// Whether the extents are these.

@@ -8,12 +8,13 @@ use smallvec::{SmallVec, smallvec};
 
 use super::backlog::Backlog;
 use super::gradient::Tracking;
+use super::open::Open;
 use super::tracing::TraceId;
 use super::{Tensor, at_once, evaluate, hoard};
 use crate::devices::Commitment;
 use crate::error::OrMisuse;
 
-/// A value, the way to compute it, or (with neither) a trace's placeholder.
+/// A value, the way to compute it, or (with neither) a trace's placeholder or an open tensor.
 pub(super) struct Node {
     pub(super) ty: ArrayType,
     pub(super) value: OnceLock<Array>,
@@ -24,6 +25,7 @@ pub(super) struct Node {
     pub(super) tracking: Tracking,
     /// That of the operands. Once there is a value, it carries its own.
     pub(super) commitment: Commitment,
+    pub(super) open: Option<Box<Open>>,
 }
 
 /// One result of an application.
@@ -59,6 +61,12 @@ impl Tensor {
         Tensor::new(ty, OnceLock::new(), None, Some(trace), Tracking::Off, Commitment::Free)
     }
 
+    pub(super) fn from_open(ty: ArrayType, open: Open) -> Tensor {
+        let mut tensor = Tensor::new(ty, OnceLock::new(), None, None, Tracking::Off, Commitment::Free);
+        Arc::get_mut(&mut tensor.node).expect("the node is new").open = Some(Box::new(open));
+        tensor
+    }
+
     /// Applies a primitive lazily.
     #[track_caller]
     pub(crate) fn apply_many(op: Op, operands: &[&Tensor]) -> Result<Tensors, TypeError> {
@@ -73,7 +81,11 @@ impl Tensor {
     }
 
     /// Adds a primitive to the graph, unless it costs less to apply at once.
+    #[track_caller]
     pub(super) fn record(op: Op, operands: &[&Tensor]) -> Result<Tensors, TypeError> {
+        if operands.iter().any(|operand| operand.is_open()) {
+            return Tensor::record_open(op, operands);
+        }
         let made_in = TraceId::current();
         let tracked = !matches!(op, Op::StopGradient) && operands.iter().any(|operand| operand.is_tracked());
         if made_in.is_none()
@@ -163,7 +175,15 @@ impl Tensor {
         commitment: Commitment,
     ) -> Tensor {
         Tensor {
-            node: Arc::new(Node { ty, value, source: Mutex::new(source), depends_on, tracking, commitment }),
+            node: Arc::new(Node {
+                ty,
+                value,
+                source: Mutex::new(source),
+                depends_on,
+                tracking,
+                commitment,
+                open: None,
+            }),
             version: 0,
         }
     }

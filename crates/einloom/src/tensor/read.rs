@@ -76,10 +76,11 @@ impl Tensor {
 /// The type, and the first elements if they are known. It never evaluates.
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.evaluated() {
-            Some(array) => array.fmt(f),
-            None if self.node.depends_on.is_some() => write!(f, "{} (traced)", self.ty()),
-            None => write!(f, "{} (pending)", self.ty()),
+        match (self.evaluated(), self.open()) {
+            (Some(array), _) => array.fmt(f),
+            (_, Some(open)) => write!(f, "{}{} (open)", self.dtype(), open.shape()),
+            _ if self.node.depends_on.is_some() => write!(f, "{} (traced)", self.ty()),
+            _ => write!(f, "{} (pending)", self.ty()),
         }
     }
 }

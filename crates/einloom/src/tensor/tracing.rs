@@ -8,6 +8,7 @@ use einloom_graph::Program;
 
 use super::Tensor;
 use super::graph::{Graph, Scalars, replay};
+use super::open::require_inferred;
 use crate::{Error, ErrorKind, Tree};
 
 /// A trace. One that starts later, and so any that is nested, is greater.
@@ -86,13 +87,15 @@ impl Trace {
 
     /// A stand-in for `tensor`, which is the program's next input.
     pub(crate) fn placeholder(&mut self, tensor: &Tensor) -> Tensor {
-        let placeholder = Tensor::placeholder(tensor.ty().clone(), self.id);
+        let placeholder =
+            if tensor.stays_open() { tensor.clone() } else { Tensor::placeholder(tensor.ty().clone(), self.id) };
         self.placeholders.push(placeholder.clone());
         placeholder
     }
 
     /// A copy of `tree` with a placeholder for each tensor.
     pub(crate) fn placeholders<T: Tree>(&mut self, tree: &T) -> T {
+        require_inferred("a transform", tree);
         tree.map(|tensor| self.placeholder(tensor))
     }
 
@@ -111,7 +114,12 @@ impl Trace {
         let kept = self.take_kept();
         let roots = Vec::from_iter(kept.iter().chain(outputs.iter().copied()));
         let graph = Graph::behind(&roots, |tensor, made_in| made_in.max(tensor.node.depends_on) >= Some(self.id));
-        graph.program(&self.placeholders, outputs, scalars)
+        // An open tensor is captured instead, and leaves an input that nothing reads.
+        let input = |given: &Tensor| match given.is_open() {
+            true => Tensor::placeholder(given.sized("a transform").ty().clone(), self.id),
+            false => given.clone(),
+        };
+        graph.program(&Vec::from_iter(self.placeholders.iter().map(input)), outputs, scalars)
     }
 
     fn take_kept(&self) -> Vec<Tensor> {

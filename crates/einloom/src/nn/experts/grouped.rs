@@ -3,7 +3,7 @@
 use super::tiles::Tiles;
 use crate::error::require;
 use crate::nn::packed::{Packed, padded};
-use crate::nn::{Init, WeightFormat, check_features};
+use crate::nn::{INFER, Init, WeightFormat, check_features, deferred};
 use crate::{DType, Key, Result, Tensor, Tree, Visitor};
 
 const LAYER: &str = "GroupedLinear";
@@ -46,9 +46,14 @@ enum Weight {
 }
 
 impl GroupedLinear {
-    /// A layer with random `f32` weights: each matrix starts as a [`Linear`](crate::nn::Linear)'s does.
+    /// A layer with random `f32` weights: each matrix starts as a [`Linear`](crate::nn::Linear)'s does. The `inputs` may
+    /// be [`INFER`].
     #[track_caller]
     pub fn new(key: &Key, groups: usize, inputs: usize, outputs: usize) -> GroupedLinear {
+        if inputs == INFER {
+            let key = key.clone();
+            return deferred(move |[inputs]| GroupedLinear::new(&key, groups, inputs, outputs));
+        }
         let bound = (inputs.max(1) as f64).sqrt().recip();
         GroupedLinear::from_weights(Init::Uniform(bound).draw(key, [groups, outputs, inputs]))
     }
@@ -82,8 +87,8 @@ impl GroupedLinear {
     /// [`Tensor::take`].
     #[track_caller]
     pub fn forward(&self, x: &Tensor, groups: &Tensor) -> Tensor {
+        self.check_input(LAYER, x);
         let [_, outputs, inputs] = self.sides();
-        check_features(LAYER, x, inputs);
         let leading = &x.shape()[..x.rank() - 1];
         let fits = groups.dtype().is_integer() && groups.shape()[..] == *leading;
         require!(LAYER, fits, "an input of {} takes an integer for each row, not {}", x.shape(), groups.ty());
@@ -93,6 +98,14 @@ impl GroupedLinear {
         }
         let tiles = self.tiles(groups);
         tiles.rows(&self.times(&tiles.fill(&x.reshape([groups.numel(), inputs]), 1), &tiles)).reshape(shape)
+    }
+
+    #[track_caller]
+    pub(super) fn check_input(&self, layer: &str, x: &Tensor) {
+        if let Weight::Plain(weight) = &self.weight {
+            weight.pair(layer, 2, x, -1);
+        }
+        check_features(layer, x, self.sides()[2]);
     }
 
     /// The groups, the outputs and the inputs.

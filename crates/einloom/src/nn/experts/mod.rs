@@ -4,7 +4,7 @@ mod grouped;
 mod tiles;
 
 pub use self::grouped::GroupedLinear;
-use super::{Activation, check_features};
+use super::{Activation, INFER, deferred};
 use crate::error::require;
 use crate::{Key, Tensor, Tree};
 
@@ -32,9 +32,13 @@ pub struct Experts {
 }
 
 impl Experts {
-    /// So many experts with random weights.
+    /// So many experts with random weights. The `features` may be [`INFER`].
     #[track_caller]
     pub fn new(key: &Key, count: usize, features: usize, hidden: usize, activation: Activation) -> Experts {
+        if features == INFER {
+            let key = key.clone();
+            return deferred(move |[features]| Experts::new(&key, count, features, hidden, activation));
+        }
         let [first, second] = key.split();
         let gate_up_proj = GroupedLinear::new(&first, count, features, hidden.saturating_mul(2));
         Experts::from_layers(gate_up_proj, GroupedLinear::new(&second, count, hidden, features), activation)
@@ -52,8 +56,8 @@ impl Experts {
     /// From `(..., features)` to the same. The `choices` of experts and their `weights` are both `(..., chosen)`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, choices: &Tensor, weights: &Tensor) -> Tensor {
+        self.gate_up_proj.check_input(LAYER, x);
         let [_, features, _] = self.down_proj.sides();
-        check_features(LAYER, x, features);
         let leading = &x.shape()[..x.rank() - 1];
         let fits = choices.dtype().is_integer() && choices.shape().split_last().is_some_and(|(_, own)| own == leading);
         require!(LAYER, fits, "an input of {} takes integers for each row, not {}", x.shape(), choices.ty());

@@ -8,6 +8,7 @@ use super::fault::{Fallible, Fault, Span, ensure};
 use super::labels::{Label, Labels, MAX_LABELS};
 use super::projection::{Affine, Axis, Map, Projection};
 use super::spec::{Form, Item, Spec, Term};
+use crate::Tensor;
 
 pub(super) struct Binding<'s> {
     pub(super) inputs: Vec<Projection>,
@@ -34,6 +35,27 @@ enum Called<'s> {
 
 impl<'s> Binding<'s> {
     pub(super) fn new(spec: &Spec<'s>, shapes: &[&Shape], given: &[(String, usize)]) -> Fallible<Binding<'s>> {
+        let mut binding = Binding::named(spec, shapes)?;
+        binding.infer_extents(shapes, given)?;
+        Ok(binding)
+    }
+
+    /// The extent that one axis of one operand must have, if the others show it. Those of [`Tensor::INFER`] show nothing.
+    pub(super) fn implied(
+        spec: &Spec<'s>,
+        shapes: &[&Shape],
+        given: &[(String, usize)],
+        [operand, axis]: [usize; 2],
+    ) -> Fallible<Option<usize>> {
+        let binding = Binding::named(spec, shapes)?;
+        let (known, _) = binding.known_extents(shapes, given)?;
+        // An affine index fits in an axis of any extent that is long enough.
+        let Map::Group(labels) = &binding.inputs[operand].axes[axis].map else { return Ok(None) };
+        Ok(labels.iter().try_fold(1, |extent: usize, &label| extent.checked_mul(known[label]?)))
+    }
+
+    /// The labels and the projections, with no extents yet.
+    fn named(spec: &Spec<'s>, shapes: &[&Shape]) -> Fallible<Binding<'s>> {
         let (terms, operands) = (spec.inputs.len(), shapes.len());
         ensure!(terms == operands, &spec.at, "the spec has {terms} operands, but {operands} were given");
         let mut namer = Namer { rows: row_lengths(spec, shapes)?, names: Vec::new() };
@@ -45,9 +67,7 @@ impl<'s> Binding<'s> {
             Some(term) => namer.projection(term, None)?,
             None => namer.implied_output(&inputs, &spec.at),
         };
-        let mut binding = Binding { inputs, output, names: namer.names, extents: Vec::new() };
-        binding.infer_extents(shapes, given)?;
-        Ok(binding)
+        Ok(Binding { inputs, output, names: namer.names, extents: Vec::new() })
     }
 
     /// The labels that the operands have and the result lacks.
@@ -55,7 +75,8 @@ impl<'s> Binding<'s> {
         self.inputs.iter().fold(Labels::default(), |all, input| all | input.labels()) - self.output.labels()
     }
 
-    fn infer_extents(&mut self, shapes: &[&Shape], given: &[(String, usize)]) -> Fallible<()> {
+    /// The extent of each label that has one, and the labels for which the spec or the caller fixes it.
+    fn known_extents(&self, shapes: &[&Shape], given: &[(String, usize)]) -> Fallible<(Vec<Option<usize>>, Labels)> {
         let unnamed = |name: &Name<'_>| if let Called::Unnamed(extent) = name.called { Some(extent) } else { None };
         let mut known = Vec::from_iter(self.names.iter().map(unnamed));
         for (word, extent) in given {
@@ -65,6 +86,7 @@ impl<'s> Binding<'s> {
         }
         let fixed = Labels::from_iter((0..known.len()).filter(|&label| known[label].is_some()));
         let axes = || self.inputs.iter().zip(shapes).flat_map(|(input, shape)| input.axes.iter().zip(shape.iter()));
+        let axes = || axes().filter(|(_, extent)| **extent != Tensor::INFER);
 
         // An extent of one yields to any other, since it broadcasts.
         for (axis, &extent) in axes() {
@@ -75,6 +97,11 @@ impl<'s> Binding<'s> {
         while let Some((label, extent)) = axes().find_map(|(axis, &extent)| axis.solve(extent, &known)) {
             known[label] = Some(extent);
         }
+        Ok((known, fixed))
+    }
+
+    fn infer_extents(&mut self, shapes: &[&Shape], given: &[(String, usize)]) -> Fallible<()> {
+        let (known, fixed) = self.known_extents(shapes, given)?;
         for (extent, name) in known.into_iter().zip(&self.names) {
             let open = || Fault::new(&name.at, format_args!("the extent of {name} cannot be inferred, so give it"));
             self.extents.push(extent.ok_or_else(open)?);

@@ -7,6 +7,7 @@ mod binding;
 mod factor;
 mod fault;
 mod labels;
+mod open;
 mod order;
 mod projection;
 mod spec;
@@ -130,9 +131,13 @@ impl Einsum {
     }
 
     fn bind(&self, operands: &[&Tensor]) -> Fallible<Binding<'_>> {
+        let ranks = Vec::from_iter(operands.iter().map(|operand| operand.rank()));
+        let spec = Spec::parse(&self.spec, self.dialect, &ranks)?;
+        if operands.iter().any(|operand| operand.is_open()) {
+            self.decide_sizes(&spec, operands)?;
+        }
         let shapes = Vec::from_iter(operands.iter().map(|operand| operand.shape()));
-        let ranks = Vec::from_iter(shapes.iter().map(|shape| shape.rank()));
-        let binding = Binding::new(&Spec::parse(&self.spec, self.dialect, &ranks)?, &shapes, &self.extents)?;
+        let binding = Binding::new(&spec, &shapes, &self.extents)?;
         binding.check(self.reduction)?;
         Ok(binding)
     }

@@ -23,7 +23,7 @@ impl Tensor {
             indices.tensor.ty()
         );
         let before = std::iter::repeat_n(IndexEntry::from(..), self.axis("take", axis));
-        Selection::new("take", self, &Index::from_iter(before.chain([indices.into()]))).picked()
+        Selection::new("take", self.sized("take"), &Index::from_iter(before.chain([indices.into()]))).picked()
     }
 
     /// For each position of `indices`, the element at that position but for its index along `axis`. The indices have

@@ -4,6 +4,7 @@ mod adapting;
 mod edges;
 mod experts;
 mod fixture;
+mod inferred_sizes;
 mod initial_weights;
 mod linear_recurrences;
 mod misuse;
