@@ -1,5 +1,6 @@
 //! The Rust numbers that ops take: elements, and also `usize` and `isize`, which no array holds.
 
+use std::borrow::Cow;
 use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeInclusive, RangeTo, RangeToInclusive};
 
 use crate::{DType, Element, Scalar};
@@ -14,6 +15,10 @@ pub trait Number: Copy + sealed::Sealed {
     /// The same value, with its dtype.
     #[doc(hidden)]
     fn to_scalar(self) -> Scalar;
+
+    /// The dtype that these numbers have together, and their bytes in it.
+    #[doc(hidden)]
+    fn to_bytes(numbers: &[Self]) -> (DType, Cow<'_, [u8]>);
 }
 
 /// An integer of up to 64 bits, for a bound, an offset or a count. No value of any of them wraps around.
@@ -54,6 +59,10 @@ impl<T: Element> Number for T {
     fn to_scalar(self) -> Scalar {
         Scalar::new(self)
     }
+
+    fn to_bytes(numbers: &[T]) -> (DType, Cow<'_, [u8]>) {
+        (T::DTYPE, bytemuck::cast_slice(numbers).into())
+    }
 }
 
 impl<T: Element + Into<i128>> Integer for T {
@@ -79,6 +88,10 @@ macro_rules! sizes {
 
             fn to_scalar(self) -> Scalar {
                 Scalar::from_integer(index_dtype(&[self.to_wide()]), self.to_wide())
+            }
+
+            fn to_bytes(numbers: &[Self]) -> (DType, Cow<'_, [u8]>) {
+                index_bytes(&Vec::from_iter(numbers.iter().map(|number| number.to_wide())))
             }
         }
 
@@ -117,4 +130,13 @@ positions!(i32, i64, u32, u64, usize);
 fn index_dtype(values: &[i128]) -> DType {
     let holds = |&dtype: &DType| values.iter().all(|&value| Scalar::from_integer(dtype, value).to_integer() == value);
     [DType::I32, DType::I64].into_iter().find(holds).unwrap_or(DType::U64)
+}
+
+fn index_bytes(values: &[i128]) -> (DType, Cow<'static, [u8]>) {
+    let dtype = index_dtype(values);
+    let mut bytes = vec![0; values.len() * dtype.size()];
+    for (cell, &value) in bytes.chunks_exact_mut(dtype.size()).zip(values) {
+        Scalar::from_integer(dtype, value).write_to(cell);
+    }
+    (dtype, bytes.into())
 }

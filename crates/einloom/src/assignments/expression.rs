@@ -2,7 +2,7 @@
 
 use std::ops;
 
-use einloom_core::{DType, Element, Scalar};
+use einloom_core::{DType, Number, Scalar};
 
 use super::array::Cell;
 use super::{Binary, Comparison, Index, Unary};
@@ -46,8 +46,8 @@ impl Term {
 impl Expression {
     /// A constant, with the dtype of `value`.
     #[track_caller]
-    pub fn constant<T: Element>(value: T) -> Expression {
-        value.of("constant", T::DTYPE)
+    pub fn constant<T: Number>(value: T) -> Expression {
+        value.of("constant", value.to_scalar().dtype())
     }
 
     /// The value of a loop, a symbol or any index, as an `i64`.
@@ -147,9 +147,9 @@ mod sealed {
         }
     }
 
-    impl<T: Element> Sealed for T {
+    impl<T: Number> Sealed for T {
         fn of(self, op: &str, dtype: DType) -> Expression {
-            Expression::leaf(Term::Constant(exactly(op, Scalar::new(self), dtype)), dtype)
+            Expression::leaf(Term::Constant(exactly(op, self.to_scalar(), dtype)), dtype)
         }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::{Named, named};
 use crate::nn::fit_saved;
+use crate::tensor::open::check_inferred;
 use crate::tree::refill;
 use crate::{DType, Error, ErrorKind, Result, Tensor, Tree};
 
@@ -122,6 +123,7 @@ pub(super) fn fill(
     stored: &Named,
     options: &LoadOptions<'_>,
 ) -> Result<LoadReport> {
+    check_inferred(tree)?;
     let (leaves, report) = pair(named(prefix, tree), stored, options)?;
     *tree = refill(tree, &mut leaves.into_iter());
     Ok(report)

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Linear;
-use crate::error::{misuse, require};
-use crate::tensor::open::require_inferred;
+use crate::error::{OrMisuse, misuse, require};
+use crate::tensor::open::check_inferred;
 use crate::tree::mentions;
 use crate::{Key, Tensor, Tree};
 
@@ -49,7 +49,7 @@ impl Lora {
     #[track_caller]
     pub fn new(key: &Key, model: &impl Tree, targets: &[&str], rank: usize, alpha: f64) -> Lora {
         require!("Lora", rank > 0 && alpha.is_finite(), "a rank of {rank} and an alpha of {alpha} give no scale");
-        require_inferred("Lora", model);
+        check_inferred(model).or_misuse("Lora");
         let mut matrices = Vec::new();
         model.for_each(|path, leaf| matrices.push((path.to_string(), leaf)));
         matrices.retain(|(path, leaf)| leaf.rank() == 2 && targets.iter().any(|target| mentions(path, target)));

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::tensor::open::require_inferred;
+use crate::error::OrMisuse;
+use crate::tensor::open::check_inferred;
 use crate::tree::is_trained;
 use crate::{ArrayType, Role, Tree};
 
@@ -19,7 +20,7 @@ use crate::{ArrayType, Role, Tree};
 /// ```
 #[track_caller]
 pub fn summary(model: &impl Tree) -> Summary {
-    require_inferred("summary", model);
+    check_inferred(model).or_misuse("summary");
     let mut rows = Vec::new();
     model.for_each(|path, leaf| {
         let role = match path.role() {

@@ -21,12 +21,11 @@ pub(super) mod sealed {
     pub enum Value {
         Tensor(Tensor),
         Scalar(Scalar),
+        /// A `usize` or an `isize`.
+        Size(Scalar),
     }
 
     pub trait Sealed {
-        /// Whether it is a `usize` or an `isize`.
-        const IS_SIZE_OPERAND: bool = false;
-
         fn value(self) -> Value;
     }
 
@@ -49,20 +48,31 @@ pub(super) mod sealed {
     }
 
     impl<T: Number> Sealed for T {
-        const IS_SIZE_OPERAND: bool = T::IS_SIZE;
-
         fn value(self) -> Value {
-            Value::Scalar(self.to_scalar())
+            if T::IS_SIZE { Value::Size(self.to_scalar()) } else { Value::Scalar(self.to_scalar()) }
         }
     }
 }
 
 /// An operand on its own. A Rust scalar keeps its type.
 pub(crate) fn as_tensor(operand: impl Operand) -> Tensor {
-    match operand.value() {
-        Value::Tensor(tensor) => tensor,
-        Value::Scalar(scalar) => Tensor::from_array(scalar.into()),
-    }
+    operand.value().into_tensor()
+}
+
+/// As [`as_tensor`], with the operand's value if it is a size.
+pub(crate) fn as_tensor_and_size(operand: impl Operand) -> (Tensor, Option<i128>) {
+    let value = operand.value();
+    let size = if let Value::Size(size) = value { Some(size.to_integer()) } else { None };
+    (value.into_tensor(), size)
+}
+
+/// A size in `dtype`, where it may be rounded, but neither wraps around nor becomes infinite.
+#[track_caller]
+pub(crate) fn size_as(op: &str, size: Scalar, dtype: DType) -> Scalar {
+    let scalar = size.convert(dtype);
+    let fits = if dtype.is_integer() { scalar.to_integer() == size.to_integer() } else { scalar.to_f64().is_finite() };
+    require!(op, fits, "the size {size} does not fit in {dtype}: `cast` the tensor to a wider dtype");
+    scalar
 }
 
 /// The operands in their common dtype and broadcast shape, unless that has a size that is still open.
@@ -90,17 +100,32 @@ pub(super) fn common_dtype(op: &str, left: Value, right: Value) -> [Tensor; 2] {
             }
             None => misuse(op, format_args!("no integer dtype holds both {} and {}: cast one", x.ty(), y.ty())),
         },
-        (Value::Tensor(x), Value::Scalar(y)) | (Value::Scalar(y), Value::Tensor(x)) => absorb(x.dtype(), y.dtype()),
-        (Value::Scalar(x), Value::Scalar(y)) => absorb(absorb(DType::Bool, x.dtype()), y.dtype()),
+        (Value::Tensor(x), y) | (y, Value::Tensor(x)) => absorb(x.dtype(), y.dtype()),
+        (x, y) => absorb(absorb(DType::Bool, x.dtype()), y.dtype()),
     };
     [left.into_dtype(op, dtype), right.into_dtype(op, dtype)]
 }
 
 impl Value {
+    fn dtype(&self) -> DType {
+        match self {
+            Value::Tensor(tensor) => tensor.dtype(),
+            Value::Scalar(scalar) | Value::Size(scalar) => scalar.dtype(),
+        }
+    }
+
+    fn into_tensor(self) -> Tensor {
+        match self {
+            Value::Tensor(tensor) => tensor,
+            Value::Scalar(scalar) | Value::Size(scalar) => Tensor::from_array(scalar.into()),
+        }
+    }
+
     #[track_caller]
     pub(crate) fn into_dtype(self, op: &str, dtype: DType) -> Tensor {
         match self {
             Value::Tensor(tensor) => tensor.cast(dtype),
+            Value::Size(size) => Tensor::from_array(size_as(op, size, dtype).into()),
             Value::Scalar(given) => {
                 let scalar = given.convert(dtype);
                 let fits = !dtype.is_integer() || scalar.to_integer() == given.to_integer();

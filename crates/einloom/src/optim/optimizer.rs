@@ -7,8 +7,8 @@ use super::clipping::Clipping;
 use super::parameters::{PerParameter, pick};
 use super::{Decay, Parameter, Rule, Schedule, Step, magnitude};
 use crate::distributed::Group;
-use crate::error::{CallerLine, misuse, require};
-use crate::tensor::open::require_inferred;
+use crate::error::{CallerLine, OrMisuse, misuse, require};
+use crate::tensor::open::check_inferred;
 use crate::tree::{Structure, trained};
 use crate::{Shape, Tensor, Tree, while_loop};
 
@@ -52,7 +52,7 @@ impl<R: Rule> Optimizer<R> {
     /// An optimiser that moves the trained leaves of `model` by `rule`, with no decay, clipping or schedule.
     #[track_caller]
     pub fn with_rule(model: &impl Tree, rate: f64, rule: R) -> Self {
-        require_inferred("Optimizer", model);
+        check_inferred(model).or_misuse("Optimizer");
         let parameters = Arc::new(Parameter::of(model));
         for parameter in parameters.iter() {
             require!("Optimizer", parameter.dtype().is_float(), "{parameter} is complex: train its two parts");

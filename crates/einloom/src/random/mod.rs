@@ -5,7 +5,7 @@ mod distributions;
 use einloom_core::{DType, Scalar, Shape};
 
 use crate::error::{OrMisuse, require};
-use crate::ops::as_tensor;
+use crate::ops::as_tensor_and_size;
 use crate::{Operand, Tensor, Tree};
 
 /// The source of random numbers. A key always gives the same ones, so [`split`](Key::split) it for each use.
@@ -70,10 +70,9 @@ impl Key {
     /// # Panics
     /// If a `usize` or an `isize` has more than 32 bits, since it would repeat the key of an earlier step.
     #[track_caller]
-    pub fn fold_in<T: Operand>(&self, data: T) -> Key {
-        let data = as_tensor(data);
-        if T::IS_SIZE_OPERAND {
-            let size = data.evaluated().expect("a number has a value").get(&[]).to_integer();
+    pub fn fold_in(&self, data: impl Operand) -> Key {
+        let (data, size) = as_tensor_and_size(data);
+        if let Some(size) = size {
             let fits = u32::try_from(size).is_ok() || i32::try_from(size).is_ok();
             require!("fold_in", fits, "{size} has more than 32 bits: fold in one half and then the other");
         }

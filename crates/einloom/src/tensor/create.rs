@@ -1,17 +1,19 @@
 //! Tensors from data, and from rules.
 
-use einloom_core::{Array, ArrayType, DType, Element, Number, Scalar, Shape};
+use einloom_core::{Array, ArrayType, DType, Number, Scalar, Shape};
 use einloom_graph::Op;
 
 use super::Tensor;
 use crate::error::{OrMisuse, require};
+use crate::ops::size_as;
 
 /// Making tensors.
 impl Tensor {
-    /// A tensor with a copy of `elements`, in row-major order.
+    /// A tensor with a copy of `elements`, in row-major order. Those of `usize` give `i32`, unless one is past that.
     #[track_caller]
-    pub fn from_slice<T: Element>(shape: impl Into<Shape>, elements: &[T]) -> Tensor {
-        Tensor::from_bytes(ArrayType::new(T::DTYPE, shape), bytemuck::cast_slice(elements))
+    pub fn from_slice<T: Number>(shape: impl Into<Shape>, elements: &[T]) -> Tensor {
+        let (dtype, bytes) = T::to_bytes(elements);
+        Tensor::from_bytes(ArrayType::new(dtype, shape), &bytes)
     }
 
     /// A tensor of rank 0, with the dtype of `value`. A `usize` gives `i32`, unless it is past that.
@@ -59,10 +61,7 @@ impl Tensor {
     /// `value` in this tensor's dtype. An element is cast, but a size must fit.
     #[track_caller]
     pub(super) fn element_for<T: Number>(&self, op: &str, value: T) -> Scalar {
-        let (given, dtype) = (value.to_scalar(), self.dtype());
-        let wraps = T::IS_SIZE && dtype.is_integer() && given.convert(dtype).to_integer() != given.to_integer();
-        require!(op, !wraps, "{given} does not fit in {dtype}");
-        given.convert(dtype)
+        if T::IS_SIZE { size_as(op, value.to_scalar(), self.dtype()) } else { value.to_scalar().convert(self.dtype()) }
     }
 
     /// A scalar that is part of an op's definition. It is compiled in, where a user's scalar is an argument.

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use smallvec::SmallVec;
+
 use super::Tensor;
 
 impl AsRef<Tensor> for Tensor {
@@ -11,7 +13,7 @@ impl AsRef<Tensor> for Tensor {
 }
 
 /// A reference to each tensor, so that what takes them need not be generic.
-pub(crate) fn borrowed(tensors: &[impl AsRef<Tensor>]) -> Vec<&Tensor> {
+pub(crate) fn borrowed(tensors: &[impl AsRef<Tensor>]) -> SmallVec<[&Tensor; 4]> {
     tensors.iter().map(AsRef::as_ref).collect()
 }
 

@@ -30,7 +30,6 @@ pub use grids::GridOrder;
 pub use lists::AsTensors;
 pub(crate) use lists::borrowed;
 use node::Node;
-use open::Open;
 
 use crate::error::{OrMisuse, require};
 
@@ -57,21 +56,28 @@ pub struct Tensor {
 /// What is known without evaluating.
 impl Tensor {
     /// The dtype and the shape.
+    #[inline]
     pub fn ty(&self) -> &ArrayType {
-        &self.open().and_then(Open::stand_in).unwrap_or(self).node.ty
+        match &self.node.open {
+            None => &self.node.ty,
+            Some(open) => &open.stand_in().unwrap_or(self).node.ty,
+        }
     }
 
     /// The type of each element.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.ty().dtype
     }
 
     /// The extents.
+    #[inline]
     pub fn shape(&self) -> &Shape {
         &self.ty().shape
     }
 
     /// The number of axes.
+    #[inline]
     pub fn rank(&self) -> usize {
         self.shape().rank()
     }

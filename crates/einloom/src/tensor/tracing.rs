@@ -8,7 +8,8 @@ use einloom_graph::Program;
 
 use super::Tensor;
 use super::graph::{Graph, Scalars, replay};
-use super::open::require_inferred;
+use super::open::check_inferred;
+use crate::error::OrMisuse;
 use crate::{Error, ErrorKind, Tree};
 
 /// A trace. One that starts later, and so any that is nested, is greater.
@@ -95,7 +96,7 @@ impl Trace {
 
     /// A copy of `tree` with a placeholder for each tensor.
     pub(crate) fn placeholders<T: Tree>(&mut self, tree: &T) -> T {
-        require_inferred("a transform", tree);
+        check_inferred(tree).or_misuse("a transform");
         tree.map(|tensor| self.placeholder(tensor))
     }
 

@@ -19,8 +19,9 @@ fn a_size_is_an_operand_that_takes_the_tensors_dtype() {
     assert_eq!((Tensor::from([7_u8]) - 2_usize).to_vec::<u8>().unwrap(), [5]);
     assert_eq!(Tensor::from([-3, 1]).maximum(-2_isize).to_vec::<i32>().unwrap(), [-2, 1]);
     assert_eq!((Tensor::from([0_u64]) + usize::MAX).to_vec::<u64>().unwrap(), [u64::MAX]);
-    panics("add: the scalar 4294967297 does not fit in i32", || Tensor::from([1]) + HUGE);
-    panics("lt: the scalar 256 does not fit in u8", || Tensor::from([1_u8]).lt(256_usize));
+    panics("add: the size 4294967297 does not fit in i32", || Tensor::from([1]) + HUGE);
+    panics("lt: the size 256 does not fit in u8", || Tensor::from([1_u8]).lt(256_usize));
+    panics("div: the size 70000 does not fit in f16", || x.cast(DType::F16) / 70_000_usize);
 }
 
 #[test]
@@ -35,10 +36,16 @@ fn sizes_alone_become_indices() {
     assert_eq!(key.integers([9], 0..count).to_vec::<i32>().unwrap(), key.integers([9], 0..5).to_vec::<i32>().unwrap());
     assert_eq!(key.integers([2], HUGE..=HUGE).to_vec::<i64>().unwrap(), [HUGE as i64; 2]);
 
+    assert_eq!(Tensor::from_slice([2], &[1, HUGE]).to_vec::<i64>().unwrap(), [1, HUGE as i64]);
+
+    let (x, order) = (Tensor::from([7, 8, 9]), Vec::from_iter((0..3_usize).rev()));
+    assert_eq!([x.index(&order), x.index([count - 3, 1, 0])].map(|x| elements(&x)), [[9.0, 8.0, 7.0]; 2]);
+    assert!(x.index([HUGE]).evaluate().is_err());
+
     let mut bytes = Tensor::from([1_u8]).full_like(count);
     assert_eq!(bytes.to_vec::<u8>().unwrap(), [5]);
-    panics("full_like: 256 does not fit in u8", || bytes.full_like(256_usize));
-    panics("set: 256 does not fit in u8", || bytes.set(&[0], 256_usize));
+    panics("full_like: the size 256 does not fit in u8", || bytes.full_like(256_usize));
+    panics("set: the size 256 does not fit in u8", || bytes.set(&[0], 256_usize));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use einloom_core::{Element, Integer};
+use einloom_core::{Integer, Number};
 
 use super::{AsIndices, Indices};
 use crate::Tensor;
@@ -54,9 +54,9 @@ pub struct Index(pub(super) Vec<Entry>);
 /// |---|---|
 /// | An integer | One position, and drops the axis. A negative one counts from the end; one outside panics |
 /// | A range of integers | Those positions. Negative bounds count from the end, and the range is cut to the axis |
-/// | A tensor or an array of integers | A position for each element. All such entries broadcast together. One outside is an error |
+/// | A tensor, an array or a slice of integers | A position for each element. All such entries broadcast together. One outside is an error |
 /// | [`Indices`] | The same, but one outside is [clamped](Tensor::clamped) or [skipped](Tensor::skipping) |
-/// | A tensor or an array of bools | The positions where it is true, along as many axes as it has |
+/// | A tensor, an array or a slice of bools | The positions where it is true, along as many axes as it has |
 #[derive(Clone, Debug)]
 pub struct IndexEntry(Entry);
 
@@ -200,11 +200,17 @@ macro_rules! from_indices {
 
 from_indices!(Tensor, &Tensor, Indices, &Indices);
 
-impl<T: Element, const LEN: usize> From<[T; LEN]> for IndexEntry {
-    fn from(elements: [T; LEN]) -> IndexEntry {
-        Tensor::from_slice([LEN], &elements).into()
-    }
+macro_rules! from_lists {
+    ($([$($parameters:tt)*] $list:ty),*) => {$(
+        impl<T: Number, $($parameters)*> From<$list> for IndexEntry {
+            fn from(elements: $list) -> IndexEntry {
+                Tensor::from_slice([elements.len()], &elements[..]).into()
+            }
+        }
+    )*};
 }
+
+from_lists!([const LEN: usize] [T; LEN], [] &[T], [] &Vec<T>);
 
 impl<T: Into<IndexEntry>> From<T> for Index {
     fn from(entry: T) -> Index {

@@ -23,7 +23,7 @@ use super::Tensor;
 use super::node::Tensors;
 use super::tracing::TraceId;
 use crate::error::{CallerLine, OrMisuse, misuse};
-use crate::{Error, ErrorKind, Tree};
+use crate::{Error, ErrorKind, Result, Tree};
 
 /// A member of a family, or what ops that keep its sizes open have made of one.
 pub(super) struct Open {
@@ -73,9 +73,18 @@ impl Family {
 
 impl Open {
     /// The placeholder that takes this tensor's place, once every size is decided.
+    #[cold]
     pub(super) fn stand_in(&self) -> Option<&Tensor> {
         let built = self.family.built.get()?;
         Some(self.stand_in.get_or_init(|| (self.derive)(&built.stand_ins)))
+    }
+
+    /// Why this tensor has no value.
+    pub(super) fn unreadable(&self) -> Error {
+        match self.family.inference() {
+            Some(_) => Error::new(ErrorKind::Trace, "cannot read a parameter within `infer`, which sees only types"),
+            None => Error::new(ErrorKind::Type, self.advice(None)),
+        }
     }
 
     /// The extent of `axis`, if it is known yet.
@@ -104,10 +113,6 @@ impl Open {
     /// Why this tensor serves for nothing outside an inference.
     fn advice(&self, path: Option<&str>) -> String {
         format!("{} has open sizes: use the model that `infer` returns", self.described(path))
-    }
-
-    pub(super) fn unreadable(&self) -> Error {
-        Error::new(ErrorKind::Type, self.advice(None))
     }
 
     #[track_caller]
@@ -196,15 +201,15 @@ impl Tensor {
     }
 }
 
-/// Panics if a leaf of `model` is open, and no inference is running that could decide its sizes.
-#[track_caller]
-pub(crate) fn require_inferred(op: &str, model: &impl Tree) {
-    let _line = CallerLine::hold();
+/// An error if a leaf of `model` is open, and no inference is running that could decide its sizes.
+pub(crate) fn check_inferred(model: &impl Tree) -> Result<()> {
+    let mut refusal = None;
     model.for_each(|path, leaf| {
         if let Some(open) = leaf.open().filter(|open| open.family.inference().is_none()) {
-            misuse(op, open.advice(Some(&path.to_string())));
+            refusal.get_or_insert_with(|| open.advice(Some(&path.to_string())));
         }
     });
+    refusal.map_or(Ok(()), |advice| Err(Error::new(ErrorKind::Type, advice)))
 }
 
 /// Whether an op is the same for any extents, and so can wait for them.

@@ -98,7 +98,7 @@ fn a_wrong_variant_is_refused_with_its_cell() {
     refused(with(x.at(i), x.at(3 - i)).tolerance(1e-3), &["the variant `wrong` gives y[0] = ", "but `right` gives"]);
     refused(with(x.at(i), x.at(i).unary(Unary::Abs)), &["the variant `wrong` gives y["]);
     refused(with(x.at(i), x.at(i + 1)), &["in `wrong`: cannot compile"]);
-    with(x.at(i).unary(Unary::Log), (x.at(i) * 1).unary(Unary::Log)).compile().unwrap();
+    with(x.at(i).unary(Unary::Log), (x.at(i) * 1_usize).unary(Unary::Log)).compile().unwrap();
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use einloom::nn::*;
 use einloom::prelude::*;
-use einloom::{Einsum, ErrorKind, Frozen, compilations};
+use einloom::{Einsum, ErrorKind, Frozen, compilations, io};
 
 use crate::checks::*;
 use crate::misuse::panics;
@@ -152,6 +152,7 @@ fn inference_sees_no_values() {
     let (model, x) = ((Linear::new(&Key::new(0), INFER, 4), floats([1.0])), zeros([1 << 40, 3]));
     let read = |(layer, given): &mut (Linear, Tensor)| {
         assert_eq!(layer.forward(&x).evaluate().unwrap_err().kind(), ErrorKind::Trace);
+        assert_eq!(layer.weight().evaluate().unwrap_err().kind(), ErrorKind::Trace);
         assert_eq!(given.evaluate().unwrap_err().kind(), ErrorKind::Trace);
     };
     assert_eq!(elements(&infer(&model, read).unwrap().1), [1.0]);
@@ -231,7 +232,11 @@ fn an_open_model_serves_for_nothing_else() {
     panics("Optimizer: `hidden.weight` of (8, ?), made at", || Adam::new(&model, 0.1));
     panics("summary: `hidden.weight` of (8, ?), made at", || summary(&model));
     let traced = einloom::catch_misuse(|| jit(|model: &Mlp| model.forward(&zeros([3]))).call(&model));
-    for error in [traced.unwrap_err(), model.evaluate_all().unwrap_err()] {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    io::save(&path, &infer(&model, |model| model.forward(&zeros([3]))).unwrap()).unwrap();
+    let (loaded, saved) = (io::load(&path, &mut model.clone()), io::save(&path, &model));
+    for error in [traced.unwrap_err(), model.evaluate_all().unwrap_err(), loaded.unwrap_err(), saved.unwrap_err()] {
         assert!(error.to_string().ends_with("has open sizes: use the model that `infer` returns"), "{error}");
     }
     assert_eq!(model.hidden.weight().to_string(), "f32(8, ?) (open)");
