@@ -1,22 +1,24 @@
 //! Tensors from data, and from rules.
 
-use einloom_core::{Array, ArrayType, DType, Element, Scalar, Shape};
+use einloom_core::{Array, ArrayType, DType, Number, Scalar, Shape};
 use einloom_graph::Op;
 
 use super::Tensor;
 use crate::error::{OrMisuse, require};
+use crate::ops::size_as;
 
 /// Making tensors.
 impl Tensor {
-    /// A tensor with a copy of `elements`, in row-major order.
+    /// A tensor with a copy of `elements`, in row-major order. Those of `usize` give `i32`, unless one is past that.
     #[track_caller]
-    pub fn from_slice<T: Element>(shape: impl Into<Shape>, elements: &[T]) -> Tensor {
-        Tensor::from_bytes(ArrayType::new(T::DTYPE, shape), bytemuck::cast_slice(elements))
+    pub fn from_slice<T: Number>(shape: impl Into<Shape>, elements: &[T]) -> Tensor {
+        let (dtype, bytes) = T::to_bytes(elements);
+        Tensor::from_bytes(ArrayType::new(dtype, shape), &bytes)
     }
 
-    /// A tensor of rank 0, with the dtype of `value`.
-    pub fn scalar<T: Element>(value: T) -> Tensor {
-        Tensor::from_array(Scalar::new(value).into())
+    /// A tensor of rank 0, with the dtype of `value`. A `usize` gives `i32`, unless it is past that.
+    pub fn scalar<T: Number>(value: T) -> Tensor {
+        Tensor::from_array(value.to_scalar().into())
     }
 
     /// A tensor of zeros, which takes no memory until it is written or borrowed.
@@ -35,23 +37,31 @@ impl Tensor {
 
     /// A tensor whose every element is `value`, which is stored once.
     #[track_caller]
-    pub fn full<T: Element>(shape: impl Into<Shape>, value: T) -> Tensor {
-        Tensor::repeated("full", Scalar::new(value), shape.into())
+    pub fn full<T: Number>(shape: impl Into<Shape>, value: T) -> Tensor {
+        Tensor::repeated("full", value.to_scalar(), shape.into())
     }
 
     /// Zeros of this tensor's dtype and shape.
     pub fn zeros_like(&self) -> Tensor {
-        Tensor::zeros(self.shape(), self.dtype())
+        self.once_sized(|like| Tensor::zeros(like.shape(), like.dtype()))
     }
 
     /// Ones of this tensor's dtype and shape.
     pub fn ones_like(&self) -> Tensor {
-        Tensor::ones(self.shape(), self.dtype())
+        self.once_sized(|like| Tensor::ones(like.shape(), like.dtype()))
     }
 
     /// `value`, converted to this tensor's dtype, in its shape.
-    pub fn full_like<T: Element>(&self, value: T) -> Tensor {
-        Tensor::repeated("full_like", Scalar::new(value).convert(self.dtype()), self.shape().clone())
+    #[track_caller]
+    pub fn full_like<T: Number>(&self, value: T) -> Tensor {
+        let value = self.element_for("full_like", value);
+        self.once_sized(move |like| Tensor::repeated("full_like", value, like.shape().clone()))
+    }
+
+    /// `value` in this tensor's dtype. An element is cast, but a size must fit.
+    #[track_caller]
+    pub(super) fn element_for<T: Number>(&self, op: &str, value: T) -> Scalar {
+        if T::IS_SIZE { size_as(op, value.to_scalar(), self.dtype()) } else { value.to_scalar().convert(self.dtype()) }
     }
 
     /// A scalar that is part of an op's definition. It is compiled in, where a user's scalar is an argument.

@@ -12,8 +12,10 @@ pub(crate) mod graph;
 mod grids;
 mod hoard;
 mod in_place;
+mod lists;
 mod lost;
 mod node;
+pub(crate) mod open;
 mod read;
 mod recipe;
 mod storage;
@@ -25,6 +27,8 @@ pub use at_once::at_once;
 use einloom_core::{ArrayLike, ArrayType, DType, Shape};
 pub(crate) use evaluate::evaluate;
 pub use grids::GridOrder;
+pub use lists::AsTensors;
+pub(crate) use lists::borrowed;
 use node::Node;
 
 use crate::error::{OrMisuse, require};
@@ -52,21 +56,28 @@ pub struct Tensor {
 /// What is known without evaluating.
 impl Tensor {
     /// The dtype and the shape.
+    #[inline]
     pub fn ty(&self) -> &ArrayType {
-        &self.node.ty
+        match &self.node.open {
+            None => &self.node.ty,
+            Some(open) => &open.stand_in().unwrap_or(self).node.ty,
+        }
     }
 
     /// The type of each element.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.ty().dtype
     }
 
     /// The extents.
+    #[inline]
     pub fn shape(&self) -> &Shape {
         &self.ty().shape
     }
 
     /// The number of axes.
+    #[inline]
     pub fn rank(&self) -> usize {
         self.shape().rank()
     }
@@ -78,8 +89,9 @@ impl Tensor {
     }
 
     /// The number of elements.
+    #[track_caller]
     pub fn numel(&self) -> usize {
-        self.shape().numel()
+        self.sized("numel").shape().numel()
     }
 
     /// Whether the extents are these.

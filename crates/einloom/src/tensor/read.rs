@@ -10,7 +10,10 @@ use crate::{Error, ErrorKind, Result};
 
 /// Reading. The Rust type must be the tensor's dtype: [`cast`](Tensor::cast) converts.
 impl Tensor {
-    /// Computes this tensor, if it is pending, and lets go of its operands.
+    /// Computes this tensor, if it is pending, and lets go of its operands. The result stays on its device and in its
+    /// layout: [`materialize`](Tensor::materialize) brings it to the host, and [`contiguous`](Tensor::contiguous) puts
+    /// it in order.
+    #[doc(alias = "eval", alias = "realize")]
     pub fn evaluate(&self) -> Result<&Tensor> {
         self.array().map(|_| self)
     }
@@ -73,10 +76,11 @@ impl Tensor {
 /// The type, and the first elements if they are known. It never evaluates.
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.evaluated() {
-            Some(array) => array.fmt(f),
-            None if self.node.depends_on.is_some() => write!(f, "{} (traced)", self.ty()),
-            None => write!(f, "{} (pending)", self.ty()),
+        match (self.evaluated(), self.open()) {
+            (Some(array), _) => array.fmt(f),
+            (_, Some(open)) => write!(f, "{}{} (open)", self.dtype(), open.shape()),
+            _ if self.node.depends_on.is_some() => write!(f, "{} (traced)", self.ty()),
+            _ => write!(f, "{} (pending)", self.ty()),
         }
     }
 }

@@ -33,6 +33,7 @@ mod loops;
 mod loss_scale;
 mod misuse;
 mod narrow_dtypes;
+mod natural_rust;
 mod numbers;
 #[cfg(feature = "numpy")]
 mod numpy;

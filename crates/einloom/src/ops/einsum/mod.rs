@@ -7,6 +7,7 @@ mod binding;
 mod factor;
 mod fault;
 mod labels;
+mod open;
 mod order;
 mod projection;
 mod spec;
@@ -21,6 +22,7 @@ use spec::{Dialect, Spec};
 
 use super::result_type;
 use crate::error::{CallerLine, OrMisuse};
+use crate::tensor::borrowed;
 use crate::{Result, Tensor};
 
 /// Sums the product of `operands` over the labels that the result lacks, as NumPy's `einsum` does.
@@ -45,7 +47,7 @@ use crate::{Result, Tensor};
 /// # Ok::<(), einloom::Error>(())
 /// ```
 #[track_caller]
-pub fn einsum<'a>(spec: &str, operands: impl IntoIterator<Item = &'a Tensor>) -> Tensor {
+pub fn einsum(spec: &str, operands: impl IntoIterator<Item: AsRef<Tensor>>) -> Tensor {
     Einsum::new(spec).apply(operands)
 }
 
@@ -105,21 +107,21 @@ impl Einsum {
 
     /// The result for `operands`, in their promoted dtype.
     #[track_caller]
-    pub fn apply<'a>(&self, operands: impl IntoIterator<Item = &'a Tensor>) -> Tensor {
+    pub fn apply(&self, operands: impl IntoIterator<Item: AsRef<Tensor>>) -> Tensor {
         self.try_apply(operands).or_misuse("einsum")
     }
 
     /// As [`apply`](Einsum::apply), for a spec or operands that come from outside: it never panics.
     #[track_caller]
-    pub fn try_apply<'a>(&self, operands: impl IntoIterator<Item = &'a Tensor>) -> Result<Tensor> {
+    pub fn try_apply(&self, operands: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<Tensor> {
         let operands = Vec::from_iter(operands);
         let _line = CallerLine::hold();
-        self.result(&operands).map_err(|fault| fault.shown_in(&self.spec))
+        self.result(&borrowed(&operands)).map_err(|fault| fault.shown_in(&self.spec))
     }
 
     /// The pairs in which a sum multiplies `operands`. Each pair's product takes the next number after the operands'.
-    pub fn order<'a>(&self, operands: impl IntoIterator<Item = &'a Tensor>) -> Result<Vec<[usize; 2]>> {
-        let binding = self.bind(&Vec::from_iter(operands)).map_err(|fault| fault.shown_in(&self.spec))?;
+    pub fn order(&self, operands: impl IntoIterator<Item: AsRef<Tensor>>) -> Result<Vec<[usize; 2]>> {
+        let binding = self.bind(&borrowed(&Vec::from_iter(operands))).map_err(|fault| fault.shown_in(&self.spec))?;
         Ok(binding.order())
     }
 
@@ -129,9 +131,13 @@ impl Einsum {
     }
 
     fn bind(&self, operands: &[&Tensor]) -> Fallible<Binding<'_>> {
+        let ranks = Vec::from_iter(operands.iter().map(|operand| operand.rank()));
+        let spec = Spec::parse(&self.spec, self.dialect, &ranks)?;
+        if operands.iter().any(|operand| operand.is_open()) {
+            self.decide_sizes(&spec, operands)?;
+        }
         let shapes = Vec::from_iter(operands.iter().map(|operand| operand.shape()));
-        let ranks = Vec::from_iter(shapes.iter().map(|shape| shape.rank()));
-        let binding = Binding::new(&Spec::parse(&self.spec, self.dialect, &ranks)?, &shapes, &self.extents)?;
+        let binding = Binding::new(&spec, &shapes, &self.extents)?;
         binding.check(self.reduction)?;
         Ok(binding)
     }

@@ -23,7 +23,7 @@ impl Tensor {
             indices.tensor.ty()
         );
         let before = std::iter::repeat_n(IndexEntry::from(..), self.axis("take", axis));
-        Selection::new("take", self, &Index::from_iter(before.chain([indices.into()]))).picked()
+        Selection::new("take", self.sized("take"), &Index::from_iter(before.chain([indices.into()]))).picked()
     }
 
     /// The slices at `indices` along the first axis, for a caller that knows them to be valid. Any other gives some slice.

@@ -5,6 +5,7 @@ mod ctc;
 mod edges;
 mod experts;
 mod fixture;
+mod inferred_sizes;
 mod initial_weights;
 mod linear_recurrences;
 mod misuse;
