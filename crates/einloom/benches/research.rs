@@ -62,7 +62,7 @@ fn with_gradients(case: &str, inputs: &[Tensor], ways: &[(&str, Function)]) -> R
     let sizes = |function: Function, inputs: &[Tensor]| {
         let gradients = grad(|inputs: &Vec<Tensor>| function(inputs).square().sum(..))(&inputs.to_vec());
         let floats = gradients.iter().filter(|gradient| gradient.dtype().is_float());
-        Tensor::stack(&Vec::from_iter(floats.map(|gradient| gradient.square().sum(..))), 0)
+        Tensor::stack(Vec::from_iter(floats.map(|gradient| gradient.square().sum(..))), 0)
     };
     let both =
         Vec::from_iter(ways.iter().map(|&(way, function)| (way, move |inputs: &[Tensor]| sizes(function, inputs))));

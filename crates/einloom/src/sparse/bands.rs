@@ -60,7 +60,7 @@ impl Bands {
     pub fn in_order(&self, rows_of: impl Fn(&Band) -> Tensor) -> Tensor {
         match &self.bands[..] {
             [only] => rows_of(only),
-            bands => Tensor::concatenate(&Vec::from_iter(bands.iter().map(rows_of)), 0).rows_at(NAME, &self.places),
+            bands => Tensor::concatenate(Vec::from_iter(bands.iter().map(rows_of)), 0).rows_at(NAME, &self.places),
         }
     }
 }
