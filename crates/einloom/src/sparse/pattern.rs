@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use super::bands::{Bands, NONE};
-use crate::Tensor;
+use crate::{Result, Tensor, jit};
+
+type Product = Box<dyn Fn(&[Tensor; 2]) -> Result<Tensor> + Send + Sync>;
 
 /// Compressed rows, whose columns ascend. Extents, entries and slots all fit in `i32`.
 pub struct Pattern {
@@ -12,7 +14,8 @@ pub struct Pattern {
     /// Where each row's entries start, and where the last one's end.
     pub starts: Vec<i32>,
     pub columns: Vec<i32>,
-    pub bands: Bands,
+    pub bands: Arc<Bands>,
+    product: Product,
     slots: OnceLock<Tensor>,
     sources: OnceLock<Tensor>,
     transposed: OnceLock<(Arc<Pattern>, Tensor)>,
@@ -39,18 +42,26 @@ impl Pattern {
             }
             starts.push(columns.len() as i32);
         }
-        let bands = Bands::new(shape[0], |row| &columns[starts[row] as usize..starts[row + 1] as usize]);
-        slots.iter_mut().zip(rows).for_each(|(slot, &row)| *slot += bands.first_slots[row as usize]);
+        let bands = Arc::new(Bands::new(shape[0], |row| &columns[starts[row] as usize..starts[row + 1] as usize]));
+        slots.iter_mut().zip(rows).for_each(|(slot, &row)| *slot = bands.slot(row, *slot));
+        let shared = bands.clone();
+        let product = jit(move |[slots, x]: &[Tensor; 2]| shared.times(slots, x));
         let pattern = Pattern {
             shape,
             starts,
             columns,
             bands,
+            product: Box::new(move |operands| product.call(operands)),
             slots: OnceLock::new(),
             sources: OnceLock::new(),
             transposed: OnceLock::new(),
         };
         (pattern, slots)
+    }
+
+    /// What [`Bands::times`] gives, computed now by a program that is kept. Recording its many ops would take longer than a small product.
+    pub fn times_now(&self, slots: &Tensor, x: &Tensor) -> Result<Tensor> {
+        (self.product)(&[slots.clone(), x.clone()])
     }
 
     /// The row of each entry.
@@ -83,7 +94,9 @@ impl Pattern {
     }
 
     fn each_slot(&self) -> impl Iterator<Item = i32> {
-        self.bands.first_slots.iter().enumerate().flat_map(|(row, &first)| (first..).take(self.entries_of(row).len()))
+        (0..self.shape[0]).flat_map(move |row| {
+            (0..self.entries_of(row).len()).map(move |nth| self.bands.slot(row as i32, nth as i32))
+        })
     }
 
     /// A number for each slot, from pairs of those.

@@ -3,29 +3,34 @@
 use super::formats::check_size;
 use super::{NAME, SparseMatrix};
 use crate::error::{CallerLine, misuse, require};
-use crate::nn::trailed;
 use crate::{DType, Result, Shape, Tensor, custom_vjp, result_type};
 
 /// Products and sums. Dtypes promote as those of tensors do.
 impl SparseMatrix {
     /// The product with a vector or a matrix. Any more axes of `x` count as more columns, so it gives `(rows, ...)` for `(columns, ...)`.
     ///
-    /// For `x` on the left, transpose both, and the result.
+    /// Outside transforms it is computed at once. For `x` on the left, transpose both, and the result.
     #[doc(alias = "spmv", alias = "spmm")]
     #[track_caller]
     pub fn matmul(&self, x: &Tensor) -> Tensor {
         let (_line, shape) = (CallerLine::hold(), Shape::from(self.shape()));
         require!(NAME, x.shape().first() == shape.last(), "cannot contract {shape} with {}", x.shape());
         let dtype = common(self.dtype(), x.dtype());
-        let operands =
-            (SparseMatrix { slots: self.slots.cast(dtype.accumulator()), ..self.clone() }, x.cast(dtype.accumulator()));
-        let product = |(a, x): &(SparseMatrix, Tensor)| a.times(x);
-        if !dtype.is_float() {
-            return product(&operands).cast(dtype);
-        }
+        let operands @ [slots, x] = &[&self.slots, x].map(|operand| operand.cast(dtype.accumulator()));
+        let (pattern, bands) = (&self.pattern, &self.pattern.bands);
+        let product = |[slots, x]: &[Tensor; 2]| bands.times(slots, x);
         // The product with the transpose is quicker than the scatter that would undo the gather.
-        custom_vjp(product, |(a, x), _, cotangent| (a.sampling(cotangent, x), a.t().times(cotangent)))(&operands)
-            .cast(dtype)
+        let gradients = |[slots, x]: &[Tensor; 2], _: &Tensor, cotangent: &Tensor| {
+            let transposed = SparseMatrix { slots: slots.clone(), pattern: pattern.clone() }.t();
+            [bands.sampled(cotangent, x), transposed.pattern.bands.times(&transposed.slots, cotangent)]
+        };
+        let result = match slots.is_watched() || x.is_watched() {
+            true if dtype.is_float() => custom_vjp(product, gradients)(operands),
+            true => product(operands),
+            // A failure comes again where the result is read.
+            false => pattern.times_now(slots, x).unwrap_or_else(|_| product(operands)),
+        };
+        result.cast(dtype)
     }
 
     /// The matrix with this pattern whose entries are those of `left` times the transpose of `right`, which are `(rows, features)`
@@ -39,8 +44,8 @@ impl SparseMatrix {
             (format_args!("({rows}, features) and ({columns}, features)"), [left, right].map(Tensor::shape));
         require!(NAME, fit, "the factors must be {due}, not {} and {}", given[0], given[1]);
         let dtype = common(left.dtype(), right.dtype());
-        let sampled = self.sampling(&left.cast(dtype.accumulator()), &right.cast(dtype.accumulator()));
-        SparseMatrix { slots: sampled.slots.cast(dtype), ..sampled }
+        let slots = self.pattern.bands.sampled(&left.cast(dtype.accumulator()), &right.cast(dtype.accumulator()));
+        SparseMatrix { slots: slots.cast(dtype), pattern: self.pattern.clone() }
     }
 
     /// The product with another sparse matrix. It finds the pattern on the host, where it lists every pair of entries that meet.
@@ -81,28 +86,6 @@ impl SparseMatrix {
             &columns,
             &Tensor::concatenate([&self.values(), &other.values()], 0),
         ))
-    }
-
-    fn times(&self, x: &Tensor) -> Tensor {
-        if self.entries() == 0 {
-            return Tensor::zeros([&self.shape()[..1], &x.shape()[1..]].concat(), x.dtype());
-        }
-        self.pattern.bands.in_order(|band| {
-            let terms = x.rows_at(NAME, &band.columns);
-            // Both factors are zeroed, or a derivative would meet what the padding points at.
-            (trailed(&band.unpadded(band.part(&self.slots)), terms.rank()) * band.unpadded(terms)).sum(1)
-        })
-    }
-
-    fn sampling(&self, left: &Tensor, right: &Tensor) -> SparseMatrix {
-        let features = Vec::from_iter(2..=left.rank() as isize);
-        let bands = self.pattern.bands.bands.iter().map(|band| {
-            let products =
-                left.rows_at(NAME, &band.rows).unsqueeze(1) * band.unpadded(right.rows_at(NAME, &band.columns));
-            band.unpadded(products.sum(&features[..])).flatten(0)
-        });
-        let slots = Vec::from_iter([Tensor::zeros([0], left.dtype())].into_iter().chain(bands));
-        SparseMatrix { slots: Tensor::concatenate(&slots, 0), pattern: self.pattern.clone() }
     }
 }
 

@@ -33,14 +33,20 @@ macro_rules! composite {
 }
 pub(crate) use composite;
 
+impl Tensor {
+    /// Whether a transform, a gradient or a check must see the primitives that are applied to it.
+    pub(crate) fn is_watched(&self) -> bool {
+        TraceId::current().is_some() || self.node.depends_on.is_some() || self.is_tracked() || settings::check()
+    }
+}
+
 /// An op whose body is running, and its trace if it is being recorded.
 pub(crate) struct Composite<'a>(Option<(Trace, Signature, &'a Tensor)>);
 
 impl<'a> Composite<'a> {
     /// The result, or what to run the body on.
     pub(crate) fn start(name: &'static str, axis: isize, x: &'a Tensor) -> ControlFlow<Tensor, (Tensor, Self)> {
-        // Transforms, gradients and checks see the primitives themselves.
-        if TraceId::current().is_some() || x.node.depends_on.is_some() || x.is_tracked() || settings::check() {
+        if x.is_watched() {
             return ControlFlow::Continue((x.clone(), Composite(None)));
         }
         let signature = (name, axis, x.ty().clone());

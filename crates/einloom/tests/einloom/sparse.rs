@@ -38,7 +38,7 @@ fn values_are_saved_by_bands_of_rows() {
     let lengths = Tensor::from([17, 2, 0, 1, 2, 65]).unsqueeze(1);
     let a =
         SparseMatrix::from_dense(&Tensor::arange(65, DType::I32).lt(&lengths).select(counting([6, 1]) + 1, 0)).unwrap();
-    let runs = [(4., 1), (2., 2), (5., 2), (1., 17), (0., 7), (6., 65), (0., 15)];
+    let runs = [(4., 1), (2., 1), (5., 1), (2., 1), (5., 1), (1., 17), (0., 7), (6., 65), (0., 15)];
     assert_eq!(elements(a.leaves()[0]), Vec::from_iter(runs.into_iter().flat_map(|(value, count)| vec![value; count])));
 }
 
