@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use einloom::data::Subset;
 
 use super::data::Examples;
 
@@ -10,10 +11,10 @@ use super::data::Examples;
 ///
 /// It has Witten and Bell's smoothing: the more kinds of token have followed one, the more it expects a new kind, in
 /// proportion to that kind's own frequency.
-pub fn loss<'a>(parts: impl IntoIterator<Item = &'a Examples>, test: &Examples, vocabulary: usize) -> Result<f64> {
+pub fn loss<'a>(parts: impl IntoIterator<Item = &'a Subset>, test: &Subset, vocabulary: usize) -> Result<f64> {
     let mut counts = HashMap::<(usize, usize), f64>::new();
-    for part in parts {
-        pairs(part)?.for_each(|pair| *counts.entry(pair).or_default() += 1.0);
+    for piece in parts.into_iter().flat_map(Subset::pieces) {
+        pairs(piece?)?.for_each(|pair| *counts.entry(pair).or_default() += 1.0);
     }
     // Each token counts once more than it occurs, so that none is impossible.
     let (mut followers, mut kinds, mut occurrences) =
@@ -28,10 +29,14 @@ pub fn loss<'a>(parts: impl IntoIterator<Item = &'a Examples>, test: &Examples, 
         let (seen, novelty) = (counts.get(&(first, second)).unwrap_or(&0.0), f64::max(kinds[first], 1.0));
         -((seen + novelty * occurrences[second] / total) / (followers[first] + novelty)).ln()
     };
-    Ok(pairs(test)?.map(surprise).sum::<f64>() / test.1.numel() as f64)
+    let mut sum = 0.0;
+    for piece in test.pieces() {
+        sum = pairs(piece?)?.fold(sum, |sum, pair| sum + surprise(pair));
+    }
+    Ok(sum / test.targets()?.numel() as f64)
 }
 
-fn pairs((inputs, targets): &Examples) -> Result<impl Iterator<Item = (usize, usize)>> {
+fn pairs((inputs, targets): Examples) -> Result<impl Iterator<Item = (usize, usize)>> {
     let pairs = inputs.to_vec::<i32>()?.into_iter().zip(targets.to_vec::<i32>()?);
     Ok(pairs.map(|(first, second)| (first as usize, second as usize)))
 }
@@ -39,11 +44,12 @@ fn pairs((inputs, targets): &Examples) -> Result<impl Iterator<Item = (usize, us
 #[cfg(test)]
 mod tests {
     use einloom::Tensor;
+    use einloom::data::Subset;
 
     #[test]
     fn an_unseen_pair_gets_a_share_of_its_second_tokens_frequency() {
-        let train = (Tensor::from([0, 1, 0]), Tensor::from([1, 0, 1]));
-        let test = (Tensor::from([0, 0, 2]), Tensor::from([1, 2, 0]));
+        let train = Subset::new(&(Tensor::from([0, 1, 0]), Tensor::from([1, 0, 1]))).unwrap();
+        let test = Subset::new(&(Tensor::from([0, 0, 2]), Tensor::from([1, 2, 0]))).unwrap();
         // Alone, the three tokens have 2/6, 3/6 and 1/6.
         let probabilities = [(2.0 + 3.0 / 6.0) / 3.0, (1.0 / 6.0) / 3.0, 2.0 / 6.0];
         let expected = -probabilities.map(f64::ln).iter().sum::<f64>() / 3.0;

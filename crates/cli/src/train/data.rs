@@ -3,7 +3,8 @@
 use std::io;
 
 use anyhow::{Result, ensure};
-use einloom::data::{Dataset, Form, Preparation, ReadOptions, split};
+use einloom::ArrayType;
+use einloom::data::{Dataset, Form, Preparation, ReadOptions, Subset};
 use einloom::prelude::*;
 use flate2::Crc;
 use flate2::read::GzDecoder;
@@ -19,16 +20,16 @@ const DIGITS: &[u8] = include_bytes!("../../data/digits.csv.gz");
 pub type Examples = (Tensor, Tensor);
 
 /// The data that the flags name, with this `preparation` or else one that is fitted to it.
-pub fn read(flags: &Flags, preparation: Option<Preparation>) -> Result<Dataset> {
-    let options = preparation.into_iter().fold(flags.source.read_options(flags.seed()), ReadOptions::preparation);
+pub fn read(flags: &Flags, preparation: Option<Preparation>) -> Result<Dataset<Subset>> {
+    let options = preparation.into_iter().fold(flags.source.read_options(flags.seed())?, ReadOptions::preparation);
     match &flags.source.data {
-        Some(path) => Ok(Dataset::read(path, &options)?),
+        Some(path) => Ok(Dataset::open(path, &options)?),
         None => digits(&options),
     }
 }
 
 /// The embedded 8×8 digits, of which every fifth is held out.
-fn digits(options: &ReadOptions) -> Result<Dataset> {
+fn digits(options: &ReadOptions) -> Result<Dataset<Subset>> {
     let text = io::read_to_string(GzDecoder::new(DIGITS))?;
     let rows = text.lines().map(|row| row.split(',').map(str::parse).collect()).collect::<Result<Vec<Vec<u8>>, _>>()?;
     let part = |held_out: bool| {
@@ -38,32 +39,31 @@ fn digits(options: &ReadOptions) -> Result<Dataset> {
         let bytes = pixels.concat().into_iter().map(|pixel| ((255 * u16::from(pixel) + 8) / 16) as u8);
         (Tensor::from_vec([labels.len(), 8, 8], bytes.collect()), Tensor::from(labels))
     };
-    Ok(Dataset::new(part(false), part(true), options)?)
+    Ok(Dataset::new(part(false), part(true), options)?.into_subsets()?)
 }
 
 /// A data set in its three parts.
 pub struct Data {
-    pub train: Examples,
-    pub validation: Option<Examples>,
-    pub test: Examples,
+    pub train: Subset,
+    pub validation: Option<Subset>,
+    pub test: Subset,
     pub preparation: Preparation,
     pub fingerprint: Fingerprint,
 }
 
 impl Data {
-    pub fn new(dataset: Dataset, recipe: &Recipe) -> Result<Data> {
+    pub fn new(dataset: Dataset<Subset>, recipe: &Recipe) -> Result<Data> {
         let (all, preparation) = (dataset.train(), dataset.preparation().clone());
-        let examples = all.0.size(0);
-        ensure!(dataset.test().0.size(0) > 0, "there are no examples to test on: give a larger --test-share");
+        let examples = all.len();
+        ensure!(!dataset.test().is_empty(), "there are no examples to test on: give a larger --test-share");
         let (train, validation) = match recipe.validation_count(examples) {
             0 => (all.clone(), None),
             // Passages from among those that it learns would flatter a language model.
             count if preparation.form() == Form::Text => {
-                let part = |start, len| Tree::map(all, |windows| windows.narrow(0, start, len));
-                (part(0, examples - count), Some(part(examples - count, count)))
+                (all.slice(0..examples - count), Some(all.slice(examples - count..examples)))
             }
             count => {
-                let (train, validation) = split(all, count as f64 / examples as f64, recipe.seed)?;
+                let (train, validation) = all.split(count as f64 / examples as f64, recipe.seed);
                 (train, Some(validation))
             }
         };
@@ -77,12 +77,18 @@ impl Data {
     }
 
     /// Such as "1438 images of 8x8".
-    pub fn describe(&self, examples: &Examples) -> String {
-        match (self.preparation.form(), examples.0.shape().extents()) {
-            (Form::Images, [count, _, height, width]) => format!("{count} images of {height}x{width}"),
-            (Form::Text, _) => format!("{} tokens", examples.0.numel()),
-            _ => format!("{} rows of {} features", examples.0.size(0), examples.0.size(-1)),
+    pub fn describe(&self, examples: &Subset) -> String {
+        let (count, shape) = (examples.len(), self.preparation.input_type().shape);
+        match (self.preparation.form(), shape.extents()) {
+            (Form::Images, [_, height, width]) => format!("{count} images of {height}x{width}"),
+            (Form::Text, _) => format!("{} tokens", count * shape[0]),
+            _ => format!("{count} rows of {} features", shape[0]),
         }
+    }
+
+    /// Whether the targets are classes or tokens, rather than amounts.
+    pub fn is_discrete(&self) -> bool {
+        self.preparation.classes().is_some() || self.preparation.form() == Form::Text
     }
 }
 
@@ -96,18 +102,22 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(dataset: &Dataset) -> Result<Fingerprint> {
+    pub fn of(dataset: &Dataset<Subset>) -> Result<Fingerprint> {
         let (mut examples, mut preparation) = (Crc::new(), Crc::new());
-        for tensor in [dataset.train(), dataset.test()].into_iter().flat_map(Tree::leaves) {
-            let tensor = tensor.contiguous()?;
-            examples.update(match tensor.dtype() {
-                DType::U8 => tensor.as_slice::<u8>()?,
-                DType::I32 => bytemuck::cast_slice(tensor.as_slice::<i32>()?),
-                _ => bytemuck::cast_slice(tensor.as_slice::<f32>()?),
-            });
+        for part in [dataset.train(), dataset.test()] {
+            // All of a part's inputs count before any of its targets.
+            let mut targets = Crc::new();
+            for piece in part.pieces() {
+                let piece = piece?;
+                examples.update(bytes_of(&piece.0)?);
+                targets.update(bytes_of(&piece.1)?);
+            }
+            examples.combine(&targets);
         }
         preparation.update(dataset.preparation().to_string().as_bytes());
-        let types = [dataset.train(), dataset.test()].map(|(inputs, _)| inputs.ty().to_string());
+        let ArrayType { dtype, shape } = dataset.preparation().input_type();
+        let ty = |part: &Subset| ArrayType::new(dtype, [&[part.len()], shape.extents()].concat());
+        let types = [dataset.train(), dataset.test()].map(|part| ty(part).to_string());
         Ok(Fingerprint { types, examples: examples.sum(), preparation: preparation.sum() })
     }
 
@@ -122,4 +132,12 @@ impl Fingerprint {
             (self != earlier).then(|| "the data has other names or units for its columns or classes".into())
         }
     }
+}
+
+fn bytes_of(examples: &Tensor) -> Result<&[u8]> {
+    Ok(match examples.dtype() {
+        DType::U8 => examples.as_slice::<u8>()?,
+        DType::I32 => bytemuck::cast_slice(examples.as_slice::<i32>()?),
+        _ => bytemuck::cast_slice(examples.as_slice::<f32>()?),
+    })
 }

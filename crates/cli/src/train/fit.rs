@@ -7,18 +7,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use einloom::data::Loader;
+use einloom::data::Subset;
 use einloom::distributed::Shard;
 use einloom::prelude::*;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::Job;
 use super::data::Examples;
 use super::folder::Folder;
 use super::progress::{Measures, Split};
+use super::results::Results;
 use super::score::{Score, judge, scorer};
 use super::state::{Learner, State};
+use super::{Job, report};
 use crate::model::Model;
 use crate::ranks::progress_target;
 
@@ -35,13 +36,13 @@ pub enum Ending {
     Interrupted(i32),
 }
 
-/// Trains from `state` on, and leaves the checkpoint, the model and the metrics in `folder`.
+/// Trains from `state` on, and leaves the checkpoint, the model, the metrics and a report so far in `folder`.
 pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option<NonZero<usize>>) -> Result<Ending> {
     let Job { recipe, data, world, .. } = job;
-    let loader = Loader::new(&data.train, recipe.batch_size)?.shuffle(recipe.seed);
+    let loader = data.train.loader(recipe.batch_size)?.shuffle(recipe.seed);
     let (step, score) = (stepper(job), scorer(recipe.batch_size, world));
     let (signal, bar) = (watch_for_signals()?, progress_bar(job, state.progress.step)?);
-    let (mut times, mut last_save) = (VecDeque::new(), Instant::now());
+    let (mut times, mut last_save, mut last_report) = (VecDeque::new(), Instant::now(), None::<Instant>);
 
     while state.progress.step < recipe.steps {
         if state.progress.is_between_epochs() && !state.progress.is_reviewed() {
@@ -77,6 +78,12 @@ pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option
         state.progress.add_step(&measures);
         bar.set_message(format!("epoch {}, loss {:.4}", state.progress.epoch(), measures.loss));
         bar.inc(1);
+        if last_report.is_none_or(|time| time.elapsed() >= report::PERIOD) {
+            // The first step compiles, so it says nothing of the time that is left.
+            let results = Results::interim(job, &state.progress, last_report.map(|_| bar.eta()));
+            report::write(folder, job, &state.progress, &results)?;
+            last_report = Some(Instant::now());
+        }
     }
 
     if data.validation.is_some() && state.progress.is_between_epochs() && !state.progress.is_reviewed() {
@@ -100,8 +107,8 @@ pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option
 
 /// A function that takes one step, as one compiled program.
 fn stepper(job: &Job) -> impl Fn(&mut Learner, &(Examples, Shard)) -> Result<Measures> {
-    let (inputs, world) = (&job.data.train.0, job.world.clone());
-    let augmentation = job.recipe.augmentation(inputs.size(-1).min(inputs.size(-2)));
+    let (shape, world) = (job.data.preparation.input_type().shape, job.world.clone());
+    let augmentation = shape.iter().skip(1).min().and_then(|&side| job.recipe.augmentation(side));
     let step = jit_mut(move |learner: &mut Learner, ((inputs, targets), shard): &(Examples, Shard)| {
         let Learner { model, optimizer, key } = learner;
         let [for_inputs, for_model] = key.fold_in(optimizer.steps()).split();
@@ -131,7 +138,7 @@ fn stepper(job: &Job) -> impl Fn(&mut Learner, &(Examples, Shard)) -> Result<Mea
 }
 
 /// Scores the model on the validation examples. Without any, it scores the test ones, which then decide nothing.
-fn review(job: &Job, state: &mut State, score: &impl Fn(&Model, &Examples) -> Result<Score>) -> Result<()> {
+fn review(job: &Job, state: &mut State, score: &impl Fn(&Model, &Subset) -> Result<Score>) -> Result<()> {
     let (split, examples) = match &job.data.validation {
         Some(examples) => (Split::Validation, examples),
         None => (Split::Test, &job.data.test),

@@ -6,7 +6,7 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::builder::BoolishValueParser;
 use einloom::data::{self, ReadOptions};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,9 @@ use serde_json::{Map, Value};
 
 use crate::model::Architecture;
 use crate::numbers::{magnitude, share};
+
+/// A larger one would have more weights than the blocks of the GPT, and tokens too rare for a short run to learn.
+const VOCABULARY_SIZE: usize = 1024;
 
 /// What to train, and how.
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -109,6 +112,8 @@ pub enum Change {
     Crop,
     /// Turn it by up to 10 degrees, and zoom and shift it by up to a tenth
     Affine,
+    /// Warp it like rubber, by up to a sixteenth of its shorter side
+    Elastic,
 }
 
 /// Where the data is, and how to read it.
@@ -148,9 +153,12 @@ pub struct Source {
     /// The size that a folder's images are brought to [default: the commonest, at most 64 a side]
     #[arg(long, value_name = "HEIGHTxWIDTH", value_parser = image_size)]
     image_size: Option<[NonZero<u16>; 2]>,
-    /// What a text is cut into [default: characters]
+    /// What a text is cut into; bpe learns the commonest pieces of its words [default: characters]
     #[arg(long, value_enum)]
     tokens: Option<Tokens>,
+    /// How many tokens --tokens bpe learns at most, the 256 bytes included [default: 1024]
+    #[arg(long, value_name = "N")]
+    vocabulary_size: Option<usize>,
     /// How many tokens a GPT sees at once [default: 64]
     #[arg(long, value_name = "N")]
     context: Option<NonZero<usize>>,
@@ -168,21 +176,24 @@ enum Task {
 enum Tokens {
     Characters,
     Bytes,
+    Bpe,
 }
 
 impl Source {
-    pub fn read_options(&self, seed: u64) -> ReadOptions {
+    pub fn read_options(&self, seed: u64) -> Result<ReadOptions> {
         let task = self.task.map(|task| match task {
             Task::Classification => data::Task::Classification,
             Task::Regression => data::Task::Regression,
         });
-        let tokens = self.tokens.map(|tokens| match tokens {
-            Tokens::Characters => data::Tokens::Characters,
-            Tokens::Bytes => data::Tokens::Bytes,
-        });
+        let tokens = match (self.tokens, self.vocabulary_size) {
+            (Some(Tokens::Bpe), size) => data::Tokens::BytePairs(size.unwrap_or(VOCABULARY_SIZE)),
+            (_, Some(_)) => bail!("--vocabulary-size is for --tokens bpe"),
+            (Some(Tokens::Bytes), None) => data::Tokens::Bytes,
+            (Some(Tokens::Characters) | None, None) => data::Tokens::Characters,
+        };
         let size = self.image_size.map(|sides| sides.map(|side| usize::from(side.get())));
 
-        let mut options = ReadOptions::new().seed(seed);
+        let mut options = ReadOptions::new().seed(seed).tokens(tokens);
         options = self.test_share.into_iter().fold(options, ReadOptions::test_share);
         options = self.label.iter().fold(options, ReadOptions::label);
         options = task.into_iter().fold(options, ReadOptions::task);
@@ -192,8 +203,7 @@ impl Source {
         options = self.decimal_mark.into_iter().fold(options, ReadOptions::decimal_mark);
         options = self.date_order.iter().fold(options, ReadOptions::date_order);
         options = size.into_iter().fold(options, |options, [height, width]| options.image_size(height, width));
-        options = tokens.into_iter().fold(options, ReadOptions::tokens);
-        self.context.map(NonZero::get).into_iter().fold(options, ReadOptions::context)
+        Ok(self.context.map(NonZero::get).into_iter().fold(options, ReadOptions::context))
     }
 }
 

@@ -17,7 +17,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use einloom::data::Dataset;
+use einloom::data::{Dataset, Subset};
 use einloom::distributed::{Group, agree};
 
 use self::data::Data;
@@ -66,7 +66,7 @@ struct Job {
 }
 
 impl Job {
-    fn new(flags: &Flags, dataset: Dataset, world: &Group) -> Result<Job> {
+    fn new(flags: &Flags, dataset: Dataset<Subset>, world: &Group) -> Result<Job> {
         dataset.notes().iter().try_for_each(|note| say(world, format_args!("note: {note}")))?;
         let recipe = Recipe::new(flags, &dataset)?;
         let blueprint = Blueprint { architecture: recipe.model };
@@ -100,9 +100,8 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
 
 fn train(options: &Options, world: &Group, out: &mut dyn Write) -> Result<()> {
     let (job, mut state, mut folder) = start(options, world)?;
-    let report = |folder: &Folder, state: &State, results: &Results| {
-        if is_first(world) { report::write(folder, &job, &state.progress, results) } else { Ok(()) }
-    };
+    let report =
+        |folder: &Folder, state: &State, results: &Results| report::write(folder, &job, &state.progress, results);
     let checkpoint = folder.file(CHECKPOINT);
     match fit(&job, &mut state, &mut folder, options.save_every) {
         Ok(Ending::Finished { .. }) if !is_first(world) => Ok(()),

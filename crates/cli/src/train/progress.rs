@@ -102,7 +102,7 @@ impl Progress {
 
     /// Records a score of held-out examples, and says whether it is the best validation so far.
     pub fn add_review(&mut self, split: Split, score: &Score) -> bool {
-        let record = self.record(split, score.loss, score.accuracy());
+        let record = self.record(split, score.loss, score.accuracy);
         let is_best = split == Split::Validation && self.best.as_ref().is_none_or(|best| record.loss < best.loss);
         if is_best {
             self.best = Some(record.clone());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZero;
 
 use anyhow::{Result, ensure};
-use einloom::data::{Augmentation, Dataset, Form};
+use einloom::data::{Augmentation, Dataset, Form, Subset};
 use einloom::optim::{AdamW, Schedule};
 use serde::Serialize;
 use serde_json::Value;
@@ -42,8 +42,8 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    pub fn new(flags: &Flags, data: &Dataset) -> Result<Recipe> {
-        let (form, examples) = (data.preparation().form(), data.train().0.size(0));
+    pub fn new(flags: &Flags, data: &Dataset<Subset>) -> Result<Recipe> {
+        let (form, examples) = (data.preparation().form(), data.train().len());
         let model = flags.model.unwrap_or(Architecture::suiting(form));
         let (batch_size, weight_decay, clip_norm) = match model {
             Architecture::Cnn | Architecture::Resnet => (64, 0.0, 0.0),
@@ -114,6 +114,7 @@ impl Recipe {
             Change::Flip => augmentation.flip(),
             Change::Crop => augmentation.crop((side / 8).max(1)),
             Change::Affine => augmentation.rotate(10.0).zoom(0.1).shift(0.1),
+            Change::Elastic => augmentation.elastic(side as f64 / 16.0, (side / 4).max(1)),
         };
         (!self.augment.is_empty()).then(|| self.augment.iter().fold(Augmentation::new(), add))
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use einloom::data::{Dataset, Preparation};
+use einloom::data::{Dataset, Preparation, Subset};
 use einloom::distributed::{DataParallel, Group};
 use einloom::io::Checkpoint;
 use einloom::optim::rules::Adam;
@@ -47,7 +47,7 @@ impl State {
     pub fn new(job: &Job) -> Result<State> {
         let [for_weights, key] = Key::new(job.recipe.seed).split();
         let model = job.blueprint.build(&for_weights, &job.data.preparation)?;
-        let progress = Progress::new(job.data.train.0.size(0).div_ceil(job.recipe.batch_size));
+        let progress = Progress::new(job.data.train.len().div_ceil(job.recipe.batch_size));
         let optimizer = DataParallel::new(job.recipe.optimizer(&model), &Group::alone());
         Ok(State { learner: Learner { optimizer, model, key }, best: None, progress })
     }
@@ -102,7 +102,7 @@ impl Earlier {
 
     /// The data that `flags` name. It gets the run's own preparation, since another release may infer another. Other
     /// data, or other flags to read it by, get a new one, so that [`resume`](Self::resume) can tell what differs.
-    pub fn dataset(&self, flags: &Flags) -> Result<Dataset> {
+    pub fn dataset(&self, flags: &Flags) -> Result<Dataset<Subset>> {
         let is_kept =
             |(name, value): (String, Value)| name == "data" || self.recipe.get(&name).unwrap_or(&Value::Null) == &value;
         if by_name(&flags.source)?.into_iter().all(is_kept)

@@ -11,7 +11,7 @@ use crate::datasets::{TRAIN_LABELS, holding, idx, idx_folder, noise};
 use crate::{BINARY, Outcome, command, only_interpreted, read};
 
 /// With three steps to an epoch, and every kind of state.
-const RUN: &str = "train --data . --json --batch-size 3 --augment crop,flip --warm-up 3 --patience 1000000";
+const RUN: &str = "train --data . --json --batch-size 3 --augment crop,elastic,flip --warm-up 3 --patience 1000000";
 
 fn spawn(folder: &TempDir, line: &str) -> Child {
     let mut command = Command::new(BINARY);
@@ -190,4 +190,49 @@ fn a_new_run_moves_an_earlier_one_aside() {
         assert!(runs[number].0.contains(&format!("earlier-{number}")), "{}", runs[number].0);
         assert!(read(&folder, &format!("out/earlier-{number}/checkpoint.safetensors")) == runs[number - 1].1);
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn the_report_follows_a_run_and_stops_reloading_with_it() {
+    if only_interpreted() {
+        return;
+    }
+    let folder = idx_folder(4);
+    let mut child = spawn(&folder, &format!("{RUN} --model mlp --steps 100000000"));
+    let page = || fs::read_to_string(folder.path().join("out/report.html")).unwrap_or_default();
+    while !page().contains("<dt>Validation</dt>") && child.try_wait().unwrap().is_none() {
+        sleep(Duration::from_millis(10));
+    }
+    let running = page();
+    Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(143));
+    for part in ["http-equiv=\"refresh\"", "of 100000000, in epoch", " left</dd>", "<svg"] {
+        assert!(running.contains(part), "{part}");
+    }
+    assert!(page().contains("Stopped at step") && !page().contains("refresh"));
+}
+
+#[test]
+fn byte_pairs_survive_resuming_and_serve_predict() {
+    if only_interpreted() {
+        return;
+    }
+    let folder = holding([("book.txt", "the naïve cat sat on the mat. ".repeat(80))]);
+    let line = "train --data book.txt --tokens bpe --vocabulary-size 300 --context 8 --batch-size 4 --json";
+    let results = command(&folder, &format!("{line} --steps 40 --out unbroken")).json();
+    command(&folder, &format!("{line} --steps 15")).json();
+    command(&folder, "train --resume --json --steps 40").json();
+    assert_same_files(&folder, "out", "unbroken");
+
+    // Each word is one token, and so is the full stop: eight for thirty characters.
+    let [loss, bits] = ["test_loss", "test_bits_per_character"].map(|key| results[key].as_f64().unwrap());
+    assert!((bits - loss / std::f64::consts::LN_2 * 8.0 / 30.0).abs() < 1e-9, "{results}");
+    fs::write(folder.path().join("start.txt"), " the naïve cat").unwrap();
+    let continued = command(&folder, "predict out --data start.txt --max-tokens 3 --temperature 0 --json").json();
+    assert_eq!(continued["text"], " sat on the");
+
+    command(&folder, "train --resume --vocabulary-size 260")
+        .assert_fails(1, &["--vocabulary-size is 260, but was 300"]);
+    command(&folder, "train --data book.txt --vocabulary-size 300").assert_fails(1, &["is for --tokens bpe"]);
 }

@@ -2,9 +2,10 @@
 
 use crate::distributed::Shard;
 use crate::error::require;
-use crate::{DType, Index, Key, Tensor};
+use crate::{Alignment, DType, Index, Interpolation, Key, ResizeOptions, Tensor};
 
-/// Random flips, crops and affine maps, drawn anew for each image. It is tensor code, so it compiles into a jitted step.
+/// Random flips, crops, affine maps and elastic warps, drawn anew for each image. It is tensor code, so it compiles into
+/// a jitted step.
 ///
 /// Each amount is the most that is drawn, uniformly and in either direction. All changes make one map of positions, so
 /// an image is resampled once: exactly for flips and crops, and otherwise bilinearly.
@@ -20,6 +21,14 @@ pub struct Augmentation {
     flip: bool,
     padding: usize,
     affine: Affine,
+    elastic: Option<Elastic>,
+}
+
+/// A smooth warp, in pixels.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Elastic {
+    reach: f64,
+    spacing: usize,
 }
 
 /// The changes that fall between pixels. Angles are in radians.
@@ -79,6 +88,21 @@ impl Augmentation {
         self
     }
 
+    /// Warps as if the image were rubber, which suits handwriting and tissue. The knots of a grid, at most `spacing`
+    /// pixels apart, each move by up to so many `pixels` along each axis, and the points between follow cubic curves.
+    ///
+    /// Past about a third of the spacing, the image may fold over.
+    #[track_caller]
+    pub fn elastic(self, pixels: f64, spacing: usize) -> Augmentation {
+        require!(
+            "elastic",
+            (0.0..f64::INFINITY).contains(&pixels),
+            "the move must be finite and at least 0, not {pixels}"
+        );
+        require!("elastic", spacing > 0, "the knots must be at least one pixel apart");
+        Augmentation { elastic: (pixels > 0.0).then_some(Elastic { reach: pixels, spacing }), ..self }
+    }
+
     /// Changed copies of `images`, which are `(count, channels, height, width)`, in their dtype. What comes from outside
     /// an image is zero.
     #[track_caller]
@@ -101,6 +125,8 @@ impl Augmentation {
         }
         let (count, height, width) = (images.size(0), images.size(2), images.size(3));
         let (start, whole) = if let Some(shard) = shard { shard.span("augment", images) } else { (0, count) };
+        // Only a warp splits the key, so the other changes keep their draws without one.
+        let [key, for_warp] = if self.elastic.is_some() { key.split() } else { [key.clone(), key.clone()] };
         let draws = key.uniform([8, whole, 1, 1, 1], DType::F32).narrow(1, start, count);
         let [mirror, down, across, affine @ ..]: [Tensor; 8] = std::array::from_fn(|draw| draws.index(draw));
 
@@ -108,12 +134,18 @@ impl Augmentation {
         let centre = |extent: usize| (extent as f64 - 1.0) / 2.0;
         let mut y = Tensor::arange(height, DType::F32).reshape([1, 1, height, 1]) - centre(height);
         let mut x = Tensor::arange(width, DType::F32).reshape([1, 1, 1, width]) - centre(width);
+        if let Some(elastic) = self.elastic {
+            let [rows, columns] = [height, width].map(|extent| elastic.knots(extent));
+            let draws = for_warp.uniform([2, whole, 1, rows, columns], DType::F32).narrow(1, start, count);
+            let moves = elastic.moves(&draws, [height, width]);
+            (y, x) = (y + moves.index(0), x + moves.index(1));
+        }
         if self.flip {
             x = mirror.lt(0.5).select(-&x, &x);
         }
         let offset = |draw: &Tensor| (draw * (2.0 * self.padding as f64 + 1.0)).floor() - self.padding as f64;
         (y, x) = (y + offset(&down), x + offset(&across));
-        if self.affine == Affine::default() {
+        if self.affine == Affine::default() && self.elastic.is_none() {
             return pixels_at(images, &(y + centre(height)), &(x + centre(width)));
         }
         (y, x) = self.affine.source(affine, (y, x), (height, width));
@@ -136,6 +168,20 @@ impl Affine {
         let (y, x) = (&cos * &y - &sin * &x, &sin * &y + &cos * &x);
         let slanted = x + (slant * self.shear).tan() * &y;
         (y, slanted)
+    }
+}
+
+impl Elastic {
+    /// How many knots an axis has, the first and the last of which are at its ends.
+    fn knots(&self, extent: usize) -> usize {
+        (extent - 1).div_ceil(self.spacing) + 1
+    }
+
+    /// How far each pixel moves, given a uniform draw for each knot.
+    fn moves(&self, draws: &Tensor, size: [usize; 2]) -> Tensor {
+        // With this slope the curves are Catmull and Rom's, which keep a straight line straight.
+        let smooth = ResizeOptions::new(Interpolation::Cubic).cubic_slope(-0.5).alignment(Alignment::Corners);
+        ((draws * 2.0 - 1.0) * self.reach).resize(size, &smooth)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::order::Permutation;
-use super::rows;
+use super::{Subset, rows};
 use crate::distributed::{Group, Shard};
 use crate::error::require;
 use crate::{Error, ErrorKind, Result, Tree};
@@ -27,8 +27,7 @@ use crate::{Error, ErrorKind, Result, Tree};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Loader<T> {
-    examples: T,
-    count: usize,
+    examples: Subset<T>,
     batch_size: usize,
     batches_per_epoch: usize,
     seed: Option<u64>,
@@ -41,13 +40,17 @@ impl<T: Tree> Loader<T> {
     /// If the batch size is zero, or the leaves' first extents differ.
     #[track_caller]
     pub fn new(examples: &T, batch_size: usize) -> Result<Loader<T>> {
+        rows::count("Loader::new", examples);
+        Loader::over(Subset::new(examples)?, batch_size)
+    }
+
+    #[track_caller]
+    pub(super) fn over(examples: Subset<T>, batch_size: usize) -> Result<Loader<T>> {
         require!("Loader::new", batch_size > 0, "a batch must hold at least one example");
-        let count = rows::count("Loader::new", examples);
-        if count == 0 {
+        if examples.is_empty() {
             return Err(Error::new(ErrorKind::Type, "there are no examples to make batches of"));
         }
-        let batches_per_epoch = count.div_ceil(batch_size);
-        Ok(Loader { examples: rows::settle(examples)?, count, batch_size, batches_per_epoch, seed: None })
+        Ok(Loader { batches_per_epoch: examples.len().div_ceil(batch_size), examples, batch_size, seed: None })
     }
 
     /// Takes the examples in another random order in each epoch.
@@ -57,12 +60,12 @@ impl<T: Tree> Loader<T> {
 
     /// Leaves out each epoch's last batch if it is short, unless it is the only one. Every batch then has one shape.
     pub fn drop_last(self) -> Loader<T> {
-        Loader { batches_per_epoch: (self.count / self.batch_size).max(1), ..self }
+        Loader { batches_per_epoch: (self.examples() / self.batch_size).max(1), ..self }
     }
 
     /// How many examples there are.
     pub fn examples(&self) -> usize {
-        self.count
+        self.examples.len()
     }
 
     /// How many steps make one pass over the examples.
@@ -73,14 +76,14 @@ impl<T: Tree> Loader<T> {
     /// Which examples are in the batch of `step`.
     pub fn indices(&self, step: usize) -> Vec<usize> {
         let (epoch, start) = (step / self.batches_per_epoch, step % self.batches_per_epoch * self.batch_size);
-        let order = self.seed.map(|seed| Permutation::new(self.count, seed, epoch as u64));
-        let positions = (start..self.count).take(self.batch_size);
+        let order = self.seed.map(|seed| Permutation::new(self.examples(), seed, epoch as u64));
+        let positions = (start..self.examples()).take(self.batch_size);
         positions.map(|position| order.as_ref().map_or(position, |order| order.at(position))).collect()
     }
 
     /// The batch of `step`.
     pub fn batch(&self, step: usize) -> Result<T> {
-        rows::gather(&self.examples, &self.indices(step))
+        self.examples.gather(&self.indices(step))
     }
 
     /// This rank's examples of the batch of `step`, and which they are. The batches are those of one process, whatever
@@ -88,7 +91,7 @@ impl<T: Tree> Loader<T> {
     pub fn shard(&self, step: usize, group: &Group) -> Result<(T, Shard)> {
         let indices = self.indices(step);
         let shard = Shard::new(group, indices.len());
-        Ok((rows::gather(&self.examples, &indices[shard.rows()])?, shard))
+        Ok((self.examples.gather(&indices[shard.rows()])?, shard))
     }
 
     /// The batch of each of `steps`.

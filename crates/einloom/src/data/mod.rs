@@ -2,6 +2,8 @@
 //! data as the training data was treated.
 
 mod augmentation;
+#[cfg(feature = "bpe")]
+mod byte_pairs;
 mod dataset;
 mod formats;
 mod labels;
@@ -12,6 +14,7 @@ mod prefetch;
 mod preparation;
 mod rows;
 mod scaling;
+mod subset;
 mod vocabulary;
 
 pub use augmentation::Augmentation;
@@ -24,4 +27,5 @@ pub use options::{ReadOptions, Task, Tokens};
 pub use order::split;
 pub use prefetch::prefetch;
 pub use preparation::{Form, Inputs, Preparation};
+pub use subset::Subset;
 pub use vocabulary::Vocabulary;

@@ -5,6 +5,10 @@ use super::formats::table::{DateOrder, DecimalMark};
 use super::preparation::{Recipe, Target};
 use crate::{Error, Result};
 
+/// Several times the vocabulary of the largest models. Room for as many as are asked for is taken at the start.
+#[cfg(feature = "bpe")]
+pub(super) const MAX_TOKENS: usize = 1 << 20;
+
 /// What a model is to learn from the labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,6 +28,25 @@ pub enum Tokens {
     Characters,
     /// The 256 bytes, of its UTF-8.
     Bytes,
+    /// Byte-pair encoding, with at most so many tokens: the 256 bytes, and the commonest pieces of words. It needs the
+    /// cargo feature `bpe`.
+    #[cfg(feature = "bpe")]
+    BytePairs(usize),
+}
+
+impl Tokens {
+    fn has_usable_size(self) -> bool {
+        match self {
+            #[cfg(feature = "bpe")]
+            Tokens::BytePairs(size) => (256..=MAX_TOKENS).contains(&size),
+            _ => true,
+        }
+    }
+
+    /// Whether a text to test on must be kept from the making of the vocabulary.
+    pub(super) fn are_learnt(self) -> bool {
+        !matches!(self, Tokens::Characters | Tokens::Bytes)
+    }
 }
 
 /// How to read a [`Dataset`](super::Dataset). An option that does not concern the data's format only gets a note.
@@ -43,6 +66,8 @@ pub struct ReadOptions {
     pub(super) context: Option<usize>,
     pub(super) stride: Option<usize>,
     pub(super) preparation: Option<Preparation>,
+    /// An array with more bytes than this stays on disk. Without a limit, none does.
+    pub(super) memory_limit: Option<usize>,
 }
 
 impl ReadOptions {
@@ -125,6 +150,11 @@ impl ReadOptions {
         ReadOptions { preparation: Some(preparation), ..self }
     }
 
+    /// The most bytes that [`Dataset::open`](super::Dataset::open) takes into memory for one array: by default 64 MiB.
+    pub fn memory_limit(self, bytes: usize) -> ReadOptions {
+        ReadOptions { memory_limit: Some(bytes), ..self }
+    }
+
     pub(super) fn recipe(&self) -> Option<&Recipe> {
         self.preparation.as_ref().map(Preparation::recipe)
     }
@@ -161,6 +191,8 @@ impl ReadOptions {
             "each side of the image size must be from 1 to 4096"
         } else if self.context == Some(0) || self.stride == Some(0) {
             "the context and the stride must be at least 1"
+        } else if !self.tokens.has_usable_size() {
+            "a vocabulary of byte pairs must have from 256 to 1048576 tokens"
         } else {
             return Ok(());
         };

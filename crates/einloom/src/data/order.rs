@@ -2,8 +2,7 @@
 //!
 //! A saved run finds its place in the data again from its seed, so these orders must never change.
 
-use super::rows;
-use crate::error::require;
+use super::Subset;
 use crate::{Result, Tree};
 
 /// Twice the four rounds that suffice for wide halves, since those of a small data set are narrow.
@@ -63,6 +62,7 @@ fn mix(word: u64) -> u64 {
 }
 
 /// Parts `examples` into those to train on and a random `share` to hold out. Both are copies, in the original order.
+/// [`Subset::split`] chooses the same without copying.
 ///
 /// Of two examples or more, each part gets at least one, unless the share is zero.
 ///
@@ -70,10 +70,8 @@ fn mix(word: u64) -> u64 {
 /// If the share is not in `0.0..1.0`, or the leaves' first extents differ.
 #[track_caller]
 pub fn split<T: Tree>(examples: &T, share: f64, seed: u64) -> Result<(T, T)> {
-    require!("split", (0.0..1.0).contains(&share), "the share must be at least 0 and below 1, not {share}");
-    let [kept, held_out] = partition(rows::count("split", examples), share, seed);
-    let examples = rows::settle(examples)?;
-    Ok((rows::gather(&examples, &kept)?, rows::gather(&examples, &held_out)?))
+    let (kept, held_out) = Subset::new(examples)?.split(share, seed);
+    Ok((kept.load()?, held_out.load()?))
 }
 
 /// The indices of the two parts of [`split`].

@@ -14,8 +14,8 @@ use super::{Task, Vocabulary};
 use crate::error::misuse;
 use crate::{Error, ErrorKind, Result, Tensor};
 
-/// The newest version of the saved form, which `docs/data.md` describes.
-const VERSION: u64 = 2;
+/// The newest version of the saved form, which `docs/data.md` describes. The third adds only byte pairs.
+const VERSION: u64 = 3;
 
 /// How files become a model's inputs, and what its outputs mean.
 ///
@@ -93,6 +93,7 @@ impl Preparation {
         let version = match &inputs {
             Recipe::Table(schema) => schema.version(),
             Recipe::DeepImages { .. } => 2,
+            Recipe::Text { vocabulary, .. } if vocabulary.is_learnt() => 3,
             Recipe::Images { .. } | Recipe::Arrays { .. } | Recipe::Text { .. } => 1,
         };
         Preparation { saved: Saved { version, inputs, target } }
@@ -219,6 +220,9 @@ impl FromStr for Preparation {
         let Versioned { version } = serde_json::from_str(text).map_err(malformed)?;
         if !(1..=VERSION).contains(&version) {
             return Err(refuse(format!("has version {version}, but this build of einloom reads 1 to {VERSION}")));
+        }
+        if version == 3 && !cfg!(feature = "bpe") {
+            return Err(refuse("has byte pairs, which need einloom's cargo feature `bpe`".into()));
         }
         let saved: Saved = serde_json::from_str(text).map_err(malformed)?;
         if saved.is_sound() {

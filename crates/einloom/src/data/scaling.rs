@@ -9,18 +9,32 @@ pub(super) struct Scaling {
     pub deviation: f64,
 }
 
+/// What a [`Scaling`] needs to know of the numbers so far.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Moments {
+    count: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Moments {
+    /// Welford's update, which finds the variance of equal numbers to be exactly zero.
+    pub fn with(self, number: f64) -> Moments {
+        let (count, step) = (self.count + 1.0, number - self.mean);
+        let mean = self.mean + step / count;
+        Moments { count, mean, squares: self.squares + step * (number - mean) }
+    }
+
+    /// Numbers that are all equal are only shifted.
+    pub fn scaling(self) -> Scaling {
+        let deviation = (self.squares / self.count).sqrt();
+        Scaling { mean: self.mean, deviation: if deviation > 0.0 { deviation } else { 1.0 } }
+    }
+}
+
 impl Scaling {
-    /// Numbers that are all equal are only shifted. Welford's update finds their variance to be exactly zero.
     pub fn fit(numbers: impl IntoIterator<Item = f64>) -> Scaling {
-        let (mut count, mut mean, mut squares) = (0.0, 0.0, 0.0_f64);
-        for number in numbers {
-            let step = number - mean;
-            count += 1.0;
-            mean += step / count;
-            squares += step * (number - mean);
-        }
-        let deviation = (squares / count).sqrt();
-        Scaling { mean, deviation: if deviation > 0.0 { deviation } else { 1.0 } }
+        numbers.into_iter().fold(Moments::default(), Moments::with).scaling()
     }
 
     pub fn is_sound(&self) -> bool {

@@ -5,9 +5,14 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Tokens;
+#[cfg(feature = "bpe")]
+use super::byte_pairs::BytePairs;
 use crate::{Error, ErrorKind, Result};
 
-/// Numbers the characters of a text, or the bytes.
+/// The length of a passage, in bytes. Cutting one into words takes some tens of times as much.
+const PASSAGE_BYTES: usize = 64 << 10;
+
+/// Numbers the characters of a text, the bytes, or pieces of words.
 ///
 /// ```
 /// # use einloom::data::{Tokens, Vocabulary};
@@ -18,56 +23,116 @@ use crate::{Error, ErrorKind, Result};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vocabulary {
-    /// In order, or `None` for bytes.
-    characters: Option<Vec<char>>,
+    units: Units,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a vocabulary is null, a list of characters, or merges of tokens that come before them")]
+enum Units {
+    Bytes,
+    /// In order.
+    Characters(Vec<char>),
+    #[cfg(feature = "bpe")]
+    BytePairs(Box<BytePairs>),
 }
 
 /// How a vocabulary is saved within a preparation, which checks it on reading. The public type does not name serde.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Vocabulary", transparent)]
 pub(super) struct SavedVocabulary {
-    characters: Option<Vec<char>>,
+    units: Units,
 }
 
 impl Vocabulary {
     /// The vocabulary of `text`.
     pub fn new(text: &str, tokens: Tokens) -> Vocabulary {
-        let characters = (tokens == Tokens::Characters).then(|| {
-            // Collecting would first sort a copy of the whole text.
-            let mut distinct = BTreeSet::new();
-            distinct.extend(text.chars());
-            Vec::from_iter(distinct)
-        });
-        Vocabulary { characters }
+        let units = match tokens {
+            Tokens::Bytes => Units::Bytes,
+            Tokens::Characters => {
+                // Collecting would first sort a copy of the whole text.
+                let mut distinct = BTreeSet::new();
+                distinct.extend(text.chars());
+                Units::Characters(Vec::from_iter(distinct))
+            }
+            #[cfg(feature = "bpe")]
+            Tokens::BytePairs(size) => Units::BytePairs(Box::new(BytePairs::learn(text, size))),
+        };
+        Vocabulary { units }
     }
 
     /// How many tokens there are.
     pub fn size(&self) -> usize {
-        self.characters.as_ref().map_or(256, Vec::len)
+        match &self.units {
+            Units::Bytes => 256,
+            Units::Characters(characters) => characters.len(),
+            #[cfg(feature = "bpe")]
+            Units::BytePairs(pairs) => pairs.size(),
+        }
     }
 
     /// The tokens of `text`, or an error if it has a character that the vocabulary lacks.
     pub fn encode(&self, text: &str) -> Result<Vec<i32>> {
-        let Some(characters) = &self.characters else { return Ok(text.bytes().map(i32::from).collect()) };
-        let token = |character: char| match characters.binary_search(&character) {
-            Ok(token) => Ok(token as i32),
-            Err(_) => Err(Error::new(ErrorKind::Format, format_args!("{character:?} is not in the vocabulary"))),
-        };
-        text.chars().map(token).collect()
+        match &self.units {
+            Units::Bytes => Ok(text.bytes().map(i32::from).collect()),
+            Units::Characters(characters) => {
+                let lacks = |it: char| Error::new(ErrorKind::Format, format_args!("{it:?} is not in the vocabulary"));
+                text.chars().map(|it| Ok(characters.binary_search(&it).map_err(|_| lacks(it))? as i32)).collect()
+            }
+            #[cfg(feature = "bpe")]
+            Units::BytePairs(pairs) => pairs.encode(text).map_err(|cause| Error::new(ErrorKind::Format, cause)),
+        }
     }
 
     /// The text of `tokens`. One that is out of range, and bytes that are not UTF-8, become U+FFFD.
     pub fn decode(&self, tokens: &[i32]) -> String {
-        let Some(characters) = &self.characters else {
+        String::from_utf8_lossy(&self.bytes_of(tokens)).into_owned()
+    }
+
+    /// How many characters start within `tokens`. With it, losses compare across vocabularies.
+    pub fn count_characters(&self, tokens: &[i32]) -> usize {
+        let continues = |byte: &u8| (0x80..0xc0).contains(byte);
+        self.bytes_of(tokens).iter().filter(|byte| !continues(byte)).count()
+    }
+
+    fn bytes_of(&self, tokens: &[i32]) -> Vec<u8> {
+        let (mut bytes, mut buffer) = (Vec::new(), [0; 4]);
+        for &token in tokens {
             // No UTF-8 holds the greatest byte.
-            let bytes = Vec::from_iter(tokens.iter().map(|&token| u8::try_from(token).unwrap_or(u8::MAX)));
-            return String::from_utf8_lossy(&bytes).into_owned();
-        };
-        let character = |token: i32| characters.get(usize::try_from(token).ok()?).copied();
-        tokens.iter().map(|&token| character(token).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+            bytes.extend(self.spelling(token, &mut buffer).unwrap_or(&[u8::MAX]));
+        }
+        bytes
+    }
+
+    fn spelling<'a>(&'a self, token: i32, buffer: &'a mut [u8; 4]) -> Option<&'a [u8]> {
+        let token = usize::try_from(token).ok()?;
+        match &self.units {
+            Units::Bytes => {
+                buffer[0] = token.try_into().ok()?;
+                Some(&buffer[..1])
+            }
+            Units::Characters(characters) => Some(characters.get(token)?.encode_utf8(buffer).as_bytes()),
+            #[cfg(feature = "bpe")]
+            Units::BytePairs(pairs) => pairs.spelling(token),
+        }
+    }
+
+    pub(super) fn is_learnt(&self) -> bool {
+        !matches!(self.units, Units::Bytes | Units::Characters(_))
     }
 
     pub(super) fn is_in_order(&self) -> bool {
-        self.characters.iter().all(|characters| characters.is_sorted_by(|first, second| first < second))
+        !matches!(&self.units, Units::Characters(characters) if !characters.is_sorted_by(|first, second| first < second))
     }
+}
+
+/// Short parts of `text`, whose tokens in a row are those of the whole. No token goes on from a word into the space
+/// after it, so that is where they end, unless a word fills all of one.
+pub(super) fn passages(mut text: &str) -> impl Iterator<Item = &str> + Send {
+    std::iter::from_fn(move || {
+        let most = &text[..text.floor_char_boundary(PASSAGE_BYTES)];
+        let words = most.trim_end_matches(|character: char| !character.is_whitespace()).trim_end();
+        let passage = if most.len() == text.len() || words.is_empty() { most } else { words };
+        text = &text[passage.len()..];
+        (!passage.is_empty()).then_some(passage)
+    })
 }

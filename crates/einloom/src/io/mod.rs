@@ -9,6 +9,7 @@ pub(crate) mod npy;
 pub(crate) mod npz;
 mod raw;
 mod safetensors;
+pub(crate) mod spool;
 mod trees;
 
 pub use self::atomic::write_atomically;

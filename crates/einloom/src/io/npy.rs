@@ -1,11 +1,13 @@
 //! NumPy's format for one array.
 
+use std::fs::File;
 use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 
 use einloom_core::{Array, ArrayType, DType, Kind, Layout, Shape, Storage};
 use npyz::{Endianness, NpyFile, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
 
+use super::spool::{Spool, Unaligned};
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// NumPy's own limit on a header, and the bytes before it.
@@ -23,7 +25,7 @@ pub(crate) enum Labels {
 /// Reads an npy file, in either order of axes and of bytes. Two opaque bytes, as NumPy saves JAX's `bfloat16`, are `bf16`.
 pub fn read_npy(path: impl AsRef<Path>) -> Result<Tensor> {
     let path = path.as_ref();
-    let file = std::fs::File::open(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
+    let file = File::open(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
     decode(file).map_err(|cause| Error::in_file(ErrorKind::Format, path, cause))
 }
 
@@ -59,13 +61,34 @@ pub(super) fn encode(tensor: &Tensor, mut out: impl Write) -> io::Result<()> {
 }
 
 pub(crate) fn decode(source: impl Read) -> io::Result<Tensor> {
-    let (header, data) = split_header(source)?;
+    let (header, _, data) = split_header(source)?;
     numbers(&header, data)
+}
+
+/// As [`decode`], but an array of more than `limit` bytes is left on disk, if each of its rows lies in one piece. `place`
+/// is where the bytes of `source` are, unless they are packed.
+pub(crate) fn decode_large(
+    source: impl Read,
+    limit: Option<usize>,
+    place: Option<(File, u64)>,
+) -> io::Result<Unaligned> {
+    let (header, start, mut data) = split_header(source)?;
+    let (ty, endianness) = array_type(&header)?;
+    let is_plain = header.order() == Order::C && endianness != Endianness::Big && ty.shape.rank() > 0;
+    if !is_plain || limit.is_none_or(|limit| ty.bytes() <= limit) {
+        return numbers(&header, data).map(Unaligned::from);
+    }
+    let mut spool = place.map_or(Spool::new(limit), |(file, at)| Spool::InPlace(file, at + start));
+    if io::copy(&mut data.by_ref().take(ty.bytes() as u64), &mut spool)? < ty.bytes() as u64 {
+        return Err(cut_off(&ty));
+    }
+    require_end(data, &format!("the {} bytes of {ty}", ty.bytes()))?;
+    Ok(Unaligned { rows: spool.finish(ArrayType::new(DType::U8, [ty.shape[0], ty.bytes() / ty.shape[0]]))?, ty })
 }
 
 /// As [`decode`], but a vector or a column of strings is read too.
 pub(crate) fn decode_labels(source: impl Read) -> io::Result<Labels> {
-    let (header, mut data) = split_header(source)?;
+    let (header, _, mut data) = split_header(source)?;
     let is_text = matches!(header.dtype(), npyz::DType::Plain(plain)
         if matches!(plain.type_char(), TypeChar::UnicodeStr | TypeChar::ByteStr)
             && (1..=MAX_STRING).contains(&plain.size_field()));
@@ -77,29 +100,39 @@ pub(crate) fn decode_labels(source: impl Read) -> io::Result<Labels> {
     Ok(Labels::Names(names))
 }
 
-/// The header, and the data after it.
-fn split_header(mut source: impl Read) -> io::Result<(NpyHeader, impl Read)> {
+/// The header, its length, and the data after it.
+fn split_header(mut source: impl Read) -> io::Result<(NpyHeader, u64, impl Read)> {
     let mut start = Vec::new();
     source.by_ref().take(MAX_HEADER).read_to_end(&mut start)?;
     screen(&start)?;
     let mut rest = Cursor::new(start);
     let header =
         NpyHeader::from_reader(&mut rest).map_err(|cause| invalid(format!("the npy header is bad: {cause}")))?;
-    Ok((header, rest.chain(source)))
+    Ok((header, rest.position(), rest.chain(source)))
 }
 
-fn numbers(header: &NpyHeader, mut data: impl Read) -> io::Result<Tensor> {
+/// A type that is not too large to exist, and the order of its bytes.
+fn array_type(header: &NpyHeader) -> io::Result<(ArrayType, Endianness)> {
     let (dtype, endianness) = element_type(&header.dtype())?;
     let extents = header.shape().iter().map(|&extent| usize::try_from(extent));
     let ty = ArrayType::new(dtype, extents.collect::<Result<Shape, _>>().map_err(invalid)?);
+    ty.checked_bytes().map_err(invalid)?;
+    Ok((ty, endianness))
+}
+
+fn cut_off(ty: &ArrayType) -> io::Error {
+    invalid(format!("the data is cut off: {ty} takes {} bytes", ty.bytes()))
+}
+
+fn numbers(header: &NpyHeader, mut data: impl Read) -> io::Result<Tensor> {
+    let (ty, endianness) = array_type(header)?;
+    let dtype = ty.dtype;
 
     // The storage is untouched zeros until the data comes, so a header cannot claim memory by lying.
-    let mut storage = Storage::zeros(ty.checked_bytes().map_err(invalid)?);
+    let mut storage = Storage::zeros(ty.bytes());
     let bytes = storage.bytes_mut().map_err(|cause| invalid(format!("{ty}: {cause}")))?;
-    data.read_exact(bytes).map_err(|cause| match cause.kind() {
-        io::ErrorKind::UnexpectedEof => invalid(format!("the data is cut off: {ty} takes {} bytes", ty.bytes())),
-        _ => cause,
-    })?;
+    data.read_exact(bytes)
+        .map_err(|cause| if cause.kind() == io::ErrorKind::UnexpectedEof { cut_off(&ty) } else { cause })?;
     require_end(data, &format!("the {} bytes of {ty}", ty.bytes()))?;
     if endianness == Endianness::Big {
         bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);

@@ -9,6 +9,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy;
+use super::spool::Unaligned;
 use crate::tensor::evaluate;
 use crate::{Error, ErrorKind, Result, Tensor};
 
@@ -22,6 +23,7 @@ pub fn read_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
 /// An npz file whose arrays are read only when they are asked for.
 pub(crate) struct Npz<'a> {
     path: &'a Path,
+    file: File,
     archive: ZipArchive<BufReader<File>>,
     /// The index of each array that has not been taken.
     members: BTreeMap<String, usize>,
@@ -30,8 +32,8 @@ pub(crate) struct Npz<'a> {
 impl<'a> Npz<'a> {
     pub(crate) fn open(path: &'a Path) -> Result<Npz<'a>> {
         let malformed = |cause: String| Error::in_file(ErrorKind::Format, path, cause);
-        let file = File::open(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause))?;
-        let archive = ZipArchive::new(BufReader::new(file));
+        let open = || File::open(path).map_err(|cause| Error::in_file(ErrorKind::Io, path, cause));
+        let (file, archive) = (open()?, ZipArchive::new(BufReader::new(open()?)));
         let mut archive = archive.map_err(|cause| malformed(format!("it is not an npz file: {cause}")))?;
         let mut members = BTreeMap::new();
         for index in 0..archive.len() {
@@ -39,7 +41,7 @@ impl<'a> Npz<'a> {
             let name = String::from_utf8_lossy(member.name_raw());
             members.insert(name.strip_suffix(".npy").unwrap_or(&name).to_owned(), index);
         }
-        Ok(Npz { path, archive, members })
+        Ok(Npz { path, file, archive, members })
     }
 
     /// The names of the arrays that have not been taken.
@@ -52,6 +54,14 @@ impl<'a> Npz<'a> {
         let index = self.members.remove(name).expect("the name is one of the archive's");
         let decoded = self.archive.by_index(index).map_err(io::Error::from).and_then(|mut member| decode(&mut member));
         decoded.map_err(|cause| Error::in_file(ErrorKind::Format, self.path, format_args!("`{name}`: {cause}")))
+    }
+
+    /// The array with one of those names, which stays on disk if it has more than `limit` bytes.
+    pub(crate) fn take_large(&mut self, name: &str, limit: Option<usize>) -> Result<Unaligned> {
+        let member = self.archive.by_index(self.members[name]).ok();
+        let start = member.filter(|it| it.compression() == CompressionMethod::Stored).and_then(|it| it.data_start());
+        let file = self.file.try_clone();
+        self.take(name, |member| npy::decode_large(member, limit, Some(file?).zip(start)))
     }
 }
 

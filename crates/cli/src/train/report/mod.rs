@@ -4,6 +4,7 @@ mod chart;
 mod confusion;
 
 use std::fmt::{self, Display, Write};
+use std::time::Duration;
 
 use anyhow::Result;
 use einloom::io::write_atomically;
@@ -13,16 +14,26 @@ use super::Job;
 use super::folder::{Folder, PLOT, REPORT};
 use super::progress::Progress;
 use super::results::Results;
+use crate::ranks::is_first;
 
-/// Writes the report, and its plot of the loss as a file of its own.
+/// How often a run writes its report, and a browser loads that again. Writing one takes some milliseconds.
+pub const PERIOD: Duration = Duration::from_secs(2);
+
+/// Writes the report, and its plot of the loss as a file of its own, if this rank is the one that writes.
 pub fn write(folder: &Folder, job: &Job, progress: &Progress, results: &Results) -> Result<()> {
+    if !is_first(&job.world) {
+        return Ok(());
+    }
     let mut page = String::from(include_str!("head.html"));
+    if results.are_interim {
+        writeln!(page, "<meta http-equiv=\"refresh\" content=\"{}\">", PERIOD.as_secs())?;
+    }
     writeln!(page, "<title>{0}</title>\n<h1>{0}</h1>\n<dl>", Text(&job.title()))?;
     for (label, text) in &results.lines {
         writeln!(page, "<dt>{label}</dt><dd>{}</dd>", Text(text))?;
     }
 
-    let has_classes = job.data.train.1.dtype().is_integer();
+    let has_classes = job.data.is_discrete();
     let loss = Metric::Loss(if has_classes { "Cross-entropy" } else { "Squared error, standardised" });
     let plot = chart::draw(&progress.records, loss)?;
     writeln!(page, "</dl>\n<div class=\"charts\">\n<section><h2>Loss</h2>{plot}</section>")?;

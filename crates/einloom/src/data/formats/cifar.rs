@@ -7,7 +7,7 @@ use super::files::{self, Listing};
 use super::{check_size, ensure, malformed, note};
 use crate::data::dataset::Examples;
 use crate::data::preparation::{Recipe, Target};
-use crate::data::{Dataset, ReadOptions, split};
+use crate::data::{Dataset, ReadOptions, Subset};
 use crate::{DType, Result, Tensor};
 
 const SHAPE: [usize; 3] = [3, 32, 32];
@@ -25,7 +25,7 @@ fn batch_number(path: &Path) -> Option<u32> {
 }
 
 /// The data set of a folder's batches.
-pub fn read_folder(listing: &Listing, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
+pub fn read_folder(listing: &Listing, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset<Subset>> {
     let named = |name: &str| listing.files.iter().find(|path| files::name(path) == name);
     // By number, since the same batch may be there both packed and unpacked.
     let batches = BTreeMap::from_iter(listing.files.iter().filter_map(|path| Some((batch_number(path)?, &**path))));
@@ -39,12 +39,12 @@ pub fn read_folder(listing: &Listing, options: &ReadOptions, notes: &mut Vec<Str
         }
         None => Vec::from(CLASSES.map(String::from)),
     };
-    let train = read(batches.into_values(), classes.len())?;
+    let train = Subset::new(&read(batches.into_values(), classes.len())?)?;
     let parts = match named(TEST_FILE) {
-        Some(path) => (train, read([&**path], classes.len())?),
+        Some(path) => (train, Subset::new(&read([&**path], classes.len())?)?),
         None => {
             notes.push(format!("there is no {TEST_FILE}, so the test images are taken from the others"));
-            split(&train, options.share_of_examples(), options.seed)?
+            train.split(options.share_of_examples(), options.seed)
         }
     };
     Ok(Dataset::assemble(parts, Recipe::Images { shape: SHAPE }, Target::Classes(classes)))

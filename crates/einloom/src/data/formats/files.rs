@@ -2,9 +2,10 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::DecoderResult;
 use flate2::bufread::MultiGzDecoder;
 
 use super::{ensure, malformed, malformed_at};
@@ -19,6 +20,15 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     let mut file = BufReader::new(File::open(path)?);
     Ok(if file.fill_buf()?.starts_with(&GZIP_MAGIC) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+}
+
+/// The file itself, if its bytes are those that [`open`] gives, and can be read again.
+pub fn unpacked(path: &Path) -> io::Result<Option<File>> {
+    if !fs::metadata(path)?.is_file() {
+        return Ok(None);
+    }
+    let mut file = BufReader::new(File::open(path)?);
+    Ok((!file.fill_buf()?.starts_with(&GZIP_MAGIC)).then(|| file.into_inner()))
 }
 
 /// The error for a failure to read `path`.
@@ -48,15 +58,39 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 
 /// The text of a file, without a byte-order mark and with each line ended by `\n`.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = read(path)?;
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
-    match text.find(|character| character == '\0' || (is_damaged && character == char::REPLACEMENT_CHARACTER)) {
-        Some(position) => {
-            let line = 1 + text[..position].matches('\n').count();
-            Err(malformed_at(path, line, "this is not UTF-8 text: save the file as plain text or CSV, in UTF-8"))
+    let mut text = Vec::new();
+    copy_text(path, &read(path)?[..], &mut text)?;
+    Ok(String::from_utf8(text).expect("it was decoded to UTF-8"))
+}
+
+/// Writes what [`read_text`] makes of the contents of `path`, a piece at a time. It gives the number of bytes.
+pub fn copy_text(path: &Path, contents: impl Read, out: &mut impl Write) -> Result<usize> {
+    let (mut contents, mut decoder) = (BufReader::with_capacity(1 << 16, contents), encoding_rs::UTF_8.new_decoder());
+    let (mut written, mut line, mut is_after_return) = (0, 1, false);
+    loop {
+        let bytes = contents.fill_buf().map_err(|cause| failure(path, cause))?;
+        let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len()).expect("a piece is short");
+        let (mut piece, is_last) = (String::with_capacity(room), bytes.is_empty());
+        let (outcome, taken) = decoder.decode_to_string_without_replacement(bytes, &mut piece, is_last);
+        contents.consume(taken);
+
+        let rest = piece.strip_prefix('\n').filter(|_| is_after_return).unwrap_or(&piece);
+        let text = rest.replace("\r\n", "\n").replace('\r', "\n");
+        is_after_return = if piece.is_empty() { is_after_return } else { piece.ends_with('\r') };
+        let fault = text.find('\0').or(matches!(outcome, DecoderResult::Malformed(..)).then_some(text.len()));
+        line += text[..fault.unwrap_or(text.len())].matches('\n').count();
+        if fault.is_some() {
+            return Err(malformed_at(
+                path,
+                line,
+                "this is not UTF-8 text: save the file as plain text or CSV, in UTF-8",
+            ));
         }
-        None => Ok(text),
+        out.write_all(text.as_bytes()).map_err(|cause| failure(path, cause))?;
+        written += text.len();
+        if is_last {
+            return Ok(written);
+        }
     }
 }
 

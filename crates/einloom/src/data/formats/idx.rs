@@ -1,15 +1,16 @@
 //! MNIST's IDX format: one file, and a folder of four that make a data set.
 
 use std::collections::BTreeSet;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use einloom_core::{Array, ArrayType, DType, Shape};
 
 use super::files::{self, Listing};
 use super::{check_size, ensure, malformed};
-use crate::data::Dataset;
 use crate::data::preparation::{Recipe, Target};
+use crate::data::{Dataset, ReadOptions, Subset};
+use crate::io::spool::Spool;
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// Even where a small sample lacks some of the usual ten.
@@ -17,11 +18,16 @@ const MIN_CLASSES: usize = 10;
 
 /// Reads a file in MNIST's IDX format, gzipped or not, in the dtype and the shape that it declares.
 pub fn read_idx(path: impl AsRef<Path>) -> Result<Tensor> {
-    let path = path.as_ref();
-    files::open(path).and_then(|mut file| parse_idx(&mut file)).map_err(|cause| files::failure(path, cause))
+    read_large(path.as_ref(), None)
 }
 
-fn parse_idx(file: &mut dyn Read) -> io::Result<Tensor> {
+/// As [`read_idx`], but an array of bytes that are more than `limit` stays on disk.
+fn read_large(path: &Path, limit: Option<usize>) -> Result<Tensor> {
+    parse_idx(path, limit).map_err(|cause| files::failure(path, cause))
+}
+
+fn parse_idx(path: &Path, limit: Option<usize>) -> io::Result<Tensor> {
+    let file = &mut files::open(path)?;
     let magic = section(file, 4, "its header")?;
     let dtype = match magic[..3] {
         [0, 0, 0x08] => DType::U8,
@@ -36,23 +42,40 @@ fn parse_idx(file: &mut dyn Read) -> io::Result<Tensor> {
     let shape: Shape = extents.as_chunks().0.iter().map(|&bytes| u32::from_be_bytes(bytes) as usize).collect();
     let ty = ArrayType::new(dtype, shape);
     let len = ty.checked_bytes().map_err(invalid)?;
-    check_size(&ty.shape, dtype).map_err(invalid)?;
-    let mut bytes = section(file, len, &format!("an array of {ty}"))?;
-    // Reading on to the end also makes the decompressor check its checksum.
-    if file.read(&mut [0])? > 0 {
-        return Err(invalid(format!("it goes on after the array of {ty} that its header declares")));
+    if dtype == DType::U8 && limit.is_some_and(|limit| len > limit) {
+        let start = (magic.len() + extents.len()) as u64;
+        let mut spool = files::unpacked(path)?.map_or(Spool::new(limit), |file| Spool::InPlace(file, start));
+        copy_elements(file, &ty, &mut spool)?;
+        return spool.finish(ty);
     }
+    check_size(&ty.shape, dtype).map_err(invalid)?;
+    let mut bytes = Vec::new();
+    copy_elements(file, &ty, &mut bytes)?;
     if dtype.size() > 1 {
         bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
     }
     Array::from_bytes(ty, &bytes).map(Tensor::from_array).map_err(io::Error::other)
 }
 
-/// The next `len` bytes. Memory grows only as they arrive, whatever a header claims.
+/// Copies the rest of the file, which must be the elements of `ty`.
+fn copy_elements(file: &mut dyn Read, ty: &ArrayType, out: &mut dyn Write) -> io::Result<()> {
+    copy_section(file, ty.bytes(), &format!("an array of {ty}"), out)?;
+    // Reading on to the end also makes the decompressor check its checksum.
+    if file.read(&mut [0])? > 0 {
+        return Err(invalid(format!("it goes on after the array of {ty} that its header declares")));
+    }
+    Ok(())
+}
+
 fn section(file: &mut dyn Read, len: usize, what: &str) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match file.take(len as u64).read_to_end(&mut bytes)? {
-        found if found == len => Ok(bytes),
+    copy_section(file, len, what, &mut bytes).map(|()| bytes)
+}
+
+/// Copies the next `len` bytes. They take room only as they arrive, whatever a header claims.
+fn copy_section(file: &mut dyn Read, len: usize, what: &str, out: &mut dyn Write) -> io::Result<()> {
+    match io::copy(&mut file.take(len as u64), out)? {
+        found if found == len as u64 => Ok(()),
         found => Err(invalid(format!("it is cut off: {what} takes {len} bytes, but only {found} remain"))),
     }
 }
@@ -73,8 +96,8 @@ fn plain_name(path: &Path) -> String {
 }
 
 /// The data set of a folder's four files.
-pub(super) fn read_folder(listing: &Listing) -> Result<Dataset> {
-    let (train, test) = (Part::read(listing, &["train"])?, Part::read(listing, &["t10k", "test"])?);
+pub(super) fn read_folder(listing: &Listing, options: &ReadOptions) -> Result<Dataset<Subset>> {
+    let (train, test) = (Part::read(listing, &["train"], options)?, Part::read(listing, &["t10k", "test"], options)?);
     let ([height, width], [test_height, test_width]) = (train.size(), test.size());
     ensure!(
         test.images_path,
@@ -88,9 +111,9 @@ pub(super) fn read_folder(listing: &Listing) -> Result<Dataset> {
         let cause = format!("the label at index {index} is {label}, but those of {others} are below {classes}");
         return Err(malformed(test.labels_path, cause));
     }
-    let [train, test] = [train, test].map(|part| (part.images.unsqueeze(1), Tensor::from(part.labels)));
+    let [train, test] = [train, test].map(|part| Subset::new(&(part.images.unsqueeze(1), Tensor::from(part.labels))));
     let names = (0..classes).map(|class| class.to_string()).collect();
-    Ok(Dataset::assemble((train, test), Recipe::Images { shape: [1, height, width] }, Target::Classes(names)))
+    Ok(Dataset::assemble((train?, test?), Recipe::Images { shape: [1, height, width] }, Target::Classes(names)))
 }
 
 /// A file of images and a file of labels that belong together.
@@ -103,10 +126,11 @@ struct Part<'a> {
 
 impl<'a> Part<'a> {
     /// The part that goes by one of `names`.
-    fn read(listing: &'a Listing, names: &[&str]) -> Result<Part<'a>> {
+    fn read(listing: &'a Listing, names: &[&str], options: &ReadOptions) -> Result<Part<'a>> {
         let images_path = find(listing, names, "images-idx3-ubyte")?;
         let labels_path = find(listing, names, "labels-idx1-ubyte")?;
-        let (images, labels, other) = (read_idx(images_path)?, read_idx(labels_path)?, labels_path.display());
+        let (images, labels) = (read_large(images_path, options.memory_limit)?, read_idx(labels_path)?);
+        let other = labels_path.display();
         let swapped = images.rank() == 1 && labels.rank() == 3;
         ensure!(images_path, !swapped, "it holds labels, and {other} holds images: the two are swapped");
         let are_images = images.rank() == 3 && images.dtype() == DType::U8;

@@ -19,7 +19,7 @@ use einloom_core::{ArrayType, DType};
 
 use self::format::Format;
 use super::preparation::Recipe;
-use super::{Dataset, Inputs, ReadOptions};
+use super::{Dataset, Inputs, ReadOptions, Subset};
 use crate::{Error, ErrorKind, Result};
 
 /// The most memory that a data set's inputs may take.
@@ -29,11 +29,11 @@ const MAX_BYTES: u64 = 8 << 30;
 const LISTED: usize = 8;
 
 /// The data set at `path`.
-pub(super) fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
+pub(super) fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset<Subset>> {
     let format = Format::of(path, options, notes)?;
     format.note_idle(options, notes);
     match format {
-        Format::Idx(listing) => idx::read_folder(&listing),
+        Format::Idx(listing) => idx::read_folder(&listing, options),
         Format::Cifar(listing) => cifar::read_folder(&listing, options, notes),
         #[cfg(feature = "images")]
         Format::Images(listing) => images::read_folder(&listing, options, notes),

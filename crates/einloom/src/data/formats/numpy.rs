@@ -4,10 +4,11 @@ use std::path::Path;
 
 use super::{arrays, files, listed, malformed, note, quoted};
 use crate::data::preparation::Recipe;
-use crate::data::{Dataset, Inputs, ReadOptions, Task, labels};
+use crate::data::{Dataset, Inputs, ReadOptions, Subset, Task, labels};
 use crate::io::npy::{self, Labels};
 use crate::io::npz::Npz;
 use crate::io::read_npy;
+use crate::io::spool::Unaligned;
 use crate::{DType, Error, ErrorKind, Result, Tensor};
 
 /// The usual names of inputs, and of labels. Each may have that of a part before or after it, joined by `_`.
@@ -19,18 +20,18 @@ const TRAINING: &[&str] = &["train", ""];
 const TESTING: &[&str] = &["test", "val", "valid"];
 
 /// The data set of an npz file.
-pub fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
+pub fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset<Subset>> {
     let mut archive = Archive::open(path)?;
-    let mut parts = vec![(archive.inputs(TRAINING)?, archive.labels(TRAINING)?)];
+    let mut parts = vec![(archive.inputs(TRAINING, options.memory_limit)?, archive.labels(TRAINING)?)];
     if let Some(&part) = TESTING.iter().find(|part| archive.find(part, INPUTS).is_some()) {
-        parts.push((archive.inputs(&[part])?, archive.labels(&[part])?));
+        parts.push((archive.inputs(&[part], options.memory_limit)?, archive.labels(&[part])?));
     }
     note(notes, "arrays left out", archive.npz.names().map(quoted));
     prepare(parts, options).map_err(|cause| malformed(path, cause))
 }
 
 /// The data set of a training part, and perhaps a test part.
-fn prepare(parts: Vec<(Tensor, Labels)>, options: &ReadOptions) -> Result<Dataset> {
+fn prepare(parts: Vec<(Unaligned, Labels)>, options: &ReadOptions) -> Result<Dataset<Subset>> {
     let unfit = |cause: &str| Error::new(ErrorKind::Format, cause);
     let (mut numbered, mut named) = (Vec::new(), Vec::new());
     for (inputs, labels) in parts {
@@ -40,18 +41,18 @@ fn prepare(parts: Vec<(Tensor, Labels)>, options: &ReadOptions) -> Result<Datase
         }
     }
     if named.is_empty() {
-        return arrays::prepare(&numbered[0], numbered.get(1), options);
+        return arrays::prepare(numbered.remove(0), numbered.pop(), options);
     } else if !numbered.is_empty() {
         return Err(unfit("the labels of one part are strings, and those of the other numbers"));
     } else if options.task == Some(Task::Regression) {
         return Err(unfit("the labels are strings, but regression takes numbers"));
     }
-    let names = Vec::from_iter(named.iter().flat_map(|(_, names)| names).map(String::as_str));
+    let (inputs, named): (Vec<_>, Vec<_>) = named.into_iter().unzip();
+    let names = Vec::from_iter(named.iter().flatten().map(String::as_str));
     // Each example carries the position of its name, through any split.
     let positions = Tensor::arange(names.len(), DType::I64);
-    let positions = positions.split(&Vec::from_iter(named.iter().map(|(_, names)| names.len())), 0);
-    numbered.extend(named.iter().map(|(inputs, _)| inputs.clone()).zip(positions));
-    arrays::prepare_with(&numbered[0], numbered.get(1), options, |positions, _| {
+    numbered.extend(inputs.into_iter().zip(positions.split(&Vec::from_iter(named.iter().map(Vec::len)), 0)));
+    arrays::prepare_with(numbered.remove(0), numbered.pop(), options, |positions, _| {
         let names = Vec::from_iter(positions.iter().map(|&position| names[position as usize]));
         labels::of_names(&names, options.task.is_none(), options)
     })
@@ -66,7 +67,7 @@ pub fn read_inputs(path: &Path, recipe: &Recipe) -> Result<Inputs> {
         let mut archive = Archive::open(path)?;
         let array = match &Vec::from_iter(archive.npz.names().cloned())[..] {
             [only] => archive.npz.take(only, |member| npy::decode(member))?,
-            _ => archive.inputs(&["", "test"])?,
+            _ => archive.inputs(&["", "test"], None)?.rows,
         };
         note(&mut notes, "arrays left out", archive.npz.names().map(quoted));
         array
@@ -87,9 +88,9 @@ impl<'a> Archive<'a> {
         Ok(Archive { path, contents: listed(npz.names().map(quoted)), npz })
     }
 
-    /// The inputs of the first of `parts` that has any.
-    fn inputs(&mut self, parts: &[&str]) -> Result<Tensor> {
-        self.npz.take(&self.require(parts, INPUTS)?, |member| npy::decode(member))
+    /// The inputs of the first of `parts` that has any. They stay on disk past the `limit`.
+    fn inputs(&mut self, parts: &[&str], limit: Option<usize>) -> Result<Unaligned> {
+        self.npz.take_large(&self.require(parts, INPUTS)?, limit)
     }
 
     /// As [`inputs`](Self::inputs), for the labels.

@@ -1,4 +1,4 @@
-//! Flips, crops and affine maps.
+//! Flips, crops, affine maps and elastic warps.
 
 use std::collections::BTreeSet;
 
@@ -94,4 +94,26 @@ fn bytes_are_rounded_and_the_reference_agrees() {
         let found = copies(all, &image.cast(dtype), 3).concat();
         assert!(found.iter().zip(&exact).all(|(a, b)| (a - b).abs() < tolerance), "{dtype}");
     }
+}
+
+#[test]
+fn an_elastic_warp_moves_each_knot_on_its_own_and_is_smooth_between() {
+    let ramp = counting([25, 1]).broadcast_to([25, 25]);
+    let places = Tensor::stack([&ramp, &ramp.t()], 0);
+    let warped = Tensor::from_vec([64, 2, 25, 25], copies(Augmentation::new().elastic(1.5, 6), &places, 64).concat());
+    // Away from the border, an image of its own coordinates shows the moves.
+    let moves = (warped - places).narrow(2, 3, 19).narrow(3, 3, 19);
+    let greatest = |x: Tensor| x.abs().max(..).item::<f32>().unwrap();
+    let knots = moves.narrow(2, 3, 13).narrow(3, 3, 13).step_by(2, 6).step_by(3, 6);
+    assert!((1.45..1.5001).contains(&greatest(knots.clone())));
+    // Independent draws from -1.5 to 1.5 have a variance of 0.75, and their differences twice that.
+    for axis in 0..4 {
+        assert!((knots.diff(1, axis).square().mean(..).item::<f32>().unwrap() - 1.5).abs() < 0.2, "{axis}");
+    }
+    // Straight lines between the knots would bend by up to 1 at them.
+    assert!(greatest(moves.diff(2, 2)) < 0.6 && greatest(moves.diff(2, 3)) < 0.6);
+
+    let line = counting([1, 1, 5]).cast(DType::U8);
+    assert_eq!(copies(Augmentation::new().elastic(0.0, 2), &line, 1), [numbers(&line)]);
+    assert_eq!(copies(Augmentation::new().elastic(0.01, 9), &line, 1), [numbers(&line)]);
 }

@@ -3,9 +3,12 @@
 mod arrays;
 mod augmentation;
 mod binary;
+#[cfg(feature = "bpe")]
+mod byte_pairs;
 #[cfg(feature = "images")]
 mod images;
 mod loader;
+mod on_disk;
 mod preparation;
 mod table_columns;
 mod table_files;

@@ -98,7 +98,7 @@ fn data_comes_out_the_same_under_its_own_preparation() {
 
 #[test]
 fn newer_and_damaged_forms_are_refused() {
-    assert_refused(r#"{"version":3,"inputs":7}"#.parse::<Preparation>(), &["has version 3"]);
+    assert_refused(r#"{"version":4,"inputs":7}"#.parse::<Preparation>(), &["has version 4"]);
     for damaged in [
         TABLE[..50].to_owned(),
         TABLE.replace("0.5", "0.0"),

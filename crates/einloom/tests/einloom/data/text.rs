@@ -24,7 +24,7 @@ fn targets_are_one_token_later_and_the_test_part_is_the_end() {
     let data = read("abcdéfghijklmn", &options.stride(1)).unwrap();
     let (_, targets) = Loader::new(data.train(), 9).unwrap().batch(0).unwrap();
     assert_eq!(windows(&data, &targets), ["bcd", "cdé", "déf", "éfg"]);
-    assert_eq!((data.train().0.storage_bytes(), data.test().0.size(0)), (Ok(7 * 4), 2));
+    assert_eq!((data.train().0.storage_bytes(), data.test().0.size(0)), (Ok(14 * 4), 2));
 }
 
 #[test]

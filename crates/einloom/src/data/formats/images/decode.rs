@@ -1,22 +1,26 @@
 //! Decodes image files to upright, opaque pixels of one size.
 
 use std::collections::BTreeMap;
-use std::io::Cursor;
+use std::io::{Cursor, Write};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use einloom_core::settings;
+use einloom_core::{ArrayType, settings};
 use image::imageops::FilterType;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::depth::{Depth, Sample};
 use crate::data::formats::{check_size, ensure, files, malformed};
+use crate::io::spool::Spool;
 use crate::{Error, Result, Tensor};
 
 /// The most pixels that one image may have.
 const MAX_PIXELS: u64 = 128 << 20;
+
+/// How many bytes of pixels the threads decode between them before those go to the spool.
+const ROUND_BYTES: usize = 16 << 20;
 
 /// How many images are enough to tell the commonest size.
 const SAMPLE: usize = 256;
@@ -37,11 +41,36 @@ pub fn commonest_size(paths: &[PathBuf]) -> Result<[usize; 2]> {
     Ok(size.map(|side| side as usize))
 }
 
-/// The images at `paths`, as `(count, channels, height, width)` with one channel or three, and the depth of each. They are
-/// in `folder`.
-pub fn decode_all<S: Sample>(folder: &Path, paths: &[PathBuf], shape: [usize; 3]) -> Result<(Tensor, Vec<Depth>)> {
+/// Images to decode, which are in `folder`.
+pub struct ImageFiles<'a> {
+    pub folder: &'a Path,
+    pub paths: &'a [PathBuf],
+    /// More bytes of pixels than this go to disk.
+    pub memory_limit: Option<usize>,
+}
+
+impl ImageFiles<'_> {
+    /// The images as `(count, channels, height, width)` with one channel or three, and the depth of each.
+    pub fn decode<S: Sample>(&self, shape: [usize; 3]) -> Result<(Tensor, Vec<Depth>)> {
+        let ty = ArrayType::new(S::DTYPE, [&[self.paths.len()], &shape[..]].concat());
+        let each = ArrayType::new(S::DTYPE, shape).bytes();
+        if self.memory_limit.is_none_or(|limit| each.saturating_mul(self.paths.len()) <= limit) {
+            check_size(&ty.shape, S::DTYPE).map_err(|cause| malformed(self.folder, cause))?;
+            return decode_all::<S>(self.paths, shape);
+        }
+        let (mut spool, mut depths) = (Spool::new(self.memory_limit), Vec::new());
+        let failure = |cause| files::failure(self.folder, cause);
+        for paths in self.paths.chunks(ROUND_BYTES.div_ceil(each)) {
+            let (images, found) = decode_all::<S>(paths, shape)?;
+            spool.write_all(images.bytes_of(S::DTYPE)?).map_err(failure)?;
+            depths.extend(found);
+        }
+        Ok((spool.finish(ty).map_err(failure)?, depths))
+    }
+}
+
+fn decode_all<S: Sample>(paths: &[PathBuf], shape: [usize; 3]) -> Result<(Tensor, Vec<Depth>)> {
     let whole = [&[paths.len()], &shape[..]].concat();
-    check_size(&whole, S::DTYPE).map_err(|cause| malformed(folder, cause))?;
     let (each, mut images) = (shape.iter().product::<usize>(), Tensor::zeros(whole, S::DTYPE));
     let share = paths.len().div_ceil(settings::threads().map_err(Error::settings)?);
     let pixels = images.as_mut_slice::<S>()?;

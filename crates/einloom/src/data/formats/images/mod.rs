@@ -7,20 +7,21 @@ mod part;
 
 use std::path::{Path, PathBuf};
 
+use self::decode::ImageFiles;
 use self::depth::{Depth, Sample};
 use self::layout::{Layout, images_under};
 use super::files::Listing;
 use super::format::IMAGE_EXTENSIONS;
 use super::{arrays, ensure, listed, malformed, note, note_strays, quoted};
 use crate::data::preparation::Recipe;
-use crate::data::{Dataset, Inputs, Preparation, ReadOptions, labels, split};
+use crate::data::{Dataset, Inputs, Preparation, ReadOptions, Subset, labels};
 use crate::{DType, Result, Tensor};
 
 /// Photographs at their own size would fill the memory, and take days to train on.
 const MAX_DEFAULT_SIDE: usize = 64;
 
 /// The data set of a folder of classes, or of a folder of parts that each hold classes.
-pub fn read_folder(listing: &Listing, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
+pub fn read_folder(listing: &Listing, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset<Subset>> {
     let Layout { train, test, strays } = layout(listing, options)?;
     note_strays(notes, &strays);
     let found = if train.is_empty() { "none".to_owned() } else { format!("only {}", listed(train.keys().map(quoted))) };
@@ -41,29 +42,28 @@ pub fn read_folder(listing: &Listing, options: &ReadOptions, notes: &mut Vec<Str
     let (target, targets) =
         labels::of_names(&names, false, options).map_err(|cause| malformed(&listing.path, cause))?;
     let count = train.values().map(Vec::len).sum();
+    let files = ImageFiles { folder: &listing.path, paths: &paths, memory_limit: options.memory_limit };
     let images = match options.recipe() {
-        Some(recipe) => pixels_for(recipe, &listing.path, &paths, notes)?,
+        Some(recipe) => pixels_for(recipe, &files, notes)?,
         None => {
             let size = options.image_size.map_or_else(|| default_size(&paths[..count], notes), Ok)?;
-            pixels(&listing.path, &paths, size, notes)?
+            pixels(&files, size, notes)?
         }
     };
 
-    let part = |start, len| (images.narrow(0, start, len), targets.narrow(0, start, len));
+    let all = Subset::new(&(images.clone(), targets))?.map_inputs(arrays::widened);
     let (train, test) = if test.is_empty() {
-        split(&part(0, count), options.share_of_examples(), options.seed)?
+        all.split(options.share_of_examples(), options.seed)
     } else {
-        (part(0, count), part(count, paths.len() - count))
+        (all.slice(0..count), all.slice(count..paths.len()))
     };
     let shape = [1, 2, 3].map(|axis| images.size(axis));
     let recipe = match options.recipe() {
         Some(recipe) => recipe.clone(),
         None if images.dtype() == DType::U8 => Recipe::Images { shape },
-        None => Recipe::DeepImages { shape, scalings: arrays::fit(&arrays::widened(&train.0)?)? },
+        None => Recipe::DeepImages { shape, scalings: arrays::fit(&train)? },
     };
-    let prepared =
-        |(images, targets): (Tensor, Tensor)| Ok((arrays::apply(&arrays::widened(&images)?, &recipe)?, targets));
-    let parts = (prepared(train)?, prepared(test)?);
+    let parts = (arrays::made_by(&recipe, train)?, arrays::made_by(&recipe, test)?);
     Ok(Dataset::assemble(parts, recipe, target).since_version(2))
 }
 
@@ -74,7 +74,7 @@ pub fn read_inputs(path: &Path, recipe: &Recipe) -> Result<Inputs> {
     ensure!(path, !paths.is_empty(), "it holds no file that ends in .{}", IMAGE_EXTENSIONS.join(", ."));
     note_strays(&mut notes, &strays);
     let names = paths.iter().map(|path| path.display().to_string()).collect();
-    let images = pixels_for(recipe, path, &paths, &mut notes)?;
+    let images = pixels_for(recipe, &ImageFiles { folder: path, paths: &paths, memory_limit: None }, &mut notes)?;
     Ok(Inputs { tensor: arrays::apply(&arrays::widened(&images)?, recipe)?, names, notes })
 }
 
@@ -93,28 +93,28 @@ fn layout(listing: &Listing, options: &ReadOptions) -> Result<Layout> {
     Ok(layout)
 }
 
-/// The images at `paths`, with no more channels and bits than they need.
-fn pixels(folder: &Path, paths: &[PathBuf], [height, width]: [usize; 2], notes: &mut Vec<String>) -> Result<Tensor> {
-    let (bytes, depths) = decode::decode_all::<u8>(folder, paths, [3, height, width])?;
+/// The images, with no more channels and bits than they need.
+fn pixels(files: &ImageFiles<'_>, [height, width]: [usize; 2], notes: &mut Vec<String>) -> Result<Tensor> {
+    let (bytes, depths) = files.decode::<u8>([3, height, width])?;
     if !depths.contains(&Depth::Deep) {
         return without_needless_colour::<u8>(bytes);
     }
     drop(bytes);
-    note_depths(paths, &depths, Depth::Deep, notes);
-    without_needless_colour::<u16>(decode::decode_all::<u16>(folder, paths, [3, height, width])?.0)
+    note_depths(files.paths, &depths, Depth::Deep, notes);
+    without_needless_colour::<u16>(files.decode::<u16>([3, height, width])?.0)
 }
 
-/// The images at `paths`, with the size, the channels and the bits of those that were trained on.
-fn pixels_for(recipe: &Recipe, folder: &Path, paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Tensor> {
+/// The images, with the size, the channels and the bits of those that were trained on.
+fn pixels_for(recipe: &Recipe, files: &ImageFiles<'_>, notes: &mut Vec<String>) -> Result<Tensor> {
     let (Recipe::Images { shape } | Recipe::DeepImages { shape, .. }) = *recipe else {
-        return Err(malformed(folder, "the model takes arrays: give an npy, npz or IDX file"));
+        return Err(malformed(files.folder, "the model takes arrays: give an npy, npz or IDX file"));
     };
-    ensure!(folder, matches!(shape[0], 1 | 3), "the model takes {} channels: give an npy or npz file", shape[0]);
+    ensure!(files.folder, matches!(shape[0], 1 | 3), "the model takes {} channels: give an npy or npz file", shape[0]);
     let ((images, depths), usual) = match recipe {
-        Recipe::Images { .. } => (decode::decode_all::<u8>(folder, paths, shape)?, Depth::Bytes),
-        _ => (decode::decode_all::<u16>(folder, paths, shape)?, Depth::Deep),
+        Recipe::Images { .. } => (files.decode::<u8>(shape)?, Depth::Bytes),
+        _ => (files.decode::<u16>(shape)?, Depth::Deep),
     };
-    note_depths(paths, &depths, usual, notes);
+    note_depths(files.paths, &depths, usual, notes);
     Ok(images)
 }
 
@@ -145,5 +145,5 @@ fn default_size(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<[usize; 2]
 fn without_needless_colour<S: Sample>(images: Tensor) -> Result<Tensor> {
     let plane = images.size(2) * images.size(3);
     let is_grey = images.as_slice::<S>()?.chunks(3 * plane).all(|image| image[plane..] == image[..2 * plane]);
-    if is_grey { images.narrow(1, 0, 1).contiguous() } else { Ok(images) }
+    Ok(if is_grey { images.narrow(1, 0, 1) } else { images })
 }

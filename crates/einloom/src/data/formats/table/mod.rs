@@ -32,10 +32,10 @@ use super::{ensure, note, quoted};
 use crate::Result;
 use crate::data::order::partition;
 use crate::data::preparation::Recipe;
-use crate::data::{Dataset, ReadOptions, rows};
+use crate::data::{Dataset, ReadOptions, Subset, rows};
 
 /// The data set of a table. Only its training rows decide the features.
-pub(super) fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset> {
+pub(super) fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) -> Result<Dataset<Subset>> {
     let given = if let Some(Recipe::Table(schema)) = options.recipe() { Some(schema) } else { None };
     let sheet = match given {
         Some(schema) => schema.open(path, options.header, notes)?,
@@ -66,7 +66,7 @@ pub(super) fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) 
     let examples = (schema.encode(&notation, &positions, &labelled, options.order(), notes)?, targets);
     let mut parts = (rows::gather(&examples, &train)?, rows::gather(&examples, &test)?);
     schema.hide_own_labels(&sheet, &positions, &outcomes, &mut parts.0.0)?;
-    Ok(Dataset::assemble(parts, Recipe::Table(schema), target))
+    Ok(Dataset::assemble((Subset::new(&parts.0)?, Subset::new(&parts.1)?), Recipe::Table(schema), target))
 }
 
 /// The sheet of a file whose columns are not yet known.
