@@ -80,7 +80,9 @@ def python(name: str, item: object) -> Iterator[str]:
     if inspect.ismodule(item) or (inspect.isclass(item) and item.__module__.startswith("einloom")):
         # An array has its subscripts from a base class in Rust.
         subscripts = [key for key in ("__getitem__", "__setitem__") if name == "einloom.Array"]
-        for key in [*getattr(item, "__all__", vars(item)), *subscripts]:
+        # And NumPy's methods from one in Python.
+        methods = vars(item.__bases__[0]) if name == "einloom.Array" and inspect.isclass(item) else ()
+        for key in [*getattr(item, "__all__", vars(item)), *subscripts, *methods]:
             member = getattr(item, key)
             is_operator = inspect.isclass(item) and key.endswith("__") and inspect.isfunction(member)
             is_operator |= key in subscripts

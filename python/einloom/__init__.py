@@ -20,10 +20,12 @@ from ._elementwise import *
 from ._inspection import __array_api_version__ as __array_api_version__
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
 from ._inspection import set_threads as set_threads
+from ._jacobians import *
 from ._jit import *
 from ._layers import *
 from ._manipulation import *
 from ._products import *
+from ._rules import *
 from ._searching import *
 from ._statistics import *
 from ._transforms import *

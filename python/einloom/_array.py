@@ -7,10 +7,11 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
-from ._core import DType, Handle, apply, register
+from ._core import DType, Handle, apply, is_tracing, register
 from ._indexing import Indexer, entries_of, is_basic, storable
+from ._methods import Methods
 from ._numpy import apply_ufunc
 from ._writes import store, update, view
 
@@ -19,6 +20,14 @@ __all__ = ["Array"]
 Axes: TypeAlias = int | tuple[int, ...] | None
 Shape: TypeAlias = int | tuple[int, ...]
 
+
+class _ForeignDType(Protocol):
+    @property
+    def itemsize(self) -> int: ...
+
+
+DTypeLike: TypeAlias = DType | _ForeignDType | type | str
+
 _Function = TypeVar("_Function", bound=Callable[..., "Array"])
 
 CPU = "cpu"
@@ -26,7 +35,7 @@ VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DLPACK_CPU = (1, 0)
 _NATIVE = (Handle, float, int, complex)
 # The dtypes in which a Python number is read.
-_EXACT = {"float32": "float64", "complex64": "complex128"}
+_EXACT = {"real floating": "float64", "complex floating": "complex128"}
 
 
 def named(function: _Function, name: str, doc: str) -> _Function:
@@ -101,7 +110,7 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
     return _forward(name), reflected, in_place
 
 
-class Array(Handle):
+class Array(Methods):
     """An array that is computed when it is read. `asarray` and the other functions of `einloom` make them.
 
     An array and its views, such as its slices, see each other's writes, as in NumPy.
@@ -214,11 +223,15 @@ class Array(Handle):
             raise TypeError(f"only an array without axes converts to a Python number, not one of {self.shape}")
         return self._elements()[0]
 
+    def _untraced(self) -> Array:
+        """Its values as far as they are known, as they are under `grad`, for a use that no derivative could follow."""
+        return apply("untraced", self) if is_tracing() else self
+
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._untraced().item())
 
     def __int__(self) -> int:
-        return int(self._scalar())
+        return int(self._untraced()._scalar())
 
     def __float__(self) -> float:
         return float(self._scalar())
@@ -232,9 +245,10 @@ class Array(Handle):
         return self._scalar()
 
     def _text(self) -> str | None:
-        """The elements, spelled as in Python, or `None` if they are being traced."""
+        """The elements, spelled as in Python, or `None` if they are not yet known."""
         is_float = self._is_number and self.dtype.family.endswith("floating")
-        text = apply("text", apply("astype", self, _EXACT[self.dtype.name]) if is_float else self)
+        known = self._untraced()
+        text = apply("text", apply("astype", known, _EXACT[self.dtype.family]) if is_float else known)
         return text and re.sub(r"i\b", "j", text).replace("true", "True").replace("false", "False")
 
     def __str__(self) -> str:
@@ -248,7 +262,7 @@ class Array(Handle):
         return f"Array({indented}, dtype={self.dtype.name})"
 
     def __format__(self, spec: str) -> str:
-        return format(self._scalar(), spec) if spec else str(self)
+        return format(self._untraced()._scalar(), spec) if spec else str(self)
 
     def __copy__(self) -> Array:
         return apply("copy", self)

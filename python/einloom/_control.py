@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 from ._array import Array
 from ._core import apply
-from ._creation import zeros
+from ._creation import viewed, zeros
 from ._trees import Flat, Structure, flatten, leaves_like, unflatten
 from ._writes import check_returned
 
-__all__ = ["cond", "scan", "while_loop"]
+__all__ = ["cond", "fori_loop", "scan", "while_loop"]
 
 _Carry = TypeVar("_Carry")
 _R = TypeVar("_R")
@@ -41,6 +41,22 @@ def scan(
 
     last, stacked = apply("scan", step, carried, sequences, reverse)
     return unflatten(carry_structure, last), unflatten(y_structure, stacked)
+
+
+def fori_loop(lower: int | Array, upper: int | Array, body: Callable[[Array, _Carry], _Carry], init: _Carry) -> _Carry:
+    """Takes `carry = body(i, carry)` for each `i` in `range(lower, upper)`, which acts as a traced Python integer.
+
+    It has reverse mode only if the bounds are known, and not arguments of `jit` or mapped.
+    """
+    for bound in map(viewed, (lower, upper)):
+        if bound.ndim != 0 or not bound.dtype.family.endswith("integer"):
+            raise TypeError(f"fori_loop: a bound must be an integer, not {bound!r}")
+    leaves, structure = flatten(init)
+
+    def step(index: Array, carry: tuple[Array, ...]) -> list[Array]:
+        return leaves_like(structure, body(index, unflatten(structure, carry)), "fori_loop: the next carry")
+
+    return unflatten(structure, apply("fori_loop", lower, upper, step, leaves))
 
 
 def while_loop(condition: Callable[[_Carry], Array], body: Callable[[_Carry], _Carry], init: _Carry) -> _Carry:

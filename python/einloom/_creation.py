@@ -4,11 +4,12 @@ import array
 import itertools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, Literal
 
-from ._array import Array, Shape, check_device
-from ._core import DType, apply, borrow
-from ._dtypes import float32, float64, int64
+from ._array import Array, DTypeLike, Shape, check_device
+from ._core import DType, apply, borrow, default_dtype
+from ._dtypes import float32, float64, given_or, int64
 
 __all__ = [
     "arange", "asarray", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like", "linspace", "meshgrid",
@@ -18,19 +19,19 @@ __all__ = [
 _NESTING = (list, tuple, range)
 _MAX_AXES = 64
 # Each holds those before it.
-_DEFAULTS: dict[type, DType] = {bool: DType("bool"), int: int64, float: float32, complex: DType("complex64")}
-_EXACT = _DEFAULTS | {float: float64, complex: DType("complex128")}
+_NUMBERS = (bool, int, float, complex)
 _TYPE_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 
 def asarray(
-    obj: object, /, *, dtype: DType | None = None, device: str | None = None, copy: bool | None = None
+    obj: object, /, *, dtype: DTypeLike | None = None, device: str | None = None, copy: bool | None = None
 ) -> Array:
     """An array from a number, nested sequences, or another library's array.
 
     Another library's memory is copied, so that the result never changes, unless `copy=False` asks to share it.
     """
     check_device(device)
+    dtype = None if dtype is None else DType(dtype)
     if isinstance(obj, Array):
         found = obj
     elif (shared := borrow(obj, copy is None or bool(copy))) is not None:
@@ -72,10 +73,10 @@ def viewed(x: object) -> Array:
 
 def exactly(nested: object) -> Array:
     """Nested sequences as the array that NumPy makes of them, in which a float keeps all its digits."""
-    return _from_nested(nested, None, _EXACT)
+    return _from_nested(nested, None, DType)
 
 
-def _from_nested(nested: object, dtype: DType | None, defaults: dict[type, DType] = _DEFAULTS) -> Array:
+def _from_nested(nested: object, dtype: DType | None, default: Callable[[type], DType] = default_dtype) -> Array:
     shape: list[int] = []
     items: list[Any] = [nested]
     while items and all(isinstance(item, _NESTING) for item in items):
@@ -89,15 +90,15 @@ def _from_nested(nested: object, dtype: DType | None, defaults: dict[type, DType
         return zeros(tuple(shape), dtype=dtype)
 
     types = set(map(type, items))
-    if types <= _DEFAULTS.keys():
-        flat = _from_numbers(items, dtype or next(defaults[kind] for kind in reversed(defaults) if kind in types))
+    if types.issubset(_NUMBERS):
+        flat = _from_numbers(items, dtype or default(max(types, key=_NUMBERS.index)))
     elif not shape:
         flat = apply("astype", nested, dtype) if dtype else apply("positive", nested)
-    elif any(isinstance(item, _NESTING) for item in items) and types & _DEFAULTS.keys():
+    elif any(isinstance(item, _NESTING) for item in items) and types.intersection(_NUMBERS):
         raise ValueError(f"asarray: axis {len(shape) - 1} holds both numbers and sequences")
     else:
         # Python's numbers take the dtype of the arrays beside them, as in an op.
-        parts = [item if type(item) in _DEFAULTS else asarray(item, dtype=dtype) for item in items]
+        parts = [item if type(item) in _NUMBERS else asarray(item, dtype=dtype) for item in items]
         dtypes = [part.dtype for part in parts if isinstance(part, Array)]
         dtype = dtype or apply("result_type", dtypes, [part for part in parts if not isinstance(part, Array)])
         flat = apply("stack", [apply("astype", part, dtype) for part in parts], 0)
@@ -105,8 +106,6 @@ def _from_nested(nested: object, dtype: DType | None, defaults: dict[type, DType
 
 
 def _from_numbers(numbers: list[Any], dtype: DType) -> Array:
-    if not isinstance(dtype, DType):
-        raise TypeError(f"asarray: `dtype` must be one of einloom's dtypes, not {dtype!r}")
     data: object
     match dtype.family:
         case "bool":
@@ -124,38 +123,38 @@ def _from_numbers(numbers: list[Any], dtype: DType) -> Array:
     return apply("astype", data, dtype)
 
 
-def zeros(shape: Shape, *, dtype: DType | None = None, device: str | None = None) -> Array:
+def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """Zeros, which take no memory until they must."""
     check_device(device)
-    return apply("zeros", shape, dtype or float32)
+    return apply("zeros", shape, given_or(dtype))
 
 
-def ones(shape: Shape, *, dtype: DType | None = None, device: str | None = None) -> Array:
+def ones(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """Ones, of which only one is stored."""
-    return full(shape, 1, dtype=dtype or float32, device=device)
+    return full(shape, 1, dtype=given_or(dtype), device=device)
 
 
-def full(shape: Shape, fill_value: complex, *, dtype: DType | None = None, device: str | None = None) -> Array:
+def full(shape: Shape, fill_value: complex, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """One value, which is stored once."""
     check_device(device)
-    return apply("broadcast_to", fill_value if dtype is None else apply("astype", fill_value, dtype), shape)
+    return apply("broadcast_to", fill_value if dtype is None else apply("astype", fill_value, DType(dtype)), shape)
 
 
-def zeros_like(x: Array, /, *, dtype: DType | None = None, device: str | None = None) -> Array:
+def zeros_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """Zeros of the shape of `x`, and by default of its dtype."""
     x = viewed(x)
-    return zeros(x.shape, dtype=dtype or x.dtype, device=device)
+    return zeros(x.shape, dtype=given_or(dtype, x.dtype), device=device)
 
 
-def ones_like(x: Array, /, *, dtype: DType | None = None, device: str | None = None) -> Array:
+def ones_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """Ones of the shape of `x`, and by default of its dtype."""
     return full_like(x, 1, dtype=dtype, device=device)
 
 
-def full_like(x: Array, /, fill_value: complex, *, dtype: DType | None = None, device: str | None = None) -> Array:
+def full_like(x: Array, /, fill_value: complex, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """One value in the shape of `x`, and by default in its dtype."""
     x = viewed(x)
-    return full(x.shape, fill_value, dtype=dtype or x.dtype, device=device)
+    return full(x.shape, fill_value, dtype=given_or(dtype, x.dtype), device=device)
 
 
 empty = zeros
@@ -168,7 +167,7 @@ def arange(
     stop: float | None = None,
     step: float = 1,
     *,
-    dtype: DType | None = None,
+    dtype: DTypeLike | None = None,
     device: str | None = None,
 ) -> Array:
     """The numbers from `start` on, `step` apart, that come before `stop`."""
@@ -182,8 +181,8 @@ def arange(
     except TypeError:
         start, stop, step = map(float, (start, stop, step))
         counts = apply("arange", max(0, math.ceil((stop - start) / step)), float64)
-        return apply("astype", start + counts * step, dtype or float32)
-    dtype = dtype or int64
+        return apply("astype", start + counts * step, given_or(dtype))
+    dtype = given_or(dtype, int64)
     for end in (*numbers[:1], *numbers[-1:]):
         apply("astype", end, dtype)
     if (numbers.start, numbers.step) == (0, 1):
@@ -201,7 +200,7 @@ def linspace(
     /,
     num: int,
     *,
-    dtype: DType | None = None,
+    dtype: DTypeLike | None = None,
     device: str | None = None,
     endpoint: bool = True,
 ) -> Array:
@@ -209,19 +208,19 @@ def linspace(
     check_device(device)
     if not isinstance(start, complex) and not isinstance(stop, complex):
         numbers = apply("linspace", start, stop, num, endpoint)
-        rounds = isinstance(dtype, DType) and dtype.family.endswith("integer")
-        return apply("astype", apply("floor", numbers) if rounds else numbers, dtype or float32)
+        dtype = given_or(dtype)
+        return apply("astype", apply("floor", numbers) if dtype.family.endswith("integer") else numbers, dtype)
     start, stop = complex(start), complex(stop)
     parts = (apply("linspace", *ends, num, endpoint) for ends in ((start.real, stop.real), (start.imag, stop.imag)))
-    return apply("astype", apply("make_complex", *parts), dtype or _DEFAULTS[complex])
+    return apply("astype", apply("make_complex", *parts), given_or(dtype, complex))
 
 
 def eye(
-    n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DType | None = None, device: str | None = None
+    n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
     check_device(device)
-    return apply("eye", n_rows, n_rows if n_cols is None else n_cols, k, dtype or float32)
+    return apply("eye", n_rows, n_rows if n_cols is None else n_cols, k, given_or(dtype))
 
 
 def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:

@@ -3,15 +3,15 @@
 import builtins
 from typing import Any, NamedTuple
 
-from ._array import Array, Operand, check_device
-from ._core import DType, apply
+from ._array import Array, DTypeLike, Operand, check_device, is_array_like
+from ._core import DType, apply, default_dtype
 
 __all__ = [
     "DType", "astype", "bfloat16", "bitcast", "bool", "can_cast", "complex64", "complex128", "finfo", "float4_e2m1fn",
     "float6_e2m3fn", "float6_e3m2fn", "float8_e3m4", "float8_e4m3", "float8_e4m3b11fnuz", "float8_e4m3fn",
-    "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float16", "float32", "float64", "iinfo",
-    "int2", "int4", "int8", "int16", "int32", "int64", "isdtype", "result_type", "uint2", "uint4", "uint8", "uint16",
-    "uint32", "uint64",
+    "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu", "float16", "float32", "float64",
+    "get_default_dtype", "iinfo", "int2", "int4", "int8", "int16", "int32", "int64", "isdtype", "result_type",
+    "set_default_dtype", "uint2", "uint4", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 bool = DType("bool")
@@ -69,46 +69,66 @@ class IntegerInfo(NamedTuple):
     dtype: DType
 
 
-def astype(x: Array, dtype: DType, /, *, copy: builtins.bool = True, device: str | None = None) -> Array:
+def set_default_dtype(dtype: DTypeLike, /) -> None:
+    """Makes floats float32 or float64 wherever nothing else decides, from now on and in the whole process.
+
+    Complex numbers follow, with parts of that dtype.
+    """
+    apply("set_default_dtype", DType(dtype))
+
+
+def get_default_dtype() -> DType:
+    """The dtype of floats wherever nothing else decides."""
+    return default_dtype(float)
+
+
+def given_or(dtype: DTypeLike | None, default: DType | type[complex] = float) -> DType:
+    """The dtype that was asked for, or else `default`, which may be a type of Python's numbers."""
+    if dtype is not None:
+        return DType(dtype)
+    return default if isinstance(default, DType) else default_dtype(default)
+
+
+def astype(x: Array, dtype: DTypeLike, /, *, copy: builtins.bool = True, device: str | None = None) -> Array:
     """Converts each element. Floats truncate and saturate into integers, with NaN as zero, and integers wrap."""
     check_device(device)
+    dtype = DType(dtype)
     return x if not copy and isinstance(x, Array) and x.dtype is dtype else apply("astype", x, dtype)
 
 
-def bitcast(x: Array, dtype: DType, /) -> Array:
+def bitcast(x: Array, dtype: DTypeLike, /) -> Array:
     """The same bits, read as `dtype`. A narrower one adds a last axis, and a wider one consumes it."""
-    return apply("bitcast", x, dtype)
+    return apply("bitcast", x, DType(dtype))
 
 
-def can_cast(from_: DType | Array, to: DType, /) -> builtins.bool:
+def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> builtins.bool:
     """Whether `to` holds every value exactly. As in NumPy, float64 counts as holding every integer."""
-    return apply("can_cast", _dtype(from_), to)
+    return apply("can_cast", _dtype(from_), DType(to))
 
 
-def finfo(type: DType | Array, /) -> FloatInfo:
+def finfo(type: DTypeLike | Array, /) -> FloatInfo:
     """The limits of a float dtype, or of a complex dtype's parts."""
     return FloatInfo(*apply("finfo", _dtype(type)))
 
 
-def iinfo(type: DType | Array, /) -> IntegerInfo:
+def iinfo(type: DTypeLike | Array, /) -> IntegerInfo:
     """The limits of an integer dtype."""
     return IntegerInfo(*apply("iinfo", _dtype(type)))
 
 
-def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> builtins.bool:
+def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builtins.bool:
     """Whether `dtype` is a given one, is of a named kind, or is any of a tuple of those."""
-    if not isinstance(dtype, DType):
-        raise TypeError(f"isdtype: {dtype!r} is not one of einloom's dtypes")
+    dtype = DType(dtype)
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
-    if isinstance(kind, DType):
-        return dtype == kind
+    if not isinstance(kind, str):
+        return dtype is DType(kind)
     if kind not in _FAMILIES:
         raise ValueError(f"isdtype: the kinds are {list(_FAMILIES)}, not {kind!r}")
     return dtype.family in _FAMILIES[kind]
 
 
-def result_type(*arrays_and_dtypes: Operand | DType) -> DType:
+def result_type(*arrays_and_dtypes: Operand | DTypeLike) -> DType:
     """The dtype that these promote to."""
     numbers = [item for item in arrays_and_dtypes if isinstance(item, (int, float, complex))]
     dtypes = [_dtype(item) for item in arrays_and_dtypes if not isinstance(item, (int, float, complex))]
@@ -118,4 +138,4 @@ def result_type(*arrays_and_dtypes: Operand | DType) -> DType:
 
 
 def _dtype(value: Any) -> DType:
-    return value.dtype if isinstance(value, Array) else value
+    return apply("dtype", value) if is_array_like(value) else DType(value)

@@ -1,8 +1,8 @@
-"""What this namespace offers, and the one setting that Python can change."""
+"""What this namespace offers, and how many threads it uses."""
 
 from . import _dtypes
 from ._array import CPU, VERSIONS, check_device
-from ._core import DType, apply
+from ._core import DType, apply, default_dtype
 
 __array_api_version__ = VERSIONS[-1]
 
@@ -21,7 +21,7 @@ class __array_namespace_info__:
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         check_device(device)
-        floats = {"real floating": _dtypes.float32, "complex floating": _dtypes.complex64}
+        floats = {"real floating": default_dtype(float), "complex floating": default_dtype(complex)}
         return floats | {"integral": _dtypes.int64, "indexing": _dtypes.int64}
 
     def dtypes(self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None) -> dict[str, DType]:

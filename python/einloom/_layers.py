@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from ._array import Array
-from ._core import DType, apply
-from ._dtypes import float32
+from ._array import Array, DTypeLike
+from ._core import apply
+from ._dtypes import given_or
 from ._indexing import Mode
 
 __all__ = [
@@ -27,9 +27,9 @@ def log_softmax(x: Array, /, axis: int = -1) -> Array:
     return apply("log_softmax", x, axis)
 
 
-def one_hot(x: Array, classes: int, /, dtype: DType = float32, *, mode: Mode = "raise") -> Array:
+def one_hot(x: Array, classes: int, /, dtype: DTypeLike | None = None, *, mode: Mode = "raise") -> Array:
     """A new last axis of `classes`, with a one at each label. `mode` is for a label outside, even a negative one."""
-    return apply("one_hot", x, classes, dtype, mode)
+    return apply("one_hot", x, classes, given_or(dtype), mode)
 
 
 def conv(

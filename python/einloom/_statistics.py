@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from ._array import Array, Axes, Operand, named
-from ._core import DType, apply
+from ._array import Array, Axes, DTypeLike, Operand, named
+from ._core import apply
 from ._creation import asarray, exactly, full, viewed
-from ._dtypes import float64, int64, result_type, uint64
+from ._dtypes import float64, given_or, int64, result_type, uint64
 from ._indexing import Mode
 from ._manipulation import broadcast_to, concat, moveaxis, only_axis
 
@@ -36,22 +36,22 @@ argmin = _reduction("argmin", "The index of the first least element or NaN.")
 count_nonzero = _reduction("count_nonzero", "How many elements are not zero.")
 logsumexp = _reduction("logsumexp", "`log(sum(exp(x)))`, without overflow on the way.")
 max = _reduction("max", "The greatest element, or NaN if there is one.")
-mean = _reduction("mean", "The mean. Integers of 32 bits or more give float64, and the others float32.")
+mean = _reduction("mean", "The mean. Integers of 32 bits or more give float64, and the others the default float.")
 min = _reduction("min", "The least element, or NaN if there is one.")
 
 
-def accumulated(name: str, x: Array, dtype: DType | None, *arguments: object) -> Array:
+def accumulated(name: str, x: Array, dtype: DTypeLike | None, *arguments: object) -> Array:
     """A sum or a product in `dtype`. By default that has 64 bits for bools and integers."""
     own = viewed(x).dtype
-    return apply(name, x, dtype or _ACCUMULATORS.get(own.family, own), *arguments)
+    return apply(name, x, given_or(dtype, _ACCUMULATORS.get(own.family, own)), *arguments)
 
 
-def sum(x: Array, /, *, axis: Axes = None, dtype: DType | None = None, keepdims: bool = False) -> Array:
+def sum(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
     """The sum."""
     return accumulated("sum", x, dtype, axis, keepdims)
 
 
-def prod(x: Array, /, *, axis: Axes = None, dtype: DType | None = None, keepdims: bool = False) -> Array:
+def prod(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
     """The product."""
     return accumulated("prod", x, dtype, axis, keepdims)
 
@@ -67,20 +67,20 @@ def std(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bo
 
 
 def cumulative_sum(
-    x: Array, /, *, axis: int | None = None, dtype: DType | None = None, include_initial: bool = False
+    x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Array:
     """Every partial sum."""
     return _running("cumulative_sum", x, axis, dtype, 0 if include_initial else None)
 
 
 def cumulative_prod(
-    x: Array, /, *, axis: int | None = None, dtype: DType | None = None, include_initial: bool = False
+    x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Array:
     """Every partial product."""
     return _running("cumulative_prod", x, axis, dtype, 1 if include_initial else None)
 
 
-def _running(name: str, x: Array, axis: int | None, dtype: DType | None, initial: int | None) -> Array:
+def _running(name: str, x: Array, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Array:
     axis = only_axis(name, x, axis)
     partial = accumulated(name, x, dtype, axis)
     if initial is None:

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from ._array import Array
 from ._core import apply
+from ._creation import viewed
 from ._manipulation import as_tuple, moveaxis
 from ._trees import Flat, flatten, flatten_unchecked, leaves_like, spread, tree_leaves, unflatten
 
@@ -13,6 +14,45 @@ __all__ = ["checkpoint", "grad", "jvp", "value_and_grad", "vjp", "vmap"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+
+class Chosen:
+    """One call of a function, as a function of the arguments that are to be differentiated."""
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        args: Sequence[object],
+        argnums: int | Sequence[int],
+        has_aux: bool,
+    ) -> None:
+        self._name, self._function, self._args, self._argnums, self._has_aux = name, function, args, argnums, has_aux
+        if not all(-len(args) <= number < len(args) for number in as_tuple(argnums)):
+            raise TypeError(f"{name}: `argnums` is {argnums}, but {len(args)} arguments were given by position")
+        self.leaves, self.structure = flatten(tuple(args[number] for number in as_tuple(argnums)))
+
+    def call(self, *values: object) -> Any:
+        """The function's result, with these for the chosen arguments."""
+        arguments = list(self._args)
+        for number, value in zip(as_tuple(self._argnums), values, strict=True):
+            self._check_differentiable(number, value)
+            arguments[number] = value
+        result = self._function(*arguments)
+        if self._has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
+            raise TypeError(f"{self._name}: with `has_aux`, the function must return a pair")
+        return result
+
+    def tree(self, derivatives: Sequence[object]) -> Any:
+        """A derivative for each leaf, in the form of `argnums`."""
+        trees = unflatten(self.structure, derivatives)
+        return trees if isinstance(self._argnums, Sequence) else trees[0]
+
+    def _check_differentiable(self, number: int, argument: object) -> None:
+        leaves = tree_leaves(argument)
+        is_empty = not leaves and (argument is None or isinstance(argument, (tuple, list, dict)))
+        if not is_empty and not any(viewed(leaf).dtype.family.endswith("floating") for leaf in leaves):
+            raise TypeError(f"{self._name}: argument {number} is no float, and no tree with one, so it has no gradient")
 
 
 def value_and_grad(
@@ -26,38 +66,21 @@ def value_and_grad(
 
     @functools.wraps(function, updated=())
     def differentiated(*args: _P.args, **kwargs: _P.kwargs) -> tuple[_R, Any]:
-        numbers = as_tuple(argnums)
-        if not all(-len(args) <= number < len(args) for number in numbers):
-            raise TypeError(f"grad: `argnums` is {argnums}, but {len(args)} arguments were given by position")
+        chosen = Chosen("grad", functools.partial(function, **kwargs), args, argnums, has_aux)
 
-        def of_chosen(*chosen: object) -> Any:
-            arguments: Any = list(args)
-            for number, value in zip(numbers, chosen, strict=True):
-                _check_differentiable(number, value)
-                arguments[number] = value
-            result: Any = function(*arguments, **kwargs)
-            if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
-                raise TypeError("grad: with `has_aux`, the function must return a pair")
+        def checked(*values: object) -> Any:
+            result = chosen.call(*values)
             value = result[0] if has_aux else result
             is_scalar = isinstance(value, Array) and value.ndim == 0 and value.dtype.family == "real floating"
             if not (is_scalar or isinstance(value, float)):
                 raise TypeError(f"grad: the function must return a real floating scalar, not {value!r}")
             return result
 
-        leaves, structure = flatten(tuple(args[number] for number in numbers))
-        flat = Flat(of_chosen, structure)
-        results, gradients = apply("value_and_grad", flat, leaves)
-        trees = unflatten(structure, gradients)
-        return flat.tree(results), trees if isinstance(argnums, Sequence) else trees[0]
+        flat = Flat(checked, chosen.structure)
+        results, gradients = apply("value_and_grad", flat, chosen.leaves)
+        return flat.tree(results), chosen.tree(gradients)
 
     return differentiated
-
-
-def _check_differentiable(number: int, argument: object) -> None:
-    leaves = tree_leaves(argument)
-    is_empty = not leaves and (argument is None or isinstance(argument, (tuple, list, dict)))
-    if not is_empty and not any(leaf.dtype.family.endswith("floating") for leaf in leaves):
-        raise TypeError(f"grad: argument {number} is no float, and no tree with one, so it has no gradient")
 
 
 def grad(function: Callable[_P, Any], /, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[_P, Any]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias
 
-from ._array import Array, check_device, named
-from ._core import DType, apply
-from ._dtypes import float32
+from ._array import Array, DTypeLike, check_device, named
+from ._core import apply
+from ._dtypes import given_or
 
 __all__ = [
     "fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft", "irfft", "irfftn", "rfft",
@@ -58,16 +58,16 @@ rfftn = _several_axes("rfft")
 irfftn = _several_axes("irfft")
 
 
-def fftfreq(n: int, /, *, d: float = 1.0, dtype: DType | None = None, device: str | None = None) -> Array:
+def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """The frequency of each element that `fft` makes of `n` samples, `d` apart."""
     check_device(device)
-    return apply("fftfreq", n, d, dtype or float32)
+    return apply("fftfreq", n, d, given_or(dtype))
 
 
-def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DType | None = None, device: str | None = None) -> Array:
+def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """As `fftfreq`, for `rfft`."""
     check_device(device)
-    return apply("rfftfreq", n, d, dtype or float32)
+    return apply("rfftfreq", n, d, given_or(dtype))
 
 
 def fftshift(x: Array, /, *, axes: int | _Numbers = None) -> Array:

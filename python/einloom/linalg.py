@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from ._array import Array, Axes
-from ._core import DType, apply, is_tracing
+from ._array import Array, Axes, DTypeLike
+from ._core import apply, is_tracing
 from ._creation import viewed
 from ._dtypes import finfo, result_type
 from ._layouts import Layout
@@ -185,7 +185,7 @@ def svdvals(x: Array, /) -> Array:
     return apply("svdvals", x)
 
 
-def trace(x: Array, /, *, offset: int = 0, dtype: DType | None = None) -> Array:
+def trace(x: Array, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     """The sum of a diagonal of each matrix."""
     return sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
 

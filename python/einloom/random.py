@@ -1,11 +1,16 @@
 """JAX's random numbers. A key is an array of two uint32 words and always gives the same ones, so `split` it."""
 
-from ._array import Array, Shape
+import math
+
+from ._array import Array, DTypeLike, Shape
 from ._core import DType, apply
-from ._dtypes import float32, int64, uint32
+from ._creation import asarray, viewed
+from ._dtypes import given_or, int32, int64, uint32
+from ._manipulation import as_tuple, moveaxis, reshape, take
 
 __all__ = [
-    "bernoulli", "bits", "categorical", "fold_in", "integers", "key", "normal", "permutation", "split", "uniform",
+    "bernoulli", "bits", "categorical", "choice", "exponential", "fold_in", "gumbel", "integers", "key", "normal",
+    "permutation", "shuffle", "split", "truncated_normal", "uniform",
 ]  # fmt: skip
 
 
@@ -24,19 +29,43 @@ def fold_in(key: Array, data: int | Array, /) -> Array:
     return apply("fold_in", key, data)
 
 
-def bits(key: Array, /, shape: Shape = (), dtype: DType = uint32) -> Array:
+def bits(key: Array, /, shape: Shape = (), dtype: DTypeLike = uint32) -> Array:
     """Uniformly random bits."""
-    return apply("bits", key, shape, dtype)
+    return apply("bits", key, shape, DType(dtype))
 
 
-def uniform(key: Array, /, shape: Shape = (), dtype: DType = float32) -> Array:
+def uniform(key: Array, /, shape: Shape = (), dtype: DTypeLike | None = None) -> Array:
     """Floats that are uniform in `[0, 1)`."""
-    return apply("uniform", key, shape, dtype)
+    return apply("uniform", key, shape, given_or(dtype))
 
 
-def normal(key: Array, /, shape: Shape = (), dtype: DType = float32) -> Array:
+def normal(key: Array, /, shape: Shape = (), dtype: DTypeLike | None = None) -> Array:
     """Floats from the standard normal distribution."""
-    return apply("normal", key, shape, dtype)
+    return apply("normal", key, shape, given_or(dtype))
+
+
+def truncated_normal(
+    key: Array,
+    /,
+    lower: float | Array,
+    upper: float | Array,
+    shape: Shape | None = None,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """Floats from the part of the standard normal distribution between two bounds, whose shape they have by default."""
+    if shape is None:
+        shape = apply("broadcast_shapes", [viewed(bound).shape for bound in (lower, upper)])
+    return apply("truncated_normal", key, lower, upper, shape, given_or(dtype))
+
+
+def exponential(key: Array, /, shape: Shape = (), dtype: DTypeLike | None = None) -> Array:
+    """Floats from the exponential distribution with a mean of one."""
+    return apply("exponential", key, shape, given_or(dtype))
+
+
+def gumbel(key: Array, /, shape: Shape = (), dtype: DTypeLike | None = None) -> Array:
+    """Floats from the standard Gumbel distribution."""
+    return apply("gumbel", key, shape, given_or(dtype))
 
 
 def bernoulli(key: Array, /, p: float | Array = 0.5, shape: Shape | None = None) -> Array:
@@ -44,9 +73,9 @@ def bernoulli(key: Array, /, p: float | Array = 0.5, shape: Shape | None = None)
     return apply("bernoulli", key, p, getattr(p, "shape", ()) if shape is None else shape)
 
 
-def integers(key: Array, /, shape: Shape, low: int, high: int, dtype: DType = int64) -> Array:
+def integers(key: Array, /, shape: Shape, low: int, high: int, dtype: DTypeLike = int64) -> Array:
     """Integers that are uniform in `range(low, high)`."""
-    return apply("integers", key, shape, low, high, dtype)
+    return apply("integers", key, shape, low, high, DType(dtype))
 
 
 def categorical(key: Array, logits: Array, /, axis: int = -1) -> Array:
@@ -54,6 +83,39 @@ def categorical(key: Array, logits: Array, /, axis: int = -1) -> Array:
     return apply("categorical", key, logits, axis)
 
 
-def permutation(key: Array, count: int, /) -> Array:
-    """`range(count)` in a random order."""
+def choice(
+    key: Array, /, a: int | Array, shape: Shape = (), replace: bool = True, p: Array | None = None, axis: int = 0
+) -> Array:
+    """Draws from `range(a)`, or from the slices of an array along `axis`.
+
+    Their chances are equal, or in proportion to the weights `p`, of which none may be negative.
+    """
+    pool, shape = asarray(a), as_tuple(shape)
+    size, count = moveaxis(pool, axis, 0).shape[0] if pool.ndim else pool.__index__(), math.prod(shape)
+    if size < (min(count, 1) if replace else count):
+        raise ValueError(f"choice: cannot draw {count} of {size}{'' if replace else ' without replacement'}")
+    if p is not None and viewed(p).shape != (size,):
+        raise ValueError(f"choice: `p` must have a weight for each of {size}, not the shape {viewed(p).shape}")
+    if count == 0:
+        indices = apply("zeros", shape, int64)
+    elif p is not None:
+        indices = apply("choice" if replace else "choice_distinct", key, count, viewed(p))
+    elif replace:
+        # The draws of JAX, wherever its integers of 32 bits hold them.
+        indices = apply("astype", integers(key, count, 0, size, int32 if size < 2**31 else int64), int64)
+    else:
+        indices = permutation(key, size)[:count]
+    indices = reshape(indices, shape, copy=True)
+    return take(pool, indices, axis=axis, mode="clip") if pool.ndim else indices
+
+
+def permutation(key: Array, count: int | Array, /) -> Array:
+    """`range(count)` in a random order. An array with axes is shuffled instead."""
+    if getattr(count, "ndim", 0):
+        return apply("shuffle", key, count, 0)
     return apply("permutation", key, count)
+
+
+def shuffle(key: Array, x: Array, /, axis: int = 0) -> Array:
+    """A new array, with the slices along `axis` in the order of `permutation`."""
+    return apply("shuffle", key, x, axis)

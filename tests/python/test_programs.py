@@ -75,7 +75,7 @@ def test_a_donated_foreign_array_is_left_alone_where_a_write_would_be_wrong() ->
 def test_a_donated_array_of_ours_is_emptied_unless_the_call_is_refused() -> None:
     program, total = accumulate(), el.asarray(np.ones(4))
     address = np.asarray(total).ctypes.data
-    with pytest.raises(TypeError, match=r"argument 1 must be an array of float64\(4\), not an array of float64\(3\)"):
+    with pytest.raises(TypeError, match=r"argument 1 must be an array of float64\(4,\), not an array of float64\(3,\)"):
         program(total, np.ones(3))
     _, updated = program(total, np.ones(4))
     assert (updated.tolist(), np.asarray(updated).ctypes.data) == ([2] * 4, address)

@@ -108,11 +108,14 @@ impl Handle {
     }
 
     /// Its elements, for them to be read. A Python number keeps all its digits.
+    ///
+    /// Under `grad`, integers and bools can be read. Floats cannot, since what is made of them would lose its derivative.
     fn tensor(&self) -> Outcome<Tensor> {
-        match self.value()? {
-            Value::Weak(number) => Ok(number),
-            array => Tensor::from_value(&array),
-        }
+        let tensor = match self.value()? {
+            Value::Weak(number) => number,
+            array => Tensor::from_value(&array)?,
+        };
+        Ok(if is_tracing() && !tensor.dtype().real().is_float() { tensor.untraced() } else { tensor })
     }
 
     fn with_shape<R>(&self, read: impl FnOnce(&[usize]) -> R) -> Outcome<R> {

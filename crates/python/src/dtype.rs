@@ -1,21 +1,30 @@
 //! Dtypes under their Python names, and the ones that Python's numbers take.
 
-use einloom::{DType, Kind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use einloom::{DType, Kind, Tensor};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyString, PyType};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyType};
 
 use crate::failure::{Class, Outcome};
 
-/// The type of an array's elements. `DType("float32")` is `einloom.float32`.
+/// Whether floats are `float64` where nothing else decides.
+static DEFAULTS_ARE_WIDE: AtomicBool = AtomicBool::new(false);
+
+/// The type of an array's elements. `DType("float32")` and `DType(numpy.float32)` are `einloom.float32`.
 #[pyclass(frozen, name = "DType", module = "einloom")]
 pub struct PyDType(pub DType);
 
 #[pymethods]
 impl PyDType {
     #[new]
-    fn new(py: Python<'_>, name: &str) -> Outcome<Py<PyDType>> {
-        Ok(object(py, named(name).map_err(|failure| failure.about("the name"))?)?.unbind())
+    fn new(description: &Bound<'_, PyAny>) -> Outcome<Py<PyDType>> {
+        let Some(dtype) = described(description) else {
+            return Err(Class::Type.saying(format_args!("{} is not one of einloom's dtypes", description.repr()?)));
+        };
+        Ok(object(description.py(), dtype)?.unbind())
     }
 
     /// The name, as NumPy has it.
@@ -101,6 +110,41 @@ impl PyDType {
     }
 }
 
+/// The dtype that is ours, or has this name, or that NumPy takes `description` for. Only the last needs NumPy.
+fn described(description: &Bound<'_, PyAny>) -> Option<DType> {
+    if let Ok(dtype) = description.cast::<PyDType>() {
+        return Some(dtype.get().0);
+    }
+    let by_name = |name: &Bound<'_, PyAny>| named(name.cast::<PyString>().ok()?.to_str().ok()?).ok();
+    // NumPy takes `None` for `float64`, and an array of ours for its dtype.
+    let is_mistaken = description.is_none() || description.is_instance_of::<crate::array::Handle>();
+    let by_numpy = || by_name(&numpy_dtype(description).ok().filter(|_| !is_mistaken)?.getattr("name").ok()?);
+    by_name(description).or_else(|| Number::of_type(description).map(Number::exact_dtype)).or_else(by_numpy)
+}
+
+/// The dtype of one of Python's types of number, where no array gives it one.
+#[pyfunction]
+pub fn default_dtype<'py>(kind: &Bound<'py, PyAny>) -> Outcome<Bound<'py, PyDType>> {
+    let number = Number::of_type(kind).ok_or_else(|| Class::Type.saying("it is no type of Python's numbers"))?;
+    Ok(object(kind.py(), number.default_dtype())?)
+}
+
+pub fn set_default(float: DType) -> Outcome<()> {
+    if !matches!(float, DType::F32 | DType::F64) {
+        return Err(
+            Class::Type.saying(format_args!("set_default_dtype: it must be float32 or float64, not {}", name(float)))
+        );
+    }
+    DEFAULTS_ARE_WIDE.store(float == DType::F64, Relaxed);
+    Ok(())
+}
+
+/// The operand of an op whose results are floats. The library makes `float32` of integers, whatever the default.
+pub fn inexact(x: &Tensor) -> Tensor {
+    let widens = Number::of(x.dtype()) <= Number::Int && DEFAULTS_ARE_WIDE.load(Relaxed);
+    if widens { x.cast(DType::F64) } else { x.clone() }
+}
+
 fn numpy_dtype<'py>(description: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     crate::gil::call(&description.py().import("numpy")?.getattr("dtype")?, (description,))
 }
@@ -160,8 +204,20 @@ impl Number {
         }
     }
 
+    fn of_type(kind: &Bound<'_, PyAny>) -> Option<Number> {
+        let py = kind.py();
+        let types =
+            [py.get_type::<PyBool>(), py.get_type::<PyInt>(), py.get_type::<PyFloat>(), py.get_type::<PyComplex>()];
+        let numbers = [Number::Bool, Number::Int, Number::Float, Number::Complex];
+        types.iter().position(|own| kind.is(own)).map(|position| numbers[position])
+    }
+
     /// The dtype of such a number where no array gives it one.
     pub fn default_dtype(self) -> DType {
+        if DEFAULTS_ARE_WIDE.load(Relaxed) { self.exact_dtype() } else { self.narrow_dtype() }
+    }
+
+    fn narrow_dtype(self) -> DType {
         [DType::Bool, DType::I64, DType::F32, DType::C64][self as usize]
     }
 
@@ -172,11 +228,12 @@ impl Number {
 
     /// The dtype of an op on such a number and an array.
     pub fn beside(self, array: DType) -> DType {
-        match self <= Number::of(array) {
-            true => array,
-            false => {
-                einloom::result_type([array.native(), self.default_dtype()]).expect("dtypes of different kinds promote")
-            }
-        }
+        let own = match Number::of(array) {
+            kind if self <= kind => return array,
+            // A complex number takes the precision of the floats that it meets.
+            Number::Float => self.narrow_dtype(),
+            _ => self.default_dtype(),
+        };
+        einloom::result_type([array.native(), own]).expect("dtypes of different kinds promote")
     }
 }

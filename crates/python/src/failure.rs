@@ -11,6 +11,8 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 
+use crate::wording;
+
 pub type Outcome<T> = Result<T, Failure>;
 
 /// A class of exception.
@@ -34,6 +36,8 @@ pub enum Failure {
     Raised(PyErr),
     /// An exception that is yet to be made, and so needs no GIL.
     Fault(Class, String),
+    /// The same, whose message starts with the library's name for the op that was misused.
+    Misuse(Class, String),
 }
 
 impl Class {
@@ -44,22 +48,49 @@ impl Class {
     /// Runs `work`, in which an op's misuse is of this class, unless it is an index that is out of range.
     pub fn on_misuse<T>(self, work: impl FnOnce() -> T) -> Outcome<T> {
         let class = |error: &einloom::Error| if error.kind() == ErrorKind::Index { Class::Index } else { self };
-        einloom::catch_misuse(work).map_err(|error| class(&error).quoting(&error))
+        einloom::catch_misuse(work).map_err(|error| class(&error).blaming(&error))
     }
 
-    /// The line that an error names is one of this module's, which tells Python's user nothing.
     pub fn quoting(self, error: &einloom::Error) -> Failure {
-        self.saying(error.to_string().split("\n  at ").next().unwrap_or_default())
+        self.saying(message(error))
     }
+
+    /// As [`quoting`](Self::quoting), for the misuse of an op.
+    pub fn blaming(self, error: &einloom::Error) -> Failure {
+        Failure::Misuse(self, message(error))
+    }
+}
+
+/// The line that an error names is one of this module's, which tells Python's user nothing.
+fn message(error: &einloom::Error) -> String {
+    let text = error.to_string();
+    let text = text.split("\n  at ").next().unwrap_or_default();
+    // What is said of a file or a setting is in its own words.
+    let is_foreign = matches!(error.kind(), ErrorKind::Format | ErrorKind::Io | ErrorKind::Settings);
+    if is_foreign { text.into() } else { wording::in_python(text) }
 }
 
 impl Failure {
     /// This failure, with `subject` at the start of its message.
     pub fn about(self, subject: impl Display) -> Failure {
         match self {
-            Failure::Fault(class, message) => class.saying(format_args!("{subject} {message}")),
+            Failure::Fault(class, message) | Failure::Misuse(class, message) => {
+                class.saying(format_args!("{subject} {message}"))
+            }
             raised => raised,
         }
+    }
+
+    /// This failure of `op`, under the name of what the user called, rather than of a part of that.
+    pub fn of_op(self, op: &str) -> Failure {
+        let (class, rule) = match &self {
+            Failure::Misuse(class, message) => (class, message.split_once(": ").map(|(_, rule)| rule)),
+            Failure::Fault(class, message) => {
+                (class, message.strip_prefix(op).and_then(|rest| rest.strip_prefix(": ")))
+            }
+            Failure::Raised(_) => return self,
+        };
+        rule.map(|rule| class.saying(format_args!("{}: {rule}", wording::op_name(op)))).unwrap_or(self)
     }
 
     /// Leaves a closure that the library has called and that cannot return a failure, for [`caught`] to return it.
@@ -110,7 +141,7 @@ impl From<Failure> for PyErr {
     fn from(failure: Failure) -> PyErr {
         match failure {
             Failure::Raised(error) => error,
-            Failure::Fault(class, message) => match class {
+            Failure::Fault(class, message) | Failure::Misuse(class, message) => match class {
                 Class::Buffer => PyBufferError::new_err(message),
                 Class::FloatingPoint => PyFloatingPointError::new_err(message),
                 Class::Index => PyIndexError::new_err(message),

@@ -16,6 +16,7 @@ mod parameter;
 mod program;
 mod scope;
 mod value;
+mod wording;
 mod xla;
 
 /// Arrays, their ops, and compiled programs. Import `einloom` instead.
@@ -26,7 +27,7 @@ mod _core {
     #[pymodule_export]
     use crate::array::{Handle, register};
     #[pymodule_export]
-    use crate::dtype::PyDType;
+    use crate::dtype::{PyDType, default_dtype};
     #[pymodule_export]
     use crate::exchange::borrow;
     #[pymodule_export]

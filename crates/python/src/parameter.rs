@@ -55,13 +55,13 @@ parameters! {
     bool, "a bool" {
         Value::Bool(flag) => *flag,
         Value::Int(number @ 0..=1) => *number == 1,
-        Value::Array(tensor) if tensor.rank() == 0 && tensor.dtype() == DType::Bool => tensor.item()?,
+        Value::Array(tensor) if tensor.rank() == 0 && tensor.dtype() == DType::Bool => tensor.untraced().item()?,
     }
     i128, "an integer" {
         Value::Int(number) => *number,
-        Value::Array(tensor) if tensor.rank() == 0 && tensor.dtype() == DType::U64 => tensor.item::<u64>()?.into(),
+        Value::Array(tensor) if tensor.rank() == 0 && tensor.dtype() == DType::U64 => tensor.untraced().item::<u64>()?.into(),
         Value::Array(tensor) if tensor.rank() == 0 && tensor.dtype().is_integer() => {
-            tensor.cast(DType::I64).item::<i64>()?.into()
+            tensor.untraced().cast(DType::I64).item::<i64>()?.into()
         },
     }
     f64, "a real number" {

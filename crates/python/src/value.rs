@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use einloom::{Complex64, DType, Element, Tensor};
+use einloom::{ArrayType, Complex64, DType, Element, Tensor};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PySlice, PyString, PyTuple};
@@ -11,9 +11,9 @@ use crate::array::{self, Handle};
 use crate::dtype::{self, Number, PyDType};
 use crate::exchange::Foreign;
 use crate::failure::{Class, Failure, Outcome};
-use crate::gil;
 use crate::parameter::Parameter;
 use crate::scope::{Scope, is_tracing};
+use crate::{gil, wording};
 
 /// How deep lists may nest. No op takes more than lists of lists, so this only refuses one that holds itself.
 const MAX_DEPTH: usize = 8;
@@ -232,7 +232,7 @@ impl Value {
             Value::DType(_) => "a dtype".into(),
             Value::Slice(_) => "a slice".into(),
             Value::List(items) => format!("a sequence of {}", items.len()),
-            Value::Array(tensor) => format!("an array of {}{}", dtype::name(tensor.dtype()), tensor.shape()),
+            Value::Array(tensor) => array_of(tensor.ty()),
             Value::Weak(_) if is_tracing() => "a number that is being traced: name it in `static_argnums`".into(),
             Value::Weak(_) => "a number that an op has given".into(),
             Value::Function(_) | Value::Pullback(_) => "a function or a class".into(),
@@ -240,6 +240,11 @@ impl Value {
         };
         Class::Type.saying(format_args!("must be {expected}, not {found}"))
     }
+}
+
+/// Such as "an array of float32(3,)".
+pub fn array_of(ty: &ArrayType) -> String {
+    wording::in_python(&format!("an array of {ty}"))
 }
 
 macro_rules! conversions {

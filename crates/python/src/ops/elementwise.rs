@@ -121,7 +121,10 @@ fn exponent_of_integers(Operand(exponent): Operand) -> Outcome<Operand> {
 fn unary(function: Unary, Operand(x): &Operand) -> Outcome<Value> {
     let apply = |dtype| Class::Type.on_misuse(|| Outcome::Ok(function(&x.to_dtype(dtype)?)))?;
     let mut result = apply(x.number().map_or(x.dtype()?, Number::exact_dtype))?;
-    if rounds_first(x, result.dtype()) {
+    let makes_floats = Number::of(x.dtype()?) <= Number::Int && result.dtype().is_float();
+    if makes_floats && Number::Float.default_dtype() == DType::F64 {
+        result = apply(DType::F64)?;
+    } else if rounds_first(x, result.dtype()) {
         let exact = apply(DType::F64)?;
         result = if x.number().is_some() { exact } else { exact.cast(result.dtype()) };
     }
@@ -207,6 +210,6 @@ fn classified(operands: &[&Tensor], op: impl FnOnce() -> Tensor) -> Outcome<Tens
     einloom::catch_misuse(op).map_err(|error| {
         let shape = operands.iter().try_fold(Shape::scalar(), |shape, operand| shape.broadcast(operand.shape()));
         let fits = shape.is_ok_and(|shape| shape.checked_numel().is_ok());
-        if fits { Class::Type } else { Class::Value }.saying(error)
+        if fits { Class::Type } else { Class::Value }.blaming(&error)
     })
 }

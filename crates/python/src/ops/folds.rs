@@ -5,6 +5,7 @@ use einloom::{DType, Over, Side, Tensor, keep};
 use super::elementwise::{Operand, comparable};
 use super::indexing::Mode;
 use super::{indices, ops};
+use crate::dtype::inexact;
 use crate::parameter::{Integers, Real, choices};
 
 type Reduction = fn(&Tensor, Over) -> Tensor;
@@ -33,19 +34,18 @@ ops! {
         count_nonzero = |x, over| indices(x.count_nonzero(over)),
     ] as f: Reduction (x: Tensor, axis: Over, keepdims: bool) => f(&x, over(axis, keepdims));
     [
-        max = Tensor::max, min = Tensor::min, logsumexp = Tensor::logsumexp,
+        max = Tensor::max, min = Tensor::min, logsumexp = |x, over| inexact(x).logsumexp(over),
         argmax = |x, over| indices(x.argmax(over)), argmin = |x, over| indices(x.argmin(over)),
     ] as f: Reduction (x: Real, axis: Over, keepdims: bool) => f(&x.0, over(axis, keepdims));
     [var = Tensor::variance_corrected, std = Tensor::std_corrected]
     as f (x: Tensor, axis: Over, keepdims: bool, correction: f64) => f(&measurable(&x), over(axis, keepdims), correction);
     vector_norm(x: Tensor, axis: Over, keepdims: bool, ord: f64) => {
-        einloom::linalg::vector_norm(&x, ord, over(axis, keepdims))
+        einloom::linalg::vector_norm(&inexact(&x), ord, over(axis, keepdims))
     };
 
-    [
-        cumulative_max = Tensor::cummax, cumulative_min = Tensor::cummin, cumulative_logsumexp = Tensor::cumlogsumexp,
-        softmax = Tensor::softmax, log_softmax = Tensor::log_softmax,
-    ] as f (x: Real, axis: isize) => f(&x.0, axis);
+    [cumulative_max = Tensor::cummax, cumulative_min = Tensor::cummin] as f (x: Real, axis: isize) => f(&x.0, axis);
+    [cumulative_logsumexp = Tensor::cumlogsumexp, softmax = Tensor::softmax, log_softmax = Tensor::log_softmax]
+    as f (x: Real, axis: isize) => f(&inexact(&x.0), axis);
     diff(x: Tensor, n: usize, axis: isize) => x.diff(n, axis);
     [segment_max = Tensor::segment_max, segment_min = Tensor::segment_min]
     as f (x: Tensor, ids: Integers, count: usize, mode: Mode) => f(&x, &mode.of(&ids.0)?, count);
@@ -75,7 +75,7 @@ ops! {
 
 /// `x`, in a dtype whose statistics are `float64` if it has integers that `float32` cannot hold.
 fn measurable(x: &Tensor) -> Tensor {
-    if matches!(x.dtype(), DType::I32 | DType::U32) { x.cast(DType::I64) } else { x.clone() }
+    if matches!(x.dtype(), DType::I32 | DType::U32) { x.cast(DType::I64) } else { inexact(x) }
 }
 
 fn over(axes: Over, keepdims: bool) -> Over {

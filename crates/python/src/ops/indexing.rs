@@ -91,7 +91,7 @@ fn storable(x: &Tensor, value: &Value) -> Outcome<Tensor> {
 /// The failure of an update. If a scalar could be stored at `key`, the fault is in the value's shape.
 fn blamed(x: &Tensor, key: Index, error: einloom::Error) -> Failure {
     let is_valid = einloom::catch_misuse(|| x.at(key).set(Tensor::zeros([], x.dtype()))).is_ok();
-    if is_valid { Class::Value } else { Class::Index }.quoting(&error)
+    if is_valid { Class::Value } else { Class::Index }.blaming(&error)
 }
 
 fn index(key: &Value, mode: Mode) -> Outcome<Index> {

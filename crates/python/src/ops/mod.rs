@@ -47,8 +47,8 @@ pub fn apply<'py>(name: &str, arguments: &Bound<'py, PyTuple>) -> Outcome<Bound<
             settle([&mut result])?;
         }
         Ok(result)
-    })?;
-    Ok(result.into_python(arguments.py())?)
+    });
+    Ok(result.map_err(|failure| failure.of_op(name))?.into_python(arguments.py())?)
 }
 
 /// Computes `values`, and makes them independent of foreign memory, which its owner may change once the call returns.

@@ -7,6 +7,7 @@ use super::ops;
 use super::types::alike;
 use crate::failure::{Class, Outcome};
 use crate::parameter::{Integers, Several, choices};
+use crate::wording::in_python;
 
 choices! {
     PadMode {
@@ -29,7 +30,7 @@ ops! {
     broadcast_to(x: Tensor, shape: Shape) => x.broadcast_to(shape);
     broadcast_shapes(shapes: Vec<Shape>) => {
         let shape = shapes.iter().try_fold(Shape::scalar(), |all, shape| all.broadcast(shape));
-        Vec::from_iter(shape.map_err(|cause| Class::Value.saying(cause))?.iter().map(|&extent| extent as i128))
+        Vec::from_iter(shape.map_err(|cause| Class::Value.saying(in_python(&cause.to_string())))?.iter().map(|&extent| extent as i128))
     };
     flip(x: Tensor, axis: Over) => x.flip(axis);
     roll(x: Tensor, shift: Several<isize>, axis: Several<isize>) => x.roll(&shift.0[..], &axis.0[..]);
@@ -37,7 +38,7 @@ ops! {
     repeat(x: Tensor, repeats: usize, axis: isize) => x.repeat(repeats, axis);
     repeat_each(x: Tensor, repeats: Integers, axis: isize) => {
         x.repeat_each(&repeats.0, axis).map_err(|error| match error.kind() {
-            einloom::ErrorKind::Type => Class::Value.saying(error),
+            einloom::ErrorKind::Type => Class::Value.quoting(&error),
             _ => error.into(),
         })?
     };

@@ -7,6 +7,7 @@ use super::elementwise::{Operand, truth};
 use super::ops;
 use crate::dtype;
 use crate::failure::{Class, Failure, Outcome};
+use crate::parameter::Parameter;
 use crate::value::Value;
 
 ops! {
@@ -17,12 +18,18 @@ ops! {
     bitcast(x: Tensor, dtype: DType) => x.bitcast(dtype);
     // Another Python array of the same value, which stays a Python number if it is one.
     copy(x: Value) => x;
+    untraced(x: Value) => match x {
+        Value::Weak(number) => Value::Weak(number.untraced()),
+        array => Tensor::from_value(&array)?.untraced().into(),
+    };
     evaluate(arrays: Vec<Tensor>) => arrays.evaluate_all()?;
     text(x: Tensor) => match x.evaluate() {
         Err(error) if error.kind() == einloom::ErrorKind::Trace => None,
         evaluated => Some(evaluated?.to_string()),
     };
 
+    dtype(x: Operand) => x.0.dtype()?;
+    set_default_dtype(float: DType) => dtype::set_default(float)?;
     result_type(dtypes: Vec<DType>, numbers: Vec<Operand>) => beside_numbers(common(&dtypes)?, &numbers);
     // NumPy counts the widest floats as safe for every integer.
     can_cast(from_: DType, to: DType) => einloom::can_cast(from_, to) || from_.is_integer() && to.real() == DType::F64;

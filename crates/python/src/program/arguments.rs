@@ -6,6 +6,7 @@ use einloom::{ArrayType, DType};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use crate::dtype::Number;
 use crate::exchange::Foreign;
 use crate::failure::Outcome;
 use crate::value::Value;
@@ -55,7 +56,8 @@ impl Argument {
 /// Bytes that are equal for two lists of arguments if one program serves for both.
 #[pyfunction]
 pub fn signature<'py>(py: Python<'py>, arguments: Vec<Bound<'py, PyAny>>) -> Outcome<Bound<'py, PyBytes>> {
-    let mut words = Vec::with_capacity(5 * arguments.len());
+    let mut words = Vec::with_capacity(1 + 5 * arguments.len());
+    words.push(Number::Float.default_dtype() as usize);
     for argument in &arguments {
         let (ty, is_number) = Argument::of(argument)?.traced_type();
         words.extend([ty.dtype as usize, is_number.into(), ty.shape.rank()]);

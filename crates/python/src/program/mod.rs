@@ -22,7 +22,7 @@ use crate::failure::{Class, Failure, Outcome};
 use crate::gil;
 use crate::parameter::{Parameter, choices};
 use crate::scope::is_tracing;
-use crate::value::{Function, Value};
+use crate::value::{Function, Value, array_of};
 
 type Flat = Vec<Tensor>;
 
@@ -114,8 +114,7 @@ impl Program {
             Argument::Foreign(foreign) => foreign.shared(may_write).map_or_else(|| foreign.view(), Ok)?,
         };
         if tensor.ty() != expected {
-            let expected = format!("an array of {}{}", dtype::name(expected.dtype), expected.shape);
-            return Err(subject(Value::Array(tensor).is_not(&expected)));
+            return Err(subject(Value::Array(tensor).is_not(&array_of(expected))));
         } else if is_tracing() && tensor.is_borrowed() {
             tensor.unshare()?;
         }
