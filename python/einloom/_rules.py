@@ -8,7 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from ._array import Array
 from ._core import apply, is_tracing
-from ._creation import zeros_like
+from ._creation import viewed, zeros_like
 from ._trees import Flat, Structure, flatten, leaves_like, spread, tree_map, unflatten
 
 __all__ = ["custom_jvp", "custom_vjp"]
@@ -34,7 +34,7 @@ class _Call:
 
 
 class _Ruled(Generic[_P, _R]):
-    """A function with a rule. The subclass is named after the library's transform."""
+    """A function with a rule, which the op of this name applies."""
 
     _op: str
 
@@ -58,6 +58,9 @@ class _Ruled(Generic[_P, _R]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[attr-defined]
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """A rule gets every argument by position, those that were left to their defaults included."""
@@ -129,6 +132,7 @@ class custom_vjp(_Ruled[_P, _R]):
         """Sets `forward(*args)`, which gives the result and residuals, and `backward(residuals, cotangent)`.
 
         That gives a tuple with a cotangent for each argument, in which `None` stands for zeros.
+        An integer's is ignored.
         """
         self._rules = forward, backward
 
@@ -142,4 +146,7 @@ class custom_vjp(_Ruled[_P, _R]):
         if not (isinstance(found, (tuple, list)) and len(found) == len(primals)):
             raise TypeError(f"custom_vjp: `backward` must return a tuple of {len(primals)}, one for each argument")
         pairs = zip(spread(found, primals, "custom_vjp: the cotangents"), call.leaves, strict=True)
-        return [zeros_like(leaf) if cotangent is None else cotangent for cotangent, leaf in pairs]
+        return [
+            cotangent if cotangent is not None and viewed(leaf).dtype.family.endswith("floating") else zeros_like(leaf)
+            for cotangent, leaf in pairs
+        ]

@@ -152,6 +152,27 @@ def test_python_decides_by_values_under_derivatives(sign: int) -> None:
     assert_agree(compute)
 
 
+@pytest.mark.parametrize("x", [0.7, -0.7])
+def test_python_decides_within_rules(x: float) -> None:
+    def compute(xp: Any) -> Any:
+        forward = xp.custom_jvp(lambda x: xp.sin(x) if x > 0 else xp.cos(x))
+        forward.defjvp(lambda xs, dxs: (forward(*xs), forward(*xs) * dxs[0] * (2 if xs[0] > 0 else 3)))
+        backward = xp.custom_vjp(lambda x, n: x * n if x > 0 else -x)
+        backward.defvjp(lambda x, n: (backward(x, n), x), lambda x, g: (g * x if x > 0 else g * x * x, g))
+        gradient = xp.grad(lambda x: forward(x) * backward(x, 3))
+        return gradient(x), xp.grad(gradient)(x)
+
+    assert_agree(compute)
+
+
+def test_a_rule_cannot_decide_by_its_cotangent() -> None:
+    identity = el.custom_vjp(lambda x: x)
+    identity.defvjp(lambda x: (x, x), lambda x, g: (g if g * x > 0 else -g,))
+    with pytest.raises(TypeError, match="being traced"):
+        el.grad(identity)(1.0)
+    assert el.grad(el.checkpoint(lambda x: x * x if x > 0 else x))(3.0) == 6
+
+
 DRAWS = [
     "exponential(key, (5,))",
     "gumbel(key, (2, 3), np.float32)",

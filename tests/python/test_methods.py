@@ -19,10 +19,11 @@ ARRAYS = {
 REDUCTIONS = ["sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin", "all", "any"]
 CALLS = [
     *(f"[x.{name}(), i.{name}(0), x.{name}(axis=-1, keepdims=True), np.{name}(x, 1)]" for name in REDUCTIONS),
-    "[x.sum((0, 2)), i.sum(dtype=np.int8), i.mean(1, np.float32), x.var(1, ddof=1), np.std(x, ddof=2), i.mean(dtype=int)]",
-    "[x.cumsum(), i.cumsum(1), i.cumprod(0, float), np.cumsum(x, 2)]",
-    "[x.reshape(4, -1), x.reshape((6, 4)), x.reshape([24]), x.reshape(-1), x[0, 0, :1].reshape(()), np.reshape(x, (8, 3))]",
-    "[x.transpose(), x.transpose(1, 0, 2), x.transpose((2, 0, 1)), np.transpose(x), x.swapaxes(0, -1), x.swapaxes(2, -1)]",
+    "[x.sum((0, 2)), i.sum(dtype=np.int8), i.mean(1, np.float32), x.var(1, ddof=1), np.std(x, ddof=2)]",
+    "[x.cumsum(), i.cumsum(1), i.cumprod(0, float), np.cumsum(x, 2), i.mean(dtype=int)]",
+    "[x.reshape(4, -1), x.reshape((6, 4)), x.reshape([24]), x.reshape(-1), x[0, 0, :1].reshape(())]",
+    "[np.reshape(x, (8, 3)), np.transpose(x), np.argsort(x, 0)]",
+    "[x.transpose(), x.transpose(1, 0, 2), x.transpose((2, 0, 1)), x.swapaxes(0, -1), x.swapaxes(2, -1)]",
     "[x.ravel(), x.transpose().flatten(), x[:1, :, :1].squeeze(), x[:1, :1].squeeze(1), np.squeeze(x), x.copy()]",
     "[x.astype(np.float32), x.astype('i2'), x.astype(int), i.astype(float), i.astype(bool), i.astype(np.dtype('c8'))]",
     "[x.diagonal(), x.diagonal(1, 2, 0), i.trace(), x.trace(-1, 1, 2)]",
@@ -30,7 +31,7 @@ CALLS = [
     "[x.dot(x[0, 0]), x.dot(x.swapaxes(1, 2)), z.dot(z), i.dot(2), i.dot([1, 2, 3])]",
     "[x.clip(-1, 2), i.clip(max=4), np.clip(x, 0, None), x.round(), x.round(2), i.round(-1), i.round(1), z.round(1)]",
     "[z.real, z.imag, x.imag, z.conj(), z.conjugate(), np.real(z), x.nbytes + z.itemsize]",
-    "[x.argsort(), x.argsort(None), i.argsort(1, kind='stable'), np.argsort(x, 0), i[1, :2].searchsorted([3, 9], 'right')]",
+    "[x.argsort(), x.argsort(None), i.argsort(1, kind='stable'), i[1, :2].searchsorted([3, 9], 'right')]",
 ]
 # These read values.
 UNTRACED = [
@@ -88,7 +89,7 @@ def test_questions_take_numpys_dtypes() -> None:
 def test_pythons_types_need_no_numpy() -> None:
     run_isolated(
         "import sys; sys.modules['numpy'] = None; import einloom as el\n"
-        "assert [el.DType(it) for it in (bool, int, float, complex)] == [el.bool, el.int64, el.float64, el.complex128]\n"
+        "assert [*map(el.DType, (bool, int, float, complex))] == [el.bool, el.int64, el.float64, el.complex128]\n"
         "assert el.arange(4).reshape(2, 2).astype(float).mean(0).tolist() == [1, 2]"
     )
 

@@ -121,7 +121,7 @@ def test_a_traced_integer_that_does_not_fit_is_refused() -> None:
     add, power = el.jit(lambda x, number: x + 2 * number), el.jit(el.pow)
     assert (add(ARRAYS["octets"], 20).tolist(), power(ARRAYS["i"], 2).tolist()) == ([240, 40, 43], [49, 0, 9])
     for number in (128, -1):
-        with pytest.raises(ValueError, match=rf"meets uint8: {2 * number} is outside 0..=255$"):
+        with pytest.raises(ValueError, match=rf"meets uint8: {2 * number} is outside 0 to 255$"):
             add(ARRAYS["octets"], number)
     with pytest.raises(ValueError, match="exponent of integers: -1"):
         power(ARRAYS["i"], -1)

@@ -16,6 +16,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("`detach`", "`stop_gradient`"),
     ("`for_loop`", "`fori_loop`"),
     ("use `unfold`", "give a `length`"),
+    ("use the result that it is given", "compute the result"),
     ("a tensor", "an array"),
     ("..=", " to "),
     ("closure", "function"),

@@ -165,7 +165,15 @@ fn the_rate_follows_the_schedule() {
 #[test]
 fn decay_clipping_and_each_augmentation_change_the_weights() {
     let folder = idx_folder(4);
-    let flags = ["", "--weight-decay 1", "--clip-norm 0.01", "--augment flip", "--augment crop", "--augment affine"];
+    let flags = [
+        "",
+        "--weight-decay 1",
+        "--clip-norm 0.01",
+        "--augment flip",
+        "--augment crop",
+        "--augment affine",
+        "--augment elastic",
+    ];
     // Mirroring would not change the lit rows.
     fs::write(folder.path().join(TRAIN_IMAGES), idx(&[10, 4, 4], (0..160).map(|n| (255.0 * noise(n)) as u8))).unwrap();
     let weights = flags.map(|flag| {

@@ -40,6 +40,7 @@ impl<T: Tree> Loader<T> {
     /// If the batch size is zero, or the leaves' first extents differ.
     #[track_caller]
     pub fn new(examples: &T, batch_size: usize) -> Result<Loader<T>> {
+        // Misuse is reported under this name, not as the subset's.
         rows::count("Loader::new", examples);
         Loader::over(Subset::new(examples)?, batch_size)
     }

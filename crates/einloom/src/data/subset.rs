@@ -162,7 +162,7 @@ impl Subset {
 
     /// The same examples, prepared once and for all unless they lie in a file.
     pub(super) fn settled(self) -> Result<Subset> {
-        if self.stored.0.is_borrowed() { Ok(self) } else { Subset::new(&self.load()?) }
+        if self.stored.0.evaluate()?.is_borrowed() { Ok(self) } else { Subset::new(&self.load()?) }
     }
 }
 

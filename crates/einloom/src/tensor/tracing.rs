@@ -96,10 +96,12 @@ impl Trace {
         tree.map(|tensor| self.placeholder(tensor))
     }
 
-    /// As [`placeholders`](Self::placeholders), for a program that will run on `tree` alone, so that its shapes may
-    /// depend on the values.
-    pub(crate) fn placeholders_at<T: Tree>(&mut self, tree: &T) -> T {
-        let (stand_ins, arguments) = (self.placeholders(tree), tree.leaves().into_iter().cloned().collect());
+    /// As [`placeholders`](Self::placeholders), for a program whose first inputs will be `known` alone, so that its
+    /// shapes may depend on their values.
+    pub(crate) fn placeholders_at<T: Tree>(&mut self, tree: &T, known: &impl Tree) -> T {
+        let (stand_ins, known) = (self.placeholders(tree), known.leaves());
+        // The other placeholders stand only for themselves.
+        let arguments = known.iter().copied().chain(&self.placeholders[known.len()..]).cloned().collect();
         let point = Point { trace: self.id, placeholders: self.placeholders.clone(), arguments };
         POINTS.with_borrow_mut(|points| points.push(point));
         stand_ins

@@ -23,7 +23,7 @@ use crate::tree::refill;
 pub fn checkpoint<A: Tree, R: Tree>(function: impl Fn(&A) -> R) -> impl Fn(&A) -> R {
     let caller = Caller::of("checkpoint");
     move |argument| {
-        let (body, result) = Traced::new(argument, &function);
+        let (body, result) = Traced::at(argument, &function);
         call(caller, &[body], argument, &result, |_, _| Derivative::Checkpoint)
     }
 }
@@ -47,10 +47,10 @@ pub fn checkpoint<A: Tree, R: Tree>(function: impl Fn(&A) -> R) -> impl Fn(&A) -
 pub fn custom_jvp<A: Tree, R: Tree>(function: impl Fn(&A) -> R, rule: impl Fn(&A, &R, &A) -> R) -> impl Fn(&A) -> R {
     let caller = Caller::of("custom_jvp");
     move |argument| {
-        let (body, result) = Traced::new(argument, &function);
+        let (body, result) = Traced::at(argument, &function);
         let Some(_nesting) = Nesting::enter() else { return call(caller, &[body], argument, &result, too_deep) };
         let inputs = (argument.clone(), result.clone(), argument.clone());
-        let (rule, tangent) = Traced::new(&inputs, |(x, y, dx)| rule(x, y, dx));
+        let (rule, tangent) = Traced::partly_at(argument, &inputs, |(x, y, dx)| rule(x, y, dx));
         caller.require_alike(("the rule's result", &tangent), ("the function's", &result));
         call(caller, &[body, rule], argument, &result, |captured, rules| Derivative::Forward {
             captured,
@@ -78,10 +78,10 @@ pub fn custom_jvp<A: Tree, R: Tree>(function: impl Fn(&A) -> R, rule: impl Fn(&A
 pub fn custom_vjp<A: Tree, R: Tree>(function: impl Fn(&A) -> R, rule: impl Fn(&A, &R, &R) -> A) -> impl Fn(&A) -> R {
     let caller = Caller::of("custom_vjp");
     move |argument| {
-        let (body, result) = Traced::new(argument, &function);
+        let (body, result) = Traced::at(argument, &function);
         let Some(_nesting) = Nesting::enter() else { return call(caller, &[body], argument, &result, too_deep) };
         let inputs = (argument.clone(), result.clone(), result.clone());
-        let (rule, cotangent) = Traced::new(&inputs, |(x, y, dy)| rule(x, y, dy));
+        let (rule, cotangent) = Traced::partly_at(argument, &inputs, |(x, y, dy)| rule(x, y, dy));
         caller.require_alike(("the rule's result", &cotangent), ("the argument", argument));
         call(caller, &[body, rule], argument, &result, |captured, rules| Derivative::Backward {
             captured,

@@ -81,8 +81,17 @@ impl Traced {
 
     /// As [`new`](Self::new), for a program that runs only on `argument`, so that its shapes may depend on the values.
     pub(super) fn at<A: Tree, R: Tree>(argument: &A, function: impl FnOnce(&A) -> R) -> (Traced, R) {
+        Traced::partly_at(argument, argument, function)
+    }
+
+    /// As [`at`](Self::at), where only the first leaves of `argument` are `known`.
+    pub(super) fn partly_at<A: Tree, R: Tree>(
+        known: &impl Tree,
+        argument: &A,
+        function: impl FnOnce(&A) -> R,
+    ) -> (Traced, R) {
         let mut trace = Trace::start();
-        let result = function(&trace.placeholders_at(argument));
+        let result = function(&trace.placeholders_at(argument, known));
         Traced::finish(trace, result)
     }
 
