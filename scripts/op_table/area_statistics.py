@@ -8,6 +8,7 @@ from rows import Array, f32, f64, i32, integers, reals, row
 
 METHODS: list[Any] = ["linear", "lower", "higher", "nearest", "midpoint"]
 FRACTIONS = [0, 0.1, 0.3, 0.5, 0.9, 1]
+TIMES = i32(0, 10, 20, 30) + 1_700_000_000
 KNOTS = f64(-1.5, -0.25, 0.125, 1)
 
 
@@ -28,6 +29,9 @@ ROWS = [
     row("histogram, spanning", lambda x: np.histogram(x, 4), reals(3, 7)),
     row("histogram, spanning one value", lambda x: np.histogram(x, 2), f32(3, 3)),
     row("histogram between edges", lambda x, edges: np.histogram(x, edges)[0], f64(1, -1.5, 0, np.nan, 2, 0.5), KNOTS),
+    row("histogram of times", lambda x, edges: np.histogram(x, edges)[0], TIMES[:3] + 1, TIMES),
+    row("histogram of halves", lambda x: np.histogram(x, 2, (0.1, 0.3))[0], np.array([0.1, 0.3], np.float16)),
+    row("interpolate times", lambda *given: np.interp(*given).astype(np.float32), TIMES + 5, TIMES, f32(0, 1, 3, 7)),
     row("weighted histogram", lambda x, w: np.histogram(x, 3, (-1.5, 1.5), weights=w)[0], reals(9), reals(9)),
     row("bincount", lambda x: np.bincount(x, minlength=5), i32(3, 0, 3, 1)),
     row("interpolate", np.interp, reals(3, 4), KNOTS, reals(4)),

@@ -25,9 +25,8 @@ pub(crate) fn cut(len: usize) -> Result<(NonNull<u8>, Arc<MmapRaw>), AllocationE
     let slab = match open.upgrade() {
         Some(slab) if len <= slab.len().saturating_sub(*used) => slab,
         last => {
-            let slab = MmapOptions::new().len(len.max(SLAB_BYTES)).map_anon();
-            let slab = Arc::new(MmapRaw::from(slab.map_err(|_| AllocationError::OutOfMemory(len))?));
-            ask_for_huge_pages(&slab, if last.is_some() { 0 } else { SMALL_BYTES });
+            let slab = mapped(len.max(SLAB_BYTES), if last.is_some() { 0 } else { SMALL_BYTES });
+            let slab = slab.ok_or(AllocationError::OutOfMemory(len))?;
             (*open, *used) = (Arc::downgrade(&slab), 0);
             slab
         }
@@ -35,6 +34,19 @@ pub(crate) fn cut(len: usize) -> Result<(NonNull<u8>, Arc<MmapRaw>), AllocationE
     let start = NonNull::new(slab.as_mut_ptr().wrapping_add(*used)).expect("a mapping is not at zero");
     *used += len.next_multiple_of(Storage::ALIGNMENT);
     Ok((start, slab))
+}
+
+/// As [`cut`], from a slab that holds nothing else.
+pub(crate) fn whole(len: usize) -> Result<(NonNull<u8>, Arc<MmapRaw>), AllocationError> {
+    let slab = mapped(len, 0).ok_or(AllocationError::OutOfMemory(len))?;
+    Ok((NonNull::new(slab.as_mut_ptr()).expect("a mapping is not at zero"), slab))
+}
+
+/// A new slab, whose pages are huge after its first `small` bytes.
+fn mapped(len: usize, small: usize) -> Option<Arc<MmapRaw>> {
+    let slab = MmapRaw::from(MmapOptions::new().len(len).map_anon().ok()?);
+    ask_for_huge_pages(&slab, small);
+    Some(slab.into())
 }
 
 #[cfg(target_os = "linux")]

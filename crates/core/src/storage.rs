@@ -116,6 +116,10 @@ impl Storage {
 
     /// `len` bytes that are about to be overwritten. Until then they may hold what other such storage did.
     pub fn recycled(len: usize) -> Result<Storage, AllocationError> {
+        // What is too large to keep is fresh each time, and small pages would take longer to fault in than to fill.
+        if len > SPARE_BYTES {
+            return Ok(Storage::new(len, Block::in_slab(slab::whole(len)?).into(), None));
+        }
         let recycles = SPARE_SIZES.contains(&len);
         // Results that grow from call to call, as a decoder's cache does, then find the blocks of those before.
         let room = if recycles { len.next_multiple_of(len.next_power_of_two() / 16) } else { len };
@@ -134,9 +138,7 @@ impl Storage {
         if len < slab::LEAST_CUT {
             return Ok(Storage::new(len, Block::zeroed(len)?.into(), None));
         }
-        let (base, slab) = slab::cut(len)?;
-        let block = Block { base, layout: alloc::Layout::new::<()>(), skip: 0, slab: Some(slab) };
-        Ok(Storage::new(len, block.into(), None))
+        Ok(Storage::new(len, Block::in_slab(slab::cut(len)?).into(), None))
     }
 
     /// Frees the blocks that wait to be [recycled](Self::recycled).
@@ -350,6 +352,10 @@ impl Block {
         // SAFETY: the layout's size is at least `Storage::ALIGNMENT`, so not zero.
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or_else(refused)?;
         Ok(Block { base, layout, skip: base.addr().get().wrapping_neg() % Storage::ALIGNMENT, slab: None })
+    }
+
+    fn in_slab((base, slab): (NonNull<u8>, Arc<MmapRaw>)) -> Block {
+        Block { base, layout: alloc::Layout::new::<()>(), skip: 0, slab: Some(slab) }
     }
 
     /// What was asked of [`zeroed`](Block::zeroed).

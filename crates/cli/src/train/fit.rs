@@ -81,7 +81,8 @@ pub fn fit(job: &Job, state: &mut State, folder: &mut Folder, save_every: Option
         if last_report.is_none_or(|time| time.elapsed() >= report::PERIOD) {
             // The first step compiles, so it says nothing of the time that is left.
             let results = Results::interim(job, &state.progress, last_report.map(|_| bar.eta()));
-            report::write(folder, job, &state.progress, &results)?;
+            // A page that cannot be written now is not worth the run. The last one will say why.
+            let _ = report::write(folder, job, &state.progress, &results);
             last_report = Some(Instant::now());
         }
     }

@@ -86,6 +86,7 @@ impl Ctc {
                     (arriving.logaddexp(on_label.narrow(1, 1, places)) + label).pad(&[(1, 0)], f64::NEG_INFINITY);
                 ((is_live.select(spelt + blank, on_blank), is_live.select(next_on_label, on_label)), ())
             });
+        // There are no blanks to add, but a check that nothing reads would not run.
         let spelt =
             on_blank.logaddexp(on_label).take_along_axis(&(lengths + trailed(&blanks, 2)).clamped(), 1).squeeze(1);
         spelt.eq(f64::NEG_INFINITY).select(if self.zeroes_infinity { 0.0 } else { f64::INFINITY }, -&spelt)

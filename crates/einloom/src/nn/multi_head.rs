@@ -48,7 +48,7 @@ pub struct MultiHeadAttention {
     v_proj: Linear,
     o_proj: Linear,
     #[tree(static)]
-    heads: usize,
+    heads: Heads,
     rotary: Option<Rotary>,
 }
 
@@ -73,7 +73,7 @@ impl MultiHeadAttention {
             k_proj: Linear::new(&k, features, narrow),
             v_proj: Linear::new(&v, features, narrow),
             o_proj: Linear::new(&o, wide, features),
-            heads: count,
+            heads,
             rotary: None,
         }
     }
@@ -119,8 +119,9 @@ impl MultiHeadAttention {
         self.joined(&cache.attend(&queries, &keys, &self.heads(&self.v_proj, x), options))
     }
 
+    /// It follows from the inputs, so that a layer may be cut down to some of its heads.
     fn head_features(&self) -> usize {
-        self.q_proj.outputs() / self.heads
+        self.heads.features.unwrap_or_else(|| self.q_proj.inputs() / self.heads.count)
     }
 
     /// How many heads a projection gives.

@@ -35,7 +35,9 @@ impl Bins {
         let (low, high) = (finite(f64::INFINITY).min(0), finite(f64::NEG_INFINITY).max(0));
         let [low, high] = [(&low, 0.0), (&high, 1.0)].map(|(end, otherwise)| low.le(&high).select(end, otherwise));
         let [low, high] = [(&low, -0.5), (&high, 0.5)].map(|(end, margin)| low.eq(&high).select(end + margin, end));
-        let edges = Tensor::arange(count, x.dtype()) * ((&high - &low) / count as f64) + low;
+        // In halves, since the whole span may overflow.
+        let half_step = (&high / 2 - &low / 2) / count;
+        let edges = (Tensor::arange(count, x.dtype()) * half_step + low / 2) * 2;
         Bins { edges: Tensor::concatenate([&edges, &high.unsqueeze(0)], 0), are_even: true }
     }
 
@@ -62,11 +64,7 @@ impl Bins {
     pub fn find(&self, x: &Tensor) -> Tensor {
         let (_line, count) = (CallerLine::hold(), self.edges.numel() - 1);
         // A float that is written as an edge is falls on it, so even edges are rounded as it was.
-        let edges = if self.are_even && x.dtype().is_float() {
-            self.edges.cast(x.measured().0.dtype())
-        } else {
-            self.edges.clone()
-        };
+        let edges = if self.are_even && x.dtype().is_float() { self.edges.cast(x.dtype()) } else { self.edges.clone() };
         let [x, edges] = x.detach().measured_with(OP, &edges);
         let bins = edges.narrow(0, 1, count - 1).bisect(OP, &x, Side::Right);
         (x.ge(edges.index(0)) & x.le(edges.index(-1))).select(bins, -1)

@@ -3,7 +3,7 @@
 use super::Side;
 use crate::error::{CallerLine, misuse, require};
 use crate::nn::trailed;
-use crate::{Tensor, result_type};
+use crate::{DType, Tensor, result_type};
 
 /// Interpolation. [`resize`](Tensor::resize) and [`grid_sample`](Tensor::grid_sample) do the same on even grids of any rank.
 impl Tensor {
@@ -48,7 +48,9 @@ impl Tensor {
     /// Two real tensors as floats of one dtype, in which they can be compared.
     #[track_caller]
     pub(super) fn measured_with(&self, name: &str, other: &Tensor) -> [Tensor; 2] {
-        let both = [self, other].map(|it| it.measured().0);
+        // An `f32` has too few digits for integers of its own width, such as times.
+        let is_long = |it: &Tensor| it.dtype().is_integer() && it.dtype().size() >= size_of::<f32>();
+        let both = [self, other].map(|it| if is_long(it) { it.cast(DType::F64) } else { it.measured().0 });
         require!(
             name,
             both.iter().all(|it| it.dtype().is_float()),

@@ -72,6 +72,19 @@ impl SparseMatrix {
     /// The transpose. Its pattern is laid out once, and kept.
     pub fn t(&self) -> SparseMatrix {
         let (pattern, sources) = self.pattern.transposed();
-        SparseMatrix { slots: bands::rows_or_zeros(&self.slots, sources), pattern: pattern.clone() }
+        SparseMatrix { slots: bands::rows_or_zeros(&self.slots, &sources), pattern }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn transposing_twice_gives_the_same_pattern_back() {
+        let dense = Tensor::from([[1, 0, 2], [3, 4, 0]]);
+        let a = SparseMatrix::from_dense(&dense).unwrap();
+        assert!(Arc::ptr_eq(&a.t().t().pattern, &a.pattern));
+        assert_eq!(a.t().t().to_dense().to_vec::<i32>(), dense.to_vec());
     }
 }

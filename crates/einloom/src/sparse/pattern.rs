@@ -1,7 +1,7 @@
 //! Where a sparse matrix has its entries.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::bands::{Bands, NONE};
 use crate::{Result, Tensor, jit};
@@ -19,6 +19,8 @@ pub struct Pattern {
     slots: OnceLock<Tensor>,
     sources: OnceLock<Tensor>,
     transposed: OnceLock<(Arc<Pattern>, Tensor)>,
+    /// The same for a transpose, which does not keep its origin alive.
+    origin: OnceLock<(Weak<Pattern>, Tensor)>,
 }
 
 impl Pattern {
@@ -55,6 +57,7 @@ impl Pattern {
             slots: OnceLock::new(),
             sources: OnceLock::new(),
             transposed: OnceLock::new(),
+            origin: OnceLock::new(),
         };
         (pattern, slots)
     }
@@ -84,13 +87,21 @@ impl Pattern {
     }
 
     /// The pattern of the transpose, and for each of its slots, the one here.
-    pub fn transposed(&self) -> &(Arc<Pattern>, Tensor) {
-        self.transposed.get_or_init(|| {
+    pub fn transposed(self: &Arc<Self>) -> (Arc<Pattern>, Tensor) {
+        if let Some(origin) = self.origin.get().and_then(|(origin, sources)| Some((origin.upgrade()?, sources.clone())))
+        {
+            return origin;
+        }
+        let transposed = self.transposed.get_or_init(|| {
             let (other, slots) =
                 Pattern::new([self.shape[1], self.shape[0]], &self.columns, &Vec::from_iter(self.rows()));
+            other
+                .origin
+                .get_or_init(|| (Arc::downgrade(self), self.in_slots(self.each_slot().zip(slots.iter().copied()))));
             let sources = other.in_slots(slots.into_iter().zip(self.each_slot()));
             (other.into(), sources)
-        })
+        });
+        transposed.clone()
     }
 
     fn each_slot(&self) -> impl Iterator<Item = i32> {

@@ -42,7 +42,7 @@ impl Blocks {
     /// The pattern as `(..., heads or shared heads, blocks of queries, blocks of keys)`.
     #[track_caller]
     fn for_each_head(&self, layout: &Layout) -> Tensor {
-        let (heads, batch) = layout.leading.split_last().map_or((1, &[][..]), |(&heads, batch)| (heads, batch));
+        let (heads, batch) = layout.heads_and_batch();
         let [rows, columns] = [layout.queries.div_ceil(self.sizes[QUERIES]), layout.keys.div_ceil(self.sizes[KEYS])];
         let shapes = [heads / layout.group, heads].map(|heads| Shape::from([batch, &[heads, rows, columns]].concat()));
         let given = self.pattern.shape();

@@ -14,7 +14,7 @@ pub const QUERIES: usize = 0;
 pub const KEYS: usize = 1;
 
 /// Whatever is stored of a line has room for all of it, so the lines of one turn have only about so many elements.
-const TURN_ELEMENTS: usize = 1 << 22;
+const TURN_ELEMENTS: usize = 1 << 23;
 
 pub struct Lineup {
     side: usize,

@@ -117,6 +117,11 @@ impl Layout {
         [&self.leading[..], &matrix].concat().into()
     }
 
+    /// The last leading axis, or one if there is none, and those before it.
+    fn heads_and_batch(&self) -> (usize, &[usize]) {
+        self.leading.split_last().map_or((1, &[]), |(&heads, batch)| (heads, batch))
+    }
+
     /// A result of [`Operands`], with its heads on one axis again.
     fn ungrouped(&self, x: &Tensor) -> Tensor {
         x.reshape(self.with([self.queries, x.size(-1)]))

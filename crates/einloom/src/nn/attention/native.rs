@@ -3,7 +3,7 @@
 use super::operands::{Operands, count};
 use super::{AttentionOptions, Layout, OP, attention, mixed};
 use crate::error::{CallerLine, require};
-use crate::{DType, Tensor, Window};
+use crate::{DType, Shape, Tensor, Window};
 
 /// A query always selects its own block and the one before, as well as the first.
 const LOCAL_BLOCKS: usize = 2;
@@ -71,12 +71,9 @@ impl NativeSparse {
         gates: &Tensor,
         options: &AttentionOptions,
     ) -> Tensor {
-        require!(
-            OP,
-            gates.shape().last() == Some(&3),
-            "the gates must be (..., heads, steps, 3), not {}",
-            gates.shape()
-        );
+        let due = Shape::from([queries.shape().split_last().map_or(&[][..], |(_, steps)| steps), &[3]].concat());
+        let fit = gates.shape().last() == Some(&3) && gates.shape().can_broadcast(&due);
+        require!(OP, fit, "the gates must be {due}, not {}", gates.shape());
         let (_line, compressed) = (CallerLine::hold(), [self.compress(keys), self.compress(values)]);
         let branches = self.branches(queries, [compressed.each_ref(), [keys, values], [keys, values]], options);
         let gated = branches.into_iter().zip(gates.chunk::<3>(-1)).map(|(branch, gate)| branch * gate);

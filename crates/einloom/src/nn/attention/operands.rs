@@ -32,7 +32,7 @@ impl Operands {
     pub fn new(layout: &Layout, operands: [&Tensor; 3], options: &AttentionOptions) -> Operands {
         let [queries, keys, values] = operands.map(|x| x.widened().0);
         let (rank, group) = (layout.leading.rank() + 2, layout.group);
-        let (heads, batch) = layout.leading.split_last().map_or((1, &[][..]), |(&heads, batch)| (heads, batch));
+        let (heads, batch) = layout.heads_and_batch();
         let grouped = |x: &Tensor| {
             let shape = [&vec![1; rank.max(3) - x.rank()], &x.shape()[..]].concat();
             let (batch, [own, matrix @ ..]) = shape.split_at(batch.len()) else { unreachable!("there are heads") };

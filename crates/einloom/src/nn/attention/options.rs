@@ -61,6 +61,8 @@ impl AttentionOptions {
     #[track_caller]
     pub fn window(self, width: usize) -> AttentionOptions {
         require!(OP, width > 0, "a window must be at least 1 wide");
+        // No sequence is this long, and a position may be added to it.
+        let width = width.min(1 << 30);
         AttentionOptions { rules: Rules { window: Some(width), ..self.rules }, ..self }
     }
 

@@ -74,7 +74,7 @@ impl Decays {
             Between::Shared(between) => return (readers.matmul(&writers.t()) * between).tril(0),
             Between::Split { borders, reads_own_write } => (borders, *reads_own_write),
         };
-        let [own, _] = Tensor::broadcast_all([&(readers * writers).sum(keep(-1)), &self.until_end.narrow(-1, 0, 1)]);
+        let [own, _] = Tensor::broadcast_all([&(readers * writers).sum(keep(-1)), &self.until_end.sum(keep(-1))]);
         // Each block of steps has a square of scores, and these lie one below another.
         borders.iter().fold(if reads_own_write { own } else { own.zeros_like() }, |squares, Border { until, since }| {
             let length = squares.size(-1);

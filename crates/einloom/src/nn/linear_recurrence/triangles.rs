@@ -1,4 +1,4 @@
-//! Lower triangles over the steps of a chunk. No row reads a later one, which thus may hold anything.
+//! Lower triangles over the steps of a chunk. No row of a result reads a later one, even if that is not finite.
 
 use einloom_graph::Part;
 

@@ -89,12 +89,16 @@ impl Open {
 
     /// The extent of `axis`, if it is known yet.
     fn extent(&self, axis: usize) -> Option<usize> {
+        // The samples only suggest how an extent follows from the sizes.
+        if let Some(stand_in) = self.stand_in() {
+            return Some(stand_in.shape()[axis]);
+        }
         match self.extents[axis] {
             Extent::Fixed(extent) => Some(extent),
             Extent::Showing { size, first, step } => {
                 (first + step * self.family.decisions[size].get()?.value).checked_sub(step)
             }
-            Extent::Following => Some(self.stand_in()?.shape()[axis]),
+            Extent::Following => None,
         }
     }
 

@@ -10,8 +10,14 @@ use super::{assert_near, normal, with_gradients};
 fn ranks_have_their_parts_of_the_result_and_of_two_derivatives() {
     let (inputs, sinks) = ([normal(0, [4, 12, 3]), normal(1, [2, 12, 3]), normal(2, [2, 12, 2])], normal(3, [4]));
     let (ids, plain) = (Tensor::arange(12, DType::I32) / 5, AttentionOptions::new);
-    let cases =
-        |ids: &Tensor| [plain().causal(), plain().window(3).sinks(&sinks), plain().soft_cap(2.0).segments(ids, ids)];
+    let cases = |ids: &Tensor| {
+        [
+            plain().causal(),
+            plain().window(usize::MAX),
+            plain().window(3).sinks(&sinks),
+            plain().soft_cap(2.0).segments(ids, ids),
+        ]
+    };
     let twice = |attend: &dyn Fn(&[Tensor; 3]) -> Tensor, inputs: &[Tensor; 3]| {
         let slope = |inputs: &[Tensor; 3]| grad(|inputs| attend(inputs).square().sum(..))(inputs)[1].clone();
         (with_gradients(attend, inputs), with_gradients(slope, inputs))

@@ -122,3 +122,14 @@ fn losses_of_probabilities_take_certainties() {
     check(inputs.clone(), divergence, &[2f64.ln()]);
     check(inputs, |inputs| grad(divergence)(inputs).0, &[-0.5, 0.5, 0.]);
 }
+
+#[test]
+fn attention_that_is_cut_by_heads_adds_up_to_the_whole() {
+    let (whole, x) = (MultiHeadAttention::new(&Key::new(0), 8, Heads::new(4)).without_bias(), normal(0, [3, 8]));
+    let half = |first| {
+        whole.map_with_path(|path, weight| weight.narrow(path.to_string().starts_with("o_proj").into(), first, 4))
+    };
+    let [whole, first, second] =
+        [whole.clone(), half(0), half(4)].map(|layer| layer.forward(&x, &AttentionOptions::new()));
+    super::fixture::assert_near("halves", &(first + second), &whole);
+}

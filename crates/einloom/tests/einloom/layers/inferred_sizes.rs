@@ -266,3 +266,10 @@ fn sizes_that_are_written_out_train_as_inferred_ones_do() -> einloom::Result<()>
     assert_eq!(states[1].1.forward(&xor.0).argmax(-1).to_vec::<i32>()?, [0, 1, 1, 0]);
     Ok(())
 }
+
+#[test]
+fn an_extent_that_only_seems_fixed_at_small_sizes_is_taken_as_it_is_built() {
+    let model = (deferred(|[n]| (zeros([n]), zeros([n.div_ceil(4)]))), open([INFER]));
+    let inferred = infer(&model, |((whole, quarter), gains)| (&*whole + zeros([32]), &*quarter * &*gains)).unwrap();
+    assert!(inferred.1.has_shape([8]));
+}
