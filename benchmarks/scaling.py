@@ -42,7 +42,8 @@ def doubling(most: int) -> list[int]:
 def pin(processors: Sequence[int]) -> None:
     """Confines this process, and so every runner that it starts."""
     os.sched_setaffinity(0, processors)
-    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(len(processors))))
+    # JAX would take a GPU if there is one.
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(len(processors))), JAX_PLATFORMS="cpu", EINLOOM_DEVICE="cpu")
 
 
 def table(name: str, rows: dict[int, Row]) -> str:
