@@ -63,10 +63,10 @@ def test_an_output_shares_no_memory_with_an_input_or_a_weight():
 @pytest.mark.parametrize(
     ("names", "feed", "cause"),
     [
-        (None, {}, r"the input `x` is missing: the model takes `x`: f32\(batch, 3\)"),
+        (None, {}, r"the input `x` is missing: the model takes `x`: float32\(batch, 3\)"),
         (None, {"x": X, "z": X}, "`z` is no input"),
-        (None, {"x": X.T}, r"the input `x`: f32\(batch, 3\) was given f32\(3, 2\)"),
-        (None, {"x": X.astype(np.float64)}, r"was given f64\(2, 3\)"),
+        (None, {"x": X.T}, r"the input `x`: float32\(batch, 3\) was given float32\(3, 2\)"),
+        (None, {"x": X.astype(np.float64)}, r"was given float64\(2, 3\)"),
         (["sum"], {"x": X}, "`sum` is no output"),
     ],
 )
