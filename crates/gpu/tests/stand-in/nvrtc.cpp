@@ -29,6 +29,7 @@ std::string take(const std::string& path) {
 
 extern "C" {
 
+const char* nvrtcGetErrorString(int) { return "NVRTC_ERROR_COMPILATION"; }
 int nvrtcVersion(int* major, int* minor) { return *major = knob("STAND_IN_NVRTC_MAJOR", 13), *minor = 0, SUCCESS; }
 int nvrtcGetNumSupportedArchs(int* count) { return *count = 2, SUCCESS; }
 int nvrtcGetSupportedArchs(int* list) { return list[0] = 80, list[1] = 90, SUCCESS; }
