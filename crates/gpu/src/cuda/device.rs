@@ -9,6 +9,7 @@ use super::kernel::CudaCode;
 use super::product::{Library, Matmul};
 use super::replay::Replays;
 use super::source::Source;
+use super::staging::Staging;
 use super::{Compiler, CudaBuffer, discovery};
 use crate::shader::Shader;
 use crate::{Buffer, Code, Command, Description, Driver, GpuError};
@@ -24,6 +25,7 @@ pub struct CudaDriver {
 /// What one thread at a time has. That also keeps the kernels of two products, which share a workspace, apart.
 pub(super) struct State {
     replays: Replays,
+    pub staging: Staging,
     /// It is started by the first product, since it is slow to start and takes memory.
     library: Option<Arc<Library>>,
 }
@@ -38,8 +40,9 @@ impl CudaDriver {
         unsafe {
             context.disable_event_tracking()
         };
-        let state = State { replays: Replays::new(context.new_stream()?), library: None };
-        Ok(CudaDriver { description, compiler, stream: context.new_stream()?, state: Mutex::new(state) })
+        let (stream, replays) = (context.new_stream()?, Replays::new(context.new_stream()?));
+        let state = State { replays, staging: Staging::new(&stream)?, library: None };
+        Ok(CudaDriver { description, compiler, stream, state: Mutex::new(state) })
     }
 
     /// The stream that every kernel runs on. Work on another is not ordered with it.

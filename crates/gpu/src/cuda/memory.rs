@@ -102,23 +102,16 @@ impl CudaDriver {
     }
 
     pub(super) fn upload(&self, buffer: &CudaBuffer, bytes: &[u8]) -> Result<(), GpuError> {
-        // SAFETY: the span is inside the buffer, and `bytes` is borrowed until the copy has ended.
-        self.awaited(bytes.len(), |on| unsafe {
-            result::memcpy_htod_async(buffer.span(0, bytes.len()), bytes, on.cu_stream())
-        })
+        let (address, mut state) = (buffer.span(0, bytes.len()), self.turn()?);
+        // SAFETY: the span is inside the buffer, which is freed only after the stream's earlier work.
+        Ok(unsafe { state.staging.upload(address, bytes) }?)
     }
 
     pub(super) fn download(&self, buffer: &CudaBuffer, bytes: &mut [u8]) -> Result<(), GpuError> {
-        let address = buffer.span(0, bytes.len());
-        // SAFETY: as above.
-        self.awaited(bytes.len(), |on| unsafe { result::memcpy_dtoh_async(bytes, address, on.cu_stream()) })
-    }
-
-    /// Starts a copy of `bytes`, and waits for it: CUDA does not promise to be done with the host's memory any earlier.
-    fn awaited(&self, bytes: usize, copy: impl FnOnce(&CudaStream) -> Result<(), DriverError>) -> Result<(), GpuError> {
-        if bytes > 0 {
-            let _turn = self.turn()?;
-            copy(self.stream())?;
+        if !bytes.is_empty() {
+            let (address, _turn) = (buffer.span(0, bytes.len()), self.turn()?);
+            // SAFETY: the span is inside the buffer, and `bytes` is borrowed until the copy has ended.
+            unsafe { result::memcpy_dtoh_async(bytes, address, self.stream().cu_stream()) }?;
         }
         Ok(self.stream().synchronize()?)
     }

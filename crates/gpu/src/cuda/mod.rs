@@ -11,6 +11,7 @@ mod nvrtc;
 mod product;
 mod replay;
 mod source;
+mod staging;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

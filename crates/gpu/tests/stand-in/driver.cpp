@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <string>
@@ -15,12 +16,27 @@
 #include "shared.h"
 
 struct Graph {
-    std::vector<Work> nodes;
+    std::deque<Work> nodes;
 };
 
 struct Stream {
-    std::vector<Work> pending;
+    std::deque<Work> pending;
+    // How much work it has run.
+    size_t done = 0;
     Graph* capture = nullptr;
+
+    void run_until(size_t count) {
+        for (; done < count; done++) {
+            pending.front()();
+            pending.pop_front();
+        }
+    }
+};
+
+// The work that a stream had been given when this was recorded.
+struct Event {
+    Stream* stream = nullptr;
+    size_t count = 0;
 };
 
 namespace {
@@ -54,6 +70,8 @@ thread_local void* current_context;
 // The size of each allocation, and of all.
 std::map<char*, size_t> allocations;
 size_t used_bytes;
+// The same for the host's pinned memory.
+std::map<char*, size_t> pinned;
 
 #define LOCKED std::lock_guard lock(mutex)
 #define IN_CONTEXT \
@@ -87,9 +105,9 @@ void release(char* address) {
     used_bytes -= bytes;
 }
 
-bool is_allocated(const char* address, size_t bytes) {
-    auto next = allocations.upper_bound((char*)address);
-    return next != allocations.begin() && address + bytes <= std::prev(next)->first + std::prev(next)->second;
+bool is_allocated(const char* address, size_t bytes, const std::map<char*, size_t>& among = allocations) {
+    auto next = among.upper_bound((char*)address);
+    return next != among.begin() && address + bytes <= std::prev(next)->first + std::prev(next)->second;
 }
 
 int copy(char* target, const char* source, size_t bytes, Stream* stream) {
@@ -142,13 +160,43 @@ int cuStreamCreate(Stream** stream, unsigned) {
 int cuStreamSynchronize(Stream* stream) {
     IN_CONTEXT;
     if (stream->capture) return STREAM_CAPTURE_UNSUPPORTED;
-    for (Work& work : stream->pending) work();
-    return stream->pending.clear(), SUCCESS;
+    log_call(__func__);
+    return stream->run_until(stream->done + stream->pending.size()), SUCCESS;
 }
 
 int cuStreamDestroy_v2(Stream* stream) {
     const int status = cuStreamSynchronize(stream);
     return delete stream, status;
+}
+
+int cuEventCreate(Event** event, unsigned) {
+    IN_CONTEXT;
+    return *event = new Event, SUCCESS;
+}
+
+int cuEventRecord(Event* event, Stream* stream) {
+    IN_CONTEXT;
+    return *event = {stream, stream->done + stream->pending.size()}, SUCCESS;
+}
+
+// It counts as a call only if it has to wait.
+int cuEventSynchronize(Event* event) {
+    IN_CONTEXT;
+    if (!event->stream || event->stream->done >= event->count) return SUCCESS;
+    log_call(__func__);
+    return event->stream->run_until(event->count), SUCCESS;
+}
+
+int cuEventDestroy_v2(Event* event) { return delete event, SUCCESS; }
+
+int cuMemHostAlloc(char** address, size_t bytes, unsigned) {
+    IN_CONTEXT;
+    return pinned[*address = new char[bytes]] = bytes, SUCCESS;
+}
+
+int cuMemFreeHost(char* address) {
+    IN_CONTEXT;
+    return pinned.erase(address) ? (delete[] address, SUCCESS) : INVALID_VALUE;
 }
 
 int cuMemAlloc_v2(char** address, size_t bytes) {
@@ -174,6 +222,8 @@ int cuMemFreeAsync(char* address, Stream* stream) {
 
 int cuMemcpyHtoDAsync_v2(char* target, const char* source, size_t bytes, Stream* stream) {
     LOCKED;
+    // A copy from memory that is not pinned may wait for the stream.
+    if (!is_allocated(source, bytes, pinned)) cuStreamSynchronize(stream);
     return is_allocated(target, bytes) ? copy(target, source, bytes, stream) : INVALID_VALUE;
 }
 

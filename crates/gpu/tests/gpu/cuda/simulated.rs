@@ -107,6 +107,24 @@ fn memory_runs_out_with_an_error_and_comes_back() {
 }
 
 #[test]
+fn uploads_wait_only_for_the_staging_that_they_reuse() {
+    on("", || {
+        let driver = &*cuda::open().unwrap();
+        let waits = || [calls("cuStreamSynchronize"), calls("cuEventSynchronize")];
+        let pattern = |len: usize| Vec::from_iter(0..=250).repeat(len.div_ceil(251));
+        let small = [1, 300, 5 << 20, 5 << 20].map(|len| (filled(driver, &pattern(len)), len));
+        assert_eq!(waits(), [0, 0]);
+        let large = (filled(driver, &pattern(41 << 20)), 41 << 20);
+        assert_eq!(waits(), [0, 4]);
+        for (buffer, len) in small.into_iter().chain([large]) {
+            let mut read = vec![0; len];
+            driver.read(&*buffer, &mut read).unwrap();
+            assert!(read == pattern(len)[..len], "{len} bytes");
+        }
+    });
+}
+
+#[test]
 fn a_call_that_is_repeated_becomes_a_graph() {
     on("", || {
         check_calls(&gpu(), 8);
