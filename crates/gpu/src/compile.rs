@@ -1,5 +1,6 @@
 //! From a kernel to a device's code: the vendor's if it has any, and otherwise the best variant of our own.
 
+use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -7,8 +8,9 @@ use einloom_core::ArrayType;
 use einloom_loops::Kernel;
 use einloom_runtime::{Cache, Candidates, Key, Tuning, race};
 use einloom_schedule::gpu::Product;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::parallel::in_parallel;
 use crate::{Code, Command, Description, Driver, Gpu, GpuError, emit};
 
 /// The most memory that code which no program holds may take, with its kernels.
@@ -16,8 +18,11 @@ const CACHE_BYTES: usize = 64 << 20;
 /// Waiting for a GPU takes as long as a small kernel, so each timing covers this many launches.
 const LAUNCHES_PER_TIMING: usize = 4;
 
-/// The code that a device has compiled lately: by kernel, the types of its arguments, and variant.
-pub(crate) struct Compiled(Cache<(Kernel, Vec<ArrayType>, usize), Arc<dyn Code>>);
+/// A kernel, the types of its arguments, and a variant.
+type CodeKey = (Kernel, Vec<ArrayType>, usize);
+
+/// The code that a device has compiled lately.
+pub(crate) struct Compiled(Cache<CodeKey, Arc<dyn Code>>);
 
 impl Default for Compiled {
     fn default() -> Compiled {
@@ -32,23 +37,39 @@ struct Job<'a> {
     arguments: &'a [ArrayType],
 }
 
-/// Compiles a kernel, or finds the code of an equal one.
-pub(crate) fn compile(
-    gpu: &Gpu,
-    kernel: &Kernel,
-    arguments: &[ArrayType],
-    tuning: Option<&Tuning<'_>>,
-) -> Result<Arc<dyn Code>, GpuError> {
-    let computed = kernel.nests().flat_map(|nest| &nest.nodes).map(|&(_, dtype)| dtype);
-    arguments.iter().map(|ty| ty.dtype).chain(computed).try_for_each(|dtype| gpu.description().require(dtype))?;
-    if let Some(product) = library_product(gpu.description(), kernel, arguments)
-        && let Some(code) = gpu.driver().product(&product)?
-    {
-        return Ok(code);
-    }
+/// What is to run for a kernel.
+enum Choice {
+    /// The vendor's code, or code that an earlier program left.
+    Ready(Arc<dyn Code>),
+    /// A variant that is yet to be compiled.
+    Variant(usize),
+}
+
+/// Compiles a kernel as the heuristic would have it, or finds the code of an equal one.
+pub(crate) fn compile(gpu: &Gpu, kernel: &Kernel, arguments: &[ArrayType]) -> Result<Arc<dyn Code>, GpuError> {
     let mut job = Job { gpu, kernel, arguments };
-    let variant = tuning.map_or(0, |tuning| tuning.choose(&mut job));
-    job.code(variant.min(job.count() - 1))
+    let choice = job.choose(None)?;
+    job.finish(&choice)
+}
+
+/// The code of each kernel, for arguments of its types. Equal kernels share theirs, and others are compiled side by side.
+pub(crate) fn compile_all(
+    gpu: &Gpu,
+    launches: &[(&Kernel, Vec<ArrayType>)],
+    tuning: Option<&Tuning<'_>>,
+) -> Result<Vec<Arc<dyn Code>>, GpuError> {
+    let (mut numbers, mut jobs) = (FxHashMap::default(), Vec::new());
+    // Choosing may time the device, so it is done for one kernel at a time.
+    for launch @ (kernel, arguments) in launches {
+        if let Entry::Vacant(entry) = numbers.entry(launch) {
+            entry.insert(jobs.len());
+            let mut job = Job { gpu, kernel, arguments };
+            jobs.push((job.choose(tuning)?, job));
+        }
+    }
+    let missing = jobs.iter().filter(|(choice, _)| matches!(choice, Choice::Variant(_))).count();
+    let codes = in_parallel(&jobs, missing, |(choice, job)| job.finish(choice))?;
+    Ok(launches.iter().map(|launch| codes[numbers[launch]].clone()).collect())
 }
 
 /// The heuristic's variant of a kernel in the device's language, for people to read.
@@ -68,9 +89,33 @@ fn library_product(device: &Description, kernel: &Kernel, arguments: &[ArrayType
 }
 
 impl Job<'_> {
+    fn choose(&mut self, tuning: Option<&Tuning<'_>>) -> Result<Choice, GpuError> {
+        let Job { gpu, kernel, arguments } = *self;
+        let computed = kernel.nests().flat_map(|nest| &nest.nodes).map(|&(_, dtype)| dtype);
+        arguments.iter().map(|ty| ty.dtype).chain(computed).try_for_each(|dtype| gpu.description().require(dtype))?;
+        if let Some(product) = library_product(gpu.description(), kernel, arguments)
+            && let Some(code) = gpu.driver().product(&product)?
+        {
+            return Ok(Choice::Ready(code));
+        }
+        let variant = tuning.map_or(0, |tuning| tuning.choose(self)).min(self.count() - 1);
+        Ok(gpu.compiled().0.get(&self.code_key(variant)).map_or(Choice::Variant(variant), Choice::Ready))
+    }
+
+    fn finish(&self, choice: &Choice) -> Result<Arc<dyn Code>, GpuError> {
+        match *choice {
+            Choice::Ready(ref code) => Ok(code.clone()),
+            Choice::Variant(variant) => self.code(variant),
+        }
+    }
+
+    fn code_key(&self, variant: usize) -> CodeKey {
+        (self.kernel.clone(), self.arguments.to_vec(), variant)
+    }
+
     fn code(&self, variant: usize) -> Result<Arc<dyn Code>, GpuError> {
         let Job { gpu, kernel, arguments } = *self;
-        let (Compiled(cache), key) = (gpu.compiled(), (kernel.clone(), arguments.to_vec(), variant));
+        let (Compiled(cache), key) = (gpu.compiled(), self.code_key(variant));
         if let Some(code) = cache.get(&key) {
             return Ok(code);
         }
@@ -90,8 +135,8 @@ impl Job<'_> {
         };
         let arguments = self.arguments.iter().map(zeros).collect::<Result<Vec<_>, GpuError>>()?;
         let launches = |code| vec![Command::Launch { code, arguments: arguments.clone() }; LAUNCHES_PER_TIMING];
-        let variants = (0..self.count()).map(|variant| self.code(variant).map(launches));
-        let variants = variants.collect::<Result<Vec<_>, _>>()?;
+        let variants = Vec::from_iter(0..self.count());
+        let variants = in_parallel(&variants, variants.len(), |&variant| self.code(variant).map(launches))?;
         driver.finish()?;
         race(variants.len(), |variant| driver.submit(&variants[variant]).and_then(|()| driver.finish()))
     }

@@ -61,6 +61,9 @@ pub struct Description {
     pub maths: Maths,
     /// The sizes that kernels are fitted to.
     pub limits: Limits,
+    /// The most work that should be submitted at once, where a watchdog times whole submissions: in nodes that kernels
+    /// evaluate, and bytes that are copied.
+    pub submission_work: Option<usize>,
 }
 
 impl Description {

@@ -21,6 +21,7 @@ mod executor;
 mod gpu;
 mod maths;
 mod memory;
+mod parallel;
 pub mod shader;
 mod store;
 #[cfg(feature = "wgpu")]

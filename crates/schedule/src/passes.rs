@@ -10,6 +10,11 @@ use crate::memory::{self, arena};
 use crate::placement::{self, Placer};
 use crate::{Target, arithmetic, gpu};
 
+/// Up to this many indices are checked as they are, and not by a kernel.
+const FEW_INDICES: usize = 1024;
+/// The same on a GPU, where the host would have to wait for that kernel.
+const FEW_INDICES_ON_GPU: usize = 1 << 17;
+
 type Rewrite<'a> = &'a dyn Fn(&Program) -> Cow<'_, Program>;
 
 /// A program as assignments that are fused into registers. Its last `fixed` inputs are the same on every call.
@@ -38,7 +43,8 @@ pub fn assignments(
         on_cpu(&rewrite::sort_by_keys),
     ];
     let program = rewritten(&simplified, rewrites).map(|program| rewrite::simplify(&program)).unwrap_or(simplified);
-    let last: &[Rewrite] = &[&rewrite::hoist_bounds_checks, on_cpu(&rewrite::bound_masks)];
+    let few = if processor.is_cpu() { FEW_INDICES } else { FEW_INDICES_ON_GPU };
+    let last: &[Rewrite] = &[&|program| rewrite::hoist_bounds_checks(program, few), on_cpu(&rewrite::bound_masks)];
     let program = rewritten(&program, last).unwrap_or(program);
 
     let routine = einloom_loops::lower(&program, aliases, fixed, processor)?;

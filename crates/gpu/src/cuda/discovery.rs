@@ -56,6 +56,7 @@ pub(super) fn nameless(multiprocessors: usize, has_library: bool) -> Description
         memory_bytes: None,
         dtypes: DType::ALL.to_vec(),
         maths: Maths::Native,
+        submission_work: None,
         limits: Limits {
             threads: 256,
             // The most that a kernel can declare, on every architecture.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use einloom_core::ArrayType;
 use einloom_graph::Op;
-use einloom_loops::{ArrayId, BufferId, Launch, Location, Plan, Step, Tree, Work};
+use einloom_loops::{ArrayId, BufferId, Kernel, Launch, Location, Plan, Step, Tree, Work};
 use einloom_runtime::{RuntimeError, Tuning};
 
-use crate::compile::compile;
+use crate::compile::compile_all;
 use crate::{Allocation, Code, Gpu, GpuError};
 
 pub(super) struct Block {
@@ -41,6 +41,8 @@ pub(super) struct Compiled {
     pub arguments: Vec<ArrayId>,
     /// Its position among the program's kernels.
     pub number: usize,
+    /// The most nodes that it evaluates.
+    pub work: usize,
 }
 
 /// The buffers of the arena that share a slot.
@@ -63,8 +65,8 @@ impl Block {
             footprint: 0,
         };
         block.find_homes(&plan, gpu)?;
-        let steps = std::mem::take(&mut plan.steps);
-        block.steps = Tree::try_map(steps, &mut |step| block.action(step, &plan, gpu, tuning))?;
+        let codes = compile_all(gpu, &plan.launches(), tuning)?;
+        block.steps = Tree::map(std::mem::take(&mut plan.steps), |step| block.action(step, &codes));
         block.footprint += size_of_val(&plan.arrays[..]);
         Ok(Block { arrays: plan.arrays, ..block })
     }
@@ -93,20 +95,26 @@ impl Block {
         Ok(())
     }
 
-    fn action(&mut self, step: Step, plan: &Plan, gpu: &Gpu, tuning: Option<&Tuning<'_>>) -> Result<Action, GpuError> {
-        Ok(match step {
+    /// `codes` are those of all the plan's launches, in order.
+    fn action(&mut self, step: Step, codes: &[Arc<dyn Code>]) -> Action {
+        match step {
             Step::Launch(Launch { kernel, arguments, work, .. }) => {
-                let types = Vec::from_iter(arguments.iter().map(|&array| plan.ty(array).clone()));
-                let code = compile(gpu, &kernel, &types, tuning)?;
-                self.footprint += code.bytes();
+                let number = self.kernels.len();
+                self.footprint += codes[number].bytes();
                 self.kernels.push(work);
-                Action::Launch(Compiled { code, arguments, number: self.kernels.len() - 1 })
+                Action::Launch(Compiled { code: codes[number].clone(), arguments, number, work: evaluations(&kernel) })
             }
             Step::Copy { source, target } => Action::Copy { source, target },
             Step::Reserve(_) => unreachable!("only a CPU runs errands"),
             Step::Call { op, operands, results } => Action::Call { op, operands, results },
-        })
+        }
     }
+}
+
+/// The nodes that a kernel would evaluate if it did so for each of them at every point.
+fn evaluations(kernel: &Kernel) -> usize {
+    let nests = kernel.nests().map(|nest| nest.points(nest.all_loops()).saturating_mul(nest.nodes.len()));
+    nests.fold(0, usize::saturating_add)
 }
 
 /// Refuses the library's routines that have no kernels. Those of users, and dealings with other ranks, are the

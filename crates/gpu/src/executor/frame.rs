@@ -18,17 +18,23 @@ pub(super) struct Frame<'a> {
     block: &'a Block,
     /// Where each buffer that the steps touch is now.
     handles: Vec<Option<Handle<'a>>>,
+    /// The arguments that no step writes, and that the host has too.
+    on_host: &'a [Option<Array>],
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(block: &'a Block, [inputs, outputs, slots]: [&'a [Arc<Allocation>]; 3]) -> Frame<'a> {
+    pub fn new(
+        block: &'a Block,
+        [inputs, outputs, slots]: [&'a [Arc<Allocation>]; 3],
+        on_host: &'a [Option<Array>],
+    ) -> Frame<'a> {
         let handle = |home: &'a Home| match home {
             &Home::Input(position) => inputs[position].buffer(),
             &Home::Output(position) => outputs[position].buffer(),
             &Home::Slot(position) => slots[position].buffer(),
             Home::Constant(allocation) => allocation.buffer(),
         };
-        Frame { block, handles: block.homes.iter().map(|home| home.as_ref().map(handle)).collect() }
+        Frame { block, handles: block.homes.iter().map(|home| home.as_ref().map(handle)).collect(), on_host }
     }
 
     pub fn run(&mut self, steps: &[Tree<Action>], queue: &mut Queue<'_>) -> Result<(), RuntimeError> {
@@ -92,16 +98,26 @@ impl<'a> Frame<'a> {
         results: &[ArrayId],
         queue: &mut Queue<'_>,
     ) -> Result<(), RuntimeError> {
-        let mut copies = Vec::from_iter(operands.iter().map(|&array| Array::zeros(self.ty(array).clone())));
-        for (&operand, copy) in operands.iter().zip(&mut copies) {
-            queue.read(self.buffer(operand), copy.bytes_mut()?)?;
-        }
+        let copies = operands.iter().map(|&array| self.fetch(array, queue)).collect::<Result<Vec<_>, _>>()?;
         for (&result, value) in results.iter().zip(evaluate(op, &copies)?) {
             assert_eq!(value.ty(), self.ty(result), "{} changed its mind about a result's type", op.name());
             let value = value.to_contiguous()?;
             queue.write(self.buffer(result), value.contiguous_bytes()?.expect("the array is contiguous"))?;
         }
         Ok(())
+    }
+
+    /// The elements of an array, for which the device is waited for only if the host lacks them.
+    fn fetch(&self, array: ArrayId, queue: &mut Queue<'_>) -> Result<Array, RuntimeError> {
+        let (ty, buffer) = &self.block.arrays[array.0];
+        if let Some(Home::Input(position)) = self.block.homes[buffer.0]
+            && let Some(argument) = self.on_host[position].as_ref().filter(|argument| argument.ty() == ty)
+        {
+            return Ok(argument.to_contiguous()?);
+        }
+        let mut copy = Array::zeros(ty.clone());
+        queue.read(self.buffer(array), copy.bytes_mut()?)?;
+        Ok(copy)
     }
 
     fn ty(&self, array: ArrayId) -> &'a ArrayType {

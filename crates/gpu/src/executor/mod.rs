@@ -45,9 +45,17 @@ impl Offloaded for Executor {
         };
         let outputs = results.iter().map(output).collect::<Result<Vec<_>, _>>()?;
 
+        let on_host = |(position, argument): (usize, &Array)| {
+            let is_unchanged = consumed.binary_search(&position).is_err();
+            (is_unchanged && !argument.storage().is_device_only()).then(|| argument.clone())
+        };
+        let on_host = Vec::from_iter(arguments.iter().enumerate().map(on_host));
+
         let mut queue = Queue::new(gpu, tallies);
-        let (mut frame, (harmless, rest)) =
-            (Frame::new(&self.block, [&inputs, &outputs, &slots]), self.block.steps.split_at(*harmless_steps));
+        let (mut frame, (harmless, rest)) = (
+            Frame::new(&self.block, [&inputs, &outputs, &slots], &on_host),
+            self.block.steps.split_at(*harmless_steps),
+        );
         frame.run(harmless, &mut queue)?;
         frame.run(rest, &mut queue).inspect_err(|_| self.convention.forfeit(arguments))?;
         queue.flush()?;

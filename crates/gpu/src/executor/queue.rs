@@ -15,18 +15,20 @@ const MAX_COMMANDS: usize = 4096;
 pub(super) struct Queue<'a> {
     gpu: &'a Gpu,
     commands: Vec<Command>,
+    /// What they add up to, in the units of [`Description::submission_work`](crate::Description::submission_work).
+    work: usize,
     tallies: &'a [Tally],
 }
 
 impl<'a> Queue<'a> {
     /// With a tally for each kernel, each launch runs alone and is timed.
     pub fn new(gpu: &'a Gpu, tallies: &'a [Tally]) -> Queue<'a> {
-        Queue { gpu, commands: Vec::new(), tallies }
+        Queue { gpu, commands: Vec::new(), work: 0, tallies }
     }
 
     pub fn launch(&mut self, kernel: &Compiled, arguments: Vec<Arc<dyn Buffer>>) -> Result<(), GpuError> {
         let command = Command::Launch { code: kernel.code.clone(), arguments };
-        let Some(tally) = self.tallies.get(kernel.number) else { return self.push(command) };
+        let Some(tally) = self.tallies.get(kernel.number) else { return self.push(command, kernel.work) };
         self.flush()?;
         self.gpu.wait()?;
         let start = Instant::now();
@@ -39,7 +41,7 @@ impl<'a> Queue<'a> {
             return Ok(());
         }
         let (source, target, bytes) = (source.clone(), target.clone(), bytes.next_multiple_of(WORD));
-        self.push(Command::Copy { source, offset: 0, target, bytes })
+        self.push(Command::Copy { source, offset: 0, target, bytes }, bytes)
     }
 
     pub fn read(&mut self, buffer: &Arc<dyn Buffer>, bytes: &mut [u8]) -> Result<(), GpuError> {
@@ -61,12 +63,17 @@ impl<'a> Queue<'a> {
         if !self.commands.is_empty() {
             self.gpu.submit(&self.commands)?;
             self.commands.clear();
+            self.work = 0;
         }
         Ok(())
     }
 
-    fn push(&mut self, command: Command) -> Result<(), GpuError> {
+    fn push(&mut self, command: Command, work: usize) -> Result<(), GpuError> {
+        if self.gpu.description().submission_work.is_some_and(|most| self.work.saturating_add(work) > most) {
+            self.flush()?;
+        }
         self.commands.push(command);
+        self.work = self.work.saturating_add(work);
         if self.commands.len() < MAX_COMMANDS { Ok(()) } else { self.flush() }
     }
 }

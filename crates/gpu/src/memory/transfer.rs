@@ -92,7 +92,7 @@ impl Gpu {
         let shift = layout.offset % MAX_SHIFT;
         layout.offset -= shift;
         let kernel = gpu::dense_copy(&words, &layout, len.min(MAX_SHIFT) - 1);
-        let code = compile(self, &kernel, &[words.with_shape([len]), words, ArrayType::scalar(DType::I32)], None)?;
+        let code = compile(self, &kernel, &[words.with_shape([len]), words, ArrayType::scalar(DType::I32)])?;
         let shift = self.upload_bytes(Some(&(shift as i32).to_le_bytes()), WORD)?;
         self.submit(&[Command::Launch { code, arguments: vec![from, to, shift.buffer.clone()] }])?;
         Ok(target)

@@ -16,6 +16,9 @@ const SOFTWARE_TURNS: usize = 30_000;
 /// Few enough for a launch to end before a watchdog takes the device for hung.
 const HARDWARE_TURNS: usize = 1 << 22;
 
+/// AMD's watchdog allows a submission two seconds. This takes under one on a GPU that evaluates ten billion nodes in each.
+const SUBMISSION_WORK: usize = 1 << 33;
+
 /// Every adapter of the interfaces that `WGPU_BACKEND` allows, the best first.
 pub fn adapters() -> Vec<Description> {
     ranked(&instance()).iter().map(describe).collect()
@@ -91,6 +94,7 @@ pub(super) fn describe(adapter: &Adapter) -> Description {
         memory_bytes: None,
         dtypes: DType::ALL.iter().copied().filter(|&dtype| features.contains(features_for(dtype))).collect(),
         maths: Maths::Own,
+        submission_work: Some(SUBMISSION_WORK),
         limits: Limits {
             threads: 1 << threads.ilog2(),
             shared_bytes: limits.max_compute_workgroup_storage_size as usize,

@@ -51,6 +51,20 @@ fn a_counted_loop_is_one_submission_and_reads_nothing() {
 }
 
 #[test]
+fn submissions_are_cut_by_their_work() {
+    let x = counting(DType::I32, &[300]);
+    let (program, arguments) = (fold_over(&x, 40), [x]);
+    let submissions = [1, 10_000, usize::MAX].map(|most| {
+        let (gpu, driver) = watched(|description| description.submission_work = Some(most));
+        let results = gpu.compile(&program, &[], None).unwrap().run(&mut arguments.clone(), 1).unwrap();
+        assert_eq!(results, interpret(&program, &arguments).unwrap());
+        driver.log().submissions.len()
+    });
+    // A turn has two commands, and evaluates three nodes at each of 300 points.
+    assert!(matches!(submissions, [80..90, 4, 1]), "{submissions:?}");
+}
+
+#[test]
 fn warm_calls_repeat_their_commands_and_neither_allocate_nor_upload() {
     let ((gpu, driver), x) = (watched(|_| ()), counting(DType::F32, &[300]));
     let executable = gpu.compile(&fold_over(&x, 3), &[], None).unwrap();

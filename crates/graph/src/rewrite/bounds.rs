@@ -18,13 +18,10 @@ use crate::expression::{Emitter, Expr};
 use crate::regions::{region, types};
 use crate::{Binary, Builder, Check, Comparison, Instruction, Op, Program, Region, ValueId, Values, counting};
 
-/// Up to this many indices are inspected as they are, which needs no kernel.
-const FEW_INDICES: usize = 1024;
-
 /// Moves the checks for [`Fault::OutOfBounds`](crate::Fault::OutOfBounds) to the front of a simplified program without
 /// scans, so that it fails before it overwrites any argument, unless the indices depend on that. Nothing reads their
-/// results, so this must be the last rewrite.
-pub fn hoist_bounds_checks(program: &Program) -> Cow<'_, Program> {
+/// results, so this must be the last rewrite. Up to `few` indices are inspected as they are, which needs no kernel.
+pub fn hoist_bounds_checks(program: &Program, few: usize) -> Cow<'_, Program> {
     if !program.checks_bounds() {
         return Cow::Borrowed(program);
     }
@@ -32,7 +29,7 @@ pub fn hoist_bounds_checks(program: &Program) -> Cow<'_, Program> {
     let with_indices = region(&Vec::from_iter(program.input_types().cloned()), |emitter, inputs| {
         let mut inspected = Vec::new();
         let outputs = unchecked(emitter, program, &unknown(inputs), &mut |watch, indices| {
-            let is_few = indices.shape().numel() <= FEW_INDICES;
+            let is_few = indices.shape().numel() <= few;
             inspected.push(if is_few { indices } else { watch.index_at(watch.greatest_offset(indices)) });
             watched.push(watch);
         });
