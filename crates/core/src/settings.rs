@@ -108,7 +108,7 @@ choices! {
         Highest "highest" "Plain sums of products, in some order.",
         #[default]
         Default "default" "Also Winograd's transform, on data for which it rounds about as a plain sum does.",
-        Fast "fast" "Also Winograd's transform, however widely the data ranges.",
+        Fast "fast" "Also Winograd's transform, however widely the data ranges, and on `cuda`, factors rounded to TF32 or `bf16`.",
         Ordered "ordered" "Plain sums, in an order that follows from their own length. A row then has the same bits in any batch.",
     }
 }

@@ -109,6 +109,11 @@ impl Target {
         self.backend().map_or(GPU_LANES, |backend| backend.target().panel_lanes())
     }
 
+    /// The same, for a matrix of floats. With one, it is a plain matrix, which cuBLASLt reads where it lies.
+    pub(crate) fn float_lanes(self) -> usize {
+        if self == Target::Cuda { 1 } else { self.panel_lanes() }
+    }
+
     pub(crate) fn backend(self) -> Option<&'static dyn Backend> {
         match self {
             Target::Cpu { isa: Isa::Avx2, .. } => einloom_cpu::avx2(),

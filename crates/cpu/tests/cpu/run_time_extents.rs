@@ -32,6 +32,7 @@ fn copy_and_sum(role: Role) -> Kernel {
             initial: NodeId(2),
             update: Update::Fold(Binary::Add, NodeId(1)),
             order: Order::Any,
+            precision: Default::default(),
         }],
         writes: vec![
             Write { target: cell(2, &position), value: NodeId(1) },

@@ -1,4 +1,4 @@
-//! Large matrix products, by cuBLASLt. `cudarc`'s own wrapper is no use here: it rounds `f32` factors to TF32.
+//! Large matrix products, by cuBLASLt. `cudarc`'s own wrapper is no use here: it always rounds `f32` factors to TF32.
 //!
 //! cuBLASLt takes matrices column by column, so it sees each of ours transposed, and is asked for `right' left'`.
 
@@ -15,6 +15,7 @@ use cudarc::cublaslt::sys::{self, cublasComputeType_t, cublasStatus_t, cudaDataT
 use cudarc::driver::CudaStream;
 use cudarc::driver::sys::CUdeviceptr;
 use einloom_core::DType;
+use einloom_core::settings::Precision;
 use einloom_schedule::gpu::{Matrices, Product};
 
 use super::memory::ALIGNMENT;
@@ -79,6 +80,7 @@ pub(super) struct Matmul {
 /// A matrix as the library sees it.
 struct Operand {
     place: Matrices,
+    dtype: DType,
     /// Whether it must be transposed to take its part in the product.
     is_transposed: bool,
     /// The extent of its contiguous axis, and that of the other.
@@ -98,22 +100,20 @@ impl Library {
 impl Matmul {
     /// The library's best way to compute a product, if it has one. The choice rests on sizes, and not on timing.
     pub fn choose(library: &Arc<Library>, product: &Product) -> Result<Option<Matmul>, GpuError> {
-        let (Some(dtype), Some(scale)) = (data_type(product.dtype), data_type(product.dtype.accumulator())) else {
-            return Ok(None);
-        };
         if product.batch > MAX_BATCH || product.rows.max(product.columns) > MAX_SIDE {
             return Ok(None);
         }
-        let compute = match product.dtype {
-            DType::F64 => cublasComputeType_t::CUBLAS_COMPUTE_64F,
+        let scale = data_type(product.dtype.accumulator());
+        let compute = match (product.dtype, product.precision) {
+            (DType::F64, _) => cublasComputeType_t::CUBLAS_COMPUTE_64F,
+            (DType::F32, Precision::Fast) => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32,
             _ => cublasComputeType_t::CUBLAS_COMPUTE_32F,
         };
         let (operation, [a, b, c]) =
             (Owned(result::create_matmul_desc(compute, scale)?, result::destroy_matmul_desc), operands(product));
         set!(set_matmul_desc_attribute, operation, CUBLASLT_MATMUL_DESC_TRANSA, i32::from(a.is_transposed));
         set!(set_matmul_desc_attribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, i32::from(b.is_transposed));
-        let layouts =
-            [a.layout(dtype, product.batch)?, b.layout(dtype, product.batch)?, c.layout(dtype, product.batch)?];
+        let layouts = [a.layout(product.batch)?, b.layout(product.batch)?, c.layout(product.batch)?];
 
         let wishes = Owned(result::create_matmul_pref()?, result::destroy_matmul_pref);
         set!(set_matmul_pref_attribute, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64);
@@ -126,7 +126,7 @@ impl Matmul {
             (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, &c),
             (CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, &c),
         ] {
-            set!(set_matmul_pref_attribute, wishes, attribute, operand.alignment(product));
+            set!(set_matmul_pref_attribute, wishes, attribute, operand.alignment());
         }
 
         let [a, b, c] = layouts.each_ref().map(|layout| layout.0);
@@ -147,11 +147,11 @@ impl Matmul {
     /// How much it reaches of each of the kernel's arguments.
     pub fn argument_bytes(&self) -> Vec<usize> {
         let mut bytes = Vec::new();
-        for Operand { place, extents, leading, .. } in operands(&self.product) {
+        for Operand { place, dtype, extents, leading, .. } in operands(&self.product) {
             let len =
                 place.offset + (self.product.batch - 1) * place.strides[0] + (extents[1] - 1) * leading + extents[0];
             bytes.resize(bytes.len().max(place.argument + 1), 0);
-            bytes[place.argument] = bytes[place.argument].max(len * self.product.dtype.size());
+            bytes[place.argument] = bytes[place.argument].max(len * dtype.size());
         }
         bytes
     }
@@ -160,8 +160,8 @@ impl Matmul {
     /// `arguments` are the addresses of buffers of at least [`Matmul::argument_bytes`], which outlast the work.
     pub unsafe fn launch(&self, arguments: &[CUdeviceptr], stream: &CudaStream) -> Result<(), GpuError> {
         let Matmul { library, product, operation, layouts, algorithm } = self;
-        let start = |Matrices { argument, offset, .. }| arguments[argument] + (offset * product.dtype.size()) as u64;
-        let [a, b, c] = operands(product).map(|operand| start(operand.place) as *mut c_void);
+        let start = |Operand { place, dtype, .. }| arguments[place.argument] + (place.offset * dtype.size()) as u64;
+        let [a, b, c] = operands(product).map(|operand| start(operand) as *mut c_void);
         let [one, zero]: [*const c_void; 2] = match product.dtype {
             DType::F64 => [&1_f64, &0_f64].map(|scale| std::ptr::from_ref(scale).cast()),
             _ => [&1_f32, &0_f32].map(|scale| std::ptr::from_ref(scale).cast()),
@@ -192,18 +192,18 @@ impl Matmul {
 }
 
 impl Operand {
-    fn new(place: Matrices, rows: usize, columns: usize) -> Operand {
+    fn new(place: Matrices, dtype: DType, rows: usize, columns: usize) -> Operand {
         match place.strides {
             [_, leading, 1] if leading >= columns => {
-                Operand { place, is_transposed: false, extents: [columns, rows], leading }
+                Operand { place, dtype, is_transposed: false, extents: [columns, rows], leading }
             }
-            [_, _, leading] => Operand { place, is_transposed: true, extents: [rows, columns], leading },
+            [_, _, leading] => Operand { place, dtype, is_transposed: true, extents: [rows, columns], leading },
         }
     }
 
-    fn layout(&self, dtype: cudaDataType, batch: usize) -> Result<Owned<sys::cublasLtMatrixLayoutOpaque_t>, GpuError> {
+    fn layout(&self, batch: usize) -> Result<Owned<sys::cublasLtMatrixLayoutOpaque_t>, GpuError> {
         let ([rows, columns], stride) = (self.extents.map(|extent| extent as u64), self.place.strides[0] as i64);
-        let layout = result::create_matrix_layout(dtype, rows, columns, self.leading as i64)?;
+        let layout = result::create_matrix_layout(data_type(self.dtype), rows, columns, self.leading as i64)?;
         let layout = Owned(layout, result::destroy_matrix_layout);
         set!(set_matrix_layout_attribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batch as i32);
         set!(set_matrix_layout_attribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride);
@@ -211,23 +211,28 @@ impl Operand {
     }
 
     /// The power of two that divides the address of every matrix of the batch.
-    fn alignment(&self, product: &Product) -> u32 {
-        1 << (((self.place.offset | self.place.strides[0]) * product.dtype.size()) | ALIGNMENT).trailing_zeros()
+    fn alignment(&self) -> u32 {
+        1 << (((self.place.offset | self.place.strides[0]) * self.dtype.size()) | ALIGNMENT).trailing_zeros()
     }
 }
 
 /// The library's first factor, its second, and the result.
-fn operands(&Product { rows, columns, terms, left, right, result, .. }: &Product) -> [Operand; 3] {
-    [Operand::new(right, terms, columns), Operand::new(left, rows, terms), Operand::new(result, rows, columns)]
+fn operands(product: &Product) -> [Operand; 3] {
+    let Product { dtype, result_dtype, rows, columns, terms, left, right, result, .. } = *product;
+    [
+        Operand::new(right, dtype, terms, columns),
+        Operand::new(left, dtype, rows, terms),
+        Operand::new(result, result_dtype, rows, columns),
+    ]
 }
 
-fn data_type(dtype: DType) -> Option<cudaDataType> {
+fn data_type(dtype: DType) -> cudaDataType {
     match dtype {
-        DType::F16 => Some(cudaDataType::CUDA_R_16F),
-        DType::BF16 => Some(cudaDataType::CUDA_R_16BF),
-        DType::F32 => Some(cudaDataType::CUDA_R_32F),
-        DType::F64 => Some(cudaDataType::CUDA_R_64F),
-        _ => None,
+        DType::F16 => cudaDataType::CUDA_R_16F,
+        DType::BF16 => cudaDataType::CUDA_R_16BF,
+        DType::F32 => cudaDataType::CUDA_R_32F,
+        DType::F64 => cudaDataType::CUDA_R_64F,
+        _ => unreachable!("no product is of {dtype}"),
     }
 }
 

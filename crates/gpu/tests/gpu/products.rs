@@ -51,5 +51,5 @@ fn transposed_factors_and_batches_are_strides() {
 #[test]
 fn small_and_thin_products_keep_their_epilogues() {
     assert_eq!(products(DType::F32, [&[128, 128], &[128, 128]], &[], (1, 0)), [None]);
-    assert_eq!(products(DType::F32, [&[32, 1024], &[1024, 65_536]], &[], (1, 0)), [None]);
+    assert_eq!(products(DType::F32, [&[4, 1024], &[1024, 65_536]], &[], (1, 0)), [None]);
 }

@@ -1,4 +1,4 @@
-// Stands in for cuBLASLt: D = alpha op(A) op(B), of matrices that are stored column by column, with no TF32 on offer.
+// Stands in for cuBLASLt: D = alpha op(A) op(B), of matrices that are stored column by column.
 
 #include <cmath>
 #include <cstdint>
@@ -10,7 +10,7 @@ namespace {
 
 enum { SUCCESS = 0, NOT_INITIALIZED = 1, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
 enum { R_32F = 0, R_64F = 1, R_16F = 2, R_16BF = 14 };
-enum { COMPUTE_32F = 68, COMPUTE_64F = 70 };
+enum { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_32F_FAST_TF32 = 77 };
 enum { BATCH_COUNT = 5, STRIDED_BATCH_OFFSET = 6 };
 enum { TRANSA = 3, TRANSB = 4 };
 enum { MAX_WORKSPACE_BYTES = 1, REDUCTION_SCHEME_MASK = 3, MIN_ALIGNMENT_A_BYTES = 5, MIN_ALIGNMENT_D_BYTES = 8 };
@@ -64,6 +64,9 @@ double load(const void* array, int type, int64_t at) {
     }
 }
 
+// Ten bits of the fraction remain.
+double to_tf32(float value) { return __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, value) & ~0x1fffu); }
+
 void store(void* array, int type, int64_t at, double value) {
     const auto bits = __builtin_bit_cast(uint32_t, float(value));
     switch (type) {
@@ -78,11 +81,13 @@ int check(const Operation& operation, const Layout& a, const Layout& b, const La
     const Layout left = a.transposed_if(operation.transposes[0]), right = b.transposed_if(operation.transposes[1]);
     const bool conforms = left.rows == d.rows && left.columns == right.rows && right.columns == d.columns;
     for (const Layout& each : {a, b, d}) {
-        if (!conforms || each.leading < each.rows || each.batch != d.batch || each.type != d.type) return INVALID_VALUE;
+        if (!conforms || each.leading < each.rows || each.batch != d.batch) return INVALID_VALUE;
     }
     const bool is_double = d.type == R_64F;
-    const bool is_offered = operation.compute == (is_double ? COMPUTE_64F : COMPUTE_32F) &&
-                            operation.scale == (is_double ? R_64F : R_32F);
+    const bool has_types = a.type == b.type && (a.type == d.type || (a.type != R_64F && d.type == R_32F));
+    const bool computes = operation.compute == (is_double ? COMPUTE_64F : COMPUTE_32F) ||
+                          (operation.compute == COMPUTE_32F_FAST_TF32 && a.type == R_32F);
+    const bool is_offered = has_types && computes && operation.scale == (is_double ? R_64F : R_32F);
     return is_offered && knob("STAND_IN_PRODUCTS", 1) ? SUCCESS : NOT_SUPPORTED;
 }
 
@@ -145,14 +150,18 @@ int cublasLtMatmul(int*, Operation* operation, const void* alpha, const void* a,
     const double scale = load(alpha, operation->scale, 0);
     const bool flips_a = operation->transposes[0], flips_b = operation->transposes[1];
     const Layout left = of_a->transposed_if(flips_a), right = of_b->transposed_if(flips_b), result = *of_d;
+    const auto factor = [type = left.type, compute = operation->compute](const void* array, int64_t at) {
+        const double exact = load(array, type, at);
+        return compute == COMPUTE_32F_FAST_TF32 ? to_tf32(exact) : exact;
+    };
     const auto multiply = [=] {
         for (int64_t matrix = 0; matrix < result.batch; matrix++) {
             for (int64_t cell = 0; cell < result.rows * result.columns; cell++) {
                 const int64_t row = cell % result.rows, column = cell / result.rows;
                 double sum = 0;
                 for (int64_t term = 0; term < left.columns; term++) {
-                    sum += load(a, result.type, left.at(matrix, row, term, flips_a)) *
-                           load(b, result.type, right.at(matrix, term, column, flips_b));
+                    sum += factor(a, left.at(matrix, row, term, flips_a)) *
+                           factor(b, right.at(matrix, term, column, flips_b));
                 }
                 store(d, result.type, result.at(matrix, row, column), scale * sum);
             }

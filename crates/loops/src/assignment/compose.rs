@@ -1,5 +1,6 @@
 //! Builds an assignment, sharing equal nodes and deciding what the loops' ranges already decide.
 
+use einloom_core::settings::Precision;
 use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Comparison, Op, Program, Unary};
 use rustc_hash::FxHashMap;
@@ -68,8 +69,13 @@ impl Composer {
 
     /// The same, for a fold that takes its terms in this order.
     pub fn accumulate_in(&mut self, order: Order, initial: NodeId, update: Update) -> NodeId {
-        self.assignment.accumulators.push(Accumulator { initial, update, order });
-        self.add(Node::Reduced(self.assignment.accumulators.len() - 1), self.dtype(initial))
+        self.add_accumulator(Accumulator { initial, update, order, precision: Precision::Default })
+    }
+
+    /// The same, for any accumulator.
+    pub fn add_accumulator(&mut self, accumulator: Accumulator) -> NodeId {
+        self.assignment.accumulators.push(accumulator);
+        self.add(Node::Reduced(self.assignment.accumulators.len() - 1), self.dtype(accumulator.initial))
     }
 
     /// Adds a store.

@@ -14,6 +14,7 @@ mod verify;
 
 pub use compose::Composer;
 pub use contraction::Contraction;
+use einloom_core::settings::Precision;
 use einloom_core::{DType, Scalar};
 use einloom_graph::{Binary, Comparison, Unary};
 pub use index::{Index, LoopId, LoopSet, Variable, linear};
@@ -199,6 +200,8 @@ pub struct Accumulator {
     pub update: Update,
     /// The order of its terms, if it is a fold.
     pub order: Order,
+    /// What was asked of it, if it is a sum of products. Only [`Precision::Fast`] lets the factors be rounded.
+    pub precision: Precision,
 }
 
 /// A store. It happens inside the reduction loops if its projection uses them, and otherwise after them.

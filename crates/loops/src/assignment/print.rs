@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use einloom_core::settings::Precision;
+
 use super::{Access, Assignment, Index, Loop, LoopId, LoopKind, Node, NodeId, Order, Role, Shortcut, Update, Variable};
 
 impl Display for LoopId {
@@ -100,6 +102,9 @@ impl Display for Assignment {
             write!(f, "  r{position} from {}, ", accumulator.initial)?;
             if accumulator.order != Order::Any {
                 write!(f, "{:?}, ", accumulator.order)?;
+            }
+            if accumulator.precision == Precision::Fast {
+                write!(f, "{}, ", accumulator.precision)?;
             }
             match accumulator.update {
                 Update::Fold(function, term) => writeln!(f, "{}= {term}", function.name())?,

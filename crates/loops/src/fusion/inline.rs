@@ -138,6 +138,10 @@ impl Fusion<'_> {
         if self.processor.is_cpu() && readers.iter().all(|&position| self.picks_matrices(producer, position)) {
             return true;
         }
+        // A GPU widens halves as it loads them, and its library takes them as they are.
+        if !self.processor.is_cpu() && widens_halves(producer) {
+            return true;
+        }
         let mut reads = 0.0;
         for reader in readers.iter().filter_map(|&position| self.assignment(position)) {
             let factors = Contraction::of(reader).map(|contraction| contraction.loads(reader));
@@ -261,6 +265,11 @@ impl Fusion<'_> {
 enum Storing {
     Yes,
     No,
+}
+
+/// Whether all that `producer` does is to make `f32` of a float of 16 bits.
+fn widens_halves(producer: &Assignment) -> bool {
+    matches!(producer.nodes[..], [(Node::Load(_), DType::F16 | DType::BF16), (Node::Convert(_), DType::F32)])
 }
 
 fn reads_of(reader: &Assignment, array: ArrayId) -> Vec<&Access> {

@@ -7,7 +7,7 @@ use einloom_graph::{Binary, Comparison, Convolution, Dot, Part, WindowAxis};
 use super::Lowering;
 use super::winograd::Winograd;
 use crate::assignment::Composer;
-use crate::{ArrayId, Index, LoopKind, Node, Order, Products, Update};
+use crate::{Accumulator, ArrayId, Index, LoopKind, Node, Order, Products, Update};
 
 /// Which products a sum takes.
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ impl Lowering {
             Terms::All if order == Order::Any && self.is_large_and_symmetric(&composer, &factors, &cell) => {
                 self.mirrored(composer, factors, result, cell)
             }
-            _ => self.sum_of_products(composer, factors, (terms, order), result, cell),
+            _ => self.sum_of_products(composer, factors, (terms, order, axes.precision), result, cell),
         }
     }
 
@@ -131,14 +131,15 @@ impl Lowering {
         let filter_cell = [vec![output.clone(), feature], taps].concat();
         let cell = [vec![batch, output], positions].concat();
         let order = if how.precision == Precision::Ordered { Order::Serial } else { Order::Any };
-        self.sum_of_products(composer, [(image, image_cell), (filter, filter_cell)], (terms, order), result, cell);
+        let factors = [(image, image_cell), (filter, filter_cell)];
+        self.sum_of_products(composer, factors, (terms, order, how.precision), result, cell);
     }
 
     pub(super) fn sum_of_products(
         &mut self,
         mut composer: Composer,
         factors: [(ArrayId, Vec<Index>); 2],
-        (terms, order): (Terms, Order),
+        (terms, order, precision): (Terms, Order, Precision),
         result: ArrayId,
         cell: Vec<Index>,
     ) {
@@ -161,7 +162,8 @@ impl Lowering {
             Terms::Words(kind) => composer.add(Node::AddProducts(kind, values[0], values[1], zero), dtype),
             _ => composer.binary(Binary::Mul, values[0], values[1]),
         };
-        let sum = composer.accumulate_in(order, zero, Update::Fold(Binary::Add, product));
+        let update = Update::Fold(Binary::Add, product);
+        let sum = composer.add_accumulator(Accumulator { initial: zero, update, order, precision });
         self.finish(composer, &[result], cell, vec![sum]);
     }
 }

@@ -1,5 +1,7 @@
 //! The product of an array with itself, as in a covariance, is symmetric, so one triangle of it is enough.
 
+use einloom_core::settings::Precision;
+
 use super::Lowering;
 use super::contraction::Terms;
 use crate::{ArrayId, Composer, Index, LoopKind, Order, Shortcut};
@@ -35,7 +37,7 @@ impl Lowering {
         let depth = |cell: &[Index]| cell[last - 1].clone() - cell[last].clone();
         self.routine.arrays[lower].pinned = true;
         composer.shortcut(Shortcut { guard: depth(&cell), cuts: LoopKind::Independent, obligatory: false });
-        self.sum_of_products(composer, factors, (Terms::All, Order::Any), lower, cell);
+        self.sum_of_products(composer, factors, (Terms::All, Order::Any, Precision::Default), lower, cell);
         self.map(result, |this, composer, cell| {
             let mut image = cell.to_vec();
             image.swap(last - 1, last);

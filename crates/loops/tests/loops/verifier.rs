@@ -110,6 +110,7 @@ fn only_the_guards_that_generated_code_honours_protect() {
         initial: NodeId(0),
         update: Update::Fold(Binary::Add, NodeId(0)),
         order: Order::Any,
+        precision: Default::default(),
     });
     refuses(&plan(nest, [1, 5]), "the store to a1[i0] may be out of bounds");
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use einloom_loops::{Arrays, Assignment, LoopKind};
 
 use super::passes::in_passes;
-use super::product::{is_for_library, without_epilogue};
+use super::product::{Staged, for_library, in_any_order};
 use super::scatter::by_destination;
 use super::{Limits, Spread};
 use crate::arithmetic::reduction::in_chunks;
@@ -17,12 +17,10 @@ const MAX_TERMS: usize = 1 << 14;
 const MIN_TURNS: usize = 64;
 
 pub(super) fn schedule(assignment: Assignment, arrays: &mut Arrays, limits: &Limits) -> Vec<Assignment> {
-    let assignment = in_memory_order(&assignment, arrays);
-    if is_for_library(&assignment, arrays, limits) {
-        return vec![assignment];
-    }
-    if let Some([product, epilogue]) = without_epilogue(&assignment, arrays, limits) {
-        return vec![product, in_memory_order(&epilogue, arrays)];
+    let assignment = in_memory_order(&in_any_order(assignment, limits), arrays);
+    if let Some(Staged { copies, product, epilogue }) = for_library(&assignment, arrays, limits) {
+        let in_order = |step: &Assignment| in_memory_order(step, arrays);
+        return copies.iter().map(in_order).chain([product]).chain(epilogue.iter().map(in_order)).collect();
     }
 
     let assignment = by_destination(&assignment, limits).unwrap_or(assignment);

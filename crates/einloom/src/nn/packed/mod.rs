@@ -53,8 +53,9 @@ enum Values {
 
 impl Packed {
     pub fn new(plain: &Tensor, format: WeightFormat) -> Result<Packed> {
-        let (shape, plain, lanes) = ([plain.size(0), plain.size(1)], plain.detach(), Target::current()?.panel_lanes());
-        let floats = |dtype| stored(&panels(&plain, lanes).cast(dtype)).map(Values::Floats);
+        let (shape, plain, target) = ([plain.size(0), plain.size(1)], plain.detach(), Target::current()?);
+        let lanes = target.panel_lanes();
+        let floats = |dtype| stored(&panels(&plain, target.float_lanes()).cast(dtype)).map(Values::Floats);
         let codes = |format| Codes::new(&plain, format, lanes).map(Values::Codes);
         let values = match format {
             WeightFormat::F32 => floats(DType::F32),

@@ -1,5 +1,6 @@
 //! cuBLASLt computes the product that it is asked for, however the matrices lie.
 
+use einloom_core::settings::Precision;
 use einloom_core::{DType, Scalar};
 use einloom_gpu::{Command, Driver};
 use einloom_schedule::gpu::{Matrices, Product};
@@ -16,16 +17,17 @@ fn position(Matrices { offset, strides, .. }: Matrices, index: [usize; 3]) -> us
 }
 
 fn check_product(driver: &dyn Driver, product: Product) {
-    let Product { dtype, left, right, result, .. } = product;
+    let Product { dtype, result_dtype, left, right, result, .. } = product;
+    let dtypes = [0, 1, 2].map(|array| if array == result.argument { result_dtype } else { dtype });
     let numbers = |array: usize| Vec::from_iter((0..LEN).map(|at| ((at * at + array * at) % 7) as f64 - 3.0));
     let mut arrays = [0, 1, 2].map(numbers);
-    let bytes = |array: &Vec<f64>| {
+    let bytes = |array: &[f64], dtype: DType| {
         let element = |&number| Scalar::from_f64(dtype, number).bits().to_le_bytes().into_iter().take(dtype.size());
         Vec::from_iter(array.iter().flat_map(element))
     };
-    let buffers = arrays.each_ref().map(|array| {
-        let buffer = driver.allocate(LEN * dtype.size()).unwrap();
-        driver.write(&*buffer, &bytes(array)).map(|()| buffer).unwrap()
+    let buffers = [0, 1, 2].map(|array| {
+        let buffer = driver.allocate(LEN * dtypes[array].size()).unwrap();
+        driver.write(&*buffer, &bytes(&arrays[array], dtypes[array])).map(|()| buffer).unwrap()
     });
     let code = driver.product(&product).unwrap().unwrap_or_else(|| panic!("{product:?} is declined"));
     driver.submit(&[Command::Launch { code, arguments: buffers.to_vec() }]).unwrap();
@@ -36,19 +38,26 @@ fn check_product(driver: &dyn Driver, product: Product) {
         let sum = (0..TERMS).fold(0.0, |sum, term| sum + factor(left, row, term) * factor(right, term, column));
         arrays[result.argument][position(result, [matrix, row, column])] = sum;
     }
-    let mut given = vec![0; LEN * dtype.size()];
+    let mut given = vec![0; LEN * result_dtype.size()];
     driver.read(&*buffers[result.argument], &mut given).unwrap();
-    assert!(given == bytes(&arrays[result.argument]), "{product:?}");
+    assert!(given == bytes(&arrays[result.argument], result_dtype), "{product:?}");
 }
 
 /// Each factor by rows and by columns, with gaps between those, at odd offsets, and shared by the batch.
 pub fn check_library(driver: &dyn Driver) {
     let result = Matrices { argument: 0, offset: 1, strides: [30, 4, 1] };
-    for dtype in [DType::F32, DType::F64, DType::F16, DType::BF16] {
+    let plain = [DType::F32, DType::F64, DType::F16, DType::BF16].map(|dtype| (dtype, dtype, Precision::Default));
+    let widening = [DType::F16, DType::BF16].map(|dtype| (dtype, DType::F32, Precision::Default));
+    // TF32 holds these small integers exactly.
+    let fast = (DType::F32, DType::F32, Precision::Fast);
+    for (dtype, result_dtype, precision) in plain.into_iter().chain(widening).chain([fast]) {
         for left in [[50, 9, 1], [0, 1, 6]].map(|strides| Matrices { argument: 2, offset: 3, strides }) {
             for right in [[32, 4, 1], [40, 1, 8]].map(|strides| Matrices { argument: 1, offset: 8, strides }) {
                 let (batch, rows, columns, terms) = (BATCH, ROWS, COLUMNS, TERMS);
-                check_product(driver, Product { dtype, batch, rows, columns, terms, left, right, result });
+                check_product(
+                    driver,
+                    Product { dtype, result_dtype, precision, batch, rows, columns, terms, left, right, result },
+                );
             }
         }
     }

@@ -3,6 +3,10 @@
 mod library;
 mod nvrtc;
 #[cfg(target_os = "linux")]
+mod products;
+#[cfg(target_os = "linux")]
 mod simulated;
 #[cfg(target_os = "linux")]
 mod stand_in;
+#[cfg(target_os = "linux")]
+mod steps;

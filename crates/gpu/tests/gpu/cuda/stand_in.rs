@@ -44,3 +44,22 @@ pub fn calls(function: &str) -> usize {
     let log = fs::read_to_string(env::var_os("STAND_IN_LOG").unwrap()).unwrap_or_default();
     log.lines().filter(|&line| line == function).count()
 }
+
+/// What some work asks of the libraries.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Calls of cuBLASLt, and launches of generated kernels. Those of a graph count only while it is captured.
+    pub products: usize,
+    pub launches: usize,
+    /// Launches of graphs.
+    pub graphs: usize,
+    /// The times that the host waits for the device.
+    pub waits: usize,
+}
+
+pub fn counted<R>(work: impl FnOnce() -> R) -> (R, Counts) {
+    let functions = ["cublasLtMatmul", "cuLaunchKernel", "cuGraphLaunch", "cuStreamSynchronize", "cuEventSynchronize"];
+    let (before, result) = (functions.map(calls), work());
+    let [products, launches, graphs, drains, waits] = std::array::from_fn(|at| calls(functions[at]) - before[at]);
+    (result, Counts { products, launches, graphs, waits: drains + waits })
+}

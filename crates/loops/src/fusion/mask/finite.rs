@@ -99,12 +99,12 @@ fn neutral(old: &Assignment, outsides: &[Outside], routine: &mut Routine) -> Ass
         })
     });
     for (&accumulator, fillers) in old.accumulators.iter().zip(&maxima) {
-        let Accumulator { initial, update, order } = renaming.accumulator(accumulator);
-        let update = fillers.iter().fold(update, |update, &(mask, filler)| {
+        let accumulator = renaming.accumulator(accumulator);
+        let update = fillers.iter().fold(accumulator.update, |update, &(mask, filler)| {
             let (inside, lowest) = (holds(&mut composer, mask), composer.constant(Scalar::lowest(filler.dtype())));
             Update::Fold(Binary::Max, composer.select(inside, update.node(), lowest))
         });
-        composer.accumulate_in(order, initial, update);
+        composer.add_accumulator(Accumulator { update, ..accumulator });
     }
     composer.import_writes(old, &renaming);
     composer.finish()

@@ -160,7 +160,7 @@ impl Lowering {
             Short::Result => [point, &summed, &cell[1..2]].concat(),
         };
         let factors = [(image, image_cell), (filter, [point, &summed, output].concat())];
-        self.sum_of_products(composer, factors, (terms, Order::Any), products, cell);
+        self.sum_of_products(composer, factors, (terms, Order::Any, Precision::Default), products, cell);
         products
     }
 
