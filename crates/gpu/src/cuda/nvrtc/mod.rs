@@ -2,11 +2,12 @@
 
 #![expect(unsafe_code, reason = "foreign calls")]
 
+mod library;
+
 use std::ffi::{CString, c_int};
+use std::ptr::{null, null_mut};
 
-use cudarc::nvrtc::result::{self, NvrtcError};
-use cudarc::nvrtc::sys;
-
+use self::library::Handle;
 use super::{OLDEST, no_driver};
 use crate::{GpuError, Store};
 
@@ -21,21 +22,18 @@ pub struct Compiler {
     options: Vec<String>,
 }
 
-struct Program(sys::nvrtcProgram);
+struct Program(Handle);
+
+/// The functions that give the size of something that a program has, and then its bytes.
+type Output =
+    (unsafe fn(Handle, *mut usize) -> Result<(), GpuError>, unsafe fn(Handle, *mut u8) -> Result<(), GpuError>);
 
 impl Compiler {
     /// Loads NVRTC, for GPUs of an architecture such as 90, which is `sm_90`.
     pub fn new(architecture: i32) -> Result<Compiler, GpuError> {
-        // SAFETY: a library of this name is taken to be NVIDIA's.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(no_driver(
-                "NVRTC (libnvrtc) is not on the library path: it comes with the CUDA toolkit, and with PyPI's \
-                 nvidia-cuda-nvrtc",
-            ));
-        }
         let (mut major, mut minor) = (0, 0);
         // SAFETY: every version has this function, which writes two integers.
-        unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result()?;
+        unsafe { library::version(&mut major, &mut minor) }?;
         if major < OLDEST {
             return Err(no_driver(format!("NVRTC {major}.{minor} is too old: {OLDEST}.0 or later is needed")));
         }
@@ -63,61 +61,62 @@ impl Compiler {
 
     /// The machine code of `source`.
     pub fn cubin(&self, source: &str) -> Result<Vec<u8>, GpuError> {
-        let (program, mut size) = (self.compile(source)?, 0);
-        // SAFETY: the program is compiled, and its code is given the room that it asks for.
-        unsafe {
-            sys::nvrtcGetCUBINSize(program.0, &mut size).result()?;
-            let mut cubin = vec![0_u8; size];
-            sys::nvrtcGetCUBIN(program.0, cubin.as_mut_ptr().cast()).result()?;
-            Ok(cubin)
-        }
+        self.compile(source)?.output((library::cubin_size, library::cubin))
     }
 
     /// The PTX that the machine code of `source` is made from.
     pub fn ptx(&self, source: &str) -> Result<String, GpuError> {
-        let program = self.compile(source)?;
-        // SAFETY: the program is alive.
-        Ok(text(&unsafe { result::get_ptx(program.0) }?))
+        self.compile(source)?.text((library::ptx_size, library::ptx))
     }
 
     fn compile(&self, source: &str) -> Result<Program, GpuError> {
-        let source = CString::new(source).map_err(|error| GpuError::Driver(error.to_string()))?;
-        let program = Program(result::create_program(&source, Some(c"kernel.cu"))?);
-        // SAFETY: the program and its source are alive.
-        let Err(NvrtcError(status)) = (unsafe { result::compile_program(program.0, &self.options) }) else {
-            return Ok(program);
-        };
-        // SAFETY: as above.
-        let log = text(&unsafe { result::get_program_log(program.0) }?);
-        Err(GpuError::Driver(format!("NVRTC cannot compile a kernel ({status:?}): {log}")))
+        let terminated = |text: &str| CString::new(text).map_err(|error| GpuError::Driver(error.to_string()));
+        let options = self.options.iter().map(|option| terminated(option)).collect::<Result<Vec<_>, _>>()?;
+        let (source, options) = (terminated(source)?, Vec::from_iter(options.iter().map(|option| option.as_ptr())));
+        let mut handle = null_mut();
+        // SAFETY: both strings are terminated, and there are no headers.
+        unsafe { library::create(&mut handle, source.as_ptr(), c"kernel.cu".as_ptr(), 0, null(), null()) }?;
+        let program = Program(handle);
+        // SAFETY: the program, its source and the options are alive.
+        match unsafe { library::compile(program.0, options.len() as c_int, options.as_ptr()) } {
+            Err(GpuError::Driver(status)) => {
+                let log = program.text((library::log_size, library::log))?;
+                Err(GpuError::Driver(format!("NVRTC cannot compile a kernel ({status}): {log}")))
+            }
+            outcome => outcome.map(|()| program),
+        }
+    }
+}
+
+impl Program {
+    fn output(&self, (measure, fetch): Output) -> Result<Vec<u8>, GpuError> {
+        let mut size = 0;
+        // SAFETY: the program is alive, and its output is given the room that it asks for.
+        unsafe {
+            measure(self.0, &mut size)?;
+            let mut bytes = vec![0; size];
+            fetch(self.0, bytes.as_mut_ptr()).map(|()| bytes)
+        }
+    }
+
+    fn text(&self, output: Output) -> Result<String, GpuError> {
+        Ok(String::from_utf8_lossy(&self.output(output)?).trim_end_matches('\0').trim_end().into())
     }
 }
 
 impl Drop for Program {
     fn drop(&mut self) {
         // SAFETY: this is the only handle of the program.
-        let _ = unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+        let _ = unsafe { library::destroy(&mut self.0) };
     }
 }
 
-fn architectures() -> Result<Vec<c_int>, NvrtcError> {
+fn architectures() -> Result<Vec<c_int>, GpuError> {
     let mut count = 0;
     // SAFETY: the list is given the room that it asks for.
     unsafe {
-        sys::nvrtcGetNumSupportedArchs(&mut count).result()?;
+        library::architecture_count(&mut count)?;
         let mut architectures = vec![0; count as usize];
-        sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()).result()?;
-        Ok(architectures)
-    }
-}
-
-fn text(characters: &[std::ffi::c_char]) -> String {
-    let bytes = characters.iter().map(|character| character.to_ne_bytes()[0]).take_while(|&byte| byte != 0);
-    String::from_utf8_lossy(&Vec::from_iter(bytes)).trim_end().into()
-}
-
-impl From<NvrtcError> for GpuError {
-    fn from(NvrtcError(status): NvrtcError) -> GpuError {
-        GpuError::Driver(format!("{status:?}"))
+        library::architectures(architectures.as_mut_ptr()).map(|()| architectures)
     }
 }
