@@ -44,7 +44,8 @@ impl<'b> Emitter<'b> {
 
         let ty = Type::of(dtype);
         let staged = self.arrays.working([0, 1].map(|side| (ty, shape.depth * shape.pitch(side))));
-        let end = self.terms_worth_folding(shape.sides[0] | shape.sides[1], |index| self.greatest(&block, index));
+        let sides = shape.sides[0] | shape.sides[1];
+        let end = self.points_worth_running(LoopKind::Reduction, sides, |index| self.greatest(&block, index));
         builder.count(self.word(0), divide(end + (shape.depth as i64 - 1), shape.depth).0, |round| {
             (0..2).for_each(|side| self.stage(&block, side, round * shape.depth as i64, staged[side]));
             builder.barrier();

@@ -30,7 +30,8 @@ impl<'b> Emitter<'b> {
         let is_live = is_before(position, nest.points(loops), slots);
         let mut point = task.within(loops, position, is_live);
 
-        builder.count(self.word(0), self.word(nest.points(ordered)), |turn| {
+        let turns = self.points_worth_running(LoopKind::Ordered, LoopSet::default(), |guard| point.index(guard));
+        builder.count(self.word(0), turns, |turn| {
             point.enter(ordered, turn);
             let runs = is_live & point.is_guarded_in(false);
             let mut start = |accumulator: &Accumulator| match accumulator.update {
@@ -58,7 +59,7 @@ impl<'b> Emitter<'b> {
         if !reduced.is_empty() || !body.iter().any(carries) {
             point.evaluate(body.into_iter().filter(|node| !self.dependencies[node.0].meets(reduced)));
         }
-        let end = self.terms_worth_folding(LoopSet::default(), |guard| point.index(guard));
+        let end = self.points_worth_running(LoopKind::Reduction, LoopSet::default(), |guard| point.index(guard));
         let turns = divide(end - lane.position + (lane.count as i64 - 1), lane.count).0;
         builder.count(self.word(0), turns, |turn| {
             point.enter(reduced, turn * lane.count as i64 + lane.position);
@@ -111,27 +112,28 @@ impl<'b> Emitter<'b> {
         }
     }
 
-    /// How many of the reduction's points, from the first on, come before guards and masks rule out the rest. `greatest`
-    /// gives the greatest value of an index over the `open` loops, which alone have not been entered.
-    pub(super) fn terms_worth_folding(
+    /// How many points of the loops of one kind, from the first on, come before guards and masks rule out the rest. `greatest`
+    /// gives the greatest value of an index over the `open` loops, which alone of those outside have not been entered.
+    pub(super) fn points_worth_running(
         &self,
+        kind: LoopKind,
         open: LoopSet,
         mut greatest: impl FnMut(&Index) -> Value<'b>,
     ) -> Value<'b> {
-        let (nest, reduced) = (self.nest, self.nest.loops_of(LoopKind::Reduction));
-        let Some(outermost) = reduced.iter().next() else { return self.word(1) };
+        let (nest, loops) = (self.nest, self.nest.loops_of(kind));
+        let Some(outermost) = loops.iter().next() else { return self.word(1) };
         // Every cell is written, so that no reader need leave any out.
-        let streams = nest.writes.iter().any(|write| nest.is_inner(write));
-        let masks = nest.shortcuts.iter().filter(|shortcut| shortcut.cuts == LoopKind::Reduction && !streams);
-        let mut end = self.word(nest.extent(outermost));
+        let takes_masks = kind == LoopKind::Reduction && !nest.writes.iter().any(|write| nest.is_inner(write));
+        let masks = nest.shortcuts.iter().filter(|shortcut| shortcut.cuts == kind && takes_masks);
+        let (mut end, inside) = (self.word(nest.extent(outermost)), loops | nest.loops_of(LoopKind::Reduction));
         for guard in nest.guards.iter().chain(masks.map(|shortcut| &shortcut.guard)) {
             let (step, rest) = (-guard.coefficient(outermost), guard.without(outermost.into()));
             let is_known = guard.loaded().all(|node| !self.dependencies[node.0].meets(open));
-            if step > 0 && is_known && !rest.loops_behind(&self.dependencies).meets(reduced) {
+            if step > 0 && is_known && !rest.loops_behind(&self.dependencies).meets(inside) {
                 end = end.min(divide((greatest(&rest) + step).max(0), step as usize).0);
             }
         }
-        end * nest.points(reduced - outermost.into()) as i64
+        end * nest.points(loops - outermost.into()) as i64
     }
 }
 

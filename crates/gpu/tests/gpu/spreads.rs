@@ -28,12 +28,17 @@ fn program(op: Op, arguments: &[Array]) -> Program {
 #[track_caller]
 fn checked(op: Op, arguments: &[Array]) -> String {
     let program = program(op, arguments);
-    let expected = interpret(&program, arguments).unwrap();
-    for gpu in [plain(), cramped(), wide()] {
-        let results = gpu.compile(&program, &[], None).unwrap().run(&mut arguments.to_vec(), 1).unwrap();
-        assert!(results == expected, "under {:?}:\n{}", gpu.description().limits, loops(&gpu, &program));
-    }
+    check(&program, arguments);
     loops(&wide(), &program)
+}
+
+#[track_caller]
+fn check(program: &Program, arguments: &[Array]) {
+    let expected = interpret(program, arguments).unwrap();
+    for gpu in [plain(), cramped(), wide()] {
+        let results = gpu.compile(program, &[], None).unwrap().run(&mut arguments.to_vec(), 1).unwrap();
+        assert!(results == expected, "under {:?}:\n{}", gpu.description().limits, loops(&gpu, program));
+    }
 }
 
 fn loops(gpu: &Gpu, program: &Program) -> String {
@@ -70,14 +75,45 @@ fn a_long_prefix_sum_goes_in_blocks() {
     }
 }
 
+/// A scatter whose result tells the order of its updates: each triples what is there, and adds itself.
+fn telling_scatter(axes: &[usize]) -> Op {
+    let mut step = Builder::new();
+    let [old, new] = [(); 2].map(|()| step.input(ArrayType::scalar(DType::I32)));
+    let next = [old, old, new].into_iter().fold(old, |sum, x| step.apply(Op::Binary(Binary::Add), &[sum, x]).unwrap());
+    Op::Scatter { axes: axes.into(), combiner: step.finish(&[next]).into() }
+}
+
 #[test]
-fn a_scatter_is_shared_out_by_destination_and_keeps_its_order() {
-    let op = Op::Scatter { axes: [0].into_iter().collect(), combiner: Program::combiner(Binary::Sub, DType::I32) };
-    for window in [1, 3] {
-        let (rows, updates) = (integers(DType::I32, [401], 60), integers(DType::I32, [401, window, 7], 9));
-        let loops = checked(op.clone(), &[integers(DType::I32, [53, 7], 9), rows, updates]);
-        assert!(loops.contains("for (i0 < 27,") || loops.contains("for (i0 < 53,"), "{loops}");
+fn a_scatter_keeps_its_order() {
+    let whole = |shape: &[usize], spread| integers(DType::I32, shape, spread);
+    // With windows that overlap, and with all updates in one place.
+    for (window, spread) in [(1, 60), (3, 60), (1, 0)] {
+        checked(telling_scatter(&[0]), &[whole(&[53, 7], 9), whole(&[401], spread), whole(&[401, window, 7], 9)]);
     }
+    let (rows, columns) = (whole(&[19, 23], 30), whole(&[19, 23], 7));
+    checked(telling_scatter(&[0, 1]), &[whole(&[31, 8], 9), rows, columns, whole(&[19, 23, 1, 1], 9)]);
+}
+
+#[test]
+fn each_example_of_a_mapped_scatter_keeps_its_order() {
+    let whole = |shape: &[usize], spread| integers(DType::I32, shape, spread);
+    let (mut builder, arguments) =
+        (Builder::new(), [whole(&[3, 41], 9), whole(&[3, 150], 45), whole(&[3, 150, 1, 1], 9)]);
+    let [table, columns, updates] = arguments.each_ref().map(|argument| builder.input(argument.ty().clone()));
+    let rows = builder.apply(Op::Iota { ty: arguments[1].ty().clone(), axis: 0 }, &[]).unwrap();
+    let result = builder.apply(telling_scatter(&[0, 1]), &[table, rows, columns, updates]).unwrap();
+    check(&builder.finish(&[result]), &arguments);
+}
+
+/// Were each thread to look at all updates, this would take 2^35 steps.
+#[test]
+fn a_scatter_has_as_many_steps_as_updates() {
+    let arguments = [(1 << 17, 9), (1 << 18, 1 << 17)].map(|(len, spread)| integers(DType::I32, [len], spread));
+    let arguments = [&arguments[..], &[integers(DType::I32, [1 << 18, 1], 9)]].concat();
+    let program = program(telling_scatter(&[0]), &arguments);
+    let results = wide().compile(&program, &[], None).unwrap().run(&mut arguments.clone(), 1).unwrap();
+    assert!(results == interpret(&program, &arguments).unwrap());
+    assert!(loops(&wide(), &program).contains("for (i0 < 1025"), "{}", loops(&wide(), &program));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use einloom_loops::{Arrays, Assignment, LoopKind};
 
 use super::passes::in_passes;
 use super::product::{is_for_library, without_epilogue};
-use super::scatter::by_destination;
+use super::scatter::in_buckets;
 use super::{Limits, Spread};
 use crate::arithmetic::reduction::in_chunks;
 use crate::placement::nest::flattened;
@@ -24,8 +24,12 @@ pub(super) fn schedule(assignment: Assignment, arrays: &mut Arrays, limits: &Lim
     if let Some([product, epilogue]) = without_epilogue(&assignment, arrays, limits) {
         return vec![product, in_memory_order(&epilogue, arrays)];
     }
+    let stages = in_buckets(&assignment, arrays, limits).unwrap_or_else(|| vec![assignment]);
+    stages.into_iter().flat_map(|stage| in_short_runs(stage, arrays, limits)).collect()
+}
 
-    let assignment = by_destination(&assignment, limits).unwrap_or(assignment);
+/// Cuts up the loops that would keep a thread too long, or leave cores idle.
+fn in_short_runs(assignment: Assignment, arrays: &mut Arrays, limits: &Limits) -> Vec<Assignment> {
     let Spread { steps, turns, .. } = Spread::alone(&flattened(assignment.clone(), arrays), limits).remove(0);
     let [ordered, terms] =
         [LoopKind::Ordered, LoopKind::Reduction].map(|kind| assignment.points(assignment.loops_of(kind)));
