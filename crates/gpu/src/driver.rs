@@ -8,7 +8,7 @@ use einloom_core::settings::Device;
 use einloom_schedule::gpu::{Limits, Product};
 
 use crate::GpuError;
-use crate::shader::{Maths, Shader};
+use crate::shader::{Floats, Shader};
 
 /// One GPU, with one queue: whatever is asked of it, from any thread, happens in that order.
 pub trait Driver: Any + Send + Sync {
@@ -57,8 +57,8 @@ pub struct Description {
     pub memory_bytes: Option<u64>,
     /// The dtypes that it can compute in.
     pub dtypes: Vec<DType>,
-    /// Where its maths functions come from.
-    pub maths: Maths,
+    /// What it promises of floats.
+    pub floats: Floats,
     /// The sizes that kernels are fitted to.
     pub limits: Limits,
 }

@@ -9,7 +9,7 @@ use einloom_core::settings::Device;
 use einloom_schedule::gpu::Limits;
 
 use super::{Compiler, OLDEST, explain, no_driver, product};
-use crate::shader::Maths;
+use crate::shader::Floats;
 use crate::{Description, GpuError};
 
 /// Every GPU that `CUDA_VISIBLE_DEVICES` allows, in CUDA's order. It is an error if the first cannot be used; others
@@ -55,7 +55,7 @@ pub(super) fn nameless(multiprocessors: usize, has_library: bool) -> Description
         is_software: false,
         memory_bytes: None,
         dtypes: DType::ALL.to_vec(),
-        maths: Maths::Native,
+        floats: Floats::Ieee,
         limits: Limits {
             threads: 256,
             // The most that a kernel can declare, on every architecture.

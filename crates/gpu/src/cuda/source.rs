@@ -83,7 +83,6 @@ impl Source<'_> {
             Op::Compare(comparison, x, y) => format!("{x} {} {y}", relation(comparison)),
             Op::MulAdd(x, y, z) => call("fma", &[x, y, z], ty),
             Op::Select(condition, x, y) => format!("{condition} ? {x} : {y}"),
-            Op::Call(function, ref operands) => call(function, operands, ty),
             Op::Load(memory, position) => cell(memory, position),
             Op::Get(variable) => variable.to_string(),
         }

@@ -1,14 +1,11 @@
 //! The exact remainder of floats, with the sign of the dividend.
 
-use crate::shader::{Maths, Value};
+use crate::shader::Value;
 
 /// Long division of the significands, by as many bits at a turn as their integer type has to spare: at most 32 turns
 /// for `f32` and 186 for `f64`, and one for a quotient below 256.
 pub(super) fn remainder<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
     let (builder, ty) = (x.builder, x.ty());
-    if builder.maths == Maths::Native {
-        return x.call("fmod", Some(y));
-    }
     let fraction_bits = ty.fraction_bits();
     let spare = 8 * ty.size() as i64 - (fraction_bits + 1);
     let [size, step] = [x, y].map(|value| value.abs().to_bits());

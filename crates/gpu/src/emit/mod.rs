@@ -30,7 +30,7 @@ pub(crate) fn emit(kernel: &Kernel, arguments: &[ArrayType], device: &Descriptio
         false => Spread::alone(nest, limits).swap_remove(variant),
     };
     let spreads = Vec::from_iter(kernel.nests().map(spread));
-    let builder = Builder::new(memory::parameters(kernel, arguments), device.maths);
+    let builder = Builder::new(memory::parameters(kernel, arguments), device.floats);
     let working_bytes = spreads.iter().map(|spread| spread.shared_bytes).max().unwrap_or(0);
     let arrays = Arrays::new(&builder, kernel, arguments, (kernel.scratch_bytes + working_bytes) / WORD_BYTES);
 

@@ -3,7 +3,7 @@
 use einloom_graph::{Binary, Unary};
 use einloom_maths::{BinaryOp, Op, Register, UnaryOp, Writer};
 
-use crate::shader::{Maths, Type, Value, ValueId};
+use crate::shader::{Floats, Type, Value, ValueId};
 
 pub(super) fn unary(function: Unary, x: Value) -> Value {
     x.written(einloom_maths::unary(&x, function, Register(x.id.0)))
@@ -31,7 +31,7 @@ impl Writer for Value<'_> {
     }
 
     fn has_fma(&self) -> bool {
-        self.builder.maths == Maths::Native
+        self.builder.floats == Floats::Ieee
     }
 
     fn write(&self, op: Op) -> Register {

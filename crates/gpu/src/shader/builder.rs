@@ -4,11 +4,11 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::{Maths, Memory, Op, Parameter, Shader, Statement, Type, Value, ValueId};
+use super::{Floats, Memory, Op, Parameter, Shader, Statement, Type, Value, ValueId};
 
 /// A shader under construction.
 pub struct Builder {
-    pub maths: Maths,
+    pub floats: Floats,
     state: RefCell<State>,
 }
 
@@ -41,8 +41,8 @@ impl<'b> Variable<'b> {
 }
 
 impl Builder {
-    pub fn new(parameters: Vec<Parameter>, maths: Maths) -> Builder {
-        Builder { maths, state: RefCell::new(State { parameters, ..State::default() }) }
+    pub fn new(parameters: Vec<Parameter>, floats: Floats) -> Builder {
+        Builder { floats, state: RefCell::new(State { parameters, ..State::default() }) }
     }
 
     pub fn finish(self, threads: usize, workgroups: usize) -> Shader {

@@ -2,7 +2,7 @@
 
 use std::ops::{Div, Neg, Sub};
 
-use super::{Op, Type, Unary, Value};
+use super::{Type, Unary, Value};
 
 impl Type {
     /// The unsigned integer of the same width.
@@ -63,12 +63,6 @@ impl<'b> Value<'b> {
 
     pub fn sqrt(self) -> Value<'b> {
         self.unary(Unary::Sqrt)
-    }
-
-    /// See [`Op::Call`].
-    pub fn call(self, function: &'static str, other: Option<Value<'b>>) -> Value<'b> {
-        let operands = std::iter::once(self).chain(other).map(|operand| operand.id);
-        self.builder.pure(Op::Call(function, operands.collect()), self.ty())
     }
 }
 

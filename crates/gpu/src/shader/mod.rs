@@ -9,7 +9,6 @@ pub use builder::{Builder, Variable};
 use einloom_core::{DType, Kind};
 use einloom_graph::Comparison;
 pub use operators::{Operand, Value};
-use smallvec::SmallVec;
 
 /// The code of one kernel, and how it is launched.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,13 +38,13 @@ pub struct Parameter {
     pub is_written: bool,
 }
 
-/// Where maths functions come from.
+/// What a language promises of floats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Maths {
-    /// The language has accurate ones, for [`Op::Call`].
-    Native,
-    /// They are written out in the IR.
-    Own,
+pub enum Floats {
+    /// Every op is correctly rounded, [`Op::MulAdd`] rounds once, and subnormals are kept.
+    Ieee,
+    /// Quotients and square roots may be a few ULP off, [`Op::MulAdd`] may round twice, and subnormals may be taken for zero.
+    Loose,
 }
 
 /// What a register holds.
@@ -169,8 +168,6 @@ pub enum Op {
     MulAdd(ValueId, ValueId, ValueId),
     /// `(condition, on_true, on_false)`.
     Select(ValueId, ValueId, ValueId),
-    /// The function of this name in C's maths library, for floats, where that is [`Maths::Native`].
-    Call(&'static str, SmallVec<[ValueId; 2]>),
     /// The element at an `I32` or `I64` position, which is inside the array.
     Load(Memory, ValueId),
     /// What a variable holds now.

@@ -6,7 +6,7 @@ use einloom_schedule::gpu::Limits;
 use pollster::block_on;
 use wgpu::{Adapter, Backends, DeviceType, Features, Instance, InstanceDescriptor, InstanceFlags, RequestAdapterError};
 
-use crate::shader::Maths;
+use crate::shader::Floats;
 use crate::{Description, GpuError};
 
 /// Mesa's software driver silently ends a thread's loops after 65,535 turns in all. This leaves half of them for the
@@ -90,7 +90,7 @@ pub(super) fn describe(adapter: &Adapter) -> Description {
         is_software,
         memory_bytes: None,
         dtypes: DType::ALL.iter().copied().filter(|&dtype| features.contains(features_for(dtype))).collect(),
-        maths: Maths::Own,
+        floats: Floats::Loose,
         limits: Limits {
             threads: 1 << threads.ilog2(),
             shared_bytes: limits.max_compute_workgroup_storage_size as usize,

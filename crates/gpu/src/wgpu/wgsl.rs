@@ -176,7 +176,6 @@ impl<'s> Printer<'s> {
             Op::Select(condition, x, y) => {
                 format!("select({}, {}, v{})", self.operand(y), self.operand(x), condition.0)
             }
-            Op::Call(function, _) => unreachable!("WGSL has no accurate {function}"),
             Op::Load(memory, position) => match (memory, self.position(memory, position)) {
                 (Memory::Global(at), position) => {
                     self.uses[at].loads = true;

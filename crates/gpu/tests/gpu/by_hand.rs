@@ -18,7 +18,7 @@ pub fn for_each_position(
 ) -> Shader {
     let parameter =
         |at: usize| Parameter { dtype: arrays[at][0].dtype(), len: arrays[at].len(), is_written: at >= inputs };
-    let builder = Builder::new((0..arrays.len()).map(parameter).collect(), driver.description().maths);
+    let builder = Builder::new((0..arrays.len()).map(parameter).collect(), driver.description().floats);
     let position = builder.pure(Op::Workgroup, Type::I32) * THREADS as i64 + builder.pure(Op::Thread, Type::I32);
     builder.when(position.lt(positions as i64), || body(position));
     builder.finish(THREADS, positions.div_ceil(THREADS))

@@ -8,6 +8,7 @@ mod by_hand;
 mod cuda;
 mod elementwise;
 mod executor;
+mod latitude;
 mod narrow_dtypes;
 mod printing;
 mod products;
@@ -21,12 +22,14 @@ use std::sync::{Arc, LazyLock};
 use einloom_core::settings::{self, Device};
 use einloom_gpu::Driver;
 
-static DRIVER: LazyLock<Arc<dyn Driver>> = LazyLock::new(|| match settings::device().unwrap() {
-    #[cfg(feature = "cuda")]
-    Device::Cuda => einloom_gpu::cuda::open().unwrap(),
-    #[cfg(feature = "wgpu")]
-    Device::Cpu | Device::Wgpu => einloom_gpu::wgpu::open().unwrap(),
-    device => panic!("EINLOOM_DEVICE must name a GPU whose feature is on, and not {device}"),
+static DRIVER: LazyLock<Arc<dyn Driver>> = LazyLock::new(|| {
+    latitude::as_set(match settings::device().unwrap() {
+        #[cfg(feature = "cuda")]
+        Device::Cuda => einloom_gpu::cuda::open().unwrap(),
+        #[cfg(feature = "wgpu")]
+        Device::Cpu | Device::Wgpu => einloom_gpu::wgpu::open().unwrap(),
+        device => panic!("EINLOOM_DEVICE must name a GPU whose feature is on, and not {device}"),
+    })
 });
 
 fn driver() -> &'static dyn Driver {

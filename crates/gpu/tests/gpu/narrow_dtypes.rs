@@ -4,6 +4,7 @@ use einloom_core::{Array, DType};
 use einloom_graph::{Binary, Builder, Op, interpret};
 use einloom_runtime::Accelerator;
 
+use crate::latitude::{is_loose, least_normal};
 use crate::refitted::plain;
 
 #[test]
@@ -18,9 +19,14 @@ fn every_byte_widens_and_squares_as_interpreted() {
 
         let expected = interpret(&program, &arguments).unwrap();
         let found = plain().compile(&program, &[], None).unwrap().run(&mut arguments, 1).unwrap();
-        for (found, expected) in found.iter().zip(&expected) {
+        let sizes = Vec::from_iter(expected[0].elements().map(|x| x.to_f64().abs()));
+        for ((found, expected), power) in found.iter().zip(&expected).zip([1, 2]) {
             for (byte, (x, y)) in found.elements().zip(expected.elements()).enumerate() {
-                assert!(x == y || x.to_f64().is_nan() && y.to_f64().is_nan(), "{dtype} {byte}: {x:?}, not {y:?}");
+                let may_vanish = is_loose() && sizes[byte] > 0.0 && sizes[byte].powi(power) < least_normal(DType::F32);
+                assert!(
+                    x == y || x.to_f64().is_nan() && y.to_f64().is_nan() || may_vanish,
+                    "{dtype} {byte}: {x:?}, not {y:?}"
+                );
             }
         }
     }

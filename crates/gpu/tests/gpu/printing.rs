@@ -8,6 +8,7 @@ use einloom_gpu::{Command, GpuError};
 
 use crate::by_hand::{check_reversal, for_each_position, integers, run};
 use crate::driver;
+use crate::latitude::is_loose;
 
 #[test]
 fn narrow_stores_leave_their_neighbours_alone() {
@@ -38,16 +39,18 @@ fn both_ends_of_an_array_of_154_megabytes_are_reached() {
 #[test]
 fn float_arithmetic_is_neither_fused_nor_simplified() {
     type Rule = (for<'b> fn(Value<'b>) -> Value<'b>, fn(f32) -> f32);
-    let rules: [Rule; 8] = [
+    let mut rules: Vec<Rule> = vec![
         (|x| x * x - 1.0, |x| x * x - 1.0),
         (|x| (x + 1e8) - 1e8, |x| (x + 1e8) - 1e8),
         (|x| x * 1e30 * 1e-30, |x| x * 1e30 * 1e-30),
-        (|x| x / 3.0, |x| x / 3.0),
         (|x| x * 0.0, |x| x * 0.0),
         (|x| x + 0.0, |x| x + 0.0),
         (|x| x - x, |x| x - x),
         (|x| (!x.lt(0.0)).select(x.splat(1.0), 2.0), |x| if x < 0.0 { 2.0 } else { 1.0 }),
     ];
+    if !is_loose() {
+        rules.push((|x| x / 3.0, |x| x / 3.0));
+    }
     let inputs = [1.000_000_1, 1.1, 5.0, -0.0, -2.0, 1e20, f32::INFINITY, f32::NAN];
     let arrays = vec![inputs.map(Scalar::new).to_vec(); 1 + rules.len()];
     let shader = for_each_position(driver(), &arrays, 1, inputs.len(), |at| {

@@ -10,6 +10,7 @@ use einloom_graph::{Binary, Op, Unary};
 use einloom_runtime::{Accelerator, Alias};
 use einloom_testing::{Family, Options, seeds};
 
+use crate::latitude::is_loose;
 use crate::refitted::{cramped, plain, wide};
 
 /// Every other program computes its results in its arguments' buffers.
@@ -18,6 +19,12 @@ fn check(gpu: &Gpu, mut options: Options, quick: u64) {
     // Where these cancel, only the interpreter's own code is within a few ULP of it. They have tests of their own.
     options.left_out.extend([Unary::Lgamma, Unary::Digamma, Unary::BesselI1e].map(Op::Unary));
     options.left_out.extend([Binary::Zeta, Binary::Polygamma].map(Op::Binary));
+    if is_loose() {
+        // What it may get wrong has tests of its own too. Small integers stay clear of subnormals.
+        options.left_out.extend([Op::Binary(Binary::Div), Op::Binary(Binary::NextAfter), Op::Unary(Unary::Sqrt)]);
+        options.families.retain(|&family| family != Family::Transcendental);
+        options.tame = true;
+    }
     let failures = seeds(quick).filter(|&seed| {
         let case = options.case(seed);
         let aliases = case.donations().filter(|_| seed % 2 == 1).map(|(input, output)| Alias { input, output });

@@ -35,18 +35,6 @@ TRUNCATE(ull, unsigned long long, 0, 0x1p64)
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 
-// Newton's method, which from zero climbs to the root.
-inline double erfinv(double x) {
-    const long double size = fabs(x);
-    if (!(size < 1)) return size == 1 ? x * HUGE_VAL : NAN;
-    long double root = 0;
-    for (int step = 0; step < 60; step++) {
-        root += (size < 0.5 ? size - erfl(root) : erfcl(root) - (1 - size)) * expl(root * root) / M_2_SQRTPIl;
-    }
-    return copysign(root, x);
-}
-inline float erfinvf(float x) { return erfinv(x); }
-
 // This gives every kernel the section, and so its bounds.
 __shared__ __attribute__((used)) char padding;
 extern "C" __attribute__((visibility("hidden"))) char __start_shared[], __stop_shared[];

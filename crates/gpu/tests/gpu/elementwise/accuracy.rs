@@ -8,6 +8,7 @@ use einloom_testing::Dice;
 
 use super::{Function, apply, crossed};
 use crate::driver;
+use crate::latitude::{QUOTIENT, ROOT, allows, is_loose, least_normal, may_vanish};
 
 fn float_dtypes() -> impl Iterator<Item = DType> {
     [DType::F32, DType::F64].into_iter().filter(|dtype| driver().description().dtypes.contains(dtype))
@@ -60,9 +61,14 @@ fn error(function: Function, pair: [Scalar; 2], given: Scalar, floor: f64) -> f6
     (found - exact).abs() / (Scalar::from_bits(dtype, size.bits() + 1).to_f64() - size.to_f64())
 }
 
-/// Asserts that each function keeps its bound. The `f64` reference has no bits to spare, so it is allowed two units.
+/// Asserts that each function keeps its bound. The `f64` reference has no bits to spare, so it is allowed two units. A loose
+/// device is allowed the errors of a quotient and a root, and to lose what is subnormal.
 fn check(bounds: &[(Function, f64)], pairs: &[[Scalar; 2]], floor: f64) {
     let (dtype, functions) = (pairs[0][0].dtype(), Vec::from_iter(bounds.iter().map(|&(function, _)| function)));
+    let (reference, epsilon) = if dtype == DType::F64 { (2.0, f64::EPSILON) } else { (0.0, f32::EPSILON.into()) };
+    let (latitude, floor) =
+        if is_loose() { (QUOTIENT + ROOT, floor.max(least_normal(dtype) / epsilon)) } else { (0.0, floor) };
+    let pairs = &Vec::from_iter(pairs.iter().copied().filter(|pair| !pair.iter().copied().any(may_vanish)));
     let mut broken = Vec::new();
     for (&(function, bound), results) in bounds.iter().zip(apply(&functions, pairs)) {
         let errors = pairs.iter().zip(results).map(|(&pair, given)| (error(function, pair, given, floor), pair, given));
@@ -72,7 +78,7 @@ fn check(bounds: &[(Function, f64)], pairs: &[[Scalar; 2]], floor: f64) {
             pair.map(Scalar::to_f64),
             given.to_f64()
         );
-        broken.extend((worst > bound + if dtype == DType::F64 { 2.0 } else { 0.0 }).then_some(function));
+        broken.extend((worst > bound + reference + latitude).then_some(function));
     }
     assert!(broken.is_empty(), "{broken:?} of {dtype}");
 }
@@ -86,7 +92,7 @@ fn check_unary(bound: f64, functions: &[Unary], floor: f64, keep: impl Fn(f64) -
 }
 
 #[test]
-fn the_functions_that_the_cpu_shares_keep_their_bounds() {
+pub fn the_functions_that_the_cpu_shares_keep_their_bounds() {
     use Unary::*;
     check_unary(2.0, &[Exp, Expm1, Logistic, Sinh, Cosh, Tanh, Log, Log1p, Asinh, Acosh, Atanh], 0.0, |_| true);
     check_unary(2.0, &[Sin, Cos, Asin, Acos, Atan, Erf, Erfc, ErfInv], 0.0, |_| true);
@@ -94,7 +100,7 @@ fn the_functions_that_the_cpu_shares_keep_their_bounds() {
 }
 
 #[test]
-fn powers_and_angles_of_points_keep_their_bounds() {
+pub fn powers_and_angles_of_points_keep_their_bounds() {
     for dtype in float_dtypes() {
         let mut pairs = crossed(&special_values(dtype), &special_values(dtype));
         pairs.extend(sample(dtype, 2).into_iter().zip(sample(dtype, 3).into_iter().rev()).map(<[_; 2]>::from));
@@ -113,7 +119,8 @@ fn whole_powers_and_roots_are_exact() {
         let due = scalars(dtype, powers.iter().map(|[x, y]| x.to_f64().powi(y.to_f64() as i32)));
         assert_eq!(apply(&[Function::Binary(Binary::Pow)], &powers), [due]);
         let cubes = scalars(dtype, bases.iter().map(|base| base.to_f64().powi(3)));
-        assert_eq!(apply(&[Function::Unary(Unary::Cbrt)], &crossed(&cubes, &cubes[..1])), [bases]);
+        let roots = apply(&[Function::Unary(Unary::Cbrt)], &crossed(&cubes, &cubes[..1])).remove(0);
+        assert!(roots.iter().zip(bases).all(|(&root, base)| root == base || allows(QUOTIENT, root, base)), "{roots:?}");
     }
 }
 

@@ -9,6 +9,7 @@ use einloom_testing::Dice;
 use super::{Function, apply, crossed};
 use crate::by_hand::{for_each_position, run};
 use crate::driver;
+use crate::latitude::{QUOTIENT, ROOT, allows, is_loose, least_normal, may_vanish};
 
 fn functions(dtype: DType, offered: &[DType]) -> Vec<Function> {
     use Binary::*;
@@ -54,8 +55,19 @@ fn values(dtype: DType) -> Vec<Scalar> {
     values
 }
 
-fn agree(given: Scalar, due: Scalar) -> bool {
-    given == due || given.to_f64().is_nan() && due.to_f64().is_nan()
+/// Whether a function of a pair may give this.
+fn is_right(function: Function, pair: [Scalar; 2], given: Scalar, due: Scalar) -> bool {
+    let is_allowed = match function {
+        // WGSL promises nothing of a divisor whose reciprocal is subnormal.
+        Function::Binary(Binary::Div) if is_loose() && pair[1].dtype().is_float() => {
+            let divisor = pair[1].to_f64();
+            allows(QUOTIENT, given, due) || divisor.is_finite() && divisor.abs() * least_normal(due.dtype()) > 1.0
+        }
+        Function::Unary(Unary::Sqrt) => allows(ROOT, given, due),
+        _ => false,
+    };
+    let is_same = given == due || given.to_f64().is_nan() && due.to_f64().is_nan();
+    is_same || is_allowed || pair.into_iter().chain([due]).any(may_vanish)
 }
 
 /// The first pair that each function gets wrong.
@@ -63,7 +75,8 @@ fn faults(functions: &[Function], pairs: &[[Scalar; 2]]) -> Vec<String> {
     let first_fault = |(function, results): (&Function, Vec<Scalar>)| {
         pairs.iter().zip(results).find_map(|(&pair, given)| {
             let due = function.interpret(pair);
-            (!agree(given, due)).then(|| format!("{function:?} of {pair:?} is {given:?}, not {due:?}"))
+            (!is_right(*function, pair, given, due))
+                .then(|| format!("{function:?} of {pair:?} is {given:?}, not {due:?}"))
         })
     };
     functions.iter().zip(apply(functions, pairs)).filter_map(first_fault).collect()
@@ -80,7 +93,7 @@ fn exact_ops_agree_with_the_interpreter() {
 }
 
 #[test]
-fn floats_at_and_between_all_16_bit_floats_round_to_them() {
+pub fn floats_at_and_between_all_16_bit_floats_round_to_them() {
     for narrow in [DType::F16, DType::BF16] {
         let all = Vec::from_iter((0..1 << 16).map(|bits| [Scalar::from_bits(narrow, bits); 2]));
         assert_eq!(faults(&[Function::Convert(DType::F32)], &all), [""; 0]);
@@ -115,7 +128,12 @@ fn a_converted_operand_and_a_constant_agree_with_the_interpreter() {
                 at.builder.store(Memory::Global(1), at + row * inputs.len() as i64, result);
             }
         });
-        let wrong = run(driver(), &shader, &arrays)[1].iter().zip(due).position(|(&given, due)| !agree(given, due));
-        assert!(wrong.is_none(), "{:?}", wrong.map(|at| (cases[at / inputs.len()], inputs[at % inputs.len()])));
+        for (at, (&given, due)) in run(driver(), &shader, &arrays)[1].iter().zip(due).enumerate() {
+            let ((function, y), x) = (cases[at / inputs.len()], inputs[at % inputs.len()]);
+            assert!(
+                is_right(function, [x, y], given, due),
+                "{function:?} of {x:?} and {y:?} is {given:?}, not {due:?}"
+            );
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Elementwise ops on a device, against the interpreter's.
 
-mod accuracy;
-mod exact;
+pub mod accuracy;
+pub mod exact;
 
 use einloom_core::{DType, Scalar};
 use einloom_gpu::elementwise;
