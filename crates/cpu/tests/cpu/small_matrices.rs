@@ -36,8 +36,15 @@ fn calls_a_routine(program: &Program, processor: Processor) -> bool {
 }
 
 fn assert_fits_a_gpu(program: &Program) {
-    let limits =
-        Limits { threads: 64, shared_bytes: 16 << 10, arguments: 5, workgroups: 2, turns: 1 << 10, has_library: false };
+    let limits = Limits {
+        threads: 64,
+        subgroup: 1,
+        shared_bytes: 16 << 10,
+        arguments: 5,
+        workgroups: 2,
+        turns: 1 << 10,
+        has_library: false,
+    };
     let processor = Processor::Gpu(limits.arguments);
     assert!(!calls_a_routine(program, processor));
     let plan = gpu_plan(program, &[], &limits).unwrap();

@@ -58,6 +58,7 @@ pub(super) fn nameless(multiprocessors: usize, has_library: bool) -> Description
         floats: Floats::Ieee,
         limits: Limits {
             threads: 256,
+            subgroup: 32,
             // The most that a kernel can declare, on every architecture.
             shared_bytes: 48 << 10,
             // An eighth of the 4 KiB that parameters may take: each that is in use also costs registers.

@@ -12,6 +12,13 @@ use crate::shader::{Binary, Memory, Op, Parameter, Shader, Statement, Type, Unar
 /// The name of every kernel.
 pub(super) const ENTRY: &str = "run";
 
+/// What every kernel may use. CUDA's own conversions of `f16` are in a header, which NVRTC comes without.
+const PRELUDE: &str = r#"#ifdef __CUDACC__
+__device__ inline float from_half(unsigned short h) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); return x; }
+__device__ inline unsigned to_half(float x) { unsigned short h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }
+#endif
+"#;
+
 /// A shader that displays as its source.
 pub(super) struct Source<'s>(pub &'s Shader);
 
@@ -24,6 +31,7 @@ impl Display for Source<'_> {
             false => format!("const {}* __restrict__ a{at}", element(parameter.dtype)),
         };
         let parameters = Vec::from_iter(parameters.iter().enumerate().map(parameter)).join(", ");
+        f.write_str(PRELUDE)?;
         writeln!(f, "extern \"C\" __global__ void __launch_bounds__({threads}) {ENTRY}({parameters}) {{")?;
         for (at, &(ty, len)) in shared.iter().enumerate() {
             writeln!(f, "  __shared__ __align__(16) {} s{at}[{}];", name(ty), len.max(1))?;
@@ -83,6 +91,7 @@ impl Source<'_> {
             Op::Compare(comparison, x, y) => format!("{x} {} {y}", relation(comparison)),
             Op::MulAdd(x, y, z) => call("fma", &[x, y, z], ty),
             Op::Select(condition, x, y) => format!("{condition} ? {x} : {y}"),
+            Op::Shuffle(x, mask) => format!("__shfl_xor_sync(0xffffffffu, {x}, {mask})"),
             Op::Load(memory, position) => cell(memory, position),
             Op::Get(variable) => variable.to_string(),
         }
@@ -156,6 +165,8 @@ fn unary(function: Unary, x: ValueId, from: Type, to: Type) -> String {
         (Unary::Convert, Type::F32 | Type::F64, Type::I64) => format!("__{}2ll_rz({x})", name(from)),
         (Unary::Convert, Type::F32 | Type::F64, Type::U64) => format!("__{}2ull_rz({x})", name(from)),
         (Unary::Bitcast | Unary::Convert, ..) => format!("({}){x}", name(to)),
+        (Unary::FromHalf, ..) => format!("from_half({x})"),
+        (Unary::ToHalf, ..) => format!("to_half({x})"),
         (Unary::Not, Type::Bool, _) => format!("!{x}"),
         (Unary::Not, ..) => format!("~{x}"),
         (Unary::Sqrt, ..) => call("sqrt", &[x], to),

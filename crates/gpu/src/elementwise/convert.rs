@@ -5,7 +5,7 @@ use einloom_graph::Comparison;
 
 use super::integer::wrap;
 use super::{compare, constant};
-use crate::shader::{Type, Value};
+use crate::shader::{Floats, Op, Type, Unary, Value};
 
 /// The fraction bits that `f32` has beyond those of `f16`.
 const EXTRA_BITS: i64 = 13;
@@ -53,6 +53,9 @@ fn shift_to_nearest(bits: Value, count: i64) -> Value {
 }
 
 fn from_half(half: Value) -> Value {
+    if half.builder.floats == Floats::Ieee {
+        return half.builder.pure(Op::Unary(Unary::FromHalf, half.id), Type::F32);
+    }
     let size = half & 0x7fff;
     let subnormal = (size.convert(Type::F32) * 2_f64.powi(-24)).to_bits();
     let other = (size << EXTRA_BITS) + size.lt(0x7c00).select(size.splat(EXTRA_BIAS), 2 * EXTRA_BIAS);
@@ -60,6 +63,9 @@ fn from_half(half: Value) -> Value {
 }
 
 fn to_half(x: Value) -> Value {
+    if x.builder.floats == Floats::Ieee {
+        return x.builder.pure(Op::Unary(Unary::ToHalf, x.id), Type::U32);
+    }
     let size = x.abs().to_bits();
     // Floats near a half are as far apart as subnormal halves, so the sum does the rounding.
     let subnormal = (x.abs() + 0.5).to_bits() - x.splat(0.5).to_bits();

@@ -20,7 +20,7 @@ struct Lane<'b> {
 }
 
 impl<'b> Emitter<'b> {
-    pub(super) fn folds(&self, task: Point<'b>, step: Value<'b>, lanes: usize, along_terms: bool) {
+    pub(super) fn folds(&self, task: Point<'b>, step: Value<'b>, lanes: usize, near: usize, along_terms: bool) {
         let (builder, nest, slots) = (self.builder, self.nest, self.limits.threads / lanes);
         let (outer, inner) = divide(self.thread, if along_terms { lanes } else { slots });
         let (slot, position, stride) = if along_terms { (outer, inner, 1) } else { (inner, outer, slots) };
@@ -46,7 +46,7 @@ impl<'b> Emitter<'b> {
             if !nest.loops_of(LoopKind::Reduction).is_empty() || !accumulators.is_empty() {
                 builder.when(runs, || self.fold_terms(point.clone(), &accumulators, lane));
             }
-            self.fold_lanes(&accumulators, lane);
+            self.fold_lanes(&accumulators, self.fold_neighbours(&accumulators, lane, near));
             point.accumulators = accumulators.iter().map(|accumulator| accumulator.get()).collect();
             builder.when(if lanes == 1 { runs } else { runs & lane.position.eq(0) }, || point.store(false));
         });
@@ -85,7 +85,26 @@ impl<'b> Emitter<'b> {
         }
     }
 
-    /// Leaves the whole of each fold in its first lane.
+    /// Folds each run of `near` lanes, which share a subgroup. All of a run are left with its fold, and count as one lane.
+    fn fold_neighbours(&self, accumulators: &[Variable<'b>], lane: Lane<'b>, near: usize) -> Lane<'b> {
+        for bit in 0..near.ilog2() {
+            for (each, accumulator) in accumulators.iter().enumerate() {
+                let own = accumulator.get();
+                accumulator.set(self.combined(each, own, own.shuffle(lane.stride << bit)));
+            }
+        }
+        Lane { position: divide(lane.position, near).0, count: lane.count / near, stride: lane.stride * near }
+    }
+
+    /// The fold of two lanes' parts of an accumulator.
+    fn combined(&self, accumulator: usize, one: Value<'b>, other: Value<'b>) -> Value<'b> {
+        let Update::Fold(function, term) = self.nest.accumulators[accumulator].update else {
+            unreachable!("steps have one lane")
+        };
+        elementwise::binary(function, self.nest.dtype(term), one, other)
+    }
+
+    /// Leaves the whole of each fold in its first lane, by way of shared memory.
     fn fold_lanes(&self, accumulators: &[Variable<'b>], lane: Lane<'b>) {
         if lane.count == 1 {
             return;
@@ -100,13 +119,12 @@ impl<'b> Emitter<'b> {
             let sources = left.min(Spread::FAN_IN);
             left /= sources;
             self.builder.when(lane.position.lt(left as i64), || {
-                for (each, accumulator) in self.nest.accumulators.iter().enumerate() {
-                    let Update::Fold(function, term) = accumulator.update else { unreachable!("steps have one lane") };
+                for (each, accumulator) in accumulators.iter().enumerate() {
                     let other = |source: usize| {
                         arrays[each].load(self.thread + (source * left * lane.stride) as i64, types[each])
                     };
-                    let fold = |total, part| elementwise::binary(function, self.nest.dtype(term), total, part);
-                    accumulators[each].set((1..sources).map(other).fold(accumulators[each].get(), fold));
+                    let fold = |total, part| self.combined(each, total, part);
+                    accumulator.set((1..sources).map(other).fold(accumulator.get(), fold));
                 }
             });
         }

@@ -74,23 +74,13 @@ impl<'b> Arrays<'b> {
 impl<'b> Array<'b> {
     pub fn load(self, position: Value<'b>, ty: Type) -> Value<'b> {
         let Some(start) = self.start else { return self.builder.load(self.memory, position) };
-        let word = |part| self.builder.load(self.memory, word_of(position, ty, start + part));
-        match ty {
-            Type::Bool => word(0).ne(0),
-            _ if ty.size() == WORD_BYTES => word(0).bitcast(ty),
-            _ => (word(0).convert(Type::U64) | word(1).convert(Type::U64) << 32).bitcast(ty),
-        }
+        Value::from_words(ty, |part| self.builder.load(self.memory, word_of(position, ty, start + part)))
     }
 
     pub fn store(self, position: Value<'b>, value: Value<'b>) {
         let Some(start) = self.start else { return self.builder.store(self.memory, position, value) };
-        let store = |part, word| self.builder.store(self.memory, word_of(position, value.ty(), start + part), word);
-        match value.ty() {
-            Type::Bool => store(0, value.select(self.builder.bits(Type::U32, 1), 0)),
-            ty if ty.size() == WORD_BYTES => store(0, value.bitcast(Type::U32)),
-            _ => {
-                (0..2).for_each(|part| store(part, (value.bitcast(Type::U64) >> (32 * part as i64)).convert(Type::U32)))
-            }
+        for (part, word) in value.words().into_iter().enumerate() {
+            self.builder.store(self.memory, word_of(position, value.ty(), start + part), word);
         }
     }
 }

@@ -72,7 +72,7 @@ struct Emitter<'b> {
 impl<'b> Emitter<'b> {
     fn step(&'b self, spread: &Spread, task: Point<'b>, step: Value<'b>) {
         match spread.manner {
-            Manner::Folds { lanes, along_terms } => self.folds(task, step, lanes, along_terms),
+            Manner::Folds { lanes, near, along_terms } => self.folds(task, step, lanes, near, along_terms),
             Manner::Blocks(ref blocks) => self.block(task, step, blocks),
         }
     }

@@ -4,6 +4,7 @@
 mod builder;
 mod floats;
 mod operators;
+mod words;
 
 pub use builder::{Builder, Variable};
 use einloom_core::{DType, Kind};
@@ -105,6 +106,10 @@ pub enum Unary {
     Bitcast,
     /// Between numbers, as `as` does, except that a float which does not fit an integer gives anything.
     Convert,
+    /// The `F32` that equals the `f16` whose bits are in a `U32`. Only for [`Floats::Ieee`].
+    FromHalf,
+    /// The bits of the `f16` nearest to an `F32`, in a `U32`. Only for [`Floats::Ieee`].
+    ToHalf,
     /// Flips a bool, or every bit of an integer.
     Not,
     /// The square root.
@@ -168,6 +173,8 @@ pub enum Op {
     MulAdd(ValueId, ValueId, ValueId),
     /// `(condition, on_true, on_false)`.
     Select(ValueId, ValueId, ValueId),
+    /// A `U32` as another thread of the subgroup has it: the one whose position differs in these bits. All threads get here.
+    Shuffle(ValueId, usize),
     /// The element at an `I32` or `I64` position, which is inside the array.
     Load(Memory, ValueId),
     /// What a variable holds now.

@@ -93,6 +93,8 @@ pub(super) fn describe(adapter: &Adapter) -> Description {
         floats: Floats::Loose,
         limits: Limits {
             threads: 1 << threads.ilog2(),
+            // The driver chooses a size for each kernel.
+            subgroup: if features.contains(Features::SUBGROUP) { info.subgroup_min_size as usize } else { 1 },
             shared_bytes: limits.max_compute_workgroup_storage_size as usize,
             // The rest are for arrays that take more than one binding.
             arguments: limits.max_storage_buffers_per_shader_stage.min(32) as usize * 3 / 4,

@@ -26,7 +26,7 @@ impl WgpuDriver {
     pub fn open() -> Result<WgpuDriver, GpuError> {
         let adapter = adapter::best()?;
         let (description, limits) = (adapter::describe(&adapter), adapter.limits());
-        let wanted = Features::SHADER_INT64 | Features::SHADER_F64 | Features::PIPELINE_CACHE;
+        let wanted = Features::SHADER_INT64 | Features::SHADER_F64 | Features::SUBGROUP | Features::PIPELINE_CACHE;
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.features() & wanted,
             required_limits: limits.clone(),

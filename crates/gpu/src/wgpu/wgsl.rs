@@ -11,6 +11,13 @@ use einloom_graph::Comparison;
 use super::arrays::{self, Binding, Uses};
 use crate::shader::{Binary, Memory, Op, Shader, Statement, Type, Unary, ValueId};
 
+const MAIN: &str = "fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {\n";
+/// WGSL does not say which threads share a subgroup, so they take their positions from it.
+const MAIN_BY_SUBGROUPS: &str = "fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_size) size: u32, @builtin(subgroup_invocation_id) member: u32) {
+  let thread = subgroup * size + member;
+";
+
 /// A shader's text, and how it is launched.
 pub(super) struct Module {
     pub text: String,
@@ -71,7 +78,8 @@ impl<'s> Printer<'s> {
             writeln!(text, "var<workgroup> s{at}: array<{}, {}>;", name(ty), len.max(1))?;
         }
         writeln!(text, "@compute @workgroup_size({})", shader.threads)?;
-        text += "fn main(@builtin(local_invocation_index) thread: u32, @builtin(workgroup_id) id: vec3<u32>) {\n";
+        let shuffles = self.definitions.iter().any(|op| matches!(op, Some(Op::Shuffle(..))));
+        text += if shuffles { MAIN_BY_SUBGROUPS } else { MAIN };
         writeln!(text, "  let zero = id.z;\n  let group = id.y * {}u + id.x;", grid[0])?;
         if grid[0] as usize * grid[1] as usize > shader.workgroups {
             writeln!(text, "  if group >= {}u {{ return; }}", shader.workgroups)?;
@@ -176,6 +184,7 @@ impl<'s> Printer<'s> {
             Op::Select(condition, x, y) => {
                 format!("select({}, {}, v{})", self.operand(y), self.operand(x), condition.0)
             }
+            Op::Shuffle(x, mask) => format!("subgroupShuffleXor(v{}, {mask}u)", x.0),
             Op::Load(memory, position) => match (memory, self.position(memory, position)) {
                 (Memory::Global(at), position) => {
                     self.uses[at].loads = true;
@@ -272,6 +281,7 @@ fn unary(function: Unary, x: &str, from: Type, to: Type) -> String {
     match function {
         Unary::Bitcast => format!("bitcast<{}>({x})", name(to)),
         Unary::Convert => convert(x, from, to),
+        Unary::FromHalf | Unary::ToHalf => unreachable!("WGSL's own may round either way, and lose subnormals"),
         Unary::Not if to == Type::Bool => format!("!{x}"),
         Unary::Not => format!("~{x}"),
         Unary::Sqrt => format!("sqrt({x})"),

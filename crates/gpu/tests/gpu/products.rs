@@ -5,8 +5,15 @@ use einloom_graph::{Builder, Dot, Op, Unary};
 use einloom_runtime::gpu_plan;
 use einloom_schedule::gpu::{Limits, Product};
 
-const LIMITS: Limits =
-    Limits { threads: 256, shared_bytes: 48 << 10, arguments: 32, workgroups: 512, turns: 1 << 20, has_library: true };
+const LIMITS: Limits = Limits {
+    threads: 256,
+    subgroup: 32,
+    shared_bytes: 48 << 10,
+    arguments: 32,
+    workgroups: 512,
+    turns: 1 << 20,
+    has_library: true,
+};
 
 /// For each kernel of `tanh(dot(left, right))`, the product that it is.
 fn products(

@@ -13,9 +13,17 @@ pub fn plain() -> Gpu {
     Gpu::new(DRIVER.clone())
 }
 
-/// A device on which nearly every loop is too long, and nearly every kernel too large.
+/// A device on which nearly every loop is too long, and nearly every kernel too large. It has no subgroups.
 pub fn cramped() -> Gpu {
-    refitted(|limits| Limits { threads: 64, shared_bytes: 4 << 10, arguments: 5, workgroups: 2, turns: 48, ..limits })
+    refitted(|limits| Limits {
+        threads: 64,
+        subgroup: 1,
+        shared_bytes: 4 << 10,
+        arguments: 5,
+        workgroups: 2,
+        turns: 48,
+        ..limits
+    })
 }
 
 /// A device that wants as much parallel work as a large card does.

@@ -1,10 +1,11 @@
 //! Each way to spread work over threads is taken where it should be, and is exact on integers.
 
 use einloom_core::{Array, ArrayType, DType, Scalar, Shape};
-use einloom_gpu::Gpu;
+use einloom_gpu::{Description, Gpu};
 use einloom_graph::{Binary, Builder, Comparison, Direction, Dot, Op, Program, interpret};
 use einloom_runtime::{Accelerator, Decisions, Stage, Tuning};
 
+use crate::driver;
 use crate::refitted::{cramped, plain, wide};
 
 /// Integers in `-spread..=spread`, in no simple pattern.
@@ -45,6 +46,10 @@ fn loops(gpu: &Gpu, program: &Program) -> String {
     gpu.describe(program, &[], Stage::Loops).unwrap()
 }
 
+fn code(gpu: &Gpu, program: &Program) -> String {
+    gpu.describe(program, &[], Stage::Asm).unwrap()
+}
+
 fn matmul() -> Op {
     Op::Dot(Dot { batch: Default::default(), contracted: [(1, 0)].into_iter().collect(), ..Dot::default() })
 }
@@ -64,6 +69,26 @@ fn a_long_sum_is_folded_in_chunks() {
     let op = Op::Reduce { axes: [0].into_iter().collect(), combiner: Program::combiner(Binary::Add, DType::F32) };
     let loops = checked(op, &[integers(DType::F32, [100_003], 9), Scalar::new(5_f32).into()]);
     assert_eq!(loops.matches("for (").count(), 2, "{loops}");
+}
+
+#[test]
+pub fn lanes_meet_in_subgroups_where_there_are_any() {
+    let Description { dtypes, limits, .. } = driver().description();
+    let cases = [
+        (Binary::Add, DType::F32, [37, 1000], 1),
+        (Binary::Max, DType::F16, [300, 24], 1),
+        (Binary::Add, DType::I64, [3, 700], 1),
+        (Binary::Xor, DType::Bool, [5, 333], 1),
+        (Binary::Add, DType::I32, [900, 2], 0),
+    ];
+    for (function, dtype, shape, axis) in cases.into_iter().filter(|case| dtypes.contains(&case.1)) {
+        let arguments = [integers(dtype, shape, 999), Scalar::one(dtype).into()];
+        let op = Op::Reduce { axes: [axis].into_iter().collect(), combiner: Program::combiner(function, dtype) };
+        let program = program(op, &arguments);
+        check(&program, &arguments);
+        let shuffles = ["subgroupShuffleXor", "__shfl_xor_sync"].map(|name| code(&wide(), &program).contains(name));
+        assert!(axis == 0 || shuffles.contains(&true) == (limits.subgroup > 1), "{}", code(&wide(), &program));
+    }
 }
 
 #[test]

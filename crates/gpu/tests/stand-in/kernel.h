@@ -13,6 +13,7 @@ static const Place* place;
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __shared__ static __attribute__((section("shared")))
 #define __syncthreads() place->barrier(__LINE__)
+#define __shfl_xor_sync(members, value, mask) place->shuffle(members, value, mask)
 #define threadIdx place->thread
 #define blockIdx place->block
 
@@ -31,6 +32,10 @@ TRUNCATE(int, int, -0x1p31, 0x1p31)
 TRUNCATE(uint, unsigned, 0, 0x1p32)
 TRUNCATE(ll, long long, -0x1p63, 0x1p63)
 TRUNCATE(ull, unsigned long long, 0, 0x1p64)
+
+// In place of the instructions that a kernel's prelude names.
+inline float from_half(unsigned short half) { return __builtin_bit_cast(_Float16, half); }
+inline unsigned to_half(float x) { return __builtin_bit_cast(unsigned short, (_Float16)x); }
 
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }

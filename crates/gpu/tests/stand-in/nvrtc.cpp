@@ -50,7 +50,7 @@ int nvrtcCompileProgram(Program* program, int count, const char** options) {
     const std::string image = folder + std::string("/image"), log = folder + std::string("/log");
     const std::string command = "g++ -std=c++17 -O1 -march=native -ffp-contract=" + contraction +
                                 " -fsanitize=undefined -fsanitize-undefined-trap-on-error -fno-exceptions -pipe"
-                                " -shared -fPIC -nostdlib -include '" SOURCES "/kernel.h' -x c++ - -lm -o " + image +
+                                " -shared -fPIC -nostdlib -include '" SOURCES "/kernel.h' -x c++ - -lm -lgcc -o " + image +
                                 " 2>" + log;
     FILE* compiler = popen(command.c_str(), "we");
     require(compiler, "g++ can be started");

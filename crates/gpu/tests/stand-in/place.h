@@ -7,4 +7,5 @@ struct Place {
     } thread, block;
     bool is_first_of_block;
     void (*barrier)(int line);
+    unsigned (*shuffle)(unsigned members, unsigned value, unsigned mask);
 };

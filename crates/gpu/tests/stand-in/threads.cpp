@@ -1,4 +1,4 @@
-// A block's threads are fibres, which take turns from one barrier to the next.
+// A block's threads are fibres, which take turns from one barrier to the next. A shuffle stops only its own warp.
 
 #include <setjmp.h>
 #include <ucontext.h>
@@ -9,7 +9,8 @@ namespace {
 
 constexpr size_t STACK_BYTES = 256 << 10;
 // In place of a barrier's line.
-constexpr int FINISHED = -1;
+constexpr int FINISHED = -1, SHUFFLING = -2;
+constexpr unsigned WARP = 32;
 
 jmp_buf scheduler, fibres[1024];
 unsigned fibre_count;
@@ -20,6 +21,16 @@ Place place;
 void stop(int line) {
     stopped_at = line;
     if (!_setjmp(fibres[place.thread.x])) _longjmp(scheduler, 1);
+}
+
+unsigned shuffle(unsigned members, unsigned value, unsigned mask) {
+    static unsigned offered[1024];
+    require(members == ~0u && mask < WARP, "a shuffle is among one whole warp");
+    offered[place.thread.x] = value;
+    stop(SHUFFLING);
+    const unsigned taken = offered[place.thread.x ^ mask];
+    stop(SHUFFLING);
+    return taken;
 }
 
 void serve() {
@@ -51,6 +62,8 @@ void run_grid(unsigned blocks, unsigned threads, const std::function<void(const 
     while (fibre_count < threads) add_fibre();
     body = &thread;
     place.barrier = stop;
+    place.shuffle = shuffle;
+    require(threads % WARP == 0, "warps are whole");
     // Changing the order shows up a missing barrier, whichever thread is the writer.
     static bool is_backwards;
     const bool blocks_backwards = is_backwards;
@@ -59,10 +72,18 @@ void run_grid(unsigned blocks, unsigned threads, const std::function<void(const 
         place.is_first_of_block = true;
         is_backwards = !is_backwards;
         auto turn = [&](unsigned turn) { return resume(is_backwards ? threads - 1 - turn : turn); };
+        auto warp = [&](unsigned first) {
+            int line;
+            do {
+                line = turn(first);
+                for (unsigned each = 1; each < WARP; each++) require(turn(first + each) == line, "a warp stops together");
+            } while (line == SHUFFLING);
+            return line;
+        };
         int line;
         do {
-            line = turn(0);
-            for (unsigned each = 1; each < threads; each++) require(turn(each) == line, "all threads reach each barrier");
+            line = warp(0);
+            for (unsigned first = WARP; first < threads; first += WARP) require(warp(first) == line, "all threads reach each barrier");
         } while (line != FINISHED);
     }
 }

@@ -32,6 +32,8 @@ pub const WORD_BYTES: usize = 4;
 pub struct Limits {
     /// The threads in a workgroup: a power of two, from 64 to 256.
     pub threads: usize,
+    /// The neighbouring threads that can pass values in registers: a power of two, which is one if none can.
+    pub subgroup: usize,
     /// The memory that a workgroup's threads share.
     pub shared_bytes: usize,
     /// The most arrays that a kernel should take.

@@ -12,6 +12,8 @@ const LOAD: f64 = 6.0;
 const SECTOR: f64 = 8.0;
 /// Counting one turn of a loop.
 const TURN: f64 = 2.0;
+/// Taking a value from another thread of the subgroup, and folding it in.
+const SHUFFLE: f64 = 2.0;
 /// Waiting for the other threads, or for the first load of a step.
 const STALL: f64 = 20.0;
 /// A thread computes at most this many rows, and columns, of a block.
@@ -41,6 +43,8 @@ pub enum Manner {
     Folds {
         /// How many threads a point gets: a power of two.
         lanes: usize,
+        /// How many of those are in each subgroup. They meet in registers, and the rest in shared memory.
+        near: usize,
         /// Whether those are neighbours, rather than the threads of neighbouring points.
         along_terms: bool,
     },
@@ -132,13 +136,16 @@ fn folds(nest: &Assignment, limits: &Limits) -> Vec<Spread> {
         let (turns, slots) = (terms.div_ceil(lanes), limits.threads / lanes);
         let scattered =
             stream.map_or(0.0, |_| LOAD * (SECTOR / if along_terms { lanes } else { slots } as f64 - 1.0).max(0.0));
-        let rounds = f64::from(lanes.ilog2().div_ceil(Spread::FAN_IN.ilog2()));
-        let gathering = rounds * (STALL + (lanes.min(Spread::FAN_IN) * nest.accumulators.len()) as f64);
+        let near = lanes.min(limits.subgroup / if along_terms { 1 } else { slots }).max(1);
+        let (far, accumulators) = (lanes / near, nest.accumulators.len() as f64);
+        let rounds = f64::from(far.ilog2().div_ceil(Spread::FAN_IN.ilog2()));
+        let gathering = f64::from(near.ilog2()) * accumulators * SHUFFLE
+            + rounds * (STALL + far.min(Spread::FAN_IN) as f64 * accumulators);
         Spread {
-            manner: Manner::Folds { lanes, along_terms },
+            manner: Manner::Folds { lanes, near, along_terms },
             steps: points.div_ceil(slots),
             turns: turns.saturating_mul(ordered),
-            shared_bytes: if lanes > 1 { limits.threads * bytes } else { 0 },
+            shared_bytes: if far > 1 { limits.threads * bytes } else { 0 },
             cost: STALL + ordered as f64 * (turns as f64 * (TURN + inner + scattered) + gathering + rest + LOAD),
         }
     };

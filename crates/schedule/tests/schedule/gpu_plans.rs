@@ -5,10 +5,24 @@ use einloom_schedule::gpu::Limits;
 use einloom_schedule::{assignments, gpu_plan};
 use einloom_testing::{Family, Options, seeds};
 
-const WIDE: Limits =
-    Limits { threads: 256, shared_bytes: 48 << 10, arguments: 32, workgroups: 512, turns: 1 << 20, has_library: true };
-const CRAMPED: Limits =
-    Limits { threads: 64, shared_bytes: 4 << 10, arguments: 5, workgroups: 2, turns: 48, has_library: false };
+const WIDE: Limits = Limits {
+    threads: 256,
+    subgroup: 32,
+    shared_bytes: 48 << 10,
+    arguments: 32,
+    workgroups: 512,
+    turns: 1 << 20,
+    has_library: true,
+};
+const CRAMPED: Limits = Limits {
+    threads: 64,
+    subgroup: 1,
+    shared_bytes: 4 << 10,
+    arguments: 5,
+    workgroups: 2,
+    turns: 48,
+    has_library: false,
+};
 
 #[test]
 fn random_programs_pass_the_verifier() {

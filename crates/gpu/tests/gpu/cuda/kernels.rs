@@ -3,7 +3,8 @@
 use einloom_core::settings::{Device, Settings};
 
 use super::stand_in::on;
-use crate::elementwise::accuracy;
+use crate::elementwise::{accuracy, exact};
+use crate::spreads;
 
 #[track_caller]
 fn on_the_stand_in(test: fn()) {
@@ -16,4 +17,14 @@ fn maths_functions_keep_their_bounds_with_fused_multiply_adds() {
         accuracy::the_functions_that_the_cpu_shares_keep_their_bounds();
         accuracy::powers_and_angles_of_points_keep_their_bounds();
     });
+}
+
+#[test]
+fn halves_convert_by_instructions() {
+    on_the_stand_in(exact::floats_at_and_between_all_16_bit_floats_round_to_them);
+}
+
+#[test]
+fn warps_fold_by_shuffles() {
+    on_the_stand_in(spreads::lanes_meet_in_subgroups_where_there_are_any);
 }
