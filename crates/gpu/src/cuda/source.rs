@@ -17,6 +17,8 @@ const PRELUDE: &str = r#"#ifdef __CUDACC__
 __device__ inline float from_half(unsigned short h) { float x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); return x; }
 __device__ inline unsigned to_half(float x) { unsigned short h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }
 #endif
+template <class T> struct __align__(4 * sizeof(T)) Vector { T at[4]; };
+template <class T> __device__ inline Vector<T> vector_at(const T& first) { return *(const Vector<T>*)&first; }
 "#;
 
 /// A shader that displays as its source.
@@ -57,6 +59,11 @@ impl Source<'_> {
         f.write_str(&indent)?;
         match *statement {
             Statement::Let(id, ref op) => writeln!(f, "{} {id} = {};", name(self.ty(id)), self.expression(id, op)),
+            Statement::LoadVector(ids, memory, position) => {
+                let values = ids.iter().enumerate().map(|(at, id)| format!("{id} = {}s.at[{at}]", ids[0]));
+                let (ty, values) = (name(self.ty(ids[0])), Vec::from_iter(values).join(", "));
+                writeln!(f, "auto {}s = vector_at({}); {ty} {values};", ids[0], cell(memory, position))
+            }
             Statement::Declare(id, first) => writeln!(f, "{} {id} = {first};", name(self.ty(id))),
             Statement::Set(id, value) => writeln!(f, "{id} = {value};"),
             Statement::Store(memory, position, value) => writeln!(f, "{} = {value};", cell(memory, position)),

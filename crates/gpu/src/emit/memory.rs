@@ -2,7 +2,7 @@
 
 use einloom_core::ArrayType;
 use einloom_loops::{Access, Assignment, Kernel, Place};
-use einloom_schedule::gpu::WORD_BYTES;
+use einloom_schedule::gpu::{VECTOR, WORD_BYTES};
 
 use crate::shader::{Builder, Memory, Parameter, Type, Value};
 
@@ -75,6 +75,18 @@ impl<'b> Array<'b> {
     pub fn load(self, position: Value<'b>, ty: Type) -> Value<'b> {
         let Some(start) = self.start else { return self.builder.load(self.memory, position) };
         Value::from_words(ty, |part| self.builder.load(self.memory, word_of(position, ty, start + part)))
+    }
+
+    /// The elements from a position on, which is a multiple of their number.
+    pub fn load_vector(self, position: Value<'b>, ty: Type) -> [Value<'b>; VECTOR] {
+        match self.start {
+            None if ty.size() == WORD_BYTES => self.builder.load_vector(self.memory, position),
+            Some(start) if ty.size() == WORD_BYTES && start.is_multiple_of(VECTOR) => {
+                let words = self.builder.load_vector(self.memory, word_of(position, ty, start));
+                words.map(|word| Value::from_words(ty, |_| word))
+            }
+            _ => std::array::from_fn(|step| self.load(position + step as i64, ty)),
+        }
     }
 
     pub fn store(self, position: Value<'b>, value: Value<'b>) {

@@ -4,7 +4,8 @@
 //! stores and folds are guarded.
 
 use einloom_core::{DType, Scalar};
-use einloom_loops::{Index, LoopKind, LoopSet, Node, NodeId, Variable, Write};
+use einloom_loops::{Access, Index, LoopId, LoopKind, LoopSet, Node, NodeId, Variable, Write};
+use einloom_schedule::gpu::VECTOR;
 
 use super::{Emitter, divide};
 use crate::elementwise;
@@ -50,6 +51,22 @@ impl<'b> Point<'b> {
         let mut point = self.clone();
         point.enter(loops, inside.select(position, self.emitter.nest.points(loops) as i64 - 1));
         point
+    }
+
+    /// This point and those after it along a loop, whose counter is a multiple of their number. Each of `loads`, which run
+    /// through aligned vectors along it, is made for all of them at once.
+    pub fn vector(mut self, along: LoopId, loads: &[(NodeId, &Access)]) -> [Point<'b>; VECTOR] {
+        let Emitter { arrays, nest, .. } = *self.emitter;
+        let mut points: [_; VECTOR] = std::array::from_fn(|step| {
+            let mut point = self.clone();
+            point.counters[along.0] = self.counters[along.0].map(|counter| counter + step as i64);
+            point
+        });
+        for &(node, access) in loads {
+            let values = arrays.of(access).load_vector(self.position(access, VECTOR), Type::of(nest.dtype(node)));
+            points.iter_mut().zip(values).for_each(|(point, value)| point.values[node.0] = Some(value));
+        }
+        points
     }
 
     pub fn value(&mut self, node: NodeId) -> Value<'b> {
@@ -104,13 +121,7 @@ impl<'b> Point<'b> {
         match *nest.node(id) {
             Node::Constant(value) => elementwise::constant(builder, value),
             Node::Load(ref access) if arrays.of(access).len == 0 => elementwise::constant(builder, Scalar::zero(dtype)),
-            Node::Load(ref access) => {
-                let (array, index) = (arrays.of(access), &access.indices[0]);
-                let (position, last) = (self.index(index), array.len as i64 - 1);
-                let (least, greatest) = index.range(&nest.loops).into_inner();
-                let position = if least < 0 { position.max(0) } else { position };
-                array.load(if greatest > last { position.min(last) } else { position }, Type::of(dtype))
-            }
+            Node::Load(ref access) => arrays.of(access).load(self.position(access, 1), Type::of(dtype)),
             Node::Position(ref index) => self.index(index).convert(Type::of(dtype)),
             Node::Holds(ref index) => self.holds([index]),
             Node::Unary(function, x) => elementwise::unary(function, nest.dtype(x), self.value(x)),
@@ -124,6 +135,14 @@ impl<'b> Point<'b> {
             Node::Bitcast(x) => elementwise::bitcast(self.value(x), nest.dtype(x), dtype),
             Node::Running(accumulator) | Node::Reduced(accumulator) => self.accumulators[accumulator],
         }
+    }
+
+    /// Where a load of so many elements starts, inside its array.
+    fn position(&mut self, access: &Access, count: usize) -> Value<'b> {
+        let (index, len) = (&access.indices[0], self.emitter.arrays.of(access).len as i64);
+        let (position, (least, greatest)) = (self.index(index), index.range(&self.emitter.nest.loops).into_inner());
+        let position = if least < 0 { position.max(0) } else { position };
+        if greatest >= len { position.min(len - count as i64) } else { position }
     }
 
     /// An integer of any dtype as a word in `0..=limit`.

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use einloom_schedule::gpu::VECTOR;
 use rustc_hash::FxHashMap;
 
 use super::{Floats, Memory, Op, Parameter, Shader, Statement, Type, Value, ValueId};
@@ -93,14 +94,15 @@ impl Builder {
     }
 
     pub fn load<'b>(&'b self, memory: Memory, position: Value<'b>) -> Value<'b> {
-        let (ty, changes) = match (memory, &*self.state.borrow()) {
-            (Memory::Global(at), State { parameters, .. }) => {
-                (Type::of(parameters[at].dtype), parameters[at].is_written)
-            }
-            (Memory::Shared(at), State { shared, .. }) => (shared[at].0, true),
-        };
-        let load = Op::Load(memory, position.id);
+        let ((ty, changes), load) = (self.elements(memory), Op::Load(memory, position.id));
         if changes { self.define(load, ty) } else { self.pure(load, ty) }
+    }
+
+    /// See [`Statement::LoadVector`].
+    pub fn load_vector<'b>(&'b self, memory: Memory, position: Value<'b>) -> [Value<'b>; VECTOR] {
+        let values = [self.elements(memory).0; VECTOR].map(|ty| self.fresh(ty, None));
+        self.push(Statement::LoadVector(values.map(|value| value.id), memory, position.id));
+        values
     }
 
     pub fn store(&self, memory: Memory, position: Value, value: Value) {
@@ -133,6 +135,15 @@ impl Builder {
     pub fn repeat<'b>(&'b self, body: impl FnOnce() -> Value<'b>) {
         let (body, again) = self.block(body);
         self.push(Statement::Repeat(body, again.id));
+    }
+
+    /// The type of an array's elements, and whether they may change.
+    fn elements(&self, memory: Memory) -> (Type, bool) {
+        let State { parameters, shared, .. } = &*self.state.borrow();
+        match memory {
+            Memory::Global(at) => (Type::of(parameters[at].dtype), parameters[at].is_written),
+            Memory::Shared(at) => (shared[at].0, true),
+        }
     }
 
     fn block<R>(&self, body: impl FnOnce() -> R) -> (Vec<Statement>, R) {

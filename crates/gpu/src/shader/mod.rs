@@ -9,6 +9,7 @@ mod words;
 pub use builder::{Builder, Variable};
 use einloom_core::{DType, Kind};
 use einloom_graph::Comparison;
+use einloom_schedule::gpu::VECTOR;
 pub use operators::{Operand, Value};
 
 /// The code of one kernel, and how it is launched.
@@ -186,6 +187,8 @@ pub enum Op {
 pub enum Statement {
     /// Defines a value.
     Let(ValueId, Op),
+    /// Defines values as neighbouring elements of a word or less each, from a position that is a multiple of their number.
+    LoadVector([ValueId; VECTOR], Memory, ValueId),
     /// Defines a variable, with its first value.
     Declare(ValueId, ValueId),
     /// Gives a variable a new value.

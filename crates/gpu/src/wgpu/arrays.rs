@@ -3,6 +3,7 @@
 use std::fmt::{Result, Write};
 
 use einloom_core::DType;
+use einloom_schedule::gpu::VECTOR;
 
 use super::wgsl::name;
 use crate::shader::{Parameter, Type};
@@ -19,6 +20,7 @@ pub(super) struct Binding {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Uses {
     pub loads: bool,
+    pub vectors: bool,
     pub stores: bool,
 }
 
@@ -27,7 +29,12 @@ pub(super) fn position_type(parameter: &Parameter) -> Type {
     if u32::try_from(parameter.len).is_ok() { Type::U32 } else { Type::U64 }
 }
 
-/// Binds an argument, and defines `loadN(at)` and `storeN(at, value)` for its elements, as far as they are used.
+/// Whether an array can be bound as vectors.
+pub(super) fn has_vectors(&Parameter { dtype, len, is_written }: &Parameter) -> bool {
+    dtype.size() == 4 && len.is_multiple_of(VECTOR) && !is_written
+}
+
+/// Binds an argument, and defines `loadN(at)`, `vectorN(at)` and `storeN(at, value)` for its elements, as far as they are used.
 pub(super) fn declare(
     text: &mut String,
     bindings: &mut Vec<Binding>,
@@ -36,15 +43,16 @@ pub(super) fn declare(
     uses: Uses,
     binding_bytes: u64,
 ) -> Result {
-    if !uses.loads && !uses.stores {
+    if !uses.loads && !uses.vectors && !uses.stores {
         return Ok(());
     }
     let &Parameter { dtype, len, is_written } = parameter;
     let (element, position) = (name(Type::of(dtype)), name(position_type(parameter)));
-    let (word_bytes, is_packed) = (dtype.size().max(4), dtype.size() < 4);
+    let (word_bytes, is_packed) = (dtype.size().max(if uses.vectors { 4 * VECTOR } else { 4 }), dtype.size() < 4);
     let word = match (is_packed, is_written) {
         (true, true) => "atomic<u32>",
         (true, false) => "u32",
+        (false, _) if uses.vectors => &format!("vec{VECTOR}<{element}>"),
         (false, _) => element,
     };
 
@@ -60,7 +68,7 @@ pub(super) fn declare(
     // Writes the statement that `access` makes of the word that holds the element.
     let (last, per_word, words) = (bindings.len() - 1, word_bytes / dtype.size(), window / word_bytes as u64);
     let in_its_window = |text: &mut String, access: &dyn Fn(&str) -> String| {
-        let index = if is_packed { format!("(at >> {}u)", per_word.ilog2()) } else { "at".into() };
+        let index = if per_word > 1 { format!("(at >> {}u)", per_word.ilog2()) } else { "at".into() };
         if first == last {
             return writeln!(text, "  {}", access(&format!("b{first}[u32({index})]")));
         }
@@ -80,11 +88,17 @@ pub(super) fn declare(
         in_its_window(text, &|word| {
             let word = if is_packed && is_written { &format!("atomicLoad(&{word})") } else { word };
             match dtype {
+                _ if uses.vectors => format!("return {word}[u32(at % {VECTOR})];"),
                 _ if !is_packed => format!("return {word};"),
                 DType::Bool => format!("return (({word} >> shift) & 255u) != 0u;"),
                 _ => format!("return bitcast<{element}>(({word} >> shift) << {0}u) >> {0}u;", 32 - width),
             }
         })?;
+        writeln!(text, "}}")?;
+    }
+    if uses.vectors {
+        writeln!(text, "fn vector{argument}(at: {position}) -> {word} {{")?;
+        in_its_window(text, &|word| format!("return {word};"))?;
         writeln!(text, "}}")?;
     }
     if uses.stores {

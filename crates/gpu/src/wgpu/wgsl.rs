@@ -7,6 +7,8 @@
 use std::fmt::{Result, Write};
 
 use einloom_graph::Comparison;
+use einloom_schedule::gpu::VECTOR;
+use rustc_hash::FxHashSet;
 
 use super::arrays::{self, Binding, Uses};
 use crate::shader::{Binary, Memory, Op, Shader, Statement, Type, Unary, ValueId};
@@ -34,6 +36,7 @@ pub(super) fn print(shader: &Shader, limits: &wgpu::Limits) -> Module {
         body: String::new(),
         uses: vec![Uses::default(); shader.parameters.len()],
         definitions: vec![None; shader.types.len()],
+        loaded: FxHashSet::default(),
         has_shared_storage: false,
     };
     printer.module(grid, limits.max_storage_buffer_binding_size).expect("a string takes any text")
@@ -58,6 +61,8 @@ struct Printer<'s> {
     uses: Vec<Uses>,
     /// The op of each value that has been printed.
     definitions: Vec<Option<&'s Op>>,
+    /// The values that come straight from memory.
+    loaded: FxHashSet<ValueId>,
     /// Whether a written parameter may have been loaded or stored by now, so that barriers must order those too.
     has_shared_storage: bool,
 }
@@ -103,7 +108,14 @@ impl<'s> Printer<'s> {
             Statement::Let(id, ref op) => {
                 let expression = self.expression(self.ty(id), op);
                 self.definitions[id.0] = Some(op);
+                self.loaded.extend(matches!(op, Op::Load(..)).then_some(id));
                 writeln!(self.body, "let v{} = {expression};", id.0)
+            }
+            Statement::LoadVector(ids, memory, position) => {
+                self.loaded.extend(ids);
+                let (vector, first) = (self.vector(memory, position), ids[0].0);
+                let values = ids.iter().enumerate().map(|(at, id)| format!(" let v{} = v{first}s[{at}];", id.0));
+                writeln!(self.body, "let v{first}s = {vector};{}", String::from_iter(values))
             }
             Statement::Declare(id, first) => writeln!(self.body, "var v{} = v{};", id.0, first.0),
             Statement::Set(id, value) => writeln!(self.body, "v{} = v{};", id.0, value.0),
@@ -146,9 +158,9 @@ impl<'s> Printer<'s> {
 
     fn touches_written(&self, statement: &Statement) -> bool {
         match statement {
-            Statement::Let(_, Op::Load(Memory::Global(at), _)) | Statement::Store(Memory::Global(at), ..) => {
-                self.shader.parameters[*at].is_written
-            }
+            Statement::Let(_, Op::Load(Memory::Global(at), _))
+            | Statement::LoadVector(_, Memory::Global(at), _)
+            | Statement::Store(Memory::Global(at), ..) => self.shader.parameters[*at].is_written,
             Statement::When(_, body) | Statement::For { body, .. } | Statement::Repeat(body, _) => {
                 body.iter().any(|statement| self.touches_written(statement))
             }
@@ -163,7 +175,7 @@ impl<'s> Printer<'s> {
             Op::Thread => "i32(thread)".into(),
             Op::Workgroup => "i32(group)".into(),
             // No compiler knows what memory holds, and contractions load their factors this way.
-            Op::Unary(Unary::Bitcast, x) if ty.is_float() && !matches!(self.definitions[x.0], Some(Op::Load(..))) => {
+            Op::Unary(Unary::Bitcast, x) if ty.is_float() && !self.loaded.contains(&x) => {
                 from_bits(&convert(&self.operand(x), self.ty(x), ty.unsigned()), ty)
             }
             Op::Unary(Unary::Bitcast, x) => unary(Unary::Bitcast, &format!("v{}", x.0), self.ty(x), ty),
@@ -185,14 +197,33 @@ impl<'s> Printer<'s> {
                 format!("select({}, {}, v{})", self.operand(y), self.operand(x), condition.0)
             }
             Op::Shuffle(x, mask) => format!("subgroupShuffleXor(v{}, {mask}u)", x.0),
-            Op::Load(memory, position) => match (memory, self.position(memory, position)) {
-                (Memory::Global(at), position) => {
-                    self.uses[at].loads = true;
-                    format!("load{at}({position})")
-                }
-                (Memory::Shared(at), position) => format!("s{at}[{position}]"),
-            },
+            Op::Load(memory, position) => self.load(memory, &self.position(memory, position)),
             Op::Get(variable) => format!("v{}", variable.0),
+        }
+    }
+
+    fn load(&mut self, memory: Memory, position: &str) -> String {
+        match memory {
+            Memory::Global(at) => {
+                self.uses[at].loads = true;
+                format!("load{at}({position})")
+            }
+            Memory::Shared(at) => format!("s{at}[{position}]"),
+        }
+    }
+
+    /// A store to part of a vector may disturb the rest, so what is written is loaded in pieces, which a driver may join.
+    fn vector(&mut self, memory: Memory, position: ValueId) -> String {
+        let position = self.position(memory, position);
+        match memory {
+            Memory::Global(at) if arrays::has_vectors(&self.shader.parameters[at]) => {
+                self.uses[at].vectors = true;
+                format!("vector{at}({position})")
+            }
+            _ => {
+                let pieces = (0..VECTOR).map(|step| self.load(memory, &format!("{position} + {step}")));
+                format!("vec{VECTOR}({})", Vec::from_iter(pieces).join(", "))
+            }
         }
     }
 

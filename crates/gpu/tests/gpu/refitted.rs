@@ -31,6 +31,11 @@ pub fn wide() -> Gpu {
     refitted(|limits| Limits { workgroups: 1024, ..limits })
 }
 
+/// A device that a little work keeps busy.
+pub fn narrow() -> Gpu {
+    refitted(|limits| Limits { workgroups: 1, ..limits })
+}
+
 fn refitted(change: impl FnOnce(Limits) -> Limits) -> Gpu {
     watched(|description| description.limits = change(description.limits)).0
 }

@@ -6,7 +6,7 @@ use einloom_graph::{Binary, Builder, Comparison, Direction, Dot, Op, Program, in
 use einloom_runtime::{Accelerator, Decisions, Stage, Tuning};
 
 use crate::driver;
-use crate::refitted::{cramped, plain, wide};
+use crate::refitted::{cramped, narrow, plain, wide};
 
 /// Integers in `-spread..=spread`, in no simple pattern.
 fn integers(dtype: DType, shape: impl Into<Shape>, spread: i128) -> Array {
@@ -36,7 +36,7 @@ fn checked(op: Op, arguments: &[Array]) -> String {
 #[track_caller]
 fn check(program: &Program, arguments: &[Array]) {
     let expected = interpret(program, arguments).unwrap();
-    for gpu in [plain(), cramped(), wide()] {
+    for gpu in [plain(), cramped(), narrow(), wide()] {
         let results = gpu.compile(program, &[], None).unwrap().run(&mut arguments.to_vec(), 1).unwrap();
         assert!(results == expected, "under {:?}:\n{}", gpu.description().limits, loops(&gpu, program));
     }
@@ -154,8 +154,24 @@ fn a_sort_is_stable_at_any_length() {
 
 #[test]
 fn products_with_ragged_blocks_are_exact() {
-    for (dtype, [rows, terms, columns]) in [(DType::F32, [67, 131, 101]), (DType::I32, [13, 517, 19])] {
+    for (dtype, [rows, terms, columns]) in
+        [(DType::F16, [68, 36, 100]), (DType::F32, [67, 131, 101]), (DType::I32, [13, 517, 19])]
+    {
         checked(matmul(), &[integers(dtype, [rows, terms], 4), integers(dtype, [terms, columns], 3)]);
+    }
+}
+
+#[test]
+pub fn blocks_load_aligned_factors_in_vectors_however_they_lie() {
+    // Ragged blocks, of many rounds and of one.
+    for (dtype, [rows, terms, columns]) in [(DType::F32, [100, 76, 132]), (DType::I32, [72, 12, 68])] {
+        for (left, right) in [(1, 0), (0, 1)] {
+            let factor = |side, summed| integers(dtype, if summed == 0 { [terms, side] } else { [side, terms] }, 4);
+            let arguments = [factor(rows, left), factor(columns, right)];
+            let program = program(Op::Dot(Dot::new(Default::default(), [(left, right)][..].into())), &arguments);
+            check(&program, &arguments);
+            assert!(code(&narrow(), &program).contains("s = vector"), "{}", code(&narrow(), &program));
+        }
     }
 }
 

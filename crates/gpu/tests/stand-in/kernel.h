@@ -9,6 +9,7 @@
 static const Place* place;
 
 #define __global__
+#define __device__
 #define __launch_bounds__(threads)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __shared__ static __attribute__((section("shared")))

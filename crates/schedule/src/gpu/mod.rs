@@ -27,6 +27,9 @@ use crate::placement::nest::flattened;
 /// Shared memory is an array of words, and no element takes less than one.
 pub const WORD_BYTES: usize = 4;
 
+/// So many neighbouring elements, of a word or less each, can be loaded at once.
+pub const VECTOR: usize = 4;
+
 /// The sizes that a GPU's kernels are fitted to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {

@@ -4,7 +4,7 @@
 
 use einloom_loops::{Access, Assignment, Contraction, LoopKind, LoopSet, Node, NodeId};
 
-use super::{Limits, WORD_BYTES};
+use super::{Limits, VECTOR, WORD_BYTES};
 
 /// A load from the device's cache, when neighbouring threads load neighbouring cells.
 const LOAD: f64 = 6.0;
@@ -68,8 +68,10 @@ pub struct Blocks {
     pub cells: [usize; 2],
     /// The other independent loops.
     pub batch: LoopSet,
-    /// The terms that are in shared memory at a time.
+    /// The terms that are multiplied out in one round.
     pub depth: usize,
+    /// How many rounds' terms shared memory holds: two, so that one arrives while the other is used, unless there is just one.
+    pub buffers: usize,
 }
 
 impl Blocks {
@@ -78,9 +80,14 @@ impl Blocks {
         self.threads[side] * self.cells[side]
     }
 
-    /// The elements from one term of a factor to the next in shared memory. Being odd, it spreads them over the banks.
+    /// How many of a thread's cells along a side are neighbours: a vector of them, if it has that many.
+    pub fn run(&self, side: usize) -> usize {
+        if self.cells[side] >= VECTOR { VECTOR } else { 1 }
+    }
+
+    /// The elements from one term of a factor to the next in shared memory. The extra run spreads them over the banks.
     pub fn pitch(&self, side: usize) -> usize {
-        self.size(side) + 1
+        self.size(side) + self.run(side)
     }
 }
 
@@ -181,21 +188,24 @@ fn blocks(nest: &Assignment, limits: &Limits, room: usize) -> Option<Vec<Spread>
     let element_bytes = nest.dtype(factors[0]).size().max(WORD_BYTES);
 
     let spread = |threads: [usize; 2], cells: [usize; 2]| {
-        let mut blocks = Blocks { factors, sides, along_terms, threads, cells, batch, depth: 0 };
+        let mut blocks = Blocks { factors, sides, along_terms, threads, cells, batch, depth: 0, buffers: 1 };
         let term_bytes = (blocks.pitch(0) + blocks.pitch(1)) * element_bytes;
-        blocks.depth = [16, 8].into_iter().find(|depth| depth * term_bytes <= room)?.min(terms);
+        let buffering = [16, 8, 4].map(|depth| (depth.min(terms), if depth < terms { 2 } else { 1 }));
+        (blocks.depth, blocks.buffers) =
+            buffering.into_iter().find(|(depth, buffers)| depth * buffers * term_bytes <= room)?;
         let (rounds, results) = (terms.div_ceil(blocks.depth), cells[0] * cells[1]);
         let staged =
             [0, 1].map(|side| (blocks.size(side) * blocks.depth).div_ceil(limits.threads) as f64 * staging[side]);
-        let multiplying = (blocks.depth * (results + 2 * (cells[0] + cells[1]))) as f64;
+        let loads = cells[0] / blocks.run(0) + cells[1] / blocks.run(1);
+        let multiplying = (blocks.depth * (results + 2 * loads)) as f64;
         let scattered = (SECTOR / threads[1] as f64).max(1.0);
         let counts = [0, 1].map(|side| extents[side].div_ceil(blocks.size(side)));
         (results == 1 || results * epilogue.len() <= MAX_UNROLLED).then(|| Spread {
             steps: nest.points(batch).saturating_mul(counts[0]).saturating_mul(counts[1]),
-            turns: rounds.saturating_mul(blocks.depth + 2),
-            shared_bytes: blocks.depth * term_bytes,
-            cost: STALL
-                + rounds as f64 * (staged[0] + staged[1] + 2.0 * STALL + multiplying)
+            turns: rounds.saturating_mul(blocks.depth + 2).saturating_add(1),
+            shared_bytes: blocks.buffers * blocks.depth * term_bytes,
+            cost: 2.0 * STALL
+                + rounds as f64 * (staged[0] + staged[1] + STALL + multiplying)
                 + results as f64 * finishing * scattered,
             manner: Manner::Blocks(blocks),
         })

@@ -28,3 +28,8 @@ fn halves_convert_by_instructions() {
 fn warps_fold_by_shuffles() {
     on_the_stand_in(spreads::lanes_meet_in_subgroups_where_there_are_any);
 }
+
+#[test]
+fn vectors_are_aligned_and_buffers_take_turns() {
+    on_the_stand_in(spreads::blocks_load_aligned_factors_in_vectors_however_they_lie);
+}
