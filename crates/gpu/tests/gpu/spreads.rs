@@ -2,7 +2,7 @@
 
 use einloom_core::{Array, ArrayType, DType, Scalar, Shape};
 use einloom_gpu::{Description, Gpu};
-use einloom_graph::{Binary, Builder, Comparison, Direction, Dot, Op, Program, interpret};
+use einloom_graph::{Binary, BlockDot, Builder, Comparison, Direction, Dot, Op, Program, interpret};
 use einloom_runtime::{Accelerator, Decisions, Stage, Tuning};
 
 use crate::driver;
@@ -172,6 +172,16 @@ pub fn blocks_load_aligned_factors_in_vectors_however_they_lie() {
             check(&program, &arguments);
             assert!(code(&narrow(), &program).contains("s = vector"), "{}", code(&narrow(), &program));
         }
+    }
+}
+
+#[test]
+fn quantised_weights_are_widened_where_they_are_multiplied() {
+    for (rows, bits) in [(1, 4), (40, 4), (9, 5), (40, 8)] {
+        let (x, scales) = (integers(DType::F32, [rows, 3, 32], 4), integers(DType::F16, [5, 3, 16], 2));
+        let words = integers(DType::I32, [5, 3, bits, 16], 1 << 30);
+        let loops = checked(Op::BlockDot(BlockDot { bits, zero: 8 }), &[x, words, scales]);
+        assert!(loops.rsplit("for (").next().unwrap().contains("shift_right"), "{loops}");
     }
 }
 

@@ -20,6 +20,8 @@ const LOAD: f64 = 2.0;
 const STORE: f64 = 3.0;
 /// A cell that costs more than this is better stored than computed in half as many lanes.
 const COSTLY: f64 = 4.0 * (STORE + LOAD);
+/// An array with this many times the bytes of its largest source is unpacked from that, as quantised weights are.
+const UNPACKING: usize = 3;
 
 /// Fuses the assignments of a routine, and of those inside it, and drops what nothing reads.
 pub fn inline(mut routine: Routine) -> Routine {
@@ -29,6 +31,7 @@ pub fn inline(mut routine: Routine) -> Routine {
         processor: routine.processor,
         writers: writer_counts(&routine.arrays, &statements),
         costs: cell_costs(&routine.arrays, &statements),
+        sources: source_bytes(&routine.arrays, &statements),
         readers: routine.arrays.table(Vec::new()),
         placed: Vec::new(),
     };
@@ -49,6 +52,7 @@ struct Fusion<'a> {
     processor: Processor,
     writers: Table<usize>,
     costs: Table<f64>,
+    sources: Table<Option<usize>>,
     /// The positions in `placed` of each array's readers.
     readers: Table<Vec<usize>>,
     /// The statements that stay, last first.
@@ -135,6 +139,9 @@ impl Fusion<'_> {
         if self.reduces(producer) {
             return hosted && readers.len() == 1;
         }
+        if !self.processor.is_cpu() && readers.iter().all(|&position| self.unpacks_in_blocks(array, position)) {
+            return true;
+        }
         if self.processor.is_cpu() && readers.iter().all(|&position| self.picks_matrices(producer, position)) {
             return true;
         }
@@ -174,6 +181,15 @@ impl Fusion<'_> {
             !picks.is_empty() && picks.iter().all(|pick| !dependencies[pick.0].meets(sides))
         };
         reads_of(&fused, source.array).iter().all(is_whole)
+    }
+
+    /// Whether `array` is unpacked for a GPU's product at `position`, which computes each cell once for a whole block of
+    /// results. A product that may be reordered is left its stored factors, so that a library can take it.
+    fn unpacks_in_blocks(&self, array: ArrayId, position: usize) -> bool {
+        let is_ordered_product =
+            |reader: &Assignment| !reader.reassociates() && Contraction::of_any_factors(reader).is_some();
+        self.sources[array].is_some_and(|bytes| bytes <= self.arrays[array].ty.bytes() / UNPACKING)
+            && self.assignment(position).is_some_and(is_ordered_product)
     }
 
     /// Whether an assignment is a reduction, or stands for one.
@@ -301,6 +317,18 @@ fn without_dead_stores(
     }
     live.reverse();
     live
+}
+
+/// For each array that is computed cell by cell, the bytes of the largest array that it comes from in that way.
+fn source_bytes(arrays: &Arrays, statements: &[Statement<Assignment, Routine>]) -> Table<Option<usize>> {
+    let mut sources = arrays.table(None);
+    for statement in statements {
+        let Statement::Compute(assignment) = statement else { continue };
+        let bytes = assignment.loads().map(|(_, load)| sources[load.array].unwrap_or(arrays[load.array].ty.bytes()));
+        let largest = assignment.accumulators.is_empty().then(|| bytes.max().unwrap_or(0));
+        assignment.targets().for_each(|target| sources[target.array] = largest);
+    }
+    sources
 }
 
 /// What it costs to compute a cell of each array, along with the producers that are likely to be inlined into it.
