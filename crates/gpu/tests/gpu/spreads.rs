@@ -132,7 +132,7 @@ fn each_example_of_a_mapped_scatter_keeps_its_order() {
 
 /// Were each thread to look at all updates, this would take 2^35 steps.
 #[test]
-fn a_scatter_has_as_many_steps_as_updates() {
+fn a_long_scatter_is_dealt_into_buckets() {
     let arguments = [(1 << 17, 9), (1 << 18, 1 << 17)].map(|(len, spread)| integers(DType::I32, [len], spread));
     let arguments = [&arguments[..], &[integers(DType::I32, [1 << 18, 1], 9)]].concat();
     let program = program(telling_scatter(&[0]), &arguments);

@@ -16,6 +16,8 @@ const TURN: f64 = 2.0;
 const SHUFFLE: f64 = 2.0;
 /// Waiting for the other threads, or for the first load of a step.
 const STALL: f64 = 20.0;
+/// Lanes would gain next to nothing on fewer terms, as a small window has, so those keep their order.
+const MIN_SHARED_TERMS: usize = 16;
 /// A thread computes at most this many rows, and columns, of a block.
 const MAX_CELLS: usize = 8;
 /// The most nodes in all of a thread's copies of an epilogue.
@@ -138,7 +140,8 @@ fn folds(nest: &Assignment, limits: &Limits) -> Vec<Spread> {
         nest.nodes.iter().zip(nest.dependencies()).partition(|(_, on)| on.meets(reduced));
     let [inner, rest] = [inner, rest].map(|nodes| nodes.into_iter().map(|((node, _), _)| cost(node)).sum::<f64>());
     let bytes: usize = nest.accumulators.iter().map(|each| nest.dtype(each.initial).size().max(WORD_BYTES)).sum();
-    let most = if nest.reassociates() && ordered == 1 { terms.next_power_of_two().min(limits.threads) } else { 1 };
+    let is_shared = nest.reassociates() && ordered == 1 && terms >= MIN_SHARED_TERMS;
+    let most = if is_shared { terms.next_power_of_two().min(limits.threads) } else { 1 };
     let spread = |lanes: usize| {
         let (turns, slots) = (terms.div_ceil(lanes), limits.threads / lanes);
         let scattered =
@@ -146,8 +149,10 @@ fn folds(nest: &Assignment, limits: &Limits) -> Vec<Spread> {
         let near = lanes.min(limits.subgroup / if along_terms { 1 } else { slots }).max(1);
         let (far, accumulators) = (lanes / near, nest.accumulators.len() as f64);
         let rounds = f64::from(far.ilog2().div_ceil(Spread::FAN_IN.ilog2()));
-        let gathering = f64::from(near.ilog2()) * accumulators * SHUFFLE
-            + rounds * (STALL + far.min(Spread::FAN_IN) as f64 * accumulators);
+        // Even lanes that meet only in registers wait for each other.
+        let waits = if lanes > 1 { rounds.max(1.0) } else { 0.0 };
+        let gathering = waits * STALL
+            + accumulators * (f64::from(near.ilog2()) * SHUFFLE + rounds * far.min(Spread::FAN_IN) as f64);
         Spread {
             manner: Manner::Folds { lanes, near, along_terms },
             steps: points.div_ceil(slots),
