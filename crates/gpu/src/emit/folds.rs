@@ -20,7 +20,7 @@ struct Lane<'b> {
 }
 
 impl<'b> Emitter<'b> {
-    pub(super) fn folds(&self, task: Point<'b>, step: Value<'b>, lanes: usize, along_terms: bool) {
+    pub(super) fn folds(&self, task: Point<'b>, step: Value<'b>, lanes: usize, near: usize, along_terms: bool) {
         let (builder, nest, slots) = (self.builder, self.nest, self.limits.threads / lanes);
         let (outer, inner) = divide(self.thread, if along_terms { lanes } else { slots });
         let (slot, position, stride) = if along_terms { (outer, inner, 1) } else { (inner, outer, slots) };
@@ -30,7 +30,8 @@ impl<'b> Emitter<'b> {
         let is_live = is_before(position, nest.points(loops), slots);
         let mut point = task.within(loops, position, is_live);
 
-        builder.count(self.word(0), self.word(nest.points(ordered)), |turn| {
+        let turns = self.points_worth_running(LoopKind::Ordered, LoopSet::default(), |guard| point.index(guard));
+        builder.count(self.word(0), turns, |turn| {
             point.enter(ordered, turn);
             let runs = is_live & point.is_guarded_in(false);
             let mut start = |accumulator: &Accumulator| match accumulator.update {
@@ -45,7 +46,7 @@ impl<'b> Emitter<'b> {
             if !nest.loops_of(LoopKind::Reduction).is_empty() || !accumulators.is_empty() {
                 builder.when(runs, || self.fold_terms(point.clone(), &accumulators, lane));
             }
-            self.fold_lanes(&accumulators, lane);
+            self.fold_lanes(&accumulators, self.fold_neighbours(&accumulators, lane, near));
             point.accumulators = accumulators.iter().map(|accumulator| accumulator.get()).collect();
             builder.when(if lanes == 1 { runs } else { runs & lane.position.eq(0) }, || point.store(false));
         });
@@ -58,7 +59,7 @@ impl<'b> Emitter<'b> {
         if !reduced.is_empty() || !body.iter().any(carries) {
             point.evaluate(body.into_iter().filter(|node| !self.dependencies[node.0].meets(reduced)));
         }
-        let end = self.terms_worth_folding(LoopSet::default(), |guard| point.index(guard));
+        let end = self.points_worth_running(LoopKind::Reduction, LoopSet::default(), |guard| point.index(guard));
         let turns = divide(end - lane.position + (lane.count as i64 - 1), lane.count).0;
         builder.count(self.word(0), turns, |turn| {
             point.enter(reduced, turn * lane.count as i64 + lane.position);
@@ -84,7 +85,26 @@ impl<'b> Emitter<'b> {
         }
     }
 
-    /// Leaves the whole of each fold in its first lane.
+    /// Folds each run of `near` lanes, which share a subgroup. All of a run are left with its fold, and count as one lane.
+    fn fold_neighbours(&self, accumulators: &[Variable<'b>], lane: Lane<'b>, near: usize) -> Lane<'b> {
+        for bit in 0..near.ilog2() {
+            for (each, accumulator) in accumulators.iter().enumerate() {
+                let own = accumulator.get();
+                accumulator.set(self.combined(each, own, own.shuffle(lane.stride << bit)));
+            }
+        }
+        Lane { position: divide(lane.position, near).0, count: lane.count / near, stride: lane.stride * near }
+    }
+
+    /// The fold of two lanes' parts of an accumulator.
+    fn combined(&self, accumulator: usize, one: Value<'b>, other: Value<'b>) -> Value<'b> {
+        let Update::Fold(function, term) = self.nest.accumulators[accumulator].update else {
+            unreachable!("steps have one lane")
+        };
+        elementwise::binary(function, self.nest.dtype(term), one, other)
+    }
+
+    /// Leaves the whole of each fold in its first lane, by way of shared memory.
     fn fold_lanes(&self, accumulators: &[Variable<'b>], lane: Lane<'b>) {
         if lane.count == 1 {
             return;
@@ -99,39 +119,39 @@ impl<'b> Emitter<'b> {
             let sources = left.min(Spread::FAN_IN);
             left /= sources;
             self.builder.when(lane.position.lt(left as i64), || {
-                for (each, accumulator) in self.nest.accumulators.iter().enumerate() {
-                    let Update::Fold(function, term) = accumulator.update else { unreachable!("steps have one lane") };
+                for (each, accumulator) in accumulators.iter().enumerate() {
                     let other = |source: usize| {
                         arrays[each].load(self.thread + (source * left * lane.stride) as i64, types[each])
                     };
-                    let fold = |total, part| elementwise::binary(function, self.nest.dtype(term), total, part);
-                    accumulators[each].set((1..sources).map(other).fold(accumulators[each].get(), fold));
+                    let fold = |total, part| self.combined(each, total, part);
+                    accumulator.set((1..sources).map(other).fold(accumulator.get(), fold));
                 }
             });
         }
     }
 
-    /// How many of the reduction's points, from the first on, come before guards and masks rule out the rest. `greatest`
-    /// gives the greatest value of an index over the `open` loops, which alone have not been entered.
-    pub(super) fn terms_worth_folding(
+    /// How many points of the loops of one kind, from the first on, come before guards and masks rule out the rest. `greatest`
+    /// gives the greatest value of an index over the `open` loops, which alone of those outside have not been entered.
+    pub(super) fn points_worth_running(
         &self,
+        kind: LoopKind,
         open: LoopSet,
         mut greatest: impl FnMut(&Index) -> Value<'b>,
     ) -> Value<'b> {
-        let (nest, reduced) = (self.nest, self.nest.loops_of(LoopKind::Reduction));
-        let Some(outermost) = reduced.iter().next() else { return self.word(1) };
+        let (nest, loops) = (self.nest, self.nest.loops_of(kind));
+        let Some(outermost) = loops.iter().next() else { return self.word(1) };
         // Every cell is written, so that no reader need leave any out.
-        let streams = nest.writes.iter().any(|write| nest.is_inner(write));
-        let masks = nest.shortcuts.iter().filter(|shortcut| shortcut.cuts == LoopKind::Reduction && !streams);
-        let mut end = self.word(nest.extent(outermost));
+        let takes_masks = kind == LoopKind::Reduction && !nest.writes.iter().any(|write| nest.is_inner(write));
+        let masks = nest.shortcuts.iter().filter(|shortcut| shortcut.cuts == kind && takes_masks);
+        let (mut end, inside) = (self.word(nest.extent(outermost)), loops | nest.loops_of(LoopKind::Reduction));
         for guard in nest.guards.iter().chain(masks.map(|shortcut| &shortcut.guard)) {
             let (step, rest) = (-guard.coefficient(outermost), guard.without(outermost.into()));
             let is_known = guard.loaded().all(|node| !self.dependencies[node.0].meets(open));
-            if step > 0 && is_known && !rest.loops_behind(&self.dependencies).meets(reduced) {
+            if step > 0 && is_known && !rest.loops_behind(&self.dependencies).meets(inside) {
                 end = end.min(divide((greatest(&rest) + step).max(0), step as usize).0);
             }
         }
-        end * nest.points(reduced - outermost.into()) as i64
+        end * nest.points(loops - outermost.into()) as i64
     }
 }
 

@@ -2,7 +2,7 @@
 
 use einloom_core::ArrayType;
 use einloom_loops::{Access, Assignment, Kernel, Place};
-use einloom_schedule::gpu::WORD_BYTES;
+use einloom_schedule::gpu::{VECTOR, WORD_BYTES};
 
 use crate::shader::{Builder, Memory, Parameter, Type, Value};
 
@@ -74,23 +74,25 @@ impl<'b> Arrays<'b> {
 impl<'b> Array<'b> {
     pub fn load(self, position: Value<'b>, ty: Type) -> Value<'b> {
         let Some(start) = self.start else { return self.builder.load(self.memory, position) };
-        let word = |part| self.builder.load(self.memory, word_of(position, ty, start + part));
-        match ty {
-            Type::Bool => word(0).ne(0),
-            _ if ty.size() == WORD_BYTES => word(0).bitcast(ty),
-            _ => (word(0).convert(Type::U64) | word(1).convert(Type::U64) << 32).bitcast(ty),
+        Value::from_words(ty, |part| self.builder.load(self.memory, word_of(position, ty, start + part)))
+    }
+
+    /// The elements from a position on, which is a multiple of their number.
+    pub fn load_vector(self, position: Value<'b>, ty: Type) -> [Value<'b>; VECTOR] {
+        match self.start {
+            None if ty.size() == WORD_BYTES => self.builder.load_vector(self.memory, position),
+            Some(start) if ty.size() == WORD_BYTES && start.is_multiple_of(VECTOR) => {
+                let words = self.builder.load_vector(self.memory, word_of(position, ty, start));
+                words.map(|word| Value::from_words(ty, |_| word))
+            }
+            _ => std::array::from_fn(|step| self.load(position + step as i64, ty)),
         }
     }
 
     pub fn store(self, position: Value<'b>, value: Value<'b>) {
         let Some(start) = self.start else { return self.builder.store(self.memory, position, value) };
-        let store = |part, word| self.builder.store(self.memory, word_of(position, value.ty(), start + part), word);
-        match value.ty() {
-            Type::Bool => store(0, value.select(self.builder.bits(Type::U32, 1), 0)),
-            ty if ty.size() == WORD_BYTES => store(0, value.bitcast(Type::U32)),
-            _ => {
-                (0..2).for_each(|part| store(part, (value.bitcast(Type::U64) >> (32 * part as i64)).convert(Type::U32)))
-            }
+        for (part, word) in value.words().into_iter().enumerate() {
+            self.builder.store(self.memory, word_of(position, value.ty(), start + part), word);
         }
     }
 }

@@ -30,7 +30,7 @@ pub(crate) fn emit(kernel: &Kernel, arguments: &[ArrayType], device: &Descriptio
         false => Spread::alone(nest, limits).swap_remove(variant),
     };
     let spreads = Vec::from_iter(kernel.nests().map(spread));
-    let builder = Builder::new(memory::parameters(kernel, arguments), device.maths);
+    let builder = Builder::new(memory::parameters(kernel, arguments), device.floats);
     let working_bytes = spreads.iter().map(|spread| spread.shared_bytes).max().unwrap_or(0);
     let arrays = Arrays::new(&builder, kernel, arguments, (kernel.scratch_bytes + working_bytes) / WORD_BYTES);
 
@@ -72,7 +72,7 @@ struct Emitter<'b> {
 impl<'b> Emitter<'b> {
     fn step(&'b self, spread: &Spread, task: Point<'b>, step: Value<'b>) {
         match spread.manner {
-            Manner::Folds { lanes, along_terms } => self.folds(task, step, lanes, along_terms),
+            Manner::Folds { lanes, near, along_terms } => self.folds(task, step, lanes, near, along_terms),
             Manner::Blocks(ref blocks) => self.block(task, step, blocks),
         }
     }

@@ -4,12 +4,13 @@
 mod builder;
 mod floats;
 mod operators;
+mod words;
 
 pub use builder::{Builder, Variable};
 use einloom_core::{DType, Kind};
 use einloom_graph::Comparison;
+use einloom_schedule::gpu::VECTOR;
 pub use operators::{Operand, Value};
-use smallvec::SmallVec;
 
 /// The code of one kernel, and how it is launched.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,13 +40,13 @@ pub struct Parameter {
     pub is_written: bool,
 }
 
-/// Where maths functions come from.
+/// What a language promises of floats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Maths {
-    /// The language has accurate ones, for [`Op::Call`].
-    Native,
-    /// They are written out in the IR.
-    Own,
+pub enum Floats {
+    /// Every op is correctly rounded, [`Op::MulAdd`] rounds once, and subnormals are kept.
+    Ieee,
+    /// Quotients and square roots may be a few ULP off, [`Op::MulAdd`] may round twice, and subnormals may be taken for zero.
+    Loose,
 }
 
 /// What a register holds.
@@ -106,6 +107,10 @@ pub enum Unary {
     Bitcast,
     /// Between numbers, as `as` does, except that a float which does not fit an integer gives anything.
     Convert,
+    /// The `F32` that equals the `f16` whose bits are in a `U32`. Only for [`Floats::Ieee`].
+    FromHalf,
+    /// The bits of the `f16` nearest to an `F32`, in a `U32`. Only for [`Floats::Ieee`].
+    ToHalf,
     /// Flips a bool, or every bit of an integer.
     Not,
     /// The square root.
@@ -169,8 +174,8 @@ pub enum Op {
     MulAdd(ValueId, ValueId, ValueId),
     /// `(condition, on_true, on_false)`.
     Select(ValueId, ValueId, ValueId),
-    /// The function of this name in C's maths library, for floats, where that is [`Maths::Native`].
-    Call(&'static str, SmallVec<[ValueId; 2]>),
+    /// A `U32` as another thread of the subgroup has it: the one whose position differs in these bits. All threads get here.
+    Shuffle(ValueId, usize),
     /// The element at an `I32` or `I64` position, which is inside the array.
     Load(Memory, ValueId),
     /// What a variable holds now.
@@ -182,6 +187,8 @@ pub enum Op {
 pub enum Statement {
     /// Defines a value.
     Let(ValueId, Op),
+    /// Defines values as neighbouring elements of a word or less each, from a position that is a multiple of their number.
+    LoadVector([ValueId; VECTOR], Memory, ValueId),
     /// Defines a variable, with its first value.
     Declare(ValueId, ValueId),
     /// Gives a variable a new value.

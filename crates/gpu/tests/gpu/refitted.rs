@@ -13,14 +13,27 @@ pub fn plain() -> Gpu {
     Gpu::new(DRIVER.clone())
 }
 
-/// A device on which nearly every loop is too long, and nearly every kernel too large.
+/// A device on which nearly every loop is too long, and nearly every kernel too large. It has no subgroups.
 pub fn cramped() -> Gpu {
-    refitted(|limits| Limits { threads: 64, shared_bytes: 4 << 10, arguments: 5, workgroups: 2, turns: 48, ..limits })
+    refitted(|limits| Limits {
+        threads: 64,
+        subgroup: 1,
+        shared_bytes: 4 << 10,
+        arguments: 5,
+        workgroups: 2,
+        turns: 48,
+        ..limits
+    })
 }
 
 /// A device that wants as much parallel work as a large card does.
 pub fn wide() -> Gpu {
     refitted(|limits| Limits { workgroups: 1024, ..limits })
+}
+
+/// A device that a little work keeps busy.
+pub fn narrow() -> Gpu {
+    refitted(|limits| Limits { workgroups: 1, ..limits })
 }
 
 fn refitted(change: impl FnOnce(Limits) -> Limits) -> Gpu {

@@ -9,10 +9,12 @@
 static const Place* place;
 
 #define __global__
+#define __device__
 #define __launch_bounds__(threads)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __shared__ static __attribute__((section("shared")))
 #define __syncthreads() place->barrier(__LINE__)
+#define __shfl_xor_sync(members, value, mask) place->shuffle(members, value, mask)
 #define threadIdx place->thread
 #define blockIdx place->block
 
@@ -32,20 +34,12 @@ TRUNCATE(uint, unsigned, 0, 0x1p32)
 TRUNCATE(ll, long long, -0x1p63, 0x1p63)
 TRUNCATE(ull, unsigned long long, 0, 0x1p64)
 
+// In place of the instructions that a kernel's prelude names.
+inline float from_half(unsigned short half) { return __builtin_bit_cast(_Float16, half); }
+inline unsigned to_half(float x) { return __builtin_bit_cast(unsigned short, (_Float16)x); }
+
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
-
-// Newton's method, which from zero climbs to the root.
-inline double erfinv(double x) {
-    const long double size = fabs(x);
-    if (!(size < 1)) return size == 1 ? x * HUGE_VAL : NAN;
-    long double root = 0;
-    for (int step = 0; step < 60; step++) {
-        root += (size < 0.5 ? size - erfl(root) : erfcl(root) - (1 - size)) * expl(root * root) / M_2_SQRTPIl;
-    }
-    return copysign(root, x);
-}
-inline float erfinvf(float x) { return erfinv(x); }
 
 // This gives every kernel the section, and so its bounds.
 __shared__ __attribute__((used)) char padding;

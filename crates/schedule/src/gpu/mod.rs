@@ -27,11 +27,16 @@ use crate::placement::nest::flattened;
 /// Shared memory is an array of words, and no element takes less than one.
 pub const WORD_BYTES: usize = 4;
 
+/// So many neighbouring elements, of a word or less each, can be loaded at once.
+pub const VECTOR: usize = 4;
+
 /// The sizes that a GPU's kernels are fitted to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
     /// The threads in a workgroup: a power of two, from 64 to 256.
     pub threads: usize,
+    /// The neighbouring threads that can pass values in registers: a power of two, which is one if none can.
+    pub subgroup: usize,
     /// The memory that a workgroup's threads share.
     pub shared_bytes: usize,
     /// The most arrays that a kernel should take.

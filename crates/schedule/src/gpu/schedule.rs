@@ -6,7 +6,7 @@ use einloom_loops::{Arrays, Assignment, LoopKind};
 
 use super::passes::in_passes;
 use super::product::{Staged, for_library, in_any_order};
-use super::scatter::by_destination;
+use super::scatter::in_buckets;
 use super::{Limits, Spread};
 use crate::arithmetic::reduction::in_chunks;
 use crate::placement::nest::flattened;
@@ -22,8 +22,12 @@ pub(super) fn schedule(assignment: Assignment, arrays: &mut Arrays, limits: &Lim
         let in_order = |step: &Assignment| in_memory_order(step, arrays);
         return copies.iter().map(in_order).chain([product]).chain(epilogue.iter().map(in_order)).collect();
     }
+    let stages = in_buckets(&assignment, arrays, limits).unwrap_or_else(|| vec![assignment]);
+    stages.into_iter().flat_map(|stage| in_short_runs(stage, arrays, limits)).collect()
+}
 
-    let assignment = by_destination(&assignment, limits).unwrap_or(assignment);
+/// Cuts up the loops that would keep a thread too long, or leave cores idle.
+fn in_short_runs(assignment: Assignment, arrays: &mut Arrays, limits: &Limits) -> Vec<Assignment> {
     let Spread { steps, turns, .. } = Spread::alone(&flattened(assignment.clone(), arrays), limits).remove(0);
     let [ordered, terms] =
         [LoopKind::Ordered, LoopKind::Reduction].map(|kind| assignment.points(assignment.loops_of(kind)));

@@ -4,7 +4,7 @@
 
 use einloom_loops::{Access, Assignment, Contraction, LoopKind, LoopSet, Node, NodeId};
 
-use super::{Limits, WORD_BYTES};
+use super::{Limits, VECTOR, WORD_BYTES};
 
 /// A load from the device's cache, when neighbouring threads load neighbouring cells.
 const LOAD: f64 = 6.0;
@@ -12,8 +12,12 @@ const LOAD: f64 = 6.0;
 const SECTOR: f64 = 8.0;
 /// Counting one turn of a loop.
 const TURN: f64 = 2.0;
+/// Taking a value from another thread of the subgroup, and folding it in.
+const SHUFFLE: f64 = 2.0;
 /// Waiting for the other threads, or for the first load of a step.
 const STALL: f64 = 20.0;
+/// Lanes would gain next to nothing on fewer terms, as a small window has, so those keep their order.
+const MIN_SHARED_TERMS: usize = 16;
 /// A thread computes at most this many rows, and columns, of a block.
 const MAX_CELLS: usize = 8;
 /// The most nodes in all of a thread's copies of an epilogue.
@@ -41,6 +45,8 @@ pub enum Manner {
     Folds {
         /// How many threads a point gets: a power of two.
         lanes: usize,
+        /// How many of those are in each subgroup. They meet in registers, and the rest in shared memory.
+        near: usize,
         /// Whether those are neighbours, rather than the threads of neighbouring points.
         along_terms: bool,
     },
@@ -64,8 +70,10 @@ pub struct Blocks {
     pub cells: [usize; 2],
     /// The other independent loops.
     pub batch: LoopSet,
-    /// The terms that are in shared memory at a time.
+    /// The terms that are multiplied out in one round.
     pub depth: usize,
+    /// How many rounds' terms shared memory holds: two, so that one arrives while the other is used, unless there is just one.
+    pub buffers: usize,
 }
 
 impl Blocks {
@@ -74,9 +82,14 @@ impl Blocks {
         self.threads[side] * self.cells[side]
     }
 
-    /// The elements from one term of a factor to the next in shared memory. Being odd, it spreads them over the banks.
+    /// How many of a thread's cells along a side are neighbours: a vector of them, if it has that many.
+    pub fn run(&self, side: usize) -> usize {
+        if self.cells[side] >= VECTOR { VECTOR } else { 1 }
+    }
+
+    /// The elements from one term of a factor to the next in shared memory. The extra run spreads them over the banks.
     pub fn pitch(&self, side: usize) -> usize {
-        self.size(side) + 1
+        self.size(side) + self.run(side)
     }
 }
 
@@ -127,18 +140,24 @@ fn folds(nest: &Assignment, limits: &Limits) -> Vec<Spread> {
         nest.nodes.iter().zip(nest.dependencies()).partition(|(_, on)| on.meets(reduced));
     let [inner, rest] = [inner, rest].map(|nodes| nodes.into_iter().map(|((node, _), _)| cost(node)).sum::<f64>());
     let bytes: usize = nest.accumulators.iter().map(|each| nest.dtype(each.initial).size().max(WORD_BYTES)).sum();
-    let most = if nest.reassociates() && ordered == 1 { terms.next_power_of_two().min(limits.threads) } else { 1 };
+    let is_shared = nest.reassociates() && ordered == 1 && terms >= MIN_SHARED_TERMS;
+    let most = if is_shared { terms.next_power_of_two().min(limits.threads) } else { 1 };
     let spread = |lanes: usize| {
         let (turns, slots) = (terms.div_ceil(lanes), limits.threads / lanes);
         let scattered =
             stream.map_or(0.0, |_| LOAD * (SECTOR / if along_terms { lanes } else { slots } as f64 - 1.0).max(0.0));
-        let rounds = f64::from(lanes.ilog2().div_ceil(Spread::FAN_IN.ilog2()));
-        let gathering = rounds * (STALL + (lanes.min(Spread::FAN_IN) * nest.accumulators.len()) as f64);
+        let near = lanes.min(limits.subgroup / if along_terms { 1 } else { slots }).max(1);
+        let (far, accumulators) = (lanes / near, nest.accumulators.len() as f64);
+        let rounds = f64::from(far.ilog2().div_ceil(Spread::FAN_IN.ilog2()));
+        // Even lanes that meet only in registers wait for each other.
+        let waits = if lanes > 1 { rounds.max(1.0) } else { 0.0 };
+        let gathering = waits * STALL
+            + accumulators * (f64::from(near.ilog2()) * SHUFFLE + rounds * far.min(Spread::FAN_IN) as f64);
         Spread {
-            manner: Manner::Folds { lanes, along_terms },
+            manner: Manner::Folds { lanes, near, along_terms },
             steps: points.div_ceil(slots),
             turns: turns.saturating_mul(ordered),
-            shared_bytes: if lanes > 1 { limits.threads * bytes } else { 0 },
+            shared_bytes: if far > 1 { limits.threads * bytes } else { 0 },
             cost: STALL + ordered as f64 * (turns as f64 * (TURN + inner + scattered) + gathering + rest + LOAD),
         }
     };
@@ -174,21 +193,24 @@ fn blocks(nest: &Assignment, limits: &Limits, room: usize) -> Option<Vec<Spread>
     let element_bytes = nest.dtype(factors[0]).size().max(WORD_BYTES);
 
     let spread = |threads: [usize; 2], cells: [usize; 2]| {
-        let mut blocks = Blocks { factors, sides, along_terms, threads, cells, batch, depth: 0 };
+        let mut blocks = Blocks { factors, sides, along_terms, threads, cells, batch, depth: 0, buffers: 1 };
         let term_bytes = (blocks.pitch(0) + blocks.pitch(1)) * element_bytes;
-        blocks.depth = [16, 8].into_iter().find(|depth| depth * term_bytes <= room)?.min(terms);
+        let buffering = [16, 8, 4].map(|depth| (depth.min(terms), if depth < terms { 2 } else { 1 }));
+        (blocks.depth, blocks.buffers) =
+            buffering.into_iter().find(|(depth, buffers)| depth * buffers * term_bytes <= room)?;
         let (rounds, results) = (terms.div_ceil(blocks.depth), cells[0] * cells[1]);
         let staged =
             [0, 1].map(|side| (blocks.size(side) * blocks.depth).div_ceil(limits.threads) as f64 * staging[side]);
-        let multiplying = (blocks.depth * (results + 2 * (cells[0] + cells[1]))) as f64;
+        let loads = cells[0] / blocks.run(0) + cells[1] / blocks.run(1);
+        let multiplying = (blocks.depth * (results + 2 * loads)) as f64;
         let scattered = (SECTOR / threads[1] as f64).max(1.0);
         let counts = [0, 1].map(|side| extents[side].div_ceil(blocks.size(side)));
         (results == 1 || results * epilogue.len() <= MAX_UNROLLED).then(|| Spread {
             steps: nest.points(batch).saturating_mul(counts[0]).saturating_mul(counts[1]),
-            turns: rounds.saturating_mul(blocks.depth + 2),
-            shared_bytes: blocks.depth * term_bytes,
-            cost: STALL
-                + rounds as f64 * (staged[0] + staged[1] + 2.0 * STALL + multiplying)
+            turns: rounds.saturating_mul(blocks.depth + 2).saturating_add(1),
+            shared_bytes: blocks.buffers * blocks.depth * term_bytes,
+            cost: 2.0 * STALL
+                + rounds as f64 * (staged[0] + staged[1] + STALL + multiplying)
                 + results as f64 * finishing * scattered,
             manner: Manner::Blocks(blocks),
         })
