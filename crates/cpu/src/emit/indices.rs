@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
 
 use einloom_core::DType;
-use einloom_graph::Binary;
-use einloom_loops::{Index, Node, NodeId, Variable};
+use einloom_loops::{Index, NodeId, Variable};
 use smallvec::SmallVec;
 
 use super::{Emitter, Source};
@@ -172,8 +171,7 @@ impl<'b> Emitter<'b> {
             } else {
                 value.max(0)
             };
-            let clamped =
-                if self.is_masked_within(node, limit) { value } else { natural.min(limit) }.convert(Type::I32);
+            let clamped = natural.min(limit).convert(Type::I32);
             match coefficient {
                 1 => clamped,
                 _ if coefficient.count_ones() == 1 => clamped << i64::from(coefficient.ilog2()),
@@ -182,12 +180,6 @@ impl<'b> Emitter<'b> {
         };
         let sum = part.terms().iter().map(term).reduce(|sum, term| sum + term);
         (Cow::Owned(index.filter(|variable, _| !is_scattered(variable))), sum)
-    }
-
-    /// Whether a node keeps only the bits of a constant that is from zero to `limit`, and so needs no clamping.
-    fn is_masked_within(&self, node: NodeId, limit: i64) -> bool {
-        let Node::Binary(Binary::And, _, mask) = *self.nest.node(node) else { return false };
-        matches!(self.nest.node(mask), Node::Constant(mask) if (0..=limit.into()).contains(&mask.to_integer()))
     }
 
     fn clamped(&self, node: NodeId, limit: i64, lane: usize) -> Value<'b> {
