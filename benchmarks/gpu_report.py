@@ -42,7 +42,8 @@ def steps(options: argparse.Namespace) -> list[Step]:
     return [
         Step("GPU", ["nvidia-smi"], 1),
         Step("Processor", ["lscpu"], 1),
-        Step("Tests", [options.tests, "--skip", "cuda::"], 28),
+        Step("Tests", [options.tests, "--skip", "cuda::"], 26),
+        *([Step("cuBLASLt", [options.tests, "the_real_", "--ignored"], 2)] if options.device == "cuda" else []),
         Step("einloom", [options.tests, "workloads", "--ignored", "--nocapture"], 14),
         Step("xla", [*timing, "xla"], 10),
         Step("torch.compile", [*timing, "torch.compile"], 22),
