@@ -129,14 +129,14 @@ fn a_packed_layer_reaches_the_library() {
 }
 
 #[test]
-fn a_layer_in_the_processors_panels_or_in_few_bits_reaches_it_through_a_copy() {
+fn a_layer_in_panels_reaches_it_through_a_copy_unless_it_is_of_integers() {
     on("", || {
         let plain = Linear::from_weights(integers(0, &[500, 256], DType::F32), None);
         let x = Tensor::eye(256, DType::F32).contiguous().unwrap();
         for format in [WeightFormat::F32, WeightFormat::Bf16, WeightFormat::Int8, WeightFormat::Nf4] {
             let layer = plain.packed(format).unwrap();
             let (found, counts) = counted(|| on_cuda(|| layer.forward(&x).to_f32_vec().unwrap()));
-            assert_eq!(counts.products, 1, "{format}");
+            assert_eq!(counts.products, usize::from(format != WeightFormat::Int8), "{format}");
             assert!(found == layer.weight().t().to_f32_vec().unwrap(), "{format}");
         }
     });

@@ -102,9 +102,9 @@ fn a_decoding_step_waits_only_for_its_logits() {
 #[test]
 fn a_training_step_never_waits() {
     on("", || {
-        // Each layer has its own product, and one for each of its two gradients.
+        // Each layer has its own product, and one for each of its two gradients. The embedding's scatter takes six launches.
         let [second, last] = checked(train);
-        assert!(second.products == 3 * 7 && second.launches <= 35 && second.waits == 0, "{second:?}");
+        assert!(second.products == 3 * 7 && second.launches <= 39 && second.waits == 0, "{second:?}");
         assert_eq!(last, Counts { graphs: 1, ..Counts::default() });
     });
 }
