@@ -2,7 +2,7 @@
 
     python gpu_report.py --tests GPU_TESTS [--einloom BINARY] [--device cuda] [--minutes 8] [--out report.md]
 
-docs/gpu.md says how to build the two binaries. It needs no network. Each step has a share of the time that is left,
+docs/guides/gpu.md says how to build the two binaries. It needs no network. Each step has a share of the time that is left,
 and is stopped when that runs out. What it has printed by then is kept, and the report is written after each step.
 
 The peers run benchmarks/workloads.py in full `f32`, as einloom does by default, and every time includes waiting for the

@@ -10,7 +10,7 @@ from isolated import run_isolated
 ROOT = Path(__file__).parents[2]
 EXAMPLES = {
     f"{page.name} {number}": code
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
     for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 }
 

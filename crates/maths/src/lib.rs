@@ -1,4 +1,4 @@
-//! Transcendental functions, written once for `f32` and `f64` and for every back end. `docs/maths.md` has their
+//! Transcendental functions, written once for `f32` and `f64` and for every back end. `docs/reference/maths.md` has their
 //! error bounds.
 //!
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.

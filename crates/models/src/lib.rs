@@ -59,25 +59,25 @@ pub use tokenizer::Tokenizer;
 pub use translation::{Translation, TranslationModel, Translator};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/models.md")]
+#[doc = include_str!("../../../docs/guides/models.md")]
 mod manual {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/generation.md")]
+#[doc = include_str!("../../../docs/guides/generation.md")]
 mod generation_manual {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/vision.md")]
+#[doc = include_str!("../../../docs/guides/vision.md")]
 mod vision_manual {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/text.md")]
+#[doc = include_str!("../../../docs/guides/text.md")]
 mod text_manual {}
 
 #[cfg(all(doctest, feature = "audio"))]
-#[doc = include_str!("../../../docs/speech.md")]
+#[doc = include_str!("../../../docs/guides/speech.md")]
 mod speech_manual {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/diffusion.md")]
+#[doc = include_str!("../../../docs/guides/diffusion.md")]
 mod diffusion_manual {}

@@ -30,5 +30,5 @@ pub use port::{Extent, Port};
 pub use session::Session;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/onnx.md")]
+#[doc = include_str!("../../../docs/guides/onnx.md")]
 mod manual {}

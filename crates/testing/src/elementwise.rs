@@ -20,7 +20,7 @@ fn is_exact(op: &Op, dtype: DType) -> bool {
 }
 
 /// How far an inexact function may be from the interpreter's. The two that are long series, on both sides, have the bounds
-/// of `docs/maths.md`.
+/// of `docs/reference/maths.md`.
 fn ulps(op: &Op) -> u32 {
     match op {
         Op::Unary(Unary::BesselI1e) => 16,

@@ -1,4 +1,4 @@
-//! The rules of docs/numbers.md, at sizes on either side of each short cut.
+//! The rules of docs/reference/numbers.md, at sizes on either side of each short cut.
 
 use einloom::nn::{AttentionOptions, KvCache, attention};
 use einloom::prelude::*;

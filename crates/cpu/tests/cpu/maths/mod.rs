@@ -1,4 +1,4 @@
-//! Compiled maths functions keep the error bounds of `docs/maths.md`.
+//! Compiled maths functions keep the error bounds of `docs/reference/maths.md`.
 //!
 //! The reference is the function in `f64`. `--nocapture` shows the errors that were found, and `EINLOOM_TEST_SAMPLES`
 //! sets the size of the sample.

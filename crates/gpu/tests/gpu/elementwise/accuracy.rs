@@ -1,4 +1,5 @@
-//! Maths functions keep the bounds that `docs/maths.md` gives for GPUs. `--nocapture` shows the errors that were found.
+//! Maths functions keep the bounds that `docs/reference/maths.md` gives for GPUs.
+//! `--nocapture` shows the errors that were found.
 
 use std::f64::consts::FRAC_PI_2;
 
