@@ -49,7 +49,7 @@ pub enum Turns<Leaf> {
 pub struct Count {
     /// The number of turns.
     pub turns: usize,
-    /// An integer scalar, to which the body adds one.
+    /// An integer scalar, to which the body adds one. A GPU's kernel keeps none, and this names nothing there.
     pub counter: ArrayId,
     /// Its value at first.
     pub first: i128,

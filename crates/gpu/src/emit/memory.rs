@@ -1,7 +1,7 @@
 //! Where a kernel's arrays lie. Its scratch, and then the space that its steps work in, are one shared array of words.
 
 use einloom_core::ArrayType;
-use einloom_loops::{Access, Assignment, Kernel, Place};
+use einloom_loops::{Access, ArrayId, Assignment, Kernel, Place};
 use einloom_schedule::gpu::{VECTOR, WORD_BYTES};
 
 use crate::shader::{Builder, Memory, Parameter, Type, Value};
@@ -57,6 +57,14 @@ impl<'b> Arrays<'b> {
 
     pub fn of(&self, access: &Access) -> Array<'b> {
         self.own[access.array.0]
+    }
+
+    /// An `i32` scalar that all threads load here. Each has it before any can overwrite it.
+    pub fn uniform(&self, array: ArrayId) -> Value<'b> {
+        let array = self.own[array.0];
+        let value = array.load(array.builder.bits(Type::I32, 0), Type::I32);
+        array.builder.barrier();
+        value
     }
 
     /// Arrays of these types and lengths, one after another in the working space.

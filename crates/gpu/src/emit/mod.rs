@@ -6,7 +6,7 @@ mod memory;
 mod point;
 
 use einloom_core::ArrayType;
-use einloom_loops::{Assignment, Index, Kernel, LoopKind, LoopSet, Role};
+use einloom_loops::{Assignment, Index, Kernel, LoopKind, LoopSet, Role, Tree, Turns};
 use einloom_schedule::gpu::{Limits, Manner, Spread, WORD_BYTES};
 
 use self::memory::Arrays;
@@ -34,28 +34,74 @@ pub(crate) fn emit(kernel: &Kernel, arguments: &[ArrayType], device: &Descriptio
     let working_bytes = spreads.iter().map(|spread| spread.shared_bytes).max().unwrap_or(0);
     let arrays = Arrays::new(&builder, kernel, arguments, (kernel.scratch_bytes + working_bytes) / WORD_BYTES);
 
-    for (position, (nest, spread)) in kernel.nests().zip(&spreads).enumerate() {
-        let word = word_type(nest, limits);
-        let [thread, workgroup] = [Op::Thread, Op::Workgroup].map(|op| builder.pure(op, Type::I32).convert(word));
-        let emitter =
-            Emitter { builder: &builder, arrays: &arrays, nest, dependencies: nest.dependencies(), limits, thread };
-        let mut task = Point::new(&emitter);
-        if is_fused {
-            task.enter(nest.loops_where(|each| each.role == Role::Grid), workgroup);
-            builder.count(emitter.word(0), emitter.word(spread.steps), |step| {
-                emitter.step(spread, task, step);
-                if spread.steps > 1 && spread.shared_bytes > 0 {
-                    builder.barrier();
-                }
-            });
-            if position + 1 < kernel.body.len() {
-                builder.barrier();
-            }
-        } else {
-            emitter.step(spread, task, workgroup);
+    let task =
+        Task { builder: &builder, arrays: &arrays, limits, spreads: Vec::from_iter(kernel.nests().zip(&spreads)) };
+    match kernel.sole_nest() {
+        Some(nest) => {
+            let emitter = task.emitter(nest);
+            emitter.step(&spreads[0], Point::new(&emitter), emitter.workgroup());
         }
+        None => task.sequence(&kernel.body, None),
     }
     builder.finish(limits.threads, if is_fused { kernel.grid.iter().product() } else { spreads[0].steps })
+}
+
+/// What a workgroup does for a kernel.
+struct Task<'b> {
+    builder: &'b Builder,
+    arrays: &'b Arrays<'b>,
+    limits: &'b Limits,
+    spreads: Vec<(&'b Assignment, &'b Spread)>,
+}
+
+impl<'b> Task<'b> {
+    /// Runs all steps of each nest, in a turn of the kernel's loop or outside that.
+    fn sequence(&self, trees: &'b [Tree<Assignment>], turn: Option<Value<'b>>) {
+        let builder = self.builder;
+        for (position, tree) in trees.iter().enumerate() {
+            match tree {
+                Tree::Leaf(nest) => {
+                    self.nest(nest, turn);
+                    if turn.is_some() || position + 1 < trees.len() {
+                        builder.barrier();
+                    }
+                }
+                Tree::Loop { turns: Turns::Counted(count), body, .. } => {
+                    let [start, end] = [0, count.turns].map(|bound| builder.bits(Type::I32, bound as u64));
+                    builder.count(start, end, |turn| self.sequence(body, Some(turn)));
+                }
+                Tree::Loop { .. } => unreachable!("the loops of a GPU's kernel are counted"),
+                Tree::Case { index, branches } => {
+                    let index = self.arrays.uniform(*index);
+                    for (value, branch) in (0..).zip(branches).filter(|(_, branch)| !branch.is_empty()) {
+                        builder.when(index.eq(value), || self.sequence(branch, turn));
+                    }
+                }
+            }
+        }
+    }
+
+    fn nest(&self, nest: &'b Assignment, turn: Option<Value<'b>>) {
+        let (_, spread) = self.spreads.iter().find(|(own, _)| std::ptr::eq(*own, nest)).expect("each has its spread");
+        let emitter = self.emitter(nest);
+        let mut task = Point::new(&emitter);
+        task.enter(nest.loops_where(|each| each.role == Role::Grid), emitter.workgroup());
+        if let Some(turn) = turn {
+            task.enter(nest.turn_loops(), turn.convert(emitter.thread.ty()));
+        }
+        self.builder.count(emitter.word(0), emitter.word(spread.steps), |step| {
+            emitter.step(spread, task, step);
+            if spread.steps > 1 && spread.shared_bytes > 0 {
+                self.builder.barrier();
+            }
+        });
+    }
+
+    fn emitter(&self, nest: &'b Assignment) -> Emitter<'b> {
+        let Task { builder, arrays, limits, .. } = *self;
+        let thread = builder.pure(Op::Thread, Type::I32).convert(word_type(nest, limits));
+        Emitter { builder, arrays, nest, dependencies: nest.dependencies(), limits, thread }
+    }
 }
 
 /// What is known while one nest is written.
@@ -75,6 +121,10 @@ impl<'b> Emitter<'b> {
             Manner::Folds { lanes, near, along_terms } => self.folds(task, step, lanes, near, along_terms),
             Manner::Blocks(ref blocks) => self.block(task, step, blocks),
         }
+    }
+
+    fn workgroup(&self) -> Value<'b> {
+        self.builder.pure(Op::Workgroup, Type::I32).convert(self.thread.ty())
     }
 
     fn word(&self, value: usize) -> Value<'b> {

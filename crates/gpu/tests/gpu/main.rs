@@ -15,6 +15,7 @@ mod products;
 mod random_programs;
 mod refitted;
 mod spreads;
+mod sweeps;
 mod workloads;
 
 use std::sync::{Arc, LazyLock};

@@ -269,9 +269,9 @@ impl Assignment {
         self.loops_where(|each| each.kind == kind)
     }
 
-    /// The independent loops that are not the grid's.
+    /// The independent loops that a GPU shares out among threads: not the grid's, nor those that count turns.
     pub fn spread_loops(&self) -> LoopSet {
-        self.loops_where(|each| each.kind == LoopKind::Independent && each.role != Role::Grid)
+        self.loops_where(|each| each.kind == LoopKind::Independent && each.role != Role::Grid) - self.turn_loops()
     }
 
     /// The loops that count the turns of those around the nest.

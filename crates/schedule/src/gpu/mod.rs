@@ -8,6 +8,7 @@ mod product;
 mod scatter;
 mod schedule;
 mod spread;
+mod stream;
 mod tile;
 
 use einloom_core::{ArrayType, DType, Layout};
@@ -20,8 +21,8 @@ pub use spread::{Blocks, Manner, Spread};
 
 use crate::arithmetic::replace_assignments;
 use crate::memory::arena::allocate;
-use crate::placement::group::group;
-use crate::placement::launch::launch_with;
+use crate::placement::group::{Group, regroup};
+use crate::placement::launch::{launch_with, work};
 use crate::placement::nest::flattened;
 
 /// Shared memory is an array of words, and no element takes less than one.
@@ -57,15 +58,18 @@ pub(crate) fn schedule(routine: Routine, limits: &Limits) -> Routine {
 /// Gathers the assignments of a scheduled routine, and of those inside it, into kernels.
 pub(crate) fn kernels(routine: Routine, limits: &Limits) -> Routine<Launch> {
     routine.map(|statements, arrays| {
-        let stored = writer_counts(arrays, &statements);
-        let groups = group(statements, arrays, &|group| tile::choose(group, arrays, limits));
+        let groups = stream::with_sweeps(statements, arrays, limits);
+        let stored = writer_counts(arrays, &groups);
+        let groups = regroup(groups, arrays, &|group| tile::choose(group, arrays, limits));
         let nest = |stage, _: &_, arrays: &_| flattened(stage, arrays);
-        Vec::from_iter(groups.into_iter().map(|statement| {
-            statement.map(
-                |group| launch_with(&group, &group.tiling, arrays, &stored, nest, allocate, WORD_BYTES),
-                |body| kernels(body, limits),
-            )
-        }))
+        let mut launch = |mut group: Group| match group.kernel.take() {
+            Some((kernel, arguments)) => {
+                let work = work(&group, &arguments, arrays, &stored);
+                Launch { kernel, arguments, useful_threads: 1, cycles: group.cycles(), work }
+            }
+            None => launch_with(&group, &group.tiling, arrays, &stored, nest, allocate, WORD_BYTES),
+        };
+        Vec::from_iter(groups.into_iter().map(|statement| statement.map(&mut launch, |body| kernels(body, limits))))
     })
 }
 

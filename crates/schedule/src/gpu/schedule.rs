@@ -48,7 +48,7 @@ fn in_short_runs(assignment: Assignment, arrays: &mut Arrays, limits: &Limits) -
 
 /// Neighbouring threads take neighbouring points, so the loops that may move are sorted by their strides in the access
 /// that reaches the most cells.
-fn in_memory_order(assignment: &Assignment, arrays: &Arrays) -> Assignment {
+pub(super) fn in_memory_order(assignment: &Assignment, arrays: &Arrays) -> Assignment {
     let mut order = Vec::new();
     for kind in [LoopKind::Independent, LoopKind::Ordered, LoopKind::Reduction] {
         let (loops, start) = (assignment.loops_of(kind), order.len());

@@ -119,6 +119,11 @@ impl Spread {
     pub(super) fn time(&self) -> f64 {
         self.cost * self.steps as f64
     }
+
+    /// The turns that a thread makes if its workgroup runs all steps.
+    pub(super) fn all_turns(&self) -> f64 {
+        self.steps as f64 * (self.turns as f64 + 2.0)
+    }
 }
 
 fn candidates(nest: &Assignment, limits: &Limits, room: usize) -> Vec<Spread> {

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use einloom_loops::{ArrayId, Arrays, Assignment, Effects};
 
-use super::product::is_for_library;
+use super::product::library_product;
 use super::{Limits, Spread, WORD_BYTES};
 use crate::memory::arena::{self, Lifetime};
 use crate::placement::group::Group;
 use crate::placement::tile::Tiling;
 
 /// Starting a kernel.
-const LAUNCH: f64 = 700.0;
+pub(super) const LAUNCH: f64 = 700.0;
 /// What memory delivers to one workgroup in a unit of time.
 const BYTES_PER_UNIT: f64 = 25.0;
 /// Longer kernels gain little more, and drivers are slow to compile them.
@@ -21,24 +21,21 @@ const MAX_MEMBERS: usize = 12;
 pub(super) fn choose(group: &Group, arrays: &Arrays, limits: &Limits) -> Tiling {
     let whole = Vec::from_iter(group.axes.iter().map(|axis| axis.extent));
     let (stored, members) = (stored_bytes(group, arrays), group.members.iter().map(|member| &member.assignment));
-    let streaming = stored.values().sum::<f64>() / (BYTES_PER_UNIT * limits.workgroups as f64);
+    let streaming = streaming(stored.values().sum(), limits);
     let mut nests = Vec::from_iter(members.clone().map(|member| at_positions(member, arrays)));
     if let [nest] = &nests[..] {
-        return Tiling { sizes: whole, cycles: LAUNCH + streaming + Spread::alone(nest, limits)[0].time_alone(limits) };
+        let speed =
+            library_product(&group.members[0].assignment, arrays, limits).map_or(1.0, |product| product.speed());
+        let computing = Spread::alone(nest, limits)[0].time_alone(limits) / speed;
+        return Tiling { sizes: whole, cycles: LAUNCH + streaming + computing };
     }
 
     let mut best = Tiling { sizes: whole.clone(), cycles: f64::INFINITY };
     let is_possible = nests.len() <= MAX_MEMBERS && stored.len() <= limits.arguments;
-    if !is_possible || members.clone().any(|member| is_for_library(member, arrays, limits)) {
+    if !is_possible || members.clone().any(|member| library_product(member, arrays, limits).is_some()) {
         return best;
     }
-    // Outer axes are cut first, so that a tile's cells stay neighbours.
-    let halved = |sizes: &Vec<usize>| {
-        let (mut sizes, axis) = (sizes.clone(), sizes.iter().position(|&size| size > 1)?);
-        sizes[axis] = sizes[axis].next_power_of_two() / 2;
-        Some(sizes)
-    };
-    for sizes in std::iter::successors(Some(whole), halved) {
+    for sizes in halvings(whole) {
         for (axis, &size) in group.axes.iter().zip(&sizes).filter(|&(axis, &size)| size < axis.extent) {
             nests
                 .iter_mut()
@@ -47,7 +44,7 @@ pub(super) fn choose(group: &Group, arrays: &Arrays, limits: &Limits) -> Tiling 
         }
         let Some(room) = limits.shared_bytes.checked_sub(scratch_bytes(group, &nests, arrays)) else { continue };
         let spreads = Vec::from_iter(nests.iter().map(|nest| Spread::fused(nest, limits, room)));
-        let turns: f64 = spreads.iter().map(|spread| spread.steps as f64 * (spread.turns as f64 + 2.0)).sum();
+        let turns: f64 = spreads.iter().map(Spread::all_turns).sum();
         let tasks: f64 = group.axes.iter().zip(&sizes).map(|(axis, &size)| axis.extent.div_ceil(size) as f64).product();
         let waves = (tasks / limits.workgroups as f64).max(1.0);
         let cycles = LAUNCH + streaming + waves * spreads.iter().map(Spread::time).sum::<f64>();
@@ -56,6 +53,20 @@ pub(super) fn choose(group: &Group, arrays: &Arrays, limits: &Limits) -> Tiling 
         }
     }
     best
+}
+
+/// Ever smaller tiles of a box. Outer axes are cut first, so that a tile's cells stay neighbours.
+pub(super) fn halvings(whole: Vec<usize>) -> impl Iterator<Item = Vec<usize>> {
+    std::iter::successors(Some(whole), |sizes| {
+        let (mut sizes, axis) = (sizes.clone(), sizes.iter().position(|&size| size > 1)?);
+        sizes[axis] = sizes[axis].next_power_of_two() / 2;
+        Some(sizes)
+    })
+}
+
+/// How long memory takes to deliver so many bytes.
+pub(super) fn streaming(bytes: f64, limits: &Limits) -> f64 {
+    bytes / (BYTES_PER_UNIT * limits.workgroups as f64)
 }
 
 fn at_positions(assignment: &Assignment, arrays: &Arrays) -> Assignment {

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use einloom_loops::{
-    ArrayId, Arrays, Assignment, Contraction, Effects, LoopKind, LoopSet, Origin, Statement, Table, writer_counts,
+    ArrayId, Arrays, Assignment, Contraction, Effects, Kernel, LoopKind, LoopSet, Origin, Statement, Table,
+    writer_counts,
 };
 
 use super::span::{SharedAxis, Span};
@@ -41,6 +42,8 @@ pub(crate) struct Group {
     pub tiling: Tiling,
     /// Why its last assignment is not in its first reader's group, if it has such a reader.
     pub refusal: Option<Refusal>,
+    /// Its kernel and that one's arguments, if it has been made already. Nothing can then join it.
+    pub kernel: Option<(Kernel, Vec<ArrayId>)>,
 }
 
 /// Why a producer stays out of a group.
@@ -80,12 +83,21 @@ pub(crate) fn group<Body>(
     arrays: &Arrays,
     tiler: Tiler<'_>,
 ) -> Vec<Statement<Group, Body>> {
+    let alone = statements.into_iter().map(|each| each.map(|assignment| Group::new(assignment, tiler), |body| body));
+    regroup(alone.collect(), arrays, tiler)
+}
+
+/// The same, for assignments that are groups of one.
+pub(crate) fn regroup<Body>(
+    statements: Vec<Statement<Group, Body>>,
+    arrays: &Arrays,
+    tiler: Tiler<'_>,
+) -> Vec<Statement<Group, Body>> {
     let (writers, mut producers) = (writer_counts(arrays, &statements), arrays.table(None));
     for (position, statement) in statements.iter().enumerate() {
         statement.writes().into_iter().for_each(|array| producers[array] = Some(position));
     }
-    let alone = statements.into_iter().map(|each| each.map(|assignment| Group::new(assignment, tiler), |body| body));
-    let (waiting, readers, copies) = (alone.collect(), arrays.table(None), arrays.table(0));
+    let (waiting, readers, copies) = (statements, arrays.table(None), arrays.table(0));
     let mut grouping = Grouping { arrays, tiler, writers, producers, readers, copies, waiting, placed: Vec::new() };
     while let Some(statement) = grouping.waiting.pop() {
         grouping.place(statement);
@@ -215,7 +227,7 @@ impl<Body> Grouping<'_, Body> {
             return Err(Refusal::Corrects);
         } else if doubt.is_some_and(LoopSet::is_empty) != own_doubt.is_some_and(LoopSet::is_empty) {
             return Err(Refusal::Idle);
-        } else if group.members.len() == MAX_MEMBERS {
+        } else if group.members.len() == MAX_MEMBERS || group.kernel.is_some() || alone.kernel.is_some() {
             return Err(Refusal::Full);
         }
         written.retain(|&array| {
@@ -235,23 +247,31 @@ impl<Body> Grouping<'_, Body> {
             axes.extend(group.extended(axis, &producer, self.arrays).filter(free));
         }
         let members = group.members.iter().cloned().chain([producer]).collect();
-        Ok(Group { members, axes, tiling: Tiling::default(), refusal: group.refusal })
+        Ok(Group { members, axes, tiling: Tiling::default(), refusal: group.refusal, kernel: None })
     }
 }
 
 impl Group {
-    fn new(assignment: Assignment, tiler: Tiler<'_>) -> Group {
+    pub fn new(assignment: Assignment, tiler: Tiler<'_>) -> Group {
         let axes = (assignment.loops_of(LoopKind::Independent).iter())
             .map(|along| SharedAxis {
                 extent: assignment.extent(along),
                 spans: vec![Span { along, scale: 1, low: 0, high: 0 }],
             })
             .collect();
-        let (cycles, contraction) = (assignment.likely().cycles(), Contraction::of(&assignment));
-        let member = Member { assignment: Rc::new(assignment), scratch: Vec::new(), cycles, contraction, saving: 0.0 };
-        let mut group = Group { members: vec![member], axes, tiling: Tiling::default(), refusal: None };
+        let mut group = Group { axes, ..Group::of([assignment]) };
         group.tiling = tiler(&group);
         group
+    }
+
+    /// Some assignments, in the order that they run, with no axes to cut them along.
+    pub fn of(assignments: impl IntoIterator<Item = Assignment, IntoIter: DoubleEndedIterator>) -> Group {
+        let member = |assignment: Assignment| {
+            let (cycles, contraction) = (assignment.likely().cycles(), Contraction::of(&assignment));
+            Member { assignment: Rc::new(assignment), scratch: Vec::new(), cycles, contraction, saving: 0.0 }
+        };
+        let members = assignments.into_iter().rev().map(member).collect();
+        Group { members, axes: Vec::new(), tiling: Tiling::default(), refusal: None, kernel: None }
     }
 
     /// About how many cycles the whole takes on one core.

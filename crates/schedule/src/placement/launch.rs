@@ -45,8 +45,21 @@ pub(crate) fn launch_with(
 ) -> Launch {
     let (grid, stages, scratch) = tiling.apply(group, arrays);
     let stages = stages.into_iter().zip(group.members.iter().rev());
-    let mut nests = Vec::from_iter(stages.map(|(stage, member)| nest(stage, &member.assignment, arrays)));
+    let nests = Vec::from_iter(stages.map(|(stage, member)| nest(stage, &member.assignment, arrays)));
+    let (kernel, arguments) = kernel_of(grid, nests, &scratch, arrays, allocate, cell_bytes);
+    let work = work(group, &arguments, arrays, stored);
+    Launch { kernel, arguments, useful_threads: 1, cycles: group.cycles(), work }
+}
 
+/// The kernel in which each task runs some nests in turn, and its arguments.
+pub(crate) fn kernel_of(
+    grid: Vec<usize>,
+    mut nests: Vec<Assignment>,
+    scratch: &[ArrayId],
+    arrays: &Arrays,
+    allocate: Allocator,
+    cell_bytes: usize,
+) -> (Kernel, Vec<ArrayId>) {
     let lifetimes: Vec<Lifetime> = (scratch.iter())
         .map(|&array| {
             let uses = |nest: &Assignment| nest.accesses().any(|access| access.array == array);
@@ -78,13 +91,11 @@ pub(crate) fn launch_with(
             access.array = ArrayId(local);
         });
     }
-    let work = work(group, &arguments, arrays, stored);
-    let kernel = Kernel { grid, places, scratch_bytes, body: nests.into_iter().map(Tree::Leaf).collect() };
-    Launch { kernel, arguments, useful_threads: 1, cycles: group.cycles(), work }
+    (Kernel { grid, places, scratch_bytes, body: nests.into_iter().map(Tree::Leaf).collect() }, arguments)
 }
 
 /// `stored` are the arrays that some assignment of the routine writes.
-pub(super) fn work(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<usize>) -> Work {
+pub(crate) fn work(group: &Group, arguments: &[ArrayId], arrays: &Arrays, stored: &Table<usize>) -> Work {
     const MAX_OPERANDS: usize = 8;
     let mut pending: Vec<ArrayId> = group.members.iter().rev().flat_map(|member| member.assignment.writes()).collect();
     let (mut seen, mut ops) = (BTreeSet::from_iter(pending.iter().copied()), Vec::<String>::new());

@@ -4,7 +4,7 @@ use einloom_core::settings::{Device, Settings};
 
 use super::stand_in::on;
 use crate::elementwise::{accuracy, exact};
-use crate::spreads;
+use crate::{spreads, sweeps};
 
 #[track_caller]
 fn on_the_stand_in(test: fn()) {
@@ -32,4 +32,9 @@ fn warps_fold_by_shuffles() {
 #[test]
 fn vectors_are_aligned_and_buffers_take_turns() {
     on_the_stand_in(spreads::blocks_load_aligned_factors_in_vectors_however_they_lie);
+}
+
+#[test]
+fn a_kernel_loops_over_blocks_of_keys() {
+    on_the_stand_in(sweeps::anyones_attention_takes_one_pass_over_the_keys);
 }

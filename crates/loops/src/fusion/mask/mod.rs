@@ -19,7 +19,7 @@ use crate::arrays::{Arrays, Origin};
 use crate::assignment::projection::covers;
 use crate::assignment::{Composer, Contraction, Mask};
 use crate::routine::{Effects, writer_counts};
-use crate::{Access, Assignment, Index, LoopId, LoopKind, Node, Routine, Shortcut, Statement, Write};
+use crate::{Access, Assignment, Index, LoopId, LoopKind, Node, Processor, Routine, Shortcut, Statement, Write};
 
 /// Along fewer iterations than this, a triangle seldom covers whole tiles.
 const MIN_EXTENT: usize = 256;
@@ -83,7 +83,8 @@ pub(super) fn add_shortcuts(routine: &mut Routine) {
             Statement::Compute(assignment) => {
                 let (arrays, mut all) = (&mut routine.arrays, Vec::new());
                 taken = found.map(|found| Some(steadied(&assignment, found?.0, arrays, &mut all)));
-                all.extend(made_ready(assignment, &Vec::from_iter(found.into_iter().flatten()), arrays));
+                let edges = Vec::from_iter(found.into_iter().flatten());
+                all.extend(made_ready(assignment, &edges, arrays, routine.processor));
                 routine.statements.extend(all.into_iter().map(Statement::Compute));
             }
             other => routine.statements.push(other),
@@ -120,9 +121,15 @@ fn steadied(
 }
 
 /// An assignment that no longer needs what its masks rule out, after any searches for the NaNs that it would miss.
-fn made_ready(mut assignment: Assignment, edges: &[(&Masked, &Fillers)], arrays: &mut Arrays) -> Vec<Assignment> {
+fn made_ready(
+    mut assignment: Assignment,
+    edges: &[(&Masked, &Fillers)],
+    arrays: &mut Arrays,
+    processor: Processor,
+) -> Vec<Assignment> {
     for (Masked { mask, terms, .. }, fillers) in edges {
-        if *terms != Terms::LeftOut && Contraction::of(&assignment).is_none() {
+        // A GPU stores every cell, so the fillers are there to be loaded.
+        if processor.is_cpu() && *terms != Terms::LeftOut && Contraction::of(&assignment).is_none() {
             assignment = outside::with_fillers_written_out(&assignment, mask, fillers);
         }
     }

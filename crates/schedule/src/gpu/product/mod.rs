@@ -62,6 +62,15 @@ impl Product {
         Product::of_nest(kernel.sole_nest()?, &argument)
     }
 
+    /// About how many times as fast a library is as generated code, which does not use tensor cores.
+    pub(super) fn speed(&self) -> f64 {
+        match self.dtype {
+            DType::F16 | DType::BF16 => 16.0,
+            DType::F32 if self.precision == Precision::Fast => 8.0,
+            _ => 1.5,
+        }
+    }
+
     /// `argument` gives an array's position and length.
     fn of_nest(nest: &Assignment, argument: &dyn Fn(ArrayId) -> Option<(usize, usize)>) -> Option<Product> {
         let sum = Sum::of(nest)?;
@@ -99,10 +108,9 @@ pub(super) fn in_any_order(mut assignment: Assignment, limits: &Limits) -> Assig
     assignment
 }
 
-/// Whether a library will take this assignment, so that nothing should be fused with it.
-pub(super) fn is_for_library(assignment: &Assignment, arrays: &Arrays, limits: &Limits) -> bool {
+/// The product that a library will take in the place of this assignment, so that nothing should be fused with it.
+pub(super) fn library_product(assignment: &Assignment, arrays: &Arrays, limits: &Limits) -> Option<Product> {
     let argument = |array: ArrayId| Some((array.0, arrays[array].len()));
-    limits.has_library
-        && Sum::of(assignment).is_some()
-        && Product::of_nest(&flattened(assignment.clone(), arrays), &argument).is_some()
+    let is_likely = limits.has_library && Sum::of(assignment).is_some();
+    is_likely.then(|| Product::of_nest(&flattened(assignment.clone(), arrays), &argument))?
 }
