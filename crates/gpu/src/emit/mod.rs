@@ -25,8 +25,9 @@ pub(crate) fn variants(kernel: &Kernel, limits: &Limits) -> usize {
 /// The shader of a kernel that takes arrays of these types. Variant zero is the heuristic's.
 pub(crate) fn emit(kernel: &Kernel, arguments: &[ArrayType], device: &Description, variant: usize) -> Shader {
     let (limits, is_fused) = (&device.limits, kernel.body.len() > 1);
+    let room = limits.shared_bytes.checked_sub(kernel.scratch_bytes).expect("a tile's scratch fits into shared memory");
     let spread = |nest| match is_fused {
-        true => Spread::fused(nest, limits, limits.shared_bytes - kernel.scratch_bytes),
+        true => Spread::fused(nest, limits, room),
         false => Spread::alone(nest, limits).swap_remove(variant),
     };
     let spreads = Vec::from_iter(kernel.nests().map(spread));

@@ -54,7 +54,7 @@ fn with(x: &Tensor, [row, column]: [i32; 2], value: f32) -> Tensor {
 const ONLINE: usize = 3;
 
 #[test]
-pub fn anyones_attention_takes_one_pass_over_the_keys() {
+fn anyones_attention_takes_one_pass_over_the_keys() {
     let arguments = operands(QUERIES, KEYS);
     assert_eq!(sweeps(1e-5, &arguments, |x| scores(x).softmax(-1).matmul(&x[2])), ONLINE);
     for filler in [f32::NEG_INFINITY, f32::MIN, -1e9] {
@@ -81,7 +81,7 @@ fn attention_takes_sweeps_with_each_of_its_options() {
 }
 
 #[test]
-fn what_attention_hides_may_hold_anything() {
+pub fn what_attention_hides_may_hold_anything() {
     let [queries, keys, values] = operands(QUERIES, KEYS);
     let arguments = [queries, with(&keys, [250, 3], f32::NAN), with(&values, [130, 7], f32::INFINITY)];
     assert!(sweeps(1e-5, &arguments, |[q, k, v]| attention(q, k, v, &AttentionOptions::new().causal())) > 0);

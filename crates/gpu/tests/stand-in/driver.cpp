@@ -139,7 +139,7 @@ int cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = total_bytes(), SUC
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     switch (attribute) {
-        case MULTIPROCESSOR_COUNT: return *value = 132, SUCCESS;
+        case MULTIPROCESSOR_COUNT: return *value = knob("STAND_IN_MULTIPROCESSORS", 132), SUCCESS;
         case CAPABILITY_MAJOR: return *value = knob("STAND_IN_ARCHITECTURE", 90) / 10, SUCCESS;
         case CAPABILITY_MINOR: return *value = knob("STAND_IN_ARCHITECTURE", 90) % 10, SUCCESS;
         case MEMORY_POOLS_SUPPORTED: return *value = knob("STAND_IN_POOLS", 1), SUCCESS;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use einloom_loops::{ArrayId, Arrays, Assignment, Effects};
+use einloom_loops::{ArrayId, Arrays, Assignment, Effects, Index};
 
 use super::product::library_product;
 use super::{Limits, Spread, WORD_BYTES};
@@ -14,6 +14,8 @@ use crate::placement::tile::Tiling;
 pub(super) const LAUNCH: f64 = 700.0;
 /// What memory delivers to one workgroup in a unit of time.
 const BYTES_PER_UNIT: f64 = 25.0;
+/// The share of rows that are taken to be in doubt.
+const DOUBTED: f64 = 1e-3;
 /// Longer kernels gain little more, and drivers are slow to compile them.
 const MAX_MEMBERS: usize = 12;
 
@@ -26,7 +28,7 @@ pub(super) fn choose(group: &Group, arrays: &Arrays, limits: &Limits) -> Tiling 
     if let [nest] = &nests[..] {
         let speed =
             library_product(&group.members[0].assignment, arrays, limits).map_or(1.0, |product| product.speed());
-        let computing = Spread::alone(nest, limits)[0].time_alone(limits) / speed;
+        let computing = Spread::alone(nest, limits)[0].time_alone(limits) * likely_share(nest) / speed;
         return Tiling { sizes: whole, cycles: LAUNCH + streaming + computing };
     }
 
@@ -47,12 +49,18 @@ pub(super) fn choose(group: &Group, arrays: &Arrays, limits: &Limits) -> Tiling 
         let turns: f64 = spreads.iter().map(Spread::all_turns).sum();
         let tasks: f64 = group.axes.iter().zip(&sizes).map(|(axis, &size)| axis.extent.div_ceil(size) as f64).product();
         let waves = (tasks / limits.workgroups as f64).max(1.0);
-        let cycles = LAUNCH + streaming + waves * spreads.iter().map(Spread::time).sum::<f64>();
+        let task: f64 = spreads.iter().zip(&nests).map(|(spread, nest)| spread.time() * likely_share(nest)).sum();
+        let cycles = LAUNCH + streaming + waves * task;
         if turns <= limits.turns as f64 && cycles < best.cycles {
             best = Tiling { sizes, cycles };
         }
     }
     best
+}
+
+/// How much of an assignment is likely to run.
+pub(super) fn likely_share(assignment: &Assignment) -> f64 {
+    if assignment.fallback().is_some() { DOUBTED } else { 1.0 }
 }
 
 /// Ever smaller tiles of a box. Outer axes are cut first, so that a tile's cells stay neighbours.
@@ -97,9 +105,15 @@ fn scratch_bytes(group: &Group, nests: &[Assignment], arrays: &Arrays) -> usize 
         for &array in &member.scratch {
             let written =
                 member.assignment.targets().find(|target| target.array == array).expect("a member writes its scratch");
-            let ranges = written.indices.iter().map(|index| index.range(&nest.loops));
+            // An axis that is not cut keeps its extent, whatever part of it this store reaches.
+            let extent = |(index, &whole): (&Index, &usize)| {
+                let range = index.range(&nest.loops);
+                let is_cut = index.loops().iter().any(|id| nest.extent(id) != member.assignment.extent(id));
+                let reach = (range.end() - range.start() + 1) as usize;
+                if is_cut { reach } else { reach.max(whole) }
+            };
             let cells =
-                ranges.fold(1, |cells: usize, range| cells.saturating_mul((range.end() - range.start() + 1) as usize));
+                written.indices.iter().zip(arrays[array].ty.shape.iter()).map(extent).fold(1, usize::saturating_mul);
             let readers = in_order().filter(|(_, (_, reader))| reader.reads().contains(&array));
             let last = readers.map(|(position, _)| position).fold(first, usize::max);
             let bytes = cells.saturating_mul(arrays[array].ty.dtype.size().max(WORD_BYTES)).min(isize::MAX as usize);

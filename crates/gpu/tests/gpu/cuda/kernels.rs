@@ -36,5 +36,6 @@ fn vectors_are_aligned_and_buffers_take_turns() {
 
 #[test]
 fn a_kernel_loops_over_blocks_of_keys() {
-    on_the_stand_in(sweeps::anyones_attention_takes_one_pass_over_the_keys);
+    let test = sweeps::what_attention_hides_may_hold_anything;
+    on("MULTIPROCESSORS=1", || Settings::new().device(Device::Cuda).scope(test));
 }

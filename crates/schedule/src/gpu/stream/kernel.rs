@@ -14,31 +14,33 @@ use crate::memory::arena::allocate;
 use crate::placement::group::Group;
 use crate::placement::launch::kernel_of;
 use crate::placement::nest::flattened;
+use crate::placement::tile::Tiling;
 
 /// The most rows in a tile, and the sizes that a block of keys may have. No more would fit into shared memory.
 const MAX_ROWS: usize = 128;
 const BLOCKS: [usize; 3] = [16, 32, 64];
-/// The share of its turns that a workgroup is taken to skip under a mask, as it does under a causal one.
-const MASKED: f64 = 0.5;
+/// The share of its turns that a workgroup is taken to need under a mask, as it does under a causal one.
+const UNMASKED: f64 = 0.5;
 
 /// The kernel with the best tiles, if any fit the device.
 pub(super) fn quickest(sweep: &Sweep, arrays: &mut Arrays, limits: &Limits) -> Option<Group> {
     let whole = Vec::from_iter(sweep.web.product.loops[..sweep.web.keys.0].iter().map(|each| each.extent));
     let rows = tile::halvings(whole).filter(|sizes| sizes.iter().product::<usize>() <= MAX_ROWS);
-    let candidates = Vec::from_iter(rows.flat_map(|rows| BLOCKS.map(|block| [&rows[..], &[block]].concat())));
+    let sizes = rows.flat_map(|rows| BLOCKS.map(|block| [&rows[..], &[block]].concat()));
     let wanted = arrays.declare(ArrayType::scalar(DType::I32), Origin::Temporary);
     let (starts, steps) = (Vec::from_iter(sweep.starts()), sweep.steps());
-    let groups = candidates
-        .into_iter()
-        .filter_map(|sizes| Tiles { sweep, sizes, wanted }.group(&starts, &steps, arrays, limits));
+    let tiles = sizes.map(|sizes| Tiles { sweep, starts: &starts, steps: &steps, sizes, wanted });
+    let groups = tiles.filter_map(|tiles| tiles.group(arrays, limits));
     groups.min_by(|one, other| one.tiling.cycles.total_cmp(&other.tiling.cycles))
 }
 
 struct Tiles<'a> {
     sweep: &'a Sweep<'a>,
+    starts: &'a [Assignment],
+    steps: &'a [Assignment],
     /// Along each loop of the rows, and then along the keys.
     sizes: Vec<usize>,
-    /// Where a turn notes whether it has anything to do.
+    /// Where a test notes whether there is anything to do.
     wanted: ArrayId,
 }
 
@@ -53,60 +55,46 @@ enum Keys {
 }
 
 impl Tiles<'_> {
-    fn group(
-        &self,
-        starts: &[Assignment],
-        steps: &[Assignment],
-        arrays: &mut Arrays,
-        limits: &Limits,
-    ) -> Option<Group> {
+    fn group(&self, arrays: &mut Arrays, limits: &Limits) -> Option<Group> {
         self.shape_scratch(arrays);
-        let test = self.test();
-        let first_step = starts.len() + usize::from(test.is_some());
-        let starts = starts.iter().map(|start| self.tiled(start, Keys::None));
-        let (first_turning, steps) = (starts.len(), steps.iter().map(|step| self.tiled(step, Keys::Block)));
-        let nests = Vec::from_iter(starts.chain(test).chain(steps).map(|nest| flattened(nest, arrays)));
-
-        let mut counts = Vec::from_iter(self.outer_loops().iter().map(|each| each.extent));
-        let turns = counts.pop().expect("the last loop counts the turns");
-        let mut group = Group::of(nests.clone());
+        let parts = [
+            Vec::from_iter(self.test(Keys::None)),
+            self.starts.iter().map(|start| self.tiled(start, Keys::None)).collect(),
+            Vec::from_iter(self.test(Keys::First)),
+            self.steps.iter().map(|step| self.tiled(step, Keys::Block)).collect(),
+        ];
+        let nests = Vec::from_iter(parts.iter().flatten().map(|nest| flattened(nest.clone(), arrays)));
+        let mut grid = Vec::from_iter(self.outer_loops().iter().map(|each| each.extent));
+        let turns = grid.pop().expect("the last loop counts the turns");
         let scratch = [&self.sweep.scratch[..], &[self.wanted]].concat();
-        let (mut kernel, arguments) = kernel_of(counts.clone(), nests, &scratch, arrays, allocate, WORD_BYTES);
+        let (mut kernel, arguments) = kernel_of(grid, nests.clone(), &scratch, arrays, allocate, WORD_BYTES);
+
         let room = limits.shared_bytes.checked_sub(kernel.scratch_bytes)?;
         let spreads = Vec::from_iter(kernel.nests().map(|nest| Spread::fused(nest, limits, room)));
-        let sum = |spreads: &[Spread], of: fn(&Spread) -> f64| spreads.iter().map(of).sum::<f64>();
-        if arguments.len() > limits.arguments || turns as f64 * sum(&spreads, Spread::all_turns) > limits.turns as f64 {
+        let all_turns = turns as f64 * spreads.iter().map(Spread::all_turns).sum::<f64>();
+        if arguments.len() > limits.arguments || all_turns > limits.turns as f64 {
             return None;
         }
-        let is_idle = self.sweep.folds.iter().all(|fold| fold.fallback().is_some());
-        let share = if is_idle {
-            0.0
-        } else if first_step > first_turning {
-            1.0 - MASKED
-        } else {
-            1.0
-        };
-        let turn =
-            sum(&spreads[first_turning..first_step], Spread::time) + share * sum(&spreads[first_step..], Spread::time);
-        let waves = (counts.iter().product::<usize>() as f64 / limits.workgroups as f64).max(1.0);
-        // Rows that are in doubt after all should not take long either.
-        let doubted = if is_idle { sum(&spreads, Spread::time) / 1e3 } else { 0.0 };
-        let streaming = if is_idle {
-            0.0
-        } else {
-            tile::streaming(arguments.iter().map(|&it| arrays[it].ty.bytes() as f64).sum(), limits)
-        };
-        group.tiling.cycles = LAUNCH + streaming + waves * turns as f64 * (turn + doubted);
+        let mut times = spreads.iter().map(Spread::time);
+        let [task_test, starts, turn_test, steps] =
+            parts.each_ref().map(|part| times.by_ref().take(part.len()).sum::<f64>());
+        let turn = turn_test + steps * if turn_test > 0.0 { UNMASKED } else { 1.0 };
+        let share = self.sweep.folds.iter().map(tile::likely_share).fold(0.0, f64::max);
+        let waves = (kernel.grid.iter().product::<usize>() as f64 / limits.workgroups as f64).max(1.0);
+        let streaming = tile::streaming(arguments.iter().map(|&array| arrays[array].ty.bytes() as f64).sum(), limits);
+        let cycles = LAUNCH + waves * task_test + share * (streaming + waves * (starts + turns as f64 * turn));
 
-        let mut body = kernel.body.split_off(first_step);
-        if let Some(Tree::Leaf(test)) = kernel.body.split_off(first_turning).pop() {
-            let case = Tree::Case { index: test.writes[0].target.array, branches: vec![Vec::new(), body] };
-            body = vec![Tree::Leaf(test), case];
-        }
+        let mut leaves = std::mem::take(&mut kernel.body).into_iter();
+        let [task_test, mut starts, turn_test, steps] =
+            parts.map(|part| Vec::from_iter(leaves.by_ref().take(part.len())));
         let turns = Turns::Counted(Count { turns, counter: ArrayId(0), first: 0 });
-        kernel.body.push(Tree::Loop { turns, body, swaps: Vec::new() });
-        group.kernel = Some((kernel, arguments));
-        Some(group)
+        starts.push(Tree::Loop { turns, body: behind(turn_test, steps), swaps: Vec::new() });
+        kernel.body = behind(task_test, starts);
+        Some(Group {
+            tiling: Tiling { sizes: Vec::new(), cycles },
+            kernel: Some((kernel, arguments)),
+            ..Group::of(nests)
+        })
     }
 
     fn shape_scratch(&self, arrays: &mut Arrays) {
@@ -166,19 +154,24 @@ impl Tiles<'_> {
         nest
     }
 
-    /// The nest that finds out whether some fold needs a turn, unless one needs them all.
-    fn test(&self) -> Option<Assignment> {
+    /// The nest that finds out whether some fold needs a tile, or a turn of one, unless that cannot be ruled out.
+    fn test(&self, keys: Keys) -> Option<Assignment> {
         let (web, block) = (self.sweep.web, self.sizes[self.sweep.web.keys.0]);
         let axes = web.axes().iter().map(|id| Loop { kind: LoopKind::Reduction, ..web.product.loops[id.0] });
-        let (mut composer, counters) = self.enter(&Vec::from_iter(axes), Keys::First);
+        let (mut composer, counters) = self.enter(&Vec::from_iter(axes), keys);
         let mut needs = Vec::new();
         for fold in &self.sweep.folds {
             let (dependencies, rows) = (fold.dependencies(), web.axes() - web.keys.into());
+            let tells = |guard: &&Index| {
+                let is_of_rows = (guard.without(web.keys.into()).loops_behind(&dependencies) - rows).is_empty();
+                is_of_rows && guard.loops().contains(web.keys) == (keys == Keys::First)
+            };
             let masks = fold.shortcuts.iter().filter(|it| it.cuts == LoopKind::Reduction).map(|it| &it.guard);
-            let is_of_rows =
-                |guard: &&Index| (guard.without(web.keys.into()).loops_behind(&dependencies) - rows).is_empty();
-            let guards = Vec::from_iter(fold.guards.iter().chain(masks).filter(is_of_rows));
-            let bounds = fold.needed(guards.first().and(Some(guards.iter().flat_map(|guard| guard.loaded())))?);
+            let guards = Vec::from_iter(fold.guards.iter().chain(masks).filter(tells));
+            if guards.is_empty() {
+                return None;
+            }
+            let bounds = fold.needed(guards.iter().flat_map(|guard| guard.loaded()));
             let renaming = composer.import(fold, bounds, &counters, Composer::add);
             let at_best = |guard: &&Index| {
                 renaming.index(guard, &composer) + guard.coefficient(web.keys).max(0) * (block as i64 - 1)
@@ -192,4 +185,11 @@ impl Tiles<'_> {
         composer.write(Access::new(self.wanted, Vec::new()), wanted);
         Some(composer.finish())
     }
+}
+
+/// What runs `body` only if a test passes, where there is one.
+fn behind(mut test: Vec<Tree<Assignment>>, body: Vec<Tree<Assignment>>) -> Vec<Tree<Assignment>> {
+    let [Tree::Leaf(nest)] = &test[..] else { return body };
+    test.push(Tree::Case { index: nest.writes[0].target.array, branches: vec![Vec::new(), body] });
+    test
 }

@@ -107,9 +107,8 @@ fn alone(statement: Statement<Assignment, Routine>, arrays: &Arrays, limits: &Li
 fn time(statements: &[Statement<Group, Routine>], arrays: &Arrays, limits: &Limits) -> f64 {
     let groups = regroup(statements.to_vec(), arrays, &|group| tile::choose(group, arrays, limits));
     let time = |statement: &Statement<Group, Routine>| match statement {
-        Statement::Compute(group) if group.members[0].assignment.fallback().is_none() => group.tiling.cycles,
-        Statement::Compute(group) if group.kernel.is_some() => group.tiling.cycles,
-        _ => tile::LAUNCH,
+        Statement::Compute(group) => group.tiling.cycles,
+        _ => 0.0,
     };
     groups.iter().map(time).sum()
 }
