@@ -1,9 +1,10 @@
 """Times a wide range of everyday JAX programs on einloom, beside XLA and the best library routine for the job.
 
-    python census.py [--json FILE] [--programs MODULE] [PROGRAM | GROUP ...]
+    python census.py [--json FILE] [--programs MODULE] [--check] [PROGRAM | GROUP ...]
 
 Needs the einloom wheel. Each program runs in a process of its own, and must match XLA's results before its time
 counts. The runners take turns, and each one's best median counts. A ratio is the fastest peer's time over einloom's.
+With --check nothing is timed, which suits a slow EINLOOM_DEVICE.
 """
 
 import argparse
@@ -49,7 +50,7 @@ def median_ms(run: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
-def measure(make: Callable[[], Case]) -> Row:
+def measure(make: Callable[[], Case], timed: bool) -> Row:
     import jax
 
     import einloom.jax
@@ -73,6 +74,8 @@ def measure(make: Callable[[], Case]) -> Row:
         ours, theirs = (np.asarray(x).astype(np.complex128) for x in (ours, theirs))
         if not np.linalg.norm(ours - theirs) <= case.tolerance * np.linalg.norm(theirs):
             sys.exit(f"differs from XLA by {np.linalg.norm(ours - theirs) / np.linalg.norm(theirs):.1e}")
+    if not timed:
+        return {"first_call_ms": first}
     if case.numpy:
         runs["numpy"] = partial(case.numpy, *case.inputs)
     if case.torch:
@@ -89,9 +92,9 @@ def measure(make: Callable[[], Case]) -> Row:
     return {"ms": best, "first_call_ms": first, "ratio": ratio}
 
 
-def in_fresh_process(module: str, name: str) -> Row:
+def in_fresh_process(module: str, name: str, flags: list[str]) -> Row:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")} | KEEP_MEMORY
-    command = [sys.executable, __file__, "--programs", module, "--time", name]
+    command = [sys.executable, __file__, "--programs", module, "--time", name, *flags]
     try:
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)
     except subprocess.TimeoutExpired:
@@ -101,27 +104,43 @@ def in_fresh_process(module: str, name: str) -> Row:
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def check(module: str, names: list[str]) -> bool:
+    """Whether any of the programs fails."""
+    failures = 0
+    for name in names:
+        failure = in_fresh_process(module, name, ["--check"]).get("failure")
+        failures += failure is not None
+        print(f"{name:22}", failure or "agrees", flush=True)
+    print(f"{len(names) - failures} of {len(names)} agree")
+    return failures > 0
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("selection", nargs="*", help="programs, or groups")
     parser.add_argument("--programs", default="census_programs", help="the module that lists them")
     parser.add_argument("--json", type=Path, help="also write the rows here")
+    parser.add_argument("--check", action="store_true", help="only hold the results against XLA's")
     parser.add_argument("--time", help=argparse.SUPPRESS)
     options = parser.parse_args()
     groups = importlib.import_module(options.programs).GROUPS
     programs = {name: (group, make) for group, cases in groups.items() for name, make in cases.items()}
     if options.time:
-        print(json.dumps(measure(programs[options.time][1])))
+        print(json.dumps(measure(programs[options.time][1], timed=not options.check)))
         return
     if unknown := set(options.selection) - set(programs) - set(groups):
         parser.error(f"no such program or group: {', '.join(sorted(unknown))}")
 
+    selection = set(options.selection or programs)
+    chosen = {name: group for name, (group, _) in programs.items() if {name, group} & selection}
+    if options.check:
+        sys.exit(check(options.programs, list(chosen)))
+
     rows = {}
-    for name, (group, _) in programs.items():
-        if not options.selection or {name, group} & set(options.selection):
-            row = rows[name] = in_fresh_process(options.programs, name) | {"group": group}
-            cells = " | ".join(f"{runner} {ms:8.3f}" for runner, ms in row.get("ms", {}).items())
-            print(f"{group:9}{name:22}{row['ratio']:6.2f}x ", row.get("failure", cells), flush=True)
+    for name, group in chosen.items():
+        row = rows[name] = in_fresh_process(options.programs, name, []) | {"group": group}
+        cells = " | ".join(f"{runner} {ms:8.3f}" for runner, ms in row.get("ms", {}).items())
+        print(f"{group:9}{name:22}{row['ratio']:6.2f}x ", row.get("failure", cells), flush=True)
     if options.json:
         options.json.write_text(json.dumps(rows, indent=1))
     for group in [*dict.fromkeys(row["group"] for row in rows.values()), "all"]:
