@@ -13,6 +13,7 @@ mod dependence;
 mod expression;
 mod interpreter;
 mod marks;
+mod matrices;
 mod op;
 mod printer;
 mod program;

@@ -27,7 +27,7 @@ pub use assignment::{
 };
 pub use fusion::{inline, read_before_updating};
 pub use kernel::{Kernel, Launch, Place, Work};
-pub use lower::{TooMuchWork, lower};
+pub use lower::{SMALL_EXTENT, TooMuchWork, lower};
 pub use pattern::Pattern;
 pub use plan::{Buffer, BufferId, Location, Plan, Step};
 pub use processor::{Processor, Products};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use einloom_core::DType;
 use einloom_graph::{Program, rewrite};
-use einloom_loops::{Alias, Plan, Processor, Routine, TooMuchWork};
+use einloom_loops::{Alias, Plan, Processor, Routine, SMALL_EXTENT, TooMuchWork};
 
 use crate::memory::{self, arena};
 use crate::placement::{self, Placer};
@@ -39,6 +39,7 @@ pub fn assignments(
         &rewrite::stage_collectives,
         &rewrite::expand_transforms,
         &|program| rewrite::expand_small_spectra(program, widest),
+        if processor.is_cpu() { &unchanged } else { &|program| rewrite::factorise_in_steps(program, SMALL_EXTENT) },
         &rewrite::split_complex,
         on_cpu(&rewrite::sort_by_keys),
     ];

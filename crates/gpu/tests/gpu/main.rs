@@ -9,6 +9,7 @@ mod cuda;
 mod elementwise;
 mod executor;
 mod latitude;
+mod matrices;
 mod narrow_dtypes;
 mod printing;
 mod products;

@@ -11,7 +11,6 @@ mod folds;
 mod forward;
 mod fourier;
 mod indexing;
-mod matrices;
 mod partial;
 mod products;
 mod transposition;

@@ -22,6 +22,7 @@ mod simplify;
 mod sort;
 mod sparse_sums;
 mod staging;
+mod steps;
 mod unrolling;
 
 pub use block_dots::expand_block_dots;
@@ -42,4 +43,5 @@ pub use simplify::simplify;
 pub use sort::sort_by_keys;
 pub use sparse_sums::scatter_sparse_sums;
 pub use staging::stage_collectives;
+pub use steps::factorise_in_steps;
 pub use unrolling::unroll_short_loops;

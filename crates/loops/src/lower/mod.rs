@@ -27,6 +27,7 @@ use einloom_graph::rewrite::{Interval, Relabel, Spectrum};
 use einloom_graph::{Binary, Instruction, Op, Program, ValueId};
 use rustc_hash::FxHashMap;
 
+pub use self::matrices::SMALL_EXTENT;
 use crate::arrays::Origin;
 use crate::assignment::Composer;
 use crate::{Access, Alias, ArrayId, Assignment, Index, LoopKind, Node, NodeId, Processor, Routine, Statement};

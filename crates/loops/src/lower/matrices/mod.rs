@@ -15,8 +15,8 @@ use einloom_graph::{Binary, Factorization, Op};
 use super::Lowering;
 use crate::{ArrayId, Composer, Index, NodeId};
 
-/// The most rows and columns. Past that, a routine's blocked products outweigh what calling it costs.
-const SMALL_EXTENT: usize = 16;
+/// The most rows and columns of a matrix whose factorisation is written out. Past that, a routine's blocked products outweigh what calling it costs.
+pub const SMALL_EXTENT: usize = 16;
 /// A batch of this many matrices fills a register better than the rows of one do.
 const WIDE_BATCH: usize = 8;
 
