@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 import einloom.onnx
 import onnx_nodes
 
-MANUAL = (Path(__file__).parents[2] / "docs/guides/onnx.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/onnx-ops.md").read_text()
 # Its reference counts the cells that `ceil_mode` adds past the pads. ONNX Runtime and PyTorch do not.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 

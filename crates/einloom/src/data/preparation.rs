@@ -14,7 +14,7 @@ use super::{Task, Vocabulary};
 use crate::error::misuse;
 use crate::{Error, ErrorKind, Result, Tensor};
 
-/// The newest version of the saved form, which `docs/guides/data.md` describes. The third adds only byte pairs.
+/// The newest version of the saved form, which `docs/reference/saved-files.md` describes. The third adds only byte pairs.
 const VERSION: u64 = 3;
 
 /// How files become a model's inputs, and what its outputs mean.

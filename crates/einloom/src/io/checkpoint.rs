@@ -1,4 +1,4 @@
-//! The whole state of a training run, in one safetensors file. `docs/guides/optimisers.md` defines the format.
+//! The whole state of a training run, in one safetensors file. `docs/reference/saved-files.md` defines the format.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
