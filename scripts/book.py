@@ -46,16 +46,17 @@ def relocate(chapter: Item) -> set[str]:
     return linked
 
 
-def new_chapter(name: str, path: str | None, content: str, sub_items: list[Item]) -> Item:
+def new_chapter(name: str, path: str | None, content: str, number: list[int], sub_items: list[Item]) -> Item:
+    """Numbers are not shown, but their length is a chapter's depth in the table of contents."""
     chapter = {"name": name, "path": path, "source_path": path, "content": content}
-    return {"Chapter": {**chapter, "sub_items": sub_items, "parent_names": []}}
+    return {"Chapter": {**chapter, "number": number, "sub_items": sub_items, "parent_names": []}}
 
 
 def listing(file: str) -> Item:
     source = ROOT / file
     language = {".rs": "rust", ".py": "python"}.get(source.suffix, "text")
     content = f"# `{file}`\n\n````{language}\n{source.read_text('utf-8')}````\n"
-    return new_chapter(file.removeprefix("crates/"), in_book(file), content, [])
+    return new_chapter(file.removeprefix("crates/"), in_book(file), content, [0, 0], [])
 
 
 def main() -> None:
@@ -63,7 +64,7 @@ def main() -> None:
     pages = [chapter for chapter in chapters(book["items"]) if chapter["path"]]
     linked = set().union(*map(relocate, pages))
     sources = sorted(file for file in linked if not file.startswith("docs/") and not file.endswith(".md"))
-    book["items"].append(new_chapter("Source files", None, "", [listing(file) for file in sources]))
+    book["items"].append(new_chapter("Source files", None, "", [0], [listing(file) for file in sources]))
     json.dump(book, sys.stdout)
 
 

@@ -36,6 +36,9 @@ pub(super) enum Tracking {
 /// ```
 impl Tensor {
     /// A new *variable* with this value, no history and no gradient yet. Its clones share its gradient.
+    ///
+    /// What is computed from a variable keeps its graph, but is no variable itself, even after `weight -= step`. So a
+    /// step of training ends by making new variables. [`jit_mut`](crate::jit_mut) refuses tracked tensors.
     #[track_caller]
     #[must_use = "this gives a new tensor, and leaves the old one as it is"]
     pub fn requires_grad(&self) -> Tensor {
@@ -60,6 +63,9 @@ impl Tensor {
     }
 
     /// Computes this float scalar, and adds its gradient to the [`grad`](Tensor::grad) of each variable behind it.
+    ///
+    /// The forward pass is computed along with the gradients, so read the loss afterwards. Within a transform, this is
+    /// an error.
     ///
     /// # Panics
     /// If it is not a float scalar, depends on no variable, or depends on one through an op without a derivative.
