@@ -28,9 +28,7 @@ impl Store {
     /// What was written under `key`, if it is still there and sound.
     pub fn read(&self, key: &str) -> Option<Vec<u8>> {
         let file = self.folder.read(&self.folder.file(FxBuildHasher.hash_one(key)))?;
-        let (body, checksum) = file.split_last_chunk()?;
-        let code = body.strip_prefix(&*heading(key))?;
-        (crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then(|| code.to_vec())
+        file.strip_prefix(&*heading(key)).map(<[u8]>::to_vec)
     }
 
     /// Keeps `bytes` under `key`, which must hold all that they depend on.
@@ -38,7 +36,6 @@ impl Store {
         static WRITTEN: AtomicU64 = AtomicU64::new(0);
         let mut file = heading(key);
         file.extend_from_slice(bytes);
-        file.extend(crc32fast::hash(&file).to_le_bytes());
         let _ = self.folder.write(FxBuildHasher.hash_one(key), &file);
 
         // Listing the folder is slow, so a process does it on its first write, and then once for each sixteenth.

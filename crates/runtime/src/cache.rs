@@ -1,10 +1,10 @@
 //! A map that is bounded in bytes, and forgets what was used longest ago.
 
-use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::FxHashMap;
+use lru::LruCache;
+use rustc_hash::FxBuildHasher;
 
 /// A thread-safe map whose entries' sizes add up to at most a bound.
 pub struct Cache<K, V> {
@@ -13,36 +13,21 @@ pub struct Cache<K, V> {
 }
 
 struct State<K, V> {
-    entries: FxHashMap<Arc<K>, Entry<V>>,
-    by_last_use: BTreeMap<u64, Arc<K>>,
-    clock: u64,
+    /// Each value, with its size.
+    entries: LruCache<K, (V, usize), FxBuildHasher>,
     bytes: usize,
-}
-
-struct Entry<V> {
-    value: V,
-    bytes: usize,
-    last_use: u64,
 }
 
 impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     /// An empty cache that holds up to `bytes`. The newest entry always stays, however large.
     pub fn new(bytes: usize) -> Cache<K, V> {
-        let state = State { entries: FxHashMap::default(), by_last_use: BTreeMap::new(), clock: 0, bytes: 0 };
+        let state = State { entries: LruCache::unbounded_with_hasher(FxBuildHasher), bytes: 0 };
         Cache { capacity: bytes, state: Mutex::new(state) }
     }
 
     /// The value under `key`, which now counts as just used.
     pub fn get(&self, key: &K) -> Option<V> {
-        let state = &mut *self.lock();
-        let entry = state.entries.get_mut(key)?;
-        if entry.last_use != state.clock {
-            state.clock += 1;
-            let key = state.by_last_use.remove(&entry.last_use).expect("every entry has a last use");
-            state.by_last_use.insert(state.clock, key);
-            entry.last_use = state.clock;
-        }
-        Some(entry.value.clone())
+        self.lock().entries.get(key).map(|(value, _)| value.clone())
     }
 
     /// Stores `value`, which with its key takes `bytes`, and makes room for it.
@@ -50,15 +35,15 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
         // Entries are dropped after the lock is released, since dropping may do anything.
         let mut evicted = Vec::new();
         let state = &mut *self.lock();
-        evicted.extend(state.remove(&key));
-        while let Some(oldest) = state.by_last_use.values().next().filter(|_| state.bytes + bytes > self.capacity) {
-            evicted.extend(state.remove(&oldest.clone()));
+        evicted.extend(state.entries.pop_entry(&key).inspect(|(_, (_, freed))| state.bytes -= freed));
+        while state.bytes + bytes > self.capacity
+            && let Some(oldest @ (_, (_, freed))) = state.entries.pop_lru()
+        {
+            state.bytes -= freed;
+            evicted.push(oldest);
         }
-        let key = Arc::new(key);
-        state.clock += 1;
+        state.entries.put(key, (value, bytes));
         state.bytes += bytes;
-        state.by_last_use.insert(state.clock, key.clone());
-        state.entries.insert(key, Entry { value, bytes, last_use: state.clock });
     }
 
     /// The sum of the entries' sizes.
@@ -71,17 +56,10 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     }
 }
 
-impl<K: Eq + Hash, V> State<K, V> {
-    fn remove(&mut self, key: &K) -> Option<(Arc<K>, Entry<V>)> {
-        let (key, entry) = self.entries.remove_entry(key)?;
-        self.by_last_use.remove(&entry.last_use);
-        self.bytes -= entry.bytes;
-        Some((key, entry))
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::sync::{Arc, LazyLock};
+
     use super::*;
 
     #[test]
@@ -99,5 +77,21 @@ mod tests {
         cache.insert("small", 1, 10);
         cache.insert("huge", 2, 100);
         assert_eq!([cache.get(&"small"), cache.get(&"huge")], [None, Some(2)]);
+    }
+
+    #[test]
+    fn what_is_replaced_or_evicted_is_dropped_outside_the_lock() {
+        static CACHE: LazyLock<Cache<u8, Arc<Witness>>> = LazyLock::new(|| Cache::new(30));
+        struct Witness;
+        impl Drop for Witness {
+            fn drop(&mut self) {
+                assert!(CACHE.state.try_lock().is_ok());
+            }
+        }
+        let totals = [(0, 10), (0, 20), (1, 10), (2, 15)].map(|(key, bytes)| {
+            CACHE.insert(key, Arc::new(Witness), bytes);
+            CACHE.bytes()
+        });
+        assert_eq!(totals, [10, 20, 30, 25]);
     }
 }

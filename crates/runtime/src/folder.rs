@@ -39,13 +39,17 @@ impl Folder {
         self.path.join(stem(hash) + self.extension)
     }
 
-    /// What a file holds, unless it cannot be an entry.
+    /// What was written to a file, unless it is damaged or cannot be an entry.
     pub fn read(&self, file: &Path) -> Option<Vec<u8>> {
         file.metadata().ok().filter(|file| file.is_file() && file.len() <= self.max_entry_bytes)?;
-        fs::read(file).ok()
+        let mut bytes = fs::read(file).ok()?;
+        let (body, checksum) = bytes.split_last_chunk()?;
+        let sound = crc32fast::hash(body) == u32::from_le_bytes(*checksum);
+        bytes.truncate(body.len());
+        sound.then_some(bytes)
     }
 
-    /// Replaces an entry. Nothing is synced, so it needs a checksum to catch what a crash cuts short.
+    /// Replaces an entry. Nothing is synced, so a checksum follows the bytes, to catch what a crash cuts short.
     pub fn write(&self, hash: u64, bytes: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.path)?;
         // Creating the file here gives it the usual permissions, rather than a temporary file's private ones.
@@ -54,6 +58,7 @@ impl Folder {
             .suffix(PARTIAL)
             .make_in(&self.path, |path| File::create_new(path))?;
         file.write_all(bytes)?;
+        file.write_all(&crc32fast::hash(bytes).to_le_bytes())?;
         file.persist(self.file(hash))?;
         Ok(())
     }

@@ -1,13 +1,11 @@
-//! A decision, what it holds for, and its text on disk.
+//! A decision, and what it holds for.
 
-use std::fmt::{self, Display, Formatter};
 use std::sync::LazyLock;
 
-/// The first line of an entry, which ends with the format's version.
-const HEADER: &str = "einloom tuning 1\n";
+use serde::{Deserialize, Serialize};
 
 /// All that the best schedule depends on.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Key {
     /// The version of einloom.
     pub version: String,
@@ -22,7 +20,7 @@ pub struct Key {
 }
 
 /// The outcome of tuning one kernel.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// What it holds for.
     pub key: Key,
@@ -63,39 +61,4 @@ pub fn processor() -> String {
 #[cfg(not(target_arch = "x86_64"))]
 pub fn processor() -> String {
     std::env::consts::ARCH.into()
-}
-
-impl Display for Key {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Key { version, processor, isa, threads, kernel } = self;
-        writeln!(f, "version {version}\nprocessor {processor}\nisa {isa}\nthreads {threads}\nkernel {kernel:016x}")
-    }
-}
-
-impl Entry {
-    pub(super) fn encode(&self) -> String {
-        let Entry { key, ops, candidate, speedup } = self;
-        let ops = ops.replace(char::is_control, " ");
-        let body = format!("{HEADER}{key}ops {ops}\ncandidate {candidate}\nspeedup {speedup:.3}\n");
-        format!("{body}crc32 {:08x}\n", crc32fast::hash(body.as_bytes()))
-    }
-
-    /// The entry that encodes to exactly `text`, checksum and all.
-    pub(super) fn decode(text: &str) -> Option<Entry> {
-        let mut lines = text.strip_prefix(HEADER)?.lines();
-        let mut field = |name: &str| lines.next()?.strip_prefix(name)?.strip_prefix(' ');
-        let entry = Entry {
-            key: Key {
-                version: field("version")?.into(),
-                processor: field("processor")?.into(),
-                isa: field("isa")?.into(),
-                threads: field("threads")?.parse().ok()?,
-                kernel: u64::from_str_radix(field("kernel")?, 16).ok()?,
-            },
-            ops: field("ops")?.into(),
-            candidate: field("candidate")?.parse().ok()?,
-            speedup: field("speedup")?.parse().ok()?,
-        };
-        (entry.encode() == text).then_some(entry)
-    }
 }

@@ -119,7 +119,7 @@ impl<'a> Tuner<'a> {
         }
         let stored = readable.and_then(|store| store.read(&key)).filter(|entry| entry.candidate < candidates.count());
         let entry = stored.or_else(|| self.measure(key, candidates))?;
-        let bytes = size_of_val(&remembered) + entry.key.to_string().len();
+        let bytes = size_of_val(&remembered) + entry.key.version.len() + entry.key.processor.len() + isa.len();
         memory.insert(remembered, entry.candidate, bytes);
         Some(entry.candidate)
     }

@@ -62,7 +62,7 @@ impl Store {
     }
 
     pub(super) fn write(&self, entry: &Entry) -> io::Result<()> {
-        self.0.write(FxBuildHasher.hash_one(&entry.key), entry.encode().as_bytes())
+        self.0.write(FxBuildHasher.hash_one(&entry.key), &serde_json::to_vec(entry)?)
     }
 
     pub(super) fn path(&self, key: &Key) -> PathBuf {
@@ -70,6 +70,6 @@ impl Store {
     }
 
     fn load(&self, path: &Path) -> Option<Entry> {
-        Entry::decode(str::from_utf8(&self.0.read(path)?).ok()?).filter(|entry| self.path(&entry.key) == path)
+        serde_json::from_slice(&self.0.read(path)?).ok().filter(|entry: &Entry| self.path(&entry.key) == path)
     }
 }

@@ -64,9 +64,12 @@ fn an_override_comes_before_memory_then_disk_then_tuning_then_the_heuristic() {
 #[test]
 fn a_damaged_entry_is_a_miss_and_is_rebuilt() {
     let folder = tempdir().unwrap();
-    let (folder, sound) = (folder.path(), entry(3).encode().into_bytes());
-    let store = Store::under(folder);
-    store.write(&entry(3)).unwrap();
+    let (folder, store) = (folder.path(), Store::under(folder.path()));
+    let [sound, past_the_last] = [3, 6].map(|candidate| {
+        store.write(&entry(candidate)).unwrap();
+        fs::read(store.path(&entry(candidate).key)).unwrap()
+    });
+    let in_another_format = b"einloom tuning 1\nversion 0.1.0\ncandidate 3\ncrc32 b5b88c9c\n".to_vec();
     let cut = (0..sound.len()).map(|length| sound[..length].to_vec());
     let flipped = (0..sound.len()).flat_map(|position| [0x01, 0x20, 0x80].map(|bit| (position, bit)));
     let flipped = flipped.map(|(position, bit)| {
@@ -74,7 +77,7 @@ fn a_damaged_entry_is_a_miss_and_is_rebuilt() {
         bytes[position] ^= bit;
         bytes
     });
-    for damaged in cut.chain(flipped).chain([sound.repeat(2), sound.repeat(1000), entry(6).encode().into_bytes()]) {
+    for damaged in cut.chain(flipped).chain([sound.repeat(2), sound.repeat(1000), past_the_last, in_another_format]) {
         fs::write(store.path(&entry(3).key), damaged).unwrap();
         assert_eq!([false, true, false].map(|tune| pick_afresh(folder, tune, 2)), [0, 2, 2]);
     }
@@ -93,9 +96,9 @@ fn an_entry_from_other_circumstances_is_a_miss_under_any_name() {
         let folder = tempdir().unwrap();
         let store = Store::under(folder.path());
         store.write(&Entry { key: key.clone(), ..entry(3) }).unwrap();
-        assert_eq!(pick_afresh(folder.path(), false, 2), 0, "{key}");
+        assert_eq!(pick_afresh(folder.path(), false, 2), 0, "{key:?}");
         fs::rename(store.path(&key), store.path(&here)).unwrap();
-        assert_eq!(pick_afresh(folder.path(), false, 2), 0, "{key}");
+        assert_eq!(pick_afresh(folder.path(), false, 2), 0, "{key:?}");
     }
 }
 
@@ -138,7 +141,7 @@ fn clearing_takes_entries_and_stray_temporaries_and_nothing_else() {
     store.write(&entry(3)).unwrap();
     let foreign = ["notes.txt", "piano.tuned", "0123456789abcdef.txt"].map(|name| store.folder().join(name));
     let stray = store.folder().join("0123456789abcdef.Xy12ab.partial");
-    foreign.iter().chain([&stray]).for_each(|path| fs::write(path, entry(1).encode()).unwrap());
+    foreign.iter().chain([&stray]).for_each(|path| _ = fs::copy(store.path(&entry(3).key), path).unwrap());
     assert_eq!(pick_afresh(folder.path(), false, 2), 3);
     let listing = store.list().unwrap();
     assert_eq!((listing.entries, listing.unusable), (vec![entry(3)], 1));

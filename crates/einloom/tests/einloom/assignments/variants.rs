@@ -55,13 +55,13 @@ fn any_variant_can_be_forced_and_runs_alone_or_as_an_op() {
 /// A cache in `to` with the one decision in `from`, but for its winner.
 fn copy_with_winner(from: &Path, to: &Path, winner: usize) {
     let file = fs::read_dir(from.join("tuning")).unwrap().next().unwrap().unwrap();
-    let text = fs::read_to_string(file.path()).unwrap();
-    assert!(text.starts_with("einloom tuning 1\n"), "{text}");
-    let body = format!("{}candidate {winner}\nspeedup 2.000\n", &text[..text.find("candidate ").unwrap()]);
-    let shift = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * 0xEDB8_8320);
-    let crc = !body.bytes().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(byte), shift));
+    let bytes = fs::read(file.path()).unwrap();
+    let mut entry: serde_json::Value = serde_json::from_slice(&bytes[..bytes.len() - 4]).unwrap();
+    (entry["candidate"], entry["speedup"]) = (winner.into(), 2.0.into());
+    let (body, mut checksum) = (entry.to_string().into_bytes(), flate2::Crc::new());
+    checksum.update(&body);
     fs::create_dir(to.join("tuning")).unwrap();
-    fs::write(to.join("tuning").join(file.file_name()), format!("{body}crc32 {crc:08x}\n")).unwrap();
+    fs::write(to.join("tuning").join(file.file_name()), [body, checksum.sum().to_le_bytes().into()].concat()).unwrap();
 }
 
 #[test]
