@@ -1,13 +1,10 @@
-//! The arrays that a routine names, and the statements and expressions that start from one.
+//! The arrays that a routine names, and their cells.
 
 use std::sync::Arc;
 
-use einloom_core::{ArrayLike, ArrayType, DType, Element, Scalar, Shape};
+use einloom_core::{ArrayLike, ArrayType, DType, Shape};
 
-use super::accumulation::Accumulation;
-use super::expression::{Term, exactly};
-use super::statement::Step;
-use super::{Binary, Expression, Fetch, Id, Index, Projection, Statement, Value};
+use super::{Id, Index, Projection};
 use crate::error::{OrMisuse, require};
 
 /// The name and the type of an array, whose values [`Bindings`](super::Bindings) hold. It equals only its clones.
@@ -61,55 +58,8 @@ impl Array {
         &self.label
     }
 
-    /// The cell at `projection`, which must stay in bounds.
     #[track_caller]
-    pub fn at(&self, projection: impl Projection) -> Expression {
-        Expression::leaf(Term::Read(self.cell("at", projection), None), self.dtype())
-    }
-
-    /// The cell at `projection`, or `padding` where that is out of bounds.
-    #[track_caller]
-    pub fn at_or<T: Element>(&self, projection: impl Projection, padding: T) -> Expression {
-        let padding = exactly("at_or", Scalar::new(padding), self.dtype());
-        Expression::leaf(Term::Read(self.cell("at_or", projection), Some(padding)), self.dtype())
-    }
-
-    /// The statement that stores `value` at `projection`, at each point of their loops. The last write to a cell wins.
-    #[track_caller]
-    pub fn assign(&self, projection: impl Projection, value: impl Value) -> Statement {
-        self.update("assign", projection, None, value)
-    }
-
-    /// The statement that folds `value` into the cell at `projection`, at each point of their loops. The `accumulator`
-    /// is `Add`, `Mul`, `Max`, `Min`, `And`, `Or` or `Xor`, and may be applied in any order.
-    #[track_caller]
-    pub fn accumulate(&self, projection: impl Projection, accumulator: Binary, value: impl Value) -> Statement {
-        let folds = accumulator.result(self.dtype()).and(accumulator.neutral(self.dtype())).is_some();
-        require!("accumulate", folds, "{} has no neutral element in {}", accumulator.name(), self.dtype());
-        self.update("accumulate", projection, Some(accumulator), value)
-    }
-
-    /// The statement that overwrites this whole array from `source`.
-    #[track_caller]
-    pub fn fetch(&self, source: Fetch) -> Statement {
-        self.check_writable("fetch");
-        Statement::of(Step::Fetch(self.clone(), source.checked_for(self)))
-    }
-
-    #[track_caller]
-    fn update(&self, op: &str, projection: impl Projection, fold: Option<Binary>, value: impl Value) -> Statement {
-        self.check_writable(op);
-        let (target, value) = (self.cell(op, projection), value.of(op, self.dtype()));
-        Statement::of(Step::Accumulate(Accumulation { target, fold, value, from_neutral: false }))
-    }
-
-    #[track_caller]
-    fn check_writable(&self, op: &str) {
-        require!(op, self.kind != Kind::MergeBuffer, "the merge buffer of {:?} can only be read", self.label);
-    }
-
-    #[track_caller]
-    fn cell(&self, op: &str, projection: impl Projection) -> Cell {
+    pub(super) fn cell(&self, op: &str, projection: impl Projection) -> Cell {
         let (given, mut indices) = (projection.into_indices(), Vec::new());
         let (Array { label, ty, .. }, count) = (self, given.len());
         require!(

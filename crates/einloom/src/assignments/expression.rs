@@ -2,10 +2,10 @@
 
 use std::ops;
 
-use einloom_core::{DType, Number, Scalar};
+use einloom_core::{ArrayLike, DType, Element, Number, Scalar};
 
 use super::array::Cell;
-use super::{Binary, Comparison, Index, Unary};
+use super::{Array, Binary, Comparison, Index, Projection, Unary};
 use crate::error::{misuse, require};
 
 /// The most terms in an expression. One that doubles at each step would otherwise exhaust memory.
@@ -40,6 +40,21 @@ impl Term {
             Term::Binary(_) | Term::Compare(_) => 2,
             Term::Select => 3,
         }
+    }
+}
+
+impl Array {
+    /// The cell at `projection`, which must stay in bounds.
+    #[track_caller]
+    pub fn at(&self, projection: impl Projection) -> Expression {
+        Expression::leaf(Term::Read(self.cell("at", projection), None), self.dtype())
+    }
+
+    /// The cell at `projection`, or `padding` where that is out of bounds.
+    #[track_caller]
+    pub fn at_or<T: Element>(&self, projection: impl Projection, padding: T) -> Expression {
+        let padding = exactly("at_or", Scalar::new(padding), self.dtype());
+        Expression::leaf(Term::Read(self.cell("at_or", projection), Some(padding)), self.dtype())
     }
 }
 

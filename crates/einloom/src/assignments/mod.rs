@@ -21,17 +21,22 @@
 //! A wrong dtype or rank panics at the caller's line. Whatever takes a proof, such as staying in bounds, is an error
 //! from [`Statement::compile`].
 
-mod accumulation;
+// In layers: no group uses one below it.
 mod array;
+mod index;
+
+mod accumulation;
 mod bindings;
 mod expression;
 mod fetch;
-mod index;
+mod statement;
+
 mod lower;
 mod names;
 mod print;
+mod proof;
+
 mod routine;
-mod statement;
 mod variants;
 
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -5,15 +5,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::array::Kind;
 use super::fetch::Source;
 use super::index::Variable;
-use super::statement::Step;
+use super::statement::{Step, identifier};
 use super::{Array, Id, Statement};
 
 pub(super) struct Names(FxHashMap<Id, String>);
 
-/// `label` with an underscore for whatever could be taken for syntax.
-pub(super) fn identifier(label: &str) -> String {
-    let start = if label.starts_with(|first: char| !first.is_numeric()) { "" } else { "_" };
-    start.chars().chain(label.chars().map(|each| if each.is_alphanumeric() { each } else { '_' })).collect()
+impl Statement {
+    /// What the printed forms call `array`, if it appears: its label, numbered if something else has that too.
+    pub fn identifier(&self, array: &Array) -> Option<String> {
+        let names = Names::of(self);
+        names.contains(array).then(|| names.array(array))
+    }
 }
 
 impl Variable {
@@ -55,7 +57,7 @@ impl Names {
         Names(names)
     }
 
-    pub(super) fn contains(&self, array: &Array) -> bool {
+    fn contains(&self, array: &Array) -> bool {
         self.0.contains_key(&array.id)
     }
 

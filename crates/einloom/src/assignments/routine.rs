@@ -52,8 +52,15 @@ pub(super) fn refusal(cause: impl Display) -> Error {
     Error::new(ErrorKind::Routine, cause)
 }
 
+impl Statement {
+    /// Proves that the statement stays in bounds and has no race, and compiles it.
+    pub fn compile(&self) -> Result<Routine> {
+        Routine::new(self)
+    }
+}
+
 impl Routine {
-    pub(super) fn new(statement: &Statement) -> Result<Routine> {
+    fn new(statement: &Statement) -> Result<Routine> {
         let (names, needed) = (Names::of(statement), statement.needed());
         if let Some(array) = needed.iter().find(|array| array.kind == Kind::Local) {
             return Err(refusal(format_args!("the local {} is read before it is wholly written", names.array(array))));

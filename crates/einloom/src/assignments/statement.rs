@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
+use einloom_core::ArrayLike;
 use rustc_hash::FxHashSet;
 
 use super::accumulation::Accumulation;
 use super::array::Kind;
 use super::fetch::{Import, Source};
-use super::names::{Names, identifier};
-use super::{Array, Routine};
+use super::{Array, Binary, Fetch, Projection, Value};
 use crate::error::{misuse, require};
 use crate::{Error, ErrorKind, Result};
 
@@ -58,6 +58,42 @@ impl Step {
             Step::Accumulate(accumulation) => Some(&accumulation.target.array),
             Step::Fetch(array, _) => Some(array),
         }
+    }
+}
+
+impl Array {
+    /// The statement that stores `value` at `projection`, at each point of their loops. The last write to a cell wins.
+    #[track_caller]
+    pub fn assign(&self, projection: impl Projection, value: impl Value) -> Statement {
+        self.update("assign", projection, None, value)
+    }
+
+    /// The statement that folds `value` into the cell at `projection`, at each point of their loops. The `accumulator`
+    /// is `Add`, `Mul`, `Max`, `Min`, `And`, `Or` or `Xor`, and may be applied in any order.
+    #[track_caller]
+    pub fn accumulate(&self, projection: impl Projection, accumulator: Binary, value: impl Value) -> Statement {
+        let folds = accumulator.result(self.dtype()).and(accumulator.neutral(self.dtype())).is_some();
+        require!("accumulate", folds, "{} has no neutral element in {}", accumulator.name(), self.dtype());
+        self.update("accumulate", projection, Some(accumulator), value)
+    }
+
+    /// The statement that overwrites this whole array from `source`.
+    #[track_caller]
+    pub fn fetch(&self, source: Fetch) -> Statement {
+        self.check_writable("fetch");
+        Statement::of(Step::Fetch(self.clone(), source.checked_for(self)))
+    }
+
+    #[track_caller]
+    fn update(&self, op: &str, projection: impl Projection, fold: Option<Binary>, value: impl Value) -> Statement {
+        self.check_writable(op);
+        let (target, value) = (self.cell(op, projection), value.of(op, self.dtype()));
+        Statement::of(Step::Accumulate(Accumulation { target, fold, value, from_neutral: false }))
+    }
+
+    #[track_caller]
+    fn check_writable(&self, op: &str) {
+        require!(op, self.kind != Kind::MergeBuffer, "the merge buffer of {:?} can only be read", self.label());
     }
 }
 
@@ -115,23 +151,12 @@ impl Statement {
         name.ok_or_else(|| Error::new(ErrorKind::Routine, "the statement has no name: put it in a `Statement::block`"))
     }
 
-    /// What the printed forms call `array`, if it appears: its label, numbered if something else has that too.
-    pub fn identifier(&self, array: &Array) -> Option<String> {
-        let names = Names::of(self);
-        names.contains(array).then(|| names.array(array))
-    }
-
     /// The arrays that are read before they are wholly overwritten, in that order: the inputs and the carried state.
     /// Merge buffers are not among them.
     pub fn recurrent_nodes(&self) -> Vec<Array> {
         let mut needed = self.needed();
         needed.retain(|array| array.kind != Kind::MergeBuffer);
         needed
-    }
-
-    /// Proves that the statement stays in bounds and has no race, and compiles it.
-    pub fn compile(&self) -> Result<Routine> {
-        Routine::new(self)
     }
 
     pub(super) fn of(step: Step) -> Statement {
@@ -164,4 +189,10 @@ impl Statement {
         }
         needed
     }
+}
+
+/// `label` with an underscore for whatever could be taken for syntax.
+pub(super) fn identifier(label: &str) -> String {
+    let start = if label.starts_with(|first: char| !first.is_numeric()) { "" } else { "_" };
+    start.chars().chain(label.chars().map(|each| if each.is_alphanumeric() { each } else { '_' })).collect()
 }

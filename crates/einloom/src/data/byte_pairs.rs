@@ -7,8 +7,7 @@ use tokenizers::models::bpe::{BPE, BpeTrainer, Merges, Vocab};
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 use tokenizers::{Model, OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, Trainer};
 
-use super::options::MAX_TOKENS;
-use super::vocabulary::passages;
+use super::tokens::{MAX_TOKENS, passages};
 
 /// How many bytes of a text, from all over it, are enough to tell its commonest pairs.
 const SAMPLE_BYTES: usize = 16 << 20;

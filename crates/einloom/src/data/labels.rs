@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::formats::quoted;
-use super::preparation::Target;
+use super::messages::quoted;
 use super::scaling::Scaling;
+use super::target::Target;
 use super::{ReadOptions, Task};
 use crate::Tensor;
 

@@ -33,6 +33,17 @@ pub struct Loader<T> {
     seed: Option<u64>,
 }
 
+impl<T: Tree> Subset<T> {
+    /// A loader that takes these examples in order. It is an error if there are none.
+    ///
+    /// # Panics
+    /// If the batch size is zero.
+    #[track_caller]
+    pub fn loader(&self, batch_size: usize) -> Result<Loader<T>> {
+        Loader::over(self.clone(), batch_size)
+    }
+}
+
 impl<T: Tree> Loader<T> {
     /// A loader that takes `examples` in order, and shares their memory. It is an error if there are none.
     ///
@@ -46,7 +57,7 @@ impl<T: Tree> Loader<T> {
     }
 
     #[track_caller]
-    pub(super) fn over(examples: Subset<T>, batch_size: usize) -> Result<Loader<T>> {
+    fn over(examples: Subset<T>, batch_size: usize) -> Result<Loader<T>> {
         require!("Loader::new", batch_size > 0, "a batch must hold at least one example");
         if examples.is_empty() {
             return Err(Error::new(ErrorKind::Type, "there are no examples to make batches of"));

@@ -1,53 +1,11 @@
 //! What a user may say about a data set, where its files leave a choice.
 
-use super::Preparation;
-use super::formats::table::{DateOrder, DecimalMark};
-use super::preparation::{Recipe, Target};
+use super::preparation::Recipe;
+use super::table::dates::DateOrder;
+use super::table::numbers::DecimalMark;
+use super::target::Target;
+use super::{Preparation, Task, Tokens};
 use crate::{Error, Result};
-
-/// Several times the vocabulary of the largest models. Room for as many as are asked for is taken at the start.
-#[cfg(feature = "bpe")]
-pub(super) const MAX_TOKENS: usize = 1 << 20;
-
-/// What a model is to learn from the labels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Task {
-    /// Each distinct label is a class.
-    Classification,
-    /// The labels are quantities.
-    Regression,
-}
-
-/// What a text is cut into.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Tokens {
-    /// The Unicode scalar values that occur in it.
-    #[default]
-    Characters,
-    /// The 256 bytes, of its UTF-8.
-    Bytes,
-    /// Byte-pair encoding, with at most so many tokens: the 256 bytes, and the commonest pieces of words. It needs the
-    /// cargo feature `bpe`.
-    #[cfg(feature = "bpe")]
-    BytePairs(usize),
-}
-
-impl Tokens {
-    fn has_usable_size(self) -> bool {
-        match self {
-            #[cfg(feature = "bpe")]
-            Tokens::BytePairs(size) => (256..=MAX_TOKENS).contains(&size),
-            _ => true,
-        }
-    }
-
-    /// Whether a text to test on must be kept from the making of the vocabulary.
-    pub(super) fn are_learnt(self) -> bool {
-        !matches!(self, Tokens::Characters | Tokens::Bytes)
-    }
-}
 
 /// How to read a [`Dataset`](super::Dataset). An option that does not concern the data's format only gets a note.
 #[derive(Clone, Debug, Default)]

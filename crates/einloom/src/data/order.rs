@@ -2,9 +2,6 @@
 //!
 //! A saved run finds its place in the data again from its seed, so these orders must never change.
 
-use super::Subset;
-use crate::{Result, Tree};
-
 /// Twice the four rounds that suffice for wide halves, since those of a small data set are narrow.
 const ROUNDS: usize = 8;
 
@@ -61,20 +58,7 @@ fn mix(word: u64) -> u64 {
     word ^ (word >> 31)
 }
 
-/// Parts `examples` into those to train on and a random `share` to hold out. Both are copies, in the original order.
-/// [`Subset::split`] chooses the same without copying.
-///
-/// Of two examples or more, each part gets at least one, unless the share is zero.
-///
-/// # Panics
-/// If the share is not in `0.0..1.0`, or the leaves' first extents differ.
-#[track_caller]
-pub fn split<T: Tree>(examples: &T, share: f64, seed: u64) -> Result<(T, T)> {
-    let (kept, held_out) = Subset::new(examples)?.split(share, seed);
-    Ok((kept.load()?, held_out.load()?))
-}
-
-/// The indices of the two parts of [`split`].
+/// The indices of the two parts of [`split`](super::split).
 pub(super) fn partition(count: usize, share: f64, seed: u64) -> [Vec<usize>; 2] {
     let (order, held_out) = (Permutation::new(count, seed, SPLITTING), held_out(count, share));
     let (kept, held_out) = (0..count).partition(|&index| order.at(index) >= held_out);

@@ -1,16 +1,17 @@
 //! What was learnt from a data set's training part, as a value that is saved with a model.
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
 
 use einloom_core::{ArrayType, DType};
 use serde::{Deserialize, Serialize};
 
-use super::formats::{self, table};
+use super::Vocabulary;
+use super::messages::check_size;
 use super::scaling::Scaling;
+use super::table::schema::Schema;
+use super::target::Target;
 use super::vocabulary::SavedVocabulary;
-use super::{Task, Vocabulary};
 use crate::error::misuse;
 use crate::{Error, ErrorKind, Result, Tensor};
 
@@ -52,27 +53,12 @@ pub(super) enum Recipe {
         shape: Vec<usize>,
         scalings: Vec<Scaling>,
     },
-    Table(table::Schema),
+    Table(Schema),
     Text {
         context: usize,
         #[serde(with = "SavedVocabulary")]
         vocabulary: Vocabulary,
     },
-}
-
-/// What outputs mean.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Target {
-    Classes(Vec<String>),
-    Number(Scaling),
-    NextToken,
-}
-
-impl Target {
-    pub fn task(&self) -> Task {
-        if matches!(self, Target::Number(_)) { Task::Regression } else { Task::Classification }
-    }
 }
 
 /// What an example is, to a model.
@@ -162,24 +148,12 @@ impl Preparation {
         let Target::Number(scaling) = &self.saved.target else { misuse("unscale", "the task is not regression") };
         predictions.cast(DType::F64) * scaling.deviation + scaling.mean
     }
-
-    /// Reads new inputs, which need no labels.
-    ///
-    /// | Trained on | `path` may be |
-    /// |---|---|
-    /// | A table | A table with the columns that were used, in any order |
-    /// | Image files, or images of bytes | An image, a folder of images, or an IDX, CIFAR-10, npy or npz file |
-    /// | Other arrays | An IDX, npy or npz file |
-    /// | Text | A text, whose tokens are one example of any length |
-    pub fn read(&self, path: impl AsRef<Path>) -> Result<Inputs> {
-        formats::read_inputs(path.as_ref(), &self.saved.inputs)
-    }
 }
 
 impl Saved {
     /// Whether the parts agree as those that were fitted do, which the readers rely on.
     fn is_sound(&self) -> bool {
-        let is_held = |shape: &[usize]| !shape.contains(&0) && formats::check_size(shape, DType::F32).is_ok();
+        let is_held = |shape: &[usize]| !shape.contains(&0) && check_size(shape, DType::F32).is_ok();
         let is_scaled = |shape: &[usize], scalings: &[Scaling]| {
             is_held(shape) && shape[0] == scalings.len() && scalings.iter().all(Scaling::is_sound)
         };
@@ -230,30 +204,5 @@ impl FromStr for Preparation {
         } else {
             Err(refuse("is malformed: its parts disagree".into()))
         }
-    }
-}
-
-/// New examples, ready for a model.
-#[derive(Clone, Debug)]
-pub struct Inputs {
-    pub(super) tensor: Tensor,
-    pub(super) names: Vec<String>,
-    pub(super) notes: Vec<String>,
-}
-
-impl Inputs {
-    /// An example at each position of the first axis.
-    pub fn tensor(&self) -> &Tensor {
-        &self.tensor
-    }
-
-    /// Where each example came from: an image's or a text's path, a table's line (`line 7`), or an array's index.
-    pub fn names(&self) -> &[String] {
-        &self.names
-    }
-
-    /// What was left out or inferred, in sentences to show the user.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
     }
 }

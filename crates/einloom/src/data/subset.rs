@@ -4,11 +4,13 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::dataset::Examples;
 use super::order::partition;
-use super::{Loader, rows};
+use super::rows;
 use crate::error::require;
 use crate::{Result, Tensor, Tree};
+
+/// Inputs, and their targets.
+pub(super) type Examples = (Tensor, Tensor);
 
 /// How many elements [`Subset::pieces`] takes at a time: few enough to stay in a cache, in any dtype.
 const PIECE_ELEMENTS: usize = 1 << 18;
@@ -54,7 +56,7 @@ impl<T: Tree> Subset<T> {
         self.len == 0
     }
 
-    /// The parts that [`split`](super::split) would copy. They take eight bytes for each example.
+    /// The parts that [`split`] would copy. They take eight bytes for each example.
     ///
     /// # Panics
     /// If the share is not in `0.0..1.0`.
@@ -76,15 +78,6 @@ impl<T: Tree> Subset<T> {
         }
         let stored = self.stored.map(|leaf| leaf.narrow(0, range.start, range.len()));
         Subset { stored, len: range.len(), ..self.clone() }
-    }
-
-    /// A loader that takes these examples in order. It is an error if there are none.
-    ///
-    /// # Panics
-    /// If the batch size is zero.
-    #[track_caller]
-    pub fn loader(&self, batch_size: usize) -> Result<Loader<T>> {
-        Loader::over(self.clone(), batch_size)
     }
 
     /// A copy of the examples at `indices`.
@@ -164,6 +157,19 @@ impl Subset {
     pub(super) fn settled(self) -> Result<Subset> {
         if self.stored.0.evaluate()?.is_borrowed() { Ok(self) } else { Subset::new(&self.load()?) }
     }
+}
+
+/// Parts `examples` into those to train on and a random `share` to hold out. Both are copies, in the original order.
+/// [`Subset::split`] chooses the same without copying.
+///
+/// Of two examples or more, each part gets at least one, unless the share is zero.
+///
+/// # Panics
+/// If the share is not in `0.0..1.0`, or the leaves' first extents differ.
+#[track_caller]
+pub fn split<T: Tree>(examples: &T, share: f64, seed: u64) -> Result<(T, T)> {
+    let (kept, held_out) = Subset::new(examples)?.split(share, seed);
+    Ok((kept.load()?, held_out.load()?))
 }
 
 impl<T: fmt::Debug> fmt::Debug for Subset<T> {

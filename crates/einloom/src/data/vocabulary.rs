@@ -9,9 +9,6 @@ use super::Tokens;
 use super::byte_pairs::BytePairs;
 use crate::{Error, ErrorKind, Result};
 
-/// The length of a passage, in bytes. Cutting one into words takes some tens of times as much.
-const PASSAGE_BYTES: usize = 64 << 10;
-
 /// Numbers the characters of a text, the bytes, or pieces of words.
 ///
 /// ```
@@ -123,16 +120,4 @@ impl Vocabulary {
     pub(super) fn is_in_order(&self) -> bool {
         !matches!(&self.units, Units::Characters(characters) if !characters.is_sorted_by(|first, second| first < second))
     }
-}
-
-/// Short parts of `text`, whose tokens in a row are those of the whole. No token goes on from a word into the space
-/// after it, so that is where they end, unless a word fills all of one.
-pub(super) fn passages(mut text: &str) -> impl Iterator<Item = &str> + Send {
-    std::iter::from_fn(move || {
-        let most = &text[..text.floor_char_boundary(PASSAGE_BYTES)];
-        let words = most.trim_end_matches(|character: char| !character.is_whitespace()).trim_end();
-        let passage = if most.len() == text.len() || words.is_empty() { most } else { words };
-        text = &text[passage.len()..];
-        (!passage.is_empty()).then_some(passage)
-    })
 }

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use einloom_core::{Array, ArrayType};
 
-use super::check_size;
 use crate::data::labels::Fitted;
+use crate::data::messages::check_size;
 use crate::data::preparation::Recipe;
 use crate::data::scaling::{Moments, Scaling, is_usable};
 use crate::data::{Dataset, Inputs, ReadOptions, Subset, Task, labels};

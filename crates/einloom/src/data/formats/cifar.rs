@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::files::{self, Listing};
-use super::{check_size, ensure, malformed, note};
-use crate::data::dataset::Examples;
-use crate::data::preparation::{Recipe, Target};
+use crate::data::files::{self, Listing};
+use crate::data::messages::{check_size, ensure, malformed, note};
+use crate::data::preparation::Recipe;
+use crate::data::subset::Examples;
+use crate::data::target::Target;
 use crate::data::{Dataset, ReadOptions, Subset};
 use crate::{DType, Result, Tensor};
 

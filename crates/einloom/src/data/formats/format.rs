@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::files::{self, Listing};
-use super::{cifar, idx, malformed, note, note_strays};
+use super::{cifar, idx};
 use crate::Result;
+use crate::data::files::{self, Listing};
+use crate::data::messages::{malformed, note, note_strays};
 use crate::data::preparation::Recipe;
 use crate::data::{ReadOptions, Tokens};
 

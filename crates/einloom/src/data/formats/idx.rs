@@ -6,9 +6,10 @@ use std::path::Path;
 
 use einloom_core::{Array, ArrayType, DType, Shape};
 
-use super::files::{self, Listing};
-use super::{check_size, ensure, malformed};
-use crate::data::preparation::{Recipe, Target};
+use crate::data::files::{self, Listing};
+use crate::data::messages::{check_size, ensure, malformed};
+use crate::data::preparation::Recipe;
+use crate::data::target::Target;
 use crate::data::{Dataset, ReadOptions, Subset};
 use crate::io::spool::Spool;
 use crate::{Error, ErrorKind, Result, Tensor};

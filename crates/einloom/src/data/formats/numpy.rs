@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::{arrays, files, listed, malformed, note, quoted};
+use super::arrays;
+use crate::data::messages::{listed, malformed, note, quoted};
 use crate::data::preparation::Recipe;
-use crate::data::{Dataset, Inputs, ReadOptions, Subset, Task, labels};
+use crate::data::{Dataset, Inputs, ReadOptions, Subset, Task, files, labels};
 use crate::io::npy::{self, Labels};
 use crate::io::npz::Npz;
 use crate::io::read_npy;

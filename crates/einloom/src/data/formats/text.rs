@@ -5,10 +5,11 @@ use std::path::Path;
 
 use einloom_core::{ArrayType, DType, Layout};
 
-use super::{ensure, files, malformed, malformed_at};
-use crate::data::preparation::{Recipe, Target};
-use crate::data::vocabulary::passages;
-use crate::data::{Dataset, Inputs, ReadOptions, Subset, Vocabulary};
+use crate::data::messages::{ensure, malformed, malformed_at};
+use crate::data::preparation::Recipe;
+use crate::data::target::Target;
+use crate::data::tokens::passages;
+use crate::data::{Dataset, Inputs, ReadOptions, Subset, Vocabulary, files};
 use crate::io::spool::Spool;
 use crate::{Result, Tensor};
 

@@ -12,7 +12,8 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::depth::{Depth, Sample};
-use crate::data::formats::{check_size, ensure, files, malformed};
+use crate::data::files;
+use crate::data::messages::{check_size, ensure, malformed};
 use crate::io::spool::Spool;
 use crate::{Error, Result, Tensor};
 

@@ -7,9 +7,9 @@ use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
 
 use super::part::{Part, PartName};
-use crate::data::formats::files::{self, Listing};
+use crate::data::files::{self, Listing};
 use crate::data::formats::format::IMAGE_EXTENSIONS;
-use crate::data::formats::{ensure, listed, malformed, quoted};
+use crate::data::messages::{ensure, listed, malformed, quoted};
 use crate::{Error, ErrorKind, Result};
 
 /// Images that cannot be decoded.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use crate::data::formats::files;
+use crate::data::files;
 
 /// In order of preference.
 const TRAINING: &[&str] = &["train", "training", "trainval"];

@@ -5,20 +5,20 @@ use std::collections::BTreeMap;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::averages::Averages;
-use super::missing::is_missing;
-use super::notation::Notation;
-use super::outcomes::Outcomes;
-use super::role::Role;
-use super::schema::{Column, Schema};
-use super::sheet::Cells;
-use super::survey::FEW;
-use super::times::Times;
-use super::words;
 use crate::Result;
 use crate::data::ReadOptions;
-use crate::data::formats::{ensure, note, quoted};
+use crate::data::messages::{ensure, note, quoted};
 use crate::data::scaling::Scaling;
+use crate::data::table::averages::Averages;
+use crate::data::table::missing::is_missing;
+use crate::data::table::notation::Notation;
+use crate::data::table::outcomes::Outcomes;
+use crate::data::table::role::Role;
+use crate::data::table::schema::{Column, Schema};
+use crate::data::table::sheet::Cells;
+use crate::data::table::survey::FEW;
+use crate::data::table::times::Times;
+use crate::data::table::words;
 
 /// A column has one-hot features for at most so many categories.
 const MAX_ONE_HOT: usize = 100;

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::inference::note_lookalikes;
-use super::missing::{is_blank, is_missing};
-use super::notation::{Notation, Spelling};
-use super::numbers::amount;
-use super::sheet::Cells;
-use crate::data::formats::{malformed, note, quoted};
-use crate::data::preparation::Target;
+use crate::data::messages::{malformed, note, quoted};
 use crate::data::scaling::Scaling;
+use crate::data::table::missing::{is_blank, is_missing};
+use crate::data::table::notation::{Notation, Spelling};
+use crate::data::table::numbers::amount;
+use crate::data::table::sheet::Cells;
+use crate::data::target::Target;
 use crate::data::{ReadOptions, Task, labels};
 use crate::{Error, Result, Tensor};
 

@@ -1,37 +1,20 @@
 //! Tables in CSV files, of which one column is predicted from the others.
 
-mod averages;
-mod dates;
-mod header;
 mod inference;
 mod label;
-mod missing;
-mod notation;
-mod numbers;
-mod outcomes;
-mod records;
-mod role;
-mod schema;
-mod sheet;
-mod survey;
-mod times;
-mod units;
-mod words;
 
 use std::path::Path;
 
-pub use dates::DateOrder;
-use label::Label;
-use notation::Notation;
-pub use numbers::DecimalMark;
-use outcomes::Outcomes;
-pub use schema::Schema;
-use sheet::Sheet;
-
-use super::{ensure, note, quoted};
+use self::label::Label;
 use crate::Result;
+use crate::data::messages::{ensure, note, quoted};
 use crate::data::order::partition;
 use crate::data::preparation::Recipe;
+use crate::data::table::notation::Notation;
+use crate::data::table::outcomes::Outcomes;
+use crate::data::table::schema::Schema;
+use crate::data::table::sheet::Sheet;
+use crate::data::table::{header, numbers};
 use crate::data::{Dataset, ReadOptions, Subset, rows};
 
 /// The data set of a table. Only its training rows decide the features.
@@ -41,7 +24,7 @@ pub(super) fn read(path: &Path, options: &ReadOptions, notes: &mut Vec<String>) 
         Some(schema) => schema.open(path, options.header, notes)?,
         None => open(path, options.header, notes)?,
     };
-    let notation = Notation::of(&sheet, options.mark(), given);
+    let notation = Notation::of(&sheet, options.mark(), given.map(Schema::habits));
     let column = match given {
         Some(schema) => schema.label(&sheet)?,
         None => sheet.find(options.label.as_slice())?.pop_first().unwrap_or(sheet.columns.len() - 1),

@@ -1,6 +1,6 @@
 //! The labels of the training rows, as vectors that can be averaged.
 
-use crate::data::preparation::Target;
+use crate::data::target::Target;
 use crate::{Result, Tensor};
 
 /// Up to so many classes are one-hot. More are told by the bits of their numbers.

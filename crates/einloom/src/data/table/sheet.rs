@@ -8,7 +8,8 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::header;
 use super::records::{self, Row, SAMPLE};
-use crate::data::formats::{files, listed, malformed, malformed_at, note, quoted};
+use crate::data::files;
+use crate::data::messages::{listed, malformed, malformed_at, note, quoted};
 use crate::{Error, Result};
 
 const MAX_COLUMNS: usize = 100_000;

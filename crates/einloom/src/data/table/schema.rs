@@ -6,26 +6,26 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::dates::DateOrder;
-use super::notation::Notation;
+use super::notation::{Habits, Notation};
 use super::numbers::{DecimalMark, is_number};
 use super::outcomes::Outcomes;
 use super::records::Row;
 use super::role::Role;
 use super::sheet::Sheet;
 use crate::data::Inputs;
-use crate::data::formats::{check_size, ensure, listed, malformed, note, quoted};
+use crate::data::messages::{check_size, ensure, listed, malformed, note, quoted};
 use crate::{DType, Result, Tensor};
 
 /// The columns of the file that was trained on, in its order, and how it wrote them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
-    pub(super) separator: char,
-    pub(super) decimal_mark: Option<DecimalMark>,
-    pub(super) columns: Vec<Column>,
+    pub separator: char,
+    pub decimal_mark: Option<DecimalMark>,
+    pub columns: Vec<Column>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Column {
+pub struct Column {
     pub name: String,
     pub role: Role,
 }
@@ -44,9 +44,8 @@ impl Schema {
         self.features() > 0 && self.columns.iter().all(|column| column.role.is_sound())
     }
 
-    /// The decimal mark that the file showed, or else the one that goes with its separator.
-    pub(super) fn convention(&self) -> DecimalMark {
-        self.decimal_mark.unwrap_or(DecimalMark::customary(self.separator))
+    pub fn habits(&self) -> Habits {
+        Habits { separator: self.separator, decimal_mark: self.decimal_mark }
     }
 
     /// The features of each row of another file.
@@ -54,29 +53,25 @@ impl Schema {
         let mut notes = Vec::new();
         let sheet = self.open(path, None, &mut notes)?;
         let (positions, rows) = (self.positions(&sheet, &mut notes)?, Vec::from_iter(0..sheet.lines.len()));
-        let tensor = self.encode(&Notation::of(&sheet, None, Some(self)), &positions, &rows, None, &mut notes)?;
+        let tensor =
+            self.encode(&Notation::of(&sheet, None, Some(self.habits())), &positions, &rows, None, &mut notes)?;
         Ok(Inputs { tensor, names: sheet.lines.iter().map(|line| format!("line {line}")).collect(), notes })
     }
 
     /// The sheet of another file.
-    pub(super) fn open<'a>(
-        &self,
-        path: &'a Path,
-        has_header: Option<bool>,
-        notes: &mut Vec<String>,
-    ) -> Result<Sheet<'a>> {
+    pub fn open<'a>(&self, path: &'a Path, has_header: Option<bool>, notes: &mut Vec<String>) -> Result<Sheet<'a>> {
         let mut sheet = Sheet::read(path, self.separator, has_header, |first, _| Some(self.is_header(first)), notes)?;
         sheet.trim_to(self.columns.len());
         Ok(sheet)
     }
 
     /// Where such a sheet has each column that is used.
-    pub(super) fn positions(&self, sheet: &Sheet<'_>, notes: &mut Vec<String>) -> Result<Vec<usize>> {
+    pub fn positions(&self, sheet: &Sheet<'_>, notes: &mut Vec<String>) -> Result<Vec<usize>> {
         if sheet.has_header { self.by_name(sheet, notes) } else { self.in_order(sheet, notes) }
     }
 
     /// Where such a sheet has the label.
-    pub(super) fn label(&self, sheet: &Sheet<'_>) -> Result<usize> {
+    pub fn label(&self, sheet: &Sheet<'_>) -> Result<usize> {
         let label = self.columns.iter().find(|column| column.role == Role::Label);
         let name = &*label.ok_or_else(|| malformed(sheet.path, "the preparation names no label"))?.name;
         if sheet.has_header {
@@ -92,7 +87,7 @@ impl Schema {
     }
 
     /// The columns that make features.
-    pub(super) fn used(&self) -> impl Iterator<Item = (usize, &Column)> {
+    pub fn used(&self) -> impl Iterator<Item = (usize, &Column)> {
         self.columns.iter().enumerate().filter(|(_, column)| column.role.features() > 0)
     }
 
@@ -136,7 +131,7 @@ impl Schema {
     }
 
     /// The features of `rows`, in a sheet that has the columns that are used at `positions`.
-    pub(super) fn encode(
+    pub fn encode(
         &self,
         notation: &Notation<'_>,
         positions: &[usize],
@@ -161,7 +156,7 @@ impl Schema {
     }
 
     /// Takes each training row's own label out of its features, which are `inputs`.
-    pub(super) fn hide_own_labels(
+    pub fn hide_own_labels(
         &self,
         sheet: &Sheet<'_>,
         positions: &[usize],

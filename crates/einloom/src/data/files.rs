@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs::DecoderResult;
 use flate2::bufread::MultiGzDecoder;
 
-use super::{ensure, malformed, malformed_at};
+use super::messages::{ensure, malformed, malformed_at};
 use crate::{Error, ErrorKind, Result};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

@@ -4,11 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::missing::is_missing;
 use super::numbers::{Amount, DecimalMark};
-use super::schema::Schema;
 use super::sheet::Sheet;
 use super::survey::Survey;
 use crate::Result;
-use crate::data::formats::quoted;
+use crate::data::messages::quoted;
 use crate::data::scaling::is_usable;
 
 /// Beside these, a comma parts thousands.
@@ -26,7 +25,21 @@ pub struct Notation<'a> {
     /// The mark for columns whose own cells do not tell.
     pub usual: Option<DecimalMark>,
     /// The file that was trained on, if this is another.
-    trained: Option<&'a Schema>,
+    trained: Option<Habits>,
+}
+
+/// How a file wrote its rows.
+#[derive(Clone, Copy)]
+pub struct Habits {
+    pub separator: char,
+    pub decimal_mark: Option<DecimalMark>,
+}
+
+impl Habits {
+    /// The decimal mark that the file showed, or else the one that goes with its separator.
+    fn convention(self) -> DecimalMark {
+        self.decimal_mark.unwrap_or(DecimalMark::customary(self.separator))
+    }
 }
 
 /// What sets one column's numbers apart from the others of its file.
@@ -50,7 +63,7 @@ impl Spelling {
 
 impl<'a> Notation<'a> {
     /// The habits of the file that was `trained` on count only where nothing in this one tells the mark.
-    pub fn of(sheet: &'a Sheet<'a>, stated: Option<DecimalMark>, trained: Option<&'a Schema>) -> Notation<'a> {
+    pub fn of(sheet: &'a Sheet<'a>, stated: Option<DecimalMark>, trained: Option<Habits>) -> Notation<'a> {
         let surveys = Vec::from_iter(sheet.columns.iter().map(|cells| Survey::of(cells.iter())));
         let habit = trained.filter(|trained| trained.separator == sheet.separator).and_then(|like| like.decimal_mark);
         let numeric = surveys.iter().filter(|survey| survey.is_numeric() && !survey.are_names());
