@@ -1,10 +1,8 @@
 """Times loops of small ops in einloom without `jit`, and in PyTorch's eager mode.
 
-cargo build --release -p einloom --example eager_loop
-python benchmarks/eager.py target/release/examples/eager_loop
+python benchmarks/eager.py
 """
 
-import argparse
 import json
 import statistics
 import subprocess
@@ -13,12 +11,14 @@ from collections.abc import Callable
 
 import torch
 
+from timings import built_timings
+
 STEPS = 20_000
 RUNS = 5
 
 Step = Callable[[torch.Tensor, torch.Tensor, float], torch.Tensor]
 
-# As in the example: the shape of each loop's tensors, its number of ops, and its step.
+# As in `eager_loop.rs`: the shape of each loop's tensors, its number of ops, and its step.
 LOOPS: dict[str, tuple[tuple[int, ...], int, Step]] = {
     "one op": ((16,), 1, lambda x, w, _: x + w),
     "tensors": ((16,), 4, lambda x, w, _: (x * w + w).abs() - w),
@@ -45,9 +45,7 @@ def nanoseconds(name: str, reads: bool) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Compares the cost of an op without `jit` with PyTorch's.")
-    parser.add_argument("example", help="the built `eager_loop` example")
-    output = subprocess.run([parser.parse_args().example], check=True, capture_output=True, text=True).stdout
+    output = subprocess.run([built_timings(), "eager_loop"], check=True, capture_output=True, text=True).stdout
     torch.set_num_threads(1)  # Its best setting for tensors this small.
     print("| Loop | Reads each step | einloom, ns per op | PyTorch | Programs compiled |\n|---|---|---|---|---|")
     for row in map(json.loads, output.splitlines()):

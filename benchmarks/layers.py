@@ -1,7 +1,6 @@
 """Times a training step of an LSTM and of a ResNet on einloom, PyTorch, torch.compile and XLA.
 
-    cargo build --release -p einloom --example layers
-    python benchmarks/layers.py target/release/examples/layers [--peers torch,xla] [--rounds N] [lstm] [resnet]
+    python benchmarks/layers.py [--peers torch,xla] [--rounds N] [lstm] [resnet]
 
 lstm: 32 sequences of 64 steps of 128 features, an LSTM of 256, and ten classes at every step.
 resnet: 64 images of 3x32x32, and a ResNet-14 with batch norm, of 16, 32 and 64 channels. Peers get it channels last.
@@ -22,6 +21,7 @@ from typing import Any
 from compare import Timing, in_fresh_process, timed
 from frameworks import LEARNING_RATE, PEERS, Jax, Run
 from ops import Tensor
+from timings import built_timings
 from workloads import Workload, labels, normal
 
 CLASSES = 10
@@ -147,13 +147,13 @@ def export(name: str, folder: Path) -> None:
     save_file({"0": normal(*inputs), "1": labels(CLASSES, *targets)}, folder / "batch.safetensors")
 
 
-def measure(name: str, peers: list[str], example: Path, rounds: int) -> None:
+def measure(name: str, peers: list[str], rounds: int) -> None:
     timings: dict[str, list[Timing]] = {runner: [] for runner in [*peers, "einloom"]}
     with tempfile.TemporaryDirectory() as folder:
         export(name, Path(folder))
         for runner in list(timings) * rounds:
-            as_peer: list[str | Path] = [sys.executable, __file__, example, name, "--time", runner]
-            command = [example, name] if runner == "einloom" else as_peer
+            as_peer: list[str | Path] = [sys.executable, __file__, name, "--time", runner]
+            command = [built_timings(), "layers", name] if runner == "einloom" else as_peer
             timings[runner].append(json.loads(in_fresh_process(folder, *command, folder)))
     losses = {runner: turns[0]["loss"] for runner, turns in timings.items()}
     if not all(math.isclose(loss, losses["einloom"], rel_tol=1e-5) for loss in losses.values()):
@@ -165,7 +165,6 @@ def measure(name: str, peers: list[str], example: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("example", type=Path, help="the built example `layers`")
     parser.add_argument("models", nargs="*", help="lstm, resnet, or by default both")
     parser.add_argument("--peers", default=",".join(PEERS))
     parser.add_argument("--rounds", type=int, default=2, help="turns each runner takes; its best median counts")
@@ -180,7 +179,7 @@ def main() -> None:
         print(json.dumps(timed(step) | {"loss": loss}))
         return
     for name in options.models or BATCHES:
-        measure(name, peers, options.example, options.rounds)
+        measure(name, peers, options.rounds)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
     python benchmarks/research.py [PART OF A NAME]
 
-`crates/einloom/benches/research.rs` times einloom's ways, and saves each case's inputs and result. The peers then take
-those inputs, and must agree within a thousandth. Times are medians, and a ratio is a way's time over the first's.
+`crates/einloom/benches/timings/research.rs` times einloom's ways, and saves each case's inputs and result. The peers
+then take those inputs, and must agree within a thousandth. Times are medians, and a ratio is a way's time over the
+first's.
 
 XLA gets the recurrences in einloom's chunked form, with chunks of 16, 32 or 64 steps, and with their work inside the
 scan, with or without a checkpoint, or all at once before it. The quickest of those counts.
@@ -26,6 +27,8 @@ import numpy as np
 import torch
 from safetensors.numpy import load_file
 from scipy import sparse
+
+from timings import built_timings
 
 Array = Any
 Ways = Iterator[tuple[str, Callable[[], Array]]]
@@ -162,7 +165,7 @@ def peers(case: str, x: list[Array]) -> Ways:
 def main() -> None:
     times: dict[str, dict[str, float]] = {}
     with tempfile.TemporaryDirectory() as folder:
-        command = ["cargo", "bench", "-q", "-p", "einloom", "--bench", "research", "--", "".join(sys.argv[1:]), folder]
+        command = [built_timings(), "research", "".join(sys.argv[1:]), folder]
         for line in subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines():
             case, way, milliseconds = line.split("\t")
             times.setdefault(case, {})[way] = float(milliseconds)

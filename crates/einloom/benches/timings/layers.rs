@@ -1,17 +1,19 @@
 //! Times a training step of an LSTM or a ResNet: the forward pass, the backward pass and Adam's update.
 //!
-//! `cargo run --release -p einloom --example layers -- lstm|resnet [FOLDER]`
+//! `cargo bench -p einloom --bench timings -- layers lstm|resnet [FOLDER]`
 //!
 //! It prints the times and the first loss as JSON, and each kernel's time on standard error. The weights and the batch
 //! are random, or those that `benchmarks/layers.py` saves in a folder to compare with PyTorch and JAX.
 
 use std::path::Path;
-use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use einloom::nn::{Cell, Recurrent, RecurrentOptions};
 use einloom::prelude::*;
 use einloom::{Result, io};
+
+use crate::measure::median_seconds;
+use crate::{Outcome, argument};
 
 const DURATION: Duration = Duration::from_secs(2);
 const CLASSES: usize = 10;
@@ -119,32 +121,21 @@ fn time<M: Tree>(
         adam.update(model, &gradients);
         loss
     });
-    let mut once = || -> Result<(f64, f32)> {
-        let start = Instant::now();
-        let loss = step.call(&mut state, &batch)?.item()?;
-        Ok((start.elapsed().as_secs_f64() * 1e3, loss))
-    };
-    let ((first, loss), start, mut times) = (once()?, Instant::now(), Vec::new());
-    while times.len() < 10 || start.elapsed() < DURATION {
-        times.push(once()?.0);
-    }
-    times.sort_by(f64::total_cmp);
-    let median = times[times.len() / 2];
+    let mut once = || step.call(&mut state, &batch)?.item::<f32>();
+    let start = Instant::now();
+    let (loss, first) = (once()?, start.elapsed().as_secs_f64() * 1e3);
+    let median = median_seconds(10, DURATION, || once().map(drop))? * 1e3;
     println!(r#"{{"compile_ms": {}, "median_ms": {median}, "loss": {loss}}}"#, first - median);
     eprintln!("{}", step.profile(&state, &batch, DURATION)?);
     Ok(())
 }
 
-fn main() -> Result<ExitCode> {
-    let (arguments, key) = (Vec::from_iter(std::env::args()), Key::new(0));
-    let folder = arguments.get(2).map(Path::new);
-    match arguments.get(1).map(String::as_str) {
-        Some("lstm") => time(Tagger::new(&key), Tagger::forward, [&[32, 64, 128], &[32, 64]], folder)?,
-        Some("resnet") => time(ResNet::new(&key), ResNet::forward, [&[64, 3, 32, 32], &[64]], folder)?,
-        _ => {
-            eprintln!("usage: layers lstm|resnet [FOLDER]");
-            return Ok(ExitCode::from(2));
-        }
+pub fn run() -> Outcome {
+    let (folder, key) = (argument(2), Key::new(0));
+    let folder = folder.as_deref().map(Path::new);
+    match argument(1).as_deref() {
+        Some("lstm") => Ok(time(Tagger::new(&key), Tagger::forward, [&[32, 64, 128], &[32, 64]], folder)?),
+        Some("resnet") => Ok(time(ResNet::new(&key), ResNet::forward, [&[64, 3, 32, 32], &[64]], folder)?),
+        _ => Err("usage: layers lstm|resnet [FOLDER]".into()),
     }
-    Ok(ExitCode::SUCCESS)
 }

@@ -1,13 +1,16 @@
 //! Times loops of small ops without `jit`, and prints nanoseconds per op as JSON. `benchmarks/eager.py` runs the same
 //! loops in PyTorch beside it.
 //!
-//! `cargo run --release -p einloom --example eager_loop`
+//! `cargo bench -p einloom --bench timings -- eager_loop`
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::Duration;
 
 use einloom::Result;
 use einloom::prelude::*;
+
+use crate::Outcome;
+use crate::measure::median_seconds;
 
 const STEPS: usize = 20_000;
 const RUNS: usize = 5;
@@ -28,21 +31,19 @@ const LOOPS: [(&str, &[usize], usize, Step); 5] = [
 fn nanoseconds(shape: &[usize], ops: usize, step: Step, reads: bool) -> Result<f64> {
     let fixed = Tensor::full(shape, 0.05f32).contiguous()?;
     let run = || {
-        let (start, mut state) = (Instant::now(), fixed.clone());
+        let mut state = fixed.clone();
         for number in 1..=STEPS {
             state = step(&state, &fixed, 1.0 / number as f64);
             if reads {
                 black_box(state.sum(..).item::<f32>()?);
             }
         }
-        state.evaluate().map(|_| start.elapsed())
+        state.evaluate().map(drop)
     };
-    let mut times = (0..RUNS).map(|_| run()).collect::<Result<Vec<_>>>()?;
-    times.sort_unstable();
-    Ok(times[RUNS / 2].as_nanos() as f64 / (STEPS * (ops + usize::from(reads))) as f64)
+    Ok(median_seconds(RUNS, Duration::ZERO, run)? * 1e9 / (STEPS * (ops + usize::from(reads))) as f64)
 }
 
-fn main() -> Result<()> {
+pub fn run() -> Outcome {
     for (name, shape, ops, step) in LOOPS {
         for reads in [true, false] {
             let before = einloom::compilations();

@@ -1,29 +1,27 @@
 //! Times warm calls of tiny jitted functions, which are all overhead.
 //!
-//! `cargo run --release -p einloom --example call_overhead`
+//! `cargo bench -p einloom --bench timings -- call_overhead`
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::Duration;
 
 use einloom::Result;
 use einloom::prelude::*;
+
+use crate::Outcome;
+use crate::measure::median_seconds;
 
 const BATCHES: usize = 201;
 const CALLS: u32 = 1000;
 
 /// Prints the time of a call in the median batch.
 fn report(name: &str, mut call: impl FnMut() -> Result<()>) -> Result<()> {
-    let mut batch = || {
-        let start = Instant::now();
-        (0..CALLS).try_for_each(|_| call()).map(|()| start.elapsed())
-    };
-    let mut times = (0..BATCHES).map(|_| batch()).collect::<Result<Vec<_>>>()?;
-    times.sort_unstable();
-    println!("{name:40}{:>6} ns", (times[BATCHES / 2] / CALLS).as_nanos());
+    let seconds = median_seconds(BATCHES, Duration::ZERO, || (0..CALLS).try_for_each(|_| call()))?;
+    println!("{name:40}{:>6.0} ns", seconds * 1e9 / f64::from(CALLS));
     Ok(())
 }
 
-fn main() -> Result<()> {
+pub fn run() -> Outcome {
     let x = Tensor::from([1f32, 2.0, 3.0, 4.0]);
     let increment = jit(|x: &Tensor| x + 1);
     report("jit, x + 1", || increment.call(black_box(&x)).map(drop))?;
@@ -35,5 +33,5 @@ fn main() -> Result<()> {
         *weight -= &*momentum * 0.01;
         error.square().sum(..)
     });
-    report("jit_mut, two arrays and a loss", || step.call(&mut state, black_box(&x)).map(drop))
+    Ok(report("jit_mut, two arrays and a loss", || step.call(&mut state, black_box(&x)).map(drop))?)
 }

@@ -1,8 +1,7 @@
 //! Shows how time and memory grow with ten times the graph, the data or the steps. It reads Linux's `/proc`.
 //!
-//! `cargo run --release -p einloom --example growth`
+//! `cargo bench -p einloom --bench timings -- growth`
 
-use std::error::Error;
 use std::process::Command;
 use std::time::Instant;
 use std::{env, fs};
@@ -11,7 +10,9 @@ use einloom::data::{Dataset, Loader, ReadOptions};
 use einloom::prelude::*;
 use einloom::stablehlo::Function;
 
-type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+use crate::measure::mebibytes;
+use crate::{Outcome, argument};
+
 type Job = fn(usize) -> Outcome;
 
 /// Each job, and the smaller of its two sizes.
@@ -64,25 +65,19 @@ fn load(examples: usize) -> Outcome {
     (0..examples / 64).try_for_each(|number| read(loader.batch(number)?))
 }
 
-fn peak_mebibytes() -> Outcome<f64> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let field = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1);
-    Ok(field.ok_or("the peak is not given")?.parse::<f64>()? / 1024.0)
-}
-
 /// The seconds and the memory that a job takes, in a process of its own.
 fn measure(job: usize, size: usize) -> Outcome<(f64, f64)> {
-    let output = Command::new(env::current_exe()?).args([job, size].map(|number| number.to_string())).output()?;
+    let output = Command::new(env::current_exe()?).args(["growth", &job.to_string(), &size.to_string()]).output()?;
     let printed = String::from_utf8(output.stdout)?;
     let (seconds, peak) = printed.split_once(' ').ok_or_else(|| String::from_utf8_lossy(&output.stderr))?;
     Ok((seconds.parse()?, peak.parse()?))
 }
 
-fn main() -> Outcome {
-    if let [_, job, size] = &Vec::from_iter(env::args())[..] {
+pub fn run() -> Outcome {
+    if let (Some(job), Some(size)) = (argument(1), argument(2)) {
         let start = Instant::now();
         JOBS[job.parse::<usize>()?].2(size.parse()?)?;
-        print!("{} {}", start.elapsed().as_secs_f64(), peak_mebibytes()?);
+        print!("{} {}", start.elapsed().as_secs_f64(), mebibytes("VmHWM")?);
         return Ok(());
     }
     println!("| Of what | n | Seconds at n | At 10n | Ratio | Peak MiB at n | At 10n |\n|---|--:|--:|--:|--:|--:|--:|");

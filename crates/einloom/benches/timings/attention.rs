@@ -1,33 +1,24 @@
 //! Times attention as models use it: with a cache, in encoders, and in training.
 //!
-//! `cargo run --release -p einloom --example attention [PART OF A NAME]`
+//! `cargo bench -p einloom --bench timings -- attention [PART OF A NAME]`
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use einloom::Result;
 use einloom::nn::{AttentionOptions, KvCache, Rotary, attention};
 use einloom::prelude::*;
+
+use crate::measure::median_seconds;
+use crate::{Outcome, is_wanted};
 
 /// SmolLM2-135M has so many, each with 9 heads of queries and 3 of keys and values.
 const LAYERS: usize = 30;
 const FEATURES: usize = 64;
 const PATIENCE: Duration = Duration::from_millis(150);
 
-fn is_wanted(name: &str) -> bool {
-    std::env::args().nth(1).is_none_or(|part| name.contains(&part))
-}
-
 /// Prints the median time of a call, shared among its layers.
-fn report(name: &str, layers: usize, mut call: impl FnMut() -> Result<()>) -> Result<()> {
-    call()?;
-    let (begun, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 3 || begun.elapsed() < PATIENCE {
-        let start = Instant::now();
-        call()?;
-        times.push(start.elapsed());
-    }
-    times.sort_unstable();
-    println!("{name:60}{:>10.1} µs", times[times.len() / 2].as_secs_f64() * 1e6 / layers as f64);
+fn report(name: &str, layers: usize, call: impl FnMut() -> Result<()>) -> Result<()> {
+    println!("{name:60}{:>10.1} µs", median_seconds(3, PATIENCE, call)? * 1e6 / layers as f64);
     Ok(())
 }
 
@@ -73,7 +64,7 @@ fn whole(name: &str, shape: [usize; 4], options: &AttentionOptions) -> Result<()
     report(&format!("{name}, with gradients"), 1, || gradient.call(&inputs).map(drop))
 }
 
-fn main() -> Result<()> {
+pub fn run() -> Outcome {
     let (plain, causal) = (AttentionOptions::new(), AttentionOptions::new().causal());
     for (name, steps, capacity) in
         [("token", 1, 64), ("token", 1, 256), ("token", 1, 8192), ("prompt", 128, 256), ("prompt", 128, 8192)]
@@ -88,5 +79,5 @@ fn main() -> Result<()> {
     whole("ViT, 197 tokens", [1, 197, 12, 64], &plain)?;
     whole("causal, 1024 tokens", [1, 1024, 4, 64], &causal)?;
     whole("causal, 4096 tokens", [1, 4096, 4, 64], &causal)?;
-    whole("window of 256, 4096 tokens", [1, 4096, 4, 64], &causal.window(256))
+    Ok(whole("window of 256, 4096 tokens", [1, 4096, 4, 64], &causal.window(256))?)
 }

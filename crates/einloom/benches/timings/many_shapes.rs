@@ -1,15 +1,14 @@
 //! What each new sequence length costs a model of BERT-base's shape, in time and in memory. It reads Linux's `/proc`.
 //!
-//! `cargo run --release -p einloom --example many_shapes [LENGTHS]`
+//! `cargo bench -p einloom --bench timings -- many_shapes [LENGTHS]`
 
-use std::error::Error;
 use std::time::Instant;
-use std::{env, fs};
 
 use einloom::nn::{Activation, AttentionOptions, FeedForward, Heads, MultiHeadAttention, TransformerBlock};
 use einloom::prelude::*;
 
-type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+use crate::measure::mebibytes;
+use crate::{Outcome, argument};
 
 const WORDS: usize = 30_522;
 const POSITIONS: usize = 512;
@@ -42,16 +41,10 @@ impl Bert {
     }
 }
 
-fn resident_mebibytes() -> Outcome<f64> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let field = status.split_whitespace().skip_while(|&word| word != "VmRSS:").nth(1);
-    Ok(field.ok_or("the resident size is not given")?.parse::<f64>()? / 1024.0)
-}
-
-fn main() -> Outcome {
-    let lengths: usize = env::args().nth(1).map_or(Ok(40), |count| count.parse())?;
-    let (start, model) = (resident_mebibytes()?, Bert::new());
-    let (loaded, forward) = (resident_mebibytes()?, jit(|batch| model.forward(batch)));
+pub fn run() -> Outcome {
+    let lengths: usize = argument(1).map_or(Ok(40), |count| count.parse())?;
+    let (start, model) = (mebibytes("VmRSS")?, Bert::new());
+    let (loaded, forward) = (mebibytes("VmRSS")?, jit(|batch| model.forward(batch)));
     let (mut programs, mut times) = (Vec::new(), Vec::new());
     for length in (0..lengths).map(|step| 128 - 3 * (step % 40) + step / 40) {
         let batch = (Tensor::zeros([1, length], DType::I32), Tensor::zeros([1, length], DType::Bool));
@@ -59,7 +52,7 @@ fn main() -> Outcome {
         programs.push(forward.compile([batch])?);
         times.push(began.elapsed().as_secs_f64() * 1e3);
     }
-    let (weights, added) = (loaded - start, resident_mebibytes()? - loaded);
+    let (weights, added) = (loaded - start, mebibytes("VmRSS")? - loaded);
     println!(
         "The weights take {weights:.0} MiB, and {lengths} lengths add {added:.0} MiB, or {:.2}x.",
         added / weights

@@ -1,40 +1,27 @@
 //! Times sparse attention, recurrences, sparse matrices, narrow floats and statistics. `benchmarks/research.py` runs it beside the peers.
 //!
-//! `cargo bench -p einloom --bench research -- [PART OF A NAME] [FOLDER]`
+//! `cargo bench -p einloom --bench timings -- research [PART OF A NAME] [FOLDER]`
 //!
 //! Each line has a case, a way to compute it, and the median milliseconds. The folder gets the inputs and the result of each case.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use einloom::nn::{self, AttentionOptions, Ctc, NativeSparse, attention};
 use einloom::prelude::*;
 use einloom::sparse::SparseMatrix;
 use einloom::{Bins, QuantileMethod, Result, io};
 
+use crate::measure::median_seconds;
+use crate::{Outcome, argument, is_wanted};
+
 const PATIENCE: Duration = Duration::from_millis(500);
 const STEPS: usize = 4096;
 
 type Function<'a> = &'a dyn Fn(&[Tensor]) -> Tensor;
 
-fn argument(position: usize) -> Option<String> {
-    std::env::args().filter(|argument| argument != "--bench").nth(position)
-}
-
-fn is_wanted(case: &str) -> bool {
-    argument(1).is_none_or(|part| case.contains(&part))
-}
-
 fn report(case: &str, way: &str, call: impl Fn() -> Result<()>) -> Result<()> {
-    call()?;
-    let (begun, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 3 || begun.elapsed() < PATIENCE {
-        let start = Instant::now();
-        call()?;
-        times.push(start.elapsed());
-    }
-    times.sort_unstable();
-    println!("{case}\t{way}\t{:.4}", times[times.len() / 2].as_secs_f64() * 1e3);
+    println!("{case}\t{way}\t{:.4}", median_seconds(3, PATIENCE, call)? * 1e3);
     Ok(())
 }
 
@@ -244,6 +231,8 @@ fn statistics() -> Result<()> {
     Ok(())
 }
 
-fn main() -> Result<()> {
-    [sparse_attention, recurrences, sparse_matrices, narrow_weights, statistics].iter().try_for_each(|part| part())
+pub fn run() -> Outcome {
+    Ok([sparse_attention, recurrences, sparse_matrices, narrow_weights, statistics]
+        .iter()
+        .try_for_each(|part| part())?)
 }
