@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use self::pattern::Pattern;
 use crate::error::require;
-use crate::{DType, Tensor, Tree};
+use crate::{DType, Tensor, Tree, Visitor};
 
 const NAME: &str = "SparseMatrix";
 
@@ -30,13 +30,24 @@ const NAME: &str = "SparseMatrix";
 ///
 /// Its *pattern*, which says where the entries are, is static: it is laid out once, on the host, and another one compiles again.
 /// Its values are a tensor like any other, so a matrix can be traced, mapped, differentiated and trained. Its gradient has its pattern.
-#[derive(Clone, Debug, Tree)]
+#[derive(Clone, Debug)]
 #[doc(alias = "CSR", alias = "COO", alias = "csr_array", alias = "coo_array")]
 pub struct SparseMatrix {
     /// The values, as the pattern's bands lay them out.
     slots: Tensor,
-    #[tree(static)]
     pattern: Arc<Pattern>,
+}
+
+/// The leaf is named after the pattern, so that saved values load into no other.
+impl Tree for SparseMatrix {
+    fn visit<'tree>(&'tree self, visitor: &mut Visitor<'_, 'tree>) {
+        visitor.fixed("pattern", &self.pattern);
+        visitor.field(format_args!("values_of_pattern_{:08x}", self.pattern.checksum), &self.slots);
+    }
+
+    fn for_each_mut<'tree>(&'tree mut self, action: &mut dyn FnMut(&'tree mut Tensor)) {
+        action(&mut self.slots);
+    }
 }
 
 impl SparseMatrix {

@@ -14,6 +14,8 @@ pub struct Pattern {
     /// Where each row's entries start, and where the last one's end.
     pub starts: Vec<i32>,
     pub columns: Vec<i32>,
+    /// The CRC-32 of those three, which saved files hold.
+    pub checksum: u32,
     pub bands: Arc<Bands>,
     product: Product,
     slots: OnceLock<Tensor>,
@@ -48,7 +50,12 @@ impl Pattern {
         slots.iter_mut().zip(rows).for_each(|(slot, &row)| *slot = bands.slot(row, *slot));
         let shared = bands.clone();
         let product = jit(move |[slots, x]: &[Tensor; 2]| shared.times(slots, x));
+        let mut checksum = crc32fast::Hasher::new();
+        for numbers in [&shape.map(|extent| extent as i32)[..], &starts, &columns] {
+            checksum.update(bytemuck::cast_slice(numbers));
+        }
         let pattern = Pattern {
+            checksum: checksum.finalize(),
             shape,
             starts,
             columns,

@@ -1,8 +1,8 @@
 //! Sparse matrices: rows of every length, training, the order in files, and bad indices.
 
-use einloom::ErrorKind;
 use einloom::prelude::*;
 use einloom::sparse::SparseMatrix;
+use einloom::{ErrorKind, io};
 
 use crate::checks::*;
 use crate::misuse::panics;
@@ -40,6 +40,19 @@ fn values_are_saved_by_bands_of_rows() {
         SparseMatrix::from_dense(&Tensor::arange(65, DType::I32).lt(&lengths).select(counting([6, 1]) + 1, 0)).unwrap();
     let runs = [(4., 1), (2., 1), (5., 1), (2., 1), (5., 1), (1., 17), (0., 7), (6., 65), (0., 15)];
     assert_eq!(elements(a.leaves()[0]), Vec::from_iter(runs.into_iter().flat_map(|(value, count)| vec![value; count])));
+}
+
+#[test]
+fn saved_values_load_into_their_own_pattern_alone() {
+    let [mut same, mut other] =
+        [[[1, 0], [0, 1]], [[0, 1], [1, 0]]].map(|it| SparseMatrix::from_dense(&it.into()).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sparse.safetensors");
+    io::save(&path, &same.with_values(&Tensor::from([7, 8]))).unwrap();
+    assert_eq!(Vec::from_iter(io::read(&path).unwrap().into_keys()), ["values_of_pattern_a0cf29b7"]);
+    io::load(&path, &mut same).unwrap();
+    assert_eq!(same.to_dense().to_vec::<i32>().unwrap(), [7, 0, 0, 8]);
+    assert!(io::load(&path, &mut other).unwrap_err().to_string().contains("no place to load `values_of_pattern_"));
 }
 
 #[test]
