@@ -29,11 +29,14 @@ pub fn loss<'a>(parts: impl IntoIterator<Item = &'a Subset>, test: &Subset, voca
         let (seen, novelty) = (counts.get(&(first, second)).unwrap_or(&0.0), f64::max(kinds[first], 1.0));
         -((seen + novelty * occurrences[second] / total) / (followers[first] + novelty)).ln()
     };
-    let mut sum = 0.0;
+    let (mut sum, mut tested) = (0.0, 0.0);
     for piece in test.pieces() {
-        sum = pairs(piece?)?.fold(sum, |sum, pair| sum + surprise(pair));
+        for pair in pairs(piece?)? {
+            sum += surprise(pair);
+            tested += 1.0;
+        }
     }
-    Ok(sum / test.targets()?.numel() as f64)
+    Ok(sum / tested)
 }
 
 fn pairs((inputs, targets): Examples) -> Result<impl Iterator<Item = (usize, usize)>> {

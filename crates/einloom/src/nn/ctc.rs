@@ -1,7 +1,7 @@
 //! The loss of connectionist temporal classification.
 
-use super::trailed;
 use crate::error::{CallerLine, require};
+use crate::ops::trailed;
 use crate::{DType, Tensor, scan};
 
 const OP: &str = "Ctc";

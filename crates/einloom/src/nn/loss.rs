@@ -1,7 +1,7 @@
 //! Losses.
 
-use super::trailed;
 use crate::error::{misuse, require};
+use crate::ops::trailed;
 use crate::{DType, Shape, Tensor};
 
 /// The mean of [`Loss::cross_entropy`], for `logits` of `(..., classes)` and integer `labels` of `(...)`.

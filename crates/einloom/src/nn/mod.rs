@@ -55,17 +55,18 @@ pub use sizes::{INFER, deferred, infer, parameter};
 pub use summary::{Summary, summary};
 pub use transformer::{Norm, TransformerBlock};
 
-use crate::Tensor;
 use crate::error::require;
-
-/// `x` with axes of extent one after its own, up to `rank`, so that it broadcasts from the front.
-pub(crate) fn trailed(x: &Tensor, rank: usize) -> Tensor {
-    x.reshape([&x.shape()[..], &vec![1; rank - x.rank()]].concat())
-}
+use crate::ops::trailed;
+use crate::{DType, Tensor};
 
 /// A vector with a value for each channel, shaped to broadcast against `x`, of `(batch, channels, spatial...)`.
 fn per_channel(vector: &Tensor, x: &Tensor) -> Tensor {
     trailed(vector, x.rank() - 1)
+}
+
+/// For each of so many things, the run that it lies in, given where the runs end. Past the last end, that is their number.
+fn runs(ends: &Tensor, things: usize) -> Tensor {
+    Tensor::arange(things, DType::I32).unsqueeze(1).ge(ends).sum(1)
 }
 
 #[track_caller]

@@ -62,7 +62,7 @@ impl Rotary {
             shape.last().is_some_and(|last| last.is_multiple_of(2)),
             "{shape} needs an even last extent"
         );
-        let fits = positions.unsqueeze(-1).shape().broadcast(shape).is_ok_and(|both| both == *shape);
+        let fits = positions.unsqueeze(-1).broadcasts_to(shape);
         require!("Rotary", fits, "positions of {} do not broadcast to the rows of {shape}", positions.shape());
 
         let ((x, dtype), pairs) = (x.widened(), x.size(-1) / 2);

@@ -1,8 +1,8 @@
 //! Straight lines between points.
 
 use super::Side;
+use super::trailed;
 use crate::error::{CallerLine, misuse, require};
-use crate::nn::trailed;
 use crate::{DType, Tensor, result_type};
 
 /// Interpolation. [`resize`](Tensor::resize) and [`grid_sample`](Tensor::grid_sample) do the same on even grids of any rank.

@@ -44,3 +44,4 @@ pub use resampling::{Alignment, Border, Edges, GridSampleOptions, Interpolation,
 pub use sets::Unique;
 pub use sorting::Side;
 pub use suppression::{BoxFormat, SuppressionOptions};
+pub(crate) use views::{merged, trailed};

@@ -181,16 +181,19 @@ pub(super) fn promote(left: DType, right: DType) -> Option<DType> {
 }
 
 impl Tensor {
+    pub(crate) fn broadcasts_to(&self, shape: &Shape) -> bool {
+        self.shape().broadcast(shape).is_ok_and(|both| both == *shape)
+    }
+
     /// This tensor broadcast to `shape`, as part of the caller's op.
     #[track_caller]
     pub(crate) fn stretch(&self, op: &str, shape: &Shape) -> Tensor {
         if self.shape() == shape {
             return self.clone();
         }
-        let fits = self.shape().broadcast(shape).is_ok_and(|both| both == *shape);
         require!(
             op,
-            fits,
+            self.broadcasts_to(shape),
             "cannot broadcast {} to {shape}: from the last axis, extents must match or be 1",
             self.shape()
         );

@@ -9,6 +9,17 @@ use super::Over;
 use crate::Tensor;
 use crate::error::{CallerLine, OrMisuse, misuse, require};
 
+/// `x` with axes of extent one after its own, up to `rank`, so that it broadcasts from the front.
+pub(crate) fn trailed(x: &Tensor, rank: usize) -> Tensor {
+    x.reshape([&x.shape()[..], &vec![1; rank - x.rank()]].concat())
+}
+
+/// `x` with `axis` and the next as one.
+pub(crate) fn merged(x: &Tensor, axis: isize) -> Tensor {
+    let (at, shape) = (x.axis("reshape", axis), x.shape());
+    x.reshape([&shape[..at], &[shape[at] * shape[at + 1]], &shape[at + 2..]].concat())
+}
+
 /// Views, which share the storage of an evaluated tensor.
 impl Tensor {
     /// In [`reshape`](Tensor::reshape), the one extent that is worked out from the others.

@@ -182,8 +182,7 @@ impl Key {
 #[track_caller]
 fn parameter(op: &str, value: impl Operand, dtype: DType, shape: &Shape) -> Tensor {
     let value = Tensor::constant(Scalar::zero(dtype)) + value;
-    let fits = value.shape().broadcast(shape).is_ok_and(|both| both == *shape);
-    require!(op, fits, "a parameter of {} does not broadcast to {shape}", value.shape());
+    require!(op, value.broadcasts_to(shape), "a parameter of {} does not broadcast to {shape}", value.shape());
     value
 }
 

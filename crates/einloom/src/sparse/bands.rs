@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::NAME;
 use crate::Tensor;
-use crate::nn::trailed;
+use crate::ops::trailed;
 
 /// Rows up to this length have a band of their own length, which lies by columns, with a row in each lane.
 const NARROW: usize = 16;

@@ -7,17 +7,11 @@ use einloom_core::Shape;
 
 use super::lineup::{KEYS, Lineup, QUERIES};
 use super::operands::{Operands, count};
+use super::options::Blocks;
 use super::partial::Partial;
 use super::{Layout, OP};
 use crate::error::{CallerLine, misuse, require};
 use crate::{DType, Tensor, custom_vjp, keep, vjp};
-
-/// The pattern, and the queries and the keys in a block.
-#[derive(Clone, Debug)]
-pub(super) struct Blocks {
-    pub pattern: Tensor,
-    pub sizes: [usize; 2],
-}
 
 impl Blocks {
     /// What [`Operands::mixed`] gives, under this pattern.
@@ -46,7 +40,7 @@ impl Blocks {
         let [rows, columns] = [layout.queries.div_ceil(self.sizes[QUERIES]), layout.keys.div_ceil(self.sizes[KEYS])];
         let shapes = [heads / layout.group, heads].map(|heads| Shape::from([batch, &[heads, rows, columns]].concat()));
         let given = self.pattern.shape();
-        let Some(shape) = shapes.iter().find(|&shape| given.broadcast(shape).is_ok_and(|both| both == *shape)) else {
+        let Some(shape) = shapes.iter().find(|shape| self.pattern.broadcasts_to(shape)) else {
             misuse(OP, format_args!("a pattern of {given} does not broadcast to the blocks, of {}", shapes[1]));
         };
         self.pattern.broadcast_to(shape)

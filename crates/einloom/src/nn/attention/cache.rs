@@ -3,7 +3,7 @@
 use einloom_core::Shape;
 
 use super::operands::count;
-use super::placement::Placement;
+use super::placement::{Placement, require_pool};
 use super::ragged::Ragged;
 use super::{AttentionOptions, attention, require_leading};
 use crate::error::require;
@@ -118,7 +118,7 @@ impl KvCache {
         let mut wanted = held.to_vec();
         wanted[held.rank() - 2] = steps;
         if let Some(table) = &options.pages {
-            require!(NAME, held.rank() == 4, "a pool must be (pages, heads, positions, features), not {held}");
+            require_pool(&self.values);
             wanted.splice(..1, if ragged.is_some() { vec![1; queries.rank() - 3] } else { vec![table.size(0)] });
         }
         let wanted = Shape::from(wanted);
@@ -128,7 +128,7 @@ impl KvCache {
         }
 
         let options = options.clone().position(&options.position.clone().unwrap_or_else(|| count(0)));
-        let written = match ragged {
+        let written = match &ragged {
             Some(ragged) => {
                 let apart = |x: &Tensor| x.reshape([held[1], steps, 1, held[3]]).transpose(0, 1);
                 self.written(&apart(keys), &apart(values), &ragged.apart())
@@ -136,7 +136,10 @@ impl KvCache {
             None => self.written(keys, values, &options),
         };
         let read = if self.has_keys_across { written.keys().t() } else { written.keys().clone() };
-        let mixed = attention(queries, &read, &written.values, &options);
+        let mixed = match &ragged {
+            Some(ragged) => ragged.attend(queries, &read, &written.values),
+            None => attention(queries, &read, &written.values, &options),
+        };
         *self = written;
         mixed
     }

@@ -7,7 +7,7 @@ use einloom_graph::Op;
 
 use super::OP;
 use super::operands::{Operands, count};
-use crate::nn::trailed;
+use crate::ops::{merged, trailed};
 use crate::{DType, Tensor, Tree, keep, scan};
 
 pub const QUERIES: usize = 0;
@@ -101,10 +101,4 @@ impl Lineup {
             x.apply(OP, gather, &Vec::from_iter(&starts)).reshape([&self.starts.shape()[..], &sizes[outer..]].concat());
         merged(&blocks.moveaxis(-4, axis - 1), axis - 1)
     }
-}
-
-/// `x` with `axis` and the next as one.
-fn merged(x: &Tensor, axis: isize) -> Tensor {
-    let (at, shape) = (x.axis(OP, axis), x.shape());
-    x.reshape([&shape[..at], &[shape[at] * shape[at + 1]], &shape[at + 2..]].concat())
 }

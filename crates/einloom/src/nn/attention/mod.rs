@@ -20,8 +20,8 @@ pub use self::options::AttentionOptions;
 use self::placement::Placement;
 use self::ragged::Ragged;
 pub use self::ring::ring_attention;
-use super::trailed;
 use crate::error::{misuse, require};
+use crate::ops::trailed;
 use crate::{DType, Tensor};
 
 const OP: &str = "attention";
@@ -130,16 +130,15 @@ impl Layout {
     #[track_caller]
     fn check(&self, options: &AttentionOptions) {
         let (scores, leading) = (self.with([self.queries, self.keys]), &self.leading);
-        let fits = |extra: &Tensor, shape: &Shape| extra.shape().broadcast(shape).is_ok_and(|both| both == *shape);
         for (name, extra) in [("mask", &options.mask), ("bias", &options.bias)] {
             let Some(extra) = extra else { continue };
-            let (shape, ty) = (extra.shape(), extra.ty());
-            require!(OP, fits(extra, &scores), "a {name} of {shape} does not broadcast to the scores, of {scores}");
+            let (shape, ty, fits) = (extra.shape(), extra.ty(), extra.broadcasts_to(&scores));
+            require!(OP, fits, "a {name} of {shape} does not broadcast to the scores, of {scores}");
             let of_its_kind = (extra.dtype() == DType::Bool) == (name == "mask");
             require!(OP, of_its_kind, "a mask holds bools and a bias numbers, but the {name} is {ty}");
         }
         if let Some(sinks) = &options.sinks {
-            let suitable = fits(sinks, leading) && sinks.dtype().is_float();
+            let suitable = sinks.broadcasts_to(leading) && sinks.dtype().is_float();
             require!(OP, suitable, "sinks must be floats that broadcast to {leading}, not {}", sinks.ty());
         }
         for (ids, count) in options.segments.iter().flatten().zip([self.queries, self.keys]) {

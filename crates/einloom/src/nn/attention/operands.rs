@@ -7,7 +7,7 @@ use super::options::Rules;
 use super::partial::Partial;
 use super::{AttentionOptions, Layout, OP};
 use crate::backend::precision;
-use crate::nn::trailed;
+use crate::ops::trailed;
 use crate::{DType, Precision, Tensor, keep};
 
 /// All of these line up with the scores, of `(..., shared heads, group, queries, keys)`, but keys and values have
@@ -93,21 +93,20 @@ impl Operands {
     /// The weighted means of the values.
     #[track_caller]
     pub fn mixed(&self) -> Tensor {
-        self.partial().means
+        self.partial().beside(self.sinks.as_ref())
     }
 
     /// This is softmax, but for a row without a finite score, where that would give NaN, and it divides the means rather
-    /// than the weights, of which there are more.
+    /// than the weights, of which there are more. It leaves out the sinks.
     #[track_caller]
     pub fn partial(&self) -> Partial {
         let scores = self.scores();
         let [never, zero, one] = [f64::NEG_INFINITY, 0.0, 1.0].map(|value| scores.literal(value));
-        let sinks = self.sinks.as_ref().map(|sinks| sinks.cast(scores.dtype()));
-        let peak = sinks.iter().fold(scores.peak(OP, keep(-1)), |peak, sinks| peak.maximum(sinks.detach()));
+        let peak = scores.peak(OP, keep(-1));
         let blind = peak.eq(&never);
         let shift = blind.select(zero, &peak);
         let weights = (scores - &shift).exp();
-        let total = sinks.iter().fold(weights.sum(keep(-1)), |total, sinks| total + (sinks - &shift).exp());
+        let total = weights.sum(keep(-1));
         let (sums, total) = (self.weighted(&weights), blind.select(&one, total));
         // An ordered total shares its pass over the weights only if it is their first reader.
         let means = if precision() == Precision::Ordered { one / &total * sums } else { sums / &total };

@@ -1,10 +1,7 @@
 //! What attention may look at, and how it scores it.
 
 use super::OP;
-use super::blocks::Blocks;
-use super::ragged::Tokens;
 use crate::error::require;
-use crate::nn::trailed;
 use crate::{DType, Tensor};
 
 /// What [`attention`](super::attention) may look at, and how it scores it. By default every query sees every key.
@@ -23,6 +20,13 @@ pub struct AttentionOptions {
     /// Where the queries and the keys stand, unless they count up from the position and from zero. Both broadcast to the scores.
     pub(super) places: Option<[Tensor; 2]>,
     pub(super) rules: Rules,
+}
+
+/// The pattern, and the queries and the keys in a block.
+#[derive(Clone, Debug)]
+pub(super) struct Blocks {
+    pub pattern: Tensor,
+    pub sizes: [usize; 2],
 }
 
 /// The options that are not tensors.
@@ -153,17 +157,5 @@ impl AttentionOptions {
         for (option, is_set) in given {
             require!(OP, !is_set || takes.contains(&option), "{kind} attention does not take the option `{option}`");
         }
-    }
-
-    /// The positions of the steps of `x`, of `(..., steps, features)`, shaped to broadcast to `(..., steps)`.
-    #[track_caller]
-    pub(in crate::nn) fn positions(&self, x: &Tensor) -> Tensor {
-        if let Some(tokens) = Tokens::of(self, x.size(-2)) {
-            return tokens.positions;
-        }
-        let steps = Tensor::arange(x.size(-2), DType::I32);
-        let Some(first) = &self.position else { return steps };
-        super::require_leading("position", first.shape(), &x.shape()[..x.rank() - 2]);
-        trailed(first, x.rank() - 1) + steps
     }
 }

@@ -5,7 +5,7 @@ use einloom_graph::{Op, Program};
 use super::operands::count;
 use super::{AttentionOptions, OP, require_leading};
 use crate::error::require;
-use crate::nn::trailed;
+use crate::ops::trailed;
 use crate::{DType, Tensor};
 
 pub(super) struct Placement<'a> {
@@ -20,6 +20,9 @@ impl<'a> Placement<'a> {
     #[track_caller]
     pub fn of(options: &'a AttentionOptions, steps: usize, store: &Tensor) -> Option<Placement<'a>> {
         let table = options.pages.as_ref();
+        if table.is_some() {
+            require_pool(store);
+        }
         let capacity = table.map_or(1, |table| table.size(1)) * store.size(-2);
         let (first, end, fits) = match &options.position {
             Some(first) => {
@@ -69,11 +72,16 @@ impl<'a> Placement<'a> {
 /// The pages that `table` lists, end to end: `(batch, heads, positions, features)`.
 #[track_caller]
 pub(super) fn in_order(pool: &Tensor, table: &Tensor) -> Tensor {
-    let is_pool = pool.rank() == 4 && pool.size(0) > 0;
-    require!(OP, is_pool, "a pool must be (pages, heads, positions, features), with a page, not {}", pool.shape());
+    require_pool(pool);
     let [batch, entries, heads, length, features] =
         [table.size(0), table.size(1), pool.size(1), pool.size(2), pool.size(3)];
     let pages =
         pool.apply(OP, Op::Gather { axes: vec![0].into(), sizes: [1, heads, length, features].into() }, &[table]);
     pages.squeeze(2).transpose(1, 2).reshape([batch, heads, entries * length, features])
+}
+
+#[track_caller]
+pub(super) fn require_pool(pool: &Tensor) {
+    let is_pool = pool.rank() == 4 && pool.size(0) > 0;
+    require!(OP, is_pool, "a pool must be (pages, heads, positions, features), with a page, not {}", pool.shape());
 }

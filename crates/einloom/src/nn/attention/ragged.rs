@@ -5,18 +5,20 @@
 
 use super::operands::count;
 use super::placement::Placement;
-use super::{AttentionOptions, OP, mixed};
+use super::{AttentionOptions, OP, mixed, require_leading};
 use crate::error::{CallerLine, misuse, require};
+use crate::nn::runs;
+use crate::ops::{merged, trailed};
 use crate::{DType, Tensor};
 
 /// The rows of scores, over all the heads of a group, that share a pass over the keys.
 const TILE_ROWS: usize = 48;
 
 /// Whose each token is, and where it stands.
-pub(super) struct Tokens {
+struct Tokens {
     /// Each token's sequence. That of padding is one past the last.
     owners: Tensor,
-    pub positions: Tensor,
+    positions: Tensor,
     /// For each sequence, how many tokens it has, where they end, and the position of the first.
     counts: Tensor,
     ends: Tensor,
@@ -26,7 +28,7 @@ pub(super) struct Tokens {
 impl Tokens {
     /// So many tokens, if the options are for ragged ones.
     #[track_caller]
-    pub fn of(options: &AttentionOptions, tokens: usize) -> Option<Tokens> {
+    fn of(options: &AttentionOptions, tokens: usize) -> Option<Tokens> {
         let counts = options.counts.as_ref()?;
         options.require_only("ragged", &["ragged", "position", "pages", "sinks"]);
         let (Some(first), Some(table), true) = (&options.position, &options.pages, options.rules.causal) else {
@@ -57,9 +59,54 @@ impl Tokens {
     }
 }
 
-/// For each of so many things, the run that it lies in, given where the runs end.
-fn runs(ends: &Tensor, things: usize) -> Tensor {
-    Tensor::arange(things, DType::I32).unsqueeze(1).ge(ends).sum(1)
+impl AttentionOptions {
+    /// The positions of the steps of `x`, of `(..., steps, features)`, shaped to broadcast to `(..., steps)`.
+    #[track_caller]
+    pub(in crate::nn) fn positions(&self, x: &Tensor) -> Tensor {
+        if let Some(tokens) = Tokens::of(self, x.size(-2)) {
+            return tokens.positions;
+        }
+        let steps = Tensor::arange(x.size(-2), DType::I32);
+        let Some(first) = &self.position else { return steps };
+        require_leading("position", first.shape(), &x.shape()[..x.rank() - 2]);
+        trailed(first, x.rank() - 1) + steps
+    }
+}
+
+/// The tiles of the sequences that have several tokens. A sequence's tiles go from its last token to its first, so that no
+/// spare row stands beyond what is written.
+struct Tiling {
+    height: usize,
+    /// For each sequence, its first tile.
+    first_tiles: Tensor,
+    /// For each tile, its sequence, and how many tokens of that are left for it and the tiles after it.
+    owners: Tensor,
+    left: Tensor,
+}
+
+impl Tiling {
+    fn new(counts: &Tensor, tokens: usize, height: usize) -> Tiling {
+        let needed = counts.eq(1).select(0, (counts + count(height - 1)) / count(height));
+        let ends = needed.cumsum(0);
+        let first_tiles = &ends - needed;
+
+        // Each of these sequences has at least two tokens, and wastes less than a tile.
+        let sequences = counts.numel();
+        let tiles = (tokens + sequences.min(tokens / 2) * (height - 1)) / height;
+        let owners = runs(&ends, tiles);
+        let [first_tile, total] = [&first_tiles, counts].map(|x| x.take(&owners.clamped(), 0));
+        let taken = (Tensor::arange(tiles, DType::I32) - first_tile) * count(height);
+        let left = owners.lt(count(sequences)).select(total - taken, 0);
+        Tiling { height, first_tiles, owners, left }
+    }
+
+    /// Each token's row among those of all the tiles.
+    fn rows(&self, Tokens { owners, ends, .. }: &Tokens) -> Tensor {
+        let [first_tile, end] = [&self.first_tiles, ends].map(|x| x.take(&owners.clamped(), 0));
+        let (later_tokens, height) = (end - Tensor::arange(owners.numel(), DType::I32) - 1, count(self.height));
+        let (tile, later_rows) = (first_tile + &later_tokens / &height, later_tokens % &height);
+        (tile + 1) * height - later_rows - 1
+    }
 }
 
 pub(super) struct Ragged<'a> {
@@ -78,7 +125,6 @@ impl<'a> Ragged<'a> {
         options.counts.as_ref()?;
         let is_packed = matches!(queries.shape()[..], [_, _, _] | [1, _, _, _]);
         require!(OP, is_packed, "ragged queries must be (heads, tokens, features), not {}", queries.shape());
-        require!(OP, pool.rank() == 4, "a pool must be (pages, heads, positions, features), not {}", pool.shape());
         let (tokens, table) = (Tokens::of(options, queries.size(-2))?, options.pages.as_ref()?);
         let at_last = options.clone().position(&tokens.counts.gt(0).select(&tokens.first + &tokens.counts - 1, 0));
         let fits = Placement::of(&at_last, 1, pool)?.fits & tokens.first.ge(0);
@@ -95,32 +141,22 @@ impl<'a> Ragged<'a> {
 
     #[track_caller]
     pub fn attend(&self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Tensor {
-        let (_line, Tokens { owners, counts, ends, .. }) = (CallerLine::hold(), &self.tokens);
-        let (sequences, tokens, heads) = (counts.numel(), queries.size(-2), queries.size(-3));
+        let (_line, Tokens { owners, counts, .. }) = (CallerLine::hold(), &self.tokens);
+        let (tokens, heads) = (queries.size(-2), queries.size(-3));
         let shape = [&queries.shape()[..queries.rank() - 1], &[values.size(-1)]].concat();
         if tokens == 0 {
             return Tensor::zeros(shape, queries.widened().1);
         }
-        let rows = queries.reshape([heads, tokens, queries.size(-1)]);
-        let attend =
-            |sequences: &Tensor, left: &Tensor, height| self.in_tiles([&rows, keys, values], sequences, left, height);
-        let is_single = counts.eq(1);
-        let singles = attend(&Tensor::arange(sequences, DType::I32), &is_single.cast(DType::I32), 1);
+        let operands = [&queries.reshape([heads, tokens, queries.size(-1)]), keys, values];
 
-        // A sequence's tiles go from its last token to its first, so that no spare row stands beyond what is written.
-        let height = (TILE_ROWS * keys.size(1) / heads.max(1)).clamp(1, tokens);
-        let needed = is_single.select(0, (counts + count(height - 1)) / count(height));
-        let tile_ends = needed.cumsum(0);
-        let (first_tiles, tiles) = (&tile_ends - needed, (tokens + sequences.min(tokens / 2) * (height - 1)) / height);
-        let tile_owners = runs(&tile_ends, tiles);
-        let [first_tile, total] = [&first_tiles, counts].map(|x| x.take(&tile_owners.clamped(), 0));
-        let left = total - (Tensor::arange(tiles, DType::I32) - first_tile) * count(height);
-        let tiled = attend(&tile_owners, &tile_owners.lt(count(sequences)).select(left, 0), height);
+        let (is_single, sequences) = (counts.eq(1), Tensor::arange(counts.numel(), DType::I32));
+        let singles = self.in_tiles(operands, &sequences, &is_single.cast(DType::I32), 1);
 
-        let [is_single, first_tile, end] = [&is_single, &first_tiles, ends].map(|x| x.take(&owners.clamped(), 0));
-        let later = end - Tensor::arange(tokens, DType::I32) - 1;
-        let row = (first_tile + &later / count(height) + 1) * count(height) - later % count(height) - 1;
-        let means = is_single.unsqueeze(1).select(singles.take(&owners.clamped(), 1), tiled.take(&row.clamped(), 1));
+        let tiling = Tiling::new(counts, tokens, (TILE_ROWS * keys.size(1) / heads.max(1)).clamp(1, tokens));
+        let tiled = self.in_tiles(operands, &tiling.owners, &tiling.left, tiling.height);
+
+        let (is_single, rows) = (is_single.take(&owners.clamped(), 0).unsqueeze(1), tiling.rows(&self.tokens));
+        let means = is_single.select(singles.take(&owners.clamped(), 1), tiled.take(&rows.clamped(), 1));
         self.is_padding.unsqueeze(1).select(0, self.fits.unsqueeze(1).select(means, f64::NAN)).reshape(shape)
     }
 
@@ -141,7 +177,6 @@ impl<'a> Ragged<'a> {
         let position = left.gt(0).select(first + before, -(height as i32));
         let pages = Some(self.table.take(&sequences, 0));
         let options = AttentionOptions { position: Some(position), pages, ..self.options.clone() };
-        let means = mixed([&tiles.transpose(0, 1), keys, values], &options).transpose(0, 1);
-        means.reshape([means.size(0), means.size(1) * height, means.size(3)])
+        merged(&mixed([&tiles.transpose(0, 1), keys, values], &options).transpose(0, 1), 1)
     }
 }

@@ -57,11 +57,8 @@ pub fn ring_attention(
         Operands::new(&layout, [queries, &part.keys, &part.values], &options)
     };
     // Reverse mode would otherwise keep the weights of every part.
-    let attend = checkpoint(|(queries, part, hops): &(Tensor, Travelling, Tensor)| {
-        let mut operands = operands(queries, part, hops);
-        operands.sinks = None;
-        operands.partial()
-    });
+    let attend =
+        checkpoint(|(queries, part, hops): &(Tensor, Travelling, Tensor)| operands(queries, part, hops).partial());
     let attend = |part: &Travelling, hops: &Tensor| attend(&(queries.clone(), part.clone(), hops.clone()));
     let pass_on = |part: &Travelling| group.permute(part, |rank| Some((rank + 1) % ranks));
 

@@ -1,5 +1,6 @@
 //! Sorts rows by their group into tiles of one height, so that a product with each row's own matrix has static shapes.
 
+use crate::nn::runs;
 use crate::{DType, Tensor};
 
 /// Where each row lies among some tiles. All the rows of a tile have one group.
@@ -38,8 +39,7 @@ impl Tiles {
         let tiles = (rows + count.min(rows) * (height - 1)) / height;
         let rows = Tensor::full([tiles * height], -1).at(places.clamped()).set(Tensor::arange(rows, DType::I32));
         // Spare tiles take the last matrix that was chosen, which is still in cache.
-        let passed = Tensor::arange(tiles, DType::I32).unsqueeze(1).ge(ends).cast(DType::I32).sum(1);
-        Tiles { groups: passed.minimum(groups.max(0)), height, order: Some(Order { places, rows }) }
+        Tiles { groups: runs(&ends, tiles).minimum(groups.max(0)), height, order: Some(Order { places, rows }) }
     }
 
     /// From `(rows / copies, features)`, of which each stands for so many `copies` in a row, to `(tiles, height, features)`.

@@ -1,5 +1,6 @@
 //! Cuts sequences into chunks, and scans over those.
 
+use crate::ops::merged;
 use crate::{Tensor, checkpoint, scan};
 
 /// Reverse mode keeps a state for each chunk, so fewer steps in one would take too much memory.
@@ -26,15 +27,10 @@ pub fn in_chunks<const COUNT: usize>(
         advance(state, chunk.each_ref().map(|part| part.cast(state.dtype())))
     });
     let (state, outputs) = scan(initial, &chunks, |state, chunk| step(&(state.clone(), chunk.clone())));
-    (merge_rows(&outputs.moveaxis(0, -3)).narrow(-2, 0, steps), state)
+    (merged(&outputs.moveaxis(0, -3), -3).narrow(-2, 0, steps), state)
 }
 
 /// From `(..., rows, columns)` to `(..., groups, rows of each, columns)`.
 pub fn split_rows(x: &Tensor, groups: usize, each: usize) -> Tensor {
     x.reshape([&x.shape()[..x.rank() - 2], &[groups, each, x.size(-1)]].concat())
-}
-
-/// The inverse of [`split_rows`].
-pub fn merge_rows(x: &Tensor) -> Tensor {
-    x.reshape([&x.shape()[..x.rank() - 3], &[x.size(-3) * x.size(-2), x.size(-1)]].concat())
 }

@@ -2,8 +2,9 @@
 //!
 //! No decay is ever divided by another, so none is too strong: nothing overflows or cancels.
 
-use super::chunks::{merge_rows, split_rows};
+use super::chunks::split_rows;
 use super::triangles::lower_times;
+use crate::ops::merged;
 use crate::{Tensor, keep};
 
 /// The decays of a chunk.
@@ -109,5 +110,5 @@ fn halves(x: &Tensor, length: usize) -> [Tensor; 2] {
 
 /// The matrix whose [`halves`] these are.
 fn joined(earlier: &Tensor, later: &Tensor) -> Tensor {
-    merge_rows(&Tensor::concatenate([earlier, later], -2))
+    merged(&Tensor::concatenate([earlier, later], -2), -3)
 }
