@@ -3,21 +3,26 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::{fmt, io, iter};
+use std::{fmt, io, iter, mem};
 
+use symphonia::core::codecs::audio::well_known::CODEC_ID_MP3;
 use symphonia::core::codecs::audio::{AudioDecoder, AudioDecoderOptions};
 use symphonia::core::errors::Error as Fault;
 use symphonia::core::formats::probe::Hint;
+use symphonia::core::formats::well_known::FORMAT_ID_FLAC;
 use symphonia::core::formats::{FormatOptions, FormatReader, TrackType};
 use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
 use symphonia::core::meta::MetadataOptions;
 use symphonia::core::packet::Packet;
-use symphonia::core::units::Duration;
+use symphonia::core::units::{Duration, Timestamp};
 
 use super::resampling::{RATES, Resampling};
 use crate::{Error, ErrorKind, Result};
 
 const FORMATS: &str = "WAV, AIFF, CAF, FLAC, MP3, Vorbis in Ogg, and AAC or ALAC in MP4 or Matroska";
+
+/// So much may be missing from a whole MP3: a frame at the lowest rate, which encoders differ in counting.
+const SLACK_SECONDS: f64 = 0.072;
 
 /// The first track of sound in a file: WAV, AIFF, CAF, FLAC, MP3, Vorbis in Ogg, or AAC or ALAC in MP4 or Matroska. It
 /// needs the feature `audio`.
@@ -37,6 +42,12 @@ struct Track {
     decoder: Box<dyn AudioDecoder>,
     /// As its header says.
     seconds: Option<f64>,
+    /// Whether that is a count, and its reader takes any end for the right one. Of an MP3 without a tag it is a guess.
+    may_end_early: bool,
+    /// Whether it is a FLAC file, whose reader passes over frames that are damaged or out of order.
+    is_flac: bool,
+    /// Where the next packet is due.
+    due: Option<Timestamp>,
 }
 
 /// Some samples in one channel, and their rate.
@@ -103,6 +114,9 @@ impl Recording {
         let piece = self.decode().or_else(|cause| {
             let fault = match (cause, self.seconds) {
                 (Fault::IoError(cause), seconds) if cause.kind() == io::ErrorKind::UnexpectedEof => match seconds {
+                    Some(seconds) if self.track.is_flac => {
+                        format!("its header promises {seconds:.1} s, but it is cut off or joined to something else")
+                    }
                     Some(seconds) => format!("its header promises {seconds:.1} s, but it is cut off"),
                     None => return Ok(None),
                 },
@@ -125,6 +139,7 @@ impl Recording {
         loop {
             match self.reader.next_packet() {
                 Ok(Some(mut packet)) if packet.track_id == self.track.id => {
+                    self.track.check_order(&packet)?;
                     // All that lies beyond the header's length would count as padding.
                     packet.trim_end = Duration::ZERO;
                     let piece = self.track.decode(&packet).or_else(|_| {
@@ -134,11 +149,16 @@ impl Recording {
                     return piece.map(Some);
                 }
                 Ok(Some(_)) => {}
+                Ok(None) if self.is_short() => return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()),
                 Ok(None) => return Ok(None),
                 Err(Fault::ResetRequired) => self.track = Track::of(&*self.reader)?,
                 Err(fault) => return Err(fault),
             }
         }
+    }
+
+    fn is_short(&self) -> bool {
+        self.track.may_end_early && self.seconds.is_some_and(|promised| self.elapsed + SLACK_SECONDS < promised)
     }
 }
 
@@ -150,7 +170,17 @@ impl Track {
             .ok_or(Fault::DecodeError("it has no track of sound"))?;
         let decoder = symphonia::default::get_codecs().make_audio_decoder(codec, &AudioDecoderOptions::default())?;
         let seconds = track.num_frames.zip(codec.sample_rate).map(|(frames, rate)| frames as f64 / f64::from(rate));
-        Ok(Track { id: track.id, decoder, seconds })
+        let may_end_early = codec.codec == CODEC_ID_MP3 && track.delay.is_some();
+        let is_flac = reader.format_info().format == FORMAT_ID_FLAC;
+        Ok(Track { id: track.id, decoder, seconds, may_end_early, is_flac, due: None })
+    }
+
+    fn check_order(&mut self, packet: &Packet) -> Result<(), Fault> {
+        let due = mem::replace(&mut self.due, packet.pts.checked_add(packet.dur));
+        if self.is_flac && due.is_some_and(|due| due != packet.pts) {
+            return Err(Fault::DecodeError("a frame is damaged, or another FLAC file is joined to this one"));
+        }
+        Ok(())
     }
 
     fn decode(&mut self, packet: &Packet) -> Result<Piece, Fault> {

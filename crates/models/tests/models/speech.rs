@@ -126,6 +126,22 @@ fn a_damaged_recording_is_an_error_but_a_piped_one_is_not() {
 }
 
 #[test]
+fn sound_that_a_reader_would_pass_over_is_an_error() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let hear = |bytes: &[u8]| {
+        std::fs::write(&file, bytes).unwrap();
+        samples(Recording::open(&file).unwrap())
+    };
+    let [mp3, mut flac] = ["beep.mp3", "beep.flac"].map(|name| std::fs::read(fixture(name)).unwrap());
+    assert_refused(hear(&mp3[..mp3.len() / 2]), ErrorKind::Format, &["0.5 s", "cut off"]);
+    assert_eq!(hear(&flac).unwrap().len(), RATE / 2);
+    assert_refused(hear(&flac.repeat(2)), ErrorKind::Format, &["joined"]);
+    let middle = flac.len() / 2;
+    flac[middle] ^= 1;
+    assert_refused(hear(&flac), ErrorKind::Format, &["damaged"]);
+}
+
+#[test]
 fn recordings_that_were_joined_are_heard_whole() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for parts in [["beep.mp3"; 2], ["beep.mp3", "beep-stereo.mp3"], ["beep.ogg"; 2]] {
