@@ -40,6 +40,8 @@ def schema(schema: Any) -> Any:
         (CHAT, {"messages": [{"role": "loom", "content": ""}]}, "`messages[0].role`"),
         (CHAT, {"messages": user([{"type": "image_url", "image_url": {}}])}, "`messages[0].content[0].type`"),
         (CHAT, {"model": LLAMA, "messages": user("a" * 300), "stream": True}, "context is 256"),
+        (CHAT, {"model": LLAMA, "messages": user("a" * 20_000)}, "tokens in its first 4096 bytes"),
+        (COMPLETIONS, {"model": LLAMA, "prompt": "a" * 20_000}, "tokens in its first 4096 bytes"),
         (CHAT, {"model": LLAMA, "messages": [{"role": "tool", "content": ""}]}, "there is no role tool"),
         (
             CHAT,

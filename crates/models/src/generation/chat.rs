@@ -77,13 +77,18 @@ impl ChatTemplate {
         self.render(messages, false, &str::to_owned)
     }
 
-    /// The tokens of the [`prompt`](Self::prompt).
-    pub(super) fn tokens(&self, tokenizer: &Tokenizer, messages: &[Message]) -> Result<Vec<u32>> {
+    /// The [`prompt`](Self::prompt), with marks in whatever must not become a special token.
+    pub(super) fn marked_prompt(&self, tokenizer: &Tokenizer, messages: &[Message]) -> Result<String> {
         if self.literal {
-            tokenizer.encode_marked(&self.render(messages, true, &|text| tokenizer.mark_literal(text))?)
+            self.render(messages, true, &|text| tokenizer.mark_literal(text))
         } else {
-            tokenizer.encode_bare(&self.prompt(messages)?)
+            self.prompt(messages)
         }
+    }
+
+    /// The tokens of a [`marked_prompt`](Self::marked_prompt).
+    pub(super) fn encode(&self, tokenizer: &Tokenizer, prompt: &str) -> Result<Vec<u32>> {
+        if self.literal { tokenizer.encode_marked(prompt) } else { tokenizer.encode_bare(prompt) }
     }
 
     /// The tokens that end a reply: the tokenizer's end, and the special token that the template writes after one.

@@ -8,6 +8,11 @@ use super::{ChatTemplate, Message, Recommended, Sampling};
 use crate::tokenizer::check_vocabulary;
 use crate::{Error, Result, Tokenizer};
 
+/// Few tokens are longer, so a start of so many bytes for each place in the context tends to overflow it.
+const BYTES_PER_TOKEN: usize = 8;
+/// Cutting a text changes only the tokens of its last word, and adds far fewer than these.
+const TOKENS_AT_A_CUT: usize = 256;
+
 /// A prompt with its sampling, for [`Generator::submit`](crate::Generator::submit). A [`Prompter`] makes it.
 #[derive(Clone)]
 pub struct Request {
@@ -81,6 +86,11 @@ impl Prompter {
         self.vocabulary
     }
 
+    /// The tokens of a prompt, as [`Tokenizer::encode`] gives them. A text far beyond the model's context is refused by its start.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        encode_prompt(text, self.context, |text| self.tokenizer.encode(text))
+    }
+
     /// A request for what [`Generator::generate`](crate::Generator::generate) gives.
     pub fn generate(&self, prompt: &[u32], sampling: &Sampling) -> Result<Request> {
         self.request(prompt, sampling, &self.ends)
@@ -88,7 +98,8 @@ impl Prompter {
 
     /// A request for what [`Generator::reply`](crate::Generator::reply) gives.
     pub fn reply(&self, template: &ChatTemplate, messages: &[Message], sampling: &Sampling) -> Result<Request> {
-        let prompt = template.tokens(&self.tokenizer, messages)?;
+        let text = template.marked_prompt(&self.tokenizer, messages)?;
+        let prompt = encode_prompt(&text, self.context, |text| template.encode(&self.tokenizer, text))?;
         let ends = BTreeSet::from_iter(template.ends(&self.tokenizer).chain(self.ends.iter().copied()));
         self.request(&prompt, sampling, &Vec::from_iter(ends))
     }
@@ -116,6 +127,21 @@ impl Prompter {
     }
 }
 
+/// The tokens of `text`. Ever longer starts of it are tried first, so that refusing it costs in proportion to the `context`.
+fn encode_prompt(text: &str, context: usize, encode: impl Fn(&str) -> Result<Vec<u32>>) -> Result<Vec<u32>> {
+    let most = context.saturating_add(TOKENS_AT_A_CUT);
+    let mut bytes = most.saturating_mul(BYTES_PER_TOKEN);
+    while bytes < text.len() / 2 {
+        let tokens = encode(&text[..text.floor_char_boundary(bytes)])?.len();
+        if tokens > most {
+            let start = format_args!("the prompt has {tokens} tokens in its first {bytes} bytes");
+            return Err(Error::input(format_args!("{start}, but the model's context is {context}")));
+        }
+        bytes *= 2;
+    }
+    encode(text)
+}
+
 /// How many tokens can follow a prompt. The model never reads the last of them.
 fn room_after(prompt: &[u32], context: usize) -> Result<usize> {
     match prompt.len() {
@@ -124,5 +150,24 @@ fn room_after(prompt: &[u32], context: usize) -> Result<usize> {
             Err(Error::input(format_args!("the prompt has {length} tokens, but the model's context is {context}")))
         }
         length => Ok(context - length + 1),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn only_the_start_of_a_huge_prompt_is_encoded_unless_it_may_fit() {
+        let read = Cell::new(0);
+        let words = |text: &str| {
+            read.set(read.get() + text.len());
+            Ok(vec![0; text.split_whitespace().count()])
+        };
+        let refusal = encode_prompt(&"é ".repeat(1 << 20), 100, words).unwrap_err();
+        assert!(refusal.to_string().contains("context is 100") && read.get() < 10_000, "{refusal}");
+        assert_eq!(encode_prompt(&format!("{:10000}", "word").repeat(100), 100, words).unwrap().len(), 100);
     }
 }

@@ -43,7 +43,7 @@ fn prepare(writing: &Writing, prompts: Vec<Input>, echo: bool) -> Result<Vec<(Re
             Input::Text(text) => text.clone(),
             Input::Tokens(tokens) => tokenizer.decode(tokens)?,
         };
-        let (tokens, offset) = (prompt.tokens(|text| tokenizer.encode(text))?, text.chars().count());
+        let (tokens, offset) = (prompt.tokens(|text| prompter.encode(text))?, text.chars().count());
         for sampling in writing.samplings() {
             let echo = if echo { text.clone() } else { String::new() };
             texts.push((
