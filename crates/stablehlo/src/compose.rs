@@ -1,9 +1,7 @@
 //! Shorthands for saying one op in terms of others, which both directions do.
 
-use std::fmt::Display;
-
 use einloom_core::{Array, ArrayType, Axes, DType, Kind, Scalar, Shape};
-use einloom_graph::{Binary, Builder, Comparison, Op, Program, Unary, ValueId, Values};
+use einloom_graph::{Binary, Builder, Collective, Comparison, Groups, Op, Pattern, Program, Unary, ValueId, Values};
 
 use crate::error::{Result, require};
 
@@ -265,7 +263,11 @@ pub(crate) fn without(extents: &[usize], axes: &[usize]) -> Shape {
     other_axes(extents.len(), axes).iter().map(|&axis| extents[axis]).collect()
 }
 
-/// The items, separated by commas.
-pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+/// The running rank's entry of a table that has one for each.
+pub(crate) fn by_rank(emit: &mut impl Emit, table: &[u32]) -> Result<ValueId> {
+    let rank = Collective { pattern: Pattern::Position, groups: Groups::whole(table.len()) };
+    let table = Array::from_slice([table.len()], table).map_err(|error| error.to_string())?;
+    let operands = [emit.apply(Op::Constant(table), &[])?, emit.apply(Op::Collective(rank), &[])?];
+    let entry = emit.apply(Op::Gather { axes: [0][..].into(), sizes: [1].into() }, &operands)?;
+    emit.reshape(entry, [])
 }

@@ -5,9 +5,6 @@ use std::fmt;
 use einloom_core::{AllocationError, ShapeError};
 use einloom_graph::TypeError;
 
-use crate::bytecode::Artifact;
-use crate::syntax::LINE_ENDS;
-
 /// A source that cannot be imported. It displays as `file:line:column: cause`, or as `file: byte offset: cause`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct ImportError {
@@ -74,19 +71,6 @@ impl Fault {
         self.offset.get_or_insert(offset);
         self
     }
-
-    /// Turns the offset into a place in `source`.
-    pub fn locate(self, file: &str, source: &[u8]) -> ImportError {
-        let offset = self.offset.unwrap_or(0);
-        let place = if let Some(artifact) = Artifact::find(source) {
-            Place::Bytecode { offset, origin: artifact.origin(offset) }
-        } else {
-            let before = String::from_utf8_lossy(&source[..offset]).replace("\r\n", "\n");
-            let column = 1 + before.rsplit(LINE_ENDS).next().unwrap_or_default().chars().count();
-            Place::Text { line: before.split(LINE_ENDS).count(), column }
-        };
-        ImportError { file: file.into(), place, cause: self.cause }
-    }
 }
 
 macro_rules! causes {
@@ -117,3 +101,9 @@ macro_rules! require {
 }
 
 pub(crate) use {fault, require};
+
+/// The fault of using an operation that has no rule.
+pub(crate) fn unsupported(name: &str) -> Fault {
+    let source = if name == "sdy.manual_computation" { ", which `shard_map` makes," } else { "" };
+    fault!("the operation `{name:.80}`{source} is not supported")
+}

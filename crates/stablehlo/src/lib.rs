@@ -3,12 +3,14 @@
 //! This crate is internal to `einloom` and pinned to its version: depend on `einloom` instead.
 #![forbid(unsafe_code)]
 
+mod assertion;
 mod bytecode;
 mod check;
 mod compose;
 mod error;
 mod export;
 mod import;
+mod locate;
 mod names;
 mod syntax;
 

@@ -1,5 +1,8 @@
-//! StableHLO's names for the primitives that it shares with us, for reading and writing alike.
+//! StableHLO's names for the primitives and the types that it shares with us, for reading and writing alike.
 
+use std::fmt::Display;
+
+use einloom_core::{ArrayType, ValueType};
 use einloom_graph::{Binary, Comparison, Fft, Unary};
 
 pub(crate) fn unary(function: Unary) -> &'static str {
@@ -89,4 +92,14 @@ pub(crate) fn fft(kind: Fft) -> &'static str {
         Fft::Real => "RFFT",
         Fft::InverseReal => "IRFFT",
     }
+}
+
+/// An array type as MLIR spells it.
+pub(crate) fn tensor(ty: &ArrayType) -> String {
+    ValueType::Array(ty.clone()).to_mlir()
+}
+
+/// The items, separated by commas.
+pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

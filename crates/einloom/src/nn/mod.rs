@@ -64,6 +64,13 @@ fn per_channel(vector: &Tensor, x: &Tensor) -> Tensor {
     trailed(vector, x.rank() - 1)
 }
 
+/// `x` with zeros at the end of an axis, up to a multiple of `step`.
+fn padded(x: &Tensor, axis: usize, step: usize) -> Tensor {
+    let (mut widths, extent) = (vec![(0, 0); x.rank()], x.shape()[axis]);
+    widths[axis].1 = extent.next_multiple_of(step) - extent;
+    x.pad(&widths, 0)
+}
+
 /// For each of so many things, the run that it lies in, given where the runs end. Past the last end, that is their number.
 fn runs(ends: &Tensor, things: usize) -> Tensor {
     Tensor::arange(things, DType::I32).unsqueeze(1).ge(ends).sum(1)

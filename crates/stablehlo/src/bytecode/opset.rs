@@ -2,8 +2,7 @@
 
 use einloom_core::{Axes, MAX_RANK, Scalar};
 
-use crate::error::{Result, fault, require};
-use crate::import::unsupported;
+use crate::error::{Result, fault, require, unsupported};
 use crate::syntax::{Attribute, Attributes};
 
 /// The newest version of StableHLO whose portable artifacts can be read. So can a later one that uses nothing newer.

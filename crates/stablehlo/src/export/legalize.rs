@@ -11,9 +11,8 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::folds::{cuts, separate_padding};
-use crate::compose::Emit;
+use crate::compose::{Emit, by_rank};
 use crate::error::{Result, fault};
-use crate::import::by_rank;
 
 /// The most axes that one of StableHLO's Fourier transforms covers.
 const MAX_FFT_RANK: usize = 3;

@@ -2,9 +2,8 @@
 
 use einloom_core::{Array, DType, Scalar};
 
-use super::tensor;
-use crate::compose::joined;
 use crate::error::Result;
+use crate::names::{joined, tensor};
 use crate::syntax;
 
 /// Up to this many elements are written as numbers that a person can read; more go in hexadecimal.

@@ -6,7 +6,6 @@ mod legalize;
 mod literal;
 mod printer;
 
-use einloom_core::{ArrayType, ValueType};
 use einloom_graph::{Program, rewrite};
 
 use crate::ExportError;
@@ -17,9 +16,4 @@ use crate::ExportError;
 pub fn export(program: &Program, aliases: &[(usize, usize)]) -> Result<String, ExportError> {
     let write = || printer::print(&rewrite::scan_to_while(&legalize::legalize(program)?), aliases);
     write().map_err(|fault| ExportError(fault.cause))
-}
-
-/// An array type as MLIR spells it.
-pub(crate) fn tensor(ty: &ArrayType) -> String {
-    ValueType::Array(ty.clone()).to_mlir()
 }

@@ -10,10 +10,10 @@ use einloom_graph::{
 };
 
 use super::legalize::legalize;
-use super::{collectives, literal, tensor};
-use crate::compose::{Emit, joined};
+use super::{collectives, literal};
+use crate::compose::Emit;
 use crate::error::{Result, fault};
-use crate::names;
+use crate::names::{self, joined, tensor};
 
 /// Writes each op as it is applied.
 #[derive(Default)]

@@ -1,10 +1,10 @@
 //! Collectives. StableHLO runs a grid of replicas and partitions, whose processes are ranks in row-major order.
 
-use einloom_core::{Array, Axes, DType, Scalar, Shape};
+use einloom_core::{Axes, DType, Scalar, Shape};
 use einloom_graph::{Binary, Collective, Groups, MAX_RANKS, Op, Pattern, ValueId, Values, ranks};
 
 use super::site::Site;
-use crate::compose::Emit;
+use crate::compose::{Emit, by_rank};
 use crate::error::{Result, fault, require};
 
 /// What the ids in an operation's groups count.
@@ -172,15 +172,6 @@ pub(super) fn broadcast(site: &mut Site) -> Result<ValueId> {
     let choices = site.apply(Op::Concatenate(0), &[all, zeros])?;
     let chosen = site.apply(Op::Gather { axes: [0][..].into(), sizes: site.shape(zeros) }, &[choices, source])?;
     site.reshape(chosen, site.shape(x))
-}
-
-/// The running rank's entry of a table that has one for each.
-pub(crate) fn by_rank(emit: &mut impl Emit, table: &[u32]) -> Result<ValueId> {
-    let rank = Collective { pattern: Pattern::Position, groups: Groups::whole(table.len()) };
-    let table = Array::from_slice([table.len()], table).map_err(|error| error.to_string())?;
-    let operands = [emit.apply(Op::Constant(table), &[])?, emit.apply(Op::Collective(rank), &[])?];
-    let entry = emit.apply(Op::Gather { axes: [0][..].into(), sizes: [1].into() }, &operands)?;
-    emit.reshape(entry, [])
 }
 
 /// Folds with the operation's region. One that is not a `known` function is applied here, to what `moving` brings.

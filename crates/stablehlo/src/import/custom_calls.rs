@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::site::Site;
 use super::{callbacks, elementwise, folds, lapack, limits, sparse, tridiagonal};
-use crate::check::{Assertion, Tolerance};
+use crate::assertion::{Assertion, Tolerance};
 use crate::compose::Emit;
 use crate::error::{Result, fault, require};
 

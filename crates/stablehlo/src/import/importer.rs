@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 
 use super::site::Site;
 use super::{Callbacks, barriers, limits, rules};
-use crate::check::Assertion;
-use crate::compose::{Emit, joined};
+use crate::assertion::Assertion;
+use crate::compose::Emit;
 use crate::error::{Result, fault, require};
+use crate::names::{joined, tensor};
 use crate::syntax::{Block, Function, Module, Operation, Slot, TensorType, Type};
 
 /// The most elements in a value that is worked out while importing: enough for any shape or padding.
@@ -128,7 +129,7 @@ impl<'m, 'a> Importer<'m, 'a> {
     fn conform(&self, role: &str, declared: &[Type], arrays: &[ValueId]) -> Result<()> {
         let leaves: SmallVec<[_; 4]> = declared.iter().flat_map(Type::leaves).collect();
         let agree = leaves.len() == arrays.len() && leaves.iter().zip(arrays).all(|(ty, &x)| ty.admits(self.ty(x)));
-        let actual = || joined(self.types(arrays).iter().map(crate::export::tensor));
+        let actual = || joined(self.types(arrays).iter().map(tensor));
         require!(agree, "{role} are declared as ({}), but come out as ({})", joined(declared), actual());
         Ok(())
     }

@@ -23,16 +23,15 @@ mod sparse;
 mod tridiagonal;
 
 pub use callbacks::{Callback, Callbacks};
-pub(crate) use collectives::by_rank;
 use einloom_core::ValueType;
 use einloom_graph::Program;
 use importer::Importer;
 pub use limits::MAX_INLINED_SIZE;
-pub(crate) use rules::{refusal, unsupported};
+pub(crate) use rules::refusal;
 
 use crate::ImportError;
+use crate::assertion::Assertion;
 use crate::bytecode::Artifact;
-use crate::check::Assertion;
 use crate::error::{Result, require};
 use crate::syntax::{self, Function, Module, Type};
 
@@ -76,7 +75,7 @@ pub fn import_with_callbacks(
     let read = || {
         let module = match Artifact::find(source) {
             Some(artifact) => artifact.read()?,
-            None => syntax::parse(syntax::decode(source)?, 0)?,
+            None => syntax::parse(syntax::decode(source)?, 0, refusal)?,
         };
         let entry = module.entry()?;
         let (importer, outputs) = Importer::run(&module, entry, callbacks)?;

@@ -9,7 +9,7 @@ use super::{
     random, shapes,
 };
 use crate::compose::Emit;
-use crate::error::{Fault, Result, fault};
+use crate::error::{Fault, Result, unsupported};
 use crate::names;
 
 /// How an operation becomes primitives.
@@ -44,12 +44,6 @@ pub(super) fn find(name: &str) -> Result<Rule> {
     let binary = || Binary::ALL.iter().find(|&&function| names::binary(function) == name).map(|&f| Rule::Binary(f));
     let rule = name.strip_prefix("stablehlo.").map_or_else(|| foreign(name), stablehlo);
     rule.or_else(binary).or_else(unary).ok_or_else(|| unsupported(name))
-}
-
-/// The fault of using an operation that has no rule.
-pub(crate) fn unsupported(name: &str) -> Fault {
-    let source = if name == "sdy.manual_computation" { ", which `shard_map` makes," } else { "" };
-    fault!("the operation `{name:.80}`{source} is not supported")
 }
 
 fn stablehlo(name: &str) -> Option<Rule> {

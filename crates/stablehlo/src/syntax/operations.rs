@@ -8,11 +8,15 @@ use super::types::Signature;
 use super::{Attribute, Attributes, Block, Function, Module, Operation, Slot, Type};
 use crate::error::{Fault, Result, fault, require};
 
+/// The fault of using the operation of this name, if it could not be imported anyway.
+type Refusal = fn(&str) -> Option<Fault>;
+
 /// Reads `text` from byte `start` on. Offsets count from the beginning of `text`.
-pub(crate) fn parse(text: &str, start: usize) -> Result<Module<'_>> {
+pub(crate) fn parse(text: &str, start: usize, refusal: Refusal) -> Result<Module<'_>> {
     let mut parser = Parser {
         text: Cursor::new(text, start),
         module: Module::default(),
+        refusal,
         names: HashMap::new(),
         defined: Vec::new(),
     };
@@ -25,6 +29,7 @@ pub(crate) fn parse(text: &str, start: usize) -> Result<Module<'_>> {
 pub(super) struct Parser<'a> {
     pub text: Cursor<'a>,
     pub module: Module<'a>,
+    pub refusal: Refusal,
     /// The values in scope.
     names: HashMap<&'a str, Range<Slot>>,
     /// The same names in the order of their definitions, so that a block can forget its own.

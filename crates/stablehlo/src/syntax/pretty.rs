@@ -78,9 +78,9 @@ impl<'a> Parser<'a> {
                 self.text.attribute()?;
             }
             // A form that we do not know may not even parse, and its name is the news.
-            name => self.items(operation).map_err(|fault| crate::import::refusal(name).unwrap_or(fault))?,
+            name => self.items(operation).map_err(|fault| (self.refusal)(name).unwrap_or(fault))?,
         }
-        self.trailer(operation, results).map_err(|fault| crate::import::refusal(operation.name).unwrap_or(fault))
+        self.trailer(operation, results).map_err(|fault| (self.refusal)(operation.name).unwrap_or(fault))
     }
 
     /// `{attributes} : types`, where the types are a signature, or else a list that ends in the results'.

@@ -168,7 +168,7 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Type::Tensor(tensor) => tensor.fmt(f),
-            Type::Tuple(members) => write!(f, "tuple<{}>", crate::compose::joined(members)),
+            Type::Tuple(members) => write!(f, "tuple<{}>", crate::names::joined(members)),
             Type::Token => f.write_str("!stablehlo.token"),
         }
     }

@@ -2,8 +2,8 @@
 
 use super::tiles::Tiles;
 use crate::error::require;
-use crate::nn::packed::{Packed, padded};
-use crate::nn::{INFER, Init, WeightFormat, check_features, deferred};
+use crate::nn::packed::Packed;
+use crate::nn::{INFER, Init, WeightFormat, check_features, deferred, padded};
 use crate::{DType, Key, Result, Tensor, Tree, Visitor};
 
 const LAYER: &str = "GroupedLinear";

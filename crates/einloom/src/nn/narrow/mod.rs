@@ -3,7 +3,7 @@
 mod format;
 
 pub use self::format::NarrowFormat;
-use super::packed::padded;
+use super::padded;
 use crate::error::{CallerLine, require};
 use crate::{DType, Tensor, Tree};
 

@@ -12,7 +12,7 @@ use self::codes::Codes;
 pub use self::format::WeightFormat;
 pub use self::quantized::Quantized;
 pub(crate) use self::saved::fit_saved;
-use super::{NarrowFormat, Narrowed};
+use super::{NarrowFormat, Narrowed, padded};
 use crate::backend::Target;
 use crate::{DType, Error, Result, Tensor, Tree, ix};
 
@@ -170,13 +170,6 @@ fn stored(x: &Tensor) -> Result<Tensor> {
         return x.contiguous();
     }
     x.array()?.to_lasting().map(Tensor::from_array).map_err(Error::execution)
-}
-
-/// `x` with zeros at the end of an axis, up to a multiple of `step`.
-pub(super) fn padded(x: &Tensor, axis: usize, step: usize) -> Tensor {
-    let (mut widths, extent) = (vec![(0, 0); x.rank()], x.shape()[axis]);
-    widths[axis].1 = extent.next_multiple_of(step) - extent;
-    x.pad(&widths, 0)
 }
 
 /// From `(rows, columns)` to `(panels, columns, lanes)`.

@@ -6,7 +6,8 @@ mod taps;
 
 use einloom_core::DType;
 pub use grid::{Border, GridSampleOptions};
-pub use resize::{Alignment, Edges, ResizeOptions};
+pub use resize::{Alignment, ResizeOptions};
+pub use taps::Edges;
 
 use crate::Tensor;
 

@@ -2,7 +2,7 @@
 
 use einloom_core::{Axes, Shape};
 
-use super::taps::{Filter, pick};
+use super::taps::{Edges, Filter, pick};
 use super::{Interpolation, SHARP_CUBIC};
 use crate::error::{CallerLine, OrMisuse, require};
 use crate::{Over, Tensor};
@@ -23,15 +23,6 @@ pub enum Alignment {
     Starts,
     /// For each axis, the position of each new cell, where old cell `i` is at `i`.
     At(Vec<Vec<f64>>),
-}
-
-/// What becomes of the part of a filter that hangs over an end of its axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Edges {
-    /// It reads the cell at that end.
-    Repeat,
-    /// It is left out, and the rest weighs more.
-    Exclude,
 }
 
 /// How [`Tensor::resize`] makes the new cells.

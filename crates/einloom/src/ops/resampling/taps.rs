@@ -1,8 +1,17 @@
 //! Resampling one axis at positions that the host knows. The tables are as long as that axis, not as the tensor.
 
-use super::{Edges, table};
+use super::table;
 use crate::Tensor;
 use crate::ops::sets::indices;
+
+/// What becomes of the part of a filter that hangs over an end of its axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Edges {
+    /// It reads the cell at that end.
+    Repeat,
+    /// It is left out, and the rest weighs more.
+    Exclude,
+}
 
 /// The cells along `axis` at these positions, rounded down. A regular choice needs no table.
 pub(super) fn pick(x: &Tensor, axis: usize, positions: impl Iterator<Item = f64>) -> Tensor {

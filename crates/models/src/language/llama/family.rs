@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::mixture::{Layout, Names};
+use super::routing::Routers;
 use crate::source::Config;
 
 #[derive(Clone, Copy)]
@@ -65,15 +66,6 @@ pub enum Windows {
     Alternate,
     /// All but the last of each `sliding_window_pattern`. They have rotary rates of their own.
     Local,
-}
-
-/// The keys that describe the experts, and how a token chooses among them.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Routers {
-    Mixtral,
-    Qwen,
-    DeepSeek2,
-    DeepSeek3,
 }
 
 /// They shape the loss and the noise that balance the experts in training, or ask for the routers' logits.

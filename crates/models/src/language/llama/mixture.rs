@@ -5,8 +5,7 @@ use einloom::nn::{Activation, Experts};
 use einloom::prelude::*;
 
 use super::Mlp;
-use super::family::Routers;
-use super::routing::{Routing, Scores};
+use super::routing::{Routers, Routing, Scores};
 use crate::Result;
 use crate::source::{Config, Scope};
 

@@ -3,9 +3,17 @@
 use einloom::keep;
 use einloom::prelude::*;
 
-use super::family::Routers;
 use crate::Result;
 use crate::source::Config;
+
+/// The keys that describe the experts, and how a token chooses among them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Routers {
+    Mixtral,
+    Qwen,
+    DeepSeek2,
+    DeepSeek3,
+}
 
 /// It keeps sigmoids that are all zero from being divided by zero.
 const LEAST_TOTAL: f64 = 1e-20;

@@ -2,8 +2,9 @@
 
 use einloom::nn::Activation;
 
-use super::family::{Biases, Family, Heads, Routers, Style, Windows};
+use super::family::{Biases, Family, Heads, Style, Windows};
 use super::latent::Sides;
+use super::routing::Routers;
 use super::{Scales, mixture};
 use crate::Result;
 use crate::language::Sizes;

@@ -1,11 +1,20 @@
-//! How near two arrays must be for each kind of check.
+//! A program's checks, and how near two arrays must be for each kind.
 
 use std::fmt;
 use std::ops::RangeInclusive;
 
 use einloom_core::{Array, Scalar};
+use einloom_graph::ValueId;
 
 use crate::error::{Result, fault};
+
+/// One check in a program.
+pub(crate) struct Assertion {
+    /// The actual value and the expected one.
+    pub sides: [ValueId; 2],
+    pub tolerance: Tolerance,
+    pub offset: usize,
+}
 
 /// Integers and bools must always be equal. A complex number is held to it part by part.
 pub(crate) enum Tolerance {

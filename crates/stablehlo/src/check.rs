@@ -1,19 +1,16 @@
 //! StableHLO's self-checking programs. Both sides of each check become outputs, and are compared out here.
 
-mod tolerance;
-
 use std::ops::Range;
 
 use einloom_core::Array;
-use einloom_graph::{Builder, Op, Program, ValueId};
+use einloom_graph::{Builder, Op, Program};
 use smallvec::smallvec;
-pub(crate) use tolerance::Tolerance;
 
 use crate::ImportError;
 use crate::bytecode::Artifact;
 use crate::compose::Emit;
 use crate::error::{Fault, Result, fault};
-use crate::import::import_assertions;
+use crate::import::{import_assertions, refusal};
 use crate::syntax::{self, Module};
 
 /// What a line holds when it separates two programs in one file.
@@ -28,14 +25,6 @@ pub enum Outcome {
     Failed(ImportError),
     /// It needs an element type that has no dtype, or one that the device lacks, and so was not run.
     LacksDType(ImportError),
-}
-
-/// One check in a program.
-pub(crate) struct Assertion {
-    /// The actual value and the expected one.
-    pub sides: [ValueId; 2],
-    pub tolerance: Tolerance,
-    pub offset: usize,
 }
 
 /// Why a program could not be run.
@@ -70,7 +59,7 @@ pub fn check(file: &str, source: &[u8], run: &mut Runner<impl Into<Refusal>>) ->
         return vec![outcome(artifact.read().and_then(|module| check_part(&module, run)))];
     }
     let mut check = |text: &str, part: Range<usize>| {
-        let module = syntax::parse(&text[..part.end], part.start);
+        let module = syntax::parse(&text[..part.end], part.start, refusal);
         module.and_then(|module| check_part(&module, run)).map_err(|fault| fault.at(part.start))
     };
     match syntax::decode(source) {
