@@ -92,11 +92,12 @@ def measure(make: Callable[[], Case], timed: bool) -> Row:
     return {"ms": best, "first_call_ms": first, "ratio": ratio}
 
 
-def in_fresh_process(module: str, name: str, flags: list[str]) -> Row:
+def in_fresh_process(module: str, name: str, timed: bool) -> Row:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")} | KEEP_MEMORY
-    command = [sys.executable, __file__, "--programs", module, "--time", name, *flags]
+    command = [sys.executable, __file__, "--programs", module, "--time", name, *([] if timed else ["--check"])]
+    patience = PATIENCE if timed else None
     try:
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=patience)
     except subprocess.TimeoutExpired:
         return {"ratio": 0.0, "failure": f"no answer in {PATIENCE} s"}
     if done.returncode:
@@ -108,7 +109,7 @@ def check(module: str, names: list[str]) -> bool:
     """Whether any of the programs fails."""
     failures = 0
     for name in names:
-        failure = in_fresh_process(module, name, ["--check"]).get("failure")
+        failure = in_fresh_process(module, name, timed=False).get("failure")
         failures += failure is not None
         print(f"{name:22}", failure or "agrees", flush=True)
     print(f"{len(names) - failures} of {len(names)} agree")
@@ -138,7 +139,7 @@ def main() -> None:
 
     rows = {}
     for name, group in chosen.items():
-        row = rows[name] = in_fresh_process(options.programs, name, []) | {"group": group}
+        row = rows[name] = in_fresh_process(options.programs, name, timed=True) | {"group": group}
         cells = " | ".join(f"{runner} {ms:8.3f}" for runner, ms in row.get("ms", {}).items())
         print(f"{group:9}{name:22}{row['ratio']:6.2f}x ", row.get("failure", cells), flush=True)
     if options.json:

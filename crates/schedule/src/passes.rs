@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use einloom_core::DType;
-use einloom_graph::{Program, rewrite};
+use einloom_graph::Program;
+use einloom_graph::rewrite::{self, AwkwardLengths};
 use einloom_loops::{Alias, Plan, Processor, Routine, SMALL_EXTENT, TooMuchWork};
 
 use crate::memory::{self, arena};
@@ -26,6 +27,7 @@ pub fn assignments(
 ) -> Result<Routine, TooMuchWork> {
     let (simplified, widest) = (rewrite::simplify(program), processor.at_most(DType::F64));
     let on_cpu = |rewrite: Rewrite<'static>| if processor.is_cpu() { rewrite } else { &unchanged };
+    let awkward = if processor.is_cpu() { AwkwardLengths::Called } else { AwkwardLengths::Convolved };
     let rewrites: &[Rewrite] = &[
         if processor.is_cpu() { &unchanged } else { &rewrite::expand_block_dots },
         &rewrite::widen_narrow,
@@ -37,7 +39,7 @@ pub fn assignments(
         &rewrite::hoist_invariants,
         &|program| rewrite::block_vast_arrays(program, &rewrite::Blocking { widest, ..Default::default() }),
         &rewrite::stage_collectives,
-        &rewrite::expand_transforms,
+        &|program| rewrite::expand_transforms(program, awkward),
         &|program| rewrite::expand_small_spectra(program, widest),
         if processor.is_cpu() { &unchanged } else { &|program| rewrite::factorise_in_steps(program, SMALL_EXTENT) },
         &rewrite::split_complex,

@@ -7,7 +7,7 @@ use einloom::devices::wgpu::{self, api};
 use einloom::prelude::*;
 use einloom::settings::Settings;
 use einloom::stablehlo::Function;
-use einloom::{ArrayType, ErrorKind, Memory, devices, fft};
+use einloom::{ArrayType, ErrorKind, Memory, devices};
 
 use crate::checks::{assert_close, floats};
 use crate::devices::assert_refused;
@@ -144,9 +144,9 @@ fn buffers_pass_to_and_from_a_callers_own_code() {
 fn nothing_moves_to_the_processor_unasked() {
     let x = moved(&floats([1., 2.]));
     assert_refused(
-        fft::rfft(&moved(&Tensor::ones([37], DType::F32)), 0).evaluate(),
+        einloom::linalg::eigvals(&moved(&Tensor::ones([3, 3], DType::F32))).evaluate(),
         ErrorKind::Device,
-        "fft does not run on wgpu",
+        "eigvals does not run on wgpu",
     );
     let host = x.to_device(Device::Cpu).unwrap();
     assert_refused((&x + &host).evaluate(), ErrorKind::Device, "on different devices, wgpu and cpu");

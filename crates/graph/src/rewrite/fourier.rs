@@ -20,6 +20,8 @@ const MAX_PRIME: usize = 31;
 const BLOCK_BYTES: usize = 128;
 /// Longer lines would take large tables to compile.
 const MAX_LENGTH: usize = 1 << 30;
+/// A chirp is a table of its own length.
+const MAX_CHIRP: usize = 1 << 24;
 /// Fewer lines than this do not fill a register where they lie side by side.
 const SIDE_BY_SIDE: usize = 8;
 /// Past this length, sines are quicker to compute than to fetch.
@@ -31,9 +33,17 @@ type Parts<'e> = [Expr<'e>; 2];
 /// From the parts of some signals, which run along the second of three axes, to those of their spectra.
 pub struct Spectrum;
 
-/// Replaces each transform by one for each of its axes. Where a length has a large prime factor, that stays a transform
-/// of the last axis. The result is for compiling only.
-pub fn expand_transforms(program: &Program) -> Cow<'_, Program> {
+/// What becomes of a length with a large prime factor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AwkwardLengths {
+    /// It stays a transform of the last axis, for a routine.
+    Called,
+    /// It becomes a convolution with a chirp, by transforms of a longer length.
+    Convolved,
+}
+
+/// Replaces each transform by one for each of its axes. The result is for compiling only.
+pub fn expand_transforms(program: &Program, awkward: AwkwardLengths) -> Cow<'_, Program> {
     expand(program, &|op| matches!(op, Op::Fft { .. }), &|program, instruction, operands| {
         // JAX moves the axes to the end, and back. In the order that they go back to, nothing need move.
         let (rank, result) = (operands[0].shape().rank(), instruction.results[0]);
@@ -44,20 +54,21 @@ pub fn expand_transforms(program: &Program) -> Cow<'_, Program> {
         let place = |axis: usize| order.iter().position(|&from| from == axis).expect("an order has every axis");
         let mut passes = routines::passes(&instruction.op, rank).into_iter();
         let spectrum = passes.try_fold(operands[0].permute(order.clone()), |x, (axis, pass)| {
-            (x.shape().numel() > 0).then(|| along(x, place(axis), pass))
+            (x.shape().numel() > 0).then(|| along(x, place(axis), pass, awkward))
         });
         let zeros = || operands[0].emitter.full(program.ty(result), 0.0);
         Some(vec![spectrum.map_or_else(zeros, |spectrum| spectrum.permute((0..rank).map(place)))])
     })
 }
 
-fn along<'e>(x: Expr<'e>, axis: usize, pass: Op) -> Expr<'e> {
+fn along<'e>(x: Expr<'e>, axis: usize, pass: Op, awkward: AwkwardLengths) -> Expr<'e> {
     let Op::Fft { kind, ref lengths } = pass else { unreachable!("a pass of a transform is a transform") };
     let (shape, len, last) = (x.shape(), lengths[0], x.shape().rank() - 1);
     let [outer, inner] = [&shape[..axis], &shape[axis + 1..]].map(|extents| extents.iter().product());
-    let is_generated = (1..=MAX_LENGTH).contains(&len) && is_smooth(len);
+    let is_convolved = awkward == AwkwardLengths::Convolved && len <= MAX_CHIRP;
+    let is_generated = (1..=MAX_LENGTH).contains(&len) && (is_smooth(len) || is_convolved);
     if axis < last && (inner < SIDE_BY_SIDE || !is_generated) {
-        return along(x.move_axis(axis, last), last, pass).move_axis(last, axis);
+        return along(x.move_axis(axis, last), last, pass, awkward).move_axis(last, axis);
     } else if !is_generated {
         return x.apply(pass, &[]);
     }
@@ -90,6 +101,8 @@ fn forward(parts: Parts<'_>) -> Parts<'_> {
     let lanes = BLOCK_BYTES / parts[0].dtype().size();
     if len == 1 {
         return parts;
+    } else if !is_smooth(len) {
+        return convolved(parts);
     } else if inner > lanes && inner.is_multiple_of(lanes) {
         let blocks = inner / lanes;
         let apart = parts.map(|part| part.reshape([outer, len, blocks, lanes]).move_axis(2, 1));
@@ -99,6 +112,32 @@ fn forward(parts: Parts<'_>) -> Parts<'_> {
     }
     let results = parts[0].emitter.apply_many(Op::Custom(CustomRoutine(Arc::new(Spectrum))), &parts);
     [results[0], results[1]]
+}
+
+/// Bluestein's transform. As `2jk = j² + k² - (k - j)²`, it is a convolution between two products with `exp(-πik² / len)`.
+fn convolved(parts: Parts<'_>) -> Parts<'_> {
+    let (shape, emitter) = (parts[0].shape(), parts[0].emitter);
+    let (len, period) = (shape[1], (2 * shape[1] - 1).next_power_of_two());
+    let [cos, sin] = [libm::cos, libm::sin].map(|wave: fn(f64) -> f64| {
+        let turns = |k: usize| (k as u64).pow(2) % (2 * len as u64);
+        let value = |k: &[usize]| Scalar::new(wave(PI * turns(k[1]) as f64 / len as f64));
+        let table = Array::from_fn(parts[0].ty().with_shape([1, len, 1]), value).expect("the table is small");
+        emitter.apply(Op::Constant(table), &[])
+    });
+    let (gap, rest) = ((period + 1 - 2 * len) as isize, (period - len) as isize);
+    let filter = [cos, sin].map(|half| {
+        let wrapped = half.slice(1, 1, len).reverse(1);
+        half.pad(1, 0, gap, half.scalar(0.0)).join(1, &[wrapped]) / period as f64
+    });
+    let signal = times(parts, [cos, -sin]).map(|part| part.pad(1, 0, rest, part.scalar(0.0)));
+    let whole = backward(times(forward(signal), forward(filter)));
+    times(whole.map(|part| part.slice(1, 0, len)), [cos, -sin])
+}
+
+/// Each of some lines, times one line.
+fn times<'e>([re, im]: Parts<'e>, line: Parts<'e>) -> Parts<'e> {
+    let [cos, sin] = line.map(|part| part.reshape([re.shape()[1]]).spread(&re.shape(), &[1]));
+    [re * cos - im * sin, re * sin + im * cos]
 }
 
 /// The inverse, but for the division by the length.

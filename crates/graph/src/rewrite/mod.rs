@@ -31,7 +31,7 @@ pub use bounds::hoist_bounds_checks;
 pub use conditional_writes::confine_selects;
 pub use driver::replay;
 pub use edges::{LOW_FILLER, bound_masks};
-pub use fourier::{Spectrum, expand_transforms};
+pub use fourier::{AwkwardLengths, Spectrum, expand_transforms};
 pub use intervals::Interval;
 pub use invariants::hoist_invariants;
 pub use jacobi::expand_small_spectra;

@@ -1,5 +1,6 @@
-//! Factorisations and solves of matrices that are too large to be written out give what the processor's routines give.
+//! What the processor calls a routine for, a GPU computes in its own way: large factorisations, solves and awkward FFTs.
 
+use einloom::fft;
 use einloom::linalg::{self, Triangle};
 use einloom::prelude::*;
 use einloom::settings::Settings;
@@ -144,4 +145,16 @@ fn a_matrix_that_is_not_finite_has_no_spectrum() {
     let a = Key::new(0).normal([9, 9], DType::F32);
     let a = Tensor::stack(&[a.clone(), a.gt(1.5).select(f32::INFINITY, &a), a.narrow(1, 0, 1).broadcast_to([9, 9])], 0);
     assert_agrees(&[a], 1e-4, |x| vec![linalg::eigvalsh(&x[0]), linalg::svdvals(&x[0]), linalg::pinv(&x[0])]);
+}
+
+#[test]
+fn transforms_of_any_length_agree() {
+    // The last two take several stores into one array of a workgroup's memory.
+    let shapes = [[3, 37], [74, 9], [2, 1009], [64, 4096], [512, 512]];
+    for ((dtype, tolerance), shape) in dtypes().cycle().zip(shapes) {
+        assert_agrees(&[Key::new(0).normal(shape, dtype)], tolerance, |x| {
+            let (half, whole) = (fft::rfft(&x[0], 1), fft::ifft(&x[0], 0));
+            vec![half.real(), half.imag(), whole.imag(), fft::irfft(&half, 1)]
+        });
+    }
 }
