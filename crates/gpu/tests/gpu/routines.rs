@@ -129,6 +129,24 @@ fn eigenvectors_are_orthonormal_and_rebuild_their_matrix() {
 }
 
 #[test]
+fn small_eigenvalues_are_found_beside_a_huge_one() {
+    let mut rows = [[0f32; 5]; 5];
+    for (i, j, value) in [(0, 0, 1e8), (1, 1, 2.0), (1, 2, 1.0), (2, 1, 1.0), (2, 2, 2.0), (3, 3, 5.0), (4, 4, 5.0)] {
+        rows[i][j] = value;
+    }
+    let found = on_the_gpu(&[Tensor::from(rows)], |x| vec![linalg::eigvalsh(&x[0]).narrow(0, 0, 4)]);
+    assert_near(&found[0], &Tensor::from([1f32, 3., 5., 5.]), 1e-6);
+}
+
+#[test]
+fn empty_matrices_have_identities_for_factors() {
+    assert_agrees(&[Tensor::zeros([2, 3, 0], DType::F32)], 0.0, |x| {
+        let square = x[0].narrow(1, 0, 0);
+        vec![linalg::det(&square), linalg::qr_full(&x[0]).0, linalg::svd_full(&x[0]).0, linalg::lu(&x[0]).0]
+    });
+}
+
+#[test]
 fn singular_vectors_are_orthonormal_at_any_rank() {
     for ((dtype, tolerance), [m, n]) in dtypes().cycle().zip([[40, 21], [18, 25], [7, 1], [6, 6]]) {
         let a = [hard([m, n], dtype)];

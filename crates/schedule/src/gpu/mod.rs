@@ -1,14 +1,14 @@
 //! Plans a routine for a GPU.
 //!
 //! A kernel of one nest is spread over many workgroups. A kernel of several is fused as on a CPU: each task of its grid
-//! is a workgroup, whose scratch is the memory that its threads share.
+//! is a workgroup, whose scratch is the memory that its threads share. Only those that `sweeps` makes have a loop.
 
 mod passes;
 mod product;
 mod scatter;
 mod schedule;
 mod spread;
-mod stream;
+mod sweeps;
 mod tile;
 
 use einloom_core::{ArrayType, DType, Layout};
@@ -58,7 +58,7 @@ pub(crate) fn schedule(routine: Routine, limits: &Limits) -> Routine {
 /// Gathers the assignments of a scheduled routine, and of those inside it, into kernels.
 pub(crate) fn kernels(routine: Routine, limits: &Limits) -> Routine<Launch> {
     routine.map(|statements, arrays| {
-        let groups = stream::with_sweeps(statements, arrays, limits);
+        let groups = sweeps::with_sweeps(statements, arrays, limits);
         let stored = writer_counts(arrays, &groups);
         let groups = regroup(groups, arrays, &|group| tile::choose(group, arrays, limits));
         let nest = |stage, _: &_, arrays: &_| flattened(stage, arrays);

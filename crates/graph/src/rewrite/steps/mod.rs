@@ -13,9 +13,9 @@ use einloom_core::{ArrayType, DType};
 use super::driver::expand;
 use super::scan_to_while;
 use crate::batching::batch;
-use crate::expression::Expr;
+use crate::expression::{Emitter, Expr};
 use crate::regions::{region, stacked};
-use crate::{Basis, Factorization, Op, Program};
+use crate::{Basis, Comparison, Factorization, Op, Program};
 
 /// Replaces those that have such a loop, but for the direct methods on matrices with at most `small` rows and columns.
 pub fn factorise_in_steps(program: &Program, small: usize) -> Cow<'_, Program> {
@@ -27,7 +27,10 @@ pub fn factorise_in_steps(program: &Program, small: usize) -> Cow<'_, Program> {
         let ty = operands[0].ty();
         let (outer, extents) = ty.shape.split_last_chunk::<2>()?;
         let is_small = is_direct(&instruction.op) && extents.iter().all(|&extent| extent <= small);
-        if is_small || !ty.dtype.is_float() || operands.iter().any(|operand| operand.shape().contains(&0)) {
+        let wanted = instruction.results.iter().map(|&result| program.ty(result));
+        if operands.iter().any(|operand| operand.shape().contains(&0)) {
+            return Some(wanted.map(|ty| of_nothing(operands[0].emitter, ty, outer.len())).collect());
+        } else if is_small || !ty.dtype.is_float() {
             return None;
         }
         let (count, working) = (outer.iter().product(), if ty.dtype == DType::F64 { ty.dtype } else { DType::F32 });
@@ -35,12 +38,20 @@ pub fn factorise_in_steps(program: &Program, small: usize) -> Cow<'_, Program> {
         let one = region(&types, |_, operands| results(&instruction.op, operands));
         let all = operands.iter().zip(&types).map(|(x, ty)| x.convert(working).reshape(stacked(count, &ty.shape)));
         let found = operands[0].emitter.inline(&batch(&one, count, &vec![true; types.len()]).0, &Vec::from_iter(all));
-        let wanted = instruction.results.iter().map(|&result| program.ty(result));
         Some(found.into_iter().zip(wanted).map(|(x, ty)| x.convert(ty.dtype).reshape(ty.shape.clone())).collect())
     });
     match expanded {
         Cow::Owned(program) => Cow::Owned(scan_to_while(&program).into_owned()),
         unchanged => unchanged,
+    }
+}
+
+/// A result for empty matrices: a determinant of one, rows in their order, or an identity.
+fn of_nothing<'e>(emitter: &'e Emitter, ty: &ArrayType, batch_rank: usize) -> Expr<'e> {
+    match ty.shape.rank() - batch_rank {
+        0 => emitter.full(ty, 1.0),
+        1 => emitter.indices(&ty.shape, batch_rank).convert(ty.dtype),
+        _ => emitter.full(ty, 1.0).part(Comparison::Eq),
     }
 }
 

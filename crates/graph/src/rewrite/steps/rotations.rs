@@ -110,8 +110,8 @@ impl<'e> Pairs<'e> {
         if sides == Sides::Both {
             let [first, above, below, last] =
                 [[0, 0], [0, half], [half, 0], [half, half]].map(|at| a.diagonal_from(at, half));
-            let larger = first.size().binary(Binary::Max, last.size()).binary(Binary::Max, 1.0);
-            return Pairs { first, between: (above + below) * 0.5, last, noise: larger * (4.0 * epsilon) };
+            let scale = (first.size().unary(Unary::Sqrt) * last.size().unary(Unary::Sqrt)).binary(Binary::Max, epsilon);
+            return Pairs { first, between: (above + below) * 0.5, last, noise: scale * (4.0 * epsilon) };
         }
         let [upper, lower] = [0, half].map(|start| a.slice(0, start, start + half));
         let [first, between, last] = [upper * upper, upper * lower, lower * lower].map(|products| products.sum(&[1]));

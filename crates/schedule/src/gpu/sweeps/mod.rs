@@ -9,7 +9,7 @@ mod online;
 mod sweep;
 mod web;
 
-use einloom_loops::{ArrayId, Arrays, Assignment, Effects, Routine, Statement};
+use einloom_loops::{ArrayId, Arrays, Assignment, Effects, Processor, Routine, Statement};
 use rustc_hash::FxHashSet;
 
 use self::sweep::Sweep;
@@ -74,6 +74,9 @@ fn in_sweeps(
                 {
                     late.extend(other.writes());
                     jobs.push(job);
+                }
+                Job::Other(Statement::Compute(ref new)) if !Processor::Gpu(limits.arguments).reaches([new]) => {
+                    return None;
                 }
                 Job::Other(other) => done.push(alone(other, arrays, limits)),
             }
