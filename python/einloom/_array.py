@@ -12,6 +12,7 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 from ._core import DType, Handle, apply, is_tracing, register
 from ._indexing import Indexer, entries_of, is_basic, storable
 from ._methods import Methods
+from ._devices import CPU, CUDA, check_device, load_nvidia_libraries
 from ._numpy import apply_ufunc
 from ._writes import store, update, view
 
@@ -30,9 +31,9 @@ DTypeLike: TypeAlias = DType | _ForeignDType | type | str
 
 _Function = TypeVar("_Function", bound=Callable[..., "Array"])
 
-CPU = "cpu"
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-_DLPACK_CPU = (1, 0)
+_DLPACK_DEVICES = {CPU: (1, 0), CUDA: (2, 0)}
+_LEGACY_STREAM, _NO_STREAM = 1, -1
 _NATIVE = (Handle, float, int, complex)
 # The dtypes in which a Python number is read.
 _EXACT = {"real floating": "float64", "complex floating": "complex128"}
@@ -45,9 +46,9 @@ def named(function: _Function, name: str, doc: str) -> _Function:
     return function
 
 
-def check_device(device: object) -> None:
-    if device is not None and device != CPU:
-        raise ValueError(f"the only device is {CPU!r}, not {device!r}")
+def placed(array: Array, device: str | None) -> Array:
+    """The array on this device, if one is named."""
+    return array if device is None else array.to_device(device)
 
 
 def is_array_like(value: object) -> bool:
@@ -156,8 +157,8 @@ class Array(Methods):
 
     @property
     def device(self) -> str:
-        """Always "cpu"."""
-        return CPU
+        """Where it has been put, or its operands have: "cuda", or by default "cpu"."""
+        return self._commitment or CPU
 
     @property
     def T(self) -> Array:
@@ -278,9 +279,13 @@ class Array(Methods):
         return _from_bytes, (memoryview(words).tobytes(), self.dtype, self.shape)
 
     def to_device(self, device: str, /, *, stream: object = None) -> Self:
-        """This array, which is on the only device."""
+        """This array if it is on that device, or else a copy there."""
         check_device(device)
-        return self
+        if device in (None, self.device):
+            return self
+        load_nvidia_libraries()
+        moved: Self = apply("to_device", self, device)
+        return moved
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in VERSIONS:
@@ -305,23 +310,29 @@ class Array(Methods):
         self,
         /,
         *,
-        stream: object = None,
+        stream: int | None = None,
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if stream is not None:
+        array = self
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if tuple(dl_device) != _DLPACK_DEVICES[CPU] or copy is False:
+                raise BufferError(f"cannot export to DLPack's device {dl_device}")
+            array, copy = self.to_device(CPU), True
+        if array.device == CPU and stream is not None:
             raise ValueError("the CPU has no streams")
-        if dl_device is not None and tuple(dl_device) != _DLPACK_CPU:
-            raise BufferError(f"cannot export to DLPack's device {dl_device}")
+        if stream is not None and stream <= 0 and stream != _NO_STREAM:
+            raise ValueError(f"DLPack has no stream {stream}: the default one is {_LEGACY_STREAM}")
         # PyTorch asks for a capsule that can say that it is read-only, and then writes it all the same.
         caller = sys._getframe().f_back
         if copy is None and caller is not None and caller.f_globals.get("__name__") == "torch.utils.dlpack":
             copy = True
-        return self._to_dlpack(max_version is not None and max_version[0] >= 1, copy)
+        reader = None if stream == _NO_STREAM else stream or _LEGACY_STREAM
+        return array._to_dlpack(max_version is not None and max_version[0] >= 1, copy, reader)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return _DLPACK_DEVICES[self.device]
 
 
 register(Array)

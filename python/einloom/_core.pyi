@@ -52,7 +52,9 @@ class Handle:
     def _assign(self, other: Handle, seen: int | None = None) -> bool: ...
     def _store(self, shape: Sequence[int], key: object, value: object, seen: int | None = None) -> bool: ...
     def _elements(self) -> list[Any]: ...
-    def _to_dlpack(self, versioned: bool, copy: bool | None) -> Any: ...
+    @property
+    def _commitment(self) -> str | None: ...
+    def _to_dlpack(self, versioned: bool, copy: bool | None, stream: int | None) -> Any: ...
 
 @final
 class Captures:
@@ -64,6 +66,8 @@ class _Options(TypedDict, total=False):
     donate: Sequence[int] | dict[int, int]
     capsules: bool
     overwrite_readonly: bool
+    device: str | None
+    precision: str | None
 
 @final
 class Program:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, Literal
 
-from ._array import Array, DTypeLike, Shape, check_device
+from ._array import Array, DTypeLike, Shape, placed
 from ._core import DType, apply, borrow, default_dtype
 from ._dtypes import float32, float64, given_or, int64
 
@@ -30,7 +30,8 @@ def asarray(
 
     Another library's memory is copied, so that the result never changes, unless `copy=False` asks to share it.
     """
-    check_device(device)
+    if device is not None:
+        return _moved(asarray(obj, dtype=dtype, copy=copy), device, copy)
     dtype = None if dtype is None else DType(dtype)
     if isinstance(obj, Array):
         found = obj
@@ -53,14 +54,24 @@ def asarray(
 
 
 def from_dlpack(x: object, /, *, device: str | None = None, copy: bool | None = None) -> Array:
-    """An array that shares the memory of `x`, and so sees writes to it. It cannot be written itself."""
-    check_device(device)
+    """An array that shares the memory of `x`, and so sees writes to it. It cannot be written itself.
+
+    An array on a GPU is copied there instead.
+    """
+    if device is not None:
+        return _moved(from_dlpack(x, copy=copy), device, copy)
     if isinstance(x, Array):
         return apply("copy", x) if copy else x
     shared = borrow(x, copy is None or bool(copy))
     if shared is None:
         raise AttributeError(f"from_dlpack: {type(x).__name__!r} has no `__dlpack__`")
     return apply("copy", shared) if copy else shared
+
+
+def _moved(x: Array, device: str, copy: bool | None) -> Array:
+    if copy is not None and not copy and x.device != device:
+        raise ValueError(f"only a copy can be made on {device!r} of an array on {x.device!r}")
+    return x.to_device(device)
 
 
 def viewed(x: object) -> Array:
@@ -125,8 +136,7 @@ def _from_numbers(numbers: list[Any], dtype: DType) -> Array:
 
 def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """Zeros, which take no memory until they must."""
-    check_device(device)
-    return apply("zeros", shape, given_or(dtype))
+    return placed(apply("zeros", shape, given_or(dtype)), device)
 
 
 def ones(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
@@ -136,14 +146,14 @@ def ones(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = N
 
 def full(shape: Shape, fill_value: complex, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """One value, which is stored once."""
-    check_device(device)
-    return apply("broadcast_to", fill_value if dtype is None else apply("astype", fill_value, DType(dtype)), shape)
+    value = fill_value if dtype is None else apply("astype", fill_value, DType(dtype))
+    return placed(apply("broadcast_to", value, shape), device)
 
 
 def zeros_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """Zeros of the shape of `x`, and by default of its dtype."""
     x = viewed(x)
-    return zeros(x.shape, dtype=given_or(dtype, x.dtype), device=device)
+    return zeros(x.shape, dtype=given_or(dtype, x.dtype), device=device or x.device)
 
 
 def ones_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
@@ -154,7 +164,7 @@ def ones_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None
 def full_like(x: Array, /, fill_value: complex, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """One value in the shape of `x`, and by default in its dtype."""
     x = viewed(x)
-    return full(x.shape, fill_value, dtype=given_or(dtype, x.dtype), device=device)
+    return full(x.shape, fill_value, dtype=given_or(dtype, x.dtype), device=device or x.device)
 
 
 empty = zeros
@@ -171,7 +181,8 @@ def arange(
     device: str | None = None,
 ) -> Array:
     """The numbers from `start` on, `step` apart, that come before `stop`."""
-    check_device(device)
+    if device is not None:
+        return arange(start, stop, step, dtype=dtype).to_device(device)
     if stop is None:
         start, stop = 0, start
     if step == 0:
@@ -205,7 +216,8 @@ def linspace(
     endpoint: bool = True,
 ) -> Array:
     """`num` evenly spaced numbers, which are rounded down for an integer dtype."""
-    check_device(device)
+    if device is not None:
+        return linspace(start, stop, num, dtype=dtype, endpoint=endpoint).to_device(device)
     if not isinstance(start, complex) and not isinstance(stop, complex):
         numbers = apply("linspace", start, stop, num, endpoint)
         dtype = given_or(dtype)
@@ -219,8 +231,7 @@ def eye(
     n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """A matrix with ones on diagonal `k`, and zeros elsewhere."""
-    check_device(device)
-    return apply("eye", n_rows, n_rows if n_cols is None else n_cols, k, given_or(dtype))
+    return placed(apply("eye", n_rows, n_rows if n_cols is None else n_cols, k, given_or(dtype)), device)
 
 
 def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:

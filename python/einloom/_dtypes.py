@@ -3,7 +3,7 @@
 import builtins
 from typing import Any, NamedTuple
 
-from ._array import Array, DTypeLike, Operand, check_device, is_array_like
+from ._array import Array, DTypeLike, Operand, is_array_like, placed
 from ._core import DType, apply, default_dtype
 
 __all__ = [
@@ -91,9 +91,8 @@ def given_or(dtype: DTypeLike | None, default: DType | type[complex] = float) ->
 
 def astype(x: Array, dtype: DTypeLike, /, *, copy: builtins.bool = True, device: str | None = None) -> Array:
     """Converts each element. Floats truncate and saturate into integers, with NaN as zero, and integers wrap."""
-    check_device(device)
     dtype = DType(dtype)
-    return x if not copy and isinstance(x, Array) and x.dtype is dtype else apply("astype", x, dtype)
+    return placed(x if not copy and isinstance(x, Array) and x.dtype is dtype else apply("astype", x, dtype), device)
 
 
 def bitcast(x: Array, dtype: DTypeLike, /) -> Array:

@@ -1,8 +1,9 @@
 """What this namespace offers, and how many threads it uses."""
 
 from . import _dtypes
-from ._array import CPU, VERSIONS, check_device
+from ._array import VERSIONS
 from ._core import DType, apply, default_dtype
+from ._devices import CPU, CUDA, check_device, cuda_obstacle
 
 __array_api_version__ = VERSIONS[-1]
 
@@ -17,7 +18,7 @@ class __array_namespace_info__:
         return CPU
 
     def devices(self) -> tuple[str, ...]:
-        return (CPU,)
+        return (CPU,) if cuda_obstacle() else (CPU, CUDA)
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         check_device(device)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias
 
-from ._array import Array, DTypeLike, check_device, named
+from ._array import Array, DTypeLike, named, placed
 from ._core import apply
 from ._dtypes import given_or
 
@@ -60,14 +60,12 @@ irfftn = _several_axes("irfft")
 
 def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """The frequency of each element that `fft` makes of `n` samples, `d` apart."""
-    check_device(device)
-    return apply("fftfreq", n, d, given_or(dtype))
+    return placed(apply("fftfreq", n, d, given_or(dtype)), device)
 
 
 def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """As `fftfreq`, for `rfft`."""
-    check_device(device)
-    return apply("rfftfreq", n, d, given_or(dtype))
+    return placed(apply("rfftfreq", n, d, given_or(dtype)), device)
 
 
 def fftshift(x: Array, /, *, axes: int | _Numbers = None) -> Array:

@@ -79,8 +79,13 @@ impl Description {
 
 /// Memory on a device. Only the driver that made it knows its type.
 pub trait Buffer: Any + Send + Sync {
-    /// Its size, which is a multiple of four.
+    /// Its size, which is a multiple of four unless it is borrowed.
     fn bytes(&self) -> usize;
+
+    /// Whether it is a caller's that programs may overwrite.
+    fn is_donated(&self) -> bool {
+        false
+    }
 }
 
 /// A compiled kernel, with the size of its launch. Only the driver that made it knows its type.

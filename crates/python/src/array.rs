@@ -6,14 +6,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use einloom::{Complex32, Complex64, DType, Element, Shape, Tensor, bf16, f16};
+use einloom::{Complex32, Complex64, DType, Device, Element, Shape, Tensor, bf16, f16};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple, PyType};
 use pyo3::{ffi, intern};
 
 use crate::dtype::{self, PyDType};
-use crate::exchange::{buffer, dlpack};
+use crate::exchange::{buffer, commitment, dlpack};
 use crate::failure::{Class, Outcome, caught};
 use crate::memory::{Memory, Place, View, locked};
 use crate::ops::{self, indexing};
@@ -349,24 +349,39 @@ impl Handle {
         }
     }
 
-    /// A DLPack capsule. `copy` is that of `__dlpack__`.
-    fn _to_dlpack<'py>(&self, py: Python<'py>, versioned: bool, copy: Option<bool>) -> Outcome<Bound<'py, PyAny>> {
+    /// The name of the device that it is committed to, if it is.
+    #[getter]
+    fn _commitment(&self) -> Outcome<Option<&'static str>> {
+        Ok(match self.whole()? {
+            Value::Array(tensor) => commitment(&tensor).map(Device::name),
+            _ => None,
+        })
+    }
+
+    /// A DLPack capsule. `copy` is that of `__dlpack__`, and `stream` is what waits for it on a GPU.
+    fn _to_dlpack<'py>(
+        &self,
+        py: Python<'py>,
+        versioned: bool,
+        copy: Option<bool>,
+        stream: Option<usize>,
+    ) -> Outcome<Bound<'py, PyAny>> {
         if !versioned && copy == Some(false) {
             return Err(
                 Class::Buffer.saying("DLPack before version 1 cannot say that memory is read-only, so it gets a copy")
             );
         }
         let mut tensor = self.tensor()?;
-        let is_copy = gil::released(py, || {
+        let (elements, is_copy) = gil::released(py, || {
             // PyTorch takes no negative stride, and JAX none of zero.
             let is_odd = tensor.strides()?.iter().zip(tensor.shape().iter()).any(|(&step, &len)| step <= 0 && len > 1);
             let is_copy = copy.unwrap_or(is_odd || !versioned);
             if is_copy {
                 tensor.unshare()?;
             }
-            Ok(is_copy)
+            Ok((dlpack::Elements::new(tensor, stream)?, is_copy))
         })?;
-        if versioned { dlpack::export_versioned(py, tensor, is_copy) } else { dlpack::export(py, tensor) }
+        if versioned { dlpack::export_versioned(py, elements, is_copy) } else { dlpack::export(py, elements) }
     }
 
     unsafe fn __getbuffer__(slf: Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {

@@ -70,7 +70,7 @@ impl OnnxSession {
         let viewed = |(name, object): (String, Bound<'py, PyAny>)| {
             let foreign =
                 Foreign::of(&object)?.ok_or_else(|| Class::Type.saying(format_args!("`{name}` is no array")))?;
-            Ok((name, foreign.shared(false).map_or_else(|| foreign.view(), Ok)?))
+            Ok((name, foreign.view()?))
         };
         let named = feed.into_iter().map(viewed).collect::<Outcome<Vec<_>>>()?;
         let outputs = gil::released(py, || {

@@ -1,5 +1,6 @@
 """einloom as JAX's platform, through PJRT. Importing this registers it."""
 
+import atexit
 import ctypes
 import os
 import re
@@ -32,11 +33,15 @@ def create_client() -> Any:
             'Use `jax.vmap`, or for NumPyro\'s chains `chain_method="vectorized"`.',
             stacklevel=1,
         )
-    return xla_bridge.make_pjrt_c_api_client(PLATFORM)
+    client = xla_bridge.make_pjrt_c_api_client(PLATFORM)
+    if (device := client.devices()[0]).device_kind != PLATFORM:
+        # A GPU's driver must not be unloaded while it works. This copy comes after all that has been queued.
+        atexit.register(lambda: jax.device_put(0, device).block_until_ready())
+    return client
 
 
 def export_through_cpu(method: str) -> None:
-    """JAX has DLPack only for the platforms that it knows. Its CPU takes an array's memory without a copy."""
+    """JAX has DLPack only for the platforms that it knows. Its CPU shares the host's memory, or copies a GPU's."""
     theirs = getattr(ArrayImpl, method)
 
     def export(array: Any, *args: Any, **kwargs: Any) -> Any:

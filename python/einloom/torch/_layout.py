@@ -6,11 +6,15 @@ from functools import partial
 
 import torch
 from torch._prims_common import is_non_overlapping_and_dense_or_false
-from torch.fx.experimental.symbolic_shapes import has_free_symbols, optimization_hint
+from torch.fx.experimental import symbolic_shapes
+from torch.fx.experimental.symbolic_shapes import has_free_symbols
 
 from einloom import Array, Program
 
 Shape = tuple[int, ...]
+
+# The second is PyTorch 2.11's name.
+optimization_hint = getattr(symbolic_shapes, "optimization_hint", None) or symbolic_shapes.size_hint
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,9 @@ class Layout:
     def shape_in_program(self, shape: Sequence[int]) -> Shape:
         return tuple(int(shape[axis]) for axis in self.order)
 
-    def allocator(self, example: torch.Tensor, shape_in_program: Shape) -> Callable[[], torch.Tensor]:
+    def allocator(
+        self, example: torch.Tensor, shape_in_program: Shape, device: torch.device
+    ) -> Callable[[], torch.Tensor]:
         """What makes an empty tensor like `example`, whose sizes may be symbols, with no gaps."""
         shape = tuple(shape_in_program[axis] for axis in self.inverse)
         # The order of the axes does not settle the stride of one that has a single element.
@@ -45,7 +51,7 @@ class Layout:
             strides = tuple(map(int, example.stride()))
         else:
             strides = torch.empty_permuted(shape, self.order, device="meta").stride()
-        return partial(torch.empty_strided, shape, strides, dtype=example.dtype, device="cpu")
+        return partial(torch.empty_strided, shape, strides, dtype=example.dtype, device=device)
 
 
 def result_shapes(function: Callable[..., Sequence[Array]], examples: Sequence[Array]) -> list[Shape]:

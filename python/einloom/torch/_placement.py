@@ -12,6 +12,7 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
+from ._devices import GPU, HOST, device_obstacle, device_of, tensors_of
 from ._lowerings import COMPLEX_OPS, DTYPES, aten, lowering_of, named_arguments
 from ._outputs import WRITTEN, outputs_other_than
 
@@ -41,6 +42,7 @@ def place_nodes(graph: Graph) -> dict[Node, Place]:
     """Where each node runs, in the graph's order."""
     places: dict[Node, Place] = {}
     exposed = _exposed_layouts(graph)
+    has_gpu = any(tensor.device == GPU for tensor in tensors_of(graph.nodes))
     for node in graph.nodes:
         if node.op != "call_function" or node in exposed or _only_raises(node):
             places[node] = Place.PYTORCH
@@ -48,6 +50,9 @@ def place_nodes(graph: Graph) -> dict[Node, Place]:
             places[node] = places[node.args[0]]
         elif not _tensors(node):
             places[node] = Place.EITHER if _is_size(node.meta.get("val")) else Place.PYTORCH
+        elif has_gpu and device_of([node, *node.all_input_nodes]) == HOST:
+            # A program runs on one device, and the host's part beside a GPU's is seldom more than a few numbers.
+            places[node] = Place.PYTORCH
         elif reason := obstacle(node):
             _warn_once(str(node.target), reason)
             places[node] = Place.PYTORCH
@@ -61,9 +66,9 @@ def obstacle(node: Node) -> str | None:
     lowering = lowering_of(node.target)
     if lowering is None:
         return "it has no lowering"
+    if reason := device_obstacle(node):
+        return reason
     for tensor in _tensors(node):
-        if tensor.device.type != "cpu":
-            return f"a tensor is on {tensor.device.type}"
         if tensor.layout != torch.strided or tensor.dtype not in DTYPES:
             return f"a tensor is {tensor.layout if tensor.dtype in DTYPES else tensor.dtype}"
         if tensor.is_complex() and node.target.overloadpacket not in COMPLEX_OPS:
@@ -114,7 +119,7 @@ def _values(node: Node) -> list[Any]:
 
 
 def _tensors(node: Node) -> list[torch.Tensor]:
-    return [value for value in _values(node) if isinstance(value, torch.Tensor)]
+    return tensors_of([node, *node.all_input_nodes])
 
 
 def _is_size(value: object) -> bool:

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from torch import Tag
 from torch._functorch import config
 from torch._functorch.compile_utils import rand_ops
-from torch._functorch.partitioners import is_rng_op, min_cut_rematerialization_partition, must_recompute
+from torch._functorch.partitioners import min_cut_rematerialization_partition, must_recompute
 from torch._prims.rng_prims import run_with_rng_state
 from torch.fx import GraphModule, Node, map_arg
 from torch.utils.checkpoint import CheckpointPolicy
 
-from ._lowerings import aten
+from ._lowerings import aten, named_arguments
 from ._outputs import describe_outputs
 from ._placement import obstacle
 
@@ -25,7 +26,8 @@ def split_passes(joint: GraphModule, inputs: Any, **options: Any) -> tuple[Graph
     # PyTorch would merge equal draws of a kind that its list lacks, such as two of `randn_like(x)`.
     may_merge = all(node.target.overloadpacket in rand_ops for node in _draws(joint))
     # A view may have gaps, which would cost a copy on the way back in. What it views has none.
-    with config.patch(recompute_views=True, cse=config.cse and may_merge):
+    # Draws on a GPU are repeated as the CPU's are, since no pass is captured in a CUDA graph.
+    with config.patch(recompute_views=True, cse=config.cse and may_merge, graphsafe_rng_functionalization=False):
         forward, backward = _cut(joint, inputs, options)
     # Where draws are repeated, PyTorch leaves out the examples of their results, and what the outputs are.
     for node in backward.graph.find_nodes(op="call_function", target=run_with_rng_state):
@@ -47,4 +49,6 @@ def _cut(joint: GraphModule, inputs: Any, options: dict[str, Any]) -> tuple[Grap
 
 
 def _draws(module: GraphModule) -> list[Node]:
-    return [node for node in module.graph.nodes if is_rng_op(node)]
+    seeded = (node for node in module.graph.nodes if Tag.nondeterministic_seeded in getattr(node.target, "tags", ()))
+    # Attention draws only for its dropout.
+    return [node for node in seeded if named_arguments(node).get("dropout_p") != 0]

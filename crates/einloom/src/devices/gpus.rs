@@ -66,6 +66,6 @@ fn open(device: Device) -> Result<&'static Gpu> {
     Gpu::open(device).map_err(failure)
 }
 
-fn failure(error: GpuError) -> Error {
+pub(super) fn failure(error: GpuError) -> Error {
     Error::execution(RuntimeError::from(error))
 }

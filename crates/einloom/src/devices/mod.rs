@@ -23,8 +23,8 @@ mod gpus;
 pub mod wgpu;
 
 pub(crate) use commitment::Commitment;
-use einloom_core::DType;
 use einloom_core::settings::Device;
+use einloom_core::{Array, DType};
 pub use einloom_runtime::MemoryUse;
 #[cfg(feature = "gpu")]
 pub use gpus::Handle;
@@ -62,6 +62,12 @@ pub fn list(device: Device) -> Result<Vec<Description>> {
     };
     let (name, dtypes) = (einloom_runtime::processor(), DType::ALL.into());
     Ok(vec![Description { device, name, driver, is_software: false, memory_bytes: None, dtypes }])
+}
+
+/// The array itself if it was made on this GPU, or else a dense copy there.
+#[doc(hidden)]
+pub fn receive(device: Device, array: &Array) -> Result<Array> {
+    accelerator(device)?.receive(array).map_err(Error::execution)
 }
 
 /// Waits until `device` has done all that it was given. Only timings need this, since reading a tensor waits for it.

@@ -80,6 +80,14 @@ impl Function {
         backend::run_into(&*self.executable(Target::current()?)?, arguments, results)
     }
 
+    /// Runs the function on arrays wherever they are. One in [`aliases`](Function::aliases) is used up, and is updated in
+    /// place unless something else holds it.
+    #[doc(hidden)]
+    pub fn call_on_arrays(&self, arguments: &mut [Array]) -> Result<Vec<Array>> {
+        let target = Target::current()?;
+        target.run(&*self.executable(target)?, arguments)
+    }
+
     /// The position of each argument that `tf.aliasing_output` lets a result overwrite, with that result's.
     pub fn aliases(&self) -> impl Iterator<Item = (usize, usize)> {
         self.aliases.iter().map(|alias| (alias.input, alias.output))

@@ -5,7 +5,7 @@ use einloom_core::settings::{self, Device};
 
 use super::Tensor;
 use crate::backend::Target;
-use crate::devices::{Commitment, accelerator};
+use crate::devices::{self, Commitment};
 use crate::{Error, ErrorKind, Result};
 
 /// [Devices](crate::devices).
@@ -20,7 +20,7 @@ impl Tensor {
         }
         Target::of(device)?;
         let moved = match self.array()? {
-            array if device.is_gpu() => accelerator(device)?.receive(array).map_err(Error::execution)?,
+            array if device.is_gpu() => devices::receive(device, array)?,
             array if array.storage().is_from_device() => self.fetched()?.dense_copy().map_err(Error::execution)?,
             array => array.clone(),
         };

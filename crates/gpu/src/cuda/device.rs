@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::{CudaContext, CudaEvent, CudaStream};
 use einloom_schedule::gpu::Product;
 
 use super::kernel::CudaCode;
@@ -26,6 +26,8 @@ pub struct CudaDriver {
 pub(super) struct State {
     replays: Replays,
     pub staging: Staging,
+    /// What orders the stream with those of other libraries.
+    pub handover: CudaEvent,
     /// It is started by the first product, since it is slow to start and takes memory.
     library: Option<Arc<Library>>,
 }
@@ -41,11 +43,13 @@ impl CudaDriver {
             context.disable_event_tracking()
         };
         let (stream, replays) = (context.new_stream()?, Replays::new(context.new_stream()?));
-        let state = State { replays, staging: Staging::new(&stream)?, library: None };
+        let state =
+            State { replays, staging: Staging::new(&stream)?, handover: context.new_event(None)?, library: None };
         Ok(CudaDriver { description, compiler, stream, state: Mutex::new(state) })
     }
 
-    /// The stream that every kernel runs on. Work on another is not ordered with it.
+    /// The stream that every kernel runs on. Work on another is ordered with it only by [`follow`](Self::follow) and
+    /// [`precede`](Self::precede).
     pub fn stream(&self) -> &Arc<CudaStream> {
         &self.stream
     }

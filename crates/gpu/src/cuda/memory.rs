@@ -3,20 +3,26 @@
 #![expect(unsafe_code, reason = "foreign calls")]
 
 use std::any::Any;
+use std::mem::ManuallyDrop;
 
 use cudarc::driver::sys::{CUdeviceptr, CUresult};
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtr, DriverError, result};
 
-use super::{CudaDriver, identity};
+use super::{CudaDriver, Loan, identity};
+use crate::memory::WORD;
 use crate::{Buffer, GpuError};
 
 /// What CUDA's allocations are aligned to, and cuBLASLt is promised.
 pub(super) const ALIGNMENT: usize = 256;
 
+/// Sets the identities of borrowed buffers apart from all others.
+const BORROWED: u64 = 1 << 63;
+
 /// Memory on a GPU that CUDA has opened.
 #[derive(Debug)]
 pub struct CudaBuffer {
-    slice: CudaSlice<u8>,
+    slice: ManuallyDrop<CudaSlice<u8>>,
+    loan: Option<Loan>,
     pub(super) address: CUdeviceptr,
     pub(super) identity: u64,
 }
@@ -31,9 +37,11 @@ impl CudaBuffer {
         (buffer as &dyn Any).downcast_ref().expect("the buffer is this driver's")
     }
 
-    fn new(slice: CudaSlice<u8>) -> CudaBuffer {
+    pub(super) fn new(slice: CudaSlice<u8>, loan: Option<Loan>) -> CudaBuffer {
         let address = slice.device_ptr(slice.stream()).0;
-        CudaBuffer { slice, address, identity: identity() }
+        // Memory is lent anew for each call, and a graph knows it only by its address.
+        let identity = if loan.is_some() { BORROWED | address } else { identity() };
+        CudaBuffer { slice: ManuallyDrop::new(slice), loan, address, identity }
     }
 
     /// The address of some of its bytes.
@@ -50,6 +58,9 @@ impl CudaBuffer {
         bytes: usize,
         on: &CudaStream,
     ) -> Result<(), GpuError> {
+        // Copies are of whole words, but a loan may end within one.
+        let room = self.bytes().saturating_sub(offset).min(target.bytes());
+        let bytes = if room.next_multiple_of(WORD) == bytes { room } else { bytes };
         // SAFETY: both spans are inside their buffers, which are freed only after the stream's earlier work.
         Ok(unsafe {
             result::memcpy_dtod_async(target.span(0, bytes), self.span(offset, bytes), bytes, on.cu_stream())
@@ -61,20 +72,29 @@ impl Buffer for CudaBuffer {
     fn bytes(&self) -> usize {
         self.slice.len()
     }
+
+    fn is_donated(&self) -> bool {
+        self.loan.as_ref().is_some_and(|loan| loan.is_donated)
+    }
 }
 
 impl Drop for CudaBuffer {
     fn drop(&mut self) {
-        // `cudarc` frees without a context, which a GPU that has no memory pools needs.
-        let context = self.slice.context();
-        context.record_err(context.bind_to_thread());
+        // SAFETY: the slice is not used again.
+        let slice = unsafe { ManuallyDrop::take(&mut self.slice) };
+        if self.loan.is_some() {
+            slice.leak();
+        } else {
+            // `cudarc` frees without a context, which a GPU that has no memory pools needs.
+            slice.context().record_err(slice.context().bind_to_thread());
+        }
     }
 }
 
 impl CudaDriver {
     /// Takes memory that was allocated on [`CudaDriver::stream`].
     pub fn adopt(&self, slice: CudaSlice<u8>) -> Result<CudaBuffer, GpuError> {
-        let (buffer, refuse) = (CudaBuffer::new(slice), |cause: String| Err(GpuError::Unsupported(cause)));
+        let (buffer, refuse) = (CudaBuffer::new(slice, None), |cause: String| Err(GpuError::Unsupported(cause)));
         if buffer.slice.stream() != self.stream() {
             refuse("a buffer must be allocated on the device's own stream".into())
         } else if buffer.bytes() == 0 || !buffer.bytes().is_multiple_of(4) {
@@ -98,7 +118,8 @@ impl CudaDriver {
         let again =
             |error| if is_full(error) { self.stream().synchronize().and_then(|()| allocate()) } else { Err(error) };
         let slice = allocate().or_else(again);
-        slice.map(CudaBuffer::new).map_err(|error| if is_full(error) { out_of_memory() } else { error.into() })
+        let slice = slice.map_err(|error| if is_full(error) { out_of_memory() } else { error.into() })?;
+        Ok(CudaBuffer::new(slice, None))
     }
 
     pub(super) fn upload(&self, buffer: &CudaBuffer, bytes: &[u8]) -> Result<(), GpuError> {

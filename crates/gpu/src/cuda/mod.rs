@@ -5,6 +5,7 @@
 mod device;
 mod discovery;
 mod dump;
+mod foreign;
 mod kernel;
 mod memory;
 mod nvrtc;
@@ -23,6 +24,7 @@ pub use device::CudaDriver;
 pub use discovery::gpus;
 pub(crate) use dump::dump;
 use einloom_core::settings::Device;
+pub use foreign::{ForeignStream, Loan};
 pub use memory::CudaBuffer;
 pub use nvrtc::Compiler;
 

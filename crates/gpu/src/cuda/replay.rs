@@ -18,11 +18,17 @@ const MIN_COMMANDS: usize = 4;
 const NODE_BYTES: usize = 4 << 10;
 /// Room for some sixteen thousand commands.
 const CACHE_BYTES: usize = 64 << 20;
+/// Capturing a command takes as long as several launches, and is lost on a caller whose addresses seldom come again. So
+/// beyond a first cacheful, only one in this many is captured.
+const COMMANDS_PER_CAPTURE: usize = 32;
+const MAX_CREDIT: usize = CACHE_BYTES / NODE_BYTES * COMMANDS_PER_CAPTURE;
 
 pub(super) struct Replays {
     /// Commands are captured on a stream of their own, where no other thread's allocations and frees can join them.
     recorder: Arc<CudaStream>,
     known: Cache<Vec<u64>, Sighting>,
+    /// Each command earns one, and capturing it costs [`COMMANDS_PER_CAPTURE`].
+    credit: usize,
 }
 
 #[derive(Clone)]
@@ -34,7 +40,7 @@ enum Sighting {
 
 struct Graph {
     graph: CudaGraph,
-    /// Its kernels stay loaded. Its buffers need not stay: once one is gone, no list can name it again.
+    /// Its kernels stay loaded. Its buffers need not stay: a list names one only while there is memory at its address.
     _code: Vec<Arc<dyn Code>>,
 }
 
@@ -45,7 +51,7 @@ unsafe impl Sync for Graph {}
 
 impl Replays {
     pub fn new(recorder: Arc<CudaStream>) -> Replays {
-        Replays { recorder, known: Cache::new(CACHE_BYTES) }
+        Replays { recorder, known: Cache::new(CACHE_BYTES), credit: MAX_CREDIT }
     }
 
     /// Starts commands on a stream, whose context is this thread's.
@@ -57,13 +63,15 @@ impl Replays {
         }
     }
 
-    fn graph(&self, commands: &[Command]) -> Option<Arc<Graph>> {
+    fn graph(&mut self, commands: &[Command]) -> Option<Arc<Graph>> {
         let key = (commands.len() >= MIN_COMMANDS).then(|| key(commands))?;
         let key_bytes = size_of_val(&*key);
+        self.credit = MAX_CREDIT.min(self.credit + commands.len());
         match self.known.get(&key) {
             Some(Sighting::Captured(graph)) => return Some(graph),
             Some(Sighting::Refused) => {}
             None => self.known.insert(key, Sighting::Once, key_bytes),
+            Some(Sighting::Once) if self.credit < COMMANDS_PER_CAPTURE * commands.len() => {}
             // A graph only ever adds speed. If a command itself is at fault, launching it will tell.
             Some(Sighting::Once) => match self.capture(commands) {
                 None => self.known.insert(key, Sighting::Refused, key_bytes),
@@ -76,7 +84,8 @@ impl Replays {
         None
     }
 
-    fn capture(&self, commands: &[Command]) -> Option<Arc<Graph>> {
+    fn capture(&mut self, commands: &[Command]) -> Option<Arc<Graph>> {
+        self.credit -= COMMANDS_PER_CAPTURE * commands.len();
         self.recorder.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED).ok()?;
         let recorded = commands.iter().try_for_each(|command| enqueue(command, &self.recorder));
         let graph = self.recorder.end_capture(CUgraphInstantiate_flags(0)).ok()?.filter(|_| recorded.is_ok())?;

@@ -20,7 +20,7 @@ pub(crate) const WORD: usize = 4;
 pub struct Allocation {
     gpu: Gpu,
     buffer: Arc<dyn Buffer>,
-    /// `None` for a caller's buffer, which is never written or reused.
+    /// `None` for a caller's buffer, which is never reused, and is written only if it is donated.
     tag: Option<Tag>,
 }
 

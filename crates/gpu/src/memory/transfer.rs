@@ -36,8 +36,9 @@ impl Gpu {
     pub(crate) fn writable(&self, array: &Array, may_be_lost: bool) -> Result<Arc<Allocation>, RuntimeError> {
         let Some(whole) = self.copy_of(array.storage()) else { return self.upload(array) };
         // The storage has one of the two references.
-        let is_unseen = array.is_unique() && whole.tag.is_some() && Arc::strong_count(&whole) <= 2;
-        if may_be_lost && is_unseen && array.covers_storage() {
+        let is_unseen = array.is_unique() && Arc::strong_count(&whole) <= 2;
+        let is_ours = whole.tag.is_some() || whole.buffer.is_donated();
+        if may_be_lost && is_unseen && is_ours && array.covers_storage() {
             array.storage().drop_device_copy();
             return Ok(whole);
         }

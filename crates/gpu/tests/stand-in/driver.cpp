@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +33,8 @@ struct Stream {
             pending.pop_front();
         }
     }
+
+    void run_all() { run_until(done + pending.size()); }
 };
 
 // The work that a stream had been given when this was recorded.
@@ -65,6 +69,8 @@ struct Module {
 };
 
 std::recursive_mutex mutex;
+std::atomic<bool> is_paused;
+std::set<Stream*> streams;
 int primary_context;
 thread_local void* current_context;
 // The size of each allocation, and of all.
@@ -111,7 +117,14 @@ bool is_allocated(const char* address, size_t bytes, const std::map<char*, size_
 }
 
 int copy(char* target, const char* source, size_t bytes, Stream* stream) {
+    log_call("cuMemcpy");
     return enqueue(stream, [=] { memcpy(target, source, bytes); });
+}
+
+// The first three handles stand for default streams, of which there is one here.
+Stream* named(Stream* handle) {
+    static Stream legacy;
+    return size_t(handle) <= 2 ? &legacy : handle;
 }
 
 }  // namespace
@@ -120,6 +133,7 @@ bool has_context() { return current_context == &primary_context; }
 
 int enqueue(Stream* stream, Work work) {
     IN_CONTEXT;
+    stream = named(stream);
     (stream->capture ? stream->capture->nodes : stream->pending).push_back(work);
     return SUCCESS;
 }
@@ -154,19 +168,41 @@ int cuCtxSetCurrent(void* context) { return current_context = context, SUCCESS; 
 
 int cuStreamCreate(Stream** stream, unsigned) {
     IN_CONTEXT;
-    return *stream = new Stream, SUCCESS;
+    return streams.insert(*stream = new Stream), SUCCESS;
 }
 
+// While it is paused, whoever waits for a stream goes on waiting.
+int stand_in_pause(size_t pause) { return is_paused = pause, SUCCESS; }
+
 int cuStreamSynchronize(Stream* stream) {
+    while (is_paused) usleep(1000);
     IN_CONTEXT;
-    if (stream->capture) return STREAM_CAPTURE_UNSUPPORTED;
+    if (named(stream)->capture) return STREAM_CAPTURE_UNSUPPORTED;
     log_call(__func__);
-    return stream->run_until(stream->done + stream->pending.size()), SUCCESS;
+    return named(stream)->run_all(), SUCCESS;
+}
+
+int cuCtxSynchronize() {
+    IN_CONTEXT;
+    log_call(__func__);
+    for (Stream* stream : streams) stream->run_all();
+    return named(nullptr)->run_all(), SUCCESS;
+}
+
+int cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
+    LOCKED;
+    return event->stream ? enqueue(stream, [now = *event] { now.stream->run_until(now.count); }) : SUCCESS;
+}
+
+int cuStreamIsCapturing(Stream* stream, int* status) {
+    IN_CONTEXT;
+    return *status = named(stream)->capture != nullptr, SUCCESS;
 }
 
 int cuStreamDestroy_v2(Stream* stream) {
+    LOCKED;
     const int status = cuStreamSynchronize(stream);
-    return delete stream, status;
+    return streams.erase(stream), delete stream, status;
 }
 
 int cuEventCreate(Event** event, unsigned) {
@@ -176,6 +212,7 @@ int cuEventCreate(Event** event, unsigned) {
 
 int cuEventRecord(Event* event, Stream* stream) {
     IN_CONTEXT;
+    stream = named(stream);
     return *event = {stream, stream->done + stream->pending.size()}, SUCCESS;
 }
 

@@ -1,8 +1,9 @@
-//! Buffers: dense arrays in the host's own memory, which it may read in place.
+//! Buffers: dense arrays in the host's own memory, which it may read in place, or in a GPU's.
 
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use einloom::devices;
 use einloom_core::{Array, ArrayType, Axes, Layout, Memory, Shape, Storage};
 
 use super::abi::{Ignored, List, Out, calls};
@@ -17,6 +18,8 @@ const IMMUTABLE_ZERO_COPY: c_int = 2;
 pub struct Buffer {
     device: &'static Device,
     ty: Described,
+    /// The end of the work that gives it its value.
+    ready: Event,
     state: Mutex<State>,
 }
 
@@ -28,8 +31,8 @@ struct State {
 }
 
 impl Buffer {
-    pub fn new(device: &'static Device, ty: Described, value: Result<Array>) -> Box<Buffer> {
-        Box::new(Buffer { device, ty, state: Mutex::new(State { value: Some(value), views: Vec::new() }) })
+    pub fn new(device: &'static Device, ty: Described, value: Result<Array>, ready: Event) -> Box<Buffer> {
+        Box::new(Buffer { device, ty, ready, state: Mutex::new(State { value: Some(value), views: Vec::new() }) })
     }
 
     pub fn array(&self) -> Result<Array> {
@@ -108,9 +111,18 @@ fn permuted(array: &Array, axes: &[usize]) -> Array {
     array.view(Shape::from_iter(axes.iter().map(|&axis| array.shape()[axis])), Layout { strides, ..*array.layout() })
 }
 
-/// The array in memory that no other has.
+/// Copies a dense array's bytes to the host. Those of a GPU go straight there, and no other copy is kept.
+fn read_into(dense: &Array, target: &mut [u8]) -> Result<()> {
+    match dense.storage().device_memory().filter(|_| dense.storage().is_device_only()) {
+        Some(memory) => memory.download(target)?,
+        None => target.copy_from_slice(bytes(dense)?),
+    }
+    Ok(())
+}
+
+/// The array in memory that no other has, on the same device.
 fn copied(array: &Array) -> Result<Array> {
-    if !array.is_contiguous() {
+    if !array.is_contiguous() || array.storage().is_device_only() {
         return Ok(array.dense_copy()?);
     }
     let mut storage = Storage::recycled(array.ty().bytes())?;
@@ -135,12 +147,18 @@ calls! {
             return Err(Code::Unimplemented.saying("buffers lie row by row, and in no other order"));
         }
         // As on XLA's CPU, so that a later write to the host's array shows in no more cases than it does there.
-        let may_share = *promise >= IMMUTABLE_ZERO_COPY && data.addr().is_multiple_of(Storage::ALIGNMENT);
+        let may_share =
+            client.gpu.is_none() && *promise >= IMMUTABLE_ZERO_COPY && data.addr().is_multiple_of(Storage::ALIGNMENT);
         let (event, unfinished) = may_share.then(Event::later).unzip();
         let view = borrow(element.with(extents)?, *data, steps, unfinished)?;
-        let array = if may_share && view.covers_storage() { view } else { copied(&view)? };
-        done_with_data.set(event.unwrap_or_else(Event::done));
-        buffer.set(Buffer::new(client, Described { element: *element, extents: extents[..].into() }, Ok(array)));
+        let array = match &client.gpu {
+            Some(gpu) => devices::receive(gpu.device, &view)?,
+            None if may_share && view.covers_storage() => view,
+            None => copied(&view)?,
+        };
+        done_with_data.set(event.map_or_else(Event::done, Box::new));
+        let ty = Described { element: *element, extents: extents[..].into() };
+        buffer.set(Buffer::new(client, ty, Ok(array), client.caught_up()));
     }
 
     fn Buffer_ToHostBuffer(
@@ -159,13 +177,14 @@ calls! {
         require!(*room >= array.ty().bytes(), "{} does not fit in {room} bytes", array.ty());
         let order = MemoryLayout::permutation(*layout, array.shape().rank())?;
         let array = order.map_or(Ok(array.clone()), |axes| permuted(&array, &axes).dense_copy())?;
-        // SAFETY: the host gives `room` bytes of its own.
-        unsafe { target.copy_from_nonoverlapping(bytes(&array)?.as_ptr(), array.ty().bytes()) };
+        // SAFETY: the host gives `room` bytes of its own, which are only written.
+        read_into(&array, unsafe { std::slice::from_raw_parts_mut(*target, array.ty().bytes()) })?;
         event.set(Some(Event::done()));
     }
 
     fn copy_buffer(buffer: &'static Buffer, target: &'static Device, copy: Out<Box<Buffer>>) {
-        copy.set(Buffer::new(target, buffer.ty.clone(), Ok(copied(&buffer.array()?)?)));
+        let array = copied(&buffer.array()?)?;
+        copy.set(Buffer::new(target, buffer.ty.clone(), Ok(array), target.caught_up()));
     }
 
     fn Buffer_Destroy(buffer: Option<Box<Buffer>>) { *buffer = None }
@@ -174,7 +193,7 @@ calls! {
     fn Buffer_ElementType(buffer: &'static Buffer, element: Out<ElementType>) { element.set(buffer.ty.element) }
     fn Buffer_Dimensions(buffer: &'static Buffer, extents: Out<List<i64>>) { extents.set(List::of(&buffer.ty.extents)) }
     fn Buffer_DynamicDimensionIndices(_buffer: Ignored, axes: Out<List<usize>>) { axes.set(List::of(&[])) }
-    fn Buffer_IsOnCpu(_buffer: Ignored, is_on_cpu: Out<bool>) { is_on_cpu.set(true) }
+    fn Buffer_IsOnCpu(buffer: &'static Buffer, is_on_cpu: Out<bool>) { is_on_cpu.set(buffer.device.gpu.is_none()) }
     fn buffer_device(buffer: &'static Buffer, device: Out<&'static Device>) { device.set(buffer.device) }
 
     fn buffer_layout(buffer: &'static Buffer, layout: Out<Box<RowMajor>>) {
@@ -186,10 +205,13 @@ calls! {
     }
 
     fn Buffer_ReadyEvent(buffer: &'static Buffer, event: Out<Box<Event>>) {
-        event.set(Box::new(Event::Done(buffer.read(|_| Ok(())).err())));
+        event.set(Box::new(buffer.read(|_| Ok(buffer.ready.clone())).unwrap_or_else(|error| Event::Done(Some(error)))));
     }
 
     fn buffer_address(buffer: &'static Buffer, address: Out<*const c_void>) {
+        if buffer.device.gpu.is_some() {
+            return Err(Code::Unimplemented.saying("an array on a GPU gives out no address: copy it to the host"));
+        }
         address.set(buffer.read(|array| Ok(bytes(array)?.as_ptr().cast()))?);
     }
 

@@ -4,8 +4,12 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
+use einloom::{devices, settings};
+
 use super::abi::{Header, Ignored, List, NamedValue, Out, Text, calls};
 use super::error::{Code, Result, require};
+use super::event::Event;
+use super::gpu::Gpu;
 
 const PLATFORM: &str = "einloom";
 pub const MEMORY_KIND: &str = "device";
@@ -23,6 +27,8 @@ pub struct Device {
     /// A list of itself, as the one device or the one memory.
     itself: [*const Device; 1],
     attachments: Mutex<Vec<Attachment>>,
+    /// `None` for the processor.
+    pub gpu: Option<Gpu>,
 }
 
 // SAFETY: its pointers are to itself, or are the host's own, which it only hands back.
@@ -31,6 +37,24 @@ unsafe impl Sync for Device {}
 impl Device {
     pub fn alone(&self) -> List<*const Device> {
         List::of(&self.itself)
+    }
+
+    /// An event that is done once it has run all that it has been given so far.
+    pub fn caught_up(&self) -> Event {
+        self.gpu.as_ref().map_or(Event::Done(None), Gpu::caught_up)
+    }
+}
+
+/// A figure that a device need not know.
+#[repr(C)]
+struct Statistic {
+    value: i64,
+    is_set: bool,
+}
+
+impl From<Option<u64>> for Statistic {
+    fn from(value: Option<u64>) -> Statistic {
+        Statistic { value: value.unwrap_or(0) as i64, is_set: value.is_some() }
     }
 }
 
@@ -90,7 +114,9 @@ calls! {
     fn Plugin_Attributes(attributes: Out<List<NamedValue>>) { attributes.set(List::of(&ATTRIBUTES)) }
 
     fn Client_Create(_options: List<NamedValue>, _store: [Ignored; 4], client: Out<*const Device>) {
-        let device = Device { methods: &MEMORY_METHODS, itself: [null_mut()], attachments: Mutex::default() };
+        let chosen = settings::device().map_err(|cause| Code::InvalidArgument.saying(cause))?;
+        let gpu = chosen.is_gpu().then(|| Gpu::open(chosen)).transpose()?;
+        let device = Device { methods: &MEMORY_METHODS, itself: [null_mut()], attachments: Mutex::default(), gpu };
         let device = Box::into_raw(Box::new(device));
         // SAFETY: it was just allocated.
         unsafe { (*device).itself = [device] };
@@ -132,6 +158,29 @@ calls! {
         attributes.set(List::of(&[]));
         owner.set(ATTRIBUTES.as_ptr().cast());
         release.set(keep);
+    }
+
+    fn DeviceDescription_Kind(device: &'static Device, kind: Out<Text>) {
+        kind.set(List::of(device.gpu.as_ref().map_or(PLATFORM, |gpu| &gpu.description.name).as_bytes()));
+    }
+
+    fn Device_MemoryStats(
+        device: &'static Device,
+        used: Out<i64>,
+        peak: Out<Statistic>,
+        of_allocations: [Out<Statistic>; 2],
+        limit: Out<Statistic>,
+        of_reserves: [Out<Statistic>; 4],
+        pool: Out<Statistic>,
+        peak_of_pool: Out<Statistic>,
+    ) {
+        let gpu = device.gpu.as_ref().ok_or_else(|| Code::Unimplemented.saying("only a GPU's memory is counted"))?;
+        let usage = devices::memory_use(gpu.device)?;
+        used.set(usage.used as i64);
+        peak.set(Some(usage.peak as u64).into());
+        limit.set(gpu.description.memory_bytes.into());
+        pool.set(Some((usage.used + usage.idle) as u64).into());
+        of_allocations.iter_mut().chain(of_reserves).chain([peak_of_pool]).for_each(|unknown| unknown.set(None.into()));
     }
 
     fn DeviceDescription_DebugString(_device: Ignored, name: Out<Text>) { name.set(text("einloom:0")) }

@@ -69,7 +69,8 @@ impl From<einloom::Error> for Error {
 
 impl From<AllocationError> for Error {
     fn from(error: AllocationError) -> Error {
-        Code::ResourceExhausted.saying(error)
+        let is_lack = !matches!(error, AllocationError::Device(_));
+        if is_lack { Code::ResourceExhausted } else { Code::Internal }.saying(error)
     }
 }
 

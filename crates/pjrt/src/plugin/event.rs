@@ -1,4 +1,4 @@
-//! Events. All work is over when its call returns, so only the end of a loan of the host's memory is ever waited for.
+//! Events: the end of a loan of the host's memory, and of a GPU's work. The processor's is over when its call returns.
 
 use std::ffi::c_void;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use super::abi::{Out, calls};
 use super::error::{Error, Status};
 
+#[derive(Clone)]
 pub enum Event {
     Done(Option<Error>),
     Later(Arc<Signal>),
@@ -17,25 +18,40 @@ impl Event {
     }
 
     /// An event that is done once the guard is dropped.
-    pub fn later() -> (Box<Event>, Unfinished) {
-        let signal = Arc::new(Signal { listeners: Mutex::new(Some(Vec::new())), raised: Condvar::new() });
-        (Box::new(Event::Later(signal.clone())), Unfinished(signal))
+    pub fn later() -> (Event, Unfinished) {
+        let signal = Arc::new(Signal { state: Mutex::new(State::Awaited(Vec::new())), raised: Condvar::new() });
+        (Event::Later(signal.clone()), Unfinished { signal, failure: None })
     }
 
-    fn error(&self) -> Status {
-        if let Event::Done(error) = self { error.clone().map(Box::new) } else { None }
+    /// Waits until it is done, and gives its failure.
+    fn wait(&self) -> Status {
+        let signal = match self {
+            Event::Done(failure) => return failure.clone().map(Box::new),
+            Event::Later(signal) => signal,
+        };
+        let mut state = signal.state();
+        loop {
+            match &*state {
+                State::Raised(failure) => return failure.clone().map(Box::new),
+                State::Awaited(_) => state = signal.raised.wait(state).unwrap_or_else(PoisonError::into_inner),
+            }
+        }
     }
 }
 
 pub struct Signal {
-    /// `None` once it is raised.
-    listeners: Mutex<Option<Vec<Listener>>>,
+    state: Mutex<State>,
     raised: Condvar,
 }
 
+enum State {
+    Awaited(Vec<Listener>),
+    Raised(Option<Error>),
+}
+
 impl Signal {
-    fn listeners(&self) -> MutexGuard<'_, Option<Vec<Listener>>> {
-        self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -46,13 +62,26 @@ struct Listener(extern "C" fn(Status, *mut c_void), *mut c_void);
 // SAFETY: PJRT lets any thread call a listener.
 unsafe impl Send for Listener {}
 
-pub struct Unfinished(Arc<Signal>);
+pub struct Unfinished {
+    signal: Arc<Signal>,
+    failure: Option<Error>,
+}
+
+impl Unfinished {
+    pub fn end(mut self, failure: Option<Error>) {
+        self.failure = failure;
+    }
+}
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        let listeners = self.0.listeners().take();
-        self.0.raised.notify_all();
-        listeners.into_iter().flatten().for_each(|Listener(call, argument)| call(None, argument));
+        let before = std::mem::replace(&mut *self.signal.state(), State::Raised(self.failure.clone()));
+        self.signal.raised.notify_all();
+        if let State::Awaited(listeners) = before {
+            listeners
+                .into_iter()
+                .for_each(|Listener(call, argument)| call(self.failure.clone().map(Box::new), argument));
+        }
     }
 }
 
@@ -60,24 +89,19 @@ calls! {
     fn Event_Destroy(event: Option<Box<Event>>) { *event = None }
 
     fn Event_IsReady(event: &'static Event, is_ready: Out<bool>) {
-        is_ready.set(!matches!(event, Event::Later(signal) if signal.listeners().is_some()));
+        is_ready.set(!matches!(event, Event::Later(signal) if matches!(*signal.state(), State::Awaited(_))));
     }
 
     /// It also serves as `Event_Error`, which is for events that are done.
-    fn Event_Await(event: &'static Event) {
-        if let Event::Later(signal) = event {
-            drop(signal.raised.wait_while(signal.listeners(), |listeners| listeners.is_some()));
-        }
-        event.error().map_or(Ok(()), |error| Err(*error))?
-    }
+    fn Event_Await(event: &'static Event) { event.wait().map_or(Ok(()), |error| Err(*error))? }
 
     fn Event_OnReady(event: &'static Event, listener: Listener) {
         if let Event::Later(signal) = event
-            && let Some(listeners) = &mut *signal.listeners()
+            && let State::Awaited(listeners) = &mut *signal.state()
         {
             listeners.push(*listener);
             return Ok(());
         }
-        listener.0(event.error(), listener.1);
+        listener.0(event.wait(), listener.1);
     }
 }

@@ -103,16 +103,23 @@ impl Program {
             let array = buffer.array()?;
             require!(array.ty() == expected, "argument {position} must be {expected}, but is {}", array.ty());
             positions.push(position);
-            arguments.push(Some(array));
+            arguments.push(array);
         }
-        let mut places = Few::from_iter(self.results.iter().flatten().map(|ty| (ty, None)));
-        for (argument, result) in self.function.aliases() {
-            // It is copied below if anything else still holds it.
-            places[result].1 = arguments[argument].take();
+        // An argument that a result overwrites is copied if anything else still holds it.
+        for (argument, _) in self.function.aliases() {
             if !not_donated.contains(&(positions[argument] as i64)) {
                 buffers[positions[argument]].take()?;
             }
         }
+        match self.device.gpu {
+            Some(_) => Ok(host::enter(|| self.function.call_on_arrays(&mut arguments))??.into()),
+            None => self.run_on_host(arguments.into_iter().map(Some).collect()),
+        }
+    }
+
+    fn run_on_host(&self, mut arguments: Few<Option<Array>>) -> Result<Few<Array>> {
+        let mut places = Few::from_iter(self.results.iter().flatten().map(|ty| (ty, None)));
+        self.function.aliases().for_each(|(argument, result)| places[result].1 = arguments[argument].take());
         let fresh = |ty: &ArrayType| Ok(Array::from_storage(ty.clone(), Storage::recycled(ty.bytes())?));
         let mut results: Few<_> =
             places.into_iter().map(|(ty, old)| old.map_or_else(|| fresh(ty), Ok)).collect::<Result<_>>()?;
@@ -179,17 +186,19 @@ calls! {
             Err(error) if error.code == Code::Cancelled => (Few::new().into_iter(), Some(error)),
             outcome => (outcome?.into_iter(), None),
         };
+        let ready = program.device.caught_up();
         for (position, (ty, described)) in program.results.iter().zip(&program.description.results).enumerate() {
             let value = match (ty, &stop) {
                 (None, _) => described.element.with(&[]).map(Array::zeros),
                 (_, Some(error)) => Err(error.clone()),
                 _ => Ok(arrays.next().expect("there is an array for each result but the tokens")),
             };
+            let buffer = Buffer::new(program.device, described.clone(), value, ready.clone());
             // SAFETY: the host has made room for each result on each device.
-            unsafe { (**results).add(position).write(Buffer::new(program.device, described.clone(), value)) };
+            unsafe { (**results).add(position).write(buffer) };
         }
         if let Some(finished) = finished {
-            finished.set(Event::done());
+            finished.set(Box::new(ready));
         }
     }
 

@@ -6,6 +6,7 @@ mod device;
 mod error;
 mod event;
 mod executable;
+mod gpu;
 mod types;
 
 use std::ffi::{c_int, c_void};
@@ -45,10 +46,10 @@ const CALLS: [Call; 138] = table! {
     Client_Devices = list_of_one, Client_AddressableDevices = list_of_one, Client_LookupDevice = look_up,
     Client_LookupAddressableDevice = look_up, Client_AddressableMemories = list_of_one, Client_Compile,
     Client_DefaultDeviceAssignment, Client_BufferFromHostBuffer, DeviceDescription_Id = zero,
-    DeviceDescription_ProcessIndex = zero, DeviceDescription_Attributes, DeviceDescription_Kind = platform,
+    DeviceDescription_ProcessIndex = zero, DeviceDescription_Attributes, DeviceDescription_Kind,
     DeviceDescription_DebugString, DeviceDescription_ToString, Device_GetDescription = the_one, Device_IsAddressable,
     Device_LocalHardwareId = zero, Device_AddressableMemories = list_of_one, Device_DefaultMemory = the_one,
-    Device_MemoryStats = !, Memory_Id = zero, Memory_Kind, Memory_DebugString = Memory_Kind,
+    Device_MemoryStats, Memory_Id = zero, Memory_Kind, Memory_DebugString = Memory_Kind,
     Memory_ToString = Memory_Kind, Memory_AddressableByDevices = list_of_one, Executable_Destroy, Executable_Name,
     Executable_NumReplicas = one, Executable_NumPartitions = one, Executable_NumOutputs,
     Executable_SizeOfGeneratedCodeInBytes = !, Executable_GetCostAnalysis = !, Executable_OutputMemoryKinds,

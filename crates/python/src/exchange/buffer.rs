@@ -7,7 +7,7 @@ use einloom::{ArrayType, DType, Kind, Tensor};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::{Access, Foreign, Owner, Strides, dense_strides, first_element};
+use super::{Access, Foreign, Owner, Site, Strides, dense_strides, first_element};
 use crate::failure::{Class, Outcome};
 use crate::{dtype, gil};
 
@@ -47,7 +47,15 @@ pub(super) fn import(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
     let extents = per_axis(view.shape).unwrap_or_default().iter().map(|&extent| extent as usize);
     let ty = ArrayType { dtype, shape: extents.collect() };
     let strides = per_axis(view.strides).map_or_else(|| dense_strides(&ty, dtype.size()), Strides::from_slice);
-    Ok(Some(Foreign { owner, data: view.buf.cast(), ty, strides, is_swapped, access: Access::new(view.readonly != 0) }))
+    Ok(Some(Foreign {
+        owner,
+        data: view.buf.cast(),
+        ty,
+        strides,
+        is_swapped,
+        access: Access::new(view.readonly != 0),
+        site: Site::Host,
+    }))
 }
 
 /// The memory of `object`, if it is a NumPy array of a dtype that `ml_dtypes` adds.

@@ -4,19 +4,22 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use einloom::{ArrayType, DType, Kind, Tensor};
+use einloom::{ArrayType, DType, Device, Kind, Tensor};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyCapsule};
 use pyo3::{ffi, intern};
 use smallvec::SmallVec;
 
-use super::{Access, Foreign, Owner, dense_strides, first_element};
+use super::{Access, Foreign, LEGACY_STREAM, Owner, Site, commitment, cuda, dense_strides, first_element};
 use crate::failure::{Class, Outcome};
 use crate::gil;
 
 const MAJOR: u32 = 1;
 const CPU: i32 = 1;
+const CUDA: i32 = 2;
+/// The host's memory, pinned by CUDA.
+const PINNED: i32 = 3;
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
 
@@ -50,13 +53,16 @@ pub(super) struct Versioned {
     description: Description,
 }
 
-/// The start of the table of C functions that a type offers as `__dlpack_c_exchange_api__`.
+/// The table of C functions that a type offers as `__dlpack_c_exchange_api__`.
 #[repr(C)]
 struct ExchangeApi {
     version: [u32; 2],
     previous: *const c_void,
     allocate: *const c_void,
     from_object: unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Versioned) -> c_int,
+    to_object: *const c_void,
+    describe: *const c_void,
+    current_stream: unsafe extern "C" fn(i32, i32, *mut *mut c_void) -> c_int,
 }
 
 /// The 8-bit floats, in the order of their codes.
@@ -97,7 +103,8 @@ impl Held {
         }
     }
 
-    fn into_foreign(self) -> Outcome<Foreign> {
+    /// `stream` gives that of [`Site::Cuda`].
+    fn into_foreign(self, stream: impl FnOnce() -> Outcome<Option<usize>>) -> Outcome<Foreign> {
         // SAFETY: the tensor lives as long as its owner below, and has these fields if it is of our version.
         let fields = unsafe {
             match self {
@@ -109,9 +116,8 @@ impl Held {
         };
         let owner = Arc::new(Owner::Tensor(self));
         let (it, flags) = fields.ok_or_else(|| Class::Buffer.saying("the array is of an unknown version of DLPack"))?;
-        if it.device_type != CPU {
-            return Err(Class::Buffer.saying("the array is not in the CPU's memory"));
-        }
+        let site =
+            if is_on_gpu((it.device_type, it.device_id))? { Site::Cuda { stream: stream()? } } else { Site::Host };
         let is_meant = |dtype: &DType| (code(*dtype), 8 * dtype.size(), 1) == (Some(it.code), it.bits.into(), it.lanes);
         let dtype = DType::ALL.iter().copied().find(is_meant).ok_or_else(|| {
             Class::Type.saying(format_args!("no dtype has DLPack's code {} with {} bits", it.code, it.bits))
@@ -129,7 +135,19 @@ impl Held {
             None => dense_strides(&ty, dtype.size()),
         };
         let data = it.data.wrapping_add(it.byte_offset as usize);
-        Ok(Foreign { owner, data, ty, strides, is_swapped: false, access: Access::new(flags & READ_ONLY != 0) })
+        Ok(Foreign { owner, data, ty, strides, is_swapped: false, access: Access::new(flags & READ_ONLY != 0), site })
+    }
+}
+
+/// Whether a device of DLPack's is einloom's GPU, rather than the host.
+fn is_on_gpu(device: (i32, i32)) -> Outcome<bool> {
+    match device {
+        (CPU | PINNED, _) => Ok(false),
+        (CUDA, 0) => Ok(true),
+        (CUDA, number) => Err(Class::Buffer.saying(format_args!(
+            "the array is on cuda:{number}, but einloom has only cuda:0, which CUDA_VISIBLE_DEVICES chooses"
+        ))),
+        _ => Err(Class::Buffer.saying("the array is neither in the CPU's memory nor in CUDA's")),
     }
 }
 
@@ -137,7 +155,7 @@ impl Held {
 pub(super) fn import(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
     let py = object.py();
     if object.is_instance_of::<PyCapsule>() {
-        return Ok(Some(Foreign { access: Access::Consumed, ..consume(object)? }));
+        return Ok(Some(Foreign { access: Access::Consumed, ..consume(object, Some(LEGACY_STREAM))? }));
     }
     // PyTorch may note a change of sign beside the memory, which DLPack has no way to say.
     for (is_pending, resolve) in [(intern!(py, "is_neg"), "resolve_neg"), (intern!(py, "is_conj"), "resolve_conj")] {
@@ -150,11 +168,20 @@ pub(super) fn import(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
         return Ok(Some(foreign));
     }
     let Some(export) = object.getattr_opt(intern!(py, "__dlpack__"))? else { return Ok(None) };
-    let capsule = match gil::call_with_keywords(&export, (), Some(&[("max_version", (MAJOR, 0))].into_py_dict(py)?)) {
-        Err(error) if error.is_instance_of::<PyTypeError>(py) => gil::call(&export, ())?,
+    let keywords = [("max_version", (MAJOR, 0))].into_py_dict(py)?;
+    if let Some(device) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
+        && is_on_gpu(gil::call(&device, ())?.extract()?)?
+    {
+        keywords.set_item("stream", cuda::own_stream()?)?;
+    }
+    let capsule = match gil::call_with_keywords(&export, (), Some(&keywords)) {
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => {
+            keywords.del_item("max_version")?;
+            gil::call_with_keywords(&export, (), Some(&keywords))?
+        }
         capsule => capsule?,
     };
-    consume(&capsule).map(Some)
+    consume(&capsule, None).map(Some)
 }
 
 /// The memory of `object`, if its type can describe it without running Python code.
@@ -171,10 +198,16 @@ fn import_directly(object: &Bound<'_, PyAny>) -> Outcome<Option<Foreign>> {
             return Err(PyErr::fetch(object.py()).into());
         }
     }
-    Held::Versioned(tensor).into_foreign().map(Some)
+    let current_stream = || {
+        let mut stream = ptr::null_mut();
+        // SAFETY: every table of our version has this function.
+        let status = unsafe { ((*api).current_stream)(CUDA, 0, &mut stream) };
+        if status == 0 { Ok(Some(stream.expose_provenance())) } else { Err(PyErr::fetch(object.py()).into()) }
+    };
+    Held::Versioned(tensor).into_foreign(current_stream).map(Some)
 }
 
-fn consume(capsule: &Bound<'_, PyAny>) -> Outcome<Foreign> {
+fn consume(capsule: &Bound<'_, PyAny>, stream: Option<usize>) -> Outcome<Foreign> {
     let capsule = capsule.cast::<PyCapsule>().map_err(PyErr::from)?;
     let (held, used) = if capsule.is_valid_checked(Some(Versioned::NAME)) {
         (Held::Versioned(capsule.pointer_checked(Some(Versioned::NAME))?.as_ptr().cast()), c"used_dltensor_versioned")
@@ -185,7 +218,7 @@ fn consume(capsule: &Bound<'_, PyAny>) -> Outcome<Foreign> {
     };
     // SAFETY: the capsule is valid, and the name is static. It tells the capsule's destructor to leave the tensor alone.
     unsafe { ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr()) };
-    held.into_foreign()
+    held.into_foreign(|| Ok(stream))
 }
 
 /// One of the two forms of managed tensor.
@@ -215,31 +248,49 @@ impl Managed for Versioned {
 #[repr(C)]
 struct Exported<M> {
     managed: M,
-    tensor: Tensor,
+    elements: Elements,
     shape_and_strides: SmallVec<[i64; 8]>,
 }
 
-/// A capsule for an evaluated tensor, in the form that has no flags.
-pub fn export(py: Python<'_>, tensor: Tensor) -> Outcome<Bound<'_, PyAny>> {
-    let managed = Legacy { description: describe(&tensor)?, context: ptr::null_mut(), deleter: Some(delete) };
-    enclose(py, managed, tensor)
+/// An evaluated tensor, for a consumer to read: on `cuda` if it is committed to that, and otherwise on the host.
+pub struct Elements {
+    tensor: Tensor,
+    on_gpu: Option<cuda::Export>,
 }
 
-/// A capsule for an evaluated tensor, which is read-only unless it is a copy.
-pub fn export_versioned(py: Python<'_>, tensor: Tensor, is_copy: bool) -> Outcome<Bound<'_, PyAny>> {
-    let (description, flags) = (describe(&tensor)?, if is_copy { IS_COPIED } else { READ_ONLY });
+impl Elements {
+    /// On a GPU, the consumer's `stream` waits for them.
+    pub fn new(tensor: Tensor, stream: Option<usize>) -> Outcome<Elements> {
+        let is_on_gpu = commitment(&tensor) == Some(Device::Cuda);
+        Ok(Elements { on_gpu: is_on_gpu.then(|| cuda::Export::new(&tensor)?.read_on(stream)).transpose()?, tensor })
+    }
+}
+
+/// A capsule in the form that has no flags.
+pub fn export(py: Python<'_>, elements: Elements) -> Outcome<Bound<'_, PyAny>> {
+    let managed = Legacy { description: describe(&elements)?, context: ptr::null_mut(), deleter: Some(delete) };
+    enclose(py, managed, elements)
+}
+
+/// A capsule that is read-only unless it is a copy.
+pub fn export_versioned(py: Python<'_>, elements: Elements, is_copy: bool) -> Outcome<Bound<'_, PyAny>> {
+    let (description, flags) = (describe(&elements)?, if is_copy { IS_COPIED } else { READ_ONLY });
     let managed =
         Versioned { version: [MAJOR, 0], context: ptr::null_mut(), deleter: Some(delete), flags, description };
-    enclose(py, managed, tensor)
+    enclose(py, managed, elements)
 }
 
 /// All but the shape and the strides, which have no address yet.
-fn describe(tensor: &Tensor) -> Outcome<Description> {
+fn describe(Elements { tensor, on_gpu }: &Elements) -> Outcome<Description> {
     let name = || crate::dtype::name(tensor.dtype());
     let packs = || Class::Buffer.saying(format_args!("DLPack packs {}, which einloom does not: use `astype`", name()));
+    let (data, device_type) = match on_gpu {
+        Some(memory) => (ptr::without_provenance_mut(memory.address()), CUDA),
+        None => (first_element(tensor)?, CPU),
+    };
     Ok(Description {
-        data: first_element(tensor)?,
-        device_type: CPU,
+        data,
+        device_type,
         device_id: 0,
         ndim: tensor.rank() as i32,
         code: code(tensor.dtype()).ok_or_else(packs)?,
@@ -251,14 +302,16 @@ fn describe(tensor: &Tensor) -> Outcome<Description> {
     })
 }
 
-fn enclose<M: Managed>(py: Python<'_>, managed: M, tensor: Tensor) -> Outcome<Bound<'_, PyAny>> {
-    let strides = if tensor.is_contiguous()? { dense_strides(tensor.ty(), 1) } else { tensor.strides()?.into() };
+fn enclose<M: Managed>(py: Python<'_>, managed: M, elements: Elements) -> Outcome<Bound<'_, PyAny>> {
+    let tensor = &elements.tensor;
+    let is_dense = elements.on_gpu.is_some() || tensor.is_contiguous()?;
+    let strides = if is_dense { dense_strides(tensor.ty(), 1) } else { tensor.strides()?.into() };
     let extents = tensor.shape().iter().map(|&extent| extent as i64);
     let shape_and_strides = extents.chain(strides.iter().map(|&stride| stride as i64)).collect();
-    let exported = Box::leak(Box::new(Exported { managed, tensor, shape_and_strides }));
+    let exported = Box::leak(Box::new(Exported { managed, elements, shape_and_strides }));
     let description = exported.managed.description();
     description.shape = exported.shape_and_strides.as_mut_ptr();
-    description.strides = description.shape.wrapping_add(exported.tensor.rank());
+    description.strides = description.shape.wrapping_add(exported.elements.tensor.rank());
     // SAFETY: the pointer is to a managed tensor, which lives until its consumer or else the destructor deletes it.
     let capsule = unsafe {
         PyCapsule::new_with_pointer_and_destructor(py, NonNull::from(exported).cast(), M::NAME, Some(destroy::<M>))

@@ -2,16 +2,20 @@
 #![allow(unsafe_code)]
 
 pub mod buffer;
+#[cfg_attr(not(feature = "cuda"), path = "no_cuda.rs")]
+mod cuda;
 pub mod dlpack;
+mod visit;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use einloom::{ArrayType, DType, Memory, Shape, Tensor};
+use einloom::{ArrayType, DType, Device, Memory, Shape, Tensor};
 use pyo3::intern;
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
+pub use self::visit::Visit;
 use crate::array;
 use crate::failure::{Class, Outcome};
 use crate::gil;
@@ -19,14 +23,22 @@ use crate::value::Value;
 
 type Strides = SmallVec<[isize; 6]>;
 
+/// The handle of CUDA's legacy default stream, which DLPack assumes where no other is named.
+pub const LEGACY_STREAM: usize = 1;
+
 /// An array that shares the memory of `object`, or `None` if that offers none. Where the memory cannot be viewed, it is
 /// copied if `may_copy`.
 #[pyfunction]
 pub fn borrow<'py>(object: &Bound<'py, PyAny>, may_copy: bool) -> Outcome<Option<Bound<'py, PyAny>>> {
     let Some(foreign) = Foreign::of(object)? else { return Ok(None) };
-    let tensor = match foreign.shared(false).filter(|_| foreign.access != Access::Copied) {
+    let is_on_host = foreign.site == Site::Host;
+    let tensor = match (is_on_host && foreign.access != Access::Copied).then(|| foreign.shared(false)).flatten() {
         Some(tensor) => tensor,
         None if may_copy => foreign.view()?,
+        None if !is_on_host => {
+            return Err(Class::Value
+                .saying("only a copy can be kept of an array on a GPU, though a program reads one in place"));
+        }
         None => {
             return Err(
                 Class::Value.saying("only a copy can be made of unaligned, byte-swapped, negated or odd bool data")
@@ -46,6 +58,17 @@ pub struct Foreign {
     strides: Strides,
     is_swapped: bool,
     pub access: Access,
+    site: Site,
+}
+
+/// Where a foreign array lies.
+#[derive(Clone, Copy, PartialEq)]
+enum Site {
+    Host,
+    /// With the stream that its library works on. Where that is not known, the library has had einloom's wait for it.
+    Cuda {
+        stream: Option<usize>,
+    },
 }
 
 /// What the owner of a foreign array allows.
@@ -128,24 +151,56 @@ impl Foreign {
         self.data.addr().wrapping_add_signed(below)..self.data.addr().wrapping_add_signed(above) + self.ty.dtype.size()
     }
 
-    /// A tensor on this memory that will never write it, or if there can be none, on a copy.
-    pub fn view(&self) -> Outcome<Tensor> {
-        self.shared(false).map_or_else(|| self.copied(), Ok)
+    /// The GPU that has it, if one does.
+    pub fn gpu(&self) -> Option<Device> {
+        (self.site != Site::Host).then_some(Device::Cuda)
     }
 
-    /// A tensor on this memory, if its elements are laid out as a tensor's may be.
-    pub fn shared(&self, may_write: bool) -> Option<Tensor> {
-        let (span, size) = (self.span(), self.ty.dtype.size() as isize);
+    /// A tensor that may be kept, and will never write this memory. It is a copy if it has to be, as it does on a GPU,
+    /// where nothing would order the owner's later work with ours.
+    pub fn view(&self) -> Outcome<Tensor> {
+        if self.site == Site::Host {
+            return self.lent(false);
+        }
+        Visit::to([self]).during(|| {
+            let lent = self.lent(false)?;
+            // Since `lent` has the same memory, this copies it.
+            let mut copy = lent.clone();
+            Ok(copy.unshare().map(|()| copy)?)
+        })
+    }
+
+    /// A tensor on this memory, or if there can be none, on a copy. One on a GPU is only for use during a [`Visit`].
+    pub fn lent(&self, may_write: bool) -> Outcome<Tensor> {
+        match self.site {
+            Site::Host => self.shared(may_write).map_or_else(|| self.copied(), Ok),
+            _ if self.span().is_empty() => Ok(Tensor::zeros(&self.ty.shape, self.ty.dtype).to_device(Device::Cuda)?),
+            Site::Cuda { .. } => {
+                let (strides, offset) = self.layout().expect("DLPack counts strides in elements");
+                cuda::borrow(self.owner.clone(), self.span(), may_write, (&self.ty, &strides, offset))
+            }
+        }
+    }
+
+    /// A tensor on this memory of the host's, if its elements are laid out as a tensor's may be.
+    fn shared(&self, may_write: bool) -> Option<Tensor> {
+        let span = self.span();
         if span.is_empty() {
             return Some(Tensor::zeros(&self.ty.shape, self.ty.dtype));
         }
-        let steps =
-            self.ty.shape.iter().zip(&self.strides).map(|(&extent, &stride)| if extent > 1 { stride } else { 0 });
-        let strides: Strides = steps.map(|step| (step % size == 0).then_some(step / size)).collect::<Option<_>>()?;
-        let offset = (self.data.addr() - span.start) / size as usize;
+        let (strides, offset) = self.layout()?;
         let loan =
             Loan { _owner: self.owner.clone(), start: self.data.with_addr(span.start), len: span.len(), may_write };
         Tensor::from_memory(loan, self.ty.clone(), &strides, offset).ok().filter(|_| !self.is_swapped)
+    }
+
+    /// Its strides, and the offset of its first element in its span, if they are whole numbers of elements.
+    fn layout(&self) -> Option<(Strides, usize)> {
+        let size = self.ty.dtype.size() as isize;
+        let steps =
+            self.ty.shape.iter().zip(&self.strides).map(|(&extent, &stride)| if extent > 1 { stride } else { 0 });
+        let strides = steps.map(|step| (step % size == 0).then_some(step / size)).collect::<Option<_>>()?;
+        Some((strides, (self.data.addr() - self.span().start) / size as usize))
     }
 
     /// A dense copy of an array that is not empty.
@@ -179,6 +234,21 @@ fn dense_strides(ty: &ArrayType, unit: usize) -> Strides {
     let mut strides = Strides::from_elem(unit as isize, ty.shape.rank());
     (1..strides.len()).rev().for_each(|axis| strides[axis - 1] = strides[axis].wrapping_mul(ty.shape[axis] as isize));
     strides
+}
+
+/// The device that a tensor is committed to.
+pub fn commitment(tensor: &Tensor) -> Option<Device> {
+    tensor.is_committed().then(|| tensor.device().ok()).flatten()
+}
+
+/// Whether an evaluated tensor is all of the memory that starts at `address`.
+pub fn fills(tensor: &Tensor, address: usize) -> Outcome<bool> {
+    Ok(tensor.covers_storage()?
+        && address
+            == match commitment(tensor) {
+                Some(Device::Cuda) => cuda::Export::new(tensor)?.address(),
+                _ => tensor.raw_storage()?.as_ptr().addr(),
+            })
 }
 
 /// The address of an evaluated tensor's first element.

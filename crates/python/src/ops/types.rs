@@ -1,7 +1,7 @@
 //! Conversions, questions about dtypes, and what else concerns an array as a whole.
 
 use einloom::settings::Settings;
-use einloom::{DType, Tensor, Tree};
+use einloom::{DType, Device, Tensor, Tree};
 
 use super::elementwise::{Operand, truth};
 use super::ops;
@@ -22,6 +22,8 @@ ops! {
         Value::Weak(number) => Value::Weak(number.untraced()),
         array => Tensor::from_value(&array)?.untraced().into(),
     };
+    to_device(x: Tensor, device: Device) => x.to_device(device)?;
+    open_device(device: Device) => einloom::devices::finish(device)?;
     evaluate(arrays: Vec<Tensor>) => arrays.evaluate_all()?;
     text(x: Tensor) => match x.evaluate() {
         Err(error) if error.kind() == einloom::ErrorKind::Trace => None,

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use einloom::{ArrayType, DType};
+use einloom::{ArrayType, DType, Device};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::dtype::Number;
-use crate::exchange::Foreign;
+use crate::exchange::{Foreign, commitment};
 use crate::failure::Outcome;
 use crate::value::Value;
 
@@ -40,6 +40,19 @@ impl Argument {
         }
     }
 
+    pub fn foreign(&self) -> Option<&Foreign> {
+        if let Argument::Foreign(foreign) = self { Some(foreign) } else { None }
+    }
+
+    /// The device that a program must run on to take it, if there is only one.
+    pub fn device(&self) -> Option<Device> {
+        match self {
+            Argument::Foreign(foreign) => foreign.gpu(),
+            Argument::Native(Value::Array(tensor)) => commitment(tensor),
+            Argument::Native(_) => None,
+        }
+    }
+
     /// The addresses of its memory, if it has any yet.
     pub fn span(&self) -> Range<usize> {
         match self {
@@ -56,11 +69,12 @@ impl Argument {
 /// Bytes that are equal for two lists of arguments if one program serves for both.
 #[pyfunction]
 pub fn signature<'py>(py: Python<'py>, arguments: Vec<Bound<'py, PyAny>>) -> Outcome<Bound<'py, PyBytes>> {
-    let mut words = Vec::with_capacity(1 + 5 * arguments.len());
+    let mut words = Vec::with_capacity(1 + 6 * arguments.len());
     words.push(Number::Float.default_dtype() as usize);
     for argument in &arguments {
-        let (ty, is_number) = Argument::of(argument)?.traced_type();
-        words.extend([ty.dtype as usize, is_number.into(), ty.shape.rank()]);
+        let argument = Argument::of(argument)?;
+        let ((ty, is_number), device) = (argument.traced_type(), argument.device());
+        words.extend([ty.dtype as usize, is_number.into(), device.map_or(0, |it| 1 + it as usize), ty.shape.rank()]);
         words.extend_from_slice(&ty.shape);
     }
     Ok(PyBytes::new(py, bytemuck::cast_slice(&words)))

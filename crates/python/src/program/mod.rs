@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use einloom::settings::Settings;
 use einloom::{ArrayType, DType, ErrorKind, JitMut, PrecompiledMut, Shape, Stage, Tensor, ValueType, stablehlo};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -17,7 +18,7 @@ use self::arguments::{Argument, overlaps};
 use self::options::Options;
 use crate::array::{self, Handle};
 use crate::dtype;
-use crate::exchange::{Access, dlpack};
+use crate::exchange::{Access, LEGACY_STREAM, Visit, dlpack, fills};
 use crate::failure::{Class, Failure, Outcome};
 use crate::gil;
 use crate::parameter::{Parameter, choices};
@@ -39,6 +40,7 @@ pub struct Program {
     places: Vec<Option<usize>>,
     capsules: bool,
     overwrite_readonly: bool,
+    settings: Settings,
 }
 
 /// The donated arguments, and the others.
@@ -65,7 +67,7 @@ impl Program {
             return Err(Class::Value.saying(format_args!("cannot donate argument {position} of {}", arguments.len())));
         }
         let learned = RefCell::default();
-        let compiled = einloom::jit_mut(|state: &mut Flat, others: &Flat| {
+        let jitted = einloom::jit_mut(|state: &mut Flat, others: &Flat| {
             let mut inputs = others.clone();
             donated.iter().zip(&*state).for_each(|(&position, input)| inputs.insert(position, input.clone()));
             let results = function(inputs);
@@ -79,10 +81,12 @@ impl Program {
             }
             learned.replace((results.iter().map(|result| result.ty().clone()).collect(), places));
             fresh
-        })
-        .compile([split(&donated, arguments.iter().map(zeros))])?;
+        });
+        let settings = options.settings();
+        let compiled = settings.clone().scope(|| jitted.compile([split(&donated, arguments.iter().map(zeros))]))?;
+        drop(jitted);
         let ((results, places), &Options { capsules, overwrite_readonly, .. }) = (learned.take(), options);
-        Ok(Program { compiled, arguments, results, donated, places, capsules, overwrite_readonly })
+        Ok(Program { compiled, arguments, results, donated, places, capsules, overwrite_readonly, settings })
     }
 
     fn import(function: &stablehlo::Function, options: &Options) -> Outcome<Program> {
@@ -111,7 +115,13 @@ impl Program {
         let mut tensor = match argument {
             Argument::Native(Value::Array(tensor)) => tensor,
             Argument::Native(number) => number.to_holder(expected.dtype).map_err(subject)?,
-            Argument::Foreign(foreign) => foreign.shared(may_write).map_or_else(|| foreign.view(), Ok)?,
+            // A trace outlives the call, and so may a donated argument, as a result.
+            Argument::Foreign(foreign)
+                if is_tracing() || !may_write && self.donated.binary_search(&position).is_ok() =>
+            {
+                foreign.view()?
+            }
+            Argument::Foreign(foreign) => foreign.lent(may_write)?,
         };
         if tensor.ty() != expected {
             return Err(subject(Value::Array(tensor).is_not(&array_of(expected))));
@@ -142,7 +152,7 @@ impl Program {
         gil::released(py, || {
             let (state, others) = split(&self.donated, self.arguments.iter().map(zeros));
             let function = |state: &mut Flat, others: &Flat| or_unwind(self.compiled.call(state, others));
-            Ok(look(einloom::jit_mut(&function), &state, &others)?)
+            Ok(self.settings.clone().scope(|| look(einloom::jit_mut(&function), &state, &others))?)
         })
     }
 }
@@ -195,9 +205,10 @@ impl Program {
         examples: Vec<Bound<'_, PyAny>>,
         options: Option<&Bound<'_, PyDict>>,
     ) -> Outcome<Program> {
-        let (py, function, options) = (function.py(), Function::new(function), Options::new(options)?);
-        let types = examples.iter().map(|example| Ok(Argument::of(example)?.traced_type()));
-        let (arguments, numbers): (Vec<_>, Vec<_>) = types.collect::<Outcome<_>>()?;
+        let (py, function, mut options) = (function.py(), Function::new(function), Options::new(options)?);
+        let examples = examples.iter().map(Argument::of).collect::<Outcome<Vec<_>>>()?;
+        let (arguments, numbers): (Vec<_>, Vec<_>) = examples.iter().map(Argument::traced_type).unzip();
+        options.device = options.device.or_else(|| examples.iter().find_map(Argument::device));
         let placeholder = |(input, &is_number)| if is_number { Value::Weak(input) } else { Value::Array(input) };
         let traced = |inputs: Flat| function.trace(Vec::from_iter(inputs.into_iter().zip(&numbers).map(placeholder)));
         gil::released(py, || Program::compile(arguments, &options, traced))
@@ -207,6 +218,7 @@ impl Program {
     fn __call__<'py>(&self, objects: &Bound<'py, PyTuple>) -> Outcome<Bound<'py, PyTuple>> {
         let (py, runs) = (objects.py(), !is_tracing());
         let arguments = self.arguments_of(objects)?;
+        let visit = Visit::to(arguments.iter().filter_map(Argument::foreign));
 
         // The address of each foreign argument that may be overwritten.
         let mut targets = Vec::new();
@@ -234,21 +246,20 @@ impl Program {
                 emptied.push((at, array));
             }
         }
-        let outcome = gil::released(py, || {
+        let work = || {
             let results = self.run(&mut state, &others).inspect_err(|error| {
                 if error.kind() == ErrorKind::Interrupted {
                     state.clear();
                 }
             })?;
             let settle = |(mut result, place): (Tensor, &Option<usize>)| match place.and_then(target) {
-                Some(address) if result.raw_storage()?.as_ptr().addr() == address && result.covers_storage()? => {
-                    Ok(None)
-                }
+                Some(address) if fills(&result, address)? => Ok(None),
                 _ if runs => Ok(result.unshare().map(|()| Some(result))?),
                 _ => Ok(Some(result)),
             };
             results.into_iter().zip(&self.places).map(settle).collect::<Outcome<Vec<_>>>()
-        });
+        };
+        let outcome = gil::released(py, || visit.during(work));
         // Whatever a failure has left whole goes back.
         for (at, array) in emptied {
             if let Some(tensor) = state.get(slot(&self.donated, at)) {
@@ -256,7 +267,9 @@ impl Program {
             }
         }
         let object = |(result, place): (Option<Tensor>, &Option<usize>)| match result {
-            Some(tensor) if self.capsules && runs => dlpack::export(py, tensor),
+            Some(tensor) if self.capsules && runs => {
+                dlpack::export(py, dlpack::Elements::new(tensor, Some(LEGACY_STREAM))?)
+            }
             Some(tensor) => Ok(array::wrap(py, Value::Array(tensor))?),
             None => Ok(objects.get_item(place.expect("only a donated argument is overwritten"))?),
         };
@@ -297,10 +310,12 @@ impl Program {
     #[pyo3(signature = (*arguments, seconds = 0.5))]
     fn profile(&self, arguments: &Bound<'_, PyTuple>, seconds: f64) -> Outcome<String> {
         let duration = Duration::try_from_secs_f64(seconds).map_err(|cause| Class::Value.saying(cause))?;
-        let admitted = self.arguments_of(arguments)?.into_iter().enumerate().map(|(at, it)| self.admit(at, it, false));
+        let (py, arguments) = (arguments.py(), self.arguments_of(arguments)?);
+        let visit = Visit::to(arguments.iter().filter_map(Argument::foreign));
+        let admitted = arguments.into_iter().enumerate().map(|(at, it)| self.admit(at, it, false));
         let inputs = admitted.collect::<Outcome<Flat>>()?;
         let (state, others) = split(&self.donated, inputs.into_iter());
-        self.inspect(arguments.py(), |program, _, _| Ok(program.profile(&state, &others, duration)?.to_string()))
+        visit.during(|| self.inspect(py, |program, _, _| Ok(program.profile(&state, &others, duration)?.to_string())))
     }
 
     /// The program as StableHLO text, for XLA or IREE.

@@ -2,11 +2,32 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use einloom::{ArrayType, Tensor};
+use einloom::settings::Settings;
+use einloom::{ArrayType, Device, Precision, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::failure::{Class, Outcome};
+use crate::parameter::{Parameter, choices};
+use crate::value::Value;
+
+choices! {
+    Device {
+        "cpu" => Device::Cpu,
+        "cuda" => Device::Cuda,
+    }
+    Precision {
+        "highest" => Precision::Highest,
+        "default" => Precision::Default,
+        "fast" => Precision::Fast,
+        "ordered" => Precision::Ordered,
+    }
+}
+
+/// The value of an option, unless it is `None`.
+fn chosen<T: Parameter>(name: &str, value: &Bound<'_, PyAny>) -> Outcome<Option<T>> {
+    Parameter::from_value(&Value::of(value)?).map_err(|failure| failure.about(format_args!("`{name}`")))
+}
 
 /// The keyword arguments of every constructor.
 #[derive(Default)]
@@ -15,6 +36,8 @@ pub struct Options {
     pub donate: BTreeMap<usize, Option<usize>>,
     pub capsules: bool,
     pub overwrite_readonly: bool,
+    pub device: Option<Device>,
+    precision: Option<Precision>,
 }
 
 impl Options {
@@ -26,10 +49,18 @@ impl Options {
                 "donate" => options.donate = value.extract::<Vec<usize>>()?.into_iter().map(|at| (at, None)).collect(),
                 "capsules" => options.capsules = value.extract()?,
                 "overwrite_readonly" => options.overwrite_readonly = value.extract()?,
+                "device" => options.device = chosen("device", &value)?,
+                "precision" => options.precision = chosen("precision", &value)?,
                 other => return Err(Class::Type.saying(format_args!("a program has no option `{other}`"))),
             }
         }
         Ok(options)
+    }
+
+    /// What the program is traced and compiled under.
+    pub fn settings(&self) -> Settings {
+        let settings = self.device.into_iter().fold(Settings::new(), Settings::device);
+        self.precision.into_iter().fold(settings, Settings::precision)
     }
 
     /// For each result, the argument that was given for it, or else the first free one of its type.

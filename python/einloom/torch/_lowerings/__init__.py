@@ -17,6 +17,6 @@ from . import (  # noqa: F401
     windows,
 )
 from .table import COMPLEX_OPS, DTYPES, aten, lowering_of
-from .trace import Trace, is_random, named_arguments
+from .trace import Trace, named_arguments, wants
 
-__all__ = ["COMPLEX_OPS", "DTYPES", "Trace", "aten", "is_random", "lowering_of", "named_arguments"]
+__all__ = ["COMPLEX_OPS", "DTYPES", "Trace", "aten", "lowering_of", "named_arguments", "wants"]

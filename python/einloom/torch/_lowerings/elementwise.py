@@ -7,7 +7,7 @@ from collections.abc import Callable
 import einloom as xp
 from einloom import Array, DType
 
-from .table import Forbid, Operands, aten, convert, fitting, is_float, lower_all, prims
+from .table import BY_ZERO, Forbid, Operands, aten, convert, fitting, is_float, lower_all, prims
 
 SAME_NAMES = """
     acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
@@ -41,7 +41,7 @@ def add(x: Array, y: Array, alpha: float = 1) -> Array:
 
 def divisor(y: Array, forbid: Forbid) -> Array:
     if not is_float(y.dtype):
-        forbid(y == 0, RuntimeError, "ZeroDivisionError")
+        forbid(y == 0, RuntimeError, BY_ZERO)
     return y
 
 

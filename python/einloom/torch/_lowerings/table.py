@@ -27,6 +27,9 @@ aten, prims = torch.ops.aten, torch.ops.prims
 _NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 DTYPES: dict[torch.dtype, DType] = {getattr(torch, name): DType(name) for name in _NAMES.split()}
 
+# The one fault that PyTorch looks for only on the CPU.
+BY_ZERO = "ZeroDivisionError"
+
 Op: TypeAlias = OpOverload | OpOverloadPacket
 # Makes the call raise an exception, of this class and with this message, if any of these bools is true.
 Forbid = Callable[[Array, type[Exception], str], None]

@@ -10,7 +10,7 @@ from torch.fx import Node, map_arg
 import einloom as xp
 from einloom import Array, DType
 
-from .table import DTYPES, Lowering, Operands, convert, lowering_of, widened
+from .table import BY_ZERO, DTYPES, Lowering, Operands, convert, lowering_of, widened
 
 # The inferred result already reflects these arguments.
 DESCRIPTIONS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator"}
@@ -27,16 +27,17 @@ def named_arguments(node: Node) -> dict[str, Any]:
     return {parameter.name: given.get(parameter.name, parameter.default_value) for parameter in parameters}
 
 
-def is_random(node: Node) -> bool:
+def wants(node: Node, extra: str) -> bool:
+    """Whether its lowering has this keyword-only parameter."""
     lowering = lowering_of(node.target)
-    return lowering is not None and "key" in lowering.wants
+    return lowering is not None and extra in lowering.wants
 
 
 class Trace:
     """One program in the making. A program cannot raise, so it returns a bool for each error that PyTorch might."""
 
-    def __init__(self, key: Array | None) -> None:
-        self.key, self.draws = key, 0
+    def __init__(self, key: Array | None, is_on_gpu: bool) -> None:
+        self.key, self.is_on_gpu, self.draws = key, is_on_gpu, 0
         self.faults: list[Array] = []
         self.errors: list[tuple[type[Exception], str]] = []
 
@@ -63,6 +64,8 @@ class Trace:
 
     def _forbid(self, node: Node) -> Any:
         def forbid(faults: Array, kind: type[Exception], message: str) -> None:
+            if self.is_on_gpu and message == BY_ZERO:
+                return
             self.faults.append(xp.any(faults))
             self.errors.append((kind, f"{node.target.overloadpacket.__name__}: {message}"))
 

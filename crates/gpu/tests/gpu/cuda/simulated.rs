@@ -154,6 +154,19 @@ fn a_graph_is_replayed_only_for_its_own_buffers_and_offsets() {
 }
 
 #[test]
+fn calls_that_never_come_a_third_time_stop_being_captured() {
+    on("", || {
+        let driver = &*cuda::open().unwrap();
+        for _ in 0..8 {
+            let (source, target) = (filled(driver, &[1; 4]), filled(driver, &[2; 4]));
+            let commands = vec![Command::Copy { source, offset: 0, target, bytes: 0 }; 4096];
+            driver.submit(&commands).and_then(|()| driver.submit(&commands)).unwrap();
+        }
+        assert_eq!(calls("cuGraphInstantiateWithFlags"), 4);
+    });
+}
+
+#[test]
 fn threads_share_a_gpu() {
     for machine in ["", "POOLS=0"] {
         on(machine, || {
