@@ -10,9 +10,9 @@ from types import ModuleType
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from ._core import DType, Handle, apply, is_tracing, register
+from ._devices import CPU, CUDA, check_device, load_nvidia_libraries
 from ._indexing import Indexer, entries_of, is_basic, storable
 from ._methods import Methods
-from ._devices import CPU, CUDA, check_device, load_nvidia_libraries
 from ._numpy import apply_ufunc
 from ._writes import store, update, view
 

@@ -1,4 +1,4 @@
-"""What holds where EINLOOM_DEVICE names a GPU. `test_gpu.py` runs these on Mesa, and they run as they are on hardware."""
+"""What holds where EINLOOM_DEVICE names a GPU. `test_gpu.py` runs these on Mesa, and hardware can run them too."""
 
 from concurrent.futures import ThreadPoolExecutor
 

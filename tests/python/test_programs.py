@@ -89,3 +89,12 @@ def test_pairs_may_be_chosen() -> None:
     program = el.Program.trace(lambda x, y: [x, y], [x, y], donate={0: 1, 1: 0})
     assert program.aliases == {0: 1, 1: 0}
     assert [result.tolist() for result in program(x, y)] == [[0, 1], [2, 3]]
+
+
+def test_a_program_has_the_precision_that_it_is_given() -> None:
+    def graph(**options: Any) -> str:
+        return el.Program.trace(lambda x: [x @ x], [el.zeros((4, 4))], **options).describe()
+
+    assert ("fast" in graph(precision="fast").lower(), "fast" in graph(precision=None).lower()) == (True, False)
+    with pytest.raises(ValueError, match="`device` must be one of"):
+        graph(device="tpu")

@@ -1,4 +1,4 @@
-"""The extension translates the library's messages by phrase, so rewording one must not silently lose its translation."""
+"""The extension translates messages by phrase, so rewording one must not silently lose its translation."""
 
 import re
 from pathlib import Path
