@@ -136,6 +136,19 @@ def test_keys_faults_and_refusals_on_the_stand_ins():
             assert_close(compile(spectrum)(torch.arange(37.0)), spectrum(torch.arange(37.0)))
 
 
+@needs_linux
+@on_stand_ins
+def test_pytorchs_cache_is_emptied_when_memory_runs_out():
+    def call(program: Mirrored, *tensors: Tensor) -> list[Tensor]:
+        if not empty_cache.called:
+            raise MemoryError
+        return original(program, *tensors)
+
+    original = Mirrored.__call__
+    with as_if_on_cuda(), patch.object(Mirrored, "__call__", call), patch("torch.cuda.empty_cache") as empty_cache:
+        assert compile(torch.neg)(torch.ones(1)).tolist() == [-1]
+
+
 def places(function: Callable[..., Any], **examples: tuple[tuple[int, ...], str]) -> tuple[list[str], list[str]]:
     """For tensors of these shapes and devices, the ops that stay in PyTorch, and the warnings."""
     with torch._subclasses.FakeTensorMode():

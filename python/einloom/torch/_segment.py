@@ -75,7 +75,7 @@ class Segment(torch.nn.Module):
         places = {at: self.results[at].to_program(tensor) for at, tensor in owned.items()}
         if self.has_verdict:
             places[-1] = torch.empty((), dtype=torch.bool, device=self.device)
-        results = program(*operands, *places.values())
+        results = self._call(program, *operands, *places.values())
         for at, place in places.items():
             if results[at] is not place and place.numel():
                 place.copy_(torch._C._from_dlpack(results[at]))
@@ -89,6 +89,16 @@ class Segment(torch.nn.Module):
             owned[at] if at in owned else layout.from_program(torch._C._from_dlpack(results[at]))
             for at, layout in enumerate(self.results)
         ]
+
+    def _call(self, program: Program, *tensors: torch.Tensor) -> tuple[Any, ...]:
+        try:
+            return program(*tensors)
+        except MemoryError:
+            if not self.is_on_gpu:
+                raise
+        # PyTorch's allocator keeps what it has freed, which may be most of the GPU's memory.
+        torch.cuda.empty_cache()
+        return program(*tensors)
 
     def _in_pytorch(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         values = dict(zip(self.inputs, arguments, strict=True))
