@@ -87,11 +87,16 @@ def test_loops_branches_and_callbacks_run_in_order(jit):
     assert seen == [3, 10, 5, 16, 8, 4, 2]
 
 
-def test_a_large_factorisation_is_refused_and_runs_on_the_cpu():
-    assert_allclose(jnp.linalg.cholesky(4 * jnp.eye(3)), 2 * np.eye(3), rtol=1e-6)
+def test_a_large_system_is_solved():
+    a, x = np.random.default_rng(0).normal(size=(40, 40)) + 20 * np.eye(40), np.arange(40)
+    assert_allclose(jnp.linalg.solve(a, a @ x), x, atol=1e-4)
+
+
+def test_a_complex_factorisation_is_refused_and_runs_on_the_cpu():
+    a = jnp.eye(40, dtype=jnp.complex64)
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"cholesky does not run on \w+: compute it on the cpu"):
-        jnp.linalg.cholesky(jnp.eye(40))
-    assert_array_equal(jnp.linalg.cholesky(jax.device_put(jnp.eye(40), jax.devices("cpu")[0])), np.eye(40))
+        jnp.linalg.cholesky(a)
+    assert_array_equal(jnp.linalg.cholesky(jax.device_put(a, jax.devices("cpu")[0])), np.eye(40))
 
 
 def test_an_array_that_is_too_large_is_an_exception():

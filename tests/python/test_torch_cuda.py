@@ -129,11 +129,12 @@ def test_keys_faults_and_refusals_on_the_stand_ins():
         with pytest.raises(RuntimeError, match=r"^index: an index is out of bounds for a dimension with size 4$"):
             pick(x, torch.tensor([4]))
 
-        def spectrum(x: Tensor) -> Tensor:
-            return torch.fft.rfft(x + 1).abs()
-
-        with patch.object(devices, "LEFT_TO_LIBRARIES", ()), pytest.warns(FallbackWarning, match="not run on cuda"):
-            assert_close(compile(spectrum)(torch.arange(37.0)), spectrum(torch.arange(37.0)))
+        refusal = RuntimeError("sin does not run on cuda")
+        with (
+            patch.object(segment.Segment, "_compile", side_effect=refusal),
+            pytest.warns(FallbackWarning, match=str(refusal)),
+        ):
+            assert_close(compile(lambda x: (x + 1).sin())(torch.arange(37.0)), torch.arange(1.0, 38.0).sin())
 
 
 @needs_linux

@@ -53,7 +53,7 @@ impl Processor {
     }
 
     /// Whether one kernel can reach all the arrays of these assignments.
-    pub(crate) fn reaches<'a>(self, assignments: impl IntoIterator<Item = &'a Assignment>) -> bool {
+    pub fn reaches<'a>(self, assignments: impl IntoIterator<Item = &'a Assignment>) -> bool {
         let arrays = assignments.into_iter().flat_map(Assignment::accesses).map(|access| access.array);
         match self {
             Processor::Cpu(_) => true,

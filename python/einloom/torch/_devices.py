@@ -12,7 +12,7 @@ from ._lowerings import aten
 
 HOST, GPU = torch.device("cpu"), torch.device("cuda", 0)
 
-# On a GPU, einloom has these only for some sizes, or without the tensor cores that NVIDIA's libraries use.
+# On a GPU, einloom has these without the tensor cores, or the blocked algorithms, that NVIDIA's libraries use.
 LEFT_TO_LIBRARIES = {
     aten._fft_c2c,
     aten._fft_c2r,
