@@ -7,9 +7,9 @@ use einloom::{Stage, keep};
 
 use crate::driver;
 
-const QUERIES: usize = 300;
-const KEYS: usize = 333;
-const FEATURES: usize = 20;
+const QUERIES: usize = 400;
+const KEYS: usize = 433;
+const FEATURES: usize = 12;
 
 /// Queries, keys and values, with enough heads to keep the device busy.
 fn operands(queries: usize, keys: usize) -> [Tensor; 3] {
@@ -71,13 +71,15 @@ fn attention_takes_sweeps_with_each_of_its_options() {
         new().causal(),
         new().window(70).soft_cap(3.0),
         new().causal().position(&Tensor::scalar(20)),
-        new().mask(&mask).sinks(&Key::new(5).normal([heads], DType::F32)),
         new().bias(&Key::new(6).normal([QUERIES, KEYS], DType::F32)),
+        new().mask(&mask).sinks(&Key::new(5).normal([heads], DType::F32)),
     ];
     let shared = [queries.clone(), keys.narrow(0, 0, heads / 2), values.narrow(0, 0, heads / 2)];
-    for (options, arguments) in all.iter().zip([[queries, keys, values], shared].iter().cycle()) {
-        assert!(sweeps(1e-5, arguments, |[q, k, v]| attention(q, k, v, options)) > 0);
-    }
+    let arguments = [[queries, keys, values], shared];
+    let cases = all.iter().zip(arguments.iter().cycle());
+    let counts = Vec::from_iter(cases.map(|(options, x)| sweeps(1e-5, x, |[q, k, v]| attention(q, k, v, options))));
+    // At this size, storing the scores is about as quick where there are sinks, and the device's limits decide.
+    assert!(counts[..4] == [ONLINE; 4], "{counts:?}");
 }
 
 #[test]
