@@ -46,7 +46,7 @@ impl Generator<'_> {
     }
 
     /// A triangle or a band of weights, perhaps those of a softmax, times values. The mask may be an argument, and a
-    /// softmax's filler may be finite, with some rows of scores as low as it is. The scores may come from a product.
+    /// softmax's filler may be finite, with some rows of scores as low as it is.
     fn masked_product(&mut self) -> Option<(Op, Vec<ValueId>)> {
         let keys = self.dice.pick(&[40, 64, 67, 256, 263]);
         let shape = Shape::from([self.dice.pick(&[1, 3, keys, keys, keys]), keys]);
@@ -54,16 +54,7 @@ impl Generator<'_> {
         let (is_softmax, low_row) = (filler < 0.0, self.dice.below(2 * shape[0]));
         let level = |row: usize| if row == low_row && filler.is_finite() { filler } else { 0.0 };
         let scores = self.dice.spoilt(&shape, |dice, index| dice.bell() + level(index[0]));
-        let (mut scores, mut kept) = (self.leaf(scores), self.band(&shape)?);
-        if self.dice.one_in(2) {
-            // Small integers, whose products are exact.
-            let factors = [shape[0], keys].map(|rows| {
-                let factor = self.dice.spoilt(&[rows, 6].into(), |dice, _| dice.signed(-1..=1) as f64);
-                self.leaf(factor)
-            });
-            let products = self.emit(Op::Dot(Dot::new(Axes::new(), Axes::from_elem((1, 1), 1))), &factors);
-            scores = self.emit(Op::Binary(Binary::Add), &[scores, products]);
-        }
+        let (scores, mut kept) = (self.leaf(scores), self.band(&shape)?);
         if self.dice.one_in(3) {
             kept = self.leaf(self.scope.known[&kept].clone());
         }

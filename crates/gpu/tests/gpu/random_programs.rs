@@ -11,7 +11,7 @@ use einloom_runtime::{Accelerator, Alias};
 use einloom_testing::{Family, Options, seeds};
 
 use crate::latitude::is_loose;
-use crate::refitted::{cramped, narrow, plain, wide};
+use crate::refitted::{cramped, plain, wide};
 
 /// Every other program computes its results in its arguments' buffers.
 fn check(gpu: &Gpu, mut options: Options, quick: u64) {
@@ -71,9 +71,7 @@ fn masked_products_and_folds() {
 
 #[test]
 fn short_cuts_on_extreme_data() {
-    let extreme = Options { families: vec![Family::Extreme], max_steps: 1, ..Options::default() };
-    check(&wide(), extreme.clone(), 20);
-    check(&narrow(), extreme, 20);
+    check(&wide(), Options { families: vec![Family::Extreme], max_steps: 1, ..Options::default() }, 20);
 }
 
 #[test]

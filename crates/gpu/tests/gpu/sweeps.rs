@@ -4,6 +4,7 @@ use einloom::nn::{AttentionOptions, attention};
 use einloom::prelude::*;
 use einloom::settings::Settings;
 use einloom::{Stage, keep};
+use einloom_testing::{Dice, seeds};
 
 use crate::driver;
 
@@ -125,4 +126,47 @@ fn scores_that_are_needed_whole_are_stored() {
     assert_eq!(sweeps(1e-5, &arguments, |x| scores(x).softmax(-1)), 0);
     assert_eq!(sweeps(1e-5, &arguments, |x| scores(x).max(-1) + scores(x).max(-2)), 0);
     assert_eq!(sweeps(1e-5, &arguments, |x| (scores(x) + scores(x).t()).max(-1)), 0);
+}
+
+/// Scores under a mask, weights from those, and a fold or two of them, each drawn in one of several ways.
+fn drawn(dice: &mut Dice, x: &[Tensor; 3]) -> Tensor {
+    let ([_, keys, values], mut scores) = (x, scores(x));
+    let [query, key] = [-2, -1].map(|axis| Tensor::arange(scores.size(axis), DType::I32));
+    let (query, position) = (query.unsqueeze(1), keys.narrow(1, 0, 9).gt(0).cast(DType::I32).sum(..) % 50 + 100);
+    let kept = [key.le(&query), key.ge(&query), key.le(&query + &position), key.lt(&position), key.gt(&query - 40)];
+    for _ in 0..dice.below(3) {
+        scores = dice.pick(&kept).select(&scores, dice.pick(&[f32::NEG_INFINITY, f32::NEG_INFINITY, -1e9]));
+    }
+    let peak = scores.max(keep(-1));
+    let powers = (&scores - dice.pick(&[peak.clone(), peak.maximum(1), &peak + 3, peak.zeros_like() + 9])).exp();
+    let total = powers.sum(keep(-1));
+    let weights = match dice.below(5) {
+        0 => &powers * (1.0 / &total),
+        1 => (key % 3).ne(0).select(&powers / &total * 1.5, 0),
+        2 => (&powers / &total).square(),
+        _ => &powers / &total,
+    };
+    match dice.below(5) {
+        0 => weights.matmul(values) + peak,
+        1 => values.t().matmul(&weights.t()).tanh(),
+        2 => powers.matmul(values) / total + weights.matmul(&keys.narrow(2, 0, 1)),
+        3 => (&weights * values.narrow(2, 0, 1).t()).sum(-1) + weights.max(-1),
+        _ => weights.matmul(values),
+    }
+}
+
+#[test]
+fn random_kin_of_attention_agree() {
+    let counts = Vec::from_iter(seeds(6).map(|seed| {
+        println!("seed {seed}");
+        let dice = &mut Dice(seed);
+        let keys = dice.pick(&[256, 391, 512]);
+        let arguments = operands(dice.pick(&[keys, keys, 330]), keys).map(|x| {
+            let cell = [x.size(1), FEATURES].map(|extent| dice.below(4 * extent) as i32 / 2);
+            with(&x, cell, dice.pick(&[f32::NAN, f32::INFINITY, f32::NEG_INFINITY]))
+        });
+        sweeps(2e-5, &arguments, |x| drawn(&mut Dice(!seed), x))
+    }));
+    assert!(counts.iter().any(|&count| count > 0));
+    println!("{counts:?}");
 }
