@@ -1,9 +1,10 @@
 """Tests and times einloom on a machine with a GPU, within a fixed time, and writes one report whatever fails.
 
-    python gpu_report.py --tests GPU_TESTS [--einloom BINARY] [--device cuda] [--minutes 8] [--out report.md]
+    python gpu_report.py --tests GPU_TESTS [--device cuda] [--peers-on cuda] [--minutes 8] [--out report.md]
 
-docs/guides/gpu.md says how to build the two binaries. It needs no network. Each step has a share of the time that is left,
-and is stopped when that runs out. What it has printed by then is kept, and the report is written after each step.
+It needs the wheel to be installed, and the test binary: docs/guides/gpu.md says how to build them. It needs no network.
+Each step has a share of the time that is left, and is stopped when that runs out. What it has printed by then is kept,
+and the report is written after each step.
 
 The peers run benchmarks/workloads.py in full `f32`, as einloom does by default, and every time includes waiting for the
 GPU. A ratio is the fastest peer's median over einloom's.
@@ -12,9 +13,11 @@ GPU. A ratio is the fastest peer's median over einloom's.
 import argparse
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from contextlib import suppress
@@ -36,13 +39,20 @@ class Step:
     weight: int
 
 
+def wheel_command() -> str:
+    """The command that the wheel has put beside this Python, whose environment need not be active."""
+    return shutil.which("einloom", path=sysconfig.get_path("scripts")) or "einloom"
+
+
 def steps(options: argparse.Namespace) -> list[Step]:
-    here, timing = Path(__file__).parent, [sys.executable, __file__, "--time"]
+    here, timing = Path(__file__).parent, [sys.executable, __file__, "--peers-on", options.peers_on, "--time"]
     scaling = ["--einloom", options.einloom, "--peers", "torch,xla", "--rounds", "1", "matmul_1024", "train_gpt"]
     return [
         Step("GPU", ["nvidia-smi"], 1),
         Step("Processor", ["lscpu"], 1),
-        Step("Tests", [options.tests, "--skip", "cuda::"], 26),
+        Step("Devices", [options.einloom, "devices"], 2),
+        # A test that fails says why at once, since this may be stopped before its summary.
+        Step("Tests", [options.tests, "--skip", "cuda::", "--nocapture"], 26),
         *([Step("cuBLASLt", [options.tests, "the_real_", "--ignored"], 2)] if options.device == "cuda" else []),
         Step("einloom", [options.tests, "workloads", "--ignored", "--nocapture"], 14),
         Step("xla", [*timing, "xla"], 10),
@@ -82,15 +92,15 @@ def comparison(outputs: dict[str, str]) -> str:
     return "\n".join(lines)
 
 
-def time_peer(name: str) -> None:
-    """Prints a row for each workload that a peer can run on the GPU."""
-    os.environ.update(JAX_PLATFORMS="cuda", JAX_DEFAULT_MATMUL_PRECISION="highest", NVIDIA_TF32_OVERRIDE="0")
+def time_peer(name: str, device: str) -> None:
+    """Prints a row for each workload that a peer can run on the device."""
+    os.environ.update(JAX_PLATFORMS=device, JAX_DEFAULT_MATMUL_PRECISION="highest", NVIDIA_TF32_OVERRIDE="0")
     from compare import timed
     from frameworks import Jax, Run, Torch
     from workloads import WORKLOADS
 
-    peer = Jax() if name == "xla" else Torch(compiled=True, device="cuda")
-    wait: Run = peer.torch.cuda.synchronize if isinstance(peer, Torch) else lambda: None
+    peer = Jax() if name == "xla" else Torch(compiled=True, device=device)
+    wait: Run = getattr(peer.torch, device).synchronize if isinstance(peer, Torch) else lambda: None
 
     def waited(call: Run) -> Run:
         return lambda: (call(), wait())
@@ -113,16 +123,18 @@ def time_peer(name: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tests", type=lambda path: Path(path).resolve(), default="gpu-tests", help="the test binary")
-    parser.add_argument("--einloom", default="einloom", help="the command, for the processor's scaling")
+    parser.add_argument("--einloom", default=wheel_command(), help="another command than the wheel's")
     parser.add_argument("--device", default="cuda", choices=("cuda", "wgpu"))
+    parser.add_argument("--peers-on", default="cuda", choices=("cuda", "cpu"), help="where the peers run")
     parser.add_argument("--minutes", type=float, default=8)
     parser.add_argument("--out", type=Path, default="report.md")
     parser.add_argument("--time", choices=GPU_PEERS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.time:
-        time_peer(options.time)
+        time_peer(options.time, options.peers_on)
 
     deadline, plan = time.monotonic() + 60 * options.minutes, steps(options)
+    title = f"# einloom on {options.device}, and its peers on {options.peers_on}"
     outputs: dict[str, str] = {}
     sections: list[str] = []
     for at, step in enumerate(plan):
@@ -133,7 +145,7 @@ def main() -> None:
         print(heading, flush=True)
         kept = "\n".join(f"    {line}" for line in outputs[step.title].splitlines()[-KEPT_LINES:])
         sections.append(f"## {heading}\n\n{kept}")
-        options.out.write_text("\n\n".join([f"# einloom on {options.device}", comparison(outputs), *sections]) + "\n")
+        options.out.write_text("\n\n".join([title, comparison(outputs), *sections]) + "\n")
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
             Program::Stablehlo(_) if options.inputs.is_given() => bail!("--inputs and --extent are for ONNX models"),
             Program::Stablehlo(function) if options.gradient => function.gradient()?.to_stablehlo()?,
             Program::Stablehlo(function) => function.to_stablehlo()?,
+            #[cfg(feature = "onnx")]
             program @ Program::Onnx(session) => {
                 let text = options.inputs.blame(session.to_stablehlo(&options.inputs.read(program)?))?;
                 if options.gradient { Function::parse(&text)?.gradient()?.to_stablehlo()? } else { text }

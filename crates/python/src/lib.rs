@@ -4,6 +4,7 @@
 //! Python objects again. Signatures, defaults and nested containers belong to the package's Python source.
 
 mod array;
+mod command;
 mod dtype;
 mod element;
 mod exchange;
@@ -26,6 +27,8 @@ mod _core {
 
     #[pymodule_export]
     use crate::array::{Handle, register};
+    #[pymodule_export]
+    use crate::command::run_command;
     #[pymodule_export]
     use crate::dtype::{PyDType, default_dtype};
     #[pymodule_export]

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use einloom::settings::MAX_THREADS;
 use einloom::stablehlo::Function;
 use einloom::{KernelProfile, Profile, Tensor, Tree};
+#[cfg(feature = "onnx")]
 use einloom_onnx::Session;
 
 use super::{Inputs, Program, Subject};
@@ -66,6 +67,7 @@ impl Measured {
     }
 
     /// A session compiles as it runs, so compiling is what its first run takes longer than the others.
+    #[cfg(feature = "onnx")]
     fn of_session(session: &Session, arguments: &[Tensor], options: &Options) -> einloom::Result<Measured> {
         let run = || -> einloom::Result<Duration> {
             let start = Instant::now();
@@ -96,6 +98,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
     let arguments = options.inputs.read(&program)?;
     let measured = match &program {
         Program::Stablehlo(function) => Measured::of_function(function, &arguments, options),
+        #[cfg(feature = "onnx")]
         Program::Onnx(session) => {
             ensure!(options.cores.is_none(), "--cores is for StableHLO, which `einloom export` makes of a model");
             Measured::of_session(session, &arguments, options)

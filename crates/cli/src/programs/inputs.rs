@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use einloom::{Shape, Tensor};
+#[cfg(feature = "onnx")]
 use einloom_onnx::{Extent, Model, Port};
 
 use super::Program;
@@ -31,7 +32,9 @@ impl Inputs {
 
     pub fn read(&self, program: &Program) -> Result<Vec<Tensor>> {
         match (program, &self.inputs) {
+            #[cfg(feature = "onnx")]
             (Program::Onnx(session), None) => self.zeros(session.model()),
+            #[cfg(feature = "onnx")]
             (Program::Onnx(session), Some(path)) => self.blame(session.model().arrange(einloom::io::read_npz(path)?)),
             (Program::Stablehlo(_), None) if self.is_given() => bail!("--extent is for ONNX models"),
             (Program::Stablehlo(_), None) => Ok(Vec::new()),
@@ -49,6 +52,7 @@ impl Inputs {
         }
     }
 
+    #[cfg(feature = "onnx")]
     fn zeros(&self, model: &Model) -> Result<Vec<Tensor>> {
         for (name, _) in &self.extent {
             let mut extents = model.inputs().iter().flat_map(|port| port.shape.iter().flatten());

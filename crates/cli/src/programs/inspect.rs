@@ -43,6 +43,7 @@ pub fn run(options: &Options, out: &mut dyn Write) -> Result<()> {
             ensure!(!options.inputs.is_given(), "--inputs and --extent are for ONNX models");
             function.describe(stage)?
         }
+        #[cfg(feature = "onnx")]
         program @ Program::Onnx(session) => {
             let model = session.model();
             let ports = [("input", model.inputs()), ("output", model.outputs())];

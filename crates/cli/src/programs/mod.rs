@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use einloom::stablehlo::Function;
+#[cfg(feature = "onnx")]
 use einloom_onnx::{Model, Session};
 
 pub use self::inputs::{Inputs, array_name};
@@ -27,13 +28,17 @@ struct Subject {
 
 pub enum Program {
     Stablehlo(Function),
+    #[cfg(feature = "onnx")]
     Onnx(Session),
 }
 
 impl Program {
     pub fn load(path: &Path) -> Result<Program> {
         Ok(match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
+            #[cfg(feature = "onnx")]
             true => Program::Onnx(Session::new(&Model::load(path)?)),
+            #[cfg(not(feature = "onnx"))]
+            true => anyhow::bail!("{}: reading it needs the cargo feature `onnx`", path.display()),
             false => Program::Stablehlo(Function::load(path)?),
         })
     }

@@ -39,6 +39,7 @@ fn call(options: &Options, world: &Group, out: &mut dyn Write) -> Result<()> {
             let names = (0..results.len()).map(array_name).collect();
             (results, names)
         }
+        #[cfg(feature = "onnx")]
         Program::Onnx(session) => {
             ensure!(inputs.is_given() || session.model().inputs().is_empty(), "--inputs is missing");
             let names = session.model().outputs().iter().map(|port| port.name.clone()).collect();

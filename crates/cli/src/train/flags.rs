@@ -186,7 +186,10 @@ impl Source {
             Task::Regression => data::Task::Regression,
         });
         let tokens = match (self.tokens, self.vocabulary_size) {
+            #[cfg(feature = "bpe")]
             (Some(Tokens::Bpe), size) => data::Tokens::BytePairs(size.unwrap_or(VOCABULARY_SIZE)),
+            #[cfg(not(feature = "bpe"))]
+            (Some(Tokens::Bpe), _) => bail!("--tokens bpe needs the cargo feature `bpe`"),
             (_, Some(_)) => bail!("--vocabulary-size is for --tokens bpe"),
             (Some(Tokens::Bytes), None) => data::Tokens::Bytes,
             (Some(Tokens::Characters) | None, None) => data::Tokens::Characters,
