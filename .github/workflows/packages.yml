@@ -32,7 +32,7 @@ jobs:
 
       - name: Build the wheel for manylinux 2.28
         if: runner.os == 'Linux'
-        run: maturin build --release --zig --compatibility manylinux_2_28 --out dist
+        run: maturin build --release --zig --compatibility manylinux_2_28 --compression-level 9 --out dist
       - name: Build the wheel
         if: runner.os != 'Linux'
         run: maturin build --release --out dist
