@@ -28,7 +28,7 @@ GPU_PEERS = ("torch.compile", "xla")
 GROUPS = ("dense", "fused", "train")
 # A row of a workload's name and its times, of which the last is the GPU's.
 ROW = re.compile(r"^\| `(\w+)` \|.*?([\d.]+) \|$", re.MULTILINE)
-KEPT_LINES = 150
+KEPT_LINES = 400
 
 
 @dataclass
